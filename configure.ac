@@ -1,0 +1,69 @@
+AC_INIT([Weft], [0.1.0], [], [weft])
+AC_CONFIG_SRCDIR([include/nccl/abi.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CXX
+AC_PROG_CXXCPP
+AC_PROG_RANLIB
+AC_PROG_LN_S
+AC_LANG([C++])
+
+CXX="$CXX -std=c++20"
+CXXCPP="$CXXCPP -std=c++20"
+AC_MSG_CHECKING([for C++20])
+AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[#include <source_location>
+                     #include <span>]], [[return std::source_location::current().line() == 0;]])],
+  [AC_MSG_RESULT([yes])],
+  [AC_MSG_RESULT([no])
+   AC_MSG_ERROR([$CXX cannot compile C++20: install g++ 11 or later, or clang 16 or later])])
+
+WEFT_LIBRARY([libfabric], [FABRIC], [rdma/fabric.h], [fabric], [fi_version],
+  [libfabric-dev (RPM: libfabric-devel)])
+AC_MSG_CHECKING([for libfabric 1.17 or later])
+AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[#include <rdma/fabric.h>
+     static_assert(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 17));]])],
+  [AC_MSG_RESULT([yes])],
+  [AC_MSG_RESULT([no])
+   AC_MSG_ERROR([libfabric is older than 1.17: install a newer one and pass --with-libfabric=PREFIX])])
+WEFT_LIBRARY([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_get_api_version],
+  [libhwloc-dev (RPM: hwloc-devel)])
+WEFT_CUDA
+WEFT_HEADER([fmt/format.h], [libfmt-dev (RPM: fmt-devel)])
+WEFT_HEADER([tl/expected.hpp], [libexpected-dev (RPM: expected-devel)])
+WEFT_HEADER([CLI/CLI.hpp], [libcli11-dev (RPM: cli11-devel)])
+WEFT_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev (RPM: json-devel)])
+
+AC_MSG_CHECKING([for GoogleTest])
+AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <gmock/gmock.h>]])], [weft_gtest=yes], [weft_gtest=no])
+AC_MSG_RESULT([$weft_gtest])
+AM_CONDITIONAL([HAVE_GTEST], [test "$weft_gtest" = yes])
+
+AC_ARG_ENABLE([default-link],
+  [AS_HELP_STRING([--disable-default-link],
+    [do not install the link libnccl-net.so, which NCCL loads unasked])])
+AM_CONDITIONAL([DEFAULT_LINK], [test "$enable_default_link" != no])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -Werror"])
+
+AC_ARG_ENABLE([assertions],
+  [AS_HELP_STRING([--enable-assertions], [abort on a broken internal invariant])])
+AS_IF([test "$enable_assertions" = yes],
+  [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -D_GLIBCXX_ASSERTIONS"], [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -DNDEBUG"])
+
+AC_ARG_ENABLE([sanitizer],
+  [AS_HELP_STRING([--enable-sanitizer=LIST], [build with -fsanitize=LIST, such as address,undefined])],
+  [], [enable_sanitizer=no])
+AS_CASE([$enable_sanitizer],
+  [no], [],
+  [yes], [AC_MSG_ERROR([--enable-sanitizer needs a list, such as address,undefined or thread])],
+  [WEFT_CXXFLAGS="$WEFT_CXXFLAGS -fsanitize=$enable_sanitizer -fno-sanitize-recover=all -fno-omit-frame-pointer"])
+AC_SUBST([WEFT_CXXFLAGS])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

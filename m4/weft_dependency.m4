@@ -1,0 +1,38 @@
+# WEFT_LIBRARY(NAME, VARIABLE, HEADER, LIBRARY, FUNCTION, PACKAGES)
+# Adds --with-NAME=PREFIX and sets VARIABLE_LIBS. A prefix becomes the RUNPATH, which
+# LD_LIBRARY_PATH overrides.
+AC_DEFUN([WEFT_LIBRARY], [
+  AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=PREFIX], [where $1 is installed])],
+    [], [with_$1=yes])
+  $2_LIBS=-l$4
+  AS_CASE([$with_$1],
+    [no], [AC_MSG_ERROR([Weft cannot be built without $1: install $6])],
+    [yes], [],
+    [AS_IF([test ! -f "$with_$1/include/$3"],
+       [AC_MSG_ERROR([$with_$1/include/$3 does not exist: correct --with-$1, or install $6])])
+     weft_prefix=`cd "$with_$1" && pwd`
+     weft_libdir=$weft_prefix/lib
+     AS_IF([test -e "$weft_prefix/lib64/lib$4.so"], [weft_libdir=$weft_prefix/lib64])
+     AS_IF([test "$weft_prefix" != /usr],
+       [CPPFLAGS="$CPPFLAGS -isystem $weft_prefix/include"
+        $2_LIBS="-L$weft_libdir -Wl,--enable-new-dtags,-rpath,$weft_libdir -l$4"])])
+  AC_MSG_CHECKING([for $1])
+  weft_saved_libs=$LIBS
+  LIBS="$$2_LIBS $LIBS"
+  AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <$3>]], [[return $5() == 0;]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no])
+     AC_MSG_ERROR([$1 was not found: install $6, or pass --with-$1=PREFIX])])
+  LIBS=$weft_saved_libs
+  AC_SUBST([$2_LIBS])
+])
+
+# WEFT_HEADER(HEADER, PACKAGES)
+# A header-only library. Preprocessing finds it; compiling these would take seconds each.
+AC_DEFUN([WEFT_HEADER], [
+  AC_MSG_CHECKING([for $1])
+  AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <$1>]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no])
+     AC_MSG_ERROR([$1 was not found: install $2])])
+])
