@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+
+namespace weft {
+
+using Time = std::chrono::steady_clock::time_point;
+using Duration = std::chrono::steady_clock::duration;
+
+// Starts running when it is first checked, so that setting one needs no clock.
+class Deadline {
+ public:
+  Deadline() = default;  // Never passes.
+  explicit Deadline(Duration wait) : wait_(wait) {}
+
+  bool passed(Time now) {
+    if (!start_) start_ = now;
+    return now - *start_ >= wait_;
+  }
+
+ private:
+  Duration wait_ = Duration::max();
+  std::optional<Time> start_;
+};
+
+}  // namespace weft

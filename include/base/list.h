@@ -1,0 +1,102 @@
+// An intrusive list, so that queueing never allocates.
+#pragma once
+
+#include <cassert>
+
+namespace weft {
+
+// A type joins as many lists at once as it has tags. Destroying an item removes it.
+template <class Tag = void>
+class ListItem {
+ public:
+  ListItem() = default;
+  ListItem(const ListItem&) = delete;
+  ListItem& operator=(const ListItem&) = delete;
+  ~ListItem() { unlist(); }
+
+  bool listed() const { return next_ != nullptr; }
+  void unlist() {
+    if (!listed()) return;
+    previous_->next_ = next_;
+    next_->previous_ = previous_;
+    next_ = nullptr;
+  }
+
+ private:
+  template <class, class>
+  friend class List;
+  ListItem* next_ = nullptr;
+  ListItem* previous_ = nullptr;
+};
+
+template <class T, class Tag = void>
+class List {
+  using Item = ListItem<Tag>;
+
+ public:
+  // The loop's body may remove the current item, but no other.
+  class Iterator {
+   public:
+    explicit Iterator(Item* at) : at_(at), next_(at->next_) {}
+    T& operator*() const { return static_cast<T&>(*at_); }
+    void operator++() { *this = Iterator(next_); }
+    bool operator==(const Iterator& other) const { return at_ == other.at_; }
+
+   private:
+    Item* at_;
+    Item* next_;
+  };
+
+  List() { head_.next_ = head_.previous_ = &head_; }
+  ~List() {
+    while (!empty()) head_.next_->unlist();
+  }
+
+  Iterator begin() const { return Iterator(head_.next_); }
+  Iterator end() const { return Iterator(&head_); }
+  bool empty() const { return head_.next_ == &head_; }
+  T& front() const {
+    assert(!empty());
+    return static_cast<T&>(*head_.next_);
+  }
+
+  void push_back(T& item) { link(item, head_); }
+  void push_front(T& item) { link(item, *head_.next_); }
+  void ensure_listed(T& item) {
+    if (!static_cast<Item&>(item).listed()) push_back(item);
+  }
+  T& pop_front() {
+    T& item = front();
+    remove(item);
+    return item;
+  }
+  static void remove(T& item) { static_cast<Item&>(item).unlist(); }
+
+  // Inserts ahead of the first item that `follows` accepts, or else last.
+  template <class Predicate>
+  void insert(T& item, Predicate follows) {
+    T* next = find(follows);
+    link(item, next ? *next : head_);
+  }
+
+  template <class Predicate>
+  T* find(Predicate matches) const {
+    for (Item* at = head_.next_; at != &head_; at = at->next_) {
+      if (matches(static_cast<T&>(*at))) return static_cast<T*>(at);
+    }
+    return nullptr;
+  }
+
+ private:
+  static void link(Item& item, Item& next) {
+    assert(!item.listed());
+    item.next_ = &next;
+    item.previous_ = next.previous_;
+    next.previous_->next_ = &item;
+    next.previous_ = &item;
+  }
+
+  mutable Item head_;
+};
+
+}  // namespace weft

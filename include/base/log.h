@@ -1,0 +1,29 @@
+// Log lines, which go wherever the host has asked for them.
+#pragma once
+
+#include <cstdint>
+#include <source_location>
+#include <string>
+
+namespace weft {
+
+enum class Severity : std::uint8_t {
+  warning,
+  startup,  // Shown by NCCL_DEBUG=INFO.
+  detail,   // Needs NET in NCCL_DEBUG_SUBSYS as well.
+};
+
+using LogSink = void (*)(Severity severity, const char* text, const std::source_location& where);
+
+// Without a sink, lines are dropped.
+void set_log_sink(LogSink sink);
+
+void log(Severity severity, const char* text,
+         const std::source_location& where = std::source_location::current()) noexcept;
+
+inline void log(Severity severity, const std::string& text,
+                const std::source_location& where = std::source_location::current()) noexcept {
+  log(severity, text.c_str(), where);
+}
+
+}  // namespace weft

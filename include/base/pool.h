@@ -1,0 +1,77 @@
+#pragma once
+
+#include <sanitizer/asan_interface.h>
+
+#include <cassert>
+#include <cstddef>
+#include <new>
+#include <vector>
+
+#include "base/pages.h"
+
+namespace weft {
+
+// Records for the data path. Each connection claims its worst case when it opens, so none can
+// starve another and taking a record cannot fail. A claim costs only address space: the record
+// returned last is taken first, so memory follows what is in flight, not what is open.
+template <class T>
+class Pool {
+ public:
+  class Claim {
+   public:
+    Claim(Pool& pool, std::size_t count) : pool_(pool), count_(count) { pool.claim(count); }
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim() { pool_.claimed_ -= count_; }
+
+    T& take() { return *new (pool_.next_slot()) T; }
+    void give_back(T& record) {
+      record.~T();
+      pool_.free_ = new (&record) Free{pool_.free_};
+      ASAN_POISON_MEMORY_REGION(&record, sizeof(T));
+    }
+
+   private:
+    Pool& pool_;
+    std::size_t count_;
+  };
+
+  Pool() = default;
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool() {
+    for ([[maybe_unused]] const Pages& chunk : chunks_) {
+      ASAN_UNPOISON_MEMORY_REGION(chunk.bytes().data(), chunk.bytes().size());
+    }
+  }
+
+ private:
+  struct Free {
+    Free* next;
+  };
+  static constexpr std::size_t kChunk = 8192;
+
+  void claim(std::size_t count) {
+    while (claimed_ + count > chunks_.size() * kChunk) chunks_.emplace_back(kChunk * sizeof(T));
+    claimed_ += count;
+  }
+
+  void* next_slot() {
+    static_assert(sizeof(T) >= sizeof(Free));
+    if (Free* slot = free_) {
+      ASAN_UNPOISON_MEMORY_REGION(slot, sizeof(T));
+      free_ = slot->next;
+      return slot;
+    }
+    assert(touched_ < claimed_);
+    const std::size_t index = touched_++;
+    return &chunks_[index / kChunk].bytes()[index % kChunk * sizeof(T)];
+  }
+
+  std::vector<Pages> chunks_;
+  Free* free_ = nullptr;
+  std::size_t touched_ = 0;
+  std::size_t claimed_ = 0;
+};
+
+}  // namespace weft

@@ -1,0 +1,36 @@
+// The WEFT_* variables. One table in settings.cpp parses, prints and documents them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/limits.h"
+
+namespace weft {
+
+// For each device, the libfabric domains that are its rails.
+using RailGroups = std::vector<std::vector<std::string>>;
+
+struct Settings {
+  RailGroups rails;
+  std::uint32_t eager_max = kMaxEager;
+  std::uint32_t stripe_min = 128 << 10;
+  std::uint32_t workers = 2;
+  std::uint32_t connect_timeout = 60;
+  bool backstop = true;
+};
+
+// Throws SetupError, naming every bad value.
+Settings read_settings();
+
+// One warning for each WEFT_ variable that is no setting.
+std::vector<std::string> misspelt_settings();
+
+// The values in force, for a person. Throws as read_settings does.
+std::string describe_settings();
+
+// The reference page, in Markdown.
+std::string settings_reference();
+
+}  // namespace weft

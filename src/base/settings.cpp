@@ -1,0 +1,201 @@
+#include "base/settings.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <variant>
+
+#include "base/error.h"
+#include "base/quantity.h"
+#include "base/text.h"
+
+namespace weft {
+namespace {
+
+struct Unit {
+  const char* noun;
+  std::optional<std::uint64_t> (*parse)(std::string_view);
+  std::string (*format)(std::uint64_t);
+};
+
+std::string format_count(std::uint64_t value) { return std::to_string(value); }
+
+constexpr Unit kBytes{"bytes", parse_size, format_size};
+constexpr Unit kCount{"a whole number", parse_count, format_count};
+constexpr Unit kSeconds{"seconds", parse_seconds, format_count};
+
+struct Number {
+  std::uint32_t Settings::* field;
+  Unit unit;
+  std::uint32_t least, most;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    const std::optional<std::uint64_t> value = unit.parse(text);
+    if (!value || *value < least || *value > most) return false;
+    settings.*field = static_cast<std::uint32_t>(*value);
+    return true;
+  }
+  std::string show(const Settings& settings) const { return unit.format(settings.*field); }
+  std::string allowed() const {
+    return fmt::format("{}, from {} to {}", unit.noun, unit.format(least), unit.format(most));
+  }
+};
+
+struct Switch {
+  bool Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    const std::optional<bool> value = parse_switch(text);
+    if (value) settings.*field = *value;
+    return value.has_value();
+  }
+  std::string show(const Settings& settings) const { return settings.*field ? "yes" : "no"; }
+  std::string allowed() const { return "yes or no"; }
+};
+
+struct Groups {
+  RailGroups Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    RailGroups groups;
+    for (const std::string_view group : split(text, ';')) {
+      std::vector<std::string> names;
+      for (const std::string_view name : split(group, ',')) {
+        if (name.find_first_of(" \t") != std::string_view::npos) return false;
+        if (!name.empty()) names.emplace_back(name);
+      }
+      if (names.size() > kMaxRails) return false;
+      if (!names.empty()) groups.push_back(std::move(names));
+    }
+    if (groups.empty() || groups.size() > kMaxDevices) return false;
+    settings.*field = std::move(groups);
+    return true;
+  }
+  std::string show(const Settings& settings) const {
+    std::vector<std::string> groups;
+    for (const auto& names : settings.*field) {
+      groups.push_back(fmt::format("{}", fmt::join(names, ",")));
+    }
+    return groups.empty() ? "automatic" : fmt::format("{}", fmt::join(groups, ";"));
+  }
+  std::string allowed() const {
+    return fmt::format("names as in a,b;c,d, with 1 to {} rails in each of up to {} devices",
+                       kMaxRails, kMaxDevices);
+  }
+};
+
+struct Setting {
+  const char* name;
+  std::variant<Number, Switch, Groups> kind;
+  const char* meaning;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    return std::visit([&](const auto& k) { return k.assign(settings, text); }, kind);
+  }
+  std::string show(const Settings& settings) const {
+    return std::visit([&](const auto& k) { return k.show(settings); }, kind);
+  }
+  std::string allowed() const {
+    return std::visit([](const auto& k) { return k.allowed(); }, kind);
+  }
+};
+
+constexpr std::string_view kPrefix = "WEFT_";
+
+constexpr Setting kSettings[] = {
+    {"WEFT_RAILS", Groups{&Settings::rails},
+     "Groups libfabric domains (interfaces, on TCP) into devices. Commas separate rails and "
+     "semicolons devices. Rail i talks to the peer's rail i, and a name may repeat. Overrides "
+     "NCCL_SOCKET_IFNAME. By default each domain is a device with one rail."},
+    {"WEFT_EAGER_MAX", Number{&Settings::eager_max, kBytes, 0, kMaxEager},
+     "The largest message that may be sent before its receive is posted. 0 turns eager sends "
+     "off."},
+    {"WEFT_STRIPE_MIN", Number{&Settings::stripe_min, kBytes, kLine, kMaxMessage},
+     "A message is cut across rails only into stripes of at least this average size."},
+    {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
+     "How many sets of endpoints a device opens at most. Communicators share them in turn; those "
+     "on one set share its lock, and an abort in one can fail another's transfers."},
+    {"WEFT_CONNECT_TIMEOUT", Number{&Settings::connect_timeout, kSeconds, 1, 86400},
+     "How long connect waits for a peer that does not answer."},
+    {"WEFT_BACKSTOP", Switch{&Settings::backstop},
+     "Runs the thread that answers peers while NCCL is not calling. Transfers never need it, but "
+     "without it a connect is answered only once the peer calls Weft."},
+};
+
+// Environment files keep their quotes under `docker --env-file` and the like.
+std::string_view unquote(std::string_view text) {
+  const bool quoted = text.size() >= 2 && text.front() == text.back() &&
+                      (text.front() == '"' || text.front() == '\'');
+  return quoted ? trim(text.substr(1, text.size() - 2)) : text;
+}
+
+std::string typed_value(const Setting& setting) {
+  return std::string(unquote(environment(setting.name)));
+}
+
+}  // namespace
+
+Settings read_settings() {
+  Settings settings;
+  std::vector<std::string> causes;
+  std::vector<std::string> remedies;
+  for (const Setting& setting : kSettings) {
+    const std::string text = typed_value(setting);
+    if (text.empty() || setting.assign(settings, text)) continue;
+    causes.push_back(
+        fmt::format("{}=\"{}\" is not allowed", setting.name, printable(text.substr(0, 200))));
+    remedies.push_back(fmt::format("set {} to {}", setting.name, setting.allowed()));
+  }
+  if (causes.empty()) return settings;
+  throw SetupError(Blame::usage, fmt::format("{}", fmt::join(causes, "; ")),
+                   fmt::format("{}", fmt::join(remedies, "; ")));
+}
+
+std::vector<std::string> misspelt_settings() {
+  std::vector<std::string> warnings;
+  for (char** entry = environ; entry && *entry; ++entry) {
+    const std::string_view assignment = *entry;
+    const std::string_view name = assignment.substr(0, assignment.find('='));
+    if (!iequals(name.substr(0, kPrefix.size()), kPrefix)) continue;
+    const Setting& nearest = *std::ranges::min_element(
+        kSettings, {}, [&](const Setting& setting) { return edit_distance(name, setting.name); });
+    if (name == nearest.name) continue;
+    warnings.push_back(fmt::format("{} is not a setting and has no effect. Did you mean {}?",
+                                   printable(name), nearest.name));
+  }
+  return warnings;
+}
+
+std::string describe_settings() {
+  const Settings settings = read_settings();
+  std::string text;
+  for (const Setting& setting : kSettings) {
+    text += fmt::format("{:<22}{:<12} {:<9}{}\n", setting.name, printable(setting.show(settings)),
+                        typed_value(setting).empty() ? "default" : "set", setting.allowed());
+  }
+  for (const std::string& warning : misspelt_settings()) text += "Warning: " + warning + "\n";
+  return text;
+}
+
+std::string settings_reference() {
+  std::string page =
+      "# Settings\n\n"
+      "<!-- Written by `weft settings --markdown`. Edit src/base/settings.cpp instead. -->\n\n"
+      "Settings are environment variables, read when NCCL initialises the plugin. `weft settings`\n"
+      "prints the values in force. Case, surrounding spaces and quotes do not matter in a value,\n"
+      "except that interface names keep their case. An empty value means the default. Sizes take\n"
+      "`K`, `M` and `G`, as powers of 1,024. A bad value fails initialisation; a misspelt name "
+      "gets\n"
+      "a warning.\n\n"
+      "| Name | Default | Allowed | Meaning |\n|---|---|---|---|\n";
+  for (const Setting& setting : kSettings) {
+    page += fmt::format("| `{}` | {} | {} | {} |\n", setting.name, setting.show(Settings{}),
+                        setting.allowed(), setting.meaning);
+  }
+  return page +
+         "\n[Running](running.md) says how `FI_PROVIDER` and `NCCL_SOCKET_IFNAME` choose "
+         "devices.\n";
+}
+
+}  // namespace weft
