@@ -1,13 +1,12 @@
 #pragma once
 
-#include <sanitizer/asan_interface.h>
-
 #include <cassert>
 #include <cstddef>
 #include <new>
 #include <vector>
 
 #include "base/pages.h"
+#include "base/poison.h"
 
 namespace weft {
 
@@ -28,7 +27,7 @@ class Pool {
     void give_back(T& record) {
       record.~T();
       pool_.free_ = new (&record) Free{pool_.free_};
-      ASAN_POISON_MEMORY_REGION(&record, sizeof(T));
+      poison(&record, sizeof(T));
     }
 
    private:
@@ -40,8 +39,8 @@ class Pool {
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool() {
-    for ([[maybe_unused]] const Pages& chunk : chunks_) {
-      ASAN_UNPOISON_MEMORY_REGION(chunk.bytes().data(), chunk.bytes().size());
+    for (const Pages& chunk : chunks_) {
+      unpoison(chunk.bytes().data(), chunk.bytes().size());
     }
   }
 
@@ -59,7 +58,7 @@ class Pool {
   void* next_slot() {
     static_assert(sizeof(T) >= sizeof(Free));
     if (Free* slot = free_) {
-      ASAN_UNPOISON_MEMORY_REGION(slot, sizeof(T));
+      unpoison(slot, sizeof(T));
       free_ = slot->next;
       return slot;
     }

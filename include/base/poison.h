@@ -1,0 +1,22 @@
+// Lets AddressSanitizer see the use of a record that a pool has taken back.
+#pragma once
+
+#include <cstddef>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace weft {
+
+#ifdef __SANITIZE_ADDRESS__
+inline void poison(const void* start, std::size_t size) { ASAN_POISON_MEMORY_REGION(start, size); }
+inline void unpoison(const void* start, std::size_t size) {
+  ASAN_UNPOISON_MEMORY_REGION(start, size);
+}
+#else
+inline void poison(const void* /*start*/, std::size_t /*size*/) {}
+inline void unpoison(const void* /*start*/, std::size_t /*size*/) {}
+#endif
+
+}  // namespace weft

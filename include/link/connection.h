@@ -1,0 +1,115 @@
+// One end of a one-way connection: its identity, its counts, and how it ends. A protocol derives
+// from it to move data.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "base/deadline.h"
+#include "base/error.h"
+#include "base/list.h"
+#include "link/link.h"
+
+namespace weft::link {
+
+struct Timed;
+struct Unaccepted;
+using TimedConnections = List<Connection, Timed>;
+
+// A base for whatever the layer above keeps for each connection.
+struct Owner {};
+
+enum class Direction : std::uint8_t { sending, receiving };
+
+struct Identity {
+  Link& link;
+  TimedConnections& timed;
+  Direction direction;
+  std::uint16_t id;
+  std::uint8_t generation;
+  std::uint64_t nonce;
+};
+
+struct Counters {
+  struct Rail {
+    std::uint64_t bytes = 0;
+    std::uint64_t transfers = 0;  // Stripes and eager packets.
+  };
+  std::uint64_t messages = 0;  // Accepted for sending, or wholly arrived.
+  std::uint64_t eager = 0;
+  std::array<Rail, kMaxRails> rails;
+
+  void count_transfer(unsigned rail, std::uint64_t bytes) {
+    rails[rail].bytes += bytes;
+    ++rails[rail].transfers;
+  }
+};
+
+// NCCL polls each of its requests in turn; one sweep for each such pass is enough.
+class Poller {
+ public:
+  // True if nobody has swept since this poller last looked.
+  bool due(std::uint32_t sweeps) const { return seen_ == sweeps; }
+  void looked(std::uint32_t sweeps) { seen_ = sweeps; }
+
+ private:
+  std::uint32_t seen_ = 0;
+};
+
+class Connection : public Identity,
+                   public ListItem<OnLink>,
+                   public ListItem<Timed>,
+                   public ListItem<Unaccepted> {
+ public:
+  explicit Connection(const Identity& identity);
+  virtual ~Connection() = default;
+
+  std::uint32_t short_nonce() const { return static_cast<std::uint32_t>(nonce); }
+
+  // Every later call reports the first failure.
+  const std::optional<Error>& failure() const { return failure_; }
+  void fail(const Error& error, wire::Close::Reason reason = wire::Close::Reason::aborted);
+
+  // Set once the peer has closed or cannot be reached. What it sent before may still arrive.
+  const std::optional<Error>& ending() const { return ending_; }
+  bool all_arrived() const { return promised_ == counters.messages; }
+  // For a caller whose request is unfinished: fails it if it never will be.
+  void fail_if_exhausted() {
+    if (ending_ && (given_up_ || all_arrived())) fail(*ending_);
+  }
+
+  // Tells the peer, at most once, that we are done.
+  void say_goodbye(wire::Close::Reason reason);
+  void on_close(const wire::Close& close);
+  void on_link_lost(Fault fault);
+  void check_grace(Time now);
+
+  // Until the handshake ends.
+  struct Dialling {
+    std::uint64_t listener;
+    Deadline give_up, repeat;
+    Duration patience;
+    std::uint64_t ticket;
+  };
+  std::optional<Dialling> dialling;
+  std::uint64_t welcome_ticket = 0;
+
+  std::uint16_t peer_id = 0;
+  std::uint8_t peer_generation = 0;
+  Counters counters;
+  Poller poller;  // For calls that have no request yet.
+  Owner* owner = nullptr;
+
+ private:
+  void begin_ending(const Error& error, Duration grace);
+
+  std::optional<Error> failure_;
+  std::optional<Error> ending_;
+  std::optional<std::uint64_t> promised_;  // Messages that a closed sender says it sent.
+  Deadline grace_;
+  bool given_up_ = false;
+  bool goodbye_needed_ = true;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,60 @@
+// A worker's links, and the exchange of addresses that keeps them true.
+#pragma once
+
+#include <string_view>
+#include <unordered_map>
+
+#include "base/serial.h"
+#include "link/link.h"
+#include "link/outbox.h"
+#include "wire/handle.h"
+
+namespace weft::link {
+
+class Directory {
+ public:
+  Directory(port::Endpoints& endpoints, Outbox& outbox, wire::WorkerId self, std::string_view name);
+
+  wire::Handle handle(std::uint64_t listener) const;
+  wire::Card card_for(const Link& link) const;
+  std::uint16_t ingress_epoch() const { return ingress_epoch_; }
+  const port::Memory& scratch() const { return scratch_; }
+
+  // Each finds or makes the link, and gives null if the peer's addresses are unusable.
+  Link* reach(const wire::Handle& handle);
+  Link* meet(const wire::Card& card);
+
+  void on_moved(const wire::Card& card);
+  void on_seen(const wire::Seen& seen);
+  // For a peer that says which of our cards it holds.
+  void on_epoch_seen(Link& link, std::uint16_t epoch);
+
+  // Reopens a role's endpoints and tells every peer.
+  Fault reopen(port::Role role);
+
+  // Once it has no connection and nothing to say, the link goes at a later tick.
+  void let_go(Link& link);
+  void tick(Time now);
+
+  bool all_settled() const;
+  std::size_t size() const { return links_.size(); }
+
+ private:
+  Link& find_or_add(wire::WorkerId peer, const wire::Name& name);
+  bool adopt(Link& link, const wire::Card& card);
+  bool replace(std::optional<port::Peer>& peer, unsigned rail, const Address& address);
+  void announce(Link& link);
+  void erase(Link& link);
+
+  port::Endpoints& endpoints_;
+  Outbox& outbox_;
+  const port::Memory& scratch_;
+  const wire::WorkerId self_;
+  const wire::Name name_;
+  std::uint16_t epoch_ = near_wrap<std::uint16_t>(2);
+  std::uint16_t ingress_epoch_ = epoch_;
+  std::unordered_map<wire::WorkerId, Link> links_;
+  List<Link, Unused> unused_;
+};
+
+}  // namespace weft::link

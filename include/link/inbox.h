@@ -1,0 +1,63 @@
+// The buffers that packets arrive in.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "base/list.h"
+#include "port/port.h"
+#include "wire/frames.h"
+
+namespace weft::link {
+
+struct Envelope : port::Operation, ListItem<> {
+  Envelope() : Operation(Kind::packet_in) {}
+  std::span<std::byte> buffer;
+  unsigned rail = 0;
+
+  // While an eager payload waits here for its receive.
+  wire::Eager eager{};
+  std::span<const std::byte> payload;
+};
+
+class Inbox {
+ public:
+  explicit Inbox(port::Endpoints& endpoints)
+      : depth_(std::min(kDepth, endpoints.shape().receive_depth)),
+        envelopes_(std::size_t{depth_} * endpoints.shape().rails),
+        memory_(endpoints.allocate(envelopes_.size() * kMaxPacket)) {
+    for (std::size_t i = 0; i < envelopes_.size(); ++i) {
+      envelopes_[i].buffer = memory_.bytes.subspan(i * kMaxPacket, kMaxPacket);
+      envelopes_[i].rail = static_cast<unsigned>(i / depth_);
+      spent_.push_back(envelopes_[i]);
+    }
+  }
+
+  // How many envelopes may be held back. Even if all are on one rail, control packets get through.
+  unsigned holdable() const { return depth_ - (depth_ + 3) / 4; }
+
+  void recycle(Envelope& envelope) {
+    envelope.unlist();
+    spent_.push_back(envelope);
+  }
+
+  template <port::Port Port>
+  Fault repost(Port& port) {
+    for (Envelope& envelope : spent_) {
+      const port::Posted posted = port.receive(envelope.rail, envelope.buffer, memory_, envelope);
+      if (posted.fault) return posted.fault;
+      if (posted.accepted) envelope.unlist();
+    }
+    return {};
+  }
+
+ private:
+  static constexpr unsigned kDepth = 256;
+
+  unsigned depth_;
+  std::vector<Envelope> envelopes_;
+  const port::Memory& memory_;
+  List<Envelope> spent_;
+};
+
+}  // namespace weft::link

@@ -1,0 +1,97 @@
+// What one worker knows of another, shared by all the connections between them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <string>
+
+#include "base/deadline.h"
+#include "base/list.h"
+#include "port/port.h"
+#include "wire/frames.h"
+
+namespace weft::link {
+
+class Connection;
+struct Link;
+
+// Tags for the lists that links and connections join.
+struct OnLink;
+struct Talking;
+struct Unused;
+
+// Writes its frames only when a packet is about to leave, so that they coalesce.
+class Speaker : public ListItem<Speaker> {
+ public:
+  // True if it has no more to say.
+  virtual bool speak(wire::Writer& packet) = 0;
+
+ protected:
+  ~Speaker() = default;
+};
+
+struct Packet : port::Operation, ListItem<> {
+  Packet() : Operation(Kind::packet_out) {}
+  std::span<std::byte> buffer;
+  std::size_t size = 0;
+  Link* link = nullptr;
+  std::uint64_t first_notice = 0;
+  bool has_notices = false;
+};
+
+// Our rail i to the peer's rail i.
+struct Route {
+  std::optional<port::Peer> control, egress, ingress;
+  RemoteKey scratch_key{};
+  std::uint64_t queued_bytes = 0;
+};
+
+struct Link : ListItem<Talking>, ListItem<Unused> {
+  Link(wire::WorkerId peer_id, List<Link, Talking>& talking) : peer(peer_id), talking_(talking) {}
+
+  // Queues a frame. Returns its ticket.
+  std::uint64_t notify(wire::Notice notice);
+  // Whether that frame has left our hands, or never will.
+  bool settled(std::uint64_t ticket) const;
+  bool all_settled() const;
+
+  void wake() { talking_.ensure_listed(*this); }
+  void ask_to_speak(Speaker& speaker) {
+    speakers.ensure_listed(speaker);
+    wake();
+  }
+
+  // Tells every connection that frames have gone missing.
+  void lose(Fault fault);
+
+  const wire::WorkerId peer;
+  std::string name;
+  unsigned rails = 0;
+  std::array<Route, kMaxRails> routes;
+  RemoteAddr scratch{};                // Where empty messages are written.
+  std::optional<std::uint16_t> epoch;  // Of the peer's card, once one has come.
+  std::uint16_t ingress_epoch = 0;
+
+  // False from our reopening endpoints until the peer has their addresses. Grants and data wait:
+  // it would write to a closed endpoint, and EFA refuses writes from an unknown one.
+  bool knows_us = true;
+
+  List<Connection, OnLink> connections;
+  Deadline farewell;  // For what is still queued after the last connection has closed.
+
+  std::list<wire::Notice> notices;
+  std::uint64_t notices_taken = 0;
+  List<Speaker, Speaker> speakers;
+  Packet* unposted = nullptr;
+  List<Packet> in_flight;
+  unsigned packets = 0;  // Unposted or in flight.
+  unsigned next_control_rail = 0;
+  unsigned next_data_rail = 0;
+
+ private:
+  List<Link, Talking>& talking_;
+};
+
+}  // namespace weft::link

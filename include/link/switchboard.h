@@ -1,0 +1,73 @@
+// Opens and closes connections, whatever protocol they will speak.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <random>
+#include <unordered_map>
+
+#include "link/connection_table.h"
+#include "link/directory.h"
+
+namespace weft::link {
+
+struct Listener {
+  std::uint64_t nonce;
+  List<Connection, Unaccepted> backlog;
+  Poller poller;
+};
+
+class Switchboard {
+ public:
+  using Factory = std::function<std::unique_ptr<Connection>(const Identity&)>;
+
+  Switchboard(Directory& directory, Factory factory, std::chrono::seconds connect_timeout,
+              std::uint64_t seed);
+
+  Listener& listen();
+  Connection* accept(Listener& listener);
+  void close(Listener& listener);
+  bool listening() const { return !listeners_.empty(); }
+
+  // The connection is usable once it is no longer dialling. Throws SetupError.
+  Connection& dial(const wire::Handle& handle);
+
+  // The protocol must have ended its access to memory.
+  void close(Connection& connection, wire::Close::Reason reason);
+
+  ConnectionTable& table(Direction direction) { return tables_[static_cast<int>(direction)]; }
+
+  // Each is false if the frame was stale or foreign.
+  bool on_frame(const wire::Hello& hello, const wire::Card& card);
+  bool on_frame(const wire::Welcome& welcome, const wire::Card& card);
+  bool on_frame(const wire::Moved& moved, const wire::Card& card);
+  bool on_frame(const wire::Reject& reject);
+  bool on_frame(const wire::Close& close);
+  bool on_frame(const wire::Seen& seen);
+
+  void tick(Time now);
+
+ private:
+  Connection* open(Link& link, Direction direction, std::uint64_t nonce);
+  Connection* answer(const wire::Hello& hello, Link& link);
+  Connection* dialling(std::uint64_t nonce);
+  void say_hello(Connection& connection);
+  void check_dialling(Connection& connection, Time now);
+  void remember_closed(std::uint64_t nonce);
+
+  Directory& directory_;
+  Factory factory_;
+  std::chrono::seconds connect_timeout_;
+  std::mt19937_64 nonces_;
+  TimedConnections timed_;
+  std::unordered_map<std::uint64_t, Listener> listeners_;
+  std::array<ConnectionTable, 2> tables_;
+
+  // So that a late repeat of a Hello does not open a connection again.
+  std::array<std::uint64_t, 1024> recently_closed_{};
+  std::size_t closed_count_ = 0;
+};
+
+}  // namespace weft::link

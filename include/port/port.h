@@ -1,0 +1,129 @@
+// All that the engines know of a network. It promises no more than efa-direct does: nothing is
+// ordered, every buffer is registered, sends are small, and an immediate has 32 bits.
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/address.h"
+#include "base/deadline.h"
+#include "base/error.h"
+#include "base/remote.h"
+
+namespace weft::port {
+
+// Each rail has one endpoint of each role.
+enum class Role : std::uint8_t {
+  control,  // Sends control packets and receives all packets. Never reopened.
+  egress,   // Sends writes and eager packets.
+  ingress,  // The target of writes. It never sends, so closing it discards nothing of ours.
+};
+
+enum class Peer : std::uint64_t {};  // An inserted address.
+struct Descriptor;                   // The provider's own; never defined.
+
+// Local memory that is registered on every rail.
+struct Memory {
+  std::span<std::byte> bytes;
+  RemoteAddr remote_start;  // What a peer calls bytes[0]. The two are equal modulo kLine.
+  std::uint64_t serial;     // Never zero, and never reused for other keys.
+  std::array<Descriptor*, kMaxRails> descriptors;
+  RailKeys keys;
+
+  std::uintptr_t offset_of(const std::byte* local) const {
+    return reinterpret_cast<std::uintptr_t>(local) - reinterpret_cast<std::uintptr_t>(bytes.data());
+  }
+  bool contains(std::span<const std::byte> part) const {
+    const std::uintptr_t offset = offset_of(part.data());
+    return offset <= bytes.size() && part.size() <= bytes.size() - offset;
+  }
+  RemoteAddr remote(const std::byte* local) const { return remote_start + offset_of(local); }
+};
+
+// Lives from its post until its completion, or until its endpoint is closed and drained.
+struct Operation {
+  enum class Kind : std::uint8_t { packet_out, packet_in, stripe, eager };
+
+  // The provider's context needs no initial value.
+  explicit Operation(Kind what) : kind(what) {}
+
+  alignas(8) std::array<std::byte, 64> provider_context;
+  Kind kind;
+};
+
+// What goes out, and to whom.
+struct Transmission {
+  unsigned rail;
+  Peer peer;
+  std::span<const std::byte> bytes;
+  const Memory& memory;
+  std::uint32_t immediate;
+  Operation& operation;
+};
+
+// If not accepted and without a fault: try again after polling. That may hold for one peer only.
+struct [[nodiscard]] Posted {
+  bool accepted;
+  Fault fault{};
+};
+
+// A completed transmission has left our hands: it arrives with no further call on our part.
+struct Completion {
+  Operation* operation;  // Null when a peer's write has landed, or failed to.
+  std::uint32_t immediate;
+  std::uint32_t length;
+  Fault fault{};
+};
+
+struct Shape {
+  unsigned rails;
+  unsigned receive_depth;  // Receives that one endpoint can hold.
+  unsigned arrival_room;   // Unread writes that one rail's completion queue can hold.
+  std::string family;
+};
+
+// The calls that are off the data path.
+class Endpoints {
+ public:
+  virtual const Shape& shape() const = 0;
+  virtual Address address(unsigned rail, Role role) const = 0;
+
+  // Counted: each successful insert takes one remove.
+  virtual std::optional<Peer> insert(unsigned rail, const Address& address) = 0;
+  virtual void remove(unsigned rail, Peer peer) = 0;
+
+  // Registered memory that lasts as long as the port. Throws.
+  virtual const Memory& allocate(std::size_t size) = 0;
+
+  // Closes this role's endpoint on every rail, which ends its access to memory, and opens another
+  // with a new address. Its operations may or may not complete; what does is in the queues on
+  // return. After a fault the old endpoints are closed all the same.
+  virtual Fault reopen(Role role) = 0;
+
+  // Closes every endpoint for good.
+  virtual void shut() = 0;
+
+  virtual Time now() const = 0;
+
+ protected:
+  ~Endpoints() = default;
+};
+
+template <class P>
+concept Port = std::derived_from<P, Endpoints> &&
+               requires(P& port, const Transmission& out, RemoteAddr to, RemoteKey key,
+                        unsigned rail, std::span<std::byte> buffer, const Memory& memory,
+                        Operation& operation, void (*handler)(const Completion&)) {
+                 { port.send(Role::control, out) } -> std::same_as<Posted>;
+                 { port.write(out, to, key) } -> std::same_as<Posted>;
+                 { port.receive(rail, buffer, memory, operation) } -> std::same_as<Posted>;
+                 // Handles a batch of completions. True if there were any.
+                 { port.poll(rail, handler) } -> std::same_as<tl::expected<bool, Fault>>;
+               };
+
+}  // namespace weft::port

@@ -1,0 +1,183 @@
+// Posts stripes and eager packets, and takes their completions.
+#pragma once
+
+#include <array>
+
+#include "link/directory.h"
+#include "rdma/errors.h"
+#include "rdma/sender.h"
+#include "rdma/striping.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::rdma {
+
+// A copy of a small message, so the provider never holds the caller's memory for it.
+struct EagerPacket : port::Operation, ListItem<> {
+  EagerPacket() : Operation(Kind::eager) {}
+  std::span<std::byte> buffer;
+  Send* send = nullptr;  // Null once its connection has closed.
+};
+
+template <port::Port Port>
+class Egress {
+ public:
+  Egress(Port& port, const port::Memory& scratch, std::uint32_t eager_max, std::uint32_t stripe_min)
+      : port_(port),
+        scratch_(scratch),
+        eager_memory_(port.allocate(kEagerPackets * kMaxPacket)),
+        eager_max_(eager_max),
+        stripe_min_(stripe_min) {
+    for (unsigned i = 0; i < kEagerPackets; ++i) {
+      eager_packets_[i].buffer = eager_memory_.bytes.subspan(i * kMaxPacket, kMaxPacket);
+      free_.push_back(eager_packets_[i]);
+    }
+  }
+
+  // Null if nothing happened, or if the connection failed.
+  Send* start(Sender& sender, const Buffer& buffer) {
+    if (!sender.has_room()) return nullptr;
+    Grant* grant = sender.grants.oldest_with(buffer.tag);
+    if (!grant) return start_eager(sender, buffer);
+    if (buffer.bytes.size() > grant->frame.capacity) {
+      sender.fail(errors::oversized(buffer.bytes.size(), grant->frame.capacity),
+                  wire::Close::Reason::oversized);
+      return nullptr;
+    }
+    Send& send = sender.start_write(buffer, *grant, stripe_min_, scratch_);
+    post_waiting(sender);
+    return &send;
+  }
+
+  void retry() {
+    for (Sender& sender : stalled_) post_waiting(sender);
+  }
+
+  void on_completion(Stripe& stripe, Fault fault) {
+    Send& send = *stripe.send;
+    Sender& sender = sender_of(send);
+    trace::emit(trace::StripeCompleted{
+        .connection = sender.nonce, .sequence = send.sequence, .rail = stripe.rail});
+    finish(send, stripe.rail, stripe.source.size(), fault);
+    sender.release(stripe);
+  }
+
+  void on_completion(EagerPacket& packet, unsigned rail, Fault fault) {
+    if (packet.send) finish(*packet.send, rail, packet.send->sizes[0], fault);
+    release(packet);
+  }
+
+  void disown_eager(const Sender& sender) {
+    for (EagerPacket& packet : in_flight_) {
+      if (packet.send && packet.send->connection == &sender) packet.send = nullptr;
+    }
+  }
+
+  // The two halves of closing the endpoints, before the close and after the drain.
+  void fail_eager(const Error& error) {
+    for (EagerPacket& packet : in_flight_) {
+      if (packet.send) packet.send->connection->fail(error);
+    }
+  }
+  void reclaim_eager() {
+    for (EagerPacket& packet : in_flight_) release(packet);
+  }
+
+ private:
+  static constexpr unsigned kEagerPackets = 128;
+
+  Send* start_eager(Sender& sender, const Buffer& buffer) {
+    if (eager_max_ == 0 || buffer.bytes.size() > eager_max_ || !sender.grants.has_eager_credit() ||
+        !sender.link.knows_us || free_.empty()) {
+      return nullptr;
+    }
+    EagerPacket& packet = free_.front();
+    const auto size = static_cast<std::uint32_t>(buffer.bytes.size());
+    wire::Writer writer(packet.buffer);
+    writer.put_bytes(buffer.bytes);
+    writer.put(wire::Eager{.connection = sender.peer_id,
+                           .nonce = sender.short_nonce(),
+                           .floor = sender.grants.floor(),
+                           .tag = buffer.tag,
+                           .sequence = sender.grants.next_eager()});
+    const unsigned rail = pick_rail(sender.link);
+    // From egress, whose TCP connections carry nothing back. Closing one with unread bytes resets
+    // it, which would discard what a finished sender had sent.
+    const port::Posted posted =
+        port_.send(port::Role::egress, {.rail = rail,
+                                        .peer = *sender.link.routes[rail].control,
+                                        .bytes = packet.buffer.first(writer.size()),
+                                        .memory = eager_memory_,
+                                        .immediate = wire::PacketImmediate{size}.pack(),
+                                        .operation = packet});
+    if (posted.fault) sender.fail(errors::transfer_failed(rail, size, posted.fault));
+    if (!posted.accepted) return nullptr;
+    in_flight_.push_back(free_.pop_front());
+    sender.counters.count_transfer(rail, size);
+    return packet.send = &sender.start_eager(buffer);
+  }
+
+  void post_waiting(Sender& sender) {
+    unsigned full_rails = 0;
+    for (Stripe& stripe : sender.waiting) {
+      if (sender.failure() || !sender.link.knows_us) break;
+      if ((full_rails >> stripe.rail & 1) == 0 && !post(sender, stripe)) {
+        full_rails |= 1U << stripe.rail;
+      }
+    }
+    if (sender.waiting.empty() || sender.failure()) {
+      stalled_.remove(sender);
+    } else {
+      stalled_.ensure_listed(sender);
+    }
+  }
+
+  bool post(Sender& sender, Stripe& stripe) {
+    if (stripe.ingress_epoch != sender.link.ingress_epoch) {
+      sender.fail(link::errors::peer_aborted());  // And may have freed the buffer.
+      return false;
+    }
+    const auto size = static_cast<std::uint32_t>(stripe.source.size());
+    const port::Posted posted = port_.write({.rail = stripe.rail,
+                                             .peer = *sender.link.routes[stripe.rail].ingress,
+                                             .bytes = stripe.source,
+                                             .memory = *stripe.memory,
+                                             .immediate = stripe.immediate,
+                                             .operation = stripe},
+                                            stripe.target, stripe.key);
+    if (posted.fault) sender.fail(errors::transfer_failed(stripe.rail, size, posted.fault));
+    if (!posted.accepted) return false;
+    sender.waiting.remove(stripe);
+    sender.posted.push_back(stripe);
+    sender.counters.count_transfer(stripe.rail, size);
+    trace::emit(trace::StripePosted{.connection = sender.nonce,
+                                    .sequence = stripe.send->sequence,
+                                    .rail = stripe.rail,
+                                    .bytes = size});
+    return true;
+  }
+
+  static void finish(Send& send, unsigned rail, std::size_t size, Fault fault) {
+    if (fault) {
+      send.connection->fail(errors::transfer_failed(rail, size, fault));
+    } else {
+      sender_of(send).finish_transfer(send);
+    }
+  }
+
+  void release(EagerPacket& packet) {
+    in_flight_.remove(packet);
+    free_.push_front(packet);
+  }
+
+  Port& port_;
+  const port::Memory& scratch_;
+  const port::Memory& eager_memory_;
+  const std::uint32_t eager_max_;
+  const std::uint32_t stripe_min_;
+  std::array<EagerPacket, kEagerPackets> eager_packets_;
+  List<EagerPacket> free_;
+  List<EagerPacket> in_flight_;
+  List<Sender, Stalled> stalled_;
+};
+
+}  // namespace weft::rdma

@@ -1,0 +1,371 @@
+// One worker's RDMA protocol. Not thread-safe: its owner serialises every call.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "link/inbox.h"
+#include "link/switchboard.h"
+#include "rdma/egress.h"
+#include "rdma/receiver.h"
+#include "wire/parse.h"
+
+namespace weft::rdma {
+
+struct Options {
+  std::uint64_t seed;  // For the worker's id and its nonces: no two workers may share one.
+  std::string name;
+  std::uint32_t max_message;
+  std::uint32_t eager_max;
+  std::uint32_t stripe_min;
+  std::chrono::seconds connect_timeout;
+};
+
+// A call that gives null or false means "not yet", unless its connection now has a failure.
+template <port::Port Port>
+class Engine {
+  using Direction = link::Direction;
+  using Reason = wire::Close::Reason;
+
+ public:
+  Engine(Port& port, const Options& options)
+      : port_(port),
+        rails_(port.shape().rails),
+        max_message_(options.max_message),
+        outbox_(port),
+        inbox_(port),
+        directory_(port, outbox_, wire::WorkerId{options.seed}, options.name),
+        ingress_{.directory = directory_,
+                 .credits = {inbox_},
+                 .eager_max = options.eager_max,
+                 .arrival_room = port.shape().arrival_room},
+        egress_(port, directory_.scratch(), options.eager_max, options.stripe_min),
+        switchboard_(
+            directory_, [this](const link::Identity& identity) { return make(identity); },
+            options.connect_timeout, options.seed) {
+    repost();
+  }
+  Engine(const Engine&) = delete;
+  ~Engine() { port_.shut(); }  // The provider holds our operations until then.
+
+  link::Listener& listen() { return switchboard_.listen(); }
+  wire::Handle handle(const link::Listener& listener) const {
+    return directory_.handle(listener.nonce);
+  }
+  Receiver* accept(link::Listener& listener) {
+    if (listener.backlog.empty()) look(listener.poller);
+    link::Connection* connection = switchboard_.accept(listener);
+    if (!connection && !listener.backlog.empty()) look(listener.poller);
+    return static_cast<Receiver*>(connection);
+  }
+  void close(link::Listener& listener) {
+    switchboard_.close(listener);
+    outbox_.flush(port_);
+  }
+
+  Sender& dial(const wire::Handle& handle) {
+    return static_cast<Sender&>(switchboard_.dial(handle));
+  }
+  bool connected(Sender& sender) {
+    if (sender.dialling) look(sender.poller);
+    return !sender.dialling;  // A failure since the handshake is for the first transfer to report.
+  }
+
+  Request* send(Sender& sender, const Buffer& buffer) {
+    if (buffer.bytes.size() > max_message_) {
+      sender.fail(errors::too_large(buffer.bytes.size(), max_message_));
+    } else if (!buffer.registered()) {
+      sender.fail(errors::unregistered(buffer.bytes.size()));
+    }
+    Request* request = try_send(sender, buffer);
+    if (!request && look(sender.poller)) request = try_send(sender, buffer);
+    return posted(sender, request);
+  }
+
+  Request* receive(Receiver& receiver, std::span<const Buffer> buffers) {
+    if (buffers.empty() || buffers.size() > kMaxGroup) receiver.fail(errors::bad_group());
+    for (const Buffer& buffer : buffers) {
+      if (!buffer.registered()) receiver.fail(errors::unregistered(buffer.bytes.size()));
+    }
+    Request* request = receiver.failure() ? nullptr : receiver.post(buffers);
+    if (!request) {
+      look(receiver.poller);
+    } else if (receiver.starving(*request)) {
+      outbox_.flush(port_, receiver.link);
+    }
+    return posted(receiver, request);
+  }
+
+  // When true, the caller reads the sizes and releases the request.
+  bool test(Request& request) {
+    link::Connection& connection = *request.connection;
+    if (request.pending > 0) look(request.poller);
+    if (request.pending > 0) connection.fail_if_exhausted();
+    if (!connection.failure()) return request.pending == 0;
+    say_last_words(connection);
+    return false;
+  }
+  void release(Request& request) {
+    if (request.connection->direction == Direction::sending) {
+      static_cast<Sender*>(request.connection)->release(static_cast<Send&>(request));
+    } else {
+      static_cast<Receiver*>(request.connection)->release(request);
+    }
+  }
+
+  // On return this connection will not touch `memory` again; with null, any memory. If it was
+  // using it, it fails, and so may others.
+  void withdraw(link::Connection& connection, const port::Memory* memory) {
+    if (connection.direction == Direction::sending) {
+      withdraw_from(static_cast<Sender&>(connection), memory);
+    } else {
+      withdraw_from(static_cast<Receiver&>(connection), memory);
+    }
+  }
+  void withdraw(const port::Memory& memory) {
+    if (sender_pools_.stripes_out == 0 && ingress_.unfilled == 0) return;
+    for_each_connection([&](link::Connection& connection) { withdraw(connection, &memory); });
+  }
+
+  void close(link::Connection& connection) {
+    sweep();  // A peer that has closed already needs no goodbye.
+    withdraw(connection, nullptr);
+    Reason reason = Reason::finished;
+    if (connection.direction == Direction::sending) {
+      const auto& sender = static_cast<Sender&>(connection);
+      if (sender.dialling || sender.unfinished()) reason = Reason::aborted;
+      egress_.disown_eager(sender);
+    }
+    switchboard_.close(connection, reason);
+    outbox_.flush(port_);
+  }
+
+  // Reads every completion queue and posts what is due. True if anything completed.
+  bool sweep() {
+    if (++sweeps_ % kSweepsPerTick == 0) tick();
+    outbox_.flush(port_);
+    egress_.retry();
+    if (!poll()) return false;
+    outbox_.flush(port_);
+    return true;
+  }
+  void tick() {
+    switchboard_.tick(port_.now());
+    if (broken_) fail_all(*broken_);
+  }
+
+  std::uint32_t sweeps() const { return sweeps_; }
+  bool listening() const { return switchboard_.listening(); }
+  bool all_said() const { return directory_.all_settled(); }
+  std::size_t links() const { return directory_.size(); }
+  std::uint64_t dropped() const { return dropped_; }  // Malformed, stale or foreign input.
+  // Set when the device has failed for good.
+  const std::optional<Error>& broken() const { return broken_; }
+
+ private:
+  static constexpr std::uint32_t kSweepsPerTick = 32;  // Spares the others the clock.
+
+  std::unique_ptr<link::Connection> make(const link::Identity& identity) {
+    if (identity.direction == Direction::sending) {
+      return std::make_unique<Sender>(identity, sender_pools_, rails_);
+    }
+    return std::make_unique<Receiver>(identity, ingress_);
+  }
+
+  bool look(link::Poller& poller) {
+    const bool completed = poller.due(sweeps_) && sweep();
+    poller.looked(sweeps_);
+    return completed;
+  }
+
+  Request* try_send(Sender& sender, const Buffer& buffer) {
+    if (sender.ending()) sender.fail(*sender.ending());
+    return sender.failure() ? nullptr : egress_.start(sender, buffer);
+  }
+
+  Request* posted(link::Connection& connection, Request* request) {
+    if (connection.failure()) {
+      say_last_words(connection);
+      return nullptr;
+    }
+    if (request) {
+      request->poller.looked(sweeps_);
+    } else {
+      trace::emit(trace::PostRefused{.connection = connection.nonce,
+                                     .sending = connection.direction == Direction::sending});
+    }
+    return request;
+  }
+
+  // NCCL stops calling after an error, and the peer should hear of it.
+  void say_last_words(link::Connection& connection) { outbox_.flush(port_, connection.link); }
+
+  bool poll() {
+    bool completed = false;
+    for (unsigned rail = 0; rail < rails_; ++rail) {
+      const auto polled = port_.poll(
+          rail, [&](const port::Completion& completion) { on_completion(rail, completion); });
+      if (!polled) break_down("a completion queue could not be read", polled.error());
+      completed |= polled.value_or(false);
+    }
+    repost();
+    return completed;
+  }
+
+  void repost() {
+    if (const Fault fault = inbox_.repost(port_))
+      break_down("a receive could not be posted", fault);
+  }
+
+  void on_completion(unsigned rail, const port::Completion& completion) {
+    if (!completion.operation) return on_write(rail, completion);
+    port::Operation& operation = *completion.operation;
+    switch (operation.kind) {
+      case port::Operation::Kind::packet_in:
+        return on_packet(static_cast<link::Envelope&>(operation), completion);
+      case port::Operation::Kind::packet_out:
+        return outbox_.on_completion(static_cast<link::Packet&>(operation), completion.fault);
+      case port::Operation::Kind::stripe:
+        return egress_.on_completion(static_cast<Stripe&>(operation), completion.fault);
+      case port::Operation::Kind::eager:
+        return egress_.on_completion(static_cast<EagerPacket&>(operation), rail, completion.fault);
+    }
+  }
+
+  void on_write(unsigned rail, const port::Completion& completion) {
+    const auto immediate = wire::WriteImmediate::unpack(completion.immediate);
+    link::Connection* connection =
+        switchboard_.table(Direction::receiving).by_id(immediate.connection);
+    if (!connection || connection->generation != immediate.generation) {
+      ++dropped_;
+    } else if (completion.fault) {
+      connection->fail(errors::arrival_failed(rail, completion.fault));
+    } else {
+      static_cast<Receiver*>(connection)->on_stripe(immediate, rail, completion.length);
+    }
+  }
+
+  void on_packet(link::Envelope& envelope, const port::Completion& completion) {
+    const auto handle_frame = [&](const auto&... parts) {
+      if (!on_frame(envelope, parts...)) ++dropped_;
+    };
+    if (completion.fault || completion.length > envelope.buffer.size() ||
+        !wire::parse(completion.immediate, envelope.buffer.first(completion.length),
+                     handle_frame)) {
+      ++dropped_;
+    }
+    if (!envelope.listed()) inbox_.recycle(envelope);
+  }
+
+  bool on_frame(link::Envelope& /*envelope*/, const wire::Grant& grant,
+                const std::span<const RemoteKey>& keys) {
+    Sender* sender = find<Sender>(Direction::sending, grant);
+    if (sender && !sender->grants.add(grant, keys)) {
+      sender->fail(errors::protocol_broken("the peer granted more buffers than it may"));
+    }
+    return sender != nullptr;
+  }
+
+  bool on_frame(link::Envelope& envelope, const wire::Eager& eager,
+                const std::span<const std::byte>& payload) {
+    Receiver* receiver = find<Receiver>(Direction::receiving, eager);
+    envelope.eager = eager;
+    envelope.payload = payload;
+    if (receiver) receiver->on_eager(envelope);
+    return receiver != nullptr;
+  }
+
+  bool on_frame(link::Envelope& /*envelope*/, const auto&... notice) {
+    return switchboard_.on_frame(notice...);
+  }
+
+  template <class End>
+  End* find(Direction direction, const auto& frame) {
+    link::Connection* connection = switchboard_.table(direction).by_id(frame.connection);
+    if (!connection || connection->short_nonce() != frame.nonce) return nullptr;
+    return static_cast<End*>(connection);
+  }
+
+  void withdraw_from(Sender& sender, const port::Memory* memory) {
+    const auto reads_it = [&](const Stripe& stripe) { return !memory || stripe.memory == memory; };
+    if (sender.posted.find(reads_it)) drain();  // It may have finished.
+    const bool provider_has_it = sender.posted.find(reads_it);
+    if (provider_has_it || sender.waiting.find(reads_it)) sender.fail(errors::memory_withdrawn());
+    if (provider_has_it) close_egress();
+    say_last_words(sender);
+  }
+
+  void withdraw_from(Receiver& receiver, const port::Memory* memory) {
+    if (receiver.awaits(memory)) drain();
+    if (receiver.awaits(memory)) receiver.fail(errors::memory_withdrawn());
+    if (receiver.exposes(memory)) close_ingress();
+    say_last_words(receiver);
+  }
+
+  // TCP providers keep the raw pointer whatever happens to its key: only a close stops them.
+  void close_egress() {
+    const link::ConnectionTable& senders = switchboard_.table(Direction::sending);
+    senders.for_each([](link::Connection& connection) {
+      if (!static_cast<Sender&>(connection).posted.empty()) {
+        connection.fail(errors::endpoints_closed());
+      }
+    });
+    egress_.fail_eager(errors::endpoints_closed());
+    reopen(port::Role::egress);
+    senders.for_each([](link::Connection& connection) {
+      auto& sender = static_cast<Sender&>(connection);
+      for (Stripe& stripe : sender.posted) sender.release(stripe);
+    });
+    egress_.reclaim_eager();
+  }
+
+  void close_ingress() {
+    switchboard_.table(Direction::receiving).for_each([](link::Connection& connection) {
+      static_cast<Receiver&>(connection).on_ingress_closed();
+    });
+    reopen(port::Role::ingress);
+  }
+
+  void reopen(port::Role role) {
+    if (const Fault fault = directory_.reopen(role)) {
+      break_down("an endpoint could not be reopened after an abort", fault);
+    }
+    drain();
+    outbox_.flush(port_);
+  }
+
+  // Ends, because nothing is posted meanwhile and so every peer runs out of grants and credit.
+  void drain() {
+    while (poll()) {
+    }
+  }
+
+  void break_down(const char* cause, Fault fault) {
+    if (broken_) return;
+    broken_ = errors::device_failed(cause, fault);
+    fail_all(*broken_);
+  }
+  void fail_all(const Error& error) {
+    for_each_connection([&](link::Connection& connection) { connection.fail(error); });
+  }
+  void for_each_connection(auto visit) {
+    switchboard_.table(Direction::sending).for_each(visit);
+    switchboard_.table(Direction::receiving).for_each(visit);
+  }
+
+  Port& port_;
+  const unsigned rails_;
+  const std::uint32_t max_message_;
+  std::uint32_t sweeps_ = 0;
+  std::uint64_t dropped_ = 0;
+  std::optional<Error> broken_;
+  link::Outbox outbox_;
+  link::Inbox inbox_;
+  link::Directory directory_;
+  SenderPools sender_pools_;
+  Ingress ingress_;
+  Egress<Port> egress_;
+  link::Switchboard switchboard_;  // Owns the connections, which refer to all the above.
+};
+
+}  // namespace weft::rdma

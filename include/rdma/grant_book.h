@@ -1,0 +1,67 @@
+// The sender's half of matching: the k-th send with a tag fills the k-th entry with that tag.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "base/list.h"
+#include "base/pool.h"
+#include "rdma/request.h"
+#include "wire/frames.h"
+
+namespace weft::rdma {
+
+struct Grant : ListItem<> {
+  wire::Grant frame;
+  RailKeys keys;
+};
+
+class GrantBook {
+ public:
+  GrantBook(Pool<Grant>& pool, std::uint64_t connection);
+  GrantBook(const GrantBook&) = delete;
+  ~GrantBook();
+
+  // Takes grants in any order, and repeats. False if the receiver has overrun its window.
+  [[nodiscard]] bool add(const wire::Grant& frame, std::span<const RemoteKey> keys);
+
+  Grant* oldest_with(std::int32_t tag) const {
+    return open_.find([tag](const Grant& grant) { return grant.frame.tag == tag; });
+  }
+  void spend(Grant& grant) {
+    --held_;
+    records_.give_back(grant);
+  }
+
+  // An eager send is for an entry that we have yet to see: one at or above the floor.
+  bool has_eager_credit() const {
+    return precedes(next_eager_, eager_limit_) && unbound_count_ < kMaxUnbound;
+  }
+  std::uint32_t floor() const { return next_entry_; }
+  std::uint16_t next_eager() const { return next_eager_; }
+  void sent_eager(std::int32_t tag) {
+    unbound_[unbound_count_++] = tag;
+    ++next_eager_;
+  }
+
+ private:
+  // The receiver's window, and the entries that it has filled and retired ahead of us.
+  static constexpr unsigned kMaxHeld = kMaxEntries + kMaxUnbound;
+
+  void apply(Grant& grant);
+  bool bind_eager(std::int32_t tag);
+
+  Pool<Grant>::Claim records_;
+  const std::uint64_t connection_;
+  List<Grant> open_;
+  List<Grant> early_;  // In entry order, waiting for a gap to close.
+  unsigned held_ = 0;
+  std::uint32_t next_entry_ = kFirstEntry;
+  std::uint16_t next_eager_ = kFirstEager;
+  std::uint16_t eager_limit_ = kFirstEager;
+  unsigned unbound_count_ = 0;
+  std::array<std::int32_t, kMaxUnbound> unbound_{};  // Tags, oldest first.
+  std::array<RailKeys, wire::kKeySlots> slots_{};
+};
+
+}  // namespace weft::rdma

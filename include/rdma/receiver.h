@@ -1,0 +1,90 @@
+// The receiving end of a connection: grants its buffers, and counts what arrives in them.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "base/pool.h"
+#include "link/directory.h"
+#include "rdma/eager_queue.h"
+#include "rdma/request.h"
+
+namespace weft::rdma {
+
+// One buffer of a receive. It retires once it is both filled and granted.
+struct Entry {
+  Request* request;  // Null once filled.
+  std::span<std::byte> bytes;
+  const port::Memory* memory;
+  std::int32_t tag;
+  std::uint32_t received;
+  std::uint8_t index;     // Within the request.
+  std::uint8_t arrived;   // A bit for each stripe.
+  std::uint8_t expected;  // The same, known once the last stripe has come.
+};
+
+// What a worker's receivers share.
+struct Ingress {
+  const link::Directory& directory;
+  EagerCredits credits;
+  const std::uint32_t eager_max;
+  const unsigned arrival_room;
+  Pool<Request> requests;
+  Pool<Entry> entries;
+  unsigned unfilled = 0;
+};
+
+class Receiver final : public link::Connection, public link::Speaker {
+ public:
+  Receiver(const link::Identity& identity, Ingress& ingress);
+  ~Receiver() override;
+
+  // Null if there is no room.
+  Request* post(std::span<const Buffer> buffers);
+  void release(Request& request);
+
+  // Whether the sender has nothing to go on with, so the newest grants should not wait for a sweep.
+  bool starving(const Request& newest) const {
+    return newest.pending > 0 && unfilled_ == newest.pending;
+  }
+
+  bool speak(wire::Writer& packet) override;
+  void on_stripe(const wire::WriteImmediate& immediate, unsigned rail, std::uint32_t length);
+  void on_eager(link::Envelope& envelope);
+
+  // Of `memory`, or with null of any: whether it awaits data, and whether a write may yet land.
+  bool awaits(const port::Memory* memory) const;
+  bool exposes(const port::Memory* memory) const;
+  void on_ingress_closed();
+
+ private:
+  Entry& entry(std::uint32_t number) const { return *window_[number % kMaxEntries]; }
+  bool has_room(std::size_t entries) const;
+  bool unfilled_before(std::uint32_t end, const port::Memory* memory) const;
+  void grant(std::uint32_t number, wire::Writer& packet);
+  void match(link::Envelope& envelope);
+  void deliver(link::Envelope& envelope, std::uint32_t number);
+  void fill(std::uint32_t number, bool eager);
+  void retire();
+
+  Ingress& ingress_;
+  Pool<Request>::Claim request_records_;
+  Pool<Entry>::Claim entry_records_;
+  List<Request> requests_;
+  unsigned request_count_ = 0;
+
+  std::uint32_t oldest_ = kFirstEntry;
+  std::uint32_t granted_ = kFirstEntry;  // The first entry without a grant.
+  std::uint32_t next_ = kFirstEntry;
+  unsigned unfilled_ = 0;
+  bool fenced_ = false;
+
+  EagerQueue eager_;
+  bool small_traffic_ = false;  // Credit goes only to connections that would spend it.
+
+  std::array<std::uint64_t, wire::kKeySlots> slots_{};  // Serials of what the sender has keys to.
+  unsigned next_slot_ = 0;
+  std::array<Entry*, kMaxEntries> window_{};
+};
+
+}  // namespace weft::rdma

@@ -1,0 +1,37 @@
+// What the two ends of the RDMA protocol have in common.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "base/list.h"
+#include "base/serial.h"
+#include "link/connection.h"
+#include "port/port.h"
+
+namespace weft::rdma {
+
+inline constexpr auto kFirstEntry = near_wrap<std::uint32_t>(40);
+inline constexpr auto kFirstEager = near_wrap<std::uint16_t>(10);
+
+// Eager sends that a sender has not yet seen the grants of.
+inline constexpr unsigned kMaxUnbound = 16;
+
+struct Buffer {
+  std::span<std::byte> bytes;
+  std::int32_t tag;
+  const port::Memory* memory;  // Ignored when `bytes` is empty.
+
+  bool registered() const { return bytes.empty() || (memory && memory->contains(bytes)); }
+};
+
+struct Request : ListItem<> {
+  link::Connection* connection;
+  std::uint32_t pending;  // Transfers of a send, or buffers of a receive.
+  std::uint32_t count;
+  link::Poller poller;
+  std::array<std::uint32_t, kMaxGroup> sizes;
+};
+
+}  // namespace weft::rdma

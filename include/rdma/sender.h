@@ -1,0 +1,68 @@
+// The sending end of a connection: its requests, and the stripes that they become.
+#pragma once
+
+#include "base/pool.h"
+#include "rdma/grant_book.h"
+#include "rdma/request.h"
+
+namespace weft::rdma {
+
+struct Stalled;
+
+struct Send : Request {
+  std::uint64_t sequence;
+};
+
+struct Stripe : port::Operation, ListItem<> {
+  Stripe() : Operation(Kind::stripe) {}
+  Send* send;
+  std::span<const std::byte> source;
+  const port::Memory* memory;
+  RemoteAddr target;
+  RemoteKey key;
+  std::uint32_t immediate;
+  std::uint16_t ingress_epoch;  // Of its grant, which is void in any other.
+  std::uint8_t rail;
+};
+
+struct SenderPools {
+  Pool<Send> sends;
+  Pool<Stripe> stripes;
+  Pool<Grant> grants;
+  unsigned stripes_out = 0;
+};
+
+class Sender final : public link::Connection, public ListItem<Stalled> {
+ public:
+  Sender(const link::Identity& identity, SenderPools& pools, unsigned rails);
+  ~Sender() override;
+
+  bool has_room() const { return request_count_ < kMaxEntries; }
+
+  // Spends the grant and leaves the stripes in `waiting`.
+  Send& start_write(const Buffer& buffer, Grant& grant, std::uint32_t stripe_min,
+                    const port::Memory& scratch);
+  Send& start_eager(const Buffer& buffer);
+  void finish_transfer(Send& send);
+  void release(Stripe& stripe);
+  void release(Send& send);
+
+  bool unfinished() const;
+
+  GrantBook grants;
+  List<Stripe> waiting;  // Not yet accepted by the provider.
+  List<Stripe> posted;   // The provider may be reading their memory.
+
+ private:
+  Send& start(const Buffer& buffer, unsigned transfers, bool eager);
+
+  SenderPools& pools_;
+  Pool<Send>::Claim sends_;
+  Pool<Stripe>::Claim stripes_;
+  List<Send> requests_;
+  unsigned request_count_ = 0;
+};
+
+inline Sender& sender_of(const Send& send) { return static_cast<Sender&>(*send.connection); }
+
+}  // namespace weft::rdma

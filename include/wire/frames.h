@@ -1,0 +1,140 @@
+// The frames that packets carry. docs/protocol.md explains each field.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/address.h"
+#include "base/remote.h"
+#include "wire/codec.h"
+#include "wire/immediate.h"
+
+namespace weft::wire {
+
+enum class Kind : std::uint8_t { grant = 1, eager, hello, welcome, reject, close, moved, seen };
+
+enum class WorkerId : std::uint64_t {};
+using Name = std::array<char, 28>;  // "host:pid", padded with zeros.
+
+// Followed by `key_count` keys, which from this entry on are what `slot` means.
+struct Grant {
+  using Slot = Bits<0, 3>;
+  using KeyCount = Bits<Slot::end, 5>;
+
+  Kind kind = Kind::grant;
+  std::uint8_t keys;
+  std::uint16_t connection;
+  std::uint32_t nonce;
+  std::uint32_t entry;
+  std::int32_t tag;
+  RemoteAddr address;
+  std::uint32_t capacity;
+  std::uint16_t eager_limit;
+  std::uint16_t ingress_epoch;
+
+  unsigned slot() const { return Slot::get(keys); }
+  unsigned key_count() const { return KeyCount::get(keys); }
+};
+static_assert(sizeof(Grant) == 32, "EFA's inline limit");
+inline constexpr unsigned kKeySlots = Grant::Slot::max + 1;
+
+// Follows its payload, which a header would shift off 128-byte alignment.
+struct Eager {
+  Kind kind = Kind::eager;
+  std::uint8_t unused = 0;
+  std::uint16_t connection;
+  std::uint32_t nonce;
+  std::uint32_t floor;
+  std::int32_t tag;
+  std::uint16_t sequence;
+  std::uint16_t unused_too = 0;
+};
+static_assert(kMaxEager + sizeof(Eager) <= kMaxPacket);
+
+// How to reach a worker. Only the rails that exist are sent.
+struct Card {
+  struct Head {
+    WorkerId worker;
+    RemoteAddr scratch;
+    Name name;
+    std::uint16_t epoch;
+    std::uint16_t ingress_epoch;
+    std::uint32_t rails;
+    std::uint32_t wants_seen;
+  };
+  struct Rail {
+    Address control, egress, ingress;
+    RemoteKey scratch_key;
+  };
+  Head head;
+  std::array<Rail, kMaxRails> rails;
+};
+
+// Followed by a card.
+struct Hello {
+  Kind kind = Kind::hello;
+  std::array<std::uint8_t, 5> unused{};
+  std::uint16_t connection;
+  std::uint64_t nonce;
+  std::uint64_t listener;
+};
+
+// Followed by a card.
+struct Welcome {
+  Kind kind = Kind::welcome;
+  std::uint8_t generation;
+  std::uint16_t connection;
+  std::uint16_t epoch_seen;
+  std::uint16_t unused = 0;
+  std::uint64_t nonce;
+};
+
+struct Reject {
+  enum class Reason : std::uint8_t { no_listener, full };
+  Kind kind = Kind::reject;
+  Reason reason;
+  std::array<std::uint8_t, 6> unused{};
+  std::uint64_t nonce;
+};
+
+struct Close {
+  enum class Reason : std::uint8_t { finished, aborted, oversized };
+  Kind kind = Kind::close;
+  Reason reason;
+  std::uint8_t from_sender;
+  std::array<std::uint8_t, 5> unused{};
+  std::uint64_t nonce;
+  std::uint64_t messages;
+};
+
+// Followed by the card of a worker that has reopened endpoints.
+struct Moved {
+  Kind kind = Kind::moved;
+  std::array<std::uint8_t, 7> unused{};
+};
+
+struct Seen {
+  Kind kind = Kind::seen;
+  std::array<std::uint8_t, 5> unused{};
+  std::uint16_t epoch;
+  WorkerId worker;
+};
+
+// An encoded frame for set-up or close, waiting for a packet.
+using Notice = std::vector<std::byte>;
+
+template <Record Frame>
+Notice encode(const Frame& frame, const Card* card = nullptr) {
+  Notice notice(sizeof(Frame) + sizeof(Card));
+  Writer writer(notice);
+  writer.put(frame);
+  if (card) {
+    writer.put(card->head);
+    writer.put_bytes(std::as_bytes(std::span(card->rails).first(card->head.rails)));
+  }
+  notice.resize(writer.size());
+  return notice;
+}
+
+}  // namespace weft::wire

@@ -1,0 +1,86 @@
+// Splits a packet from the network into frames, trusting nothing in it.
+#pragma once
+
+#include "wire/frames.h"
+
+namespace weft::wire {
+namespace detail {
+
+template <class Frame, class Handler>
+bool parse_plain(Reader& reader, Handler& handler) {
+  Frame frame;
+  if (!reader.get(frame)) return false;
+  handler(frame);
+  return true;
+}
+
+template <class Frame, class Handler>
+bool parse_with_card(Reader& reader, Handler& handler) {
+  Frame frame;
+  Card card{};
+  if (!reader.get(frame) || !reader.get(card.head)) return false;
+  if (card.head.rails < 1 || card.head.rails > kMaxRails) return false;
+  for (unsigned rail = 0; rail < card.head.rails; ++rail) {
+    if (!reader.get(card.rails[rail])) return false;
+  }
+  handler(frame, card);
+  return true;
+}
+
+template <class Handler>
+bool parse_grant(Reader& reader, Handler& handler) {
+  Grant grant;
+  if (!reader.get(grant) || grant.key_count() > kMaxRails) return false;
+  RailKeys keys;
+  for (unsigned rail = 0; rail < grant.key_count(); ++rail) {
+    if (!reader.get(keys[rail])) return false;
+  }
+  handler(grant, std::span<const RemoteKey>(keys.data(), grant.key_count()));
+  return true;
+}
+
+template <class Handler>
+bool parse_frame(Reader& reader, Handler& handler) {
+  switch (static_cast<Kind>(reader.peek())) {
+    case Kind::grant:
+      return parse_grant(reader, handler);
+    case Kind::hello:
+      return parse_with_card<Hello>(reader, handler);
+    case Kind::welcome:
+      return parse_with_card<Welcome>(reader, handler);
+    case Kind::moved:
+      return parse_with_card<Moved>(reader, handler);
+    case Kind::reject:
+      return parse_plain<Reject>(reader, handler);
+    case Kind::close:
+      return parse_plain<Close>(reader, handler);
+    case Kind::seen:
+      return parse_plain<Seen>(reader, handler);
+    default:
+      return false;
+  }
+}
+
+}  // namespace detail
+
+// Hands over each frame, with its keys, card or payload, until one is malformed.
+template <class Handler>
+[[nodiscard]] bool parse(std::uint32_t immediate, std::span<const std::byte> packet,
+                         Handler&& handler) {
+  const auto [payload, version] = PacketImmediate::unpack(immediate);
+  if (version != kVersion || payload >= packet.size()) return false;
+  Reader reader(packet.subspan(payload));
+  if (static_cast<Kind>(reader.peek()) == Kind::eager) {
+    Eager eager;
+    if (!reader.get(eager) || !reader.empty()) return false;
+    handler(eager, packet.first(payload));
+    return true;
+  }
+  if (payload != 0) return false;
+  while (!reader.empty()) {
+    if (!detail::parse_frame(reader, handler)) return false;
+  }
+  return true;
+}
+
+}  // namespace weft::wire

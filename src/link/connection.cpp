@@ -1,0 +1,81 @@
+#include "link/connection.h"
+
+#include <utility>
+
+#include "link/errors.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::link {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A peer that has finished and exited may still have data in the kernel's or the NIC's queues.
+constexpr Duration kGraceAfterClose = 30s;
+constexpr Duration kGraceAfterLoss = 3s;
+
+}  // namespace
+
+Connection::Connection(const Identity& identity) : Identity(identity) {
+  link.connections.push_back(*this);
+}
+
+void Connection::fail(const Error& error, wire::Close::Reason reason) {
+  if (failure_) return;
+  failure_ = error;
+  TimedConnections::remove(*this);
+  trace::emit(trace::ConnectionFailed{.connection = nonce,
+                                      .blame = static_cast<std::uint32_t>(error.blame),
+                                      .fault = error.fault.code});
+  say_goodbye(reason);
+}
+
+void Connection::say_goodbye(wire::Close::Reason reason) {
+  if (!std::exchange(goodbye_needed_, false)) return;
+  link.notify(wire::encode(wire::Close{.reason = reason,
+                                       .from_sender = direction == Direction::sending,
+                                       .nonce = nonce,
+                                       .messages = counters.messages}));
+}
+
+void Connection::on_close(const wire::Close& close) {
+  using Reason = wire::Close::Reason;
+  goodbye_needed_ = false;
+  const bool finished = close.reason == Reason::finished;
+  const Error error = finished ? errors::peer_closed(close.messages) : errors::peer_aborted();
+  if (close.reason == Reason::oversized) {
+    fail(errors::peer_saw_oversize());
+  } else if (direction == Direction::receiving && finished) {
+    promised_ = close.messages;
+    begin_ending(error, kGraceAfterClose);
+  } else if (direction == Direction::sending && close.messages == counters.messages) {
+    begin_ending(error, kGraceAfterLoss);  // It has everything: let our completions come in.
+  } else {
+    fail(error);
+  }
+}
+
+void Connection::on_link_lost(Fault fault) {
+  if (dialling) {
+    fail(ending_.value_or(errors::link_lost(fault)));
+  } else if (!ending_) {
+    begin_ending(errors::link_lost(fault), kGraceAfterLoss);
+  }
+}
+
+void Connection::begin_ending(const Error& error, Duration grace) {
+  if (failure_) return;
+  ending_ = error;
+  grace_ = Deadline(grace);
+  timed.ensure_listed(*this);
+}
+
+void Connection::check_grace(Time now) {
+  if (!grace_.passed(now)) return;
+  given_up_ = true;
+  TimedConnections::remove(*this);
+  // If only frames were lost, the peer is alive and may be waiting for one.
+  say_goodbye(wire::Close::Reason::aborted);
+}
+
+}  // namespace weft::link

@@ -1,0 +1,186 @@
+#include "link/directory.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "link/connection.h"
+#include "link/errors.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::link {
+
+using namespace std::chrono_literals;
+using port::Role;
+
+Directory::Directory(port::Endpoints& endpoints, Outbox& outbox, wire::WorkerId self,
+                     std::string_view name)
+    : endpoints_(endpoints),
+      outbox_(outbox),
+      scratch_(endpoints.allocate(kLine)),
+      self_(self),
+      name_(wire::to_field<wire::Name>(name)) {}
+
+wire::Handle Directory::handle(std::uint64_t listener) const {
+  wire::Handle handle{.worker = self_,
+                      .listener = listener,
+                      .family = wire::to_field<wire::Family>(endpoints_.shape().family),
+                      .name = name_};
+  handle.rails = std::min<unsigned>(handle.control.size(), endpoints_.shape().rails);
+  for (unsigned rail = 0; rail < handle.rails; ++rail) {
+    handle.control[rail] = endpoints_.address(rail, Role::control);
+  }
+  return handle;
+}
+
+wire::Card Directory::card_for(const Link& link) const {
+  wire::Card card{.head = {.worker = self_,
+                           .scratch = scratch_.remote_start,
+                           .name = name_,
+                           .epoch = epoch_,
+                           .ingress_epoch = ingress_epoch_,
+                           .rails = endpoints_.shape().rails,
+                           .wants_seen = !link.knows_us}};
+  for (unsigned rail = 0; rail < card.head.rails; ++rail) {
+    card.rails[rail] = {.control = endpoints_.address(rail, Role::control),
+                        .egress = endpoints_.address(rail, Role::egress),
+                        .ingress = endpoints_.address(rail, Role::ingress),
+                        .scratch_key = scratch_.keys[rail]};
+  }
+  return card;
+}
+
+Link& Directory::find_or_add(wire::WorkerId peer, const wire::Name& name) {
+  const auto [at, added] = links_.try_emplace(peer, peer, outbox_.talking());
+  Link& link = at->second;
+  if (added) link.name = wire::from_field(name);
+  let_go(link);  // Unless the caller adds a connection.
+  return link;
+}
+
+Link* Directory::reach(const wire::Handle& handle) {
+  Link& link = find_or_add(handle.worker, handle.name);
+  if (link.rails > 0) return &link;
+  const unsigned rails = std::min(handle.rails, endpoints_.shape().rails);
+  for (unsigned rail = 0; rail < rails; ++rail) {
+    if (!replace(link.routes[rail].control, rail, handle.control[rail])) return nullptr;
+  }
+  link.rails = rails;
+  return &link;
+}
+
+Link* Directory::meet(const wire::Card& card) {
+  Link& link = find_or_add(card.head.worker, card.head.name);
+  return adopt(link, card) ? &link : nullptr;
+}
+
+bool Directory::adopt(Link& link, const wire::Card& card) {
+  const unsigned ours = endpoints_.shape().rails;
+  const unsigned rails = std::min(ours, card.head.rails);
+  if (link.epoch && rails != link.rails) return false;
+  if (!link.epoch || precedes(*link.epoch, card.head.epoch)) {
+    for (unsigned rail = 0; rail < rails; ++rail) {
+      Route& route = link.routes[rail];
+      const wire::Card::Rail& theirs = card.rails[rail];
+      if (!replace(route.control, rail, theirs.control) ||
+          !replace(route.egress, rail, theirs.egress) ||
+          !replace(route.ingress, rail, theirs.ingress)) {
+        return false;
+      }
+      route.scratch_key = theirs.scratch_key;
+    }
+    if (!link.epoch && ours != card.head.rails) {
+      log(Severity::startup,
+          fmt::format("has {} rails and {} has {}: using the first {} between them", ours,
+                      link.name, card.head.rails, rails));
+    }
+    link.rails = rails;
+    link.scratch = card.head.scratch;
+    link.epoch = card.head.epoch;
+    link.ingress_epoch = card.head.ingress_epoch;
+  }
+  if (card.head.wants_seen) {
+    link.notify(wire::encode(wire::Seen{.epoch = *link.epoch, .worker = self_}));
+  }
+  return true;
+}
+
+bool Directory::replace(std::optional<port::Peer>& peer, unsigned rail, const Address& address) {
+  const std::optional<port::Peer> inserted = endpoints_.insert(rail, address);
+  if (!inserted) return false;
+  if (peer) endpoints_.remove(rail, *peer);
+  peer = inserted;
+  return true;
+}
+
+void Directory::on_moved(const wire::Card& card) {
+  // Without a link this has overtaken a Hello, whose Welcome will show that the card is stale.
+  const auto at = links_.find(card.head.worker);
+  if (at == links_.end() || adopt(at->second, card)) return;
+  for (Connection& connection : at->second.connections) {
+    connection.fail(errors::unusable_addresses());
+  }
+}
+
+void Directory::on_seen(const wire::Seen& seen) {
+  const auto at = links_.find(seen.worker);
+  if (at != links_.end() && seen.epoch == epoch_) on_epoch_seen(at->second, seen.epoch);
+}
+
+void Directory::on_epoch_seen(Link& link, std::uint16_t epoch) {
+  if (epoch != epoch_) return announce(link);
+  link.knows_us = true;
+  link.wake();
+}
+
+Fault Directory::reopen(Role role) {
+  const Fault fault = endpoints_.reopen(role);
+  ++epoch_;
+  if (role == Role::ingress) ingress_epoch_ = epoch_;
+  trace::emit(trace::EndpointsReopened{.epoch = epoch_, .ingress = role == Role::ingress});
+  if (fault) return fault;
+  for (auto& [peer, link] : links_) {
+    if (link.rails > 0) announce(link);
+  }
+  return {};
+}
+
+void Directory::announce(Link& link) {
+  link.knows_us = false;
+  const wire::Card card = card_for(link);
+  link.notify(wire::encode(wire::Moved{}, &card));
+}
+
+void Directory::let_go(Link& link) {
+  link.farewell = Deadline(1s);
+  unused_.ensure_listed(link);
+}
+
+void Directory::tick(Time now) {
+  for (Link& link : unused_) {
+    if (!link.connections.empty()) {
+      unused_.remove(link);
+      continue;
+    }
+    // TCP providers answer "try again" for ever when the peer has gone.
+    if (link.farewell.passed(now)) outbox_.discard(link);
+    if (link.notices.empty() && link.packets == 0) erase(link);
+  }
+}
+
+void Directory::erase(Link& link) {
+  for (unsigned rail = 0; rail < kMaxRails; ++rail) {
+    const Route& route = link.routes[rail];
+    for (const std::optional<port::Peer>& peer : {route.control, route.egress, route.ingress}) {
+      if (peer) endpoints_.remove(rail, *peer);
+    }
+  }
+  links_.erase(wire::WorkerId{link.peer});
+}
+
+bool Directory::all_settled() const {
+  return std::ranges::all_of(links_, [](const auto& entry) { return entry.second.all_settled(); });
+}
+
+}  // namespace weft::link

@@ -1,0 +1,29 @@
+#include "link/link.h"
+
+#include "link/connection.h"
+
+namespace weft::link {
+
+std::uint64_t Link::notify(wire::Notice notice) {
+  notices.push_back(std::move(notice));
+  wake();
+  return notices_taken + notices.size() - 1;
+}
+
+bool Link::settled(std::uint64_t ticket) const {
+  const auto holds_it_up = [&](const Packet& packet) {
+    return packet.has_notices && packet.first_notice <= ticket;
+  };
+  return ticket < notices_taken && !(unposted && holds_it_up(*unposted)) &&
+         !in_flight.find(holds_it_up);
+}
+
+bool Link::all_settled() const {
+  return notices.empty() && (notices_taken == 0 || settled(notices_taken - 1));
+}
+
+void Link::lose(Fault fault) {
+  for (Connection& connection : connections) connection.on_link_lost(fault);
+}
+
+}  // namespace weft::link

@@ -1,0 +1,226 @@
+#include "link/switchboard.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "link/errors.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::link {
+namespace {
+
+using namespace std::chrono_literals;
+using Reason = wire::Close::Reason;
+
+constexpr Duration kFirstRepeat = 250ms;
+constexpr Duration kSlowestRepeat = 4s;
+
+void trace_opened(const Connection& connection) {
+  trace::emit(trace::ConnectionOpened{.connection = connection.nonce,
+                                      .peer = static_cast<std::uint64_t>(connection.link.peer),
+                                      .rails = connection.link.rails,
+                                      .sending = connection.direction == Direction::sending});
+}
+
+}  // namespace
+
+Switchboard::Switchboard(Directory& directory, Factory factory,
+                         std::chrono::seconds connect_timeout, std::uint64_t seed)
+    : directory_(directory),
+      factory_(std::move(factory)),
+      connect_timeout_(connect_timeout),
+      nonces_(seed) {}
+
+Listener& Switchboard::listen() {
+  const std::uint64_t nonce = nonces_();
+  Listener& listener = listeners_[nonce];
+  listener.nonce = nonce;
+  return listener;
+}
+
+Connection* Switchboard::accept(Listener& listener) {
+  // NCCL may stop calling once it has the connection, so the Welcome must be on its way.
+  Connection* connection = listener.backlog.find(
+      [](const Connection& waiting) { return waiting.link.settled(waiting.welcome_ticket); });
+  if (connection) listener.backlog.remove(*connection);
+  return connection;
+}
+
+void Switchboard::close(Listener& listener) {
+  for (Connection& connection : listener.backlog) close(connection, Reason::aborted);
+  listeners_.erase(std::uint64_t{listener.nonce});
+}
+
+Connection& Switchboard::dial(const wire::Handle& handle) {
+  const std::string peer = wire::from_field(handle.name);
+  if (const wire::Family ours = directory_.handle(0).family; handle.family != ours) {
+    throw SetupError(Blame::usage,
+                     fmt::format("{} uses the network {}, and we use {}", peer,
+                                 wire::from_field(handle.family), wire::from_field(ours)),
+                     errors::unusable_addresses().remedy);
+  }
+  Link* link = directory_.reach(handle);
+  if (!link) {
+    throw SetupError(Blame::usage, fmt::format("libfabric refused the addresses of {}", peer),
+                     errors::unusable_addresses().remedy);
+  }
+  Connection* connection = open(*link, Direction::sending, nonces_());
+  if (!connection) {
+    throw SetupError(Blame::system,
+                     fmt::format("one worker already sends on {} connections", kMaxConnections),
+                     "use fewer channels or communicators, or raise WEFT_WORKERS");
+  }
+  connection->dialling = {.listener = handle.listener,
+                          .give_up = Deadline(connect_timeout_),
+                          .repeat = Deadline(kFirstRepeat),
+                          .patience = kFirstRepeat};
+  timed_.push_back(*connection);
+  say_hello(*connection);
+  return *connection;
+}
+
+Connection* Switchboard::open(Link& link, Direction direction, std::uint64_t nonce) {
+  const auto vacancy = table(direction).vacancy();
+  if (!vacancy) return nullptr;
+  return &table(direction).add(
+      factory_({link, timed_, direction, vacancy->id, vacancy->generation, nonce}));
+}
+
+void Switchboard::say_hello(Connection& connection) {
+  const wire::Card card = directory_.card_for(connection.link);
+  const wire::Hello hello{.connection = connection.id,
+                          .nonce = connection.nonce,
+                          .listener = connection.dialling->listener};
+  connection.dialling->ticket = connection.link.notify(wire::encode(hello, &card));
+}
+
+bool Switchboard::on_frame(const wire::Hello& hello, const wire::Card& card) {
+  Connection* connection = table(Direction::receiving).by_nonce(hello.nonce);
+  if (!connection && std::ranges::count(recently_closed_, hello.nonce) > 0) return false;
+  Link* link = directory_.meet(card);
+  if (!link || (connection && &connection->link != link)) return false;
+  if (!connection) connection = answer(hello, *link);
+  if (!connection) return true;
+
+  const wire::Card ours = directory_.card_for(*link);
+  const wire::Welcome welcome{.generation = connection->generation,
+                              .connection = connection->id,
+                              .epoch_seen = *link->epoch,
+                              .nonce = hello.nonce};
+  connection->welcome_ticket = link->notify(wire::encode(welcome, &ours));
+  return true;
+}
+
+Connection* Switchboard::answer(const wire::Hello& hello, Link& link) {
+  const auto reject = [&](wire::Reject::Reason reason) {
+    link.notify(wire::encode(wire::Reject{.reason = reason, .nonce = hello.nonce}));
+    return nullptr;
+  };
+  const auto listener = listeners_.find(hello.listener);
+  if (listener == listeners_.end()) return reject(wire::Reject::Reason::no_listener);
+  Connection* connection = nullptr;
+  try {
+    connection = open(link, Direction::receiving, hello.nonce);
+  } catch (const std::bad_alloc&) {
+    // This runs inside some other connection's call, which should not pay for it.
+    return reject(wire::Reject::Reason::full);
+  }
+  if (!connection) return reject(wire::Reject::Reason::full);
+  connection->peer_id = hello.connection;
+  listener->second.backlog.push_back(*connection);
+  trace_opened(*connection);
+  return connection;
+}
+
+Connection* Switchboard::dialling(std::uint64_t nonce) {
+  Connection* connection = table(Direction::sending).by_nonce(nonce);
+  return connection && connection->dialling && !connection->failure() ? connection : nullptr;
+}
+
+bool Switchboard::on_frame(const wire::Welcome& welcome, const wire::Card& card) {
+  Connection* connection = dialling(welcome.nonce);
+  if (!connection || card.head.worker != connection->link.peer ||
+      welcome.connection >= kMaxConnections ||
+      welcome.generation > wire::WriteImmediate::Generation::max) {
+    return false;
+  }
+  if (!directory_.meet(card)) {
+    connection->fail(errors::unusable_addresses());
+    return true;
+  }
+  directory_.on_epoch_seen(connection->link, welcome.epoch_seen);
+  connection->peer_id = welcome.connection;
+  connection->peer_generation = welcome.generation;
+  connection->dialling.reset();
+  if (!connection->ending()) timed_.remove(*connection);
+  trace_opened(*connection);
+  return true;
+}
+
+bool Switchboard::on_frame(const wire::Moved& /*moved*/, const wire::Card& card) {
+  directory_.on_moved(card);
+  return true;
+}
+
+bool Switchboard::on_frame(const wire::Reject& reject) {
+  Connection* connection = dialling(reject.nonce);
+  if (!connection) return false;
+  connection->fail(reject.reason == wire::Reject::Reason::full ? errors::peer_full()
+                                                               : errors::no_listener());
+  return true;
+}
+
+bool Switchboard::on_frame(const wire::Close& close) {
+  const Direction ours = close.from_sender ? Direction::receiving : Direction::sending;
+  if (Connection* connection = table(ours).by_nonce(close.nonce)) {
+    connection->on_close(close);
+  } else if (close.from_sender) {
+    remember_closed(close.nonce);  // It may have overtaken its Hello.
+  }
+  return true;  // When both ends close at once, each finds nothing.
+}
+
+bool Switchboard::on_frame(const wire::Seen& seen) {
+  directory_.on_seen(seen);
+  return true;
+}
+
+void Switchboard::close(Connection& connection, Reason reason) {
+  Link& link = connection.link;
+  connection.say_goodbye(reason);
+  trace::emit(trace::ConnectionClosed{.connection = connection.nonce,
+                                      .messages = connection.counters.messages});
+  if (connection.direction == Direction::receiving) remember_closed(connection.nonce);
+  table(connection.direction).erase(connection);
+  directory_.let_go(link);
+}
+
+void Switchboard::remember_closed(std::uint64_t nonce) {
+  recently_closed_[closed_count_++ % recently_closed_.size()] = nonce;
+}
+
+void Switchboard::tick(Time now) {
+  for (Connection& connection : timed_) {
+    if (connection.dialling) {
+      check_dialling(connection, now);
+    } else {
+      connection.check_grace(now);
+    }
+  }
+  directory_.tick(now);
+}
+
+void Switchboard::check_dialling(Connection& connection, Time now) {
+  Connection::Dialling& dial = *connection.dialling;
+  if (dial.give_up.passed(now)) {
+    connection.fail(errors::never_answered(connect_timeout_.count()));
+  } else if (dial.ticket < connection.link.notices_taken && dial.repeat.passed(now)) {
+    // Packets rotate over the rails, so a repeat tries another.
+    dial.patience = std::min(2 * dial.patience, kSlowestRepeat);
+    dial.repeat = Deadline(dial.patience);
+    say_hello(connection);
+  }
+}
+
+}  // namespace weft::link

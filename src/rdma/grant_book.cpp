@@ -1,0 +1,58 @@
+#include "rdma/grant_book.h"
+
+#include <algorithm>
+
+#include "tracing_impl/tracer.h"
+
+namespace weft::rdma {
+
+GrantBook::GrantBook(Pool<Grant>& pool, std::uint64_t connection)
+    : records_(pool, kMaxHeld), connection_(connection) {}
+
+GrantBook::~GrantBook() {
+  for (Grant& grant : open_) spend(grant);
+  for (Grant& grant : early_) spend(grant);
+}
+
+bool GrantBook::add(const wire::Grant& frame, std::span<const RemoteKey> keys) {
+  const auto same = [&](const Grant& grant) { return grant.frame.entry == frame.entry; };
+  if (precedes(frame.entry, next_entry_) || early_.find(same)) return true;
+  if (held_ == kMaxHeld || frame.entry - next_entry_ >= kMaxHeld) return false;
+
+  ++held_;
+  Grant& grant = records_.take();
+  grant.frame = frame;
+  std::ranges::copy(keys, grant.keys.begin());
+  if (frame.entry != next_entry_) {
+    early_.insert(grant,
+                  [&](const Grant& other) { return precedes(frame.entry, other.frame.entry); });
+    return true;
+  }
+  apply(grant);
+  while (!early_.empty() && early_.front().frame.entry == next_entry_) apply(early_.pop_front());
+  return true;
+}
+
+// In entry order, so a slot's keys are defined before they are used.
+void GrantBook::apply(Grant& grant) {
+  const wire::Grant& frame = grant.frame;
+  trace::emit(trace::GrantApplied{.connection = connection_, .entry = frame.entry});
+  ++next_entry_;
+  eager_limit_ = frame.eager_limit;
+  RailKeys& slot = slots_[frame.slot()];
+  std::copy_n(grant.keys.begin(), frame.key_count(), slot.begin());
+  if (bind_eager(frame.tag)) return spend(grant);
+  grant.keys = slot;
+  open_.push_back(grant);
+}
+
+bool GrantBook::bind_eager(std::int32_t tag) {
+  const std::span unbound(unbound_.data(), unbound_count_);
+  const auto oldest = std::ranges::find(unbound, tag);
+  if (oldest == unbound.end()) return false;
+  std::copy(oldest + 1, unbound.end(), oldest);
+  --unbound_count_;
+  return true;
+}
+
+}  // namespace weft::rdma

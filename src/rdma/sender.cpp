@@ -1,0 +1,105 @@
+#include "rdma/sender.h"
+
+#include "rdma/striping.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::rdma {
+
+Sender::Sender(const link::Identity& identity, SenderPools& pools, unsigned rails)
+    : Connection(identity),
+      grants(pools.grants, identity.nonce),
+      pools_(pools),
+      sends_(pools.sends, kMaxEntries),
+      stripes_(pools.stripes, kMaxEntries * rails) {}
+
+Sender::~Sender() {
+  for (Stripe& stripe : waiting) release(stripe);
+  for (Stripe& stripe : posted) release(stripe);
+  for (Send& send : requests_) release(send);
+}
+
+Send& Sender::start(const Buffer& buffer, unsigned transfers, bool eager) {
+  Send& send = sends_.take();
+  send.connection = this;
+  send.pending = transfers;
+  send.count = 1;
+  send.sizes[0] = static_cast<std::uint32_t>(buffer.bytes.size());
+  send.sequence = counters.messages++;
+  requests_.push_back(send);
+  ++request_count_;
+  trace::emit(trace::SendPosted{.connection = nonce,
+                                .sequence = send.sequence,
+                                .bytes = send.sizes[0],
+                                .tag = buffer.tag,
+                                .eager = eager});
+  return send;
+}
+
+Send& Sender::start_write(const Buffer& buffer, Grant& grant, std::uint32_t stripe_min,
+                          const port::Memory& scratch) {
+  // An empty message still needs a valid region at each end, and NCCL may have given none.
+  const bool empty = buffer.bytes.empty();
+  const std::span<const std::byte> source = empty ? scratch.bytes.first(0) : buffer.bytes;
+  const RemoteSpan target{empty ? link.scratch : grant.frame.address,
+                          static_cast<std::uint32_t>(source.size())};
+  const unsigned count = stripe_count(target.size, stripe_min, link.rails);
+  Send& send = start(buffer, count, false);
+
+  pools_.stripes_out += count;
+  unsigned taken = 0;
+  for (std::uint32_t index = 0, begin = 0; index < count; ++index) {
+    const std::uint32_t end = stripe_end(target, index, count);
+    const unsigned rail = pick_rail(link, taken);
+    taken |= 1U << rail;
+    link.routes[rail].queued_bytes += end - begin;
+
+    Stripe& stripe = stripes_.take();
+    stripe.send = &send;
+    stripe.source = source.subspan(begin, end - begin);
+    stripe.memory = empty ? &scratch : buffer.memory;
+    stripe.target = target.slice(begin, end - begin).start;
+    stripe.key = empty ? link.routes[rail].scratch_key : grant.keys[rail];
+    stripe.immediate =
+        wire::WriteImmediate{.connection = peer_id,
+                             .generation = peer_generation,
+                             .entry = grant.frame.entry & wire::WriteImmediate::Entry::max,
+                             .stripe = index,
+                             .last = index + 1 == count}
+            .pack();
+    stripe.ingress_epoch = grant.frame.ingress_epoch;
+    stripe.rail = static_cast<std::uint8_t>(rail);
+    waiting.push_back(stripe);
+    begin = end;
+  }
+  grants.spend(grant);
+  return send;
+}
+
+Send& Sender::start_eager(const Buffer& buffer) {
+  grants.sent_eager(buffer.tag);
+  ++counters.eager;
+  return start(buffer, 1, true);
+}
+
+void Sender::finish_transfer(Send& send) {
+  if (--send.pending == 0) {
+    trace::emit(trace::SendCompleted{.connection = nonce, .sequence = send.sequence});
+  }
+}
+
+void Sender::release(Stripe& stripe) {
+  link.routes[stripe.rail].queued_bytes -= stripe.source.size();
+  --pools_.stripes_out;
+  stripes_.give_back(stripe);
+}
+
+void Sender::release(Send& send) {
+  --request_count_;
+  sends_.give_back(send);
+}
+
+bool Sender::unfinished() const {
+  return requests_.find([](const Send& send) { return send.pending > 0; }) != nullptr;
+}
+
+}  // namespace weft::rdma
