@@ -1,0 +1,50 @@
+// Ownership of libfabric's handles, and its errors in our terms.
+#pragma once
+
+#include <rdma/fabric.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace weft::ofi {
+
+void close(fid& handle) noexcept;
+
+struct FidCloser {
+  template <class T>
+  void operator()(T* handle) const noexcept {
+    close(handle->fid);
+  }
+};
+template <class T>
+using Fid = std::unique_ptr<T, FidCloser>;
+
+struct InfoFreer {
+  void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }
+};
+using Info = std::unique_ptr<fi_info, InfoFreer>;
+
+std::string describe(Fault fault);
+
+class CallError : public SetupError {
+ public:
+  CallError(std::string_view call, std::string_view domain, Fault what);
+  const Fault fault;
+};
+
+inline void check(int result, const char* call, std::string_view domain) {
+  if (result != 0) throw CallError(call, domain, {-result});
+}
+
+// Owns what `call` makes through its one output.
+template <class T, class Call>
+Fid<T> open(const char* name, std::string_view domain, Call call) {
+  T* handle = nullptr;
+  check(call(&handle), name, domain);
+  return Fid<T>(handle);
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,125 @@
+// The port over libfabric: one worker's endpoints and queues on each rail of a device.
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <array>
+#include <list>
+#include <vector>
+
+#include "base/opaque.h"
+#include "base/pages.h"
+#include "ofi/address_book.h"
+#include "ofi/domain.h"
+#include "port/port.h"
+
+namespace weft::ofi {
+
+class Port final : public port::Endpoints {
+ public:
+  explicit Port(std::span<const Domain> domains);  // Throws SetupError.
+
+  const port::Shape& shape() const override { return shape_; }
+  Address address(unsigned rail, port::Role role) const override;
+  std::optional<port::Peer> insert(unsigned rail, const Address& address) override;
+  void remove(unsigned rail, port::Peer peer) override;
+  const port::Memory& allocate(std::size_t size) override;
+  Fault reopen(port::Role role) override;
+  void shut() override;
+  Time now() const override { return std::chrono::steady_clock::now(); }
+
+  port::Posted send(port::Role role, const port::Transmission& out) {
+    return posted(fi_senddata(endpoint(out.rail, role), out.bytes.data(), out.bytes.size(),
+                              descriptor(out.memory, out.rail), out.immediate,
+                              static_cast<fi_addr_t>(out.peer), Context::wrap(&out.operation)));
+  }
+
+  port::Posted write(const port::Transmission& out, RemoteAddr target, RemoteKey key) {
+    const std::uint64_t length = length_in_data_ ? out.bytes.size() : 0;
+    return posted(fi_writedata(endpoint(out.rail, port::Role::egress), out.bytes.data(),
+                               out.bytes.size(), descriptor(out.memory, out.rail),
+                               length << 32 | out.immediate, static_cast<fi_addr_t>(out.peer),
+                               static_cast<std::uint64_t>(target), static_cast<std::uint64_t>(key),
+                               Context::wrap(&out.operation)));
+  }
+
+  port::Posted receive(unsigned rail, std::span<std::byte> buffer, const port::Memory& memory,
+                       port::Operation& operation) {
+    return posted(fi_recv(endpoint(rail, port::Role::control), buffer.data(), buffer.size(),
+                          descriptor(memory, rail), FI_ADDR_UNSPEC, Context::wrap(&operation)));
+  }
+
+  template <class Handler>
+  tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
+    std::array<fi_cq_data_entry, 64> entries;
+    const ssize_t count =
+        fi_cq_read(rails_[rail].completions.get(), entries.data(), entries.size());
+    if (count == -FI_EAGAIN) return false;
+    if (count < 0) {
+      return read_error(rail, count).map([&](const port::Completion& failed) {
+        handle(failed);
+        return true;
+      });
+    }
+    for (const fi_cq_data_entry& entry : std::span(entries.data(), count)) handle(translate(entry));
+    return count > 0;
+  }
+
+ private:
+  using Context = Opaque<port::Operation>;
+  static_assert(offsetof(port::Operation, provider_context) == 0 &&
+                sizeof(port::Operation::provider_context) >= sizeof(fi_context2));
+
+  struct Endpoint {
+    Fid<fid_ep> handle;
+    Address address;
+  };
+  struct Rail {
+    explicit Rail(const Domain& opened);
+    Endpoint open_endpoint() const;
+
+    const Domain& domain;
+    AddressBook peers;
+    Fid<fid_cq> completions;
+    std::array<Endpoint, 3> endpoints;  // By role. Bound to the above, so they close first.
+  };
+  struct Allocation {
+    Allocation(std::span<const Domain> domains, std::size_t size)
+        : pages(size), region(domains, pages.bytes()) {}
+    Pages pages;
+    Region region;
+  };
+
+  fid_ep* endpoint(unsigned rail, port::Role role) const {
+    return rails_[rail].endpoints[static_cast<int>(role)].handle.get();
+  }
+  static void* descriptor(const port::Memory& memory, unsigned rail) {
+    return Opaque<port::Descriptor>::wrap(memory.descriptors[rail]);
+  }
+  static port::Posted posted(ssize_t result) {
+    if (result == 0 || result == -FI_EAGAIN) return {result == 0};
+    return {false, {static_cast<int>(-result)}};
+  }
+
+  template <class Entry>
+  port::Completion translate(const Entry& entry) const {
+    const bool arrival = (entry.flags & FI_REMOTE_WRITE) != 0;
+    const std::uint64_t length = arrival && length_in_data_ ? entry.data >> 32 : entry.len;
+    return {.operation = arrival ? nullptr : Context::unwrap(entry.op_context),
+            .immediate = static_cast<std::uint32_t>(entry.data),
+            .length = static_cast<std::uint32_t>(length)};
+  }
+  tl::expected<port::Completion, Fault> read_error(unsigned rail, ssize_t result);
+
+  const std::span<const Domain> domains_;
+  // TCP providers report no length for a remote write, but they carry 64 bits of data.
+  const bool length_in_data_;
+  port::Shape shape_;
+  std::list<Allocation> allocations_;
+  std::vector<Rail> rails_;
+};
+static_assert(port::Port<Port>);
+
+}  // namespace weft::ofi

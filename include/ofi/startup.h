@@ -1,0 +1,46 @@
+// libfabric reads its variables once, at the first fi_getinfo in a process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace weft::ofi {
+
+// Libfabric 1.17 calls its direct TCP provider `net`; later releases call it `tcp`.
+inline bool is_tcp(std::string_view provider) { return provider == "tcp" || provider == "net"; }
+
+// FI_PROVIDER. Either name of the TCP provider stands for both.
+class ProviderFilter {
+ public:
+  explicit ProviderFilter(std::string_view text);
+
+  bool allows(std::string_view provider) const;
+  bool names(std::string_view provider) const { return !excluding_ && lists(provider); }
+  bool names_any() const { return !excluding_ && !listed_.empty(); }
+  std::string for_libfabric() const;
+
+ private:
+  bool lists(std::string_view provider) const;
+
+  bool excluding_ = false;
+  std::vector<std::string> listed_;
+};
+
+// While it lives, the environment is as libfabric should find it.
+class StartupEnvironment {
+ public:
+  explicit StartupEnvironment(const ProviderFilter& filter);
+  StartupEnvironment(const StartupEnvironment&) = delete;
+  ~StartupEnvironment();
+
+ private:
+  void set(const char* name, const std::string& value);
+  void set_default(const char* name, const std::string& value);
+
+  std::vector<std::pair<const char*, std::optional<std::string>>> saved_;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,64 @@
+// One of NCCL's devices: its rails, its registrations and its workers. Thread-safe.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/settings.h"
+#include "runtime/backstop.h"
+#include "runtime/device_plan.h"
+#include "runtime/registration_cache.h"
+
+namespace weft::runtime {
+
+struct DeviceFacts {
+  std::string name;
+  std::string pci_path;  // May be empty.
+  std::uint64_t guid;
+  int speed;  // Mbit/s.
+  std::uint32_t max_message;
+};
+
+class Device {
+ public:
+  Device(const DevicePlan& plan, const platform::Host& host, const Settings& settings,
+         Backstop& backstop);
+  ~Device();
+
+  const DeviceFacts& facts() const { return facts_; }
+  const std::string& rail_name(unsigned rail) const { return domains_[rail].nic.name; }
+
+  // The least used worker, opened if need be. The last release closes it.
+  Worker& acquire_worker();
+  void release_worker(Worker& worker);
+
+  Registration& register_memory(std::span<std::byte> bytes);
+  void deregister_memory(Registration& registration);
+
+ private:
+  struct Slot {
+    std::mutex mutex;
+    std::unique_ptr<Worker> worker;
+    unsigned users = 0;
+  };
+
+  // Where the provider needs it, all workers share one lock and registration takes that too.
+  bool one_lock() const { return domains_.front().registration_races_with_progress(); }
+  std::unique_lock<std::mutex> lock_for_registration();
+  void open_worker(Slot& slot);
+  void close_worker(std::unique_ptr<Worker> worker);
+
+  const Settings& settings_;
+  Backstop& backstop_;
+  const std::vector<ofi::Domain> domains_;
+  const DeviceFacts facts_;
+
+  std::mutex mutex_;  // For all below. Taken before a worker's.
+  RegistrationCache registrations_;
+  std::array<Slot, kMaxWorkers> slots_;
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,18 @@
+// The one runtime of this process, which lasts while any context does. Thread-safe.
+#pragma once
+
+#include "runtime/context.h"
+
+namespace weft::runtime::process {
+
+Context& open_context();  // Throws SetupError.
+void close_context(Context& context);
+
+// ABI versions before 11 have one context, and never close it.
+void open_shared_context();
+
+// These throw SetupError if there has been no init.
+Context& shared_context();
+Runtime& runtime();
+
+}  // namespace weft::runtime::process

@@ -1,0 +1,111 @@
+// The exported tables. Adapters drop arguments and widen sizes, and do nothing else.
+#include "nccl/abi.h"
+#include "nccl/entry_points.h"
+
+namespace weft::nccl {
+namespace {
+
+using abi::Result;
+
+template <class Properties>
+Result properties_as(int device, Properties* out) {
+  abi::PropertiesV12 all;
+  if (const Result result = properties(device, &all); result != Result::success) return result;
+  *out = {.name = all.name,
+          .pciPath = all.pciPath,
+          .guid = all.guid,
+          .ptrSupport = all.ptrSupport,
+          .speed = all.speed,
+          .port = all.port,
+          .latency = all.latency,
+          .maxComms = all.maxComms,
+          .maxRecvs = all.maxRecvs};
+  if constexpr (requires { out->netDeviceType; }) out->netDeviceType = all.netDeviceType;
+  if constexpr (requires { out->regIsGlobal; }) out->regIsGlobal = all.regIsGlobal;
+  if constexpr (requires { out->vProps; }) {
+    out->forceFlush = all.forceFlush;
+    out->vProps = {1, {device}};
+    out->maxP2pBytes = all.maxP2pBytes;
+    out->maxCollBytes = all.maxCollBytes;
+  }
+  if constexpr (requires { out->maxMultiRequestSize; }) {
+    out->maxMultiRequestSize = all.maxMultiRequestSize;
+  }
+  if constexpr (requires { out->railId; }) *out = all;
+  return Result::success;
+}
+
+// Each lambda takes the form of the member that it is assigned to; `auto...` is what we ignore.
+// Members left null (dma-buf, fusion, device offload, hints) are optional to NCCL.
+template <int Version, class Table>
+constexpr Table make_table() {
+  Table net{};
+  net.name = "Weft";
+  net.devices = devices;
+  net.getProperties = properties_as;
+  net.accept = [](void* listener, void** comm, auto...) { return accept(listener, comm); };
+  net.regMr = [](void* comm, void* data, auto size, int type, void** memory) {
+    return reg_mr(comm, data, size, type, memory);
+  };
+  net.deregMr = dereg_mr;
+  net.iflush = iflush;
+  net.test = test;
+  net.closeSend = close_comm;
+  net.closeRecv = close_comm;
+  net.closeListen = close_listen;
+
+  if constexpr (Version >= 11) {
+    net.init = [](void** context, std::uint64_t, abi::CommConfig*, abi::Logger logger,
+                  abi::ProfilerCallback) { return init(context, logger); };
+    net.finalize = finalize;
+    net.listen = listen;
+    net.connect = [](void* context, int device, void* handle, void** comm, auto...) {
+      return connect(context, device, handle, comm);
+    };
+  } else {
+    net.init = [](abi::Logger logger, auto...) { return init(nullptr, logger); };
+    net.listen = [](int device, void* handle, void** listener) {
+      return listen(nullptr, device, handle, listener);
+    };
+    if constexpr (Version == 10) {
+      net.connect = [](int device, abi::CommConfig*, void* handle, void** comm, auto...) {
+        return connect(nullptr, device, handle, comm);
+      };
+    } else {
+      net.connect = [](int device, void* handle, void** comm, auto...) {
+        return connect(nullptr, device, handle, comm);
+      };
+    }
+  }
+
+  if constexpr (Version >= 10) {
+    net.isend = [](void* comm, void* data, std::size_t size, int tag, void* memory, void*,
+                   void** request) { return isend(comm, data, size, tag, memory, request); };
+    net.irecv = [](void* comm, int count, void** data, std::size_t* sizes, int* tags,
+                   void** memories, void**, void** request) {
+      return irecv(comm, count, data, sizes, tags, memories, request);
+    };
+  } else {
+    net.isend = [](void* comm, void* data, auto size, int tag, void* memory, void** request) {
+      return isend(comm, data, size, tag, memory, request);
+    };
+    net.irecv = irecv;
+  }
+  return net;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+constinit abi::NetV6 ncclNetPlugin_v6 = make_table<6, abi::NetV6>();
+constinit abi::NetV7 ncclNetPlugin_v7 = make_table<7, abi::NetV7>();
+constinit abi::NetV8 ncclNetPlugin_v8 = make_table<8, abi::NetV8>();
+constinit abi::NetV9 ncclNetPlugin_v9 = make_table<9, abi::NetV9>();
+constinit abi::NetV10 ncclNetPlugin_v10 = make_table<10, abi::NetV10>();
+constinit abi::NetV11 ncclNetPlugin_v11 = make_table<11, abi::NetV11>();
+constinit abi::NetV12 ncclNetPlugin_v12 = make_table<12, abi::NetV12>();
+}
+#pragma GCC visibility pop
+
+}  // namespace weft::nccl

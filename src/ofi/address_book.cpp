@@ -1,0 +1,35 @@
+#include "ofi/address_book.h"
+
+namespace weft::ofi {
+
+AddressBook::AddressBook(const Domain& domain)
+    : vector_(open<fid_av>("fi_av_open", domain.nic.name, [&](fid_av** out) {
+        fi_av_attr attributes{.type = FI_AV_TABLE};
+        return fi_av_open(domain.domain.get(), &attributes, out, nullptr);
+      })) {}
+
+std::optional<port::Peer> AddressBook::insert(const Address& address) {
+  auto at = entries_.find(address);
+  if (at == entries_.end()) {
+    fi_addr_t index = FI_ADDR_NOTAVAIL;
+    if (fi_av_insert(vector_.get(), address.bytes.data(), 1, &index, 0, nullptr) != 1) return {};
+    at = entries_.emplace(address, Entry{port::Peer{index}, 0}).first;
+    addresses_.emplace(port::Peer{index}, address);
+  }
+  ++at->second.references;
+  return at->second.peer;
+}
+
+void AddressBook::remove(port::Peer peer) {
+  const auto address = addresses_.find(peer);
+  if (address == addresses_.end()) return;
+  const auto entry = entries_.find(address->second);
+  if (--entry->second.references > 0) return;
+  entries_.erase(entry);
+  addresses_.erase(address);
+  // A refusal leaves the address in the vector until the worker closes, which harms nothing.
+  auto index = static_cast<fi_addr_t>(peer);
+  fi_av_remove(vector_.get(), &index, 1, 0);
+}
+
+}  // namespace weft::ofi

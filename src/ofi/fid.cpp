@@ -1,0 +1,30 @@
+#include "ofi/fid.h"
+
+#include <fmt/format.h>
+#include <rdma/fi_errno.h>
+
+#include "base/log.h"
+
+namespace weft::ofi {
+
+void close(fid& handle) noexcept {
+  if (fi_close(&handle) != 0) {
+    log(Severity::warning,
+        "fi_close failed, so a libfabric resource has leaked. Remedy: run with FI_LOG_LEVEL=warn "
+        "and report the output as a bug");
+  }
+}
+
+std::string describe(Fault fault) {
+  std::string text = fmt::format("{}: libfabric error {}", fi_strerror(fault.code), fault.code);
+  if (fault.provider_code != 0) text += fmt::format(", provider code {}", fault.provider_code);
+  return text;
+}
+
+CallError::CallError(std::string_view call, std::string_view domain, Fault what)
+    : SetupError(Blame::system, fmt::format("{} failed on {} ({})", call, domain, describe(what)),
+                 "check that the device is up, and the limits on open files and locked memory "
+                 "(ulimit -n, -l); FI_LOG_LEVEL=warn gives libfabric's reason"),
+      fault(what) {}
+
+}  // namespace weft::ofi

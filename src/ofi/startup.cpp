@@ -1,0 +1,69 @@
+#include "ofi/startup.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.h"
+
+namespace weft::ofi {
+
+ProviderFilter::ProviderFilter(std::string_view text) : excluding_(text.starts_with('^')) {
+  for (const std::string_view name : split(text.substr(excluding_ ? 1 : 0), ',')) {
+    // "tcp;ofi_rxm" asks for TCP too, but that layer crashes when a target closes in mid-write.
+    const std::string_view core = excluding_ ? name : split(name, ';').front();
+    if (iequals(core, "tcp") || iequals(core, "net")) {
+      listed_.insert(listed_.end(), {"tcp", "net"});
+    } else if (!core.empty()) {
+      listed_.emplace_back(core);
+    }
+  }
+}
+
+bool ProviderFilter::lists(std::string_view provider) const {
+  return std::ranges::any_of(listed_, [&](const auto& name) { return iequals(name, provider); });
+}
+
+bool ProviderFilter::allows(std::string_view provider) const {
+  return listed_.empty() || lists(provider) != excluding_;
+}
+
+std::string ProviderFilter::for_libfabric() const {
+  return listed_.empty() ? "" : fmt::format("{}{}", excluding_ ? "^" : "", fmt::join(listed_, ","));
+}
+
+StartupEnvironment::StartupEnvironment(const ProviderFilter& filter) {
+  if (std::getenv("FI_PROVIDER")) set("FI_PROVIDER", filter.for_libfabric());
+  set_default("FI_NET_IFACE", environment("FI_TCP_IFACE"));
+  // With a staging buffer, the provider completes a send that is still in user space. NCCL may
+  // then stop calling, and the peer would wait for the backstop thread.
+  set_default("FI_NET_STAGING_SBUF_SIZE", "0");
+  set_default("FI_TCP_STAGING_SBUF_SIZE", "0");
+}
+
+StartupEnvironment::~StartupEnvironment() {
+  for (const auto& [name, value] : saved_) {
+    if (value) {
+      setenv(name, value->c_str(), 1);
+    } else {
+      unsetenv(name);
+    }
+  }
+}
+
+void StartupEnvironment::set(const char* name, const std::string& value) {
+  const char* before = std::getenv(name);
+  saved_.emplace_back(name, before ? std::optional<std::string>(before) : std::nullopt);
+  if (value.empty()) {
+    unsetenv(name);
+  } else {
+    setenv(name, value.c_str(), 1);
+  }
+}
+
+void StartupEnvironment::set_default(const char* name, const std::string& value) {
+  if (!value.empty() && !std::getenv(name)) set(name, value);
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,90 @@
+#include "runtime/backstop.h"
+
+#include <pthread.h>
+
+#include <csignal>
+
+#include "base/log.h"
+#include "runtime/worker.h"
+
+namespace weft::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kIdlePeriod = 10ms;
+constexpr auto kListeningPeriod = 1ms;
+constexpr int kSweepsPerVisit = 16;  // Then the lock is NCCL's again.
+
+}  // namespace
+
+void Backstop::watch(Worker& worker) {
+  const std::scoped_lock lock(control_, mutex_);
+  if (!enabled_) return;
+  watched_.reserve(watched_.size() + 1);
+  if (!thread_.joinable()) {
+    stopping_ = false;
+    thread_ = std::thread(&Backstop::run, this);
+    pthread_setname_np(thread_.native_handle(), "weft-backstop");
+  }
+  watched_.push_back({&worker, 0});
+}
+
+void Backstop::forget(Worker& worker) {
+  const std::scoped_lock control(control_);
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(watched_, [&](const Watched& watched) { return watched.worker == &worker; });
+    if (!watched_.empty()) return;
+  }
+  stop();
+}
+
+void Backstop::disable() {
+  const std::scoped_lock control(control_);
+  enabled_ = false;
+  stop();
+}
+
+void Backstop::stop() {
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Backstop::run() {
+  sigset_t signals;  // They are the application's to handle.
+  sigfillset(&signals);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  std::unique_lock lock(mutex_);
+  bool listening = true;
+  while (!wake_.wait_for(lock, listening ? kListeningPeriod : kIdlePeriod,
+                         [this] { return stopping_; })) {
+    listening = false;
+    for (Watched& watched : watched_) listening |= visit(watched);
+  }
+}
+
+// True if the worker has a listener.
+bool Backstop::visit(Watched& watched) {
+  const Worker::Access engine = watched.worker->try_lock();
+  if (!engine) return false;
+  try {
+    if (engine->sweeps() == watched.sweeps) {
+      for (int i = 0; i < kSweepsPerVisit && engine->sweep();) ++i;
+      engine->tick();
+    }
+  } catch (...) {
+    log(Severity::warning,
+        "ran out of host memory while answering a peer. Remedy: raise the job's memory limit");
+  }
+  watched.sweeps = engine->sweeps();
+  return engine->listening();
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,114 @@
+#include "runtime/comm.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/log.h"
+
+namespace weft::runtime {
+
+Comm::Comm(const Seat& seat, link::Connection& connection) : seat_(seat), connection_(connection) {
+  connection.owner = this;
+}
+
+Result<bool> Comm::connected() {
+  const auto engine = seat_.worker.lock();
+  if (engine->connected(static_cast<rdma::Sender&>(connection_))) return true;
+  if (connection_.failure()) return report_failure();
+  return false;
+}
+
+Registration& Comm::register_memory(std::span<std::byte> bytes) {
+  Registration& registration = seat_.device.register_memory(bytes);
+  const auto engine = seat_.worker.lock();
+  ++registrations_[&registration];
+  return registration;
+}
+
+void Comm::deregister_memory(Registration& registration) {
+  {
+    const auto engine = seat_.worker.lock();
+    const auto held = registrations_.find(&registration);
+    if (held != registrations_.end() && --held->second == 0) {
+      registrations_.erase(held);
+      engine->withdraw(connection_, &registration.memory);
+    }
+  }
+  registration.device.deregister_memory(registration);
+}
+
+Result<rdma::Request*> Comm::send(const rdma::Buffer& buffer) {
+  const auto engine = seat_.worker.lock();
+  if (!sending()) return wrong_direction();
+  rdma::Request* request = engine->send(static_cast<rdma::Sender&>(connection_), buffer);
+  if (connection_.failure()) return report_failure();
+  return request;
+}
+
+Result<rdma::Request*> Comm::receive(std::span<const rdma::Buffer> buffers) {
+  const auto engine = seat_.worker.lock();
+  if (sending()) return wrong_direction();
+  rdma::Request* request = engine->receive(static_cast<rdma::Receiver&>(connection_), buffers);
+  if (connection_.failure()) return report_failure();
+  return request;
+}
+
+Result<bool> Comm::test(rdma::Request& request, int* sizes) {
+  Comm& comm = *static_cast<Comm*>(request.connection->owner);
+  const auto engine = comm.seat_.worker.lock();
+  if (engine->test(request)) {
+    for (unsigned i = 0; sizes && i < request.count; ++i) {
+      sizes[i] = static_cast<int>(request.sizes[i]);
+    }
+    engine->release(request);
+    return true;
+  }
+  if (comm.connection_.failure()) return comm.report_failure();
+  return false;
+}
+
+void Comm::close() {
+  const auto engine = seat_.worker.lock();
+  if (!connection_.dialling) {
+    log(Severity::detail, fmt::format("closed {}: {}", describe(), describe_counts()));
+  }
+  engine->close(connection_);
+}
+
+tl::unexpected<Blame> Comm::wrong_direction() {
+  connection_.fail({Blame::caller, "isend was called on a receive comm, or irecv on a send comm",
+                    "send on what connect gave, and receive on what accept gave"});
+  return report_failure();
+}
+
+[[gnu::cold]] tl::unexpected<Blame> Comm::report_failure() {
+  const Error& error = *connection_.failure();
+  if (!std::exchange(reported_, true)) {
+    const std::string fault = error.fault ? fmt::format(" ({})", ofi::describe(error.fault)) : "";
+    log(Severity::warning, fmt::format("{} failed on {} of {}: {}{}. Remedy: {}", describe(),
+                                       seat_.device.facts().name, platform::host_name(),
+                                       error.describe_cause(), fault, error.remedy));
+  }
+  return tl::unexpected(error.blame);
+}
+
+std::string Comm::describe() const {
+  return fmt::format("{} {}", sending() ? "send connection to" : "receive connection from",
+                     connection_.link.name);
+}
+
+std::string Comm::describe_counts() const {
+  const link::Counters& counters = connection_.counters;
+  std::uint64_t bytes = 0;
+  std::string rails;
+  for (unsigned rail = 0; rail < connection_.link.rails; ++rail) {
+    bytes += counters.rails[rail].bytes;
+    rails += fmt::format("; rail {} {}: {} bytes, {} transfers", rail, seat_.device.rail_name(rail),
+                         counters.rails[rail].bytes, counters.rails[rail].transfers);
+  }
+  return fmt::format("{} bytes, {} messages ({} eager){}", bytes, counters.messages, counters.eager,
+                     rails);
+}
+
+}  // namespace weft::runtime

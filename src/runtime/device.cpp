@@ -1,0 +1,137 @@
+#include "runtime/device.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <random>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "runtime/worker.h"
+
+namespace weft::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kAssumedSpeed = 10'000;  // NCCL's own guess.
+constexpr auto kLinger = 100ms;
+
+int speed_of(const ofi::Nic& nic) {
+  const fid_nic* hardware = nic.info->nic;
+  const int speed = hardware && hardware->link_attr && !nic.over_ip
+                        ? static_cast<int>(hardware->link_attr->speed / 1'000'000)
+                        : platform::interface_speed(nic.name);
+  return speed > 0 ? speed : kAssumedSpeed;
+}
+
+DeviceFacts facts_of(const DevicePlan& plan, const platform::Host& host) {
+  const auto path = host.pci_paths.find(plan.rails.front().name);
+  DeviceFacts facts{.name = plan.name,
+                    .pci_path = path == host.pci_paths.end() ? "" : path->second,
+                    // Equal in a host's processes, and different on other hosts.
+                    .guid = std::hash<std::string>{}(platform::host_name() + '/' + plan.name),
+                    .speed = 0,
+                    .max_message = kMaxMessage};
+  for (const ofi::Nic& nic : plan.rails) {
+    facts.speed += speed_of(nic);
+    facts.max_message = static_cast<std::uint32_t>(
+        std::min<std::size_t>(facts.max_message, nic.info->ep_attr->max_msg_size));
+  }
+  return facts;
+}
+
+std::string process_name() {
+  constexpr std::size_t kRoomForHost = sizeof(wire::Name) - sizeof(":4194304") + 1;
+  const std::string host = platform::host_name();
+  return fmt::format("{}:{}", split(host, '.').front().substr(0, kRoomForHost), getpid());
+}
+
+// Gives goodbyes a moment to leave, but never waits for a peer's answer.
+void linger(Worker& worker) {
+  const Time end = std::chrono::steady_clock::now() + kLinger;
+  while (!worker.lock()->all_said() && std::chrono::steady_clock::now() < end) {
+    if (!worker.lock()->sweep()) std::this_thread::yield();
+  }
+}
+
+}  // namespace
+
+Device::Device(const DevicePlan& plan, const platform::Host& host, const Settings& settings,
+               Backstop& backstop)
+    : settings_(settings),
+      backstop_(backstop),
+      domains_(plan.rails.begin(), plan.rails.end()),
+      facts_(facts_of(plan, host)),
+      registrations_(*this, domains_) {}
+
+Device::~Device() = default;
+
+std::unique_lock<std::mutex> Device::lock_for_registration() {
+  return one_lock() ? std::unique_lock(slots_.front().mutex) : std::unique_lock<std::mutex>();
+}
+
+Worker& Device::acquire_worker() {
+  const std::scoped_lock lock(mutex_);
+  Slot& slot =
+      *std::ranges::min_element(std::span(slots_).first(settings_.workers), {}, &Slot::users);
+  if (!slot.worker) open_worker(slot);
+  ++slot.users;
+  return *slot.worker;
+}
+
+void Device::open_worker(Slot& slot) {
+  std::random_device entropy;
+  const rdma::Options options{.seed = std::uniform_int_distribution<std::uint64_t>()(entropy),
+                              .name = process_name(),
+                              .max_message = facts_.max_message,
+                              .eager_max = settings_.eager_max,
+                              .stripe_min = settings_.stripe_min,
+                              .connect_timeout = std::chrono::seconds(settings_.connect_timeout)};
+  const auto quiet = lock_for_registration();
+  auto worker =
+      std::make_unique<Worker>(domains_, (one_lock() ? slots_.front() : slot).mutex, options);
+  backstop_.watch(*worker);
+  slot.worker = std::move(worker);
+}
+
+void Device::release_worker(Worker& worker) {
+  std::unique_lock lock(mutex_);
+  Slot& slot = *std::ranges::find(slots_, &worker, [](const Slot& s) { return s.worker.get(); });
+  if (--slot.users > 0) return;
+  std::unique_ptr<Worker> idle = std::move(slot.worker);
+  lock.unlock();
+  close_worker(std::move(idle));
+}
+
+void Device::close_worker(std::unique_ptr<Worker> worker) {
+  backstop_.forget(*worker);
+  linger(*worker);
+  if (const std::uint64_t dropped = worker->lock()->dropped(); dropped > 0) {
+    log(Severity::detail,
+        fmt::format("dropped {} stale or malformed messages on {}", dropped, facts_.name));
+  }
+  const auto quiet = lock_for_registration();
+  worker.reset();
+}
+
+Registration& Device::register_memory(std::span<std::byte> bytes) {
+  const std::scoped_lock lock(mutex_);
+  const auto quiet = lock_for_registration();
+  return registrations_.acquire(bytes);
+}
+
+void Device::deregister_memory(Registration& registration) {
+  const std::scoped_lock lock(mutex_);
+  auto last = registrations_.release(registration);
+  if (!last) return;
+  // Any connection of the device may have been given the handle.
+  for (Slot& slot : slots_) {
+    if (slot.worker) slot.worker->lock()->withdraw(registration.memory);
+  }
+  const auto quiet = lock_for_registration();
+  last = {};
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,63 @@
+#include "runtime/registration_cache.h"
+
+#include <fmt/format.h>
+
+#include "tracing_impl/tracer.h"
+
+namespace weft::runtime {
+
+Registration& RegistrationCache::acquire(std::span<std::byte> bytes) {
+  auto at = live_.find(range_of(bytes));
+  bool cached = true;
+  if (at == live_.end()) {
+    Registration added{.device = device_, .memory = {}};
+    if (!bytes.empty()) {
+      added.region = covering(bytes);
+      cached = added.region != nullptr;
+      if (!cached) added.region = register_anew(bytes);
+      added.memory = added.region->memory();
+      added.memory.remote_start = added.memory.remote(bytes.data());
+    }
+    added.memory.bytes = bytes;
+    at = live_.emplace(range_of(bytes), std::move(added)).first;
+  }
+  trace::emit(trace::MemoryRegistered{.bytes = bytes.size(), .cached = cached});
+  ++at->second.references;
+  return at->second;
+}
+
+// Only a range that a caller still holds is known to be mapped as it was when registered, so the
+// rest of a region that outlives its first owner is never offered.
+std::shared_ptr<const ofi::Region> RegistrationCache::covering(std::span<std::byte> bytes) const {
+  constexpr int kNeighbours = 16;  // A miss costs only a second registration.
+  auto at = live_.upper_bound({range_of(bytes).first, SIZE_MAX});
+  for (int i = 0; i < kNeighbours && at != live_.begin(); ++i) {
+    const Registration& other = (--at)->second;
+    if (other.memory.contains(bytes)) return other.region;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const ofi::Region> RegistrationCache::register_anew(
+    std::span<std::byte> bytes) const {
+  try {
+    return std::make_shared<const ofi::Region>(domains_, bytes);
+  } catch (const ofi::CallError& error) {
+    std::size_t held = 0;
+    for (const auto& [range, registration] : live_) held += range.second;
+    throw SetupError(
+        Blame::system,
+        fmt::format("{} bytes of host memory could not be registered, with {} bytes in {} buffers "
+                    "held already ({})",
+                    bytes.size(), held, live_.size(), ofi::describe(error.fault)),
+        "raise the locked-memory limit (ulimit -l), or register fewer buffers");
+  }
+}
+
+RegistrationCache::Map::node_type RegistrationCache::release(Registration& registration) {
+  trace::emit(trace::MemoryDeregistered{.bytes = registration.memory.bytes.size()});
+  if (--registration.references > 0) return {};
+  return live_.extract(range_of(registration.memory.bytes));
+}
+
+}  // namespace weft::runtime
