@@ -1,0 +1,209 @@
+// Set-up, close and bad input, one situation at a time, on simulated time.
+#include <gmock/gmock.h>
+
+#include "sim/node.h"
+
+namespace weft::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+class TwoWorkers : public testing::Test {
+ protected:
+  static constexpr auto kConnectTimeout = 5s;
+
+  void settle(Duration pause = {}) {
+    for (int step = 0; step < 300; ++step) {
+      if (step == 100) network.skip(pause);
+      network.step();
+      if (a) a->engine.sweep();
+      b.engine.sweep();
+    }
+  }
+
+  rdma::Sender& dial() {
+    listener = &b.engine.listen();
+    return a->engine.dial(b.engine.handle(*listener));
+  }
+
+  void connect() {
+    sender = &dial();
+    settle();
+    receiver = b.engine.accept(*listener);
+    ASSERT_TRUE(receiver && a->engine.connected(*sender));
+  }
+
+  static rdma::Buffer part(const Region& region, std::size_t size) {
+    return {region.memory.bytes.first(size), 0, &region.memory};
+  }
+  rdma::Request* receive(std::size_t size) {
+    const rdma::Buffer buffer = part(destination, size);
+    network.expect_writes(buffer.bytes);
+    return b.engine.receive(*receiver, {&buffer, 1});
+  }
+  rdma::Request* send(std::size_t size) { return a->engine.send(*sender, part(source, size)); }
+
+  void transfer(std::size_t size) {
+    rdma::Request* in = receive(size);
+    settle();
+    rdma::Request* out = send(size);
+    settle();
+    ASSERT_TRUE(in && out && b.engine.test(*in) && a->engine.test(*out));
+    EXPECT_EQ(in->sizes[0], size);
+    b.engine.release(*in);
+    a->engine.release(*out);
+  }
+
+  // Credit follows a small message, and rides on the next grant.
+  void earn_credit() {
+    transfer(8);
+    transfer(8);
+  }
+
+  static std::string cause(const link::Connection& connection) {
+    return connection.failure() ? connection.failure()->describe_cause() : "none";
+  }
+
+  Random random{1};
+  Network network{random, {}};
+  Region source{network, 4096};
+  Region destination{network, 4096};
+  std::optional<Node> a{std::in_place, network,
+                        Build{.rails = 2, .connect_timeout = kConnectTimeout}};
+  Node b{network, {.rails = 2}};
+  link::Listener* listener = nullptr;
+  rdma::Sender* sender = nullptr;
+  rdma::Receiver* receiver = nullptr;
+};
+
+TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
+  rdma::Sender& dialling = dial();
+  const auto wait = [&](Duration time) {
+    network.skip(time);
+    for (int call = 0; call < 100; ++call) EXPECT_FALSE(a->engine.connected(dialling));
+  };
+  wait(0s);
+  wait(kConnectTimeout - 1ms);
+  EXPECT_EQ(cause(dialling), "none");
+  wait(1ms);
+  EXPECT_THAT(cause(dialling), HasSubstr("did not answer on any rail within 5 s"));
+}
+
+TEST_F(TwoWorkers, AClosedListenerRefuses) {
+  rdma::Sender& dialling = dial();
+  b.engine.close(*listener);
+  settle();
+  EXPECT_THAT(cause(dialling), HasSubstr("no longer listening"));
+}
+
+TEST_F(TwoWorkers, ClosingAListenerEndsWhatItHadNotAccepted) {
+  sender = &dial();
+  settle();
+  ASSERT_TRUE(a->engine.connected(*sender));
+  b.engine.close(*listener);
+  settle();
+  EXPECT_EQ(send(8), nullptr);
+  EXPECT_THAT(cause(*sender), HasSubstr("aborted"));
+  EXPECT_EQ(b.engine.links(), 0U);
+}
+
+TEST_F(TwoWorkers, APeerOnAnotherNetworkIsRefusedByName) {
+  wire::Handle handle = b.engine.handle(b.engine.listen());
+  handle.family = wire::to_field<wire::Family>("tcp6");
+  EXPECT_THAT([&] { a->engine.dial(handle); },
+              testing::ThrowsMessage<SetupError>(HasSubstr("uses the network tcp6")));
+}
+
+TEST_F(TwoWorkers, OneConnectionPastTheLimitIsRefused) {
+  const wire::Handle handle = b.engine.handle(b.engine.listen());
+  for (unsigned i = 0; i < kMaxConnections; ++i) a->engine.dial(handle);
+  EXPECT_THAT([&] { a->engine.dial(handle); },
+              testing::ThrowsMessage<SetupError>(HasSubstr("32768 connections")));
+}
+
+TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
+  connect();
+  earn_credit();
+  rdma::Request* out = send(100);
+  settle();
+  ASSERT_TRUE(out && a->engine.test(*out));
+  a->engine.close(*sender);
+  settle(1h);
+
+  rdma::Request* in = receive(200);
+  ASSERT_TRUE(in && b.engine.test(*in));
+  EXPECT_EQ(in->sizes[0], 100U);
+  rdma::Request* extra = receive(200);
+  ASSERT_NE(extra, nullptr);
+  EXPECT_FALSE(b.engine.test(*extra));
+  EXPECT_THAT(cause(*receiver), HasSubstr("closed the connection after 3 messages"));
+
+  b.engine.close(*receiver);
+  EXPECT_EQ(network.tally().reopened, 0U) << "no write could land, so ingress need not close";
+}
+
+TEST_F(TwoWorkers, AnOversizedWriteFailsBothEnds) {
+  connect();
+  ASSERT_NE(receive(1000), nullptr);
+  settle();
+  EXPECT_EQ(send(1001), nullptr);
+  settle();
+  EXPECT_EQ(cause(*sender), "a message of 1001 bytes met a receive buffer of 1000");
+  EXPECT_EQ(receiver->failure().value().blame, Blame::usage);
+}
+
+TEST_F(TwoWorkers, AnOversizedEagerSendFailsBothEnds) {
+  connect();
+  earn_credit();
+  ASSERT_NE(send(101), nullptr);
+  settle();
+  EXPECT_EQ(receive(100), nullptr);
+  settle();
+  EXPECT_EQ(cause(*receiver), "a message of 101 bytes met a receive buffer of 100");
+  EXPECT_EQ(sender->failure().value().blame, Blame::usage);
+}
+
+TEST_F(TwoWorkers, AControlMessageThatFailsEndsTheWaitAfterAGrace) {
+  connect();
+  a.reset();
+  rdma::Request* in = receive(8);
+  ASSERT_NE(in, nullptr);
+  settle(2s);
+  EXPECT_FALSE(b.engine.test(*in));
+  EXPECT_EQ(cause(*receiver), "none");
+  settle(2s);
+  EXPECT_FALSE(b.engine.test(*in));
+  EXPECT_THAT(cause(*receiver), HasSubstr("could not be delivered"));
+}
+
+TEST_F(TwoWorkers, CreditReturnsWhenItsConnectionCloses) {
+  for (int cycle = 0; cycle < 20; ++cycle) {
+    connect();
+    earn_credit();
+    ASSERT_NE(send(8), nullptr) << "no eager send in cycle " << cycle;
+    settle();
+    a->engine.close(*sender);
+    b.engine.close(*receiver);
+  }
+}
+
+TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
+  connect();
+  constexpr unsigned kPackets = 3000;
+  for (unsigned i = 0; i < kPackets; ++i) {
+    std::vector<std::byte> packet(random.between(1, 300));
+    for (std::byte& byte : packet) byte = static_cast<std::byte>(random.one_of({0U, 1U, 0U, i}));
+    packet[0] = static_cast<std::byte>(random.below(10));
+    Node& node = random.percent(50) ? *a : b;
+    network.inject(node.port.id(0, port::Role::control),
+                   wire::PacketImmediate{random.one_of({0U, 0U, 8U, 9000U})}.pack(), packet);
+    if (i % 30 == 0) settle();
+  }
+  settle();
+  EXPECT_GT(a->engine.dropped() + b.engine.dropped(), kPackets / 2);
+  transfer(2000);
+}
+
+}  // namespace
+}  // namespace weft::sim

@@ -1,0 +1,203 @@
+#include "sim/flow.h"
+
+#include <algorithm>
+
+namespace weft::sim {
+namespace {
+
+constexpr std::size_t kRegionSize = 16 << 10;  // Small, so that key slots are reused.
+
+std::byte pattern_at(std::uint64_t pattern, std::size_t offset) {
+  return static_cast<std::byte>((pattern + offset) * 0x9E3779B97F4A7C15 >> 56);
+}
+
+bool untouched(std::span<const std::byte> bytes) {
+  return std::ranges::all_of(bytes, [](std::byte byte) { return byte == Region::kUntouched; });
+}
+
+}  // namespace
+
+Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic)
+    : network_(network),
+      random_(network.random()),
+      from_(from),
+      to_(to),
+      traffic_(traffic),
+      listener_(&to.engine.listen()),
+      sender_(&from.engine.dial(to.engine.handle(*listener_))) {}
+
+rdma::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
+  if (size == 0) return {{}, tag, nullptr};
+  const std::size_t gap = random_.between(1, 40);
+  if (memories.live.empty() || memories.used + gap + size > kRegionSize) {
+    memories.live.emplace_back(network_, kRegionSize);
+    memories.used = 0;
+  }
+  const port::Memory& memory = memories.live.back().memory;
+  memories.used += gap + size;
+  return {memory.bytes.subspan(memories.used - size, size), tag, &memory};
+}
+
+void Flow::plan(bool last) {
+  last_ = last;
+  depth_ = random_.one_of({1U, 8U, 40U});
+  const unsigned tags = random_.one_of({1U, 3U, 8U});
+  const unsigned widest = random_.one_of({1U, kMaxGroup});
+  const unsigned large = random_.one_of({0U, 20U, 90U});
+  for (unsigned groups = random_.one_of({1U, 10U, 60U}); groups > 0; --groups) {
+    std::vector<const Message*>& group = to_receive_.emplace_back();
+    for (unsigned count = random_.between(1, widest); count > 0; --count) {
+      const std::size_t size =
+          random_.percent(10) ? 0 : random_.below(random_.percent(large) ? 3000 : 100);
+      const int tag = static_cast<int>(random_.below(tags)) * 0x10000;  // Alike in 16 bits.
+      const Message& message = messages_.emplace_back(
+          Message{random_.bits(), size, carve(sources_, size, tag),
+                  carve(destinations_, size + random_.one_of({0U, 200U}), tag)});
+      group.push_back(&message);
+      to_send_[tag].push_back(&message);
+    }
+  }
+}
+
+bool Flow::sender_busy() const {
+  return sender_ && (!connected_ || !to_send_.empty() || !sends_.empty());
+}
+
+bool Flow::receiver_busy() const {
+  return listener_ || (receiver_ && (!to_receive_.empty() || !receives_.empty()));
+}
+
+void Flow::step() {
+  if (random_.percent(50)) {
+    if (sender_busy()) step_sender();
+  } else if (receiver_busy()) {
+    step_receiver();
+  }
+}
+
+void Flow::step_sender() {
+  if (!connected_) {
+    connected_ = from_.engine.connected(*sender_);
+  } else if (!to_send_.empty() && sends_.size() < kMaxGroup * depth_ && random_.percent(50)) {
+    post_send();
+  } else if (!sends_.empty()) {
+    test(from_, sends_, true);
+  }
+  if (failed(*sender_) || (last_ && !sender_busy())) close_sender();
+}
+
+void Flow::step_receiver() {
+  if (listener_) {
+    receiver_ = to_.engine.accept(*listener_);
+    if (receiver_) to_.engine.close(*std::exchange(listener_, nullptr));
+    return;
+  }
+  if (!to_receive_.empty() && receives_.size() < depth_ && random_.percent(50)) {
+    post_receive();
+  } else if (!receives_.empty()) {
+    test(to_, receives_, false);
+  }
+  if (failed(*receiver_) || (last_ && !receiver_busy())) close_receiver();
+}
+
+void Flow::post_send() {
+  const auto queue = std::next(to_send_.begin(), random_.below(to_send_.size()));
+  const Message& message = *queue->second.front();
+  for (std::size_t i = 0; i < message.size; ++i) {
+    message.source.bytes[i] = pattern_at(message.pattern, i);
+  }
+  rdma::Request* request = from_.engine.send(*sender_, message.source);
+  if (!request) return;
+  sends_.push_back({request, {&message}});
+  if (request->pending > 1) ++traffic_.striped;
+  queue->second.pop_front();
+  if (queue->second.empty()) to_send_.erase(queue);
+}
+
+void Flow::post_receive() {
+  std::vector<rdma::Buffer> buffers;
+  for (const Message* message : to_receive_.front()) buffers.push_back(message->destination);
+  rdma::Request* request = to_.engine.receive(*receiver_, buffers);
+  if (!request) return;
+  for (const rdma::Buffer& buffer : buffers) network_.expect_writes(buffer.bytes);
+  receives_.push_back({request, std::move(to_receive_.front())});
+  to_receive_.pop_front();
+}
+
+void Flow::test(Node& node, std::deque<Posted>& posted, bool sending) {
+  const auto at = posted.begin() + (random_.percent(80) ? 0 : random_.below(posted.size()));
+  if (!node.engine.test(*at->request)) return;
+  for (std::size_t i = 0; i < at->messages.size(); ++i) {
+    const Message& message = *at->messages[i];
+    if (!sending) check_arrival(message, at->request->sizes[i]);
+    // The buffer is the caller's again, so any later read or write of it will show.
+    std::ranges::fill((sending ? message.source : message.destination).bytes.first(message.size),
+                      Region::kUntouched);
+  }
+  node.engine.release(*at->request);
+  posted.erase(at);
+}
+
+void Flow::check_arrival(const Message& message, std::uint32_t size) {
+  network_.forbid_writes(message.destination.bytes);
+  require(size == message.size, "a receive reported the wrong size");
+  for (std::size_t i = 0; i < size; ++i) {
+    require(message.destination.bytes[i] == pattern_at(message.pattern, i),
+            "a receive holds the wrong bytes");
+  }
+  require(untouched(message.destination.bytes.subspan(size)), "bytes landed past the message");
+  ++traffic_.messages;
+}
+
+bool Flow::failed(const link::Connection& connection) {
+  if (!connection.failure()) return false;
+  if (!may_fail_) throw Violation("a connection failed: " + connection.failure()->describe_cause());
+  ++traffic_.failures;
+  return true;
+}
+
+void Flow::abort_one_end() {
+  if (random_.percent(50)) return close_sender();
+  close_receiver();
+}
+
+void Flow::close() {
+  close_sender();
+  close_receiver();
+}
+
+void Flow::close_sender() {
+  if (!sender_) return;
+  traffic_.eager += sender_->counters.eager;
+  release(from_, *sender_, sources_);
+  from_.engine.close(*std::exchange(sender_, nullptr));
+}
+
+void Flow::close_receiver() {
+  if (!receiver_) return;
+  release(to_, *receiver_, destinations_);
+  for (const Posted& open : receives_) {
+    for (const Message* message : open.messages) {
+      network_.forbid_writes(message->destination.bytes);
+      std::ranges::fill(message->destination.bytes, Region::kUntouched);
+    }
+  }
+  to_.engine.close(*std::exchange(receiver_, nullptr));
+}
+
+// As NCCL does: memory goes first, and the connection afterwards.
+void Flow::release(Node& node, link::Connection& connection, Memories& memories) {
+  for (const Region& region : memories.live) {
+    node.engine.withdraw(connection, &region.memory);
+    network_.deregister_memory(region.memory);
+  }
+  memories.released.splice(memories.released.end(), memories.live);
+}
+
+void Flow::check_released_memory() const {
+  for (const Region& region : destinations_.released) {
+    require(untouched(region.memory.bytes), "bytes landed in memory that had been given back");
+  }
+}
+
+}  // namespace weft::sim

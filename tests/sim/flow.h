@@ -1,0 +1,84 @@
+// One connection, with each end driven as NCCL's proxy would: it calls only while it has work.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <vector>
+
+#include "sim/node.h"
+
+namespace weft::sim {
+
+struct Traffic {
+  std::uint64_t messages = 0, eager = 0, striped = 0, failures = 0;
+};
+
+class Flow {
+ public:
+  Flow(Network& network, Node& from, Node& to, Traffic& traffic);
+
+  // Plans a round of transfers. If it is the last, each end closes as soon as it is finished.
+  void plan(bool last);
+  // From now on an error is allowed, though wrong bytes and hanging still are not.
+  void tolerate_failure() { may_fail_ = true; }
+  void abort_one_end();
+
+  void step();  // One call, by an end that has work.
+  bool busy() const { return sender_busy() || receiver_busy(); }
+  bool closed() const { return !sender_ && !receiver_ && !listener_; }
+  void close();
+
+  // Buffers that were given back must have stayed as they were left.
+  void check_released_memory() const;
+
+ private:
+  struct Message {
+    std::uint64_t pattern;
+    std::size_t size;
+    rdma::Buffer source, destination;
+  };
+  struct Posted {
+    rdma::Request* request;
+    std::vector<const Message*> messages;
+  };
+  struct Memories {
+    std::list<Region> live, released;
+    std::size_t used = 0;
+  };
+
+  rdma::Buffer carve(Memories& memories, std::size_t size, int tag);
+  bool sender_busy() const;
+  bool receiver_busy() const;
+  void step_sender();
+  void step_receiver();
+  void post_send();
+  void post_receive();
+  void test(Node& node, std::deque<Posted>& posted, bool sending);
+  void check_arrival(const Message& message, std::uint32_t size);
+  bool failed(const link::Connection& connection);
+  void close_sender();
+  void close_receiver();
+  void release(Node& node, link::Connection& connection, Memories& memories);
+
+  Network& network_;
+  Random& random_;
+  Node& from_;
+  Node& to_;
+  Traffic& traffic_;
+  link::Listener* listener_;
+  rdma::Sender* sender_;
+  rdma::Receiver* receiver_ = nullptr;
+  bool connected_ = false;
+  bool last_ = false;
+  bool may_fail_ = false;
+  unsigned depth_ = 0;
+
+  std::deque<Message> messages_;
+  Memories sources_, destinations_;
+  std::map<int, std::deque<const Message*>> to_send_;
+  std::deque<std::vector<const Message*>> to_receive_;
+  std::deque<Posted> sends_, receives_;
+};
+
+}  // namespace weft::sim

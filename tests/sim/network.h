@@ -1,0 +1,128 @@
+// A network as hostile as the port's contract allows, and as strict as efa-direct.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <set>
+#include <stdexcept>
+#include <vector>
+
+#include "port/port.h"
+#include "sim/random.h"
+
+namespace weft::sim {
+
+struct Violation : std::logic_error {
+  using std::logic_error::logic_error;
+};
+void require(bool holds, const char* rule);
+
+// Chances are in percent.
+struct Weather {
+  unsigned try_again = 0;
+  unsigned repeat = 0;           // A packet arrives a second time.
+  unsigned straggle = 0;         // An operation is held far longer than the rest.
+  unsigned queue_depth = 256;    // For each endpoint.
+  bool completes_early = false;  // As TCP does: once the bytes are copied, before they land.
+  Duration step = std::chrono::microseconds(10);
+
+  static Weather drawn_from(Random& random);
+};
+
+struct Tally {
+  std::uint64_t refused = 0, repeated = 0, overtaken = 0, split = 0, reopened = 0;
+};
+
+class Network {
+ public:
+  using Id = std::uint64_t;
+
+  // What the endpoints of one rail share.
+  struct Nic {
+    std::vector<port::Completion> completions;
+    std::map<Id, unsigned> known;  // The address vector, with reference counts.
+  };
+  struct Receive {
+    std::span<std::byte> buffer;
+    port::Operation* operation;
+  };
+  struct Target {
+    RemoteAddr address;
+    RemoteKey key;
+  };
+
+  Network(Random& random, const Weather& weather) : random_(random), weather_(weather) {}
+
+  Id open_endpoint(Nic& nic, unsigned rail);
+  void close_endpoint(Id id);
+
+  port::Memory register_memory(std::span<std::byte> bytes);
+  void deregister_memory(const port::Memory& memory);
+
+  // The shadow of what the application has posted: a write may land nowhere else.
+  void expect_writes(std::span<const std::byte> buffer);
+  void forbid_writes(std::span<const std::byte> buffer);
+
+  port::Posted transmit(Id from, const port::Transmission& out, std::optional<Target> target);
+  port::Posted receive(Id at, const Receive& receive, const port::Memory& memory);
+
+  // Delivers one packet unasked, as a stranger might.
+  void inject(Id to, std::uint32_t immediate, std::span<const std::byte> packet);
+
+  void step();
+  void skip(Duration time) { now_ += time; }
+  bool quiet() const { return flights_.empty(); }
+  Time now() const { return now_; }
+  Random& random() { return random_; }
+  const Tally& tally() const { return tally_; }
+  void count_reopening() { ++tally_.reopened; }
+
+ private:
+  struct Endpoint {
+    Nic* nic;
+    unsigned rail;
+    std::deque<Receive> receives;
+    unsigned queued = 0;
+  };
+  struct Piece {
+    std::size_t offset, size;
+  };
+  struct Flight {
+    Id from, to;
+    std::uint32_t immediate;
+    std::optional<Target> target;
+    port::Operation* operation;        // Null once completed.
+    std::span<const std::byte> bytes;  // The sender's own memory, until `copy` replaces it.
+    std::uint64_t source_serial = 0;
+    std::vector<std::byte> copy;
+    std::vector<Piece> pieces;  // Yet to land.
+    std::uint64_t due = 0;
+    bool landed = false;
+    bool repeat = false;
+    Fault fault;
+  };
+
+  void require_registered(std::span<const std::byte> bytes, const port::Memory& memory) const;
+  std::uint64_t later();
+  void cut(Flight& flight);
+  static void detach(Flight& flight);
+  void advance(Flight& flight);
+  void place(Flight& flight, Endpoint& to);
+  void deliver(Flight& flight, Endpoint& to);
+  void complete(Flight& flight);
+
+  Random& random_;
+  const Weather weather_;
+  Tally tally_;
+  Time now_;
+  std::uint64_t steps_ = 0;
+  Id last_id_ = 0;
+  std::map<Id, Endpoint> endpoints_;
+  std::map<std::uint64_t, std::span<std::byte>> regions_;
+  std::map<const std::byte*, std::size_t> expected_;
+  std::set<const port::Operation*> busy_;
+  std::list<Flight> flights_;
+};
+
+}  // namespace weft::sim

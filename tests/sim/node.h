@@ -1,0 +1,48 @@
+// The real engine on a simulated port, and registered memory to give it.
+#pragma once
+
+#include <vector>
+
+#include "rdma/engine.h"
+#include "sim/port.h"
+
+namespace weft::sim {
+
+using Engine = rdma::Engine<Port>;
+
+struct Build {
+  unsigned rails = 1;
+  unsigned receive_depth = 64;
+  unsigned arrival_room = 4096;
+  std::uint32_t eager_max = 512;
+  std::uint32_t stripe_min = 256;  // So that small, quick messages are striped.
+  std::chrono::seconds connect_timeout{3600};
+};
+
+struct Node {
+  Node(Network& network, const Build& build)
+      : port(network, {build.rails, build.receive_depth, build.arrival_room, "sim"}),
+        engine(port, {.seed = network.random().bits(),
+                      .name = "node",
+                      .max_message = kMaxMessage,
+                      .eager_max = build.eager_max,
+                      .stripe_min = build.stripe_min,
+                      .connect_timeout = build.connect_timeout}) {}
+
+  Port port;
+  Engine engine;
+};
+
+struct Region {
+  static constexpr std::byte kUntouched{0xA5};
+
+  Region(Network& network, std::size_t size)
+      : pages(size), memory(network.register_memory(pages.bytes())) {
+    std::ranges::fill(pages.bytes(), kUntouched);
+  }
+
+  Pages pages;  // Aligned alike in every run, so a seed cuts the same stripes.
+  port::Memory memory;
+};
+
+}  // namespace weft::sim

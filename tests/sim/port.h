@@ -1,0 +1,113 @@
+// One worker's attachment to the simulated network.
+#pragma once
+
+#include <cstring>
+#include <list>
+
+#include "base/pages.h"
+#include "sim/network.h"
+
+namespace weft::sim {
+
+class Port final : public port::Endpoints {
+ public:
+  Port(Network& network, port::Shape shape)
+      : network_(network), shape_(std::move(shape)), rails_(shape_.rails) {
+    for (unsigned rail = 0; rail < shape_.rails; ++rail) {
+      for (Network::Id& id : rails_[rail].endpoints) {
+        id = network_.open_endpoint(rails_[rail].nic, rail);
+      }
+    }
+  }
+
+  const port::Shape& shape() const override { return shape_; }
+  Time now() const override { return network_.now(); }
+
+  Network::Id id(unsigned rail, port::Role role) const {
+    return rails_[rail].endpoints[static_cast<int>(role)];
+  }
+  Address address(unsigned rail, port::Role role) const override {
+    Address address;
+    const Network::Id endpoint = id(rail, role);
+    std::memcpy(address.bytes.data(), &endpoint, sizeof endpoint);
+    return address;
+  }
+
+  std::optional<port::Peer> insert(unsigned rail, const Address& address) override {
+    Network::Id endpoint = 0;
+    std::memcpy(&endpoint, address.bytes.data(), sizeof endpoint);
+    if (endpoint == 0) return {};
+    ++rails_[rail].nic.known[endpoint];
+    return port::Peer{endpoint};
+  }
+  void remove(unsigned rail, port::Peer peer) override {
+    auto& known = rails_[rail].nic.known;
+    const auto at = known.find(static_cast<Network::Id>(peer));
+    require(at != known.end(), "an address was removed twice");
+    if (--at->second == 0) known.erase(at);
+  }
+  std::size_t addresses() const {
+    std::size_t count = 0;
+    for (const Rail& rail : rails_) count += rail.nic.known.size();
+    return count;
+  }
+
+  const port::Memory& allocate(std::size_t size) override {
+    return memories_.emplace_back(network_.register_memory(pages_.emplace_back(size).bytes()));
+  }
+
+  Fault reopen(port::Role role) override {
+    network_.count_reopening();
+    for (unsigned rail = 0; rail < shape_.rails; ++rail) {
+      Network::Id& id = rails_[rail].endpoints[static_cast<int>(role)];
+      network_.close_endpoint(std::exchange(id, network_.open_endpoint(rails_[rail].nic, rail)));
+    }
+    return {};
+  }
+  void shut() override {
+    for (Rail& rail : rails_) {
+      for (const Network::Id id : rail.endpoints) network_.close_endpoint(id);
+    }
+  }
+
+  port::Posted send(port::Role role, const port::Transmission& out) {
+    require(role != port::Role::ingress, "ingress never sends");
+    return network_.transmit(id(out.rail, role), out, {});
+  }
+  port::Posted write(const port::Transmission& out, RemoteAddr to, RemoteKey key) {
+    return network_.transmit(id(out.rail, port::Role::egress), out, Network::Target{to, key});
+  }
+  port::Posted receive(unsigned rail, std::span<std::byte> buffer, const port::Memory& memory,
+                       port::Operation& operation) {
+    return network_.receive(id(rail, port::Role::control), {buffer, &operation}, memory);
+  }
+
+  // Some of the queue, in any order.
+  template <class Handler>
+  tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
+    std::vector<port::Completion>& queue = rails_[rail].nic.completions;
+    if (queue.empty()) return false;
+    for (unsigned left = 1 + network_.random().below(queue.size()); left > 0; --left) {
+      std::swap(queue[network_.random().below(queue.size())], queue.back());
+      const port::Completion completion = queue.back();
+      queue.pop_back();
+      handle(completion);
+    }
+    return true;
+  }
+
+ private:
+  struct Rail {
+    Network::Nic nic;
+    std::array<Network::Id, 3> endpoints;
+  };
+
+  Network& network_;
+  const port::Shape shape_;
+  std::vector<Rail> rails_;
+  std::list<Pages> pages_;
+  std::list<port::Memory> memories_;
+};
+static_assert(port::Port<Port>);
+
+}  // namespace weft::sim

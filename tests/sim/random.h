@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <random>
+
+namespace weft::sim {
+
+// The standard distributions differ between libraries, and a seed must mean the same everywhere.
+class Random {
+ public:
+  explicit Random(std::uint64_t seed) : engine_(seed) {}
+
+  std::uint64_t bits() { return engine_(); }
+  unsigned below(std::size_t bound) { return static_cast<unsigned>(engine_() % bound); }
+  unsigned between(unsigned least, unsigned most) { return least + below(most - least + 1); }
+  bool percent(unsigned chance) { return below(100) < chance; }
+
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(choices.size())];
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+}  // namespace weft::sim

@@ -1,0 +1,77 @@
+// Random schedules. SIM_SEEDS sets how many, and SIM_FIRST_SEED where they start.
+#include <gtest/gtest.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "sim/world.h"
+
+namespace weft::sim {
+namespace {
+
+struct Totals {
+  Tally network;
+  Traffic traffic;
+};
+
+Totals for_each_seed(void (*story)(World&)) {
+  const std::uint64_t first = parse_count(environment("SIM_FIRST_SEED")).value_or(1);
+  const std::uint64_t seeds = parse_count(environment("SIM_SEEDS")).value_or(300);
+  Totals totals;
+  for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
+    World world(seed);
+    try {
+      story(world);
+      world.wind_down();
+    } catch (const Violation& violation) {
+      ADD_FAILURE() << violation.what() << "; repeat with SIM_FIRST_SEED=" << seed
+                    << " SIM_SEEDS=1";
+      break;
+    }
+    totals.network.refused += world.tally().refused;
+    totals.network.repeated += world.tally().repeated;
+    totals.network.overtaken += world.tally().overtaken;
+    totals.network.split += world.tally().split;
+    totals.network.reopened += world.tally().reopened;
+    totals.traffic.eager += world.traffic().eager;
+    totals.traffic.striped += world.traffic().striped;
+    totals.traffic.failures += world.traffic().failures;
+  }
+  return totals;
+}
+
+// A run of one seed cannot be expected to meet everything.
+bool whole_run() { return environment("SIM_FIRST_SEED").empty() && !testing::Test::HasFailure(); }
+
+TEST(Schedules, EveryMessageArrivesWholeWithNoHelpFromAnIdleEnd) {
+  const Totals totals = for_each_seed([](World& world) {
+    world.connect_flows();
+    world.transfer(false);
+    world.connect_flows();
+    world.transfer(false);
+    world.transfer(true);
+  });
+  if (!whole_run()) return;
+  EXPECT_GT(totals.traffic.eager, 0U);
+  EXPECT_GT(totals.traffic.striped, 0U);
+  EXPECT_GT(totals.network.refused, 0U);
+  EXPECT_GT(totals.network.repeated, 0U);
+  EXPECT_GT(totals.network.overtaken, 0U);
+  EXPECT_GT(totals.network.split, 0U);
+  EXPECT_EQ(totals.network.reopened, 0U);
+}
+
+TEST(Schedules, AnAbortEndsAccessToMemoryAndSparesIdleConnections) {
+  const Totals totals = for_each_seed([](World& world) {
+    for (int round = 0; round < 3; ++round) {
+      world.connect_flows();
+      world.transfer_and_abort();
+    }
+    world.transfer(true);
+  });
+  if (!whole_run()) return;
+  EXPECT_GT(totals.network.reopened, 0U);
+  EXPECT_GT(totals.traffic.failures, 0U);
+}
+
+}  // namespace
+}  // namespace weft::sim

@@ -1,0 +1,82 @@
+#include "sim/world.h"
+
+#include <algorithm>
+
+namespace weft::sim {
+
+using namespace std::chrono_literals;
+
+World::World(std::uint64_t seed) : random_(seed), network_(random_, Weather::drawn_from(random_)) {
+  for (unsigned count = random_.between(1, 3); count > 0; --count) {
+    nodes_.emplace_back(network_, Build{.rails = random_.one_of({1U, 2U, 3U, 4U, 8U}),
+                                        .receive_depth = random_.one_of({4U, 96U}),
+                                        .arrival_room = random_.one_of({16U, 4096U}),
+                                        .eager_max = random_.percent(15) ? 0U : 512U});
+  }
+}
+
+void World::step(bool backstop) {
+  network_.step();
+  for (Flow& flow : flows_) flow.step();
+  if (backstop && random_.percent(10)) any_node().engine.sweep();
+}
+
+void World::run(bool backstop) {
+  constexpr unsigned kPatience = 100'000;  // Steps without a message.
+  for (unsigned idle = 0; std::ranges::any_of(flows_, &Flow::busy); ++idle) {
+    require(idle < kPatience, "no progress: something waits for ever");
+    const std::uint64_t before = traffic_.messages;
+    step(backstop);
+    if (traffic_.messages != before) idle = 0;
+  }
+}
+
+void World::connect_flows() {
+  for (unsigned count = random_.between(1, 4); count > 0; --count) {
+    Node& from = any_node();
+    flows_.emplace_back(network_, from, any_node(), traffic_);
+  }
+  // A slow start makes Hello repeat.
+  for (unsigned pauses = random_.below(3); pauses > 0; --pauses) {
+    for (Node& node : nodes_) node.engine.tick();
+    step(false);
+    network_.skip(300ms);
+  }
+  run(false);
+}
+
+void World::transfer(bool last) {
+  for (Flow& flow : flows_) {
+    if (!flow.closed()) flow.plan(last);
+  }
+  run(false);
+}
+
+void World::transfer_and_abort() {
+  std::vector<Flow*> active;
+  for (Flow& flow : flows_) {
+    if (flow.closed() || random_.percent(40)) continue;  // An idle flow must come to no harm.
+    flow.plan(false);
+    flow.tolerate_failure();
+    active.push_back(&flow);
+  }
+  if (active.empty()) return;
+  for (unsigned steps = random_.below(300); steps > 0; --steps) step(false);
+  active[random_.below(active.size())]->abort_one_end();
+  run(true);
+  for (Flow* flow : active) flow->close();
+}
+
+void World::wind_down() {
+  for (Flow& flow : flows_) flow.close();
+  const auto tidy = [](const Node& node) {
+    return node.engine.links() == 0 && node.port.addresses() == 0;
+  };
+  for (unsigned steps = 0; !network_.quiet() || !std::ranges::all_of(nodes_, tidy); ++steps) {
+    require(steps < 100'000, "links or addresses outlive their connections");
+    step(true);
+  }
+  for (const Flow& flow : flows_) flow.check_released_memory();
+}
+
+}  // namespace weft::sim

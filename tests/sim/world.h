@@ -1,0 +1,38 @@
+// A few workers and the flows between them, all drawn from one seed.
+#pragma once
+
+#include <list>
+
+#include "sim/flow.h"
+
+namespace weft::sim {
+
+class World {
+ public:
+  explicit World(std::uint64_t seed);
+
+  // Each runs until every flow is idle, and throws Violation if a rule breaks or progress stops.
+  // Only an abort has a backstop: otherwise an end with no work makes no call.
+  void connect_flows();
+  void transfer(bool last);
+  void transfer_and_abort();
+
+  // Closes everything, then checks that nothing is left and no late byte landed.
+  void wind_down();
+
+  const Tally& tally() const { return network_.tally(); }
+  const Traffic& traffic() const { return traffic_; }
+
+ private:
+  Node& any_node() { return *std::next(nodes_.begin(), random_.below(nodes_.size())); }
+  void step(bool backstop);
+  void run(bool backstop);
+
+  Random random_;
+  Network network_;
+  Traffic traffic_;
+  std::list<Node> nodes_;
+  std::list<Flow> flows_;
+};
+
+}  // namespace weft::sim

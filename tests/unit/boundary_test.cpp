@@ -1,0 +1,86 @@
+// What crosses a C interface.
+#include "nccl/boundary.h"
+
+#include <gmock/gmock.h>
+
+#include <cstdarg>
+
+#include "base/opaque.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+struct First {
+  int padding = 1;
+};
+struct Second {
+  int value = 42;
+};
+struct Both : First, Second {};
+
+template <class Argument>
+concept Wraps = requires(Argument argument) { Opaque<Second>::wrap(argument); };
+
+extern "C" int read_through_c(void* opaque) { return Opaque<Second>::unwrap(opaque)->value; }
+
+TEST(Opaque, TheValueArrivesAndNotItsAddress) {
+  Both both;
+  Second* pointer = &both;
+  EXPECT_EQ(Opaque<Second>::wrap(pointer), pointer);
+  EXPECT_EQ(read_through_c(Opaque<Second>::wrap(pointer)), 42);
+  EXPECT_EQ(read_through_c(Opaque<Second>::wrap(&both)), 42);
+  static_assert(Wraps<Second*> && !Wraps<Second**> && !Wraps<First*> && !Wraps<void*>);
+}
+
+std::vector<std::string> warnings;
+
+void collect(abi::LogLevel level, unsigned long flags, const char* /*file*/, int /*line*/,
+             const char* format, ...) {
+  std::array<char, 1024> text;
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  va_end(arguments);
+  if (level == abi::LogLevel::warn && flags == abi::kLogAll) warnings.emplace_back(text.data());
+}
+
+template <class Exception>
+abi::Result throwing(const Exception& exception) {
+  warnings.clear();
+  nccl::use_logger(collect);
+  return nccl::at_boundary("listen", [&]() -> Result<> { throw exception; });
+}
+
+TEST(Boundary, AnExceptionBecomesAResultAndOneWarning) {
+  EXPECT_EQ(throwing(SetupError(Blame::usage, "100%s wrong", "mend it")),
+            abi::Result::invalid_usage);
+  EXPECT_THAT(warnings, ElementsAre("NET/Weft listen failed: 100%s wrong. Remedy: mend it"));
+  EXPECT_EQ(throwing(std::bad_alloc()), abi::Result::system_error);
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("out of host memory"), HasSubstr("Remedy"))));
+  EXPECT_EQ(throwing(First{}), abi::Result::internal_error);
+  EXPECT_THAT(warnings, ElementsAre(HasSubstr("Remedy")));
+}
+
+TEST(Boundary, TeardownSucceedsWhateverHappens) {
+  EXPECT_EQ(nccl::during_teardown("close", [] { throw std::bad_alloc(); }), abi::Result::success);
+}
+
+template <int Which>
+struct Backend {
+  static inline std::uint32_t bytes;
+  static void record(const trace::StripePosted& event) { bytes = event.bytes; }
+};
+
+TEST(Tracer, EveryBackendGetsTheEventsValues) {
+  trace::Tracer<Backend<0>, Backend<1>>::emit(trace::StripePosted{.bytes = 4096});
+  EXPECT_EQ(Backend<0>::bytes, 4096U);
+  EXPECT_EQ(Backend<1>::bytes, 4096U);
+}
+
+}  // namespace
+}  // namespace weft

@@ -1,0 +1,103 @@
+#include "runtime/device_plan.h"
+
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "ofi/startup.h"
+
+namespace weft::runtime {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+struct Machine {
+  explicit Machine(std::initializer_list<std::string> interfaces) {
+    for (const std::string& name : interfaces) {
+      found.nics.push_back({.name = name,
+                            .provider = "tcp",
+                            .family = name == "six0" ? "tcp6" : "tcp4",
+                            .over_ip = true,
+                            .loopback = name == "lo"});
+    }
+  }
+
+  std::vector<std::string> devices(std::string_view filter = "",
+                                   const RailGroups& groups = {}) const {
+    std::vector<std::string> names;
+    for (const DevicePlan& plan : plan_devices(found, host, groups, filter)) {
+      names.push_back(plan.name);
+    }
+    return names;
+  }
+
+  ofi::Discovery found;
+  platform::Host host;
+};
+
+TEST(DevicePlan, LoopbackIsUsedOnlyWhenNamedOrAlone) {
+  const Machine machine{"eth0", "eth1", "lo"};
+  EXPECT_THAT(machine.devices(), ElementsAre("eth0", "eth1"));
+  EXPECT_THAT(machine.devices("^eth0"), ElementsAre("eth1"));
+  EXPECT_THAT(machine.devices("lo,eth1"), ElementsAre("eth1", "lo"));
+  EXPECT_THAT(machine.devices("^eth"), ElementsAre("lo"));
+  EXPECT_THAT(Machine{"lo"}.devices(), ElementsAre("lo"));
+}
+
+TEST(DevicePlan, InterfacesAreNamedAsNcclNamesThem) {
+  const Machine machine{"docker0", "eth1", "eth10", "ib0"};
+  EXPECT_THAT(machine.devices(), ElementsAre("eth1", "eth10", "ib0"));
+  EXPECT_THAT(machine.devices("eth1"), ElementsAre("eth1", "eth10"));
+  EXPECT_THAT(machine.devices("=eth1, ib0:5000,"), ElementsAre("eth1", "ib0"));
+  EXPECT_THAT(machine.devices("^=eth1,docker0"), ElementsAre("eth10", "ib0"));
+  EXPECT_THAT([&] { machine.devices("ens"); },
+              ThrowsMessage<SetupError>(HasSubstr("docker0, eth1, eth10, ib0")));
+}
+
+TEST(DevicePlan, TcpDisplacesRdmaNicsOnlyWhenAsked) {
+  Machine machine{"eth0"};
+  machine.host.rdma_nics = {"mlx5_0"};
+  EXPECT_THAT([&] { machine.devices("eth0"); }, ThrowsMessage<SetupError>(HasSubstr("mlx5_0")));
+  EXPECT_THAT(machine.devices("", {{"eth0"}}), ElementsAre("eth0"));
+  machine.found.provider_named = true;
+  EXPECT_THAT(machine.devices(), ElementsAre("eth0"));
+}
+
+TEST(DevicePlan, RailsGroupedByHandGetDistinctNames) {
+  const Machine machine{"a", "b", "six0"};
+  EXPECT_THAT(machine.devices("b", {{"a", "b"}, {"a"}, {"a"}}), ElementsAre("a+b", "a", "a#2"));
+  EXPECT_THAT([&] { machine.devices("", {{"c"}}); }, ThrowsMessage<SetupError>(HasSubstr("\"c\"")));
+  EXPECT_THAT(([&] { machine.devices("", {{"a", "six0"}}); }),
+              ThrowsMessage<SetupError>(HasSubstr("tcp6")));
+}
+
+TEST(ProviderFilter, EitherNameOfTcpMeansBoth) {
+  for (const char* text : {"tcp", "NET", "efa, tcp", "tcp;ofi_rxm"}) {
+    const ofi::ProviderFilter filter(text);
+    EXPECT_TRUE(filter.names("tcp") && filter.names("net")) << text;
+    EXPECT_FALSE(filter.allows("verbs")) << text;
+  }
+}
+
+TEST(ProviderFilter, ExcludingOthersIsNotAskingForTcp) {
+  const ofi::ProviderFilter filter("^efa");
+  EXPECT_TRUE(filter.allows("tcp"));
+  EXPECT_FALSE(filter.allows("efa") || filter.names_any());
+  EXPECT_EQ(ofi::ProviderFilter("^tcp").for_libfabric(), "^tcp,net");
+}
+
+TEST(StartupEnvironment, IsPutBackAfterwards) {
+  setenv("FI_PROVIDER", "tcp", 1);
+  unsetenv("FI_TCP_STAGING_SBUF_SIZE");
+  {
+    const ofi::StartupEnvironment prepared(ofi::ProviderFilter("tcp"));
+    EXPECT_STREQ(getenv("FI_PROVIDER"), "tcp,net");
+    EXPECT_STREQ(getenv("FI_TCP_STAGING_SBUF_SIZE"), "0");
+  }
+  EXPECT_STREQ(getenv("FI_PROVIDER"), "tcp");
+  EXPECT_EQ(getenv("FI_TCP_STAGING_SBUF_SIZE"), nullptr);
+}
+
+}  // namespace
+}  // namespace weft::runtime

@@ -1,0 +1,114 @@
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "wire/handle.h"
+#include "wire/parse.h"
+
+namespace weft::wire {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+using HandleBytes = std::array<std::byte, kHandleSize>;
+
+HandleBytes sample_handle() {
+  Handle handle{.worker = WorkerId{7}, .listener = 9, .name = to_field<Name>("host:1"), .rails = 2};
+  handle.control[1].bytes[31] = std::byte{5};
+  HandleBytes bytes;
+  write_handle(handle, bytes);
+  return bytes;
+}
+
+TEST(Handle, ReadsBack) {
+  const Handle handle = read_handle(sample_handle());
+  EXPECT_EQ(handle.worker, WorkerId{7});
+  EXPECT_EQ(handle.listener, 9U);
+  EXPECT_EQ(handle.rails, 2U);
+  EXPECT_EQ(handle.control[1].bytes[31], std::byte{5});
+  EXPECT_EQ(from_field(handle.name), "host:1");
+}
+
+TEST(Handle, AnyFlippedBitIsNoticed) {
+  for (std::size_t bit = 0; bit < 8 * kHandleSize; ++bit) {
+    HandleBytes bytes = sample_handle();
+    bytes[bit / 8] ^= std::byte{1} << bit % 8;
+    EXPECT_THROW(read_handle(bytes), SetupError) << "bit " << bit;
+  }
+}
+
+TEST(Handle, AnotherVersionIsNamed) {
+  HandleBytes bytes = sample_handle();
+  bytes[4] = std::byte{99};
+  EXPECT_THAT([&] { read_handle(bytes); }, ThrowsMessage<SetupError>(HasSubstr("version 99")));
+}
+
+TEST(Handle, ANameIsSafeToPrint) {
+  EXPECT_EQ(from_field(to_field<Family>("a\n\x1b[2Jbcdefg")), "a??[2Jbc");
+}
+
+TEST(Immediate, FieldsLieWhereTheProtocolSays) {
+  constexpr WriteImmediate immediate{
+      .connection = 0x4001, .generation = 9, .entry = 0x101, .stripe = 5, .last = true};
+  EXPECT_EQ(immediate.pack(), 0x4001U << 17 | 9U << 13 | 0x101U << 4 | 5U << 1 | 1U);
+  EXPECT_EQ(WriteImmediate::unpack(immediate.pack()), immediate);
+  EXPECT_EQ(PacketImmediate{8064}.pack(), 1U << 16 | 8064U);
+}
+
+TEST(Frames, HaveTheSizesTheProtocolSays) {
+  const Card card{.head = {.rails = 3}};
+  EXPECT_EQ(sizeof(Eager), 20U);
+  EXPECT_EQ(encode(Hello{}, &card).size(), 24U + 56 + 3 * 104);
+  EXPECT_EQ(encode(Welcome{}, &card).size(), 16U + 56 + 3 * 104);
+  EXPECT_EQ(encode(Moved{}, &card).size(), 8U + 56 + 3 * 104);
+  EXPECT_EQ(encode(Reject{}).size(), 16U);
+  EXPECT_EQ(encode(Close{}).size(), 24U);
+  EXPECT_EQ(encode(Seen{}).size(), 16U);
+}
+
+struct Parsed {
+  bool whole;
+  std::vector<Kind> kinds;
+};
+
+Parsed parsed(std::span<const std::byte> packet, std::uint32_t payload = 0) {
+  Parsed result;
+  result.whole =
+      parse(PacketImmediate{payload}.pack(), packet,
+            [&](const auto& frame, const auto&...) { result.kinds.push_back(frame.kind); });
+  return result;
+}
+
+TEST(Parse, ACutPacketYieldsOnlyItsWholeFrames) {
+  const Card card{.head = {.rails = 2}};
+  Notice packet = encode(Hello{}, &card);
+  const std::size_t first = packet.size();
+  std::ranges::copy(encode(Close{}), std::back_inserter(packet));
+  EXPECT_THAT(parsed(packet).kinds, ElementsAre(Kind::hello, Kind::close));
+  for (std::size_t size = 0; size < packet.size(); ++size) {
+    const Parsed cut = parsed(std::span(packet).first(size));
+    EXPECT_EQ(cut.whole, size == first);
+    EXPECT_EQ(cut.kinds.size(), size >= first ? 1U : 0U);
+  }
+}
+
+TEST(Parse, CountsBeyondTheLimitsAreRefused) {
+  Notice grant = encode(Grant{.keys = static_cast<std::uint8_t>(Grant::KeyCount::put(9))});
+  grant.resize(1000);
+  EXPECT_THAT(parsed(grant).kinds, testing::IsEmpty());
+  const Card no_rails{};
+  EXPECT_FALSE(parsed(encode(Moved{}, &no_rails)).whole);
+}
+
+TEST(Parse, OnlyAnEagerFrameMayFollowAPayload) {
+  const auto after_payload = [](const Notice& frame) {
+    Notice packet(5);
+    std::ranges::copy(frame, std::back_inserter(packet));
+    return parsed(packet, 5);
+  };
+  EXPECT_THAT(after_payload(encode(Eager{})).kinds, ElementsAre(Kind::eager));
+  EXPECT_FALSE(after_payload(encode(Close{})).whole);
+}
+
+}  // namespace
+}  // namespace weft::wire
