@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# What scripts/run and scripts/test share. Sourcing it moves to the top of the source tree.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+top=$PWD
+
+say() { printf '== %s\n' "$*" >&2; }
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || {
+    printf '%s\n' "$output" >&2
+    return 1
+  }
+}
+
+install_missing() {
+  local package missing=() sudo=()
+  if ! command -v dpkg-query >/dev/null; then
+    say "Not Debian or Ubuntu: assuming the equivalents of $* are installed"
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing ${missing[*]}"
+  ((EUID == 0)) || sudo=(sudo)
+  quietly "${sudo[@]}" apt-get update
+  quietly "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+install_build_packages() {
+  install_missing g++ make autoconf automake libfabric-dev libhwloc-dev libfmt-dev \
+    libexpected-dev libcli11-dev nlohmann-json3-dev
+}
+
+# configure_in NAME [OPTION...] prepares build/NAME, unless it has these options already.
+configure_in() {
+  local folder=build/$1
+  shift
+  [[ -f configure && -f Makefile.in ]] || quietly autoreconf --install
+  [[ -f $folder/Makefile && $(cat "$folder/options" 2>/dev/null) == "$*" ]] && return
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  (cd "$folder" && quietly "$top/configure" "$@")
+  echo "$*" >"$folder/options"
+}
+
+# make_in NAME [TARGET...]
+make_in() {
+  quietly make -C "build/$1" -j"$(nproc)" "${@:2}"
+}

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Usage: tests/install.sh BUILD-FOLDER
+# Checks what a user installs, and what configure says when something is missing.
+set -euo pipefail
+
+source=$(cd "$(dirname "$0")/.." && pwd)
+build=$(cd "$1" && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+fail() {
+  echo "install test: $*" >&2
+  exit 1
+}
+
+make -s -C "$build" install DESTDIR="$scratch/staged" >/dev/null
+mv staged/usr/local moved
+files=$(cd moved && find . ! -type d | LC_ALL=C sort | xargs)
+[[ $files == './bin/weft ./lib/libnccl-net-weft.so ./lib/libnccl-net.so' ]] || fail "got $files"
+[[ $(readlink moved/lib/libnccl-net.so) == libnccl-net-weft.so ]] || fail "the link is wrong"
+grep -q '^CXXFLAGS = .*-O2' "$build/Makefile" || fail "a plain configure does not optimise"
+
+for ranks in 2 3 8; do
+  NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp timeout 120 \
+    moved/bin/weft bench all-reduce --ranks "$ranks" -b 8 -e 2M -f 8 -n 2 -w 1 >table ||
+    fail "all-reduce failed with $ranks ranks"
+  grep -q 'Out of bounds values : 0 OK' table || fail "wrong values with $ranks ranks"
+done
+
+# Installing the link is all that the option changes, so the built files serve.
+mkdir unlinked
+(cd unlinked && "$source/configure" -q --disable-default-link)
+make -n -C unlinked install-exec -o libnccl-net-weft.so -o weft >commands
+grep -q 'libnccl-net-weft\.so' commands || fail "--disable-default-link omits the library"
+! grep -q 'libnccl-net\.so' commands || fail "--disable-default-link still makes the link"
+
+refuses() {
+  ! (cd unlinked && "$source/configure" -q "$1") 2>message || fail "configure accepted $1"
+  grep -q "install $2" message || fail "configure $1 does not name $2"
+}
+refuses --with-libfabric="$scratch/absent" libfabric-dev
+refuses --with-hwloc="$scratch/absent" libhwloc-dev
+refuses --with-cuda="$scratch/absent" cuda-toolkit
