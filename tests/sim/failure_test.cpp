@@ -177,6 +177,30 @@ TEST_F(TwoWorkers, AControlMessageThatFailsEndsTheWaitAfterAGrace) {
   EXPECT_THAT(cause(*receiver), HasSubstr("could not be delivered"));
 }
 
+// With many connections to fail, Close and Moved travel in different packets.
+TEST_F(TwoWorkers, AGrantIsVoidAtANewIngressEvenIfItsCloseIsLate) {
+  connect();
+  ASSERT_NE(receive(1000), nullptr);
+  settle();
+  const auto next_epoch = static_cast<std::uint16_t>(sender->link.epoch.value() + 1);
+  wire::Card card{.head = {.worker = sender->link.peer,
+                           .epoch = next_epoch,
+                           .ingress_epoch = next_epoch,
+                           .rails = 2}};
+  b.port.reopen(port::Role::ingress);
+  for (unsigned rail = 0; rail < card.head.rails; ++rail) {
+    card.rails[rail] = {b.port.address(rail, port::Role::control),
+                        b.port.address(rail, port::Role::egress),
+                        b.port.address(rail, port::Role::ingress)};
+  }
+  network.inject(a->port.id(0, port::Role::control), wire::PacketImmediate{}.pack(),
+                 wire::encode(wire::Moved{}, &card));
+  settle();
+  EXPECT_EQ(send(1000), nullptr);
+  EXPECT_THAT(cause(*sender), HasSubstr("aborted"));
+  EXPECT_TRUE(sender->posted.empty());
+}
+
 TEST_F(TwoWorkers, CreditReturnsWhenItsConnectionCloses) {
   for (int cycle = 0; cycle < 20; ++cycle) {
     connect();

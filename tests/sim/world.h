@@ -31,8 +31,8 @@ class World {
   Random random_;
   Network network_;
   Traffic traffic_;
-  std::list<Node> nodes_;
   std::list<Flow> flows_;
+  std::list<Node> nodes_;  // Destroyed first: after a violation they may still use flows' memory.
 };
 
 }  // namespace weft::sim
