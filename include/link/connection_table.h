@@ -52,10 +52,11 @@ class ConnectionTable {
     return at == by_nonce_.end() ? nullptr : at->second;
   }
 
+  // By id, because a visit may poll, and a Hello may then grow the table.
   template <class Visitor>
   void for_each(Visitor visit) const {
-    for (const Slot& slot : slots_) {
-      if (slot.connection) visit(*slot.connection);
+    for (std::uint32_t id = 0; id < slots_.size(); ++id) {
+      if (Connection* connection = by_id(id)) visit(*connection);
     }
   }
 

@@ -42,7 +42,8 @@ class Directory {
  private:
   Link& find_or_add(wire::WorkerId peer, const wire::Name& name);
   bool adopt(Link& link, const wire::Card& card);
-  bool replace(std::optional<port::Peer>& peer, unsigned rail, const Address& address);
+  void remove_stale_addresses(Link& link);
+  bool replace(Link& link, std::optional<port::Peer>& peer, unsigned rail, const Address& address);
   void announce(Link& link);
   void erase(Link& link);
 

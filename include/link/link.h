@@ -6,6 +6,7 @@
 #include <list>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/deadline.h"
 #include "base/list.h"
@@ -77,6 +78,10 @@ struct Link : ListItem<Talking>, ListItem<Unused> {
   // False from our reopening endpoints until the peer has their addresses. Grants and data wait:
   // it would write to a closed endpoint, and EFA refuses writes from an unknown one.
   bool knows_us = true;
+
+  // libfabric forbids removing an address that an operation is still using.
+  unsigned transfers = 0;  // Posted stripes and eager packets.
+  std::vector<std::pair<unsigned, port::Peer>> stale_addresses;  // With their rails.
 
   List<Connection, OnLink> connections;
   Deadline farewell;  // For what is still queued after the last connection has closed.

@@ -37,7 +37,8 @@ class Port final : public port::Endpoints {
   }
 
   port::Posted write(const port::Transmission& out, RemoteAddr target, RemoteKey key) {
-    const std::uint64_t length = length_in_data_ ? out.bytes.size() : 0;
+    // TCP providers report no length for a remote write, but they carry 64 bits of data.
+    const std::uint64_t length = tcp_ ? out.bytes.size() : 0;
     return posted(fi_writedata(endpoint(out.rail, port::Role::egress), out.bytes.data(),
                                out.bytes.size(), descriptor(out.memory, out.rail),
                                length << 32 | out.immediate, static_cast<fi_addr_t>(out.peer),
@@ -106,16 +107,16 @@ class Port final : public port::Endpoints {
   template <class Entry>
   port::Completion translate(const Entry& entry) const {
     const bool arrival = (entry.flags & FI_REMOTE_WRITE) != 0;
-    const std::uint64_t length = arrival && length_in_data_ ? entry.data >> 32 : entry.len;
+    const std::uint64_t length = arrival && tcp_ ? entry.data >> 32 : entry.len;
     return {.operation = arrival ? nullptr : Context::unwrap(entry.op_context),
             .immediate = static_cast<std::uint32_t>(entry.data),
             .length = static_cast<std::uint32_t>(length)};
   }
   tl::expected<port::Completion, Fault> read_error(unsigned rail, ssize_t result);
+  void prepare_to_close(std::initializer_list<port::Role> roles) const;
 
   const std::span<const Domain> domains_;
-  // TCP providers report no length for a remote write, but they carry 64 bits of data.
-  const bool length_in_data_;
+  const bool tcp_;
   port::Shape shape_;
   std::list<Allocation> allocations_;
   std::vector<Rail> rails_;

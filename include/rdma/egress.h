@@ -15,6 +15,7 @@ namespace weft::rdma {
 struct EagerPacket : port::Operation, ListItem<> {
   EagerPacket() : Operation(Kind::eager) {}
   std::span<std::byte> buffer;
+  link::Link* link = nullptr;
   Send* send = nullptr;  // Null once its connection has closed.
 };
 
@@ -58,7 +59,7 @@ class Egress {
     trace::emit(trace::StripeCompleted{
         .connection = sender.nonce, .sequence = send.sequence, .rail = stripe.rail});
     finish(send, stripe.rail, stripe.source.size(), fault);
-    sender.release(stripe);
+    sender.release_posted(stripe);
   }
 
   void on_completion(EagerPacket& packet, unsigned rail, Fault fault) {
@@ -112,6 +113,8 @@ class Egress {
     if (posted.fault) sender.fail(errors::transfer_failed(rail, size, posted.fault));
     if (!posted.accepted) return nullptr;
     in_flight_.push_back(free_.pop_front());
+    packet.link = &sender.link;
+    ++sender.link.transfers;
     sender.counters.count_transfer(rail, size);
     return packet.send = &sender.start_eager(buffer);
   }
@@ -148,6 +151,7 @@ class Egress {
     if (!posted.accepted) return false;
     sender.waiting.remove(stripe);
     sender.posted.push_back(stripe);
+    ++sender.link.transfers;
     sender.counters.count_transfer(stripe.rail, size);
     trace::emit(trace::StripePosted{.connection = sender.nonce,
                                     .sequence = stripe.send->sequence,
@@ -165,6 +169,7 @@ class Egress {
   }
 
   void release(EagerPacket& packet) {
+    --packet.link->transfers;
     in_flight_.remove(packet);
     free_.push_front(packet);
   }

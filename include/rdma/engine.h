@@ -83,6 +83,7 @@ class Engine {
   }
 
   Request* receive(Receiver& receiver, std::span<const Buffer> buffers) {
+    if (broken_) receiver.fail(*broken_);
     if (buffers.empty() || buffers.size() > kMaxGroup) receiver.fail(errors::bad_group());
     for (const Buffer& buffer : buffers) {
       if (!buffer.registered()) receiver.fail(errors::unregistered(buffer.bytes.size()));
@@ -140,7 +141,7 @@ class Engine {
     outbox_.flush(port_);
   }
 
-  // Reads every completion queue and posts what is due. True if anything completed.
+  // Reads every completion queue and posts what is due. True if anything completed. Never throws.
   bool sweep() {
     if (++sweeps_ % kSweepsPerTick == 0) tick();
     outbox_.flush(port_);
@@ -150,7 +151,7 @@ class Engine {
     return true;
   }
   void tick() {
-    switchboard_.tick(port_.now());
+    or_break_down([&] { switchboard_.tick(port_.now()); });
     if (broken_) fail_all(*broken_);
   }
 
@@ -158,9 +159,8 @@ class Engine {
   bool listening() const { return switchboard_.listening(); }
   bool all_said() const { return directory_.all_settled(); }
   std::size_t links() const { return directory_.size(); }
-  std::uint64_t dropped() const { return dropped_; }  // Malformed, stale or foreign input.
-  // Set when the device has failed for good.
-  const std::optional<Error>& broken() const { return broken_; }
+  std::uint64_t dropped() const { return dropped_; }   // Malformed, stale or foreign input.
+  bool broken() const { return broken_.has_value(); }  // For good: every connection fails.
 
  private:
   static constexpr std::uint32_t kSweepsPerTick = 32;  // Spares the others the clock.
@@ -179,6 +179,7 @@ class Engine {
   }
 
   Request* try_send(Sender& sender, const Buffer& buffer) {
+    if (broken_) sender.fail(*broken_);
     if (sender.ending()) sender.fail(*sender.ending());
     return sender.failure() ? nullptr : egress_.start(sender, buffer);
   }
@@ -203,8 +204,9 @@ class Engine {
   bool poll() {
     bool completed = false;
     for (unsigned rail = 0; rail < rails_; ++rail) {
-      const auto polled = port_.poll(
-          rail, [&](const port::Completion& completion) { on_completion(rail, completion); });
+      const auto polled = port_.poll(rail, [&](const port::Completion& completion) {
+        or_break_down([&] { on_completion(rail, completion); });
+      });
       if (!polled) break_down("a completion queue could not be read", polled.error());
       completed |= polled.value_or(false);
     }
@@ -314,7 +316,7 @@ class Engine {
     reopen(port::Role::egress);
     senders.for_each([](link::Connection& connection) {
       auto& sender = static_cast<Sender&>(connection);
-      for (Stripe& stripe : sender.posted) sender.release(stripe);
+      for (Stripe& stripe : sender.posted) sender.release_posted(stripe);
     });
     egress_.reclaim_eager();
   }
@@ -327,9 +329,11 @@ class Engine {
   }
 
   void reopen(port::Role role) {
-    if (const Fault fault = directory_.reopen(role)) {
-      break_down("an endpoint could not be reopened after an abort", fault);
-    }
+    or_break_down([&] {
+      if (const Fault fault = directory_.reopen(role)) {
+        break_down("an endpoint could not be reopened after an abort", fault);
+      }
+    });
     drain();
     outbox_.flush(port_);
   }
@@ -340,9 +344,20 @@ class Engine {
     }
   }
 
+  // Set-up frames allocate. Unwinding from one would lose completions, or skip part of an abort.
+  void or_break_down(auto work) {
+    try {
+      work();
+    } catch (const std::bad_alloc&) {
+      break_down(errors::out_of_memory());
+    }
+  }
   void break_down(const char* cause, Fault fault) {
+    break_down(errors::device_failed(cause, fault));
+  }
+  void break_down(const Error& error) {
     if (broken_) return;
-    broken_ = errors::device_failed(cause, fault);
+    broken_ = error;
     fail_all(*broken_);
   }
   void fail_all(const Error& error) {

@@ -66,6 +66,11 @@ constexpr Error endpoints_closed() {
       "communicators apart"};
 }
 
+constexpr Error out_of_memory() {
+  return {Blame::system, "host memory ran out while answering a peer",
+          "raise the job's memory limit"};
+}
+
 constexpr Error device_failed(const char* cause, Fault fault) {
   return {Blame::system, cause, kCheckDevice, {}, fault};
 }

@@ -44,7 +44,10 @@ class Sender final : public link::Connection, public ListItem<Stalled> {
                     const port::Memory& scratch);
   Send& start_eager(const Buffer& buffer);
   void finish_transfer(Send& send);
-  void release(Stripe& stripe);
+  void release_posted(Stripe& stripe) {
+    --link.transfers;
+    release(stripe);
+  }
   void release(Send& send);
 
   bool unfinished() const;
@@ -55,6 +58,7 @@ class Sender final : public link::Connection, public ListItem<Stalled> {
 
  private:
   Send& start(const Buffer& buffer, unsigned transfers, bool eager);
+  void release(Stripe& stripe);
 
   SenderPools& pools_;
   Pool<Send>::Claim sends_;

@@ -32,10 +32,14 @@ void Connection::fail(const Error& error, wire::Close::Reason reason) {
 
 void Connection::say_goodbye(wire::Close::Reason reason) {
   if (!std::exchange(goodbye_needed_, false)) return;
-  link.notify(wire::encode(wire::Close{.reason = reason,
-                                       .from_sender = direction == Direction::sending,
-                                       .nonce = nonce,
-                                       .messages = counters.messages}));
+  try {
+    link.notify(wire::encode(wire::Close{.reason = reason,
+                                         .from_sender = direction == Direction::sending,
+                                         .nonce = nonce,
+                                         .messages = counters.messages}));
+  } catch (const std::bad_alloc&) {
+    return;  // A goodbye is a courtesy, and the abort that it is part of must go on.
+  }
 }
 
 void Connection::on_close(const wire::Close& close) {

@@ -64,7 +64,7 @@ Link* Directory::reach(const wire::Handle& handle) {
   if (link.rails > 0) return &link;
   const unsigned rails = std::min(handle.rails, endpoints_.shape().rails);
   for (unsigned rail = 0; rail < rails; ++rail) {
-    if (!replace(link.routes[rail].control, rail, handle.control[rail])) return nullptr;
+    if (!replace(link, link.routes[rail].control, rail, handle.control[rail])) return nullptr;
   }
   link.rails = rails;
   return &link;
@@ -83,9 +83,9 @@ bool Directory::adopt(Link& link, const wire::Card& card) {
     for (unsigned rail = 0; rail < rails; ++rail) {
       Route& route = link.routes[rail];
       const wire::Card::Rail& theirs = card.rails[rail];
-      if (!replace(route.control, rail, theirs.control) ||
-          !replace(route.egress, rail, theirs.egress) ||
-          !replace(route.ingress, rail, theirs.ingress)) {
+      if (!replace(link, route.control, rail, theirs.control) ||
+          !replace(link, route.egress, rail, theirs.egress) ||
+          !replace(link, route.ingress, rail, theirs.ingress)) {
         return false;
       }
       route.scratch_key = theirs.scratch_key;
@@ -100,18 +100,30 @@ bool Directory::adopt(Link& link, const wire::Card& card) {
     link.epoch = card.head.epoch;
     link.ingress_epoch = card.head.ingress_epoch;
   }
+  remove_stale_addresses(link);
   if (card.head.wants_seen) {
     link.notify(wire::encode(wire::Seen{.epoch = *link.epoch, .worker = self_}));
   }
   return true;
 }
 
-bool Directory::replace(std::optional<port::Peer>& peer, unsigned rail, const Address& address) {
+bool Directory::replace(Link& link, std::optional<port::Peer>& peer, unsigned rail,
+                        const Address& address) {
   const std::optional<port::Peer> inserted = endpoints_.insert(rail, address);
   if (!inserted) return false;
-  if (peer) endpoints_.remove(rail, *peer);
+  if (peer == inserted) {
+    endpoints_.remove(rail, *peer);  // Only the reference just taken.
+  } else if (peer) {
+    link.stale_addresses.emplace_back(rail, *peer);
+  }
   peer = inserted;
   return true;
+}
+
+void Directory::remove_stale_addresses(Link& link) {
+  if (link.transfers > 0) return;
+  for (const auto& [rail, peer] : link.stale_addresses) endpoints_.remove(rail, peer);
+  link.stale_addresses.clear();
 }
 
 void Directory::on_moved(const wire::Card& card) {
@@ -165,11 +177,12 @@ void Directory::tick(Time now) {
     }
     // TCP providers answer "try again" for ever when the peer has gone.
     if (link.farewell.passed(now)) outbox_.discard(link);
-    if (link.notices.empty() && link.packets == 0) erase(link);
+    if (link.notices.empty() && link.packets == 0 && link.transfers == 0) erase(link);
   }
 }
 
 void Directory::erase(Link& link) {
+  remove_stale_addresses(link);
   for (unsigned rail = 0; rail < kMaxRails; ++rail) {
     const Route& route = link.routes[rail];
     for (const std::optional<port::Peer>& peer : {route.control, route.egress, route.ingress}) {

@@ -17,7 +17,7 @@ namespace {
 Info wanted() {
   Info hints(fi_allocinfo());
   if (!hints) throw std::bad_alloc();
-  hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE | FI_REMOTE_COMM;
+  hints->caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
   hints->mode = FI_CONTEXT | FI_CONTEXT2;
   hints->ep_attr->type = FI_EP_RDM;
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
@@ -47,6 +47,7 @@ SocketAddress source_of(const fi_info& info) {
 // Nothing if a peer on another host could not use the address, or NCCL_SOCKET_FAMILY rules it out.
 std::optional<Nic> describe_nic(const fi_info& info) {
   Nic nic{.name = info.domain_attr->name, .provider = info.fabric_attr->prov_name};
+  nic.over_ip = is_tcp(nic.provider) || nic.provider == "sockets";
   const std::string stem = is_tcp(nic.provider) ? "tcp" : nic.provider;
   const std::string only = environment("NCCL_SOCKET_FAMILY");
   if (info.addr_format == FI_SOCKADDR_IN && info.src_addr) {
@@ -58,10 +59,11 @@ std::optional<Nic> describe_nic(const fi_info& info) {
     if (iequals(only, "AF_INET") || IN6_IS_ADDR_LINKLOCAL(&address)) return {};
     nic.family = stem + "6";
     nic.loopback = IN6_IS_ADDR_LOOPBACK(&address);
+  } else if (nic.over_ip) {
+    return {};  // What libfabric lists when it has found no interface.
   } else {
     nic.family = nic.provider == "efa" ? info.fabric_attr->name : stem;
   }
-  nic.over_ip = is_tcp(nic.provider) || nic.provider == "sockets";
   nic.info = Info(fi_dupinfo(&info));
   if (!nic.info) throw std::bad_alloc();
   return nic;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ofi/hang_up.h"
 #include "ofi/startup.h"
 
 namespace weft::ofi {
@@ -47,7 +48,7 @@ Port::Endpoint Port::Rail::open_endpoint() const {
 }
 
 Port::Port(std::span<const Domain> domains)
-    : domains_(domains), length_in_data_(is_tcp(domains.front().nic.provider)) {
+    : domains_(domains), tcp_(is_tcp(domains.front().nic.provider)) {
   const Nic& first = domains.front().nic;
   shape_ = {.rails = static_cast<unsigned>(domains.size()),
             .receive_depth = std::numeric_limits<unsigned>::max(),
@@ -75,7 +76,21 @@ const port::Memory& Port::allocate(std::size_t size) {
   return allocations_.emplace_back(domains_, size).region.memory();
 }
 
+void Port::prepare_to_close(std::initializer_list<port::Role> roles) const {
+  if (!tcp_) return;
+  std::array<Listening, 3 * kMaxRails> closing;
+  std::size_t count = 0;
+  for (const Rail& rail : rails_) {
+    for (const port::Role role : roles) {
+      const Endpoint& endpoint = rail.endpoints[static_cast<int>(role)];
+      if (endpoint.handle) closing[count++] = {endpoint.address, rail.completions.get()};
+    }
+  }
+  hang_up(std::span(closing).first(count));
+}
+
 Fault Port::reopen(port::Role role) {
+  prepare_to_close({role});
   Fault fault;
   for (Rail& rail : rails_) {
     // The old one closes only after the new one has opened, so they cannot share an address.
@@ -85,12 +100,15 @@ Fault Port::reopen(port::Role role) {
       endpoint = rail.open_endpoint();
     } catch (const CallError& error) {
       fault = error.fault;
+    } catch (const std::bad_alloc&) {
+      fault = {FI_ENOMEM};
     }
   }
   return fault;
 }
 
 void Port::shut() {
+  prepare_to_close({port::Role::control, port::Role::egress, port::Role::ingress});
   for (Rail& rail : rails_) rail.endpoints = {};
 }
 

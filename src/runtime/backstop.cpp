@@ -4,7 +4,6 @@
 
 #include <csignal>
 
-#include "base/log.h"
 #include "runtime/worker.h"
 
 namespace weft::runtime {
@@ -74,14 +73,9 @@ void Backstop::run() {
 bool Backstop::visit(Watched& watched) {
   const Worker::Access engine = watched.worker->try_lock();
   if (!engine) return false;
-  try {
-    if (engine->sweeps() == watched.sweeps) {
-      for (int i = 0; i < kSweepsPerVisit && engine->sweep();) ++i;
-      engine->tick();
-    }
-  } catch (...) {
-    log(Severity::warning,
-        "ran out of host memory while answering a peer. Remedy: raise the job's memory limit");
+  if (engine->sweeps() == watched.sweeps) {
+    for (int i = 0; i < kSweepsPerVisit && engine->sweep();) ++i;
+    engine->tick();
   }
   watched.sweeps = engine->sweeps();
   return engine->listening();

@@ -74,8 +74,10 @@ std::unique_lock<std::mutex> Device::lock_for_registration() {
 
 Worker& Device::acquire_worker() {
   const std::scoped_lock lock(mutex_);
-  Slot& slot =
-      *std::ranges::min_element(std::span(slots_).first(settings_.workers), {}, &Slot::users);
+  const auto load = [](const Slot& slot) {
+    return std::pair(slot.worker && slot.worker->lock()->broken(), slot.users);
+  };
+  Slot& slot = *std::ranges::min_element(std::span(slots_).first(settings_.workers), {}, load);
   if (!slot.worker) open_worker(slot);
   ++slot.users;
   return *slot.worker;

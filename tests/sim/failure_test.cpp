@@ -201,6 +201,36 @@ TEST_F(TwoWorkers, AGrantIsVoidAtANewIngressEvenIfItsCloseIsLate) {
   EXPECT_TRUE(sender->posted.empty());
 }
 
+TEST_F(TwoWorkers, AHelloReadDuringAnAbortIsAnswered) {
+  connect();
+  ASSERT_NE(receive(1000), nullptr);
+  settle();
+  std::vector<rdma::Sender*> dialling(40);  // Enough to grow the table under the abort's feet.
+  for (rdma::Sender*& one : dialling) one = &dial();
+  for (int step = 0; step < 300; ++step) {
+    a->engine.sweep();
+    network.step();
+  }
+  b.engine.withdraw(destination.memory);
+  settle();
+  EXPECT_THAT(cause(*receiver), HasSubstr("deregistered"));
+  for (rdma::Sender* one : dialling) EXPECT_TRUE(a->engine.connected(*one));
+}
+
+TEST_F(TwoWorkers, AWorkerThatCouldNotReopenItsEndpointsFailsNewTransfers) {
+  connect();
+  ASSERT_NE(receive(1000), nullptr);
+  settle();
+  ASSERT_NE(send(1000), nullptr);
+  a->port.reopen_fault = {EMFILE};
+  a->engine.withdraw(*sender, &source.memory);
+  EXPECT_TRUE(a->engine.broken());
+
+  sender = &dial();
+  EXPECT_EQ(send(1000), nullptr);
+  EXPECT_THAT(cause(*sender), HasSubstr("could not be reopened"));
+}
+
 TEST_F(TwoWorkers, CreditReturnsWhenItsConnectionCloses) {
   for (int cycle = 0; cycle < 20; ++cycle) {
     connect();

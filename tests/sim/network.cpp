@@ -130,6 +130,12 @@ void Network::inject(Id to, std::uint32_t immediate, std::span<const std::byte> 
       Flight{.to = to, .immediate = immediate, .bytes = packet, .repeat = true}));
 }
 
+bool Network::using_address(const Nic& nic, Id address) const {
+  return std::ranges::any_of(flights_, [&](const Flight& flight) {
+    return flight.operation && flight.to == address && endpoints_.at(flight.from).nic == &nic;
+  });
+}
+
 void Network::detach(Flight& flight) {
   flight.copy = std::vector(flight.bytes.begin(), flight.bytes.end());
   flight.bytes = flight.copy;

@@ -72,6 +72,7 @@ class Network {
 
   void step();
   void skip(Duration time) { now_ += time; }
+  bool using_address(const Nic& nic, Id address) const;
   bool quiet() const { return flights_.empty(); }
   Time now() const { return now_; }
   Random& random() { return random_; }

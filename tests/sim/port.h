@@ -44,7 +44,9 @@ class Port final : public port::Endpoints {
     auto& known = rails_[rail].nic.known;
     const auto at = known.find(static_cast<Network::Id>(peer));
     require(at != known.end(), "an address was removed twice");
-    if (--at->second == 0) known.erase(at);
+    if (--at->second > 0) return;
+    require(!network_.using_address(rails_[rail].nic, at->first), "an address in use was removed");
+    known.erase(at);
   }
   std::size_t addresses() const {
     std::size_t count = 0;
@@ -58,6 +60,12 @@ class Port final : public port::Endpoints {
 
   Fault reopen(port::Role role) override {
     network_.count_reopening();
+    if (reopen_fault) {
+      for (Rail& rail : rails_) {
+        network_.close_endpoint(std::exchange(rail.endpoints[static_cast<int>(role)], 0));
+      }
+      return reopen_fault;
+    }
     for (unsigned rail = 0; rail < shape_.rails; ++rail) {
       Network::Id& id = rails_[rail].endpoints[static_cast<int>(role)];
       network_.close_endpoint(std::exchange(id, network_.open_endpoint(rails_[rail].nic, rail)));
@@ -66,7 +74,9 @@ class Port final : public port::Endpoints {
   }
   void shut() override {
     for (Rail& rail : rails_) {
-      for (const Network::Id id : rail.endpoints) network_.close_endpoint(id);
+      for (const Network::Id id : rail.endpoints) {
+        if (id != 0) network_.close_endpoint(id);
+      }
     }
   }
 
@@ -95,6 +105,8 @@ class Port final : public port::Endpoints {
     }
     return true;
   }
+
+  Fault reopen_fault;  // If set, reopening leaves the role with no endpoint.
 
  private:
   struct Rail {
