@@ -29,7 +29,11 @@ class ProviderFilter {
   std::vector<std::string> listed_;
 };
 
-// While it lives, the environment is as libfabric should find it.
+// Whether the TCP provider started with its prefetch buffer on, and the variable that sizes it.
+bool tcp_prefetches();
+const char* prefetch_variable();
+
+// While it lives, the environment is as libfabric should find it, unless that has started already.
 class StartupEnvironment {
  public:
   explicit StartupEnvironment(const ProviderFilter& filter);
@@ -37,6 +41,7 @@ class StartupEnvironment {
   ~StartupEnvironment();
 
  private:
+  void prepare(const ProviderFilter& filter);
   void set(const char* name, const std::string& value);
   void set_default(const char* name, const std::string& value);
 

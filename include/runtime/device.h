@@ -29,7 +29,7 @@ class Device {
   ~Device();
 
   const DeviceFacts& facts() const { return facts_; }
-  const std::string& rail_name(unsigned rail) const { return domains_[rail].nic.name; }
+  const ofi::Nic& nic(unsigned rail) const { return domains_[rail].nic; }
 
   // The least used worker, opened if need be. The last release closes it.
   Worker& acquire_worker();

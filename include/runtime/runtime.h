@@ -16,6 +16,8 @@ class Runtime {
 
   int device_count() const { return static_cast<int>(devices_.size()); }
   Device& device(int index) const;  // Throws SetupError.
+  // NCCL reads its own settings anew for each communicator. Throws SetupError.
+  void check_nccl_settings() const;
   Backstop& backstop() { return backstop_; }
 
  private:

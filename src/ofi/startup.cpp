@@ -1,11 +1,15 @@
 #include "ofi/startup.h"
 
 #include <fmt/format.h>
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+#include <rdma/providers/fi_prov.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/text.h"
+#include "ofi/ll128.h"
 
 namespace weft::ofi {
 
@@ -33,13 +37,31 @@ std::string ProviderFilter::for_libfabric() const {
   return listed_.empty() ? "" : fmt::format("{}{}", excluding_ ? "^" : "", fmt::join(listed_, ","));
 }
 
+const char* prefetch_variable() {
+  return fi_version() < FI_VERSION(1, 18) ? "FI_NET_PREFETCH_RBUF_SIZE"
+                                          : "FI_TCP_PREFETCH_RBUF_SIZE";
+}
+
+bool tcp_prefetches() {
+  static const bool prefetches = environment(prefetch_variable()) != "0";
+  return prefetches;
+}
+
 StartupEnvironment::StartupEnvironment(const ProviderFilter& filter) {
+  // libfabric defines its variables when it starts.
+  char* ignored = nullptr;
+  if (fi_param_get_str(nullptr, "provider", &ignored) == -FI_ENOENT) prepare(filter);
+  tcp_prefetches();  // Remembers the answer while it is true.
+}
+
+void StartupEnvironment::prepare(const ProviderFilter& filter) {
   if (std::getenv("FI_PROVIDER")) set("FI_PROVIDER", filter.for_libfabric());
   set_default("FI_NET_IFACE", environment("FI_TCP_IFACE"));
   // With a staging buffer, the provider completes a send that is still in user space. NCCL may
   // then stop calling, and the peer would wait for the backstop thread.
   set_default("FI_NET_STAGING_SBUF_SIZE", "0");
   set_default("FI_TCP_STAGING_SBUF_SIZE", "0");
+  if (forces_ll128(environment("NCCL_PROTO"))) set_default(prefetch_variable(), "0");
 }
 
 StartupEnvironment::~StartupEnvironment() {

@@ -104,7 +104,7 @@ std::string Comm::describe_counts() const {
   std::string rails;
   for (unsigned rail = 0; rail < connection_.link.rails; ++rail) {
     bytes += counters.rails[rail].bytes;
-    rails += fmt::format("; rail {} {}: {} bytes, {} transfers", rail, seat_.device.rail_name(rail),
+    rails += fmt::format("; rail {} {}: {} bytes, {} transfers", rail, seat_.device.nic(rail).name,
                          counters.rails[rail].bytes, counters.rails[rail].transfers);
   }
   return fmt::format("{} bytes, {} messages ({} eager){}", bytes, counters.messages, counters.eager,

@@ -36,8 +36,10 @@ void stop_backstop() {
 }
 
 Context& open(State& process, Context::Release release) {
-  if (!process.runtime) {
-    process.runtime = std::make_unique<Runtime>();
+  auto fresh = process.runtime ? nullptr : std::make_unique<Runtime>();
+  (fresh ? fresh : process.runtime)->check_nccl_settings();
+  if (fresh) {
+    process.runtime = std::move(fresh);
     process.owner = getpid();
   }
   return process.contexts.emplace_back(*process.runtime, release);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "ofi/ll128.h"
 
 namespace weft::runtime {
 namespace {
@@ -37,6 +38,10 @@ Runtime::Runtime() : settings_(checked_settings()), backstop_(settings_.backstop
                     "FI_PROVIDER=tcp",
                     nic.provider));
   }
+}
+
+void Runtime::check_nccl_settings() const {
+  for (const auto& device : devices_) ofi::check_ll128(device->nic(0));
 }
 
 Device& Runtime::device(int index) const {

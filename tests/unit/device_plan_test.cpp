@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "ofi/ll128.h"
 #include "ofi/startup.h"
 
 namespace weft::runtime {
@@ -85,6 +86,15 @@ TEST(ProviderFilter, ExcludingOthersIsNotAskingForTcp) {
   EXPECT_TRUE(filter.allows("tcp"));
   EXPECT_FALSE(filter.allows("efa") || filter.names_any());
   EXPECT_EQ(ofi::ProviderFilter("^tcp").for_libfabric(), "^tcp,net");
+}
+
+TEST(Ll128, IsForcedByAnyListThatAllowsIt) {
+  for (const char* text : {"LL128", "simple, ll128", "^LL", "Simple;allreduce:^Simple"}) {
+    EXPECT_TRUE(ofi::forces_ll128(text)) << text;
+  }
+  for (const char* text : {"", "Simple", "LL,Simple", "^LL128", "^LL,ll128;allreduce:LL"}) {
+    EXPECT_FALSE(ofi::forces_ll128(text)) << text;
+  }
 }
 
 TEST(StartupEnvironment, IsPutBackAfterwards) {

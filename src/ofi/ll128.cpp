@@ -1,0 +1,34 @@
+#include "ofi/ll128.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "ofi/startup.h"
+
+namespace weft::ofi {
+
+// As in "Simple;allreduce:^LL": lists, each for one collective or all, that ^ negates.
+bool forces_ll128(std::string_view protocols) {
+  return std::ranges::any_of(split(protocols, ';'), [](std::string_view rule) {
+    const std::string_view list = split(rule, ':').back();
+    const bool excluding = list.starts_with('^');
+    return excluding != std::ranges::any_of(split(list.substr(excluding ? 1 : 0), ','),
+                                            [](auto name) { return iequals(name, "LL128"); });
+  });
+}
+
+void check_ll128(const Nic& nic) {
+  const std::string protocols = environment("NCCL_PROTO");
+  if (!is_tcp(nic.provider) || !forces_ll128(protocols) || !tcp_prefetches()) return;
+  throw SetupError(
+      Blame::usage,
+      fmt::format("NCCL_PROTO={} allows LL128, which would give wrong results because libfabric "
+                  "has already started with its TCP prefetch buffer on",
+                  printable(protocols)),
+      fmt::format("export {}=0, or leave LL128 out of NCCL_PROTO", prefetch_variable()));
+}
+
+}  // namespace weft::ofi
