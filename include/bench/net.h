@@ -1,0 +1,64 @@
+// A loaded and initialised plugin, and owners for what it hands out.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "bench/job.h"
+#include "client/plugin.h"
+
+namespace weft::bench {
+
+// The libnccl-net-weft.so that was built or installed with this program. Throws UsageError.
+std::string find_own_plugin();
+
+[[noreturn]] void throw_failure(const char* call, abi::Result result, int peer);
+
+inline void require(const char* call, abi::Result result, int peer = -1) {
+  if (result != abi::Result::success) throw_failure(call, result, peer);
+}
+
+// Returns an object to the plugin. A destructor cannot throw, so a failure is printed.
+template <class T>
+struct Releaser {
+  client::Plugin* plugin = nullptr;
+  abi::Result (client::Plugin::*release)(T*) = nullptr;
+  const char* call = nullptr;
+
+  void operator()(T* object) const;
+};
+template <class T>
+using Owned = std::unique_ptr<T, Releaser<T>>;
+
+// Declare objects in this order, to get NCCL's teardown: Net, comms, buffers, registrations.
+class Net {
+ public:
+  explicit Net(Job& job);
+
+  client::Plugin& plugin() const { return *plugin_; }
+  client::Context* context() const { return context_.get(); }
+  const Transport& transport() const { return transport_; }
+
+ private:
+  std::unique_ptr<client::Plugin> plugin_;
+  Owned<client::Context> context_;
+  Transport transport_;
+};
+
+class Registration {
+ public:
+  Registration(client::Plugin& plugin, client::Comm* comm, std::span<std::byte> bytes);
+  Registration(const Registration&) = delete;
+  Registration& operator=(const Registration&) = delete;
+  ~Registration();
+
+  client::Memory* memory() const { return memory_; }
+
+ private:
+  client::Plugin& plugin_;
+  client::Comm* comm_;
+  client::Memory* memory_ = nullptr;
+};
+
+}  // namespace weft::bench

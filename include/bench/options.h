@@ -1,0 +1,61 @@
+// What one run of `weft bench` is asked to do.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::bench {
+
+enum class Mode { all_reduce, all_to_all, latency, rate, bandwidth, connect };
+
+inline constexpr int kMaxRanks = 1024;
+inline constexpr int kMaxConnections = 16384;
+inline constexpr std::size_t kMaxMessageBytes = std::size_t{1} << 30;
+inline constexpr std::size_t kMaxCollectiveBytes = std::size_t{64} << 30;
+
+// The command line or the launcher's variables ask for something that cannot be run.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Options {
+  Mode mode = Mode::all_reduce;
+
+  std::size_t min_bytes = 0;
+  std::size_t max_bytes = 0;
+  std::size_t factor = 2;
+  std::size_t iterations = 1;
+  std::size_t warmup = 0;
+
+  std::size_t depth = 8;
+  std::size_t connections = 1;
+  std::size_t group = 1;
+
+  bool floor = false;
+  std::string plugin;
+  std::optional<int> abi;
+  int device = 0;
+
+  std::optional<int> ranks;
+  std::optional<std::string> root;
+  double timeout_seconds = 60;
+  bool json = false;
+};
+
+const char* name_of(Mode mode);
+// Ignores case, hyphens and underscores. Throws UsageError.
+Mode parse_mode(std::string_view text);
+bool is_collective(Mode mode);
+
+Options defaults_for(Mode mode);
+std::vector<std::size_t> sizes_of(const Options& options);
+
+// Equal on two ranks only if they will send each other the same messages.
+std::string workload_of(const Options& options);
+
+}  // namespace weft::bench

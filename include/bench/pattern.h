@@ -1,0 +1,22 @@
+// Test data that a receiver can predict, and that differs from place to place and run to run.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace weft::bench {
+
+// The top bits of the result depend on every bit of both arguments.
+constexpr std::uint64_t scramble(std::uint64_t seed, std::uint64_t index) {
+  constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+  const std::uint64_t spread = (seed * kGoldenRatio + index) * kGoldenRatio;
+  return (spread ^ (spread >> 32)) * kGoldenRatio;
+}
+
+void fill_pattern(std::span<std::byte> bytes, std::uint64_t seed);
+// Makes every byte differ from the pattern, so that one that never arrives is noticed.
+void spoil_pattern(std::span<std::byte> bytes, std::uint64_t seed);
+std::uint64_t count_wrong_bytes(std::span<const std::byte> bytes, std::uint64_t seed);
+
+}  // namespace weft::bench

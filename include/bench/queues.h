@@ -1,0 +1,117 @@
+// The requests in flight on one comm. Like NCCL's proxy, these test only the oldest.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "bench/connections.h"
+#include "bench/net.h"
+
+namespace weft::bench {
+
+[[noreturn]] void throw_wrong_size(int peer, std::size_t sent, int reported);
+
+class RequestQueue {
+ public:
+  // Counted from the last restart.
+  std::size_t posted() const { return posted_; }
+  std::size_t completed() const { return completed_; }
+  bool has_room() const { return posted_ - completed_ < depth_; }
+  // Only with nothing in flight.
+  void restart() { posted_ = completed_ = 0; }
+
+ protected:
+  // Registers `memory`, within which every transfer must lie.
+  RequestQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
+               std::size_t depth)
+      : plugin_(net.plugin()),
+        comm_(connection.comm.get()),
+        peer_(connection.peer),
+        registration_(plugin_, comm_, memory),
+        depth_(depth) {}
+
+  // A null request means "call again".
+  bool push(client::Request* request) {
+    if (request != nullptr) requests_[posted_++ % requests_.size()] = request;
+    return request != nullptr;
+  }
+
+  bool pop_if_done(int* sizes) {
+    if (completed_ == posted_) return false;
+    int done = 0;
+    require("test", plugin_.test(requests_[completed_ % requests_.size()], done, sizes), peer_);
+    completed_ += done != 0;
+    return done != 0;
+  }
+
+  client::Plugin& plugin_;
+  client::Comm* comm_;
+  int peer_;
+  Registration registration_;
+
+ private:
+  std::size_t depth_;
+  std::size_t posted_ = 0;
+  std::size_t completed_ = 0;
+  std::array<client::Request*, abi::kMaxRequests * client::kMaxGroup> requests_{};
+};
+
+// Each call returns whether anything happened.
+class SendQueue : public RequestQueue {
+ public:
+  SendQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
+            std::size_t depth)
+      : RequestQueue(net, connection, memory, depth) {}
+
+  bool post(std::span<std::byte> bytes, int tag) {
+    if (!has_room()) return false;
+    client::Request* request = nullptr;
+    require("isend", plugin_.isend(comm_, bytes, tag, registration_.memory(), request), peer_);
+    return push(request);
+  }
+
+  bool complete() {
+    int size = 0;
+    return pop_if_done(&size);
+  }
+};
+
+class ReceiveQueue : public RequestQueue {
+ public:
+  // Each receive takes `group` messages.
+  ReceiveQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
+               std::size_t depth, std::size_t group = 1)
+      : RequestQueue(net, connection, memory, depth), group_(group) {}
+
+  // Cuts `room` into one buffer for each message. Their tags count up from the sender's rank,
+  // as when neighbouring ranks share a comm.
+  bool post(std::span<std::byte> room) {
+    if (!has_room()) return false;
+    const std::size_t capacity = room.size() / group_;
+    for (std::size_t i = 0; i < group_; ++i) {
+      buffers_[i] = {room.subspan(i * capacity, capacity), peer_ + static_cast<int>(i),
+                     registration_.memory()};
+    }
+    client::Request* request = nullptr;
+    require("irecv", plugin_.irecv(comm_, std::span(buffers_).first(group_), request), peer_);
+    return push(request);
+  }
+
+  // Throws unless every message of the oldest receive has `expected_bytes`.
+  bool complete(std::size_t expected_bytes) {
+    std::array<int, client::kMaxGroup> sizes;
+    sizes.fill(-1);
+    if (!pop_if_done(sizes.data())) return false;
+    for (const int size : std::span(sizes).first(group_)) {
+      if (size != static_cast<int>(expected_bytes)) throw_wrong_size(peer_, expected_bytes, size);
+    }
+    return true;
+  }
+
+ private:
+  std::size_t group_;
+  std::array<client::ReceiveBuffer, client::kMaxGroup> buffers_;
+};
+
+}  // namespace weft::bench

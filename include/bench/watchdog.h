@@ -1,0 +1,52 @@
+// Ends the process when it stalls or another rank goes away.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace weft::bench {
+
+// A thread, so that it also ends a plugin call that blocks, and polling loops read no clock.
+class Watchdog {
+ public:
+  struct Lifeline {
+    int socket;
+    int rank;
+  };
+
+  Watchdog(int rank, double timeout_seconds);
+  ~Watchdog();
+
+  // Completes the sentence "waiting for ...", and counts as progress.
+  void expect(std::string what);
+  // One thread calls this, so it needs no atomic increment.
+  void advanced() {
+    steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
+  // Replaces the sockets whose closing means that a rank is gone.
+  void watch(std::vector<Lifeline> lifelines);
+
+ private:
+  void patrol();
+  std::optional<int> departed_rank() const;
+  [[noreturn]] void give_up(const std::string& reason) const;
+
+  const int rank_;
+  const double timeout_seconds_;
+  std::atomic<std::uint64_t> steps_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable stop_requested_;
+  bool stopping_ = false;
+  std::string expected_ = "the run to start";
+  std::vector<Lifeline> lifelines_;
+  std::thread thread_;
+};
+
+}  // namespace weft::bench

@@ -1,0 +1,27 @@
+// The flags of `weft bench` as typed, and what they mean together.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "bench/options.h"
+
+namespace weft::cli {
+
+// Values stay text, so that each error can quote what was typed and say what is allowed.
+struct BenchArguments {
+  using Flag = std::optional<std::string>;
+
+  std::string mode;
+  Flag min_bytes, max_bytes, factor, iterations, warmup;
+  Flag depth, connections, group;
+  Flag plugin, abi, device;
+  Flag ranks, root, timeout;
+  bool floor = false;
+  bool json = false;
+};
+
+// Fills in the mode's defaults. Throws bench::UsageError.
+bench::Options interpret(const BenchArguments& arguments);
+
+}  // namespace weft::cli

@@ -1,0 +1,92 @@
+#include "bench/net.h"
+
+#include <fmt/format.h>
+
+#include <climits>
+#include <filesystem>
+
+#include "bench/logger.h"
+
+namespace weft::bench {
+namespace {
+
+void print_if_failed(const char* call, abi::Result result) {
+  if (result == abi::Result::success) return;
+  std::fprintf(stderr, "weft bench: the plugin's %s returned %s\n", call, client::name_of(result));
+}
+
+void check_limits(const Options& options, const abi::PropertiesV12& device) {
+  if (static_cast<int>(options.group) > device.maxRecvs) {
+    throw std::runtime_error(fmt::format("--group is {}, but the device's maxRecvs is {}",
+                                         options.group, device.maxRecvs));
+  }
+  if (!is_collective(options.mode) && device.maxP2pBytes != 0 &&
+      options.max_bytes > device.maxP2pBytes) {
+    throw std::runtime_error(fmt::format("-e is {}, but the device's largest message is {} bytes",
+                                         options.max_bytes, device.maxP2pBytes));
+  }
+}
+
+}  // namespace
+
+std::string find_own_plugin() {
+  namespace fs = std::filesystem;
+  constexpr const char* kFile = "libnccl-net-weft.so";
+  const fs::path folder = fs::read_symlink("/proc/self/exe").parent_path();
+  const fs::path built = folder / kFile;
+  const fs::path installed =
+      (folder / fs::path(WEFT_LIBDIR).lexically_relative(WEFT_BINDIR) / kFile).lexically_normal();
+  if (fs::exists(built)) return built;
+  if (fs::exists(installed)) return installed;
+  throw UsageError(fmt::format("neither {} nor {} exists: name a plugin with --plugin",
+                               installed.string(), built.string()));
+}
+
+void throw_failure(const char* call, abi::Result result, int peer) {
+  throw std::runtime_error(fmt::format("the plugin's {} returned {}{}", call,
+                                       client::name_of(result),
+                                       peer < 0 ? "" : fmt::format(" (peer: rank {})", peer)));
+}
+
+template <class T>
+void Releaser<T>::operator()(T* object) const {
+  print_if_failed(call, (plugin->*release)(object));
+}
+template struct Releaser<client::Context>;
+template struct Releaser<client::Listener>;
+template struct Releaser<client::Comm>;
+
+Net::Net(Job& job) {
+  const Options& options = job.options;
+  job.watchdog.expect("the plugin to initialise");
+  plugin_ = client::Plugin::load(options.plugin, options.abi);
+  client::Context* context = nullptr;
+  require("init", plugin_->init(context, logger_for(job.team.rank())));
+  context_ = {context, {plugin_.get(), &client::Plugin::finalize, "finalize"}};
+
+  int devices = 0;
+  require("devices", plugin_->devices(devices));
+  if (options.device >= devices) {
+    throw std::runtime_error(
+        fmt::format("--device is {}, but the plugin has {} device(s), numbered from 0",
+                    options.device, devices));
+  }
+  abi::PropertiesV12 device{};
+  require("getProperties", plugin_->properties(options.device, device));
+  check_limits(options, device);
+  transport_ = {plugin_->name(), options.plugin, device.name, plugin_->version()};
+}
+
+Registration::Registration(client::Plugin& plugin, client::Comm* comm, std::span<std::byte> bytes)
+    : plugin_(plugin), comm_(comm) {
+  if (plugin.version() < 8 && bytes.size() > INT_MAX) {
+    throw std::runtime_error(fmt::format(
+        "ABI v{} registers less than 2 GiB, but this run needs {} bytes: lower -e or --depth",
+        plugin.version(), bytes.size()));
+  }
+  require("regMr", plugin.reg_mr(comm, bytes, abi::kPtrHost, memory_));
+}
+
+Registration::~Registration() { print_if_failed("deregMr", plugin_.dereg_mr(comm_, memory_)); }
+
+}  // namespace weft::bench

@@ -1,0 +1,75 @@
+#include "bench/watchdog.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+
+#include <chrono>
+#include <cstdlib>
+
+namespace weft::bench {
+namespace {
+
+constexpr std::chrono::duration<double> kTick = std::chrono::milliseconds(100);
+// When a rank goes, this one may be failing too, and its own error says more.
+constexpr int kTicksToFailUnaided = 3;
+
+}  // namespace
+
+Watchdog::Watchdog(int rank, double timeout_seconds)
+    : rank_(rank), timeout_seconds_(timeout_seconds), thread_([this] { patrol(); }) {}
+
+Watchdog::~Watchdog() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  stop_requested_.notify_one();
+  thread_.join();
+}
+
+void Watchdog::expect(std::string what) {
+  const std::scoped_lock lock(mutex_);
+  expected_ = std::move(what);
+  advanced();
+}
+
+void Watchdog::watch(std::vector<Lifeline> lifelines) {
+  const std::scoped_lock lock(mutex_);
+  lifelines_ = std::move(lifelines);
+}
+
+// Counts ticks rather than time, so that a suspended job can be resumed.
+void Watchdog::patrol() {
+  std::uint64_t last_steps = 0;
+  int stalled_ticks = 0;
+  int deserted_ticks = 0;
+  std::unique_lock lock(mutex_);
+  while (!stop_requested_.wait_for(lock, kTick, [this] { return stopping_; })) {
+    const std::optional<int> departed = departed_rank();
+    if (departed && ++deserted_ticks > kTicksToFailUnaided) {
+      give_up(fmt::format("rank {} left the run", *departed));
+    }
+    const std::uint64_t steps = steps_.load(std::memory_order_relaxed);
+    stalled_ticks = steps == last_steps ? stalled_ticks + 1 : 0;
+    last_steps = steps;
+    if (stalled_ticks * kTick.count() >= timeout_seconds_) {
+      give_up(fmt::format("no progress for {} s (--timeout)", timeout_seconds_));
+    }
+  }
+}
+
+std::optional<int> Watchdog::departed_rank() const {
+  for (const Lifeline& lifeline : lifelines_) {
+    pollfd hang_up{.fd = lifeline.socket, .events = POLLRDHUP};
+    if (poll(&hang_up, 1, 0) > 0) return lifeline.rank;
+  }
+  return std::nullopt;
+}
+
+// The main thread may be inside the plugin, so no destructor can safely run.
+void Watchdog::give_up(const std::string& reason) const {
+  fmt::print(stderr, "weft bench: rank {}: {} while waiting for {}\n", rank_, reason, expected_);
+  std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,105 @@
+// The weft command: its subcommands, their flags and the exit status.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+
+#include "base/settings.h"
+#include "bench/run.h"
+#include "cli/bench_arguments.h"
+
+namespace weft::cli {
+namespace {
+
+constexpr int kExitUsage = 2;
+
+constexpr const char* kExamples = R"(Examples:
+  weft bench all-reduce     a checked all-reduce between two ranks on this host
+  weft bench --help         the other modes, and their flags
+  weft settings             the WEFT_ variables as the plugin would read them)";
+
+constexpr const char* kBenchExamples = R"(Modes:
+  all-reduce   ring sum of floats, with the table of all_reduce_perf
+  all-to-all   every rank sends a share to every other
+  latency      ping-pong between two ranks
+  rate         a stream of small messages between two ranks
+  bandwidth    a stream of large messages between two ranks
+  connect      time and memory to open many connections between two ranks
+
+Examples:
+  weft bench all-reduce --ranks 4 -b 8 -e 128M -f 2
+  weft bench bandwidth -b 1M -e 1M --floor
+  weft bench rate --connections 16 --plugin /opt/other/libnccl-net.so --json
+  mpirun -n 2 -H node1,node2 weft bench latency --root node1:29600)";
+
+CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
+  CLI::App* bench =
+      app.add_subcommand("bench", "Measure and check any NCCL net plugin, without a GPU");
+  bench->footer(kBenchExamples);
+  bench->add_option("mode", arguments.mode, "One of the modes below")->required()->type_name("");
+  const auto add = [&](const char* names, const char* kind, BenchArguments::Flag& flag,
+                       const char* help) {
+    bench
+        ->add_option_function<std::string>(
+            names, [&flag](const std::string& text) { flag = text; }, help)
+        ->type_name(kind);
+  };
+  add("-b,--minbytes", "SIZE", arguments.min_bytes, "Smallest size, such as 8 or 64K");
+  add("-e,--maxbytes", "SIZE", arguments.max_bytes, "Largest size, such as 128M");
+  add("-f,--stepfactor", "N", arguments.factor, "Factor between sizes (2)");
+  add("-n,--iters", "N", arguments.iterations, "Timed iterations at each size");
+  add("-w,--warmup_iters", "N", arguments.warmup, "Untimed iterations before those");
+  add("--depth", "N", arguments.depth, "Receives in flight on a connection (8)");
+  add("--connections", "N", arguments.connections, "For rate and bandwidth (1), or connect (256)");
+  add("--group", "N", arguments.group, "Messages in a receive, for rate and bandwidth (1)");
+  add("--plugin", "PATH", arguments.plugin, "The library to load (Weft's own)");
+  add("--abi", "N", arguments.abi, "Its ncclNetPlugin version, 6 to 12 (the newest)");
+  add("--device", "N", arguments.device, "Its device (0)");
+  bench->add_flag("--floor", arguments.floor, "Run latency, rate or bandwidth on bare libfabric");
+  add("--ranks", "N", arguments.ranks, "Ranks to start here, without a launcher (2)");
+  add("--root", "HOST:PORT", arguments.root, "Where rank 0 listens, with a launcher");
+  add("--timeout", "SECONDS", arguments.timeout, "Give up after this long without progress (60)");
+  bench->add_flag("--json", arguments.json, "Print one JSON document in place of the table");
+  return bench;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Tools for Weft, an NCCL network plugin over libfabric", "weft");
+  app.set_version_flag("--version", "weft " PACKAGE_VERSION);
+  app.require_subcommand(0, 1);
+
+  BenchArguments arguments;
+  const CLI::App* bench = add_bench(app, arguments);
+  bool markdown = false;
+  CLI::App* settings = app.add_subcommand("settings", "Print the plugin's current settings");
+  settings->add_flag("--markdown", markdown, "Print the reference page instead");
+  app.footer(kExamples);  // Set last, or the subcommands would inherit it.
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : kExitUsage;
+  }
+  if (bench->parsed()) return bench::run(interpret(arguments)) ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (settings->parsed()) {
+    std::cout << (markdown ? settings_reference() : describe_settings()) << std::flush;
+    return std::cout ? EXIT_SUCCESS : EXIT_FAILURE;
+  }
+  std::cerr << app.help();
+  return kExitUsage;
+}
+
+}  // namespace
+}  // namespace weft::cli
+
+int main(int argc, char** argv) {
+  try {
+    return weft::cli::run(argc, argv);
+  } catch (const weft::bench::UsageError& error) {
+    std::fprintf(stderr, "weft bench: %s\n", error.what());
+    return weft::cli::kExitUsage;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "weft: %s\n", error.what());
+    return EXIT_FAILURE;
+  }
+}
