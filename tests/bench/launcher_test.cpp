@@ -1,0 +1,147 @@
+// Ranks that a launcher started find their places and each other.
+#include "bench/launcher.h"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "bench/command.h"
+#include "bench/options.h"
+
+namespace weft::bench::test {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+// "RANK/SIZE at ROOT", "alone", or the error.
+std::string place(const Variables& variables, const std::optional<std::string>& root = {}) {
+  const auto lookup = [&](const char* name) {
+    return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+  };
+  try {
+    const std::optional<Placement> found = find_placement(lookup, root);
+    if (!found) return "alone";
+    return std::to_string(found->rank) + "/" + std::to_string(found->size) + " at " +
+           found->root.text();
+  } catch (const UsageError& error) {
+    return error.what();
+  }
+}
+
+Variables operator+(Variables first, Variables second) {
+  first.merge(second);
+  return first;
+}
+
+Variables slurm_job() { return {{"SLURM_PROCID", "2"}, {"SLURM_NTASKS", "4"}}; }
+
+Variables slurm_step(const std::string& hosts) {
+  return slurm_job() + Variables{{"SLURM_STEP_ID", "0"}, {"SLURM_STEP_NODELIST", hosts}};
+}
+
+Variables torchrun(int rank, int size, int port) {
+  return {{"RANK", std::to_string(rank)},
+          {"WORLD_SIZE", std::to_string(size)},
+          {"MASTER_ADDR", "127.0.0.1"},
+          {"MASTER_PORT", std::to_string(port)},
+          {"NCCL_SOCKET_IFNAME", "lo"}};
+}
+
+TEST(Placement, AvoidsThePortOfTorchrun) {
+  EXPECT_EQ(place(torchrun(1, 8, 29500)), "1/8 at 127.0.0.1:29501");
+}
+
+TEST(Placement, FollowsTorchrunInsideSrun) {
+  EXPECT_THAT(place(torchrun(5, 8, 29500) + slurm_step("a")), StartsWith("5/8 at 127.0.0.1"));
+}
+
+TEST(Placement, TakesTheFirstHostOfASlurmStep) {
+  EXPECT_THAT(place(slurm_step("gpu[07-09,12]-ib,other")), StartsWith("2/4 at gpu07-ib:"));
+  EXPECT_THAT(place(slurm_step("r[1,3]n[2-4]")), StartsWith("2/4 at r1n2:"));
+  EXPECT_THAT(place(slurm_step("ip-10-0-0-1,ip-10-0-0-2")), StartsWith("2/4 at ip-10-0-0-1:"));
+}
+
+TEST(Placement, IgnoresABatchScriptAndTheShellOfSalloc) {
+  EXPECT_EQ(place(slurm_job()), "alone");
+  EXPECT_EQ(place(slurm_job() + Variables{{"SLURM_STEP_ID", "4294967290"}}), "alone");
+}
+
+TEST(Placement, IgnoresALauncherOfOneProcess) { EXPECT_EQ(place(torchrun(0, 1, 29500)), "alone"); }
+
+TEST(Placement, NeedsARootWhenMpirunSpansHosts) {
+  const Variables mpirun{{"OMPI_COMM_WORLD_RANK", "3"}, {"OMPI_COMM_WORLD_SIZE", "4"}};
+  EXPECT_THAT(place(mpirun + Variables{{"OMPI_COMM_WORLD_LOCAL_SIZE", "4"}}),
+              StartsWith("3/4 at 127.0.0.1:"));
+  EXPECT_THAT(place(mpirun + slurm_step("second")), HasSubstr("pass --root HOST:PORT"));
+  EXPECT_EQ(place(mpirun, "[fd00::1]:7000"), "3/4 at [fd00::1]:7000");
+}
+
+TEST(Placement, RefusesWhatMakesNoSense) {
+  EXPECT_THAT(place(torchrun(2, 2, 1)), HasSubstr("RANK is '2', but must be a number from 0 to 1"));
+  EXPECT_THAT(place(torchrun(0, 5000, 1)), HasSubstr("WORLD_SIZE is '5000'"));
+  for (const char* root : {"node1", ":7000", "fd00::1", "tcp://node1:7000"}) {
+    EXPECT_THAT(place(torchrun(0, 2, 1), root), HasSubstr("must be HOST:PORT")) << root;
+  }
+  EXPECT_THAT(place(torchrun(0, 2, 1), "node1:70000"), HasSubstr("from 1 to 65535"));
+}
+
+class Rendezvous : public testing::Test {
+ protected:
+  Variables rank(int number, int size) const { return torchrun(number, size, port - 1); }
+
+  const int port = free_loopback_port();
+  const std::string root = "127.0.0.1:" + std::to_string(port);
+};
+
+TEST_F(Rendezvous, JoinsRanksOfEveryLauncherInAnyOrder) {
+  const std::string arguments = "bench all-reduce -b 1K -e 1K -n 2 -w 0 --root " + root;
+  const Variables loopback{{"NCCL_SOCKET_IFNAME", "lo"}};
+  Command pmi(arguments, loopback + Variables{{"PMI_RANK", "3"}, {"PMI_SIZE", "4"}});
+  Command srun(arguments, loopback + slurm_step("localhost"));
+  Command mpirun(arguments, loopback + Variables{{"OMPI_COMM_WORLD_RANK", "1"},
+                                                 {"OMPI_COMM_WORLD_SIZE", "4"}});
+  const Outcome first = weft(arguments, rank(0, 4));
+  EXPECT_EQ(first.status, 0) << first.err;
+  EXPECT_THAT(first.out, testing::AllOf(HasSubstr("4 ranks"), HasSubstr(": 0 OK")));
+  for (Command* other : {&pmi, &srun, &mpirun}) {
+    const Outcome outcome = other->finish();
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(outcome.out, "");
+  }
+}
+
+TEST_F(Rendezvous, SaysWhoNeverCame) {
+  EXPECT_THAT(weft("bench rate --timeout 0.5", rank(0, 2)).err,
+              HasSubstr("waiting for rank 1 to join at " + root));
+  EXPECT_THAT(weft("bench rate --timeout 0.5", rank(1, 2)).err,
+              HasSubstr("waiting for rank 0 to listen at " + root));
+}
+
+TEST_F(Rendezvous, RefusesRanksWithOtherFlags) {
+  Command second("bench rate -n 7", rank(1, 2));
+  EXPECT_THAT(weft("bench rate -n 9", rank(0, 2)).err,
+              testing::ContainsRegex("rank 1 runs .*-n 7.* but rank 0 runs .*-n 9"));
+  EXPECT_EQ(second.finish().status, 1);
+}
+
+// The floor, since its receiver gets no error from a dead sender and depends on the side channel.
+TEST_F(Rendezvous, EndsTheSurvivorOfAKilledRank) {
+  const std::string endless = "bench rate --floor -e 8 -n 1000000000 --timeout 600";
+  Command first(endless, rank(0, 2));
+  Command second(endless, rank(1, 2));
+  first.await_output("#wrong");
+  kill(first.pid(), SIGKILL);
+  const Outcome survivor = second.finish();
+  EXPECT_EQ(survivor.status, 1);
+  EXPECT_THAT(survivor.err, HasSubstr("rank 0 left the run"));
+}
+
+TEST_F(Rendezvous, RefusesRanksThatContradictTheLauncher) {
+  const Outcome run = weft("bench all-reduce --ranks 3", rank(0, 2));
+  EXPECT_EQ(run.status, 2);
+  EXPECT_THAT(run.err, HasSubstr("--ranks is 3, but the launcher started 2"));
+}
+
+}  // namespace
+}  // namespace weft::bench::test
