@@ -13,6 +13,10 @@ struct InfoDeleter {
 };
 using Info = std::unique_ptr<fi_info, InfoDeleter>;
 
+inline bool runs_over_ip(const fi_info& info) {
+  return info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
+}
+
 // `filter` has NCCL_SOCKET_IFNAME's form: prefixes, after ^ to exclude and = to match exactly.
 bool interface_allowed(std::string_view filter, std::string_view interface);
 

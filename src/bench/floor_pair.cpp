@@ -125,17 +125,24 @@ class FloorPair final : public Pair {
   }
 
   void write(std::size_t offset, std::size_t bytes) {
-    while (free_contexts_.empty()) poll();
-    const std::span<std::byte> source = buffers_.outgoing.bytes().subspan(offset, bytes);
-    ssize_t result = 0;
-    while (true) {
-      result = fi_writedata(endpoint_.get(), source.data(), bytes, fi_mr_desc(outgoing_.get()), 0,
-                            peer_, target_.address + offset, target_.key, free_contexts_.back());
-      if (result != -FI_EAGAIN) break;
-      poll();
+    while (!try_write(offset, bytes)) poll();
+    job_.watchdog.advanced();
+  }
+
+  bool try_write(std::size_t offset, std::size_t bytes) {
+    const std::byte* source = buffers_.outgoing.bytes().subspan(offset, bytes).data();
+    const std::uint64_t address = target_.address + offset;
+    ssize_t result = -FI_EAGAIN;
+    // EFA has an inject size too, but only for sends.
+    if (runs_over_ip(*info_) && bytes <= info_->tx_attr->inject_size) {
+      result = fi_inject_writedata(endpoint_.get(), source, bytes, 0, peer_, address, target_.key);
+    } else if (!free_contexts_.empty()) {
+      result = fi_writedata(endpoint_.get(), source, bytes, fi_mr_desc(outgoing_.get()), 0, peer_,
+                            address, target_.key, free_contexts_.back());
+      if (result == 0) free_contexts_.pop_back();
     }
-    check("fi_writedata", result);
-    free_contexts_.pop_back();
+    if (result != -FI_EAGAIN) check("posting a write", result);
+    return result == 0;
   }
 
   void await_arrivals(std::size_t count) {

@@ -38,8 +38,8 @@ Info offers() {
 bool usable(const fi_info& offer, std::string_view filter) {
   const std::string_view provider = offer.fabric_attr->prov_name;
   if (provider == "tcp;ofi_rxm" || provider == "net;ofi_rxm") return false;
-  const bool over_ip = offer.addr_format == FI_SOCKADDR_IN || offer.addr_format == FI_SOCKADDR_IN6;
-  return !over_ip || filter.empty() || interface_allowed(filter, offer.domain_attr->name);
+  return !runs_over_ip(offer) || filter.empty() ||
+         interface_allowed(filter, offer.domain_attr->name);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace weft::bench {
 namespace {
 
 // Even with a processor each, two ranks can be scheduled on the same one.
-constexpr unsigned kPassesWithOwnProcessor = 1024;
+constexpr unsigned kPassesWithOwnProcessor = 256;
 
 struct Seat {
   std::array<char, HOST_NAME_MAX + 1> host;
