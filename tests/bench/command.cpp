@@ -115,7 +115,9 @@ std::vector<pid_t> Command::children() const {
 }
 
 void Command::await_output(const std::string& text) const {
-  if (!eventually([&] { return contents_of(out_).find(text) != std::string::npos; })) {
+  const auto printed = [&] { return contents_of(out_).find(text) != std::string::npos; };
+  eventually([&] { return printed() || waitpid(pid_, nullptr, WNOHANG) != 0; });
+  if (!printed()) {
     throw std::runtime_error("weft never printed '" + text + "': " + contents_of(err_));
   }
 }
