@@ -1,0 +1,124 @@
+// Our declaration of the ABI against layouts measured from NCCL.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <optional>
+
+#include "nccl/abi.h"
+#include "plugin/abi/reference.h"
+#include "plugin/abi/shape.h"
+
+namespace weft::test {
+namespace {
+
+// Lists whichever of NCCL's members T has. Comparing whole lists finds one missing at either side.
+template <class T>
+Members members_of() {
+  Members members;
+#define MEMBER(m)                                                                         \
+  if constexpr (requires { &T::m; }) {                                                    \
+    members[#m] = describe_member(offsetof(T, m), sizeof(T::m), shape<decltype(T::m)>()); \
+  }
+  // clang-format off
+  MEMBER(trafficClass) MEMBER(ndevs) MEMBER(devs)
+
+  MEMBER(name) MEMBER(pciPath) MEMBER(guid) MEMBER(ptrSupport) MEMBER(regIsGlobal)
+  MEMBER(forceFlush) MEMBER(speed) MEMBER(port) MEMBER(latency) MEMBER(maxComms) MEMBER(maxRecvs)
+  MEMBER(netDeviceType) MEMBER(netDeviceVersion) MEMBER(vProps) MEMBER(maxP2pBytes)
+  MEMBER(maxCollBytes) MEMBER(maxMultiRequestSize) MEMBER(railId) MEMBER(planeId)
+
+  MEMBER(init) MEMBER(devices) MEMBER(getProperties) MEMBER(listen) MEMBER(connect) MEMBER(accept)
+  MEMBER(regMr) MEMBER(regMrDmaBuf) MEMBER(deregMr) MEMBER(isend) MEMBER(irecv) MEMBER(iflush)
+  MEMBER(test) MEMBER(closeSend) MEMBER(closeRecv) MEMBER(closeListen) MEMBER(getDeviceMr)
+  MEMBER(irecvConsumed) MEMBER(makeVDevice) MEMBER(finalize) MEMBER(setNetAttr)
+#undef MEMBER
+  return members;
+  // clang-format on
+}
+
+class Abi : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* path = std::getenv("NCCL_ABI_TABLE");
+    if (path == nullptr || *path == '\0') {
+      GTEST_SKIP() << "NCCL_ABI_TABLE does not name a table of NCCL's layouts";
+    }
+    nccl_.emplace(path);
+  }
+
+  template <class T>
+  void expect_layout(const std::string& type) {
+    SCOPED_TRACE(type);
+    EXPECT_EQ(sizeof(T), nccl_->size_of(type));
+    Members ours = members_of<T>(), theirs = nccl_->members_of(type);
+    EXPECT_EQ(ours.size(), theirs.size());
+    for (const auto& [name, layout] : theirs) EXPECT_EQ(ours[name], layout) << name;
+  }
+
+  template <class Net, class Properties>
+  void expect_version(int version) {
+    const std::string v = std::to_string(version);
+    expect_layout<Net>(nccl_->type_of_symbol("ncclNetPlugin_v" + v));
+    expect_layout<Properties>("ncclNetProperties_v" + v + "_t");
+    if constexpr (requires { &Properties::vProps; }) {
+      expect_layout<decltype(Properties::vProps)>("ncclNetVDeviceProps_v" + v + "_t");
+    }
+    if (version >= 10) expect_layout<abi::CommConfig>("ncclNetCommConfig_v" + v + "_t");
+  }
+
+  template <class T>
+  void expect_values(std::initializer_list<std::pair<const char*, T>> values) {
+    for (const auto& [name, ours] : values) {
+      EXPECT_EQ(static_cast<long long>(ours), nccl_->value_of(name)) << name;
+    }
+  }
+
+  std::optional<Reference> nccl_;
+};
+
+TEST_F(Abi, V6MatchesNccl) { expect_version<abi::NetV6, abi::PropertiesV6>(6); }
+TEST_F(Abi, V7MatchesNccl) { expect_version<abi::NetV7, abi::PropertiesV7>(7); }
+TEST_F(Abi, V8MatchesNccl) { expect_version<abi::NetV8, abi::PropertiesV8>(8); }
+TEST_F(Abi, V9MatchesNccl) { expect_version<abi::NetV9, abi::PropertiesV9>(9); }
+TEST_F(Abi, V10MatchesNccl) { expect_version<abi::NetV10, abi::PropertiesV10>(10); }
+TEST_F(Abi, V11MatchesNccl) { expect_version<abi::NetV11, abi::PropertiesV11>(11); }
+TEST_F(Abi, V12MatchesNccl) { expect_version<abi::NetV12, abi::PropertiesV12>(12); }
+
+TEST_F(Abi, ResultsMatchNccl) {
+  using enum abi::Result;
+  expect_values<abi::Result>({{"ncclSuccess", success},
+                              {"ncclUnhandledCudaError", unhandled_cuda_error},
+                              {"ncclSystemError", system_error},
+                              {"ncclInternalError", internal_error},
+                              {"ncclInvalidArgument", invalid_argument},
+                              {"ncclInvalidUsage", invalid_usage},
+                              {"ncclRemoteError", remote_error},
+                              {"ncclInProgress", in_progress}});
+}
+
+TEST_F(Abi, LogLevelsAndFlagsMatchNccl) {
+  using abi::LogLevel;
+  expect_values<LogLevel>({{"NCCL_LOG_NONE", LogLevel::none},
+                           {"NCCL_LOG_VERSION", LogLevel::version},
+                           {"NCCL_LOG_WARN", LogLevel::warn},
+                           {"NCCL_LOG_INFO", LogLevel::info},
+                           {"NCCL_LOG_ABORT", LogLevel::abort},
+                           {"NCCL_LOG_TRACE", LogLevel::trace}});
+  expect_values<unsigned long>(
+      {{"NCCL_INIT", abi::kLogInit}, {"NCCL_NET", abi::kLogNet}, {"NCCL_ALL", abi::kLogAll}});
+}
+
+TEST_F(Abi, ConstantsMatchNccl) {
+  expect_values<long long>({{"NCCL_NET_HANDLE_MAXSIZE", abi::kHandleSize},
+                            {"NCCL_NET_MAX_REQUESTS", abi::kMaxRequests},
+                            {"NCCL_PTR_HOST", abi::kPtrHost},
+                            {"NCCL_PTR_CUDA", abi::kPtrCuda},
+                            {"NCCL_PTR_DMABUF", abi::kPtrDmaBuf},
+                            {"NCCL_NET_DEVICE_HOST", abi::kNetDeviceHost},
+                            {"NCCL_NET_ID_UNDEF", abi::kUndefinedId},
+                            {"NCCL_NET_TRAFFIC_CLASS_UNDEF", abi::kUndefinedTrafficClass},
+                            {"NCCL_NET_OPTIONAL_RECV_COMPLETION", abi::kOptionalRecvCompletion}});
+}
+
+}  // namespace
+}  // namespace weft::test

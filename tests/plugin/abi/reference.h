@@ -1,0 +1,36 @@
+// A table of layouts measured from NCCL's own headers. Its tab-separated columns are kind, struct,
+// member, ctype, offset, size and value.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace weft::test {
+
+// Each member's offset, size and shape, by name.
+using Members = std::map<std::string, std::string>;
+std::string describe_member(std::size_t offset, std::size_t size, const std::string& shape);
+
+// Everything here throws std::runtime_error if the table lacks what is asked for.
+class Reference {
+ public:
+  explicit Reference(const std::string& path);
+
+  std::size_t size_of(const std::string& type) const;
+  Members members_of(const std::string& type) const;
+  long long value_of(const std::string& constant) const;
+  std::string type_of_symbol(const std::string& symbol) const;
+  // Spells a C type as shape<T>() spells a C++ one.
+  std::string shape_of(std::string type) const;
+
+ private:
+  struct Row {
+    std::string kind, owner, name, type, offset, size, value;
+  };
+  const Row* find(const std::string& kind, std::string Row::* column, const std::string& key) const;
+
+  std::vector<Row> rows_;
+};
+
+}  // namespace weft::test
