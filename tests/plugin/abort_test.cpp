@@ -1,0 +1,158 @@
+// On abort NCCL deregisters, frees and only then closes, with requests still in flight.
+#include <csignal>
+
+#include "plugin/harness/log.h"
+#include "plugin/harness/session.h"
+
+namespace weft::test {
+namespace {
+
+using End = Connection::End;
+
+enum class Way {
+  unmap,  // deregMr, then munmap: a later access from user space crashes.
+  reuse,  // deregMr, then new pages at the address: a later access by the kernel or a NIC shows.
+  close,  // Like reuse, but after a close with no deregMr.
+};
+
+struct Abort {
+  const char* name;
+  End end;
+  Way way;
+};
+void PrintTo(const Abort& abort, std::ostream* out) { *out << abort.name; }
+
+void give_up(Way way, Connection& connection, Region& region) {
+  way == Way::close ? connection.close() : region.dereg();
+  way == Way::unmap ? region.unmap() : region.remap();
+}
+
+using MidTransfer = testing::TestWithParam<Abort>;
+INSTANTIATE_TEST_SUITE_P(At, MidTransfer,
+                         testing::Values(Abort{"SenderUnmaps", End::sending, Way::unmap},
+                                         Abort{"SenderReuses", End::sending, Way::reuse},
+                                         Abort{"SenderCloses", End::sending, Way::close},
+                                         Abort{"ReceiverUnmaps", End::receiving, Way::unmap},
+                                         Abort{"ReceiverReuses", End::receiving, Way::reuse},
+                                         Abort{"ReceiverCloses", End::receiving, Way::close}),
+                         testing::PrintToStringParamName());
+
+TEST_P(MidTransfer, AbortFailsBusyConnectionsSparesIdleOnesAndLeavesTheMemoryAlone) {
+  // Each message needs more than a second, and is stopped within its first tenth.
+  constexpr std::size_t kSize = 32 * MiB;
+  const Job job{.network = {.wiring = Wiring::veth, .rails = 2, .megabits = 100}};
+  run_pair(job, [&](Rank& rank) {
+    Session session;
+    Connection aborted = session.open(rank), busy = session.open(rank), idle = session.open(rank);
+    const bool aborting = aborted.sends() == (GetParam().end == End::sending);
+    transfer(idle, 256 * KiB);
+    Region region(aborted, kSize), other(busy, kSize);
+    if (aborted.sends()) {
+      write_payload(region.bytes(), 1);
+      write_payload(other.bytes(), 2);
+    }
+    rank.peer.meet();
+    Request* request = aborted.post(region.all());
+    Request* other_request = busy.post(other.all());
+    until("both rails are part-way", [&] {
+      EXPECT_FALSE(aborted.done(request));
+      return rank.host.bytes_carried(0) > MiB / 2 && rank.host.bytes_carried(1) > MiB / 2;
+    });
+    rank.peer.meet();
+
+    if (aborting) {
+      give_up(GetParam().way, aborted, region);
+      EXPECT_NE(busy.outcome(other_request), Result::success);
+    } else {
+      EXPECT_EQ(aborted.outcome(request), Result::remote_error);
+      EXPECT_EQ(busy.outcome(other_request), Result::remote_error);
+    }
+    rank.peer.meet();
+    region.dereg();
+    other.dereg();
+    const std::size_t warnings = take_warnings().size();
+    EXPECT_TRUE(warnings == 2 || (aborting && warnings == 1)) << warnings << " for two failures";
+
+    transfer(idle, 256 * KiB);
+    Connection fresh = session.open(rank);
+    transfer(fresh, 256 * KiB);
+    if (aborting) {
+      expect_all(region.bytes(), kPoison);
+    } else {
+      expect_partial_payload(region.bytes(), 1);
+    }
+    expect_partial_payload(other.bytes(), 2);
+  });
+}
+
+TEST(Abort, OfAReceiveThatTheSenderWillStillAnswerLeavesTheMemoryAlone) {
+  for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
+    run_pair({.network = {.rails = 2}}, [&](Rank& rank) {
+      Session session(version);
+      Connection idle = session.open(rank);
+      for (const Way way : {Way::unmap, Way::reuse, Way::close, Way::reuse}) {
+        Connection end = session.open(rank);
+        transfer(end, MiB);
+        Region region(end, 32 * MiB);
+        if (end.sends()) {
+          write_payload(region.bytes(), 1);
+          rank.peer.meet();
+          EXPECT_EQ(end.outcome(region.all()), Result::remote_error);
+          expect_one_warning();
+        } else {
+          Request* request = end.post(region.all());
+          EXPECT_FALSE(end.done(request));
+          give_up(way, end, region);
+          EXPECT_LE(take_warnings().size(), 1U);
+          rank.peer.meet();
+        }
+        // Or the sender's own abort could meet the next transfer.
+        region.dereg();
+        rank.peer.meet();
+        transfer(idle, MiB);
+        if (!end.sends()) expect_all(region.bytes(), kPoison);
+      }
+    });
+  }
+}
+
+using LostPeer = testing::TestWithParam<int>;
+INSTANTIATE_TEST_SUITE_P(When, LostPeer, testing::Values(SIGKILL, SIGSTOP), [](const auto& signal) {
+  return signal.param == SIGKILL ? "Killed" : "Stopped";
+});
+
+// The peer never runs again, so a call that waits for it meets the job's deadline.
+TEST_P(LostPeer, DoesNotHoldUpTeardown) {
+  for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
+    run_pair({.network = {.rails = 2}, .victim = 1}, [&](Rank& rank) {
+      Session session(version);
+      Connection first = session.open(rank), second = session.open(rank.peer, rank.index == 1);
+      transfer(first, MiB);
+      transfer(second, MiB);
+      Region outward(first, 64 * MiB), inward(second, 64 * MiB);
+      Request* receive = rank.index == 0 ? second.post(inward.all()) : first.post(outward.all());
+      EXPECT_FALSE((rank.index == 0 ? second : first).done(receive));
+      if (rank.index == 1) await_signal(rank);
+      signal_peer(rank, GetParam());
+      // With the grant in hand this send starts, and can never finish. It may fail instead.
+      Request* send = nullptr;
+      until("the send starts or fails", [&] {
+        const ReceiveBuffer source = outward.all();
+        const Result result =
+            first.plugin().isend(first.comm(), source.bytes, 0, source.memory, send);
+        return result != Result::success || send != nullptr;
+      });
+
+      give_up(Way::unmap, first, outward);
+      give_up(Way::unmap, second, inward);
+      first.close();
+      second.close();
+      session.finalize();
+      until("the backstop has gone", [] { return backstop_threads() == 0; });
+      EXPECT_LE(take_warnings().size(), 2U);
+    });
+  }
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,169 @@
+// Which devices the plugin offers, and when it offers none.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "plugin/harness/log.h"
+#include "plugin/harness/session.h"
+
+namespace weft::test {
+namespace {
+
+constexpr const char* kRdmaNic = R"(
+  <object type="PCIDev" pci_busid="0000:00:01.0" pci_type="0207 [15b3:1017] [15b3:0007] 00">
+    <object type="OSDev" name="mlx5_0" osdev_type="3"/>
+  </object>)";
+
+// Leaves the choice of devices to the plugin, on a host with this I/O hardware.
+void describe_host(const std::string& hardware) {
+  const std::string sets =
+      R"(os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
+  const std::string xml =
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n"
+      "<topology version=\"2.0\"><object type=\"Machine\" " +
+      sets + "><object type=\"NUMANode\" " + sets + "/><object type=\"PU\" " + sets + "/>" +
+      hardware + "</object></topology>\n";
+  const int file = memfd_create("topology", 0);
+  ASSERT_EQ(write(file, xml.data(), xml.size()), std::ssize(xml));
+  setenv("HWLOC_XMLFILE", ("/proc/self/fd/" + std::to_string(file)).c_str(), 1);
+  unsetenv("WEFT_RAILS");
+  unsetenv("FI_PROVIDER");
+}
+
+using Names = std::multiset<std::string>;
+
+Names device_names() {
+  const Session session;
+  Names names;
+  for (const abi::PropertiesV12& device : session.devices()) names.insert(device.name);
+  return names;
+}
+
+// Left to itself the plugin takes any interface, so these tests need a namespace.
+class Discovery : public testing::Test {
+  void SetUp() override {
+    if (const auto reason = Network::why_not_isolated()) GTEST_SKIP() << *reason;
+  }
+};
+
+TEST_F(Discovery, FollowsNcclSocketIfname) {
+  run_alone({.network = {Wiring::veth, 11}}, [](Rank& rank) {
+    describe_host("");
+    const auto resident = Plugin::load(kLibrary);
+    const Names all(rank.host.rails.begin(), rank.host.rails.end());
+    const auto all_but = [&](const Names& some) {
+      Names rest = all;
+      for (const std::string& name : some) rest.erase(name);
+      return rest;
+    };
+    EXPECT_EQ(device_names(), all);
+    for (const auto& [filter, names] :
+         std::vector<std::pair<const char*, Names>>{{"rail", all},
+                                                    {"rail1", {"rail1", "rail10"}},
+                                                    {"=rail1", {"rail1"}},
+                                                    {"=rail3,rail2", {"rail2", "rail3"}},
+                                                    {"absent,rail4", {"rail4"}},
+                                                    {"^rail1", all_but({"rail1", "rail10"})},
+                                                    {"^=rail1,rail2", all_but({"rail1", "rail2"})},
+                                                    {"lo", {"lo"}},
+                                                    {"lo,rail5", {"lo", "rail5"}},
+                                                    {"^rail", {"lo"}}}) {
+      setenv("NCCL_SOCKET_IFNAME", filter, 1);
+      EXPECT_EQ(device_names(), names) << "with " << filter;
+    }
+  });
+}
+
+TEST_F(Discovery, TakesLoopbackWhenItIsAlone) {
+  run_alone({}, [](Rank&) {
+    describe_host("");
+    EXPECT_EQ(device_names(), Names{"lo"});
+  });
+}
+
+TEST_F(Discovery, FailsWithNoUsableDeviceAndRecovers) {
+  run_alone({}, [](Rank&) {
+    describe_host("");
+    const auto resident = Plugin::load(kLibrary);
+    setenv("NCCL_SOCKET_IFNAME", "absent", 1);
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      EXPECT_EQ(init_failure(), Result::system_error);
+      expect_one_warning({"NCCL_SOCKET_IFNAME"});
+    }
+    EXPECT_EQ(backstop_threads(), 0);
+    unsetenv("NCCL_SOCKET_IFNAME");
+    EXPECT_EQ(device_names(), Names{"lo"});
+  });
+}
+
+TEST_F(Discovery, LeavesAHostWithRdmaNicsToAFasterTransport) {
+  run_alone({}, [](Rank&) {
+    describe_host(kRdmaNic);
+    EXPECT_EQ(init_failure(), Result::system_error);
+    expect_one_warning({"RDMA", "FI_PROVIDER"});
+  });
+}
+
+TEST_F(Discovery, TakesTcpBesideRdmaNicsWhenAsked) {
+  for (const auto& request : {std::pair{"FI_PROVIDER", "tcp"}, {"WEFT_RAILS", "lo"}}) {
+    run_alone({}, [&](Rank&) {
+      describe_host(kRdmaNic);
+      setenv(request.first, request.second, 1);
+      EXPECT_EQ(device_names(), Names{"lo"});
+    });
+  }
+}
+
+TEST(Devices, ARailThatDoesNotExistFailsInitByName) {
+  run_alone({}, [](Rank& rank) {
+    setenv("WEFT_RAILS", (rank.host.device(1) + ",absent0").c_str(), 1);
+    init_failure();
+    expect_one_warning({"WEFT_RAILS", "absent0"});
+  });
+}
+
+TEST(Devices, AreNamedAfterTheirRailsAndLoggedAtInit) {
+  run_alone({.network = {Wiring::veth, 4}}, [](Rank&) {
+    setenv("WEFT_RAILS", "rail2,rail0,rail3;rail1", 1);
+    const Session session;
+    const auto devices = session.devices();
+    ASSERT_EQ(devices.size(), 2U);
+    EXPECT_STREQ(devices[0].name, "rail2+rail0+rail3");
+    EXPECT_STREQ(devices[1].name, "rail1");
+    EXPECT_EQ(devices[0].speed, 3 * devices[1].speed);
+
+    const Lines lines = take_info(abi::kLogInit | abi::kLogNet);
+    ASSERT_EQ(lines.size(), 2U) << testing::PrintToString(lines);
+    for (const std::string& line : lines) EXPECT_TRUE(line.starts_with("NET/Weft ")) << line;
+    for (const char* rail : {"rail0", "rail2", "rail3"}) EXPECT_PRED2(contains, lines[0], rail);
+    EXPECT_PRED2(contains, lines[1], "rail1");
+  });
+}
+
+// NCCL merges devices of one name.
+TEST(Devices, OnTheSameRailsStillHaveDifferentNames) {
+  run_alone({}, [](Rank& rank) {
+    const std::string rail = rank.host.rails[0];
+    setenv("WEFT_RAILS", (rail + ";" + rail + ";" + rail).c_str(), 1);
+    const Names names = device_names();
+    EXPECT_EQ(std::set(names.begin(), names.end()).size(), 3U);
+    for (const std::string& name : names) EXPECT_TRUE(name.starts_with(rail)) << name;
+  });
+}
+
+TEST(Devices, HaveGuidsThatDifferWithinAndBetweenHosts) {
+  run_pair({.network = {Wiring::veth, 2}}, [](Rank& rank) {
+    setenv("WEFT_RAILS", (rank.host.device(1) + ";" + rank.host.device(1, 1)).c_str(), 1);
+    const Session session;
+    std::set<std::uint64_t> guids;
+    for (const abi::PropertiesV12& device : session.devices()) {
+      rank.peer.tell(device.guid);
+      guids.insert({device.guid, rank.peer.hear<std::uint64_t>()});
+    }
+    EXPECT_EQ(guids.size(), 4U);
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,30 @@
+// Counts operator new. The array and nothrow forms call the two below.
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "plugin/harness/process.h"
+
+namespace {
+std::atomic<std::uint64_t> count;
+}
+
+std::uint64_t weft::test::allocations() { return count; }
+
+// A sanitizer needs its own operators, to match each delete with its new.
+#if !WEFT_SANITIZER
+void* operator new(std::size_t size, std::align_val_t alignment) {
+  ++count;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, static_cast<std::size_t>(alignment), size) != 0) {
+    throw std::bad_alloc();
+  }
+  return memory;
+}
+void* operator new(std::size_t size) {
+  return operator new(size, std::align_val_t{__STDCPP_DEFAULT_NEW_ALIGNMENT__});
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
+#endif

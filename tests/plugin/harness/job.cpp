@@ -1,0 +1,174 @@
+#include "plugin/harness/job.h"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "plugin/harness/log.h"
+
+namespace weft::test {
+namespace {
+
+constexpr int kSkipped = 77;
+constexpr auto kJobLimit = 4 * kPatience;
+
+// GoogleTest's own listener has printed the message by the time this one runs.
+class ExitOnVerdict : public testing::EmptyTestEventListener {
+  void OnTestPartResult(const testing::TestPartResult& result) override {
+    if (result.passed()) return;
+    std::fflush(nullptr);
+    _exit(result.skipped() ? kSkipped : 1);
+  }
+};
+
+void drop_inherited_settings() {
+  std::vector<std::string> names{"NCCL_SOCKET_IFNAME"};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text(*entry);
+    if (text.starts_with("WEFT_")) names.emplace_back(text.substr(0, text.find('=')));
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+}
+
+[[noreturn]] void play(const Job& job, const Network& network, int index, Channel peer,
+                       const Role& role) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  testing::UnitTest::GetInstance()->listeners().Append(new ExitOnVerdict);
+  try {
+    drop_inherited_settings();
+    // Or a library under Debian's libfabric turns a crash into an exit and a file.
+    setenv("IPATH_NO_BACKTRACE", "1", 1);
+    Rank rank{index, network.enter(index), peer};
+    for (const auto& [name, value] : job.environment) setenv(name.c_str(), value.c_str(), 1);
+    role(rank);
+    EXPECT_EQ(take_warnings(), Lines{}) << "the test expected no such warning";
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << "exception: " << error.what();
+  }
+  std::exit(0);  // Not _exit: destructors of libraries and the leak check are under test too.
+}
+
+class Process {
+ public:
+  explicit Process(const std::function<void()>& body) : output_(memfd_create("rank", 0)) {
+    std::fflush(nullptr);
+    pid_ = fork();
+    if (pid_ < 0) throw std::system_error(errno, std::generic_category(), "fork");
+    if (pid_ > 0) return;
+    dup2(output_, STDOUT_FILENO);
+    dup2(output_, STDERR_FILENO);
+    body();
+  }
+  Process(const Process&) = delete;
+  ~Process() {
+    if (!status_) {
+      kill(pid_, SIGKILL);
+      waitpid(pid_, nullptr, 0);
+    }
+    close(output_);
+  }
+
+  std::optional<int> status() {
+    if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) == pid_) status_ = status;
+    return status_;
+  }
+
+  std::string output() const {
+    std::ostringstream text;
+    text << std::ifstream("/proc/self/fd/" + std::to_string(output_)).rdbuf();
+    return text.str();
+  }
+
+ private:
+  int output_;
+  pid_t pid_;
+  std::optional<int> status_;
+};
+
+using Processes = std::vector<std::unique_ptr<Process>>;
+
+enum class Verdict { running, passed, skipped, failed };
+
+Verdict judge(std::optional<int> status, bool victim) {
+  if (!status) return victim ? Verdict::passed : Verdict::running;
+  if (WIFSIGNALED(*status)) {
+    return victim && WTERMSIG(*status) == SIGKILL ? Verdict::passed : Verdict::failed;
+  }
+  if (WEXITSTATUS(*status) == kSkipped) return Verdict::skipped;
+  return WEXITSTATUS(*status) == 0 ? Verdict::passed : Verdict::failed;
+}
+
+Verdict supervise(const Job& job, Processes& ranks) {
+  for (const auto deadline = Clock::now() + kJobLimit; Clock::now() < deadline;) {
+    bool running = false;
+    for (int i = 0; i < std::ssize(ranks); ++i) {
+      const Verdict verdict = judge(ranks[i]->status(), job.victim == i);
+      if (verdict == Verdict::failed || verdict == Verdict::skipped) return verdict;
+      running |= verdict == Verdict::running;
+    }
+    if (!running) return Verdict::passed;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return Verdict::running;
+}
+
+std::string describe(std::optional<int> status) {
+  if (!status) return "was still running";
+  if (WIFSIGNALED(*status)) return std::string("died: ") + strsignal(WTERMSIG(*status));
+  return "exited with " + std::to_string(WEXITSTATUS(*status));
+}
+
+}  // namespace
+
+void run(const Job& job, const std::vector<Role>& roles) {
+  if (const auto reason = Network::why_unavailable(job.network)) GTEST_SKIP() << *reason;
+  const Network network(job.network);
+  const ChannelPair channels;
+  Processes ranks;
+  ranks.reserve(roles.size());
+  for (int i = 0; i < std::ssize(roles); ++i) {
+    ranks.push_back(
+        std::make_unique<Process>([&] { play(job, network, i, channels.end(i % 2), roles[i]); }));
+  }
+  const Verdict verdict = supervise(job, ranks);
+
+  std::string printed, report;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    const std::string output = ranks[i]->output();
+    printed += output;
+    report += "--- rank " + std::to_string(i) + " " + describe(ranks[i]->status()) + "\n" + output;
+  }
+  if (verdict == Verdict::running) FAIL() << "the job passed its deadline\n" << report;
+  // A killed rank has no exit status in which a sanitizer could complain.
+  if (verdict == Verdict::failed || contains(printed, "Sanitizer:")) FAIL() << report;
+  if (verdict == Verdict::skipped) GTEST_SKIP() << printed;
+  std::istringstream lines(printed);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(kFigure)) std::puts(line.c_str());
+  }
+}
+
+void await_signal(const Rank& victim) {
+  victim.peer.tell(getpid());
+  for (;;) pause();
+}
+
+void signal_peer(const Rank& rank, int signal) {
+  const auto victim = rank.peer.hear<pid_t>();
+  ASSERT_EQ(kill(victim, signal), 0);
+  until("the peer is dead or stopped", [&] {
+    std::string stat;
+    std::getline(std::ifstream("/proc/" + std::to_string(victim) + "/stat"), stat);
+    return stat.empty() || contains(stat, ") T ") || contains(stat, ") Z ");
+  });
+}
+
+}  // namespace weft::test

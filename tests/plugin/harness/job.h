@@ -1,0 +1,45 @@
+// Runs a test's ranks, each in a process of its own.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nccl/abi.h"
+#include "plugin/harness/channel.h"
+#include "plugin/harness/network.h"
+
+namespace weft::test {
+
+using Environment = std::map<std::string, std::string>;
+
+struct Job {
+  Layout network{};
+  Environment environment{};
+  int version = abi::kNewestNet;
+  std::optional<int> victim{};  // A rank that another will kill or stop; nobody waits for it.
+};
+
+struct Rank {
+  int index;
+  const Host& host;
+  Channel peer;  // Joins ranks 0 and 1.
+};
+
+using Role = std::function<void(Rank&)>;
+
+// Starts a line of a rank's output that is shown even when the test passes.
+inline constexpr const char* kFigure = "[ FIGURE   ] ";
+
+// In a rank, the first failed check ends the job. So does a crash, a sanitizer's report, a
+// warning that the test did not take from the log, or the deadline. The test then fails with
+// everything that the ranks printed. GTEST_SKIP in a rank skips the test.
+void run(const Job& job, const std::vector<Role>& roles);
+
+// The victim's last act, and how its peer sends it SIGKILL or SIGSTOP and sees that take effect.
+[[noreturn]] void await_signal(const Rank& victim);
+void signal_peer(const Rank& rank, int signal);
+
+}  // namespace weft::test

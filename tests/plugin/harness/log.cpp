@@ -1,0 +1,93 @@
+#include "plugin/harness/log.h"
+
+#include <gtest/gtest.h>
+
+#include <cinttypes>
+#include <cstdarg>
+#include <cstdio>
+#include <map>
+#include <mutex>
+#include <utility>
+
+namespace weft::test {
+namespace {
+
+std::mutex mutex;
+Lines warnings;
+std::map<unsigned long, Lines> info;
+bool keeping_info = true;
+
+Totals parse_totals(const std::string& line) {
+  Totals totals{.sending = line.starts_with("NET/Weft closed send connection to ")};
+  EXPECT_TRUE(totals.sending || line.starts_with("NET/Weft closed receive connection from "))
+      << line;
+  const char* rest = &line.at(line.rfind(": ", line.find(" bytes, ")));
+  int used = 0;
+  EXPECT_EQ(std::sscanf(rest, ": %" SCNu64 " bytes, %" SCNu64 " messages (%" SCNu64 " eager)%n",
+                        &totals.bytes, &totals.messages, &totals.eager, &used),
+            3)
+      << line;
+  while (*(rest += used) != '\0') {
+    Totals::Rail rail{};
+    std::size_t index = 0;
+    char name[64] = {};
+    used = 0;
+    std::sscanf(rest, "; rail %zu %63[^:]: %" SCNu64 " bytes, %" SCNu64 " transfers%n", &index,
+                name, &rail.bytes, &rail.transfers, &used);
+    EXPECT_TRUE(used > 0 && index == totals.rails.size()) << line;
+    rail.name = name;
+    totals.rails.push_back(rail);
+  }
+  return totals;
+}
+
+}  // namespace
+
+void record_log(abi::LogLevel level, unsigned long flags, const char* file, int /*line*/,
+                const char* format, ...) {
+  char text[4096];
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  EXPECT_NE(file, nullptr) << text;
+
+  const std::scoped_lock lock(mutex);
+  if (level == abi::LogLevel::warn) {
+    std::fprintf(stderr, "WARN %s\n", text);
+    EXPECT_EQ(flags, abi::kLogAll) << "NCCL would hide this warning by default";
+    warnings.emplace_back(text);
+  } else if (level == abi::LogLevel::info && keeping_info) {
+    info[flags].emplace_back(text);
+  }
+}
+
+Lines take_warnings() {
+  const std::scoped_lock lock(mutex);
+  return std::exchange(warnings, {});
+}
+
+Lines take_info(unsigned long flags) {
+  const std::scoped_lock lock(mutex);
+  return std::exchange(info[flags], {});
+}
+
+void expect_one_warning(const Lines& parts) {
+  const Lines lines = take_warnings();
+  ASSERT_EQ(lines.size(), 1U) << "warnings";
+  for (const std::string& part : parts) EXPECT_PRED2(contains, lines[0], part);
+}
+
+void stop_keeping_info() {
+  const std::scoped_lock lock(mutex);
+  keeping_info = false;
+}
+
+Totals take_totals() {
+  Lines lines = take_info(abi::kLogNet);
+  std::erase_if(lines, [](const std::string& line) { return !contains(line, "NET/Weft closed"); });
+  EXPECT_EQ(lines.size(), 1U) << testing::PrintToString(lines);
+  return parse_totals(lines.at(0));
+}
+
+}  // namespace weft::test

@@ -1,0 +1,9 @@
+#include <gtest/gtest.h>
+
+#include "plugin/harness/network.h"
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  weft::test::Network::prepare();
+  return RUN_ALL_TESTS();
+}

@@ -1,0 +1,159 @@
+#include "plugin/harness/network.h"
+
+#include <fcntl.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+#include <system_error>
+
+#include "plugin/harness/process.h"
+
+namespace weft::test {
+namespace {
+
+std::optional<std::string> isolation_failure = "Network::prepare was not called";
+
+void require(bool ok, const char* call) {
+  if (!ok) throw std::system_error(errno, std::generic_category(), call);
+}
+
+// Ordinary users often lack the sbin folders in their PATH.
+Output administer(const std::string& commands) {
+  return shell("set -e; PATH=$PATH:/usr/sbin:/sbin; " + commands);
+}
+
+void move_to_new_namespace() {
+  require(unshare(CLONE_NEWNET) == 0, "unshare(CLONE_NEWNET)");
+  const int control = socket(AF_INET, SOCK_DGRAM, 0);
+  ifreq request{};
+  std::strcpy(request.ifr_name, "lo");
+  request.ifr_flags = IFF_UP;
+  require(control >= 0 && ioctl(control, SIOCSIFFLAGS, &request) == 0, "raising lo");
+  close(control);
+}
+
+void configure(int network_namespace, const std::string& commands) {
+  require(setns(network_namespace, CLONE_NEWNET) == 0, "setns");
+  const Output output = administer(commands);
+  if (!output.ok) throw std::runtime_error(commands + " failed: " + output.text);
+}
+
+// Tries `commands` in a namespace that is thrown away.
+std::optional<std::string> why_refused(const std::string& commands) {
+  move_to_new_namespace();
+  const Output output = administer("ip link add near type veth peer name far; " + commands);
+  if (output.ok) return std::nullopt;
+  return "veth rails need iproute2 and the kernel's veth and tbf: " + output.text;
+}
+
+std::string shaping(const std::string& interface, int megabits) {
+  return "tc qdisc add dev " + interface + " root tbf burst 128k latency 50ms rate " +
+         std::to_string(megabits) + "mbit;";
+}
+
+}  // namespace
+
+std::string Host::device(int count, int first) const {
+  std::string names;
+  for (int i = 0; i < count; ++i) names += (i > 0 ? "," : "") + rails.at(first + i);
+  return names;
+}
+
+std::uint64_t Host::bytes_carried(int rail) const {
+  std::ifstream table("/proc/self/net/dev");
+  for (std::string line; std::getline(table, line);) {
+    std::istringstream fields(line);
+    std::string name;
+    std::getline(fields >> std::ws, name, ':');
+    if (name != rails.at(rail)) continue;
+    std::uint64_t columns[9] = {};
+    for (std::uint64_t& column : columns) fields >> column;
+    return columns[0] + columns[8];
+  }
+  throw std::runtime_error("no counters for " + rails.at(rail));
+}
+
+void Network::prepare() {
+  const uid_t user = geteuid();
+  const gid_t group = getegid();
+  // Root can do without a user namespace, so only the last step decides.
+  if (unshare(CLONE_NEWUSER) == 0) {
+    std::ofstream("/proc/self/setgroups") << "deny";
+    std::ofstream("/proc/self/uid_map") << "0 " << user << " 1";
+    std::ofstream("/proc/self/gid_map") << "0 " << group << " 1";
+  }
+  if (unshare(CLONE_NEWNET) == 0) {
+    isolation_failure.reset();
+  } else {
+    isolation_failure = std::string("cannot make a network namespace: ") + std::strerror(errno);
+  }
+}
+
+std::optional<std::string> Network::why_not_isolated() { return isolation_failure; }
+
+std::optional<std::string> Network::why_unavailable(const Layout& layout) {
+  if (layout.wiring == Wiring::loopback) return std::nullopt;
+  if (isolation_failure) return isolation_failure;
+  static const auto plain = why_refused("");
+  static const auto shaped = why_refused(shaping("near", 1));
+  return layout.megabits > 0 ? shaped : plain;
+}
+
+Network::Network(const Layout& layout) : hosts_(layout.wiring == Wiring::veth ? 2 : 1) {
+  for (Host& host : hosts_) {
+    for (int rail = 0; rail < layout.rails; ++rail) {
+      host.rails.push_back(layout.wiring == Wiring::veth ? "rail" + std::to_string(rail) : "lo");
+    }
+    if (isolation_failure) continue;
+    move_to_new_namespace();
+    namespaces_.push_back(open("/proc/self/ns/net", O_RDONLY));
+    require(namespaces_.back() >= 0, "opening a namespace");
+  }
+  if (layout.wiring == Wiring::veth) lay_cables(layout);
+}
+
+Network::~Network() {
+  for (const int descriptor : namespaces_) close(descriptor);
+}
+
+void Network::lay_cables(const Layout& layout) {
+  for (int side = 0; side < 2; ++side) {
+    std::ostringstream commands;
+    for (int rail = 0; rail < layout.rails; ++rail) {
+      const std::string& name = hosts_[side].rails[rail];
+      if (side == 0) {
+        commands << "ip link add " << name << " type veth peer name " << name
+                 << " netns /proc/self/fd/" << namespaces_[1] << ";";
+      }
+      commands << "ip address add 10.77." << rail << "." << side + 1 << "/24 dev " << name << ";"
+               << "ip link set " << name << " up;";
+      if (layout.megabits > 0) commands << shaping(name, layout.megabits);
+    }
+    configure(namespaces_[side], commands.str());
+  }
+  // libfabric passes over an interface until the kernel has noticed its carrier.
+  for (const int network_namespace : namespaces_) {
+    configure(network_namespace,
+              "for try in $(seq 500); do ip -o link show type veth | grep -qv 'state UP' || exit 0;"
+              " sleep 0.01; done; exit 1");
+  }
+}
+
+const Host& Network::enter(int rank) const {
+  const std::size_t index = rank % hosts_.size();
+  if (!namespaces_.empty()) require(setns(namespaces_[index], CLONE_NEWNET) == 0, "setns");
+  const Host& host = hosts_[index];
+  setenv("WEFT_RAILS", host.device(static_cast<int>(host.rails.size())).c_str(), 1);
+  return host;
+}
+
+}  // namespace weft::test

@@ -1,0 +1,89 @@
+// The library as one NCCL communicator holds it, and the ways to get connections from it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "plugin/harness/connection.h"
+#include "plugin/harness/job.h"
+
+namespace weft::test {
+
+using client::Context;
+using client::Handle;
+using client::Listener;
+
+// Tests run in the build's root.
+inline constexpr const char* kLibrary = "./libnccl-net-weft.so";
+
+// A symbol of the plugin, or of a library under it. Something else must keep the plugin loaded.
+void* find_symbol(const std::string& name);
+
+// For calls that the loader cannot express.
+template <class Table>
+const Table& raw_table(int version) {
+  return *static_cast<const Table*>(find_symbol("ncclNetPlugin_v" + std::to_string(version)));
+}
+
+struct Listening {
+  Handle handle;
+  Listener* listener;
+};
+
+struct Ends {
+  Connection sender, receiver;
+};
+
+class Session {
+ public:
+  explicit Session(int version = abi::kNewestNet);
+  ~Session() { finalize(); }
+
+  void finalize();
+  Plugin& plugin() const { return *plugin_; }
+  Context* context() const { return context_; }
+  std::vector<abi::PropertiesV12> devices() const;
+
+  Listening listen(int device = 0);
+  // One call each. A successful accept closes the listener, as NCCL does.
+  std::optional<Connection> try_connect(Handle& handle, int device = 0);
+  std::optional<Connection> try_accept(Listener* listener);
+
+  Connection connect(Handle handle, int device = 0);
+  Connection accept(Listener* listener);
+  // Polls until the attempt fails, which it must.
+  Result connect_failure(Handle handle);
+
+  // Both sides call it; the handle travels through `peer`.
+  Connection open(const Channel& peer, bool sending, int device = 0);
+  // Rank 0 gets the sending end, and rank 1 the receiving end.
+  Connection open(const Rank& rank) { return open(rank.peer, rank.index == 0); }
+  Ends connect_to_self(int from_device = 0, int to_device = 0);
+
+ private:
+  std::unique_ptr<Plugin> plugin_;
+  Context* context_ = nullptr;
+  bool finalized_ = false;
+};
+
+// Two ranks with one connection between them. Each closes and exits as soon as its role returns.
+using ConnectedRole = std::function<void(Rank&, Connection&)>;
+void run_connected(const Job& job, const ConnectedRole& sender, const ConnectedRole& receiver);
+inline void run_connected(const Job& job, const ConnectedRole& both) {
+  run_connected(job, both, both);
+}
+
+// Two ranks with the same role, or one rank alone.
+inline void run_pair(const Job& job, const Role& both) { run(job, {both, both}); }
+inline void run_alone(const Job& job, const Role& role) { run(job, {role}); }
+
+// Loads the library, and returns what init does. That must be a failure.
+Result init_failure(int version = abi::kNewestNet);
+
+// Parameters for a suite that runs through every version of the ABI.
+inline auto every_version() { return testing::Range(abi::kOldestNet, abi::kNewestNet + 1); }
+inline std::string version_name(const testing::TestParamInfo<int>& info) {
+  return std::string("v").append(std::to_string(info.param));
+}
+
+}  // namespace weft::test

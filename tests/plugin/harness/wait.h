@@ -1,0 +1,45 @@
+// Bounded waiting.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <source_location>
+#include <thread>
+
+#include "plugin/harness/process.h"
+
+namespace weft::test {
+
+using Clock = std::chrono::steady_clock;
+using Where = std::source_location;
+
+// Tells a hang from a busy machine. It is no measure of speed.
+inline constexpr std::chrono::seconds kPatience{kSanitized ? 120 : 40};
+
+// Call it only in a rank, where a failure ends the process.
+template <class Condition>
+void until(const char* what, Condition&& holds, Where where = Where::current()) {
+  const Clock::time_point deadline = Clock::now() + kPatience;
+  for (unsigned polls = 1; !holds(); ++polls) {
+    if (polls % 16 != 0) continue;
+    // Ranks may outnumber cores, and a yield gives whole time slices to unrelated work.
+    std::this_thread::sleep_for(std::chrono::microseconds(10));
+    if (Clock::now() > deadline) {
+      ADD_FAILURE_AT(where.file_name(), static_cast<int>(where.line()))
+          << "gave up waiting until " << what;
+    }
+  }
+}
+
+// Repeats `check` for long enough that something which must not happen would have.
+template <class Check>
+void for_a_while(Check&& check) {
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(100);
+  until("a while has passed", [&] {
+    check();
+    return Clock::now() > end;
+  });
+}
+
+}  // namespace weft::test

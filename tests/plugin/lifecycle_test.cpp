@@ -1,0 +1,134 @@
+// Loading, initialising, finalising and unloading, in someone else's process.
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "plugin/harness/session.h"
+#include "plugin/harness/traffic.h"
+
+namespace weft::test {
+namespace {
+
+void use(Session& session) {
+  Ends ends = session.connect_to_self();
+  stream(ends.sender, ends.receiver, plan_of({0, 100, 100, 100, MiB}));
+}
+
+// The first round may open what the process keeps for good.
+template <class Round>
+void expect_no_descriptor_left_by(Round round) {
+  round();
+  const std::int64_t descriptors = usage().descriptors;
+  for (int i = 0; i < 2; ++i) round();
+  EXPECT_EQ(usage().descriptors, descriptors);
+  until("the backstop has gone", [] { return backstop_threads() == 0; });
+}
+
+TEST(Lifecycle, InitWorksAgainAfterFinalize) {
+  run_alone({.network = {.rails = 2}}, [](Rank&) {
+    const auto resident = Plugin::load(kLibrary);
+    expect_no_descriptor_left_by([] {
+      for (const int version : {11, 12}) {
+        Session session(version);
+        use(session);
+      }
+    });
+  });
+}
+
+TEST(Lifecycle, TheLibraryWorksAgainAfterDlclose) {
+  for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
+    run_alone({}, [&](Rank&) {
+      expect_no_descriptor_left_by([&] {
+        Session session(version);
+        use(session);
+      });
+    });
+  }
+}
+
+// Before v11, nothing tells the plugin that NCCL has dropped a listener.
+TEST(Lifecycle, DlcloseWithAListenerOpenLeavesNoThreadInUnmappedCode) {
+  run_alone({}, [](Rank&) {
+    Session(abi::kOldestNet).listen();
+    for_a_while([] { EXPECT_TRUE(backstop_threads() == 0 || has_mapped("libnccl-net-weft")); });
+  });
+}
+
+TEST(Lifecycle, FinalizeOfOneContextLeavesAnothersConnections) {
+  run_alone({.environment = {{"WEFT_WORKERS", "1"}}}, [](Rank&) {
+    Session leaving, staying;
+    Ends ends = staying.connect_to_self();
+    const Listening listening = staying.listen();
+    use(leaving);
+    leaving.listen();
+    leaving.finalize();
+    stream(ends.sender, ends.receiver, random_plan(1, 20));
+    Connection sender = staying.connect(listening.handle);
+    Connection receiver = staying.accept(listening.listener);
+    stream(sender, receiver, random_plan(2, 20));
+  });
+}
+
+TEST(Lifecycle, FinalizeCollectsListenersAndHalfMadeConnections) {
+  run_alone({.environment = {{"WEFT_BACKSTOP", "no"}}}, [](Rank&) {
+    const auto resident = Plugin::load(kLibrary);
+    expect_no_descriptor_left_by([] {
+      Session listening, connecting;
+      listening.listen();
+      // Nobody polls the first context, so this connect cannot finish.
+      Handle unanswered = listening.listen().handle;
+      for (int i = 0; i < 100; ++i) EXPECT_FALSE(connecting.try_connect(unanswered));
+      // This one is made, but never accepted.
+      const Connection sender = connecting.connect(connecting.listen().handle);
+    });
+  });
+}
+
+TEST(Lifecycle, CleanupAfterAFailedSetupMayPassNull) {
+  run_alone({}, [](Rank&) {
+    Session session;
+    Plugin& plugin = session.plugin();
+    Ends ends = session.connect_to_self();
+    EXPECT_OK(plugin.dereg_mr(ends.sender.comm(), nullptr));
+    EXPECT_OK(plugin.dereg_mr(ends.receiver.comm(), nullptr));
+    EXPECT_OK(plugin.dereg_mr(nullptr, nullptr));
+    EXPECT_OK(plugin.close_send(nullptr));
+    EXPECT_OK(plugin.close_recv(nullptr));
+    EXPECT_OK(plugin.close_listen(nullptr));
+    EXPECT_OK(plugin.finalize(nullptr));
+    stream(ends.sender, ends.receiver, random_plan(1, 20));
+  });
+}
+
+TEST(Lifecycle, AProcessMayExitWithRequestsInFlight) {
+  run_alone({}, [](Rank&) {
+    Session session;
+    Ends ends = session.connect_to_self();
+    const Region region(ends.receiver, MiB);
+    EXPECT_FALSE(ends.receiver.done(ends.receiver.post(region.all())));
+    std::exit(0);
+  });
+}
+
+TEST(Lifecycle, AForkedChildExitsNormallyAndTheParentCarriesOn) {
+  run_connected({.network = {.rails = 2}}, [](Rank& rank, Connection& connection) {
+    for (int round = 0; round < 5; ++round) {
+      Stream traffic(connection, random_plan(round, 60));
+      for (int i = 0; i < 10; ++i) traffic.step();
+      const pid_t child = fork();
+      ASSERT_GE(child, 0);
+      if (child == 0) {
+        alarm(kPatience.count());
+        std::exit(0);  // Runs the library's destructors, with its thread missing.
+      }
+      int status = -1;
+      EXPECT_EQ(waitpid(child, &status, 0), child);
+      EXPECT_EQ(status, 0);
+      run_streams({&traffic});
+      rank.peer.meet();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,96 @@
+// Every rail that both ends have carries data, and the log says how much.
+#include <algorithm>
+
+#include "plugin/harness/log.h"
+#include "plugin/harness/session.h"
+#include "plugin/harness/traffic.h"
+
+namespace weft::test {
+namespace {
+
+// Closes the connection, to get its totals.
+void expect_traffic_on(int rails, const Host& host, Connection& connection) {
+  const Plan large = plan_of(std::vector<std::size_t>(4, 4 * MiB + 1));
+  const Plan mixed = random_plan(rails, 40);
+  stream(connection, large);
+  stream(connection, mixed);
+  connection.close();
+
+  const Totals totals = take_totals();
+  EXPECT_EQ(totals.sending, connection.sends());
+  EXPECT_EQ(totals.bytes, large.bytes() + mixed.bytes());
+  EXPECT_EQ(totals.messages, large.messages() + mixed.messages());
+  ASSERT_EQ(std::ssize(totals.rails), rails);
+  std::uint64_t bytes = 0, transfers = 0;
+  for (int i = 0; i < rails; ++i) {
+    SCOPED_TRACE("rail " + std::to_string(i));
+    const Totals::Rail& rail = totals.rails[i];
+    EXPECT_EQ(rail.name, host.rails[i]);
+    EXPECT_GE(rail.bytes, 128 * KiB);
+    // A finished send may still be in the kernel's queue.
+    until("the interface has carried what the log says",
+          [&] { return host.bytes_carried(i) >= rail.bytes; });
+    bytes += rail.bytes;
+    transfers += rail.transfers;
+  }
+  EXPECT_EQ(bytes, totals.bytes);
+  EXPECT_GE(transfers, totals.messages + (rails > 1 ? large.messages() : 0));
+}
+
+using VethRails = testing::TestWithParam<int>;
+INSTANTIATE_TEST_SUITE_P(Every, VethRails, every_version(), version_name);
+
+TEST_P(VethRails, AllCarryData) {
+  const int rails = GetParam() - 4;  // From 2 to 8.
+  run_connected(
+      {.network = {Wiring::veth, rails}, .version = GetParam()},
+      [&](Rank& rank, Connection& connection) { expect_traffic_on(rails, rank.host, connection); });
+}
+
+// Each pair gives the two ranks' rail counts. Data flows both ways.
+void expect_shared_rails(Wiring wiring, const std::vector<std::array<int, 2>>& counts) {
+  run_pair({.network = {wiring, 8}}, [&](Rank& rank) {
+    for (const std::array<int, 2>& count : counts) {
+      SCOPED_TRACE(testing::PrintToString(count) + " rails");
+      setenv("WEFT_RAILS", rank.host.device(count[rank.index]).c_str(), 1);
+      const int shared = std::min(count[0], count[1]);
+      const std::uint64_t before = shared < 8 ? rank.host.bytes_carried(shared) : 0;
+      Session session;
+      for (const bool sending : {rank.index == 0, rank.index == 1}) {
+        Connection connection = session.open(rank.peer, sending);
+        expect_traffic_on(shared, rank.host, connection);
+      }
+      if (wiring == Wiring::veth && shared < 8) {
+        EXPECT_LT(rank.host.bytes_carried(shared) - before, 64 * KiB) << "on an unshared rail";
+      }
+      rank.peer.meet();
+    }
+  });
+}
+
+TEST(Rails, NumberFromOneToEight) {
+  expect_shared_rails(Wiring::loopback,
+                      {{1, 1}, {2, 2}, {3, 3}, {4, 4}, {5, 5}, {6, 6}, {7, 7}, {8, 8}});
+}
+
+TEST(Rails, AreTheFewerOfTheTwoEnds) {
+  expect_shared_rails(Wiring::veth, {{1, 8}, {4, 2}, {3, 5}, {8, 7}});
+}
+
+TEST(Rails, CarryASmallMessageWholeAndCutALargeOneByTheSetting) {
+  const Job job{.network = {.rails = 4}, .environment = {{"WEFT_STRIPE_MIN", "64K"}}};
+  run_pair(job, [](Rank& rank) {
+    Session session;
+    for (const auto& [size, stripes] : {std::pair{64 * KiB, 1U}, {128 * KiB, 2U}, {MiB, 4U}}) {
+      Connection connection = session.open(rank);
+      transfer(connection, size);
+      connection.close();
+      std::uint64_t transfers = 0;
+      for (const Totals::Rail& rail : take_totals().rails) transfers += rail.transfers;
+      EXPECT_EQ(transfers, stripes) << "for " << size << " bytes";
+    }
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,109 @@
+// WEFT_ variables: what is accepted, and what a mistake is told.
+#include "plugin/harness/log.h"
+#include "plugin/harness/session.h"
+
+namespace weft::test {
+namespace {
+
+TEST(Settings, ABadValueFailsInitAndSaysWhatIsAllowed) {
+  struct Mistake {
+    const char *name, *value, *allowed;
+  };
+  run_alone({}, [](Rank& rank) {
+    const auto resident = Plugin::load(kLibrary);
+    const std::string good = rank.host.device(1);
+    std::string nine = good;
+    for (int i = 1; i < 9; ++i) nine += "," + good;
+    for (const auto& [name, value, allowed] : std::initializer_list<Mistake>{
+             {"WEFT_EAGER_MAX", "8065", "8064"},
+             {"WEFT_EAGER_MAX", "8K", "8064"},
+             {"WEFT_EAGER_MAX", "-1", "8064"},
+             {"WEFT_EAGER_MAX", "12 monkeys", "8064"},
+             {"WEFT_EAGER_MAX", "%s%n", "8064"},
+             {"WEFT_STRIPE_MIN", "127", "128"},
+             {"WEFT_STRIPE_MIN", "18446744073709552640", "128"},  // 1K, once it has wrapped.
+             {"WEFT_STRIPE_MIN", "18014398509481985K", "128"},    // Likewise.
+             {"WEFT_WORKERS", "0", "16"},
+             {"WEFT_WORKERS", "17", "16"},
+             {"WEFT_WORKERS", "1.5", "16"},
+             {"WEFT_CONNECT_TIMEOUT", "soon", "second"},
+             {"WEFT_BACKSTOP", "maybe", "yes"},
+             {"WEFT_RAILS", nine.c_str(), "8"}}) {
+      SCOPED_TRACE(std::string(name) + "=" + value);
+      setenv(name, value, 1);
+      EXPECT_EQ(init_failure(), Result::invalid_usage);
+      expect_one_warning({name, value, allowed});
+      unsetenv(name);
+      setenv("WEFT_RAILS", good.c_str(), 1);
+    }
+    EXPECT_EQ(Session().devices().size(), 1U);
+  });
+}
+
+TEST(Settings, ABadValueFailsInitInEveryVersion) {
+  run_alone({.environment = {{"WEFT_WORKERS", "many"}}}, [](Rank&) {
+    const auto resident = Plugin::load(kLibrary);
+    for (int version = abi::kOldestNet; version <= abi::kNewestNet; ++version) {
+      EXPECT_EQ(init_failure(version), Result::invalid_usage);
+      expect_one_warning({"WEFT_WORKERS", "many"});
+    }
+  });
+}
+
+TEST(Settings, TolerateCaseSpacesAndLineEnds) {
+  const Job job{.environment = {{"WEFT_BACKSTOP", " No\r\n"},
+                                {"WEFT_STRIPE_MIN", " 64k "},
+                                {"WEFT_EAGER_MAX", "8064\r"},
+                                {"WEFT_WORKERS", "\t16"}}};
+  run_alone(job, [](Rank& rank) {
+    const std::string rail = rank.host.rails[0];
+    setenv("WEFT_RAILS", (" " + rail + " , " + rail + " ; " + rail + "\r\n").c_str(), 1);
+    Session session;
+    const auto devices = session.devices();
+    ASSERT_EQ(devices.size(), 2U);
+    EXPECT_EQ(devices[0].name, rail + "+" + rail);
+    EXPECT_EQ(devices[1].name, rail);
+    const Ends ends = session.connect_to_self();
+    EXPECT_EQ(backstop_threads(), 0);
+  });
+}
+
+TEST(Settings, AMisspeltNameGetsAWarningWithTheNearest) {
+  run_alone({}, [](Rank&) {
+    const auto resident = Plugin::load(kLibrary);
+    for (const auto& [wrong, nearest] : {std::pair{"WEFT_EGAER_MAX", "WEFT_EAGER_MAX"},
+                                         {"WEFT_RIALS", "WEFT_RAILS"},
+                                         {"WEFT_BACK_STOP", "WEFT_BACKSTOP"}}) {
+      setenv(wrong, "1", 1);
+      const Session session;
+      expect_one_warning({wrong, nearest});
+      unsetenv(wrong);
+    }
+  });
+}
+
+TEST(Settings, AreReadAgainOnlyAfterTheLastFinalize) {
+  run_alone({}, [](Rank& rank) {
+    Session first;
+    setenv("WEFT_RAILS", (rank.host.device(1) + ";" + rank.host.device(1)).c_str(), 1);
+    EXPECT_EQ(Session().devices().size(), 1U);
+    first.finalize();
+    EXPECT_EQ(Session().devices().size(), 2U);
+  });
+}
+
+TEST(Settings, WorkersBoundTheEndpointsThatContextsOpen) {
+  run_alone({.environment = {{"WEFT_WORKERS", "3"}}}, [](Rank&) {
+    std::array<std::optional<Session>, 10> sessions;
+    std::vector<std::int64_t> descriptors;
+    for (std::optional<Session>& session : sessions) {
+      session.emplace().listen();
+      descriptors.push_back(usage().descriptors);
+    }
+    EXPECT_GT(descriptors[2], descriptors[1]);
+    EXPECT_EQ(descriptors.back(), descriptors[2]);
+  });
+}
+
+}  // namespace
+}  // namespace weft::test

@@ -1,0 +1,66 @@
+// NCCL serialises nothing between its service and progress threads, or between contexts.
+#include <atomic>
+#include <mutex>
+
+#include "plugin/harness/session.h"
+#include "plugin/harness/traffic.h"
+
+namespace weft::test {
+namespace {
+
+TEST(Threads, DriveContextsThatComeAndGoOnSharedWorkers) {
+  for (const char* workers : {"1", "3"}) {
+    const std::array<ChannelPair, 4> channels;
+    run_pair({.network = {.rails = 2}, .environment = {{"WEFT_WORKERS", workers}}},
+             [&](Rank& rank) {
+               std::mutex init_lock;  // NCCL's own.
+               const auto communicator = [&](int index) {
+                 const Channel peer = channels[index].end(rank.index);
+                 for (int round = 0; round < 3; ++round) {
+                   std::unique_lock lock(init_lock);
+                   Session session;
+                   lock.unlock();
+                   {
+                     Connection first = session.open(peer, rank.index == 0);
+                     Connection second = session.open(peer, rank.index == 1);
+                     stream(first, second, random_plan(10 * index + round, 60));
+                   }
+                   lock.lock();
+                 }
+               };
+               std::vector<std::jthread> threads;
+               threads.reserve(channels.size());
+               for (int i = 0; i < std::ssize(channels); ++i) threads.emplace_back(communicator, i);
+             });
+  }
+}
+
+TEST(Threads, ConnectRegisterAndCloseWhileDataFlowsOnTheSameComm) {
+  for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
+    run_pair({.network = {.rails = 2}}, [&](Rank& rank) {
+      Session session(version);
+      Connection live = session.open(rank);
+      std::atomic<bool> flowing = true;
+      const std::jthread progress([&] {
+        for (int seed = 0; seed < 10; ++seed) stream(live, random_plan(seed, 100));
+        flowing = false;
+      });
+      const Buffer pool(MiB);
+      for (bool again = true; again;) {
+        Connection passing = session.open(rank);
+        Memory* on_live = live.reg(pool.bytes());
+        Memory* on_passing = passing.reg(pool.bytes());
+        EXPECT_EQ(session.devices().size(), 1U);
+        transfer(passing, 20 * KiB);
+        live.dereg(on_live);
+        passing.dereg(on_passing);
+        const bool ours = flowing;
+        rank.peer.tell(ours);
+        again = rank.peer.hear<bool>() || ours;
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace weft::test
