@@ -131,8 +131,10 @@ void Network::lay_cables(const Layout& layout) {
     for (int rail = 0; rail < layout.rails; ++rail) {
       const std::string& name = hosts_[side].rails[rail];
       if (side == 0) {
-        commands << "ip link add " << name << " type veth peer name " << name
-                 << " netns /proc/self/fd/" << namespaces_[1] << ";";
+        // The kernel notices the carrier up to a second late if both ends have the same index.
+        commands << "ip link add " << name << " index " << 100 + rail << " type veth peer name "
+                 << name << " index " << 200 + rail << " netns /proc/self/fd/" << namespaces_[1]
+                 << ";";
       }
       commands << "ip address add 10.77." << rail << "." << side + 1 << "/24 dev " << name << ";"
                << "ip link set " << name << " up;";
