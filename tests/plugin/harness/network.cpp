@@ -153,6 +153,11 @@ void Network::lay_cables(const Layout& layout) {
 const Host& Network::enter(int rank) const {
   const std::size_t index = rank % hosts_.size();
   if (!namespaces_.empty()) require(setns(namespaces_[index], CLONE_NEWNET) == 0, "setns");
+  if (hosts_.size() > 1) {
+    const std::string name = "host" + std::to_string(index);
+    require(unshare(CLONE_NEWUTS) == 0 && sethostname(name.data(), name.size()) == 0,
+            "naming a host");
+  }
   const Host& host = hosts_[index];
   setenv("WEFT_RAILS", host.device(static_cast<int>(host.rails.size())).c_str(), 1);
   return host;
