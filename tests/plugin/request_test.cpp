@@ -60,6 +60,7 @@ TEST(Requests, Reach32ReceivesOfEightAnd256SendsAndNoMore) {
       for (Request* request : requests) EXPECT_EQ(connection.wait(request), int{kSlot});
       expect_payload(region.bytes(), kSends * kSlot, round);
     }
+    rank.peer.meet();  // Or the send that must get no request could meet a closed receiver.
   });
 }
 
