@@ -8,10 +8,6 @@
 namespace weft::test {
 namespace {
 
-std::uint32_t libfabric_version() {
-  return reinterpret_cast<std::uint32_t (*)()>(find_symbol("fi_version"))();
-}
-
 // Asks libfabric itself, so that a plugin which overlooks the provider cannot cause a skip.
 bool libfabric_offers_anything() {
   using GetInfo = int (*)(std::uint32_t, const char*, const char*, std::uint64_t, void*, void**);

@@ -83,36 +83,63 @@ TEST(Scale, FourThousandConnectionsOpenAtOnceInShuffledOrder) {
   });
 }
 
-void expect_level_after(int cycles, int version) {
-  run_pair({.network = {.rails = 2}}, [&](Rank& rank) {
-    stop_keeping_info();
-    Session session(version);
-    const auto usage_after = [&](int count) {
-      for (int i = 0; i < count; ++i) {
-        Connection connection = session.open(rank.peer, rank.index == i % 2);
-        transfer(connection, i % 50 < 2 ? 300 * KiB : 100);
-        if (i % 5 == 0) earn_eager_credit(connection);
-      }
-      rank.peer.meet();
-      for_a_while([] {});  // Lets the last closes arrive.
-      const Usage now = usage();
-      rank.peer.meet();
-      return now;
-    };
-    const Usage before = usage_after(cycles / 10), after = usage_after(cycles);
-    print_growth(rank, std::to_string(cycles) + " cycles", before, after);
-    EXPECT_EQ(after.descriptors, before.descriptors);
-    // Less than the smallest allocation in each of 10,000 cycles.
-    EXPECT_LT(after.heap_bytes - before.heap_bytes, std::int64_t{64 * KiB});
-    if (!kSanitized) {  // A sanitizer holds on to freed memory.
-      EXPECT_LT(after.resident_bytes - before.resident_bytes, std::int64_t{8 * MiB});
-    }
+// Calls cycle(i) to warm up, then `cycles` times more. A cycle may leak up to `excused` bytes.
+template <class Cycle>
+void expect_level(const Rank& rank, int cycles, std::int64_t excused, Cycle cycle) {
+  stop_keeping_info();
+  const auto usage_after = [&](int count) {
+    for (int i = 0; i < count; ++i) cycle(i);
+    rank.peer.meet();
+    for_a_while([] {});  // Lets the last closes arrive.
+    const Usage now = usage();
+    rank.peer.meet();
+    return now;
+  };
+  const Usage before = usage_after(std::max(cycles / 10, 10)), after = usage_after(cycles);
+  print_growth(rank, std::to_string(cycles) + " cycles", before, after);
+  EXPECT_EQ(after.descriptors, before.descriptors);
+  // Less than the smallest allocation in each of 10,000 cycles.
+  EXPECT_LT(after.heap_bytes - before.heap_bytes, std::int64_t{64 * KiB} + cycles * excused);
+  if (!kSanitized) {  // A sanitizer holds on to freed memory.
+    EXPECT_LT(after.resident_bytes - before.resident_bytes, std::int64_t{8 * MiB});
+  }
+}
+
+void connect_transfer_close(Session& session, const Rank& rank, int cycle) {
+  Connection connection = session.open(rank.peer, rank.index == cycle % 2);
+  transfer(connection, cycle % 50 < 2 ? 300 * KiB : 100);
+  if (cycle % 5 == 0) earn_eager_credit(connection);
+}
+
+// libfabric 1.17's net provider loses 630 bytes for each endpoint and each accepted socket.
+std::int64_t lost_by_reopening_two_rails() {
+  return libfabric_version() == (1U << 16 | 17) ? 12 * 630 : 0;
+}
+
+TEST(Scale, TenThousandCyclesLeaveMemoryAndDescriptorsLevel) {
+  run_pair({.network = {.rails = 2}}, [](Rank& rank) {
+    Session session;
+    expect_level(rank, 10'000, 0, [&](int i) { connect_transfer_close(session, rank, i); });
   });
 }
 
-TEST(Scale, TenThousandCyclesLeaveMemoryAndDescriptorsLevel) { expect_level_after(10'000, 12); }
+TEST(Scale, CyclesThatEachReleaseTheEndpointsLeaveThemLevelToo) {
+  run_pair({.network = {.rails = 2}}, [](Rank& rank) {
+    Session session(6);
+    expect_level(rank, 100, lost_by_reopening_two_rails(),
+                 [&](int i) { connect_transfer_close(session, rank, i); });
+  });
+}
 
-TEST(Scale, CyclesThatEachReleaseTheEndpointsLeaveThemLevelToo) { expect_level_after(40, 6); }
+TEST(Scale, InitAndFinalizeLeaveThemLevelToo) {
+  run_pair({.network = {.rails = 2}}, [](Rank& rank) {
+    const auto resident = Plugin::load(kLibrary);
+    expect_level(rank, 60, lost_by_reopening_two_rails(), [&](int i) {
+      Session session;
+      connect_transfer_close(session, rank, i);
+    });
+  });
+}
 
 TEST(Scale, TheDataPathNeverCallsOperatorNew) {
   if (kSanitized) GTEST_SKIP() << "the sanitizer owns operator new";

@@ -15,6 +15,10 @@ void* find_symbol(const std::string& name) {
   return symbol;
 }
 
+std::uint32_t libfabric_version() {
+  return reinterpret_cast<std::uint32_t (*)()>(find_symbol("fi_version"))();
+}
+
 Session::Session(int version) : plugin_(Plugin::load(kLibrary, version)) {
   EXPECT_OK(plugin_->init(context_, record_log));
 }

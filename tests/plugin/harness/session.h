@@ -18,6 +18,8 @@ inline constexpr const char* kLibrary = "./libnccl-net-weft.so";
 
 // A symbol of the plugin, or of a library under it. Something else must keep the plugin loaded.
 void* find_symbol(const std::string& name);
+// The major number is in the upper 16 bits.
+std::uint32_t libfabric_version();
 
 // For calls that the loader cannot express.
 template <class Table>
