@@ -154,5 +154,26 @@ TEST_P(LostPeer, DoesNotHoldUpTeardown) {
   }
 }
 
+// The first write opens a TCP connection to the receiver's ingress, in several polls at each end.
+TEST(Abort, AtEveryStepOfTheProvidersOwnHandshakeIsSafe) {
+  run_alone({.environment = {{"WEFT_RAILS", "lo;lo"}, {"WEFT_BACKSTOP", "no"}}}, [](Rank&) {
+    for (int sender_polls = 0; sender_polls < 3; ++sender_polls) {
+      for (int receiver_polls = 0; receiver_polls < 3; ++receiver_polls) {
+        Session session;
+        Ends ends = session.connect_to_self(0, 1);
+        Region source(ends.sender, 64 * MiB), destination(ends.receiver, 64 * MiB);
+        Request* receive = ends.receiver.post(destination.all());
+        Request* send = ends.sender.post(source.all());
+        for (int i = 0; i < sender_polls; ++i) EXPECT_FALSE(ends.sender.done(send));
+        for (int i = 0; i < receiver_polls; ++i) EXPECT_FALSE(ends.receiver.done(receive));
+        destination.dereg();
+        EXPECT_EQ(ends.sender.outcome(send), Result::remote_error);
+        expect_one_warning();
+        session.connect_to_self(0, 1);
+      }
+    }
+  });
+}
+
 }  // namespace
 }  // namespace weft::test
