@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <optional>
 
 #include "base/text.h"
@@ -82,17 +83,17 @@ Discovery discover() {
   const ProviderFilter filter(asked);
   const Info list = offered(filter);
 
-  std::vector<Nic> candidates;
+  // RDMA before IP and IPv4 before IPv6, and otherwise in libfabric's order.
+  std::multimap<std::pair<bool, bool>, Nic> candidates;
   for (const fi_info* info = list.get(); info; info = info->next) {
     if (!acceptable(info->fabric_attr->prov_name, filter)) continue;
-    if (std::optional<Nic> nic = describe_nic(*info)) candidates.push_back(std::move(*nic));
+    if (const std::optional<Nic> nic = describe_nic(*info)) {
+      candidates.emplace(std::pair(nic->over_ip, info->addr_format == FI_SOCKADDR_IN6), *nic);
+    }
   }
-  std::ranges::stable_sort(candidates, {}, [](const Nic& nic) {
-    return std::pair(nic.over_ip, nic.info->addr_format == FI_SOCKADDR_IN6);
-  });
 
   Discovery found{.provider_named = filter.names_any()};
-  for (Nic& nic : candidates) {
+  for (auto& [rank, nic] : candidates) {
     if (std::ranges::count(found.nics, nic.name, &Nic::name) == 0) {
       found.nics.push_back(std::move(nic));
     }
