@@ -50,9 +50,9 @@ std::vector<std::string> environment_with(Variables variables) {
                                      "MPI_",  "SLURM_", "RANK=", "WORLD_SIZE=", "MASTER_"};
   // A library that Debian's libfabric loads would otherwise catch signals.
   variables.emplace("IPATH_NO_BACKTRACE", "1");
-  if (fi_version() < FI_VERSION(1, 18)) {
-    variables.emplace("LSAN_OPTIONS", "print_suppressions=0:suppressions=" LEAK_SUPPRESSIONS);
-  }
+  const std::string leaks =
+      fi_version() < FI_VERSION(1, 18) ? "/libfabric-1.17.supp" : "/libfabric-later.supp";
+  variables.emplace("LSAN_OPTIONS", "print_suppressions=0:suppressions=" SOURCE_FOLDER + leaks);
   std::vector<std::string> entries;
   for (const auto& [name, value] : variables) entries.push_back((name + '=').append(value));
   for (char** entry = environ; *entry != nullptr; ++entry) {
