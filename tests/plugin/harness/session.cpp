@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "plugin/harness/log.h"
+#include "plugin/harness/suppressions.h"
 
 namespace weft::test {
 
@@ -20,6 +21,7 @@ std::uint32_t libfabric_version() {
 }
 
 Session::Session(int version) : plugin_(Plugin::load(kLibrary, version)) {
+  if (libfabric_version() != (1U << 16 | 17)) stop_excusing_libfabric_leaks();
   EXPECT_OK(plugin_->init(context_, record_log));
 }
 

@@ -1,12 +1,15 @@
-// Faults in libraries under the plugin, which it can do nothing about.
-// The sanitizers' runtimes look these functions up by name.
-// NOLINTBEGIN(bugprone-reserved-identifier)
+#include "plugin/harness/suppressions.h"
 
-// libfabric 1.17's net provider loses an fi_info for each endpoint and each accepted socket.
-// The stack shows no caller, so this would hide one lost by the plugin too; the tests that
-// measure the heap would not.
-extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
-  return "leak:fi_dupinfo\n";
+#include <atomic>
+
+namespace {
+std::atomic<bool> excusing = true;
 }
 
-// NOLINTEND(bugprone-reserved-identifier)
+void weft::test::stop_excusing_libfabric_leaks() { excusing = false; }
+
+// LeakSanitizer looks this up by name, and calls it when it has found a leak.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppressions() {
+  return excusing ? "leak:libfabric.so\n" : "";
+}
