@@ -1,12 +1,12 @@
 #include "base/settings.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <variant>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
@@ -38,7 +38,7 @@ struct Number {
   }
   std::string show(const Settings& settings) const { return unit.format(settings.*field); }
   std::string allowed() const {
-    return fmt::format("{}, from {} to {}", unit.noun, unit.format(least), unit.format(most));
+    return formatted("{}, from {} to {}", unit.noun, unit.format(least), unit.format(most));
   }
 };
 
@@ -75,13 +75,13 @@ struct Groups {
   std::string show(const Settings& settings) const {
     std::vector<std::string> groups;
     for (const auto& names : settings.*field) {
-      groups.push_back(fmt::format("{}", fmt::join(names, ",")));
+      groups.push_back(joined(names, ","));
     }
-    return groups.empty() ? "automatic" : fmt::format("{}", fmt::join(groups, ";"));
+    return groups.empty() ? "automatic" : joined(groups, ";");
   }
   std::string allowed() const {
-    return fmt::format("names as in a,b;c,d, with 1 to {} rails in each of up to {} devices",
-                       kMaxRails, kMaxDevices);
+    return formatted("names as in a,b;c,d, with 1 to {} rails in each of up to {} devices",
+                     kMaxRails, kMaxDevices);
   }
 };
 
@@ -144,12 +144,11 @@ Settings read_settings() {
     const std::string text = typed_value(setting);
     if (text.empty() || setting.assign(settings, text)) continue;
     causes.push_back(
-        fmt::format("{}=\"{}\" is not allowed", setting.name, printable(text.substr(0, 200))));
-    remedies.push_back(fmt::format("set {} to {}", setting.name, setting.allowed()));
+        formatted("{}=\"{}\" is not allowed", setting.name, printable(text.substr(0, 200))));
+    remedies.push_back(formatted("set {} to {}", setting.name, setting.allowed()));
   }
   if (causes.empty()) return settings;
-  throw SetupError(Blame::usage, fmt::format("{}", fmt::join(causes, "; ")),
-                   fmt::format("{}", fmt::join(remedies, "; ")));
+  throw SetupError(Blame::usage, joined(causes, "; "), joined(remedies, "; "));
 }
 
 std::vector<std::string> misspelt_settings() {
@@ -161,8 +160,8 @@ std::vector<std::string> misspelt_settings() {
     const Setting& nearest = *std::ranges::min_element(
         kSettings, {}, [&](const Setting& setting) { return edit_distance(name, setting.name); });
     if (name == nearest.name) continue;
-    warnings.push_back(fmt::format("{} is not a setting and has no effect. Did you mean {}?",
-                                   printable(name), nearest.name));
+    warnings.push_back(formatted("{} is not a setting and has no effect. Did you mean {}?",
+                                 printable(name), nearest.name));
   }
   return warnings;
 }
@@ -171,8 +170,8 @@ std::string describe_settings() {
   const Settings settings = read_settings();
   std::string text;
   for (const Setting& setting : kSettings) {
-    text += fmt::format("{:<22}{:<12} {:<9}{}\n", setting.name, printable(setting.show(settings)),
-                        typed_value(setting).empty() ? "default" : "set", setting.allowed());
+    text += formatted("{:<22}{:<12} {:<9}{}\n", setting.name, printable(setting.show(settings)),
+                      typed_value(setting).empty() ? "default" : "set", setting.allowed());
   }
   for (const std::string& warning : misspelt_settings()) text += "Warning: " + warning + "\n";
   return text;
@@ -190,8 +189,8 @@ std::string settings_reference() {
       "a warning.\n\n"
       "| Name | Default | Allowed | Meaning |\n|---|---|---|---|\n";
   for (const Setting& setting : kSettings) {
-    page += fmt::format("| `{}` | {} | {} | {} |\n", setting.name, setting.show(Settings{}),
-                        setting.allowed(), setting.meaning);
+    page += formatted("| `{}` | {} | {} | {} |\n", setting.name, setting.show(Settings{}),
+                      setting.allowed(), setting.meaning);
   }
   return page +
          "\n[Running](running.md) says how `FI_PROVIDER` and `NCCL_SOCKET_IFNAME` choose "

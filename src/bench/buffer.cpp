@@ -1,11 +1,12 @@
 #include "bench/buffer.h"
 
-#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+
+#include "base/format.h"
 
 namespace weft::bench {
 
@@ -14,7 +15,7 @@ Buffer::Buffer(std::size_t bytes) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) {
     throw std::system_error(errno, std::generic_category(),
-                            fmt::format("cannot get a buffer of {} bytes", bytes));
+                            formatted("cannot get a buffer of {} bytes", bytes));
   }
   bytes_ = {static_cast<std::byte*>(start), bytes};
 }

@@ -1,6 +1,6 @@
 #include "bench/collective.h"
 
-#include <fmt/format.h>
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -13,7 +13,7 @@ struct Outcome {
 // The check has a run of its own: in place, the timed runs feed on each other's results.
 Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool in_place) {
   const auto repeat = [&](std::size_t count) {
-    job.watchdog.expect(fmt::format("an {} of {} bytes", name_of(job.options.mode), bytes));
+    job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), bytes));
     for (std::size_t i = 0; i < count; ++i) collective.run();
   };
   const std::uint64_t seed = bytes * 4 + (in_place ? 2 : 0);

@@ -1,10 +1,10 @@
 #include "bench/connections.h"
 
-#include <fmt/format.h>
-
 #include <cstring>
 #include <list>
 #include <string_view>
+
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -85,11 +85,11 @@ class Opening {
 
   void describe_wait() {
     if (!connecting_.empty()) {
-      job_.watchdog.expect(fmt::format("the plugin to connect to rank {}",
-                                       opened_.sending[connecting_.front().index].peer));
+      job_.watchdog.expect(formatted("the plugin to connect to rank {}",
+                                     opened_.sending[connecting_.front().index].peer));
     } else if (!accepting_.empty()) {
-      job_.watchdog.expect(fmt::format("the plugin to accept a connection from rank {}",
-                                       opened_.receiving[accepting_.front().index].peer));
+      job_.watchdog.expect(formatted("the plugin to accept a connection from rank {}",
+                                     opened_.receiving[accepting_.front().index].peer));
     }
   }
 

@@ -1,6 +1,5 @@
 // The point-to-point modes on bare libfabric: one endpoint, and one write for each message into
 // a buffer that the sender already knows. Nothing is matched, granted or acknowledged.
-#include <fmt/format.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -11,6 +10,7 @@
 #include <array>
 #include <vector>
 
+#include "base/format.h"
 #include "bench/floor_provider.h"
 #include "bench/pair.h"
 
@@ -26,7 +26,7 @@ using Handle = std::unique_ptr<T, Closer>;
 void check(const char* call, ssize_t result) {
   if (result >= 0) return;
   throw std::runtime_error(
-      fmt::format("{} failed: {}", call, fi_strerror(static_cast<int>(-result))));
+      formatted("{} failed: {}", call, fi_strerror(static_cast<int>(-result))));
 }
 
 // For libfabric's constructors, whose last two parameters are the result and a context.
@@ -59,7 +59,7 @@ class FloorPair final : public Pair {
 
   Transport transport() const override {
     return {info_->fabric_attr->prov_name,
-            fmt::format("libfabric {}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version())),
+            formatted("libfabric {}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version())),
             info_->domain_attr->name};
   }
 

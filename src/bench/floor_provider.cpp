@@ -1,12 +1,11 @@
 #include "bench/floor_provider.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <string>
 #include <vector>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "bench/launcher.h"
 
@@ -66,7 +65,7 @@ Info choose_floor_provider(int device) {
     if (std::ssize(domains) == device) return Info(fi_dupinfo(offer));
     domains.push_back(domain);
   }
-  throw std::runtime_error(fmt::format(
+  throw std::runtime_error(formatted(
       "the floor has no device {}: libfabric offers {} with RDMA writes for FI_PROVIDER='{}' and "
       "NCCL_SOCKET_IFNAME='{}'",
       device, domains.size(), provider, filter));

@@ -1,12 +1,11 @@
 #include "bench/launcher.h"
 
-#include <fmt/format.h>
-
 #include <array>
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
 
+#include "base/format.h"
 #include "bench/options.h"
 
 namespace weft::bench {
@@ -19,7 +18,7 @@ int parse_number(std::string_view name, std::string_view text, int lowest, int h
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc{} || end != text.end() || value < lowest || value > highest) {
     throw UsageError(
-        fmt::format("{} is '{}', but must be a number from {} to {}", name, text, lowest, highest));
+        formatted("{} is '{}', but must be a number from {} to {}", name, text, lowest, highest));
   }
   return value;
 }
@@ -93,7 +92,7 @@ Address Address::parse(const std::string& text) {
   if (bracketed) host = host.substr(1, host.size() - 2);
   if (colon == std::string::npos || host.empty() ||
       (!bracketed && host.find(':') != std::string::npos)) {
-    throw UsageError(fmt::format(
+    throw UsageError(formatted(
         "--root is '{}', but must be HOST:PORT, such as node1:29600 or [fd00::1]:29600", text));
   }
   const int port = parse_number("the port of --root", text.substr(colon + 1), 1, kHighestPort);
@@ -101,8 +100,8 @@ Address Address::parse(const std::string& text) {
 }
 
 std::string Address::text() const {
-  if (host.find(':') != std::string::npos) return fmt::format("[{}]:{}", host, port);
-  return fmt::format("{}:{}", host, port);
+  if (host.find(':') != std::string::npos) return formatted("[{}]:{}", host, port);
+  return formatted("{}:{}", host, port);
 }
 
 std::optional<Placement> find_placement(const Environment& environment,

@@ -1,6 +1,5 @@
 #include "bench/local_ranks.h"
 
-#include <fmt/format.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,9 +9,12 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <iostream>
 #include <map>
 #include <system_error>
 #include <thread>
+
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -56,8 +58,8 @@ class Children {
     const auto child = ranks_.extract(waitpid(-1, &status, flags));
     if (!child) return false;
     if (WIFSIGNALED(status)) {
-      fmt::print(stderr, "weft bench: rank {} died of signal {} ({})\n", child.mapped(),
-                 WTERMSIG(status), strsignal(WTERMSIG(status)));
+      std::cerr << formatted("weft bench: rank {} died of signal {} ({})\n", child.mapped(),
+                             WTERMSIG(status), strsignal(WTERMSIG(status)));
     }
     failed_ |= status != 0;
     return true;

@@ -1,10 +1,9 @@
 #include "bench/net.h"
 
-#include <fmt/format.h>
-
 #include <climits>
 #include <filesystem>
 
+#include "base/format.h"
 #include "bench/logger.h"
 
 namespace weft::bench {
@@ -17,13 +16,13 @@ void print_if_failed(const char* call, abi::Result result) {
 
 void check_limits(const Options& options, const abi::PropertiesV12& device) {
   if (static_cast<int>(options.group) > device.maxRecvs) {
-    throw std::runtime_error(fmt::format("--group is {}, but the device's maxRecvs is {}",
-                                         options.group, device.maxRecvs));
+    throw std::runtime_error(formatted("--group is {}, but the device's maxRecvs is {}",
+                                       options.group, device.maxRecvs));
   }
   if (!is_collective(options.mode) && device.maxP2pBytes != 0 &&
       options.max_bytes > device.maxP2pBytes) {
-    throw std::runtime_error(fmt::format("-e is {}, but the device's largest message is {} bytes",
-                                         options.max_bytes, device.maxP2pBytes));
+    throw std::runtime_error(formatted("-e is {}, but the device's largest message is {} bytes",
+                                       options.max_bytes, device.maxP2pBytes));
   }
 }
 
@@ -38,14 +37,13 @@ std::string find_own_plugin() {
       (folder / fs::path(WEFT_LIBDIR).lexically_relative(WEFT_BINDIR) / kFile).lexically_normal();
   if (fs::exists(built)) return built;
   if (fs::exists(installed)) return installed;
-  throw UsageError(fmt::format("neither {} nor {} exists: name a plugin with --plugin",
-                               installed.string(), built.string()));
+  throw UsageError(formatted("neither {} nor {} exists: name a plugin with --plugin",
+                             installed.string(), built.string()));
 }
 
 void throw_failure(const char* call, abi::Result result, int peer) {
-  throw std::runtime_error(fmt::format("the plugin's {} returned {}{}", call,
-                                       client::name_of(result),
-                                       peer < 0 ? "" : fmt::format(" (peer: rank {})", peer)));
+  throw std::runtime_error(formatted("the plugin's {} returned {}{}", call, client::name_of(result),
+                                     peer < 0 ? "" : formatted(" (peer: rank {})", peer)));
 }
 
 template <class T>
@@ -68,8 +66,8 @@ Net::Net(Job& job) {
   require("devices", plugin_->devices(devices));
   if (options.device >= devices) {
     throw std::runtime_error(
-        fmt::format("--device is {}, but the plugin has {} device(s), numbered from 0",
-                    options.device, devices));
+        formatted("--device is {}, but the plugin has {} device(s), numbered from 0",
+                  options.device, devices));
   }
   abi::PropertiesV12 device{};
   require("getProperties", plugin_->properties(options.device, device));
@@ -80,7 +78,7 @@ Net::Net(Job& job) {
 Registration::Registration(client::Plugin& plugin, client::Comm* comm, std::span<std::byte> bytes)
     : plugin_(plugin), comm_(comm) {
   if (plugin.version() < 8 && bytes.size() > INT_MAX) {
-    throw std::runtime_error(fmt::format(
+    throw std::runtime_error(formatted(
         "ABI v{} registers less than 2 GiB, but this run needs {} bytes: lower -e or --depth",
         plugin.version(), bytes.size()));
   }

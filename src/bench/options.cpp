@@ -1,10 +1,10 @@
 #include "bench/options.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
+
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -28,8 +28,7 @@ Mode parse_mode(std::string_view text) {
   for (std::size_t i = 0; i < kModeNames.size(); ++i) {
     if (plain_spelling(text) == plain_spelling(kModeNames[i])) return static_cast<Mode>(i);
   }
-  throw UsageError(
-      fmt::format("'{}' is not a mode: choose from {}", text, fmt::join(kModeNames, ", ")));
+  throw UsageError(formatted("'{}' is not a mode: choose from {}", text, joined(kModeNames, ", ")));
 }
 
 bool is_collective(Mode mode) { return mode == Mode::all_reduce || mode == Mode::all_to_all; }
@@ -69,10 +68,10 @@ std::vector<std::size_t> sizes_of(const Options& options) {
 }
 
 std::string workload_of(const Options& options) {
-  return fmt::format("{} -b {} -e {} -f {} -n {} -w {} --depth {} --connections {} --group {}{}",
-                     name_of(options.mode), options.min_bytes, options.max_bytes, options.factor,
-                     options.iterations, options.warmup, options.depth, options.connections,
-                     options.group, options.floor ? " --floor" : "");
+  return formatted("{} -b {} -e {} -f {} -n {} -w {} --depth {} --connections {} --group {}{}",
+                   name_of(options.mode), options.min_bytes, options.max_bytes, options.factor,
+                   options.iterations, options.warmup, options.depth, options.connections,
+                   options.group, options.floor ? " --floor" : "");
 }
 
 }  // namespace weft::bench

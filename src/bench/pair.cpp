@@ -1,10 +1,9 @@
 #include "bench/pair.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 
+#include "base/format.h"
 #include "bench/pattern.h"
 
 namespace weft::bench {
@@ -58,8 +57,8 @@ class PairMeasurement {
   }
 
   void transfer(std::size_t count) {
-    job_.watchdog.expect(fmt::format("messages of {} bytes {} rank {}", bytes_,
-                                     buffers_.receives ? "from" : "to", 1 - job_.team.rank()));
+    job_.watchdog.expect(formatted("messages of {} bytes {} rank {}", bytes_,
+                                   buffers_.receives ? "from" : "to", 1 - job_.team.rank()));
     if (options_.mode == Mode::latency) {
       pair_.ping_pong(bytes_, count);
     } else if (buffers_.sends) {

@@ -1,12 +1,12 @@
 #include "bench/queues.h"
 
-#include <fmt/format.h>
+#include "base/format.h"
 
 namespace weft::bench {
 
 void throw_wrong_size(int peer, std::size_t sent, int reported) {
-  throw std::runtime_error(fmt::format("rank {} sent {} bytes, but the plugin's test reported {}",
-                                       peer, sent, reported));
+  throw std::runtime_error(
+      formatted("rank {} sent {} bytes, but the plugin's test reported {}", peer, sent, reported));
 }
 
 }  // namespace weft::bench

@@ -1,7 +1,6 @@
 #include "bench/rendezvous.h"
 
 #include <arpa/inet.h>
-#include <fmt/format.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -13,6 +12,8 @@
 #include <sstream>
 #include <system_error>
 #include <thread>
+
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -32,9 +33,8 @@ Addresses resolve(const Address& root) {
   const int error =
       getaddrinfo(root.host.c_str(), std::to_string(root.port).c_str(), &hints, &list);
   if (error != 0) {
-    throw std::runtime_error(
-        fmt::format("cannot find rank 0's host '{}': {}; correct it with --root", root.host,
-                    gai_strerror(error)));
+    throw std::runtime_error(formatted("cannot find rank 0's host '{}': {}; correct it with --root",
+                                       root.host, gai_strerror(error)));
   }
   return Addresses(list);
 }
@@ -78,8 +78,8 @@ Socket listen_at(const Address& root) {
     if (error == EADDRINUSE) break;
   }
   throw std::runtime_error(
-      fmt::format("cannot listen at {}: {}; pass --root with rank 0's host and a free port",
-                  root.text(), std::strerror(error)));
+      formatted("cannot listen at {}: {}; pass --root with rank 0's host and a free port",
+                root.text(), std::strerror(error)));
 }
 
 struct Hello {
@@ -106,7 +106,7 @@ std::vector<Socket> admit_ranks(const Placement& placement, const std::string& j
   const Socket listener = listen_at(placement.root);
   std::vector<Socket> links(placement.size);
   for (int missing = 1; missing < placement.size; ++missing) {
-    watchdog.expect(fmt::format("rank {} to join at {}", missing, placement.root.text()));
+    watchdog.expect(formatted("rank {} to join at {}", missing, placement.root.text()));
     while (!links[missing].is_open()) {
       Socket caller(accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!caller.is_open() && errno != EINTR && errno != ECONNABORTED) {
@@ -116,10 +116,10 @@ std::vector<Socket> admit_ranks(const Placement& placement, const std::string& j
       if (!hello) continue;
       if (hello->job != job) {
         throw std::runtime_error(
-            fmt::format("rank {} runs '{}', but rank 0 runs '{}'", hello->rank, hello->job, job));
+            formatted("rank {} runs '{}', but rank 0 runs '{}'", hello->rank, hello->job, job));
       }
       if (hello->rank < 1 || hello->rank >= placement.size || links[hello->rank].is_open()) {
-        throw std::runtime_error(fmt::format(
+        throw std::runtime_error(formatted(
             "a second process claims rank {}: give each job its own --root", hello->rank));
       }
       links[hello->rank] = std::move(caller);
@@ -137,7 +137,7 @@ Socket join_root(const Placement& placement, const std::string& job) {
          address = address->ai_next) {
       Socket link = open_socket(*address);
       if (connect(link.descriptor(), address->ai_addr, address->ai_addrlen) == 0 &&
-          link.send(fmt::format("{} {} {}", kGreeting, placement.rank, job))) {
+          link.send(formatted("{} {} {}", kGreeting, placement.rank, job))) {
         return link;
       }
     }
@@ -148,8 +148,8 @@ Socket join_root(const Placement& placement, const std::string& job) {
 
 std::vector<Socket> rendezvous(const Placement& placement, const std::string& workload,
                                Watchdog& watchdog) {
-  const std::string job = fmt::format("{} --ranks {}", workload, placement.size);
-  watchdog.expect(fmt::format("rank 0 to listen at {}", placement.root.text()));
+  const std::string job = formatted("{} --ranks {}", workload, placement.size);
+  watchdog.expect(formatted("rank 0 to listen at {}", placement.root.text()));
   if (placement.rank == 0) return admit_ranks(placement, job, watchdog);
   std::vector<Socket> links;
   links.push_back(join_root(placement, job));

@@ -1,8 +1,8 @@
 // The tables. Every line that is not a result starts with #, as in nccl-tests.
-#include <fmt/format.h>
 
 #include <array>
 
+#include "base/format.h"
 #include "bench/report.h"
 
 namespace weft::bench {
@@ -13,7 +13,7 @@ template <std::size_t N>
 std::string line(char lead, const std::array<int, N>& widths,
                  const std::array<std::string, N>& cells) {
   std::string text(1, lead);
-  for (std::size_t i = 0; i < N; ++i) text += fmt::format(" {:>{}}", cells[i], widths[i]);
+  for (std::size_t i = 0; i < N; ++i) text += formatted(" {:>{}}", cells[i], widths[i]);
   text.erase(text.find_last_not_of(' ') + 1);
   return text + '\n';
 }
@@ -22,7 +22,7 @@ constexpr std::array kCollectiveWidths{10, 13, 9, 7, 7, 8, 7, 7, 6, 8, 7, 7, 6};
 constexpr std::array kPairWidths{10, 11, 12, 12, 10, 7};
 constexpr std::array kConnectWidths{11, 11, 11, 11, 7};
 
-std::string fixed(double value, int decimals) { return fmt::format("{:.{}f}", value, decimals); }
+std::string fixed(double value, int decimals) { return formatted("{:.{}f}", value, decimals); }
 
 std::string microseconds(double seconds) {
   const double value = seconds * 1e6;
@@ -30,7 +30,7 @@ std::string microseconds(double seconds) {
 }
 
 std::string collective_head() {
-  return fmt::format("#{:51}{:^32}{:>20}\n", "", "out-of-place", "in-place") +
+  return formatted("#{:51}{:^32}{:>20}\n", "", "out-of-place", "in-place") +
          line('#', kCollectiveWidths,
               {"size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong", "time",
                "algbw", "busbw", "#wrong"}) +
@@ -43,8 +43,8 @@ std::string pair_head(const Options& options) {
   const std::string traffic =
       options.mode == Mode::latency
           ? "# Ping-pong: the time is half a round trip\n"
-          : fmt::format("# {} connection(s), {} receive(s) in flight on each, of {} message(s)\n",
-                        options.connections, options.depth, options.group);
+          : formatted("# {} connection(s), {} receive(s) in flight on each, of {} message(s)\n",
+                      options.connections, options.depth, options.group);
   return traffic + "#\n" +
          line('#', kPairWidths, {"size", "messages", "time", "rate", "bandwidth", "#wrong"}) +
          line('#', kPairWidths, {"(B)", "", "(us)", "(msg/s)", "(GB/s)", ""});
@@ -89,14 +89,13 @@ struct RowFormatter {
 
 std::string Report::table_head() const {
   std::string head =
-      fmt::format("# weft bench {}: {} ranks, host memory", name_of(options_.mode), ranks_);
+      formatted("# weft bench {}: {} ranks, host memory", name_of(options_.mode), ranks_);
   if (options_.mode != Mode::connect) {
-    head +=
-        fmt::format(", {} iterations after {} to warm up", options_.iterations, options_.warmup);
+    head += formatted(", {} iterations after {} to warm up", options_.iterations, options_.warmup);
   }
-  head += transport_.abi ? fmt::format("\n# Plugin {} (ABI v{})", transport_.name, *transport_.abi)
-                         : fmt::format("\n# Floor: provider {}", transport_.name);
-  head += fmt::format(" from {}, device {}\n", transport_.library, transport_.device);
+  head += transport_.abi ? formatted("\n# Plugin {} (ABI v{})", transport_.name, *transport_.abi)
+                         : formatted("\n# Floor: provider {}", transport_.name);
+  head += formatted(" from {}, device {}\n", transport_.library, transport_.device);
   if (is_collective(options_.mode)) return head + "#\n" + collective_head();
   return head + (options_.mode == Mode::connect ? connect_head() : pair_head(options_));
 }
@@ -107,9 +106,9 @@ std::string Report::table_row(const Row& row) const {
 
 std::string Report::table_foot() const {
   std::string foot =
-      fmt::format("# Out of bounds values : {} {}\n", wrong(), wrong() == 0 ? "OK" : "FAILED");
+      formatted("# Out of bounds values : {} {}\n", wrong(), wrong() == 0 ? "OK" : "FAILED");
   if (is_collective(options_.mode)) {
-    foot += fmt::format("# Avg bus bandwidth    : {:g}\n", mean_bus_gb_per_s());
+    foot += formatted("# Avg bus bandwidth    : {:g}\n", mean_bus_gb_per_s());
   }
   return foot + "#\n";
 }

@@ -1,12 +1,13 @@
 #include "bench/run.h"
 
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <iostream>
 
+#include "base/format.h"
 #include "bench/collective.h"
 #include "bench/connect.h"
 #include "bench/launcher.h"
@@ -53,12 +54,12 @@ bool run_rank(const Options& options, int rank, int ranks,
     measure(job);
     report.end();
     if (rank == 0 && report.wrong() > 0) {
-      fmt::print(stderr, "weft bench: {} wrong value(s) arrived\n", report.wrong());
+      std::cerr << formatted("weft bench: {} wrong value(s) arrived\n", report.wrong());
     }
     team->disband();
     return report.wrong() == 0;
   } catch (const std::exception& error) {
-    fmt::print(stderr, "weft bench: rank {}: {}\n", rank, error.what());
+    std::cerr << formatted("weft bench: rank {}: {}\n", rank, error.what());
     return false;
   }
 }
@@ -72,12 +73,12 @@ std::size_t buffer_bytes_per_rank(const Options& options) {
 void check_scale(const Options& options, int ranks, int ranks_on_this_host) {
   if (!is_collective(options.mode) && ranks != 2) {
     throw UsageError(
-        fmt::format("{} runs between exactly 2 ranks, not {}", name_of(options.mode), ranks));
+        formatted("{} runs between exactly 2 ranks, not {}", name_of(options.mode), ranks));
   }
   const std::size_t needed = buffer_bytes_per_rank(options) * ranks_on_this_host;
   const std::size_t present = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   if (needed > present) {
-    throw UsageError(fmt::format(
+    throw UsageError(formatted(
         "the buffers need {} MiB, but this host has {} MiB: lower -e, or the number of ranks or "
         "of messages in flight",
         needed >> 20, present >> 20));
@@ -106,8 +107,8 @@ bool run(Options options) {
   const std::optional<Placement> placement = find_placement(process_variable, options.root);
   const int ranks = placement ? placement->size : options.ranks.value_or(kDefaultRanks);
   if (options.ranks && *options.ranks != ranks) {
-    throw UsageError(fmt::format("--ranks is {}, but the launcher started {}: leave --ranks out",
-                                 *options.ranks, ranks));
+    throw UsageError(formatted("--ranks is {}, but the launcher started {}: leave --ranks out",
+                               *options.ranks, ranks));
   }
   check_scale(options, ranks, placement ? 1 : ranks);
   if (!options.floor) options.plugin = locate_plugin(options.plugin);

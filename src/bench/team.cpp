@@ -1,9 +1,9 @@
 #include "bench/team.h"
 
-#include <fmt/format.h>
-
 #include <charconv>
 #include <string_view>
+
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -31,7 +31,7 @@ std::vector<std::string> unpack(std::string_view packed) {
 }
 
 std::runtime_error departure_of(int peer) {
-  return std::runtime_error(fmt::format("rank {} left the run", peer));
+  return std::runtime_error(formatted("rank {} left the run", peer));
 }
 
 }  // namespace
@@ -80,13 +80,13 @@ void Team::send_to(int peer, const std::vector<std::string>& parts) {
 }
 
 std::vector<std::string> Team::receive_from(int peer, const WhileWaiting& while_waiting) {
-  watchdog_.expect(rank_ == 0 ? fmt::format("rank {} to reach a barrier", peer)
+  watchdog_.expect(rank_ == 0 ? formatted("rank {} to reach a barrier", peer)
                               : "the other ranks to reach a barrier");
   const std::optional<std::string> packed = links_[peer].receive(while_waiting);
   if (!packed) throw departure_of(peer);
   std::vector<std::string> parts = unpack(*packed);
   if (std::ssize(parts) != size_) {
-    throw std::runtime_error(fmt::format("what answers as rank {} is not weft bench", peer));
+    throw std::runtime_error(formatted("what answers as rank {} is not weft bench", peer));
   }
   return parts;
 }

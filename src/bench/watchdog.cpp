@@ -1,10 +1,12 @@
 #include "bench/watchdog.h"
 
-#include <fmt/format.h>
 #include <poll.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <iostream>
+
+#include "base/format.h"
 
 namespace weft::bench {
 namespace {
@@ -47,13 +49,13 @@ void Watchdog::patrol() {
   while (!stop_requested_.wait_for(lock, kTick, [this] { return stopping_; })) {
     const std::optional<int> departed = departed_rank();
     if (departed && ++deserted_ticks > kTicksToFailUnaided) {
-      give_up(fmt::format("rank {} left the run", *departed));
+      give_up(formatted("rank {} left the run", *departed));
     }
     const std::uint64_t steps = steps_.load(std::memory_order_relaxed);
     stalled_ticks = steps == last_steps ? stalled_ticks + 1 : 0;
     last_steps = steps;
     if (stalled_ticks * kTick.count() >= timeout_seconds_) {
-      give_up(fmt::format("no progress for {} s (--timeout)", timeout_seconds_));
+      give_up(formatted("no progress for {} s (--timeout)", timeout_seconds_));
     }
   }
 }
@@ -68,7 +70,8 @@ std::optional<int> Watchdog::departed_rank() const {
 
 // The main thread may be inside the plugin, so no destructor can safely run.
 void Watchdog::give_up(const std::string& reason) const {
-  fmt::print(stderr, "weft bench: rank {}: {} while waiting for {}\n", rank_, reason, expected_);
+  std::cerr << formatted("weft bench: rank {}: {} while waiting for {}\n", rank_, reason,
+                         expected_);
   std::_Exit(EXIT_FAILURE);
 }
 

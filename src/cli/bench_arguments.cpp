@@ -1,10 +1,9 @@
 #include "cli/bench_arguments.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <charconv>
 
+#include "base/format.h"
 #include "base/quantity.h"
 #include "client/plugin.h"
 
@@ -26,8 +25,8 @@ std::optional<T> number(const char* name, const Flag& flag, T lowest, T highest)
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error == std::errc{} && end == text.end() && value >= lowest && value <= highest)
     return value;
-  throw UsageError(fmt::format("{} is '{}', but must be a {}number from {} to {}", name, text,
-                               std::is_integral_v<T> ? "whole " : "", lowest, highest));
+  throw UsageError(formatted("{} is '{}', but must be a {}number from {} to {}", name, text,
+                             std::is_integral_v<T> ? "whole " : "", lowest, highest));
 }
 
 void read_count(const char* name, const Flag& flag, std::size_t lowest, std::size_t highest,
@@ -41,14 +40,14 @@ std::optional<std::size_t> size(const char* name, const Flag& flag, Mode mode) {
       is_collective(mode) ? bench::kMaxCollectiveBytes : bench::kMaxMessageBytes;
   const std::optional<std::uint64_t> bytes = parse_size(*flag);
   if (bytes && *bytes <= limit) return bytes;
-  throw UsageError(fmt::format("{} is '{}', but must be a size such as 8, 64K or 16M, up to {}G",
-                               name, *flag, limit >> 30));
+  throw UsageError(formatted("{} is '{}', but must be a size such as 8, 64K or 16M, up to {}G",
+                             name, *flag, limit >> 30));
 }
 
 void refuse_idle_flags(const BenchArguments& arguments, Mode mode) {
   const bool streams = mode == Mode::rate || mode == Mode::bandwidth;
   const auto refuse = [&](bool given, const char* flags, const char* use) {
-    if (given) throw UsageError(fmt::format("{} cannot be used with {}", flags, use));
+    if (given) throw UsageError(formatted("{} cannot be used with {}", flags, use));
   };
   refuse(arguments.floor && !streams && mode != Mode::latency, "--floor", name_of(mode));
   refuse(arguments.floor && arguments.plugin, "--plugin", "--floor");
@@ -68,8 +67,8 @@ void read_sizes(const BenchArguments& arguments, bench::Options& options) {
   options.max_bytes = largest.value_or(std::max(options.max_bytes, smallest.value_or(0)));
   options.min_bytes = smallest.value_or(std::min(options.min_bytes, options.max_bytes));
   if (options.min_bytes > options.max_bytes) {
-    throw UsageError(fmt::format("-b ({} bytes) must not exceed -e ({} bytes)", options.min_bytes,
-                                 options.max_bytes));
+    throw UsageError(formatted("-b ({} bytes) must not exceed -e ({} bytes)", options.min_bytes,
+                               options.max_bytes));
   }
 }
 

@@ -1,11 +1,12 @@
 #include "client/plugin.h"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
 
 #include <algorithm>
 #include <stdexcept>
 #include <type_traits>
+
+#include "base/format.h"
 
 namespace weft::client {
 namespace {
@@ -205,18 +206,18 @@ static_assert(kAdapters.size() == abi::kNewestNet - abi::kOldestNet + 1);
 
 std::unique_ptr<Plugin> Plugin::load(const std::string& path, std::optional<int> version) {
   Library library(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
-  if (!library) throw std::runtime_error(fmt::format("cannot load the plugin: {}", dlerror()));
+  if (!library) throw std::runtime_error(formatted("cannot load the plugin: {}", dlerror()));
   for (int candidate = abi::kNewestNet; candidate >= abi::kOldestNet; --candidate) {
     if (version && candidate != *version) continue;
-    const std::string symbol = fmt::format("ncclNetPlugin_v{}", candidate);
+    const std::string symbol = formatted("ncclNetPlugin_v{}", candidate);
     if (const void* table = dlsym(library.get(), symbol.c_str())) {
       return kAdapters[candidate - abi::kOldestNet](std::move(library), table);
     }
   }
   throw std::runtime_error(
-      version ? fmt::format("{} does not export ncclNetPlugin_v{}", path, *version)
-              : fmt::format("{} is not an NCCL net plugin: it exports no ncclNetPlugin_v{} to _v{}",
-                            path, abi::kOldestNet, abi::kNewestNet));
+      version ? formatted("{} does not export ncclNetPlugin_v{}", path, *version)
+              : formatted("{} is not an NCCL net plugin: it exports no ncclNetPlugin_v{} to _v{}",
+                          path, abi::kOldestNet, abi::kNewestNet));
 }
 
 const char* name_of(Result result) {

@@ -1,9 +1,8 @@
 #include "link/directory.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
+#include "base/format.h"
 #include "base/log.h"
 #include "link/connection.h"
 #include "link/errors.h"
@@ -92,8 +91,8 @@ bool Directory::adopt(Link& link, const wire::Card& card) {
     }
     if (!link.epoch && ours != card.head.rails) {
       log(Severity::startup,
-          fmt::format("has {} rails and {} has {}: using the first {} between them", ours,
-                      link.name, card.head.rails, rails));
+          formatted("has {} rails and {} has {}: using the first {} between them", ours, link.name,
+                    card.head.rails, rails));
     }
     link.rails = rails;
     link.scratch = card.head.scratch;

@@ -1,9 +1,8 @@
 #include "link/switchboard.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
+#include "base/format.h"
 #include "link/errors.h"
 #include "tracing_impl/tracer.h"
 
@@ -56,19 +55,19 @@ Connection& Switchboard::dial(const wire::Handle& handle) {
   const std::string peer = wire::from_field(handle.name);
   if (const wire::Family ours = directory_.handle(0).family; handle.family != ours) {
     throw SetupError(Blame::usage,
-                     fmt::format("{} uses the network {}, and we use {}", peer,
-                                 wire::from_field(handle.family), wire::from_field(ours)),
+                     formatted("{} uses the network {}, and we use {}", peer,
+                               wire::from_field(handle.family), wire::from_field(ours)),
                      errors::unusable_addresses().remedy);
   }
   Link* link = directory_.reach(handle);
   if (!link) {
-    throw SetupError(Blame::usage, fmt::format("libfabric refused the addresses of {}", peer),
+    throw SetupError(Blame::usage, formatted("libfabric refused the addresses of {}", peer),
                      errors::unusable_addresses().remedy);
   }
   Connection* connection = open(*link, Direction::sending, nonces_());
   if (!connection) {
     throw SetupError(Blame::system,
-                     fmt::format("one worker already sends on {} connections", kMaxConnections),
+                     formatted("one worker already sends on {} connections", kMaxConnections),
                      "use fewer channels or communicators, or raise WEFT_WORKERS");
   }
   connection->dialling = {.listener = handle.listener,

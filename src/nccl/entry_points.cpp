@@ -1,7 +1,6 @@
 #include "nccl/entry_points.h"
 
-#include <fmt/format.h>
-
+#include "base/format.h"
 #include "base/opaque.h"
 #include "nccl/boundary.h"
 #include "runtime/process.h"
@@ -18,7 +17,7 @@ using runtime::Registration;
 static_assert(wire::kHandleSize == abi::kHandleSize && kMaxReceives == abi::kMaxRequests);
 
 [[noreturn, gnu::cold]] void refuse_null(const char* what) {
-  throw SetupError(Blame::caller, fmt::format("the {} is null", what),
+  throw SetupError(Blame::caller, formatted("the {} is null", what),
                    "pass what the earlier call gave, once it has given one");
 }
 
@@ -140,7 +139,7 @@ abi::Result reg_mr(void* comm, void* data, std::size_t size, int type, void** me
   *memory = nullptr;
   return at_boundary("regMr", [&] {
     if (type != abi::kPtrHost) {
-      throw SetupError(Blame::caller, fmt::format("memory of type {} is not host memory", type),
+      throw SetupError(Blame::caller, formatted("memory of type {} is not host memory", type),
                        "register only what the device's ptrSupport lists");
     }
     if (!data && size > 0) refuse_null("buffer");

@@ -1,6 +1,5 @@
 #include "ofi/discovery.h"
 
-#include <fmt/format.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include <map>
 #include <optional>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "ofi/fid.h"
 #include "ofi/startup.h"
@@ -101,8 +101,8 @@ Discovery discover() {
   if (!found.nics.empty()) return found;
   throw SetupError(
       Blame::system,
-      fmt::format("libfabric {} offers no provider with native remote writes{}", library_version(),
-                  asked.empty() ? "" : fmt::format(" under FI_PROVIDER={}", printable(asked))),
+      formatted("libfabric {} offers no provider with native remote writes{}", library_version(),
+                asked.empty() ? "" : formatted(" under FI_PROVIDER={}", printable(asked))),
       "unset FI_PROVIDER or set it to one that `fi_info -l` lists (on libfabric 1.17, TCP is "
       "`net`), and check that an interface is up");
 }
@@ -110,7 +110,7 @@ Discovery discover() {
 bool tested(const Nic& nic) { return nic.over_ip; }
 
 std::string library_version() {
-  return fmt::format("{}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
+  return formatted("{}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version()));
 }
 
 }  // namespace weft::ofi

@@ -1,8 +1,8 @@
 #include "ofi/fid.h"
 
-#include <fmt/format.h>
 #include <rdma/fi_errno.h>
 
+#include "base/format.h"
 #include "base/log.h"
 
 namespace weft::ofi {
@@ -16,13 +16,13 @@ void close(fid& handle) noexcept {
 }
 
 std::string describe(Fault fault) {
-  std::string text = fmt::format("{}: libfabric error {}", fi_strerror(fault.code), fault.code);
-  if (fault.provider_code != 0) text += fmt::format(", provider code {}", fault.provider_code);
+  std::string text = formatted("{}: libfabric error {}", fi_strerror(fault.code), fault.code);
+  if (fault.provider_code != 0) text += formatted(", provider code {}", fault.provider_code);
   return text;
 }
 
 CallError::CallError(std::string_view call, std::string_view domain, Fault what)
-    : SetupError(Blame::system, fmt::format("{} failed on {} ({})", call, domain, describe(what)),
+    : SetupError(Blame::system, formatted("{} failed on {} ({})", call, domain, describe(what)),
                  "check that the device is up, and the limits on open files and locked memory "
                  "(ulimit -n, -l); FI_LOG_LEVEL=warn gives libfabric's reason"),
       fault(what) {}

@@ -1,10 +1,9 @@
 #include "ofi/ll128.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 #include "ofi/startup.h"
 
@@ -25,10 +24,10 @@ void check_ll128(const Nic& nic) {
   if (!is_tcp(nic.provider) || !forces_ll128(protocols) || !tcp_prefetches()) return;
   throw SetupError(
       Blame::usage,
-      fmt::format("NCCL_PROTO={} allows LL128, which would give wrong results because libfabric "
-                  "has already started with its TCP prefetch buffer on",
-                  printable(protocols)),
-      fmt::format("export {}=0, or leave LL128 out of NCCL_PROTO", prefetch_variable()));
+      formatted("NCCL_PROTO={} allows LL128, which would give wrong results because libfabric "
+                "has already started with its TCP prefetch buffer on",
+                printable(protocols)),
+      formatted("export {}=0, or leave LL128 out of NCCL_PROTO", prefetch_variable()));
 }
 
 }  // namespace weft::ofi

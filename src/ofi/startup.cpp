@@ -1,6 +1,5 @@
 #include "ofi/startup.h"
 
-#include <fmt/format.h>
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
 #include <rdma/providers/fi_prov.h>
@@ -8,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/format.h"
 #include "base/text.h"
 #include "ofi/ll128.h"
 
@@ -34,7 +34,7 @@ bool ProviderFilter::allows(std::string_view provider) const {
 }
 
 std::string ProviderFilter::for_libfabric() const {
-  return listed_.empty() ? "" : fmt::format("{}{}", excluding_ ? "^" : "", fmt::join(listed_, ","));
+  return listed_.empty() ? "" : formatted("{}{}", excluding_ ? "^" : "", joined(listed_, ","));
 }
 
 const char* prefetch_variable() {

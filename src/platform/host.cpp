@@ -1,6 +1,5 @@
 #include "platform/host.h"
 
-#include <fmt/format.h>
 #include <hwloc.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/format.h"
 
 namespace weft::platform {
 namespace {
@@ -30,8 +30,8 @@ Topology load_topology() {
   }
   if (hwloc_topology_load(handle) != 0) {
     throw SetupError(Blame::system,
-                     fmt::format("hwloc could not read this machine's topology ({})",
-                                 std::generic_category().message(errno)),
+                     formatted("hwloc could not read this machine's topology ({})",
+                               std::generic_category().message(errno)),
                      "check that /sys is mounted, and any HWLOC_ variables");
   }
   return topology;
@@ -41,8 +41,8 @@ std::string pci_path(const hwloc_obj& device) {
   if (!device.parent || device.parent->type != HWLOC_OBJ_PCI_DEVICE) return {};
   const auto& pci = device.parent->attr->pcidev;
   std::error_code absent;  // Then the path is empty.
-  return std::filesystem::canonical(fmt::format("/sys/bus/pci/devices/{:04x}:{:02x}:{:02x}.{:x}",
-                                                pci.domain, pci.bus, pci.dev, pci.func),
+  return std::filesystem::canonical(formatted("/sys/bus/pci/devices/{:04x}:{:02x}:{:02x}.{:x}",
+                                              pci.domain, pci.bus, pci.dev, pci.func),
                                     absent);
 }
 

@@ -1,9 +1,8 @@
 #include "runtime/comm.h"
 
-#include <fmt/format.h>
-
 #include <utility>
 
+#include "base/format.h"
 #include "base/log.h"
 
 namespace weft::runtime {
@@ -71,7 +70,7 @@ Result<bool> Comm::test(rdma::Request& request, int* sizes) {
 void Comm::close() {
   const auto engine = seat_.worker.lock();
   if (!connection_.dialling) {
-    log(Severity::detail, fmt::format("closed {}: {}", describe(), describe_counts()));
+    log(Severity::detail, formatted("closed {}: {}", describe(), describe_counts()));
   }
   engine->close(connection_);
 }
@@ -85,17 +84,17 @@ tl::unexpected<Blame> Comm::wrong_direction() {
 [[gnu::cold]] tl::unexpected<Blame> Comm::report_failure() {
   const Error& error = *connection_.failure();
   if (!std::exchange(reported_, true)) {
-    const std::string fault = error.fault ? fmt::format(" ({})", ofi::describe(error.fault)) : "";
-    log(Severity::warning, fmt::format("{} failed on {} of {}: {}{}. Remedy: {}", describe(),
-                                       seat_.device.facts().name, platform::host_name(),
-                                       error.describe_cause(), fault, error.remedy));
+    const std::string fault = error.fault ? formatted(" ({})", ofi::describe(error.fault)) : "";
+    log(Severity::warning,
+        formatted("{} failed on {} of {}: {}{}. Remedy: {}", describe(), seat_.device.facts().name,
+                  platform::host_name(), error.describe_cause(), fault, error.remedy));
   }
   return tl::unexpected(error.blame);
 }
 
 std::string Comm::describe() const {
-  return fmt::format("{} {}", sending() ? "send connection to" : "receive connection from",
-                     connection_.link.name);
+  return formatted("{} {}", sending() ? "send connection to" : "receive connection from",
+                   connection_.link.name);
 }
 
 std::string Comm::describe_counts() const {
@@ -104,11 +103,11 @@ std::string Comm::describe_counts() const {
   std::string rails;
   for (unsigned rail = 0; rail < connection_.link.rails; ++rail) {
     bytes += counters.rails[rail].bytes;
-    rails += fmt::format("; rail {} {}: {} bytes, {} transfers", rail, seat_.device.nic(rail).name,
-                         counters.rails[rail].bytes, counters.rails[rail].transfers);
+    rails += formatted("; rail {} {}: {} bytes, {} transfers", rail, seat_.device.nic(rail).name,
+                       counters.rails[rail].bytes, counters.rails[rail].transfers);
   }
-  return fmt::format("{} bytes, {} messages ({} eager){}", bytes, counters.messages, counters.eager,
-                     rails);
+  return formatted("{} bytes, {} messages ({} eager){}", bytes, counters.messages, counters.eager,
+                   rails);
 }
 
 }  // namespace weft::runtime

@@ -1,11 +1,11 @@
 #include "runtime/device.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <random>
 
+#include "base/format.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "runtime/worker.h"
@@ -45,7 +45,7 @@ DeviceFacts facts_of(const DevicePlan& plan, const platform::Host& host) {
 std::string process_name() {
   constexpr std::size_t kRoomForHost = sizeof(wire::Name) - sizeof(":4194304") + 1;
   const std::string host = platform::host_name();
-  return fmt::format("{}:{}", split(host, '.').front().substr(0, kRoomForHost), getpid());
+  return formatted("{}:{}", split(host, '.').front().substr(0, kRoomForHost), getpid());
 }
 
 // Gives goodbyes a moment to leave, but never waits for a peer's answer.
@@ -112,7 +112,7 @@ void Device::close_worker(std::unique_ptr<Worker> worker) {
   linger(*worker);
   if (const std::uint64_t dropped = worker->lock()->dropped(); dropped > 0) {
     log(Severity::detail,
-        fmt::format("dropped {} stale or malformed messages on {}", dropped, facts_.name));
+        formatted("dropped {} stale or malformed messages on {}", dropped, facts_.name));
   }
   const auto quiet = lock_for_registration();
   worker.reset();

@@ -1,11 +1,10 @@
 #include "runtime/device_plan.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 
 namespace weft::runtime {
@@ -24,7 +23,7 @@ Nics those(const Nics& nics, Predicate wanted) {
 std::string names_of(const Nics& nics, std::string_view separator) {
   std::vector<std::string_view> names;
   for (const Nic& nic : nics) names.push_back(nic.name);
-  return fmt::format("{}", fmt::join(names, separator));
+  return joined(names, separator);
 }
 
 // NCCL's syntax: prefixes, each with an optional :port; a leading ^ excludes and = matches whole.
@@ -63,16 +62,16 @@ Nics automatic_choice(const ofi::Discovery& found, const platform::Host& host,
   if (!host.rdma_nics.empty() && !found.provider_named) {
     throw SetupError(
         Blame::system,
-        fmt::format("this host has RDMA NICs ({}) that Weft cannot use, and TCP would "
-                    "be slower than what NCCL may find for them",
-                    printable(fmt::format("{}", fmt::join(host.rdma_nics, ", ")))),
+        formatted("this host has RDMA NICs ({}) that Weft cannot use, and TCP would "
+                  "be slower than what NCCL may find for them",
+                  printable(joined(host.rdma_nics, ", "))),
         "none if NCCL is to use them itself; set FI_PROVIDER=tcp to run Weft over TCP");
   }
   Nics allowed = allowed_interfaces(nics, interfaces);
   if (!allowed.empty()) return allowed;
   throw SetupError(Blame::system,
-                   fmt::format("NCCL_SOCKET_IFNAME={} allows no interface", printable(interfaces)),
-                   fmt::format("name one that is up and has an address: {}", names_of(nics, ", ")));
+                   formatted("NCCL_SOCKET_IFNAME={} allows no interface", printable(interfaces)),
+                   formatted("name one that is up and has an address: {}", names_of(nics, ", ")));
 }
 
 Nics named_rails(const Nics& nics, const std::vector<std::string>& names) {
@@ -82,13 +81,13 @@ Nics named_rails(const Nics& nics, const std::vector<std::string>& names) {
     if (nic == nics.end()) {
       throw SetupError(
           Blame::usage,
-          fmt::format("WEFT_RAILS names \"{}\", which libfabric does not offer", printable(name)),
-          fmt::format("choose from {}", names_of(nics, ", ")));
+          formatted("WEFT_RAILS names \"{}\", which libfabric does not offer", printable(name)),
+          formatted("choose from {}", names_of(nics, ", ")));
     }
     if (!rails.empty() && nic->family != rails.front().family) {
       throw SetupError(Blame::usage,
-                       fmt::format("WEFT_RAILS puts {} ({}) and {} ({}) in one device",
-                                   rails.front().name, rails.front().family, name, nic->family),
+                       formatted("WEFT_RAILS puts {} ({}) and {} ({}) in one device",
+                                 rails.front().name, rails.front().family, name, nic->family),
                        "group only rails of one provider and IP version");
     }
     rails.push_back(*nic);
@@ -110,13 +109,13 @@ std::vector<DevicePlan> plan_devices(const ofi::Discovery& found, const platform
   if (plans.size() > kMaxDevices) {
     throw SetupError(
         Blame::usage,
-        fmt::format("there are {} devices, and NCCL can number only {}", plans.size(), kMaxDevices),
+        formatted("there are {} devices, and NCCL can number only {}", plans.size(), kMaxDevices),
         "choose some with NCCL_SOCKET_IFNAME or WEFT_RAILS");
   }
   std::map<std::string, unsigned> uses;
   for (DevicePlan& plan : plans) {
     plan.name = names_of(plan.rails, "+");
-    if (const unsigned use = ++uses[plan.name]; use > 1) plan.name += fmt::format("#{}", use);
+    if (const unsigned use = ++uses[plan.name]; use > 1) plan.name += formatted("#{}", use);
   }
   return plans;
 }

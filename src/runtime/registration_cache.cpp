@@ -1,7 +1,6 @@
 #include "runtime/registration_cache.h"
 
-#include <fmt/format.h>
-
+#include "base/format.h"
 #include "tracing_impl/tracer.h"
 
 namespace weft::runtime {
@@ -47,9 +46,9 @@ std::shared_ptr<const ofi::Region> RegistrationCache::register_anew(
     for (const auto& [range, registration] : live_) held += range.second;
     throw SetupError(
         Blame::system,
-        fmt::format("{} bytes of host memory could not be registered, with {} bytes in {} buffers "
-                    "held already ({})",
-                    bytes.size(), held, live_.size(), ofi::describe(error.fault)),
+        formatted("{} bytes of host memory could not be registered, with {} bytes in {} buffers "
+                  "held already ({})",
+                  bytes.size(), held, live_.size(), ofi::describe(error.fault)),
         "raise the locked-memory limit (ulimit -l), or register fewer buffers");
   }
 }

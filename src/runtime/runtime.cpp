@@ -1,7 +1,6 @@
 #include "runtime/runtime.h"
 
-#include <fmt/format.h>
-
+#include "base/format.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "ofi/ll128.h"
@@ -26,17 +25,17 @@ Runtime::Runtime() : settings_(checked_settings()), backstop_(settings_.backstop
   for (int index = 0; index < device_count(); ++index) {
     const DevicePlan& plan = plans[index];
     log(Severity::startup,
-        fmt::format("{} device {}: {}, provider {} of libfabric {}, RDMA protocol, {} rail{}, {} "
-                    "Mbit/s, host memory only",
-                    PACKAGE_VERSION, index, plan.name, plan.rails.front().provider,
-                    ofi::library_version(), plan.rails.size(), plan.rails.size() == 1 ? "" : "s",
-                    devices_[index]->facts().speed));
+        formatted("{} device {}: {}, provider {} of libfabric {}, RDMA protocol, {} rail{}, {} "
+                  "Mbit/s, host memory only",
+                  PACKAGE_VERSION, index, plan.name, plan.rails.front().provider,
+                  ofi::library_version(), plan.rails.size(), plan.rails.size() == 1 ? "" : "s",
+                  devices_[index]->facts().speed));
   }
   if (const ofi::Nic& nic = plans.front().rails.front(); !ofi::tested(nic)) {
     log(Severity::warning,
-        fmt::format("has not been tested on the provider {}. Remedy: check your results, or set "
-                    "FI_PROVIDER=tcp",
-                    nic.provider));
+        formatted("has not been tested on the provider {}. Remedy: check your results, or set "
+                  "FI_PROVIDER=tcp",
+                  nic.provider));
   }
 }
 
@@ -46,8 +45,8 @@ void Runtime::check_nccl_settings() const {
 
 Device& Runtime::device(int index) const {
   if (index >= 0 && index < device_count()) return *devices_[index];
-  throw SetupError(Blame::caller, fmt::format("there is no device {}", index),
-                   fmt::format("use a number below {}", device_count()));
+  throw SetupError(Blame::caller, formatted("there is no device {}", index),
+                   formatted("use a number below {}", device_count()));
 }
 
 }  // namespace weft::runtime

@@ -1,10 +1,9 @@
 #include "wire/handle.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/format.h"
 #include "base/text.h"
 
 namespace weft::wire {
@@ -59,8 +58,8 @@ Handle read_handle(std::span<const std::byte, kHandleSize> bytes) {
   }
   if (layout.version != kVersion) {
     throw SetupError(Blame::usage,
-                     fmt::format("the peer's handle is of protocol version {}, and ours is {}",
-                                 layout.version, kVersion),
+                     formatted("the peer's handle is of protocol version {}, and ours is {}",
+                               layout.version, kVersion),
                      "install the same release of Weft on every host");
   }
   if (layout.checksum != checksum(layout) || layout.rails < 1 ||
