@@ -151,6 +151,8 @@ Fault Directory::reopen(Role role) {
   if (role == Role::ingress) ingress_epoch_ = epoch_;
   trace::emit(trace::EndpointsReopened{.epoch = epoch_, .ingress = role == Role::ingress});
   if (fault) return fault;
+  log(Severity::detail, role == Role::ingress ? "reopened its ingress endpoints, to end receives"
+                                              : "reopened its egress endpoints, to end sends");
   for (auto& [peer, link] : links_) {
     if (link.rails > 0) announce(link);
   }
