@@ -1,0 +1,117 @@
+# shellcheck shell=bash
+# Runs jobs under real NCCL with their traffic forced through Weft, and audits the logs.
+# The caller sets `logs` (a folder), `checker`, `nccl` and `cudart`, and puts the plugin on the
+# library path.
+
+: "${logs:?}" "${checker:?}" "${nccl:?}" "${cudart:?}"
+
+export NCCL_NET_PLUGIN=weft NCCL_NET=Weft NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET
+# Each rank also gets a host id of its own, which leaves NCCL nothing but the network.
+export NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 NCCL_NVLS_ENABLE=0 NCCL_MNNVL_ENABLE=0
+export NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0
+export IPATH_NO_BACKTRACE=1 # Or a library behind Debian's libfabric takes over fatal signals.
+unset NCCL_PROTO WEFT_RAILS
+
+passed=0 failed=0 skipped=0
+
+# run_case NAME COMMAND... gives the command a folder, `here`, for its output and NCCL's logs.
+run_case() {
+  local name=$1 started=$SECONDS
+  here=$logs/$name
+  rm -rf "$here"
+  mkdir -p "$here"
+  if NCCL_DEBUG_FILE=$here/nccl.%p.log "${@:2}" >"$here/output" 2>&1; then
+    passed=$((passed + 1))
+    echo "ok       $name ($((SECONDS - started)) s)"
+  else
+    failed=$((failed + 1))
+    echo "FAILED   $name; the logs are in $here"
+    {
+      grep -hs ' WARN ' "$here"/nccl.*.log | head -8 || true
+      tail -20 "$here/output"
+    } | sed 's/^/    /'
+  fi
+}
+
+skip_case() {
+  skipped=$((skipped + 1))
+  echo "skipped  $1: $2"
+}
+
+summarise() {
+  echo "$passed passed, $failed failed, $skipped skipped"
+  ((failed == 0))
+}
+
+logged() {
+  grep -qs -- "$1" "$here"/nccl.*.log || {
+    echo "no log line says: $1"
+    return 1
+  }
+}
+
+# audit LEAST-BYTES: NCCL must have routed every channel through Weft, and Weft must have counted
+# at least that many bytes at both ends, some on every rail.
+audit() {
+  awk -v least="$1" '
+    function refuse(why) { print "audit: " why; bad = 1 }
+    /Channel .* via / { channels++; if ($0 !~ /via NET\/Weft\//) refuse("another route: " $0) }
+    /NET\/Weft closed (send|receive) connection/ {
+      side = /closed send/ ? "sent" : "received"
+      parts = split($0, part, "; rail ")
+      for (i = 2; i <= parts; i++) {
+        split(part[i], word, " ")
+        rail[word[1]] += word[3]
+        total[side] += word[3]
+      }
+    }
+    END {
+      if (!channels) refuse("NCCL logged no channel between ranks")
+      if (total["sent"] < least || total["received"] < least) refuse("expected " least " bytes")
+      for (number in rail) if (!rail[number]) refuse("rail " number " carried nothing")
+      printf "%d channels; Weft sent %.0f bytes and received %.0f\n",
+        channels, total["sent"], total["received"]
+      exit bad
+    }' "$here"/nccl.*.log
+}
+
+check() { "$checker" --nccl "$nccl" --cudart "$cudart" "$@"; }
+
+# audited SCENARIO [OPTION...]
+audited() {
+  local report collective sends
+  report=$(check "$@") || return
+  echo "$report"
+  read -r _ collective _ _ _ _ sends _ < <(grep '^checked ' <<<"$report")
+  # Flags take up room, which shows that the protocol asked for was the one used.
+  case ${NCCL_PROTO:-} in
+    LL) collective=$((collective * 2)) ;;
+    LL128) collective=$((collective * 16 / 15)) ;;
+  esac
+  audit $((collective + sends))
+}
+
+# protocol_cases RANKS
+protocol_cases() {
+  local protocol
+  for protocol in Simple LL LL128; do
+    NCCL_PROTO=$protocol run_case "$1-ranks-$protocol-1-rail" audited collectives --ranks "$1"
+    NCCL_PROTO=$protocol WEFT_RAILS=lo,lo,lo WEFT_STRIPE_MIN=16K \
+      run_case "$1-ranks-$protocol-3-rails" audited_on_three_rails --ranks "$1"
+  done
+}
+
+audited_on_three_rails() { audited collectives "$@" && logged 'rail 2 lo'; }
+
+aborts_in_flight() { audited abort && logged 'reopened its ingress'; }
+
+survives_a_killed_rank() {
+  NCCL_PROTO=Simple NCCL_BUFFSIZE=$((128 << 20)) check killed-rank --max-bytes $((256 << 20)) &&
+    logged 'WARN NET/Weft .* connection .* failed .* Remedy'
+}
+
+lifetime_cases() {
+  run_case communicators audited communicators
+  run_case abort aborts_in_flight
+  run_case killed-rank survives_a_killed_rank
+}

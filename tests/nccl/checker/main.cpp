@@ -1,0 +1,67 @@
+// Runs real NCCL in forked ranks and checks its results on the CPU. It knows nothing of Weft.
+
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+#include "nccl/checker/scenarios.h"
+
+#include "base/format.h"
+
+namespace weft::checker {
+namespace {
+
+constexpr int kNoGpu = 77;
+
+int probe(const Setup& setup) {
+  const Cuda cuda(setup.cudart);
+  int gpus = 0;
+  if (const cudaError_t result = cuda.cudaGetDeviceCount(&gpus); result != cudaSuccess) {
+    std::cout << formatted("{}\n", cuda.cudaGetErrorString(result));
+    return kNoGpu;
+  }
+  const Nccl nccl(setup.nccl);
+  int version = 0;
+  nccl.check(nccl.ncclGetVersion(&version), "ncclGetVersion");
+  std::cout << formatted("{} {}.{}.{}\n", gpus, version / 10000, version / 100 % 100,
+                         version % 100);
+  return EXIT_SUCCESS;
+}
+
+int run(int argc, char** argv) {
+  std::string scenario;
+  Setup setup;
+  int ranks = 2;
+  unsigned seconds = 120;
+  CLI::App app("Checks NCCL's results. `probe` prints the number of GPUs and NCCL's version.");
+  app.add_option("scenario", scenario)
+      ->required()
+      ->check(CLI::IsMember({"probe"}) | CLI::IsMember(scenarios()));
+  app.add_option("--ranks", ranks)->check(CLI::Range(2, kMaxRanks));
+  app.add_option("--max-bytes", setup.max_bytes)->check(CLI::Range(4096, 1 << 30));
+  app.add_option("--timeout", seconds, "In seconds")->check(CLI::Range(1, 3600));
+  app.add_option("--nccl", setup.nccl, "The NCCL library");
+  app.add_option("--cudart", setup.cudart, "The CUDA runtime library");
+  CLI11_PARSE(app, argc, argv);
+  if (scenario == "probe") return probe(setup);
+
+  const Team* finished = run_team(ranks, seconds, [&](Team& team, int number) {
+    Rank rank(setup, team, number);
+    scenarios().at(scenario)(rank);
+  });
+  if (!finished) return EXIT_FAILURE;
+  std::cout << formatted("checked {} bytes of collectives and {} of sends\n",
+                         finished->collective_bytes.load(), finished->point_to_point_bytes.load());
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace weft::checker
+
+int main(int argc, char** argv) {
+  try {
+    return weft::checker::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,2 @@
+// nccl.h includes this, and uses nothing from it.
+#pragma once

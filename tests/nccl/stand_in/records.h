@@ -1,0 +1,85 @@
+// What NCCL 2.14.3 hands its kernels. The layouts are private to that release, so it is pinned.
+// Only what the stand-in reads has a name.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::stand_in {
+
+enum class Protocol : unsigned { ll, ll128, simple };
+inline constexpr unsigned kProtocols = 3;
+inline constexpr unsigned kSlots = 8;
+
+// One direction of one connection: a ring of slots, shared with NCCL's proxy thread.
+struct Fifo {
+  std::array<std::byte*, kProtocols> buffers;
+  std::uint64_t* tail;  // Steps produced.
+  std::uint64_t* head;  // Steps consumed.
+  std::array<std::byte, 24> unused;
+  int* sizes;    // Of each slot, for the proxy.
+  int* offsets;  // Of each slot, from the proxy, if the buffer is shared.
+  std::uint64_t step;
+  std::uint64_t unused_too;
+};
+
+struct Peer {
+  struct Pair {
+    Fifo collective, point_to_point;
+  };
+  Pair send, receive;
+};
+
+struct alignas(16) Channel {
+  Peer* peers;
+  int previous, next;
+  const int* ring;  // Ranks in ring order, starting with ours.
+  std::array<std::byte, 128> unused;
+  std::uint32_t* work_done;
+};
+
+struct Communicator {
+  int rank, ranks;
+  std::array<int, kProtocols> buffer_sizes;
+  std::array<std::byte, 12> unused;
+  std::uint32_t* aborted;
+  Channel* channels;
+};
+
+struct Collective {
+  bool used : 1;
+  const std::byte* input;
+  std::byte* output;
+  std::size_t count;
+  std::array<std::byte, 12> unused;
+  std::uint8_t lane, lanes;  // Which of the channels that share the operation this is.
+  std::uint64_t unused_too;
+};
+
+struct Transfer {
+  enum class Kind : std::uint8_t { none, send, receive };
+  int peer : 30;
+  Protocol protocol : 2;
+  Kind kind;
+  std::uint32_t buffer_high, buffer_low, size_high, size_low;
+  std::uint32_t chunk;
+};
+
+struct Work {
+  enum class Kind : std::uint8_t { collectives = 1, transfers = 2 };
+  std::int32_t next;  // In the last record, the value to acknowledge with.
+  std::uint16_t function;
+  bool last : 1;
+  bool acknowledge : 1;
+  Kind kind;
+  union {
+    std::array<Collective, 9> collectives;
+    std::array<Transfer, 16> transfers;
+  };
+};
+
+static_assert(sizeof(Fifo) == 96 && sizeof(Channel) == 160 && sizeof(Communicator) == 48);
+static_assert(sizeof(Collective) == 56 && sizeof(Transfer) == 28 && sizeof(Work) == 512);
+
+}  // namespace weft::stand_in

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Usage: tests/nccl/stand_in_test.sh BUILD-FOLDER NCCL-PREFIX
+# Runs the unmodified NCCL 2.14.3 over the stand-in CUDA runtime, through Weft.
+set -euo pipefail
+
+build=$(cd "$1" && pwd)
+logs=$build/tests/nccl/logs
+checker=$build/tests/nccl/nccl_check
+cudart=$build/tests/nccl/libcudart.so.11.0
+nccl=$2/lib/libnccl.so.2
+export LD_LIBRARY_PATH=$build:$build/tests/nccl${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export NCCL_ALGO=Ring
+# shellcheck source=tests/nccl/cases.sh
+source "$(dirname "$0")/cases.sh"
+
+fails_saying() {
+  local said
+  said=$("${@:2}" 2>&1) && return 1
+  echo "$said"
+  grep -q "$1" <<<"$said"
+}
+
+protocol_cases 2
+protocol_cases 4
+lifetime_cases
+# Sends and receives use LL only when they have buffers for it.
+NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case sends-by-LL audited collectives --max-bytes 100000
+
+NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-check \
+  fails_saying 'wrong value' check collectives
+NCCL_NET=Socket run_case another-network-fails-the-audit \
+  fails_saying 'another route' audited collectives --max-bytes 4096
+summarise
