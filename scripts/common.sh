@@ -38,6 +38,21 @@ install_build_packages() {
     libexpected-dev libcli11-dev nlohmann-json3-dev
 }
 
+# from_conda_forge NAME ARGUMENT... installs into build/NAME, and prints that prefix.
+from_conda_forge() {
+  local prefix=$top/build/$1
+  if [[ ! -d $prefix/lib ]]; then
+    command -v micromamba >/dev/null || return
+    quietly micromamba create -y -p "$prefix" --override-channels -c conda-forge "${@:2}" || return
+  fi
+  echo "$prefix"
+}
+
+libfabric2() { from_conda_forge libfabric2 libfabric=2.6; }
+
+# The newest build known to link the CUDA runtime dynamically, so that a stand-in can replace it.
+old_nccl() { from_conda_forge nccl-2.14 --no-deps nccl=2.14.3.1=h0800d71_0; }
+
 # configure_in NAME [OPTION...] prepares build/NAME, unless it has these options already.
 configure_in() {
   local folder=build/$1

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Usage: tests/nccl/bundle_test.sh BUILD-FOLDER NCCL-PREFIX
+# Packs the GPU check, unpacks it elsewhere, and runs it with the stand-in for a GPU.
+set -euo pipefail
+
+source=$(cd "$(dirname "$0")/../.." && pwd)
+stand_in=$(cd "$1/tests/nccl" && pwd)
+nccl=$(cd "$2" && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+fail() {
+  echo "bundle test: $*" >&2
+  exit 1
+}
+
+mpicxx.mpich -O1 -I"$source/tests/nccl/cuda" -I"$nccl/include" -o all_reduce_perf \
+  "$source/tests/nccl/mpi_all_reduce.cpp" -L"$nccl/lib" -lnccl "$stand_in/libcudart.so.11.0"
+LD_LIBRARY_PATH=$stand_in "$source/scripts/gpu-check" --pack --all-reduce-perf all_reduce_perf
+rm all_reduce_perf
+mkdir 'another place'
+tar -xzf weft-gpu-check.tar.gz -C 'another place'
+bundle="$scratch/another place/weft-gpu-check"
+
+outside=$(LD_LIBRARY_PATH=$bundle/lib ldd "$bundle"/{bin,lib}/* | grep -F '=>' |
+  grep -vF "$bundle" | grep -vE 'lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|nccl)\.so' || true)
+[[ -z $outside ]] || fail "it needs what the host may lack: $outside"
+
+run() { env -i PATH=/usr/bin:/bin "$@"; }
+
+status=0
+run "$bundle/gpu-check" --nccl absent 2>said || status=$?
+[[ $status == 2 && $(<said) == *'no file absent'* ]] || fail "a bad path gave $status: $(<said)"
+
+if [[ -e /dev/nvidiactl ]]; then
+  echo "skipped the answer to a missing GPU: this machine has one"
+else
+  for command in "$bundle/gpu-check" "$source/scripts/gpu-check"; do
+    status=0
+    run "$command" 2>said || status=$?
+    [[ $status == 77 && $(<said) == *'no GPU'* ]] || fail "$command gave $status: $(<said)"
+  done
+fi
+
+# NCCL is left for the script to find.
+run LD_LIBRARY_PATH="$stand_in:$nccl/lib" NCCL_ALGO=Ring "$bundle/gpu-check" \
+  --cudart "$stand_in/libcudart.so.11.0" | tee report
+grep -q '^ok  *all_reduce_perf ' report || fail "the packed all_reduce_perf did not run"

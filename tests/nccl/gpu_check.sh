@@ -1,0 +1,134 @@
+#!/usr/bin/env bash
+# The bundle's `gpu-check`. It finds what was packed with it in bin/ and lib/ beside itself.
+set -euo pipefail
+
+usage() {
+  cat <<'END'
+Usage: gpu-check [OPTION...]
+
+Runs this machine's NCCL through Weft, on loopback, and checks the results and the logs. One GPU is
+enough. The exit status is 0 if all passed, 1 if not, 2 for a bad option, and 77 without a GPU.
+
+  --all-reduce-perf PATH  also run two ranks of nccl-tests' all_reduce_perf, built with MPI=1
+  --mpirun PATH           its launcher (default: the bundle's, else mpirun)
+  --nsys PATH             also run it under this Nsight Systems (default: nsys, if on the PATH)
+  --nccl PATH             libnccl.so.2 (default: the system's, else PyTorch's)
+  --cudart PATH           libcudart.so (default: the same)
+  --logs FOLDER           where the logs go (default: gpu-check-logs)
+END
+}
+
+stop() {
+  echo "gpu-check: $2" >&2
+  exit "$1"
+}
+
+bundle=$(dirname "$(realpath "$0")")
+declare -A given=([logs]=gpu-check-logs)
+while (($#)); do
+  case $1 in
+    -h | --help) usage && exit ;;
+    --only-look) given[only-look]=yes && shift ;; # For scripts/gpu-check, before it builds.
+    --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
+    --all-reduce-perf | --mpirun | --nsys | --nccl | --cudart | --logs)
+      [[ -n ${2:-} ]] || stop 2 "$1 needs a path"
+      [[ $1 == --logs || -f $2 ]] || stop 2 "$1: there is no file $2"
+      given[${1#--}]=$(realpath -ms "$2")
+      shift 2
+      ;;
+    *) stop 2 "unknown option $1; see --help" ;;
+  esac
+done
+
+[[ -n ${given[cudart]:-} || -e /dev/nvidiactl || -e /dev/dxg ]] ||
+  stop 77 "no GPU: this machine has no NVIDIA driver"
+[[ -z ${given[only-look]:-} ]] || exit 0
+
+find_library() {
+  local folders
+  IFS=: read -ra folders <<<"${LD_LIBRARY_PATH:-}"
+  mapfile -t -O "${#folders[@]}" folders < <(
+    PATH=$PATH:/sbin ldconfig -p | sed -n 's|.* => \(.*\)/lib\(nccl\|cudart\)\.so.*|\1|p'
+    echo /usr/local/cuda/lib64
+    python3 -c 'import nvidia; print(*nvidia.__path__, sep="\n")' 2>/dev/null
+  )
+  find -L "${folders[@]}" -maxdepth 3 -name "$1" -print -quit 2>/dev/null || true
+}
+
+nccl=${given[nccl]:-$(find_library libnccl.so.2)}
+cudart=${given[cudart]:-$(find_library 'libcudart.so*')}
+[[ -n $nccl ]] || stop 1 "libnccl.so.2 was not found: give its path with --nccl"
+[[ -n $cudart ]] || stop 1 "libcudart.so was not found: give its path with --cudart"
+
+logs=$(realpath -ms "${given[logs]}")
+checker=$bundle/bin/nccl_check
+export PATH=$bundle/bin:$PATH
+export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+# shellcheck source=tests/nccl/cases.sh
+source "$bundle/cases.sh"
+
+found=$(check probe) || case $? in
+  77) stop 77 "no GPU: $found" ;;
+  *) stop 1 "NCCL or the CUDA runtime did not load: choose them with --nccl and --cudart" ;;
+esac
+read -r gpus version <<<"$found"
+echo "NCCL $version ($nccl) on $gpus GPU(s); logs in $logs"
+
+readonly limit=(timeout -k 5 180)
+
+# all_reduce_perf [PROFILER...]
+all_reduce_perf() {
+  local rank ranks=()
+  for rank in 0 1; do
+    ranks+=(: -n 1 env "NCCL_HOSTID=weft-check-$rank" "NCCL_TESTS_DEVICE=$((rank % gpus))"
+      "LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$(dirname "$nccl")" "${@/RANK/$rank}"
+      "$perf" -b 8 -e 16M -f 8 -g 1 -w 1 -n 3)
+  done
+  # Keep either MPI on this host, whoever runs it.
+  HYDRA_LAUNCHER=fork HYDRA_IFACE=lo UCX_TLS=self,sm OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 \
+    OMPI_MCA_oob_tcp_if_include=lo OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+    "${limit[@]}" "${given[mpirun]:-mpirun}" "${ranks[@]:1}" </dev/null &&
+    grep -q 'Out of bounds values : 0 OK' "$here/output" && audit $((16 << 20))
+}
+
+profiled_all_reduce_perf() {
+  all_reduce_perf "$nsys" profile --trace=cuda,nvtx --sample=none --cpuctxsw=none \
+    --output="$here/rankRANK" && compgen -G "$here/rank1.*"
+}
+
+pytorch() {
+  local rank pids=() status=0
+  for rank in 0 1; do
+    NCCL_HOSTID=weft-check-$rank "${limit[@]}" python3 "$bundle/torch_all_reduce.py" \
+      "$here/store" "$rank" "cuda:$((rank % gpus))" &
+    pids+=($!)
+  done
+  for rank in 0 1; do wait "${pids[rank]}" || status=1; done
+  ((status == 0)) && audit $((16 << 20))
+}
+
+perf=${given[all-reduce-perf]:-$bundle/bin/all_reduce_perf}
+nsys=${given[nsys]:-$(command -v nsys || true)}
+
+# First what tells most, since time on a GPU may be short.
+run_case without-nccl "${limit[@]}" weft bench all-reduce -e 1M -f 32
+protocol_cases 2
+if [[ ! -f $perf ]]; then
+  skip_case all_reduce_perf "give its path with --all-reduce-perf"
+else
+  run_case all_reduce_perf all_reduce_perf
+  grep -v ' NCCL ' "$here/output" | sed 's/^/    /'
+  if [[ -n $nsys ]]; then
+    run_case all_reduce_perf-under-nsys profiled_all_reduce_perf
+  else
+    skip_case all_reduce_perf-under-nsys "nsys is not on the PATH; give it with --nsys"
+  fi
+fi
+if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null; then
+  run_case pytorch pytorch
+else
+  skip_case pytorch "python3 has no PyTorch that sees a GPU"
+fi
+lifetime_cases
+run_case 4-ranks audited collectives --ranks 4 --max-bytes 2000000
+summarise
