@@ -24,7 +24,7 @@ tar -xzf weft-gpu-check.tar.gz -C 'another place'
 bundle="$scratch/another place/weft-gpu-check"
 
 outside=$(LD_LIBRARY_PATH=$bundle/lib ldd "$bundle"/{bin,lib}/* | grep -F '=>' |
-  grep -vF "$bundle" | grep -vE 'lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|nccl)\.so' || true)
+  grep -vF "$bundle" | grep -vE 'lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|nccl)\.so' || true)
 [[ -z $outside ]] || fail "it needs what the host may lack: $outside"
 
 run() { env -i PATH=/usr/bin:/bin "$@"; }
