@@ -113,16 +113,12 @@ nsys=${given[nsys]:-$(command -v nsys || true)}
 # First what tells most, since time on a GPU may be short.
 run_case without-nccl "${limit[@]}" weft bench all-reduce -e 1M -f 32
 protocol_cases 2
-if [[ ! -f $perf ]]; then
-  skip_case all_reduce_perf "give its path with --all-reduce-perf"
-else
+if [[ -f $perf ]]; then
+  failed_before=$failed
   run_case all_reduce_perf all_reduce_perf
-  grep -v ' NCCL ' "$here/output" | sed 's/^/    /'
-  if [[ -n $nsys ]]; then
-    run_case all_reduce_perf-under-nsys profiled_all_reduce_perf
-  else
-    skip_case all_reduce_perf-under-nsys "nsys is not on the PATH; give it with --nsys"
-  fi
+  ((failed > failed_before)) || sed 's/^/    /' "$here/output"
+else
+  skip_case all_reduce_perf "give its path with --all-reduce-perf"
 fi
 if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null; then
   run_case pytorch pytorch
@@ -131,4 +127,9 @@ else
 fi
 lifetime_cases
 run_case 4-ranks audited collectives --ranks 4 --max-bytes 2000000
+if [[ -f $perf && -n $nsys ]]; then
+  run_case all_reduce_perf-under-nsys profiled_all_reduce_perf
+else
+  skip_case all_reduce_perf-under-nsys "it needs both --all-reduce-perf and nsys (see --nsys)"
+fi
 summarise
