@@ -20,11 +20,12 @@ struct Link;
 
 // Tags for the lists that links and connections join.
 struct OnLink;
+struct Speaking;
 struct Talking;
 struct Unused;
 
 // Writes its frames only when a packet is about to leave, so that they coalesce.
-class Speaker : public ListItem<Speaker> {
+class Speaker : public ListItem<Speaking> {
  public:
   // True if it has no more to say.
   virtual bool speak(wire::Writer& packet) = 0;
@@ -88,7 +89,7 @@ struct Link : ListItem<Talking>, ListItem<Unused> {
 
   std::list<wire::Notice> notices;
   std::uint64_t notices_taken = 0;
-  List<Speaker, Speaker> speakers;
+  List<Speaker, Speaking> speakers;
   Packet* unposted = nullptr;
   List<Packet> in_flight;
   unsigned packets = 0;  // Unposted or in flight.

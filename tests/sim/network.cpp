@@ -190,9 +190,8 @@ void Network::place(Flight& flight, Endpoint& to) {
   const std::span<std::byte> whole = region->second.subspan(offset, flight.bytes.size());
 
   if (!flight.pieces.empty()) {
-    auto open = expected_.upper_bound(whole.data());
-    require(open != expected_.begin() &&
-                whole.data() + whole.size() <= (--open, open->first + open->second),
+    const auto open = expected_.lower_bound(whole.data());
+    require(open != expected_.end() && whole.data() + whole.size() <= open->first + open->second,
             "a write landed outside every open receive");
     require(whole.data() == open->first || number_of(whole.data()) % kLine == 0,
             "a stripe divides a line");

@@ -121,7 +121,7 @@ class Network {
   Id last_id_ = 0;
   std::map<Id, Endpoint> endpoints_;
   std::map<std::uint64_t, std::span<std::byte>> regions_;
-  std::map<const std::byte*, std::size_t> expected_;
+  std::map<const std::byte*, std::size_t, std::greater<>> expected_;  // Highest first.
   std::set<const port::Operation*> busy_;
   std::list<Flight> flights_;
 };

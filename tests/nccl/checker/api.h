@@ -18,8 +18,9 @@ class Library {
   void* handle_;  // Never closed: both libraries leave threads behind.
 };
 
-#define WEFT_FUNCTION(name) \
-  decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name, not an expression.
+#define WEFT_FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(name)>(find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Cuda : Library {
   using Library::Library;
