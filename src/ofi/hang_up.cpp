@@ -16,8 +16,11 @@ namespace {
 bool bound_to_any(int descriptor, std::span<const Listening> endpoints) {
   Address local;
   socklen_t size = local.bytes.size();
+  int type = 0;
+  socklen_t type_size = sizeof type;
   return getsockname(descriptor, reinterpret_cast<sockaddr*>(local.bytes.data()), &size) == 0 &&
-         std::ranges::count(endpoints, local, &Listening::address) > 0;
+         std::ranges::count(endpoints, local, &Listening::address) > 0 &&
+         getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &type_size) == 0 && type == SOCK_STREAM;
 }
 
 // Returns how many there were.
@@ -47,10 +50,10 @@ void hang_up(std::span<const Listening> endpoints) noexcept {
   shut_sockets(endpoints);  // The listeners among them, so the next round misses none.
   for (int round = 0; round < kMaxRounds; ++round) {
     const std::size_t sockets = shut_sockets(endpoints);
-    if (sockets <= endpoints.size()) return;
     for (std::size_t polls = 0; polls <= sockets / kEventsPerPoll; ++polls) {
       for (const Listening& endpoint : endpoints) fi_cq_read(endpoint.completions, nullptr, 0);
     }
+    if (sockets <= endpoints.size()) return;  // Only the listeners are left.
   }
 }
 

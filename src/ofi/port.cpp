@@ -90,19 +90,21 @@ void Port::prepare_to_close(std::initializer_list<port::Role> roles) const {
 }
 
 Fault Port::reopen(port::Role role) {
-  prepare_to_close({role});
+  // Opened while the old ones still hold their addresses, so that none is given out again.
+  std::array<Endpoint, kMaxRails> fresh;
   Fault fault;
-  for (Rail& rail : rails_) {
-    // The old one closes only after the new one has opened, so they cannot share an address.
-    Endpoint& endpoint = rail.endpoints[static_cast<int>(role)];
-    const Endpoint old = std::move(endpoint);
-    try {
-      endpoint = rail.open_endpoint();
-    } catch (const CallError& error) {
-      fault = error.fault;
-    } catch (const std::bad_alloc&) {
-      fault = {FI_ENOMEM};
+  try {
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+      fresh[rail] = rails_[rail].open_endpoint();
     }
+  } catch (const CallError& error) {
+    fault = error.fault;
+  } catch (const std::bad_alloc&) {
+    fault = {FI_ENOMEM};
+  }
+  prepare_to_close({role});
+  for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+    rails_[rail].endpoints[static_cast<int>(role)] = std::move(fresh[rail]);
   }
   return fault;
 }
