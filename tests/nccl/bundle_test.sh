@@ -27,6 +27,8 @@ outside=$(LD_LIBRARY_PATH=$bundle/lib ldd "$bundle"/{bin,lib}/* | grep -F '=>' |
   grep -vF "$bundle" | grep -vE 'lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s|nccl)\.so' || true)
 [[ -z $outside ]] || fail "it needs what the host may lack: $outside"
 
+[[ -f $bundle/lib/libnccl-net.so ]] || fail "it lacks the name that NCCL reloads a plugin by"
+
 run() { env -i PATH=/usr/bin:/bin "$@"; }
 
 status=0
@@ -42,6 +44,10 @@ else
     [[ $status == 77 && $(<said) == *'no GPU'* ]] || fail "$command gave $status: $(<said)"
   done
 fi
+
+run LD_LIBRARY_PATH="$stand_in:$nccl/lib" "$bundle/gpu-check" --only without-nccl \
+  --cudart "$stand_in/libcudart.so.11.0" | grep -x '1 passed, 0 failed, 0 skipped' >/dev/null ||
+  fail "--only did not run exactly one case"
 
 # NCCL is left for the script to find.
 run LD_LIBRARY_PATH="$stand_in:$nccl/lib" NCCL_ALGO=Ring "$bundle/gpu-check" \

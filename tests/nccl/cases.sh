@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Runs jobs under real NCCL with their traffic forced through Weft, and audits the logs.
 # The caller sets `logs` (a folder), `checker`, `nccl` and `cudart`, and puts the plugin on the
-# library path.
+# library path. If it sets `only`, just the cases whose names contain that are run.
 
 : "${logs:?}" "${checker:?}" "${nccl:?}" "${cudart:?}"
 
@@ -17,6 +17,7 @@ passed=0 failed=0 skipped=0
 # run_case NAME COMMAND... gives the command a folder, `here`, for its output and NCCL's logs.
 run_case() {
   local name=$1 started=$SECONDS
+  [[ $name == *"${only:-}"* ]] || return 0
   here=$logs/$name
   rm -rf "$here"
   mkdir -p "$here"
@@ -34,13 +35,14 @@ run_case() {
 }
 
 skip_case() {
+  [[ $1 == *"${only:-}"* ]] || return 0
   skipped=$((skipped + 1))
   echo "skipped  $1: $2"
 }
 
 summarise() {
   echo "$passed passed, $failed failed, $skipped skipped"
-  ((failed == 0))
+  ((failed == 0 && passed > 0))
 }
 
 logged() {

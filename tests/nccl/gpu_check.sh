@@ -14,6 +14,7 @@ enough. The exit status is 0 if all passed, 1 if not, 2 for a bad option, and 77
   --nsys PATH             also run it under this Nsight Systems (default: nsys, if on the PATH)
   --nccl PATH             libnccl.so.2 (default: the system's, else PyTorch's)
   --cudart PATH           libcudart.so (default: the same)
+  --only TEXT             run just the cases whose names contain this
   --logs FOLDER           where the logs go (default: gpu-check-logs)
 END
 }
@@ -24,12 +25,18 @@ stop() {
 }
 
 bundle=$(dirname "$(realpath "$0")")
+only=
 declare -A given=([logs]=gpu-check-logs)
 while (($#)); do
   case $1 in
     -h | --help) usage && exit ;;
     --only-look) given[only-look]=yes && shift ;; # For scripts/gpu-check, before it builds.
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
+    --only)
+      only=${2:-}
+      [[ -n $only ]] || stop 2 "--only needs part of a case's name"
+      shift 2
+      ;;
     --all-reduce-perf | --mpirun | --nsys | --nccl | --cudart | --logs)
       [[ -n ${2:-} ]] || stop 2 "$1 needs a path"
       [[ $1 == --logs || -f $2 ]] || stop 2 "$1: there is no file $2"
@@ -81,7 +88,7 @@ all_reduce_perf() {
   local rank ranks=()
   for rank in 0 1; do
     ranks+=(: -n 1 env "NCCL_HOSTID=weft-check-$rank" "NCCL_TESTS_DEVICE=$((rank % gpus))"
-      "LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$(dirname "$nccl")" "${@/RANK/$rank}"
+      "LD_LIBRARY_PATH=$bundle/lib:$(dirname "$nccl"):$LD_LIBRARY_PATH" "${@/RANK/$rank}"
       "$perf" -b 8 -e 16M -f 8 -g 1 -w 1 -n 3)
   done
   # Keep either MPI on this host, whoever runs it.
@@ -93,7 +100,7 @@ all_reduce_perf() {
 
 profiled_all_reduce_perf() {
   all_reduce_perf "$nsys" profile --trace=cuda,nvtx --sample=none --cpuctxsw=none \
-    --output="$here/rankRANK" && compgen -G "$here/rank1.*"
+    --output="$here/rankRANK" && ls "$here"/rank{0,1}.nsys-rep
 }
 
 pytorch() {
@@ -112,14 +119,14 @@ nsys=${given[nsys]:-$(command -v nsys || true)}
 
 # First what tells most, since time on a GPU may be short.
 run_case without-nccl "${limit[@]}" weft bench all-reduce -e 1M -f 32
-protocol_cases 2
 if [[ -f $perf ]]; then
-  failed_before=$failed
+  passed_before=$passed
   run_case all_reduce_perf all_reduce_perf
-  ((failed > failed_before)) || sed 's/^/    /' "$here/output"
+  ((passed == passed_before)) || sed 's/^/    /' "$here/output"
 else
   skip_case all_reduce_perf "give its path with --all-reduce-perf"
 fi
+protocol_cases 2
 if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null; then
   run_case pytorch pytorch
 else

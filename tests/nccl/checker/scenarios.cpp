@@ -60,13 +60,15 @@ void abort_in_flight(Rank& rank) {
   ncclComm_t comm = rank.connect();
   rank.all_reduce(bystander, kSmall);
   rank.all_reduce(comm, rank.max_count);
-  // The last rank never joins, so the others' receives stay open.
-  if (rank.number + 1 < rank.team.ranks) {
+  // The last rank never joins and aborts last, so the others abort with their receives open.
+  const bool joins = rank.number + 1 < rank.team.ranks;
+  if (joins) {
     rank.start_all_reduce(comm, rank.max_count);
     std::this_thread::sleep_for(kTimeToPost);
+    abort_comm(rank, comm);
   }
   rank.team.meet();
-  abort_comm(rank, comm);
+  if (!joins) abort_comm(rank, comm);
   rank.team.meet();
 
   for (ncclComm_t survivor : {bystander, rank.connect()}) {
