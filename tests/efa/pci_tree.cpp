@@ -115,6 +115,8 @@ class Writer {
             function.lanes > 0 ? formatted("{}.0 GT/s PCIe", function.gigatransfers()) : "Unknown");
       write(folder / (prefix + "_link_width"), std::to_string(function.lanes));
     }
+    // Without this link NCCL takes a NIC for a virtual device, and attaches it to the first CPU.
+    link(folder / "subsystem", sys_ / "bus/pci");
     link(sys_ / "bus/pci/devices" / function.address(), folder);
     const fs::path bus = fs::path("pci_bus") / formatted("0000:{:02x}", function.bus);
     if (fs::create_directories(parent / bus)) link(sys_ / "class" / bus, parent / bus);

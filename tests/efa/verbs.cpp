@@ -1,4 +1,5 @@
-// The functions of libibverbs and libefa that libfabric's efa provider calls.
+// The functions of libibverbs and libefa that libfabric's efa provider calls, and those with which
+// other libraries list devices.
 #include <endian.h>
 
 #include <algorithm>
@@ -167,6 +168,14 @@ void ibv_free_device_list(ibv_device** list) { delete[] list; }
 
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
+// librdmacm calls these two on every device, for example when UCX starts in an MPI program.
+// rdma-core's own versions would read private fields that an emulated device does not have.
+__be64 ibv_get_device_guid(ibv_device* device) {
+  return htobe64(machine()->nic(static_cast<Device*>(device)->nic).guid);
+}
+
+int ibv_get_device_index(ibv_device* device) { return static_cast<Device*>(device)->nic; }
+
 ibv_context* ibv_open_device(ibv_device* device) {
   // With one completion vector the provider offers no wait objects.
   auto* const context =
@@ -182,7 +191,7 @@ int ibv_close_device(ibv_context* context) {
 
 int ibv_query_device(ibv_context* context, ibv_device_attr* result) {
   *result = {.fw_ver = "0.0.0.0",
-             .node_guid = htobe64(machine()->nic(nic_of(context)).guid),
+             .node_guid = ibv_get_device_guid(context->device),
              .max_mr_size = 1ULL << 37,
              .page_size_cap = ~0xfffULL,
              .vendor_id = kAmazon,

@@ -59,6 +59,35 @@ TEST(Topology, HasEachInstancesShapeAndScales) {
   for (const auto& [card, halves] : p5.halves) EXPECT_TRUE(halves == "01" || halves == "10");
 }
 
+// NCCL finds a device as class/pci_bus/BUS/../../ADDRESS, reads these files, and repeats that for
+// the bridges above it. Only class/pci_bus is bound over the real one, so its links must lead back
+// into the emulated tree from any place.
+TEST(Topology, LeadsFromTheBusClassToAllThatNcclReadsOfEachDevice) {
+  namespace fs = std::filesystem;
+  for (const auto& [profile, devices] : {std::pair{"p4d", 12}, {"p5", 96}, {"p5en", 56}}) {
+    SCOPED_TRACE(profile);
+    const Machine machine({"--profile", profile});
+    const fs::path sys = machine.environment().at("SYSFS_PATH");
+    int seen = 0;
+    for (const fs::path& listed : fs::directory_iterator(sys / "bus/pci/devices")) {
+      const std::string address = listed.filename();
+      const fs::path bus = fs::read_symlink(sys / "class/pci_bus" / address.substr(0, 7));
+      ASSERT_TRUE(bus.is_absolute()) << bus;
+      const fs::path device = fs::canonical(bus / "../.." / address);
+      EXPECT_EQ(device, fs::canonical(listed));
+      EXPECT_TRUE(fs::exists(device / "subsystem") &&
+                  fs::canonical(device / "subsystem") == fs::canonical(sys / "bus/pci"))
+          << device;
+      for (const char* file : {"class", "vendor", "device", "subsystem_vendor", "subsystem_device",
+                               "max_link_speed", "max_link_width", "numa_node"}) {
+        EXPECT_TRUE(fs::is_regular_file(device / file)) << device / file;
+      }
+      ++seen;
+    }
+    EXPECT_EQ(seen, devices);
+  }
+}
+
 struct Output {
   int status;
   std::string text;
