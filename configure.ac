@@ -46,15 +46,6 @@ AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <gmock/gmock.h>]])], [weft_gtest=ye
 AC_MSG_RESULT([$weft_gtest])
 AM_CONDITIONAL([HAVE_GTEST], [test "$weft_gtest" = yes])
 
-AC_ARG_WITH([nccl],
-  [AS_HELP_STRING([--with-nccl=PREFIX], [build the tests that run real NCCL, with its nccl.h])],
-  [], [with_nccl=no])
-AS_IF([test "$with_nccl" != no],
-  [AS_IF([test ! -f "$with_nccl/include/nccl.h"],
-     [AC_MSG_ERROR([$with_nccl/include/nccl.h does not exist: install libnccl-dev, or correct --with-nccl])])
-   AC_SUBST([NCCL_PREFIX], [`cd "$with_nccl" && pwd`])])
-AM_CONDITIONAL([HAVE_NCCL], [test "$with_nccl" != no])
-
 AC_ARG_WITH([rdma-core],
   [AS_HELP_STRING([--with-rdma-core=PREFIX],
     [build the emulated EFA device for the tests, with a recent efadv.h])],

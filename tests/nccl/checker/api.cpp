@@ -27,4 +27,10 @@ void Nccl::check(ncclResult_t result, const char* call) const {
     throw std::runtime_error(call + (": " + std::string(ncclGetErrorString(result))));
 }
 
+int Nccl::version() const {
+  int number = 0;
+  check(ncclGetVersion(&number), "ncclGetVersion");
+  return number;
+}
+
 }  // namespace weft::checker

@@ -1,25 +1,35 @@
 // NCCL and the CUDA runtime, loaded by path, so that one binary checks any release of them.
 #pragma once
 
-#include <nccl.h>
-
 #include <string>
+
+#include "nccl/api/nccl.h"
 
 namespace weft::checker {
 
 class Library {
  public:
-  explicit Library(const std::string& path);  // Throws, as does a missing function.
+  explicit Library(const std::string& path);  // Throws.
 
  protected:
-  void* find(const char* name) const;
+  // A function that is looked up when it is called, since an older release may lack it.
+  template <class Signature>
+  struct Function {
+    auto operator()(auto... arguments) const {
+      return reinterpret_cast<Signature*>(library->find(name))(arguments...);
+    }
+    const Library* library;
+    const char* name;
+  };
 
  private:
+  void* find(const char* name) const;  // Throws.
+
   void* handle_;  // Never closed: both libraries leave threads behind.
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name, not an expression.
-#define WEFT_FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(name)>(find(#name))
+#define WEFT_FUNCTION(name) Function<decltype(::name)> name{this, #name}
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct Cuda : Library {
@@ -39,6 +49,7 @@ struct Cuda : Library {
 struct Nccl : Library {
   using Library::Library;
   void check(ncclResult_t result, const char* call) const;
+  int version() const;
 
   WEFT_FUNCTION(ncclGetErrorString);
   WEFT_FUNCTION(ncclGetVersion);
@@ -54,6 +65,19 @@ struct Nccl : Library {
   WEFT_FUNCTION(ncclRecv);
   WEFT_FUNCTION(ncclGroupStart);
   WEFT_FUNCTION(ncclGroupEnd);
+  WEFT_FUNCTION(ncclBroadcast);
+  WEFT_FUNCTION(ncclReduce);
+  WEFT_FUNCTION(ncclCommSplit);
+  WEFT_FUNCTION(ncclCommShrink);
+  WEFT_FUNCTION(ncclMemAlloc);
+  WEFT_FUNCTION(ncclCommRegister);
+  WEFT_FUNCTION(ncclCommDeregister);
+  WEFT_FUNCTION(ncclCommWindowRegister);
+  WEFT_FUNCTION(ncclCommWindowDeregister);
+  WEFT_FUNCTION(ncclDevCommCreate);
+  WEFT_FUNCTION(ncclDevCommDestroy);
+  WEFT_FUNCTION(ncclPutSignal);
+  WEFT_FUNCTION(ncclWaitSignal);
 };
 
 #undef WEFT_FUNCTION

@@ -19,9 +19,7 @@ int probe(const Setup& setup) {
     std::cout << formatted("{}\n", cuda.cudaGetErrorString(result));
     return kNoGpu;
   }
-  const Nccl nccl(setup.nccl);
-  int version = 0;
-  nccl.check(nccl.ncclGetVersion(&version), "ncclGetVersion");
+  const int version = Nccl(setup.nccl).version();
   std::cout << formatted("{} {}.{}.{}\n", gpus, version / 10000, version / 100 % 100,
                          version % 100);
   return EXIT_SUCCESS;
@@ -37,6 +35,8 @@ int run(int argc, char** argv) {
       ->required()
       ->check(CLI::IsMember({"probe"}) | CLI::IsMember(scenarios()));
   app.add_option("--ranks", ranks)->check(CLI::Range(2, kMaxRanks));
+  app.add_option("--per-host", setup.per_host, "Ranks, each with a GPU")->check(CLI::Range(1, 8));
+  app.add_option("--registering", setup.registering, "How many ranks register their buffers");
   app.add_option("--max-bytes", setup.max_bytes)->check(CLI::Range(4096, 1 << 30));
   app.add_option("--timeout", seconds, "In seconds")->check(CLI::Range(1, 3600));
   app.add_option("--interruption", setup.interruption, "The command that `interrupted` runs");

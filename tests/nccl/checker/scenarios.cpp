@@ -15,24 +15,26 @@ using namespace std::chrono_literals;
 constexpr auto kTimeToPost = 1s;
 constexpr std::size_t kSmall = 1000;
 
-void every_operation(Rank& rank, ncclComm_t comm, std::size_t count) {
+void every_operation(Rank& rank, const Communicator& comm, std::size_t count) {
   rank.all_reduce(comm, count);
-  rank.exchange(comm, count);
+  rank.all_to_all(comm, count);
   rank.all_gather(comm, count);
   rank.reduce_scatter(comm, count);
+  // The stand-in runtime plays these two only for NCCL 2.22 and later.
+  if (rank.nccl.version() >= 2'22'00) rank.broadcast_and_reduce(comm, count);
 }
 
-void destroy(Rank& rank, ncclComm_t comm) {
+void destroy(Rank& rank, const Communicator& comm) {
   rank.team.meet();  // NCCL 2.14 stops its proxy at once, even with sends still to post.
-  rank.nccl.check(rank.nccl.ncclCommDestroy(comm), "ncclCommDestroy");
+  rank.destroy(comm);
 }
 
-void abort_comm(Rank& rank, ncclComm_t comm) {
-  rank.nccl.check(rank.nccl.ncclCommAbort(comm), "ncclCommAbort");
+void abort_comm(Rank& rank, const Communicator& comm) {
+  rank.nccl.check(rank.nccl.ncclCommAbort(comm.handle), "ncclCommAbort");
 }
 
 void collectives(Rank& rank) {
-  ncclComm_t comm = rank.connect();
+  const Communicator comm = rank.connect();
   // Sizes that divide evenly by nothing.
   for (std::size_t count = 1; count < rank.max_count; count = 11 * count + 2) {
     every_operation(rank, comm, count);
@@ -41,25 +43,69 @@ void collectives(Rank& rank) {
   destroy(rank, comm);
 }
 
+// With several GPUs to a host, NCCL shares connections between ranks and groups their receives.
+void all_to_all(Rank& rank) {
+  const Communicator comm = rank.connect();
+  for (const std::size_t count : {kSmall, rank.max_count}) rank.all_to_all(comm, count);
+  rank.all_reduce(comm, rank.max_count);
+  destroy(rank, comm);
+}
+
+// The parent goes first, though the children may share its connections.
+void split(Rank& rank) {
+  const Communicator parent = rank.connect();
+  every_operation(rank, parent, kSmall);
+  const int colour = rank.number % 2;
+  ncclComm_t handle = nullptr;
+  rank.nccl.check(rank.nccl.ncclCommSplit(parent.handle, colour, rank.number, &handle, nullptr),
+                  "ncclCommSplit");
+  std::vector<int> members = parent.members;
+  std::erase_if(members, [&](int member) { return member % 2 != colour; });
+  const Communicator child = rank.adopt(handle, members);
+  every_operation(rank, child, rank.max_count);
+  every_operation(rank, parent, rank.max_count);
+  destroy(rank, parent);
+  every_operation(rank, child, rank.max_count);
+  destroy(rank, child);
+}
+
+// The last rank leaves the job, and the others carry on without it.
+void shrink(Rank& rank) {
+  const Communicator parent = rank.connect();
+  every_operation(rank, parent, kSmall);
+  rank.team.meet();
+  std::vector<int> members = parent.members;
+  int leaver = members.back();
+  if (rank.number == leaver) return abort_comm(rank, parent);
+  members.pop_back();
+  ncclComm_t handle = nullptr;
+  rank.nccl.check(rank.nccl.ncclCommShrink(parent.handle, &leaver, 1, &handle, nullptr, 0),
+                  "ncclCommShrink");
+  abort_comm(rank, parent);
+  const Communicator child = rank.adopt(handle, members);
+  every_operation(rank, child, rank.max_count);
+  rank.destroy(child);
+}
+
 void communicators(Rank& rank) {
   const std::size_t count = std::min<std::size_t>(rank.max_count, 300'001);
   std::array comms{rank.connect(), rank.connect(), rank.connect()};
-  for (ncclComm_t comm : comms) every_operation(rank, comm, count);
+  for (const Communicator& comm : comms) every_operation(rank, comm, count);
   destroy(rank, comms[1]);
   comms[1] = rank.connect();
-  for (ncclComm_t comm : comms) {
+  for (const Communicator& comm : comms) {
     every_operation(rank, comm, count);
     destroy(rank, comm);
   }
   // With none left, newer releases unload the plugin.
-  ncclComm_t again = rank.connect();
+  const Communicator again = rank.connect();
   every_operation(rank, again, count);
   destroy(rank, again);
 }
 
 void abort_in_flight(Rank& rank) {
-  ncclComm_t bystander = rank.connect();
-  ncclComm_t comm = rank.connect();
+  const Communicator bystander = rank.connect();
+  const Communicator comm = rank.connect();
   rank.all_reduce(bystander, kSmall);
   rank.all_reduce(comm, rank.max_count);
   // The last rank never joins and aborts last, so the others abort with their receives open.
@@ -73,7 +119,7 @@ void abort_in_flight(Rank& rank) {
   if (!joins) abort_comm(rank, comm);
   rank.team.meet();
 
-  for (ncclComm_t survivor : {bystander, rank.connect()}) {
+  for (const Communicator& survivor : {bystander, rank.connect()}) {
     every_operation(rank, survivor, rank.max_count);
     destroy(rank, survivor);
   }
@@ -83,7 +129,7 @@ void abort_in_flight(Rank& rank) {
 // buffers and freezes; those must be larger than a socket's, for the writes to stay unfinished.
 void killed_rank(Rank& rank) {
   if (rank.team.ranks != 2) throw std::runtime_error("killed-rank takes two ranks");
-  ncclComm_t comm = rank.connect();
+  const Communicator comm = rank.connect();
   rank.all_reduce(comm, rank.max_count);
   rank.team.doomed = 1;
   if (rank.number == 1) rank.start_all_reduce(comm, rank.max_count);
@@ -107,12 +153,12 @@ void killed_rank(Rank& rank) {
 
 // Rank 0 runs a command of the caller's while an all-reduce is under way.
 void interrupted(Rank& rank) {
-  ncclComm_t comm = rank.connect();
+  const Communicator comm = rank.connect();
   rank.all_reduce(comm, rank.max_count);
   rank.all_reduce(comm, rank.max_count, [&] {
     rank.team.meet();
-    if (rank.number == 0 && std::system(rank.interruption.c_str()) != 0) {
-      throw std::runtime_error("this failed: " + rank.interruption);
+    if (rank.number == 0 && std::system(rank.setup.interruption.c_str()) != 0) {
+      throw std::runtime_error("this failed: " + rank.setup.interruption);
     }
   });
   every_operation(rank, comm, rank.max_count);
@@ -123,7 +169,7 @@ void interrupted(Rank& rank) {
 
 const std::map<std::string, void (*)(Rank&)>& scenarios() {
   static const std::map<std::string, void (*)(Rank&)> all{{"collectives", collectives},
-                                                          {"communicators", communicators},
+                                                          {"all-to-all", all_to_all}, {"split", split}, {"shrink", shrink}, {"gin", put_by_gin}, {"rma", put_from_host}, {"communicators", communicators},
                                                           {"abort", abort_in_flight},
                                                           {"interrupted", interrupted},
                                                           {"killed-rank", killed_rank}};

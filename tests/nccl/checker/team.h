@@ -1,7 +1,6 @@
 // Ranks as processes, and the little memory that they share.
 #pragma once
 
-#include <nccl.h>
 #include <pthread.h>
 #include <sys/types.h>
 
@@ -9,6 +8,8 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+
+#include "nccl/api/nccl.h"
 
 namespace weft::checker {
 

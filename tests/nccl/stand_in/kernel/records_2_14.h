@@ -2,15 +2,9 @@
 // Only what the stand-in reads has a name.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
+#include "nccl/stand_in/kernel/pipe.h"
 
-namespace weft::stand_in {
-
-enum class Protocol : unsigned { ll, ll128, simple };
-inline constexpr unsigned kProtocols = 3;
-inline constexpr unsigned kSlots = 8;
+namespace weft::stand_in::records_2_14 {
 
 // One direction of one connection: a ring of slots, shared with NCCL's proxy thread.
 struct Fifo {
@@ -82,4 +76,4 @@ struct Work {
 static_assert(sizeof(Fifo) == 96 && sizeof(Channel) == 160 && sizeof(Communicator) == 48);
 static_assert(sizeof(Collective) == 56 && sizeof(Transfer) == 28 && sizeof(Work) == 512);
 
-}  // namespace weft::stand_in
+}  // namespace weft::stand_in::records_2_14

@@ -1,16 +1,10 @@
-// The little of CUDA's runtime API that nccl.h and the checker need, so that they build with no
-// toolkit. It is the same in CUDA 11, 12 and 13.
+// The little of CUDA's runtime API that the tests call, so that they build with no toolkit. It is
+// the same in CUDA 11, 12 and 13.
 #pragma once
 
 #include <cstddef>
 
-enum cudaError_t : int {
-  cudaSuccess = 0,
-  cudaErrorInvalidValue = 1,
-  cudaErrorMemoryAllocation = 2,
-  cudaErrorNotReady = 600,
-  cudaErrorNotSupported = 801,
-};
+enum cudaError_t : int { cudaSuccess = 0, cudaErrorNotReady = 600 };
 enum cudaMemcpyKind : int { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost = 2 };
 using cudaStream_t = struct CUstream_st*;
 

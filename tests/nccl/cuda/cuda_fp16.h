@@ -1,2 +1,0 @@
-// nccl.h includes this, and uses nothing from it.
-#pragma once

@@ -1,0 +1,26 @@
+// What the files that export CUDA's calls share. A call is declared without the trailing arguments
+// that it ignores, and returns an int in place of the runtime's and the driver's enumerations.
+#pragma once
+
+#include <map>
+#include <string_view>
+
+namespace weft::stand_in {
+
+inline constexpr int kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2, kInvalidDevice = 101;
+inline constexpr int kNotReady = 600, kNotSupported = 801;
+
+// Driver calls by name. NCCL gets them from the runtime, so they are not exported, and the plugin
+// goes on using the stand-in driver of tests/gpu.
+using DriverCalls = std::map<std::string_view, void*>;
+DriverCalls device_driver_calls();
+DriverCalls memory_driver_calls();
+DriverCalls stream_driver_calls();
+DriverCalls launch_driver_calls();
+
+template <class Function>
+DriverCalls::value_type driver_call(std::string_view name, Function function) {
+  return {name, reinterpret_cast<void*>(+function)};
+}
+
+}  // namespace weft::stand_in

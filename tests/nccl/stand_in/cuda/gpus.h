@@ -1,0 +1,37 @@
+// The GPUs that the stand-in pretends to have. STAND_IN_GPUS lists their PCI addresses, and
+// STAND_IN_ARCHITECTURE gives their compute capability, such as 90. The default is one A100.
+#pragma once
+
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace weft::stand_in {
+
+struct Gpu {
+  int index;
+  std::string address;  // As sysfs writes it.
+  unsigned domain, bus, device;
+};
+
+inline constexpr std::size_t kGpuMemory = std::size_t{16} << 30;
+
+const std::vector<Gpu>& gpus();
+const Gpu* find_gpu(int index);
+const Gpu* find_gpu(const char* address);
+int compute_capability_major();
+
+// The GPU that this thread has chosen.
+int& current_gpu();
+
+// The value of one of CUDA's device attributes, which the runtime and the driver number alike.
+int gpu_attribute(int attribute);
+
+// Stores an answer, and returns the zero that means success in the runtime, the driver and NVML.
+template <class T>
+int answer(T* out, std::type_identity_t<T> value) {
+  *out = value;
+  return 0;
+}
+
+}  // namespace weft::stand_in

@@ -1,0 +1,38 @@
+// One channel's share of a collective, on a ring or a tree.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "nccl/stand_in/kernel/pipe.h"
+#include "nccl/stand_in/kernel/reduction.h"
+
+namespace weft::stand_in {
+
+enum class Operation { all_gather, all_reduce, broadcast, reduce, reduce_scatter };
+
+struct Channel {
+  std::span<const int> ring;  // All ranks in the ring's order, starting with ours.
+  int ring_position = 0;      // Our distance along the ring from rank 0.
+  int parent = -1;            // In the tree; -1 at its root.
+  std::vector<int> children;
+  std::function<Connection(int rank)> to, from;
+};
+
+// Sizes and offsets are in bytes.
+struct Collective {
+  Operation operation;
+  bool on_tree = false;
+  Framing framing;
+  Reduction reduction;
+  int root = 0;
+  const std::byte* input;
+  std::byte* output;
+  std::size_t size;  // For an all-gather or a reduce-scatter, of one rank's block.
+  std::size_t part_offset, part_size;  // The part of `size` that this channel moves.
+  std::size_t chunk_size;
+};
+
+void run_collective(const Channel& channel, const Collective& collective);
+
+}  // namespace weft::stand_in

@@ -1,0 +1,111 @@
+#include "nccl/stand_in/kernel/fibers.h"
+
+#include <ucontext.h>
+
+#include <atomic>
+#include <chrono>
+#include <list>
+#include <thread>
+
+#include "base/pages.h"
+
+namespace weft::stand_in {
+namespace {
+
+constexpr std::size_t kStackSize = 128 << 10;
+constexpr int kPassesBeforeSleep = 20;
+constexpr std::chrono::microseconds kSleep{100};
+
+struct Aborted {};
+
+struct Fiber {
+  const Task& task;
+  std::size_t& unfinished;  // How many tasks of the group that this one started in still run.
+  Pages stack{kStackSize};
+  ucontext_t context{};
+  const std::function<bool()>* ready = nullptr;  // Null until the fiber first waits.
+  bool finished = false;
+};
+
+struct Scheduler {
+  std::uint32_t& abort_flag;
+  std::list<Fiber> fibers;
+  Fiber* running = nullptr;
+  ucontext_t context{};
+
+  bool aborted() const { return std::atomic_ref(abort_flag).load() != 0; }
+};
+
+thread_local Scheduler* scheduler;
+
+void enter_fiber() {
+  Fiber& fiber = *scheduler->running;
+  try {
+    fiber.task();
+  } catch (const Aborted&) {  // NOLINT(bugprone-empty-catch): an aborted task just ends.
+  }
+  fiber.finished = true;
+  --fiber.unfinished;
+}
+
+void start(const Task& task, std::size_t& unfinished) {
+  Fiber& fiber = scheduler->fibers.emplace_back(Fiber{task, unfinished});
+  getcontext(&fiber.context);
+  fiber.context.uc_stack = {.ss_sp = fiber.stack.bytes().data(), .ss_size = kStackSize};
+  fiber.context.uc_link = &scheduler->context;
+  makecontext(&fiber.context, enter_fiber, 0);
+}
+
+void suspend_until(const std::function<bool()>& ready) {
+  scheduler->running->ready = &ready;
+  swapcontext(&scheduler->running->context, &scheduler->context);
+}
+
+// Returns whether any fiber could run.
+bool run_ready_fibers() {
+  bool ran = false;
+  for (Fiber& fiber : scheduler->fibers) {
+    if (fiber.ready && !(*fiber.ready)()) continue;
+    scheduler->running = &fiber;
+    swapcontext(&scheduler->context, &fiber.context);
+    ran = true;
+  }
+  scheduler->fibers.remove_if([](const Fiber& fiber) { return fiber.finished; });
+  return ran;
+}
+
+}  // namespace
+
+void run_until_aborted(const std::vector<Task>& tasks, std::uint32_t& abort_flag) {
+  Scheduler own{abort_flag};
+  scheduler = &own;
+  std::size_t unfinished = tasks.size();
+  for (const Task& task : tasks) start(task, unfinished);
+  for (int idle_passes = 0; unfinished > 0;) {
+    if (run_ready_fibers()) {
+      idle_passes = 0;
+    } else if (idle_passes < kPassesBeforeSleep) {
+      ++idle_passes;
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(kSleep);
+    }
+  }
+  scheduler = nullptr;
+}
+
+void wait_until(const std::function<bool()>& ready) {
+  if (ready()) return;
+  suspend_until([&] { return ready() || scheduler->aborted(); });
+  if (scheduler->aborted()) throw Aborted{};
+}
+
+void run_side_by_side(const std::vector<Task>& tasks) {
+  std::size_t unfinished = tasks.size();
+  for (const Task& task : tasks) start(task, unfinished);
+  // The tasks use this fiber's stack, so even an abort must wait for them.
+  suspend_until([&] { return unfinished == 0; });
+  if (scheduler->aborted()) throw Aborted{};
+}
+
+}  // namespace weft::stand_in

@@ -1,0 +1,173 @@
+// What NCCL 2.22 and later hand their kernels. The layouts are private to NCCL and change between
+// releases, so each release that the stand-in plays is described at the end of this file. Only what
+// the stand-in reads has a name.
+#pragma once
+
+#include "nccl/stand_in/kernel/functions.h"
+#include "nccl/stand_in/kernel/pipe.h"
+
+namespace weft::stand_in::records {
+
+template <std::size_t Size>
+using Unused = std::array<std::byte, Size>;
+
+struct Connection {
+  static constexpr int kNicReachesGpu = 4;
+
+  std::array<std::byte*, kProtocols> buffers;
+  Unused<24> unused_1;
+  std::uint64_t* tail;
+  std::uint64_t* head;
+  int flags;
+  int unused_2;
+  int simple_slot_size;
+  Unused<20> unused_3;
+  SlotNote* notes;
+  std::uint64_t step;
+  Unused<40> unused_4;
+};
+static_assert(sizeof(Connection) == 152 && offsetof(Connection, notes) == 96);
+
+struct Peer {
+  struct Pair {
+    Connection collective, point_to_point;
+  };
+  Pair send, receive;
+};
+
+// The kernel tells a profiler plugin which records it has started and finished through these.
+struct ProfilerCounters {
+  struct Entry {
+    std::uint64_t record_number, nanoseconds;
+  };
+  std::array<Entry, 64> entries;
+};
+
+template <class Channel>
+struct Communicator {
+  int rank, ranks;
+  Unused<8> unused_1;
+  std::array<int, kProtocols> buffer_sizes;
+  int unused_2;
+  std::uint32_t* work_consumed;  // One for each channel, in a release that acknowledges its work.
+  Unused<8> unused_3;
+  std::uint32_t* aborted;
+  Channel* channels;
+  // The rest is there in a release that has profiler counters. Each channel has its own.
+  Unused<8> unused_4;
+  ProfilerCounters* started;
+  ProfilerCounters* finished;
+};
+
+struct Tree {
+  int depth, parent;
+  std::array<int, 3> children;  // Padded with -1.
+};
+
+template <std::size_t RingPointers>
+struct alignas(16) Channel {
+  Peer** peers;
+  int previous, next;
+  std::array<const int*, RingPointers> ring;  // The first lists the ranks, starting with ours.
+  int ring_position;
+  int padding;
+  Tree tree;
+  Unused<316 - 8 * RingPointers> unused;
+  std::uint64_t records_done;  // In a release that has profiler counters.
+};
+
+// A run of records of one kind, for one channel.
+struct Batch {
+  enum Kind : unsigned { send_receive, collective, registered_collective };
+
+  unsigned next : 14;  // How many batches further on the channel's next one is; 0 at its last.
+  bool next_is_part_of_this : 1;
+  Kind kind : 2;
+  unsigned function : 15;
+  std::uint32_t first_record;  // An offset in the arguments or in the work buffer.
+  std::uint64_t records;       // Bit n chooses the n-th record from the first.
+};
+static_assert(sizeof(Batch) == 16);
+
+// One batch for each channel follows these, and then any further batches.
+struct Arguments {
+  enum class Storage : std::uint8_t { arguments, ring_buffer };
+
+  void* communicator;
+  std::uint64_t channels;  // A bit for each channel that has work.
+  Storage storage;
+  std::uint32_t work_mask;
+  const std::byte* work_buffer;
+};
+static_assert(sizeof(Arguments) == 32);
+
+// Each array has the send first, and then the receive.
+struct alignas(16) SendReceive {
+  static constexpr unsigned kUsesLl = 1, kRegistered = 4;  // Shifted left by one for the receive.
+  static constexpr unsigned kProfiled = 64;
+
+  std::array<std::byte*, 2> buffers;
+  std::array<std::size_t, 2> sizes;
+  std::array<int, 2> peers;
+  std::uint8_t all_channels, first_channel;
+  std::array<std::uint8_t, 2> parts;
+  std::array<std::uint8_t, 2> chunk_sizes;  // Three bits of mantissa under five of exponent.
+  std::uint8_t flags;
+};
+static_assert(sizeof(SendReceive) == 48);
+
+// A collective's record has three groups of fields, whose offsets differ between releases.
+struct CollectiveHeader {
+  static constexpr unsigned kRegistered = 4, kOneRankOnEachHost = 64, kProfiled = 128;
+
+  std::uint8_t first_channel, last_channel, warps, flags;
+  int root;
+};
+
+struct CollectiveBuffers {
+  std::byte* output;
+  const std::byte* input;
+};
+
+// Each channel from the first to the last takes one contiguous part of the elements.
+struct CollectiveParts {
+  std::array<std::size_t, 3> counts;  // For the first channel, each middle one and the last.
+  std::uint64_t chunk_sizes;          // For the same three, in 21 bits each.
+  std::uint64_t reduction_argument;
+};
+
+struct CollectiveLayout {
+  std::size_t buffers, parts, size, size_if_registered;
+};
+
+struct Nccl2_22 {
+  using Channel = records::Channel<1>;
+  static constexpr CollectiveLayout collective{8, 24, 64, 256};
+  static constexpr FunctionSet functions{.sum_post_div_of_signed = true};
+  static constexpr bool acknowledges_work = true;
+  static constexpr bool reverses_part_numbers = true;
+  static constexpr bool registers_collectives = false;
+  static constexpr bool has_profiler_counters = false;
+  static constexpr std::size_t largest_registered_chunk = SIZE_MAX;
+};
+
+struct Nccl2_29 {
+  using Channel = records::Channel<2>;
+  static constexpr CollectiveLayout collective{8, 56, 96, 288};
+  static constexpr FunctionSet functions{.pat = true, .float8 = true, .all_gather_v = true};
+  static constexpr bool acknowledges_work = false;
+  static constexpr bool reverses_part_numbers = false;
+  static constexpr bool registers_collectives = true;
+  static constexpr bool has_profiler_counters = true;
+  static constexpr std::size_t largest_registered_chunk = 1 << 30;
+};
+
+struct Nccl2_30 : Nccl2_29 {
+  static constexpr CollectiveLayout collective{24, 80, 128, 320};
+};
+
+static_assert(sizeof(Nccl2_22::Channel) == 368 && offsetof(Nccl2_22::Channel, tree) == 32);
+static_assert(sizeof(Nccl2_29::Channel) == 368 && offsetof(Nccl2_29::Channel, tree) == 40 &&
+              offsetof(Nccl2_29::Channel, records_done) == 360);
+
+}  // namespace weft::stand_in::records
