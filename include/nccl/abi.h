@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "nccl/abi_layout.h"
+
 namespace weft::abi {
 
 enum class Result : int {
@@ -49,11 +51,23 @@ struct CommConfig {
   int trafficClass;
 };
 
+template <class T>
+concept StartsLikeCommConfig = WEFT_MEMBER_AT(trafficClass, 0, 4);
+static_assert(sizeof(CommConfig) == 4 && StartsLikeCommConfig<CommConfig>);
+
 template <int Capacity>
 struct VDeviceProps {
   int ndevs;
   int devs[Capacity];
 };
+
+template <class T>
+concept StartsLikeVDevicePropsOf4 = WEFT_MEMBER_AT(ndevs, 0, 4) && WEFT_MEMBER_AT(devs, 4, 16);
+static_assert(sizeof(VDeviceProps<4>) == 20 && StartsLikeVDevicePropsOf4<VDeviceProps<4>>);
+
+template <class T>
+concept StartsLikeVDevicePropsOf8 = WEFT_MEMBER_AT(ndevs, 0, 4) && WEFT_MEMBER_AT(devs, 4, 32);
+static_assert(sizeof(VDeviceProps<8>) == 36 && StartsLikeVDevicePropsOf8<VDeviceProps<8>>);
 
 struct PropertiesV6 {
   const char* name;
@@ -64,6 +78,14 @@ struct PropertiesV6 {
   int maxComms, maxRecvs;
 };
 
+template <class T>
+concept StartsLikePropertiesV6 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(pciPath, 8, 8) && WEFT_MEMBER_AT(guid, 16, 8) &&
+    WEFT_MEMBER_AT(ptrSupport, 24, 4) && WEFT_MEMBER_AT(speed, 28, 4) &&
+    WEFT_MEMBER_AT(port, 32, 4) && WEFT_MEMBER_AT(latency, 36, 4) &&
+    WEFT_MEMBER_AT(maxComms, 40, 4) && WEFT_MEMBER_AT(maxRecvs, 44, 4);
+static_assert(sizeof(PropertiesV6) == 48 && StartsLikePropertiesV6<PropertiesV6>);
+
 struct PropertiesV7 {
   const char* name;
   const char* pciPath;
@@ -73,6 +95,12 @@ struct PropertiesV7 {
   int maxComms, maxRecvs, netDeviceType, netDeviceVersion;
 };
 
+template <class T>
+concept StartsLikePropertiesV7 =
+    StartsLikePropertiesV6<T> && WEFT_MEMBER_AT(netDeviceType, 48, 4) &&
+    WEFT_MEMBER_AT(netDeviceVersion, 52, 4);
+static_assert(sizeof(PropertiesV7) == 56 && StartsLikePropertiesV7<PropertiesV7>);
+
 struct PropertiesV8 {
   const char* name;
   const char* pciPath;
@@ -81,6 +109,15 @@ struct PropertiesV8 {
   float latency;
   int maxComms, maxRecvs, netDeviceType, netDeviceVersion;
 };
+
+template <class T>
+concept StartsLikePropertiesV8 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(pciPath, 8, 8) && WEFT_MEMBER_AT(guid, 16, 8) &&
+    WEFT_MEMBER_AT(ptrSupport, 24, 4) && WEFT_MEMBER_AT(regIsGlobal, 28, 4) &&
+    WEFT_MEMBER_AT(speed, 32, 4) && WEFT_MEMBER_AT(port, 36, 4) && WEFT_MEMBER_AT(latency, 40, 4) &&
+    WEFT_MEMBER_AT(maxComms, 44, 4) && WEFT_MEMBER_AT(maxRecvs, 48, 4) &&
+    WEFT_MEMBER_AT(netDeviceType, 52, 4) && WEFT_MEMBER_AT(netDeviceVersion, 56, 4);
+static_assert(sizeof(PropertiesV8) == 64 && StartsLikePropertiesV8<PropertiesV8>);
 
 struct PropertiesV9 {
   const char* name;
@@ -94,6 +131,19 @@ struct PropertiesV9 {
 };
 using PropertiesV10 = PropertiesV9;
 
+template <class T>
+concept StartsLikePropertiesV9 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(pciPath, 8, 8) && WEFT_MEMBER_AT(guid, 16, 8) &&
+    WEFT_MEMBER_AT(ptrSupport, 24, 4) && WEFT_MEMBER_AT(regIsGlobal, 28, 4) &&
+    WEFT_MEMBER_AT(forceFlush, 32, 4) && WEFT_MEMBER_AT(speed, 36, 4) &&
+    WEFT_MEMBER_AT(port, 40, 4) && WEFT_MEMBER_AT(latency, 44, 4) &&
+    WEFT_MEMBER_AT(maxComms, 48, 4) && WEFT_MEMBER_AT(maxRecvs, 52, 4) &&
+    WEFT_MEMBER_AT(netDeviceType, 56, 4) && WEFT_MEMBER_AT(netDeviceVersion, 60, 4) &&
+    WEFT_MEMBER_AT(vProps, 64, 20) && WEFT_MEMBER_AT(maxP2pBytes, 88, 8) &&
+    WEFT_MEMBER_AT(maxCollBytes, 96, 8);
+static_assert(sizeof(PropertiesV9) == 104 && StartsLikePropertiesV9<PropertiesV9>);
+static_assert(sizeof(PropertiesV10) == 104 && StartsLikePropertiesV9<PropertiesV10>);
+
 struct PropertiesV11 {
   const char* name;
   const char* pciPath;
@@ -105,6 +155,11 @@ struct PropertiesV11 {
   std::size_t maxP2pBytes, maxCollBytes;
   int maxMultiRequestSize;
 };
+
+template <class T>
+concept StartsLikePropertiesV11 =
+    StartsLikePropertiesV9<T> && WEFT_MEMBER_AT(maxMultiRequestSize, 104, 4);
+static_assert(sizeof(PropertiesV11) == 112 && StartsLikePropertiesV11<PropertiesV11>);
 
 struct PropertiesV12 {
   const char* name;
@@ -118,6 +173,19 @@ struct PropertiesV12 {
   int maxMultiRequestSize;
   std::int16_t railId, planeId;
 };
+
+template <class T>
+concept StartsLikePropertiesV12 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(pciPath, 8, 8) && WEFT_MEMBER_AT(guid, 16, 8) &&
+    WEFT_MEMBER_AT(ptrSupport, 24, 4) && WEFT_MEMBER_AT(regIsGlobal, 28, 4) &&
+    WEFT_MEMBER_AT(forceFlush, 32, 4) && WEFT_MEMBER_AT(speed, 36, 4) &&
+    WEFT_MEMBER_AT(port, 40, 4) && WEFT_MEMBER_AT(latency, 44, 4) &&
+    WEFT_MEMBER_AT(maxComms, 48, 4) && WEFT_MEMBER_AT(maxRecvs, 52, 4) &&
+    WEFT_MEMBER_AT(netDeviceType, 56, 4) && WEFT_MEMBER_AT(netDeviceVersion, 60, 4) &&
+    WEFT_MEMBER_AT(vProps, 64, 36) && WEFT_MEMBER_AT(maxP2pBytes, 104, 8) &&
+    WEFT_MEMBER_AT(maxCollBytes, 112, 8) && WEFT_MEMBER_AT(maxMultiRequestSize, 120, 4) &&
+    WEFT_MEMBER_AT(railId, 124, 2) && WEFT_MEMBER_AT(planeId, 126, 2);
+static_assert(sizeof(PropertiesV12) == 128 && StartsLikePropertiesV12<PropertiesV12>);
 
 // Entry points whose form is shared by several versions.
 using InitV6 = Result (*)(Logger log);
@@ -165,6 +233,18 @@ struct NetV6 {
   Close closeSend, closeRecv, closeListen;
 };
 
+template <class T>
+concept StartsLikeNetV6 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) && WEFT_MEMBER_AT(devices, 16, 8) &&
+    WEFT_MEMBER_AT(getProperties, 24, 8) && WEFT_MEMBER_AT(listen, 32, 8) &&
+    WEFT_MEMBER_AT(connect, 40, 8) && WEFT_MEMBER_AT(accept, 48, 8) &&
+    WEFT_MEMBER_AT(regMr, 56, 8) && WEFT_MEMBER_AT(regMrDmaBuf, 64, 8) &&
+    WEFT_MEMBER_AT(deregMr, 72, 8) && WEFT_MEMBER_AT(isend, 80, 8) &&
+    WEFT_MEMBER_AT(irecv, 88, 8) && WEFT_MEMBER_AT(iflush, 96, 8) && WEFT_MEMBER_AT(test, 104, 8) &&
+    WEFT_MEMBER_AT(closeSend, 112, 8) && WEFT_MEMBER_AT(closeRecv, 120, 8) &&
+    WEFT_MEMBER_AT(closeListen, 128, 8);
+static_assert(sizeof(NetV6) == 136 && StartsLikeNetV6<NetV6>);
+
 template <class Properties, class RegistrationSize>
 struct NetWithDeviceHandles {
   const char* name;
@@ -188,6 +268,12 @@ struct NetWithDeviceHandles {
 using NetV7 = NetWithDeviceHandles<PropertiesV7, int>;
 using NetV8 = NetWithDeviceHandles<PropertiesV8, std::size_t>;
 
+template <class T>
+concept StartsLikeNetV7 = StartsLikeNetV6<T> && WEFT_MEMBER_AT(getDeviceMr, 136, 8) &&
+                          WEFT_MEMBER_AT(irecvConsumed, 144, 8);
+static_assert(sizeof(NetV7) == 152 && StartsLikeNetV7<NetV7>);
+static_assert(sizeof(NetV8) == 152 && StartsLikeNetV7<NetV8>);
+
 struct NetV9 {
   const char* name;
   InitV6 init;
@@ -208,6 +294,10 @@ struct NetV9 {
   IrecvConsumed irecvConsumed;
   Result (*makeVDevice)(int* device, VDeviceProps<4>* members);
 };
+
+template <class T>
+concept StartsLikeNetV9 = StartsLikeNetV7<T> && WEFT_MEMBER_AT(makeVDevice, 152, 8);
+static_assert(sizeof(NetV9) == 160 && StartsLikeNetV9<NetV9>);
 
 struct NetV10 {
   const char* name;
@@ -230,6 +320,7 @@ struct NetV10 {
   IrecvConsumed irecvConsumed;
   Result (*makeVDevice)(int* device, VDeviceProps<4>* members);
 };
+static_assert(sizeof(NetV10) == 160 && StartsLikeNetV9<NetV10>);
 
 template <class Properties>
 struct NetWithContexts {
@@ -257,5 +348,11 @@ struct NetWithContexts {
 };
 using NetV11 = NetWithContexts<PropertiesV11>;
 using NetV12 = NetWithContexts<PropertiesV12>;
+
+template <class T>
+concept StartsLikeNetV11 =
+    StartsLikeNetV9<T> && WEFT_MEMBER_AT(finalize, 160, 8) && WEFT_MEMBER_AT(setNetAttr, 168, 8);
+static_assert(sizeof(NetV11) == 176 && StartsLikeNetV11<NetV11>);
+static_assert(sizeof(NetV12) == 176 && StartsLikeNetV11<NetV12>);
 
 }  // namespace weft::abi

@@ -17,13 +17,30 @@ struct GinConfigV13 {
   int nSignals, nCounters, nContexts, queueDepth, trafficClass;
 };
 
+template <class T>
+concept StartsLikeGinConfigV13 =
+    WEFT_MEMBER_AT(nSignals, 0, 4) && WEFT_MEMBER_AT(nCounters, 4, 4) &&
+    WEFT_MEMBER_AT(nContexts, 8, 4) && WEFT_MEMBER_AT(queueDepth, 12, 4) &&
+    WEFT_MEMBER_AT(trafficClass, 16, 4);
+static_assert(sizeof(GinConfigV13) == 20 && StartsLikeGinConfigV13<GinConfigV13>);
+
 struct RmaConfigV14 {
   int nContexts, trafficClass, rankStride;
 };
 
+template <class T>
+concept StartsLikeRmaConfigV14 =
+    WEFT_MEMBER_AT(nContexts, 0, 4) && WEFT_MEMBER_AT(trafficClass, 4, 4) &&
+    WEFT_MEMBER_AT(rankStride, 8, 4);
+static_assert(sizeof(RmaConfigV14) == 12 && StartsLikeRmaConfigV14<RmaConfigV14>);
+
 struct RmaPropertiesV16 {
   bool flushesAllPutsOnAnySignal;
 };
+
+template <class T>
+concept StartsLikeRmaPropertiesV16 = WEFT_MEMBER_AT(flushesAllPutsOnAnySignal, 0, 1);
+static_assert(sizeof(RmaPropertiesV16) == 1 && StartsLikeRmaPropertiesV16<RmaPropertiesV16>);
 
 // Entry points whose form is shared by several versions. `Extra` is what later ones add.
 using RmaInit = Result (*)(void** context, std::uint64_t comm_id, Logger log);
@@ -78,6 +95,20 @@ struct GinWithoutGets {
 using GinV11 = GinWithoutGets<RmaConnect<>>;
 using GinV12 = GinWithoutGets<RmaConnect<int, int>, int>;
 
+template <class T>
+concept StartsLikeGinV11 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) && WEFT_MEMBER_AT(devices, 16, 8) &&
+    WEFT_MEMBER_AT(getProperties, 24, 8) && WEFT_MEMBER_AT(listen, 32, 8) &&
+    WEFT_MEMBER_AT(connect, 40, 8) && WEFT_MEMBER_AT(createContext, 48, 8) &&
+    WEFT_MEMBER_AT(regMrSym, 56, 8) && WEFT_MEMBER_AT(regMrSymDmaBuf, 64, 8) &&
+    WEFT_MEMBER_AT(deregMrSym, 72, 8) && WEFT_MEMBER_AT(destroyContext, 80, 8) &&
+    WEFT_MEMBER_AT(closeColl, 88, 8) && WEFT_MEMBER_AT(closeListen, 96, 8) &&
+    WEFT_MEMBER_AT(iput, 104, 8) && WEFT_MEMBER_AT(iputSignal, 112, 8) &&
+    WEFT_MEMBER_AT(test, 120, 8) && WEFT_MEMBER_AT(ginProgress, 128, 8) &&
+    WEFT_MEMBER_AT(queryLastError, 136, 8) && WEFT_MEMBER_AT(finalize, 144, 8);
+static_assert(sizeof(GinV11) == 152 && StartsLikeGinV11<GinV11>);
+static_assert(sizeof(GinV12) == 152 && StartsLikeGinV11<GinV12>);
+
 struct GinV13 {
   const char* name;
   RmaInit init;
@@ -101,6 +132,21 @@ struct GinV13 {
   Close finalize;
 };
 using RmaV13 = GinV13;
+
+template <class T>
+concept StartsLikeGinV13 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) && WEFT_MEMBER_AT(devices, 16, 8) &&
+    WEFT_MEMBER_AT(getProperties, 24, 8) && WEFT_MEMBER_AT(listen, 32, 8) &&
+    WEFT_MEMBER_AT(connect, 40, 8) && WEFT_MEMBER_AT(createContext, 48, 8) &&
+    WEFT_MEMBER_AT(regMrSym, 56, 8) && WEFT_MEMBER_AT(regMrSymDmaBuf, 64, 8) &&
+    WEFT_MEMBER_AT(deregMrSym, 72, 8) && WEFT_MEMBER_AT(destroyContext, 80, 8) &&
+    WEFT_MEMBER_AT(closeColl, 88, 8) && WEFT_MEMBER_AT(closeListen, 96, 8) &&
+    WEFT_MEMBER_AT(iput, 104, 8) && WEFT_MEMBER_AT(iputSignal, 112, 8) &&
+    WEFT_MEMBER_AT(iget, 120, 8) && WEFT_MEMBER_AT(iflush, 128, 8) &&
+    WEFT_MEMBER_AT(test, 136, 8) && WEFT_MEMBER_AT(ginProgress, 144, 8) &&
+    WEFT_MEMBER_AT(queryLastError, 152, 8) && WEFT_MEMBER_AT(finalize, 160, 8);
+static_assert(sizeof(GinV13) == 168 && StartsLikeGinV13<GinV13>);
+static_assert(sizeof(RmaV13) == 168 && StartsLikeGinV13<RmaV13>);
 
 template <class... Hints>
 struct RmaWithWeakSignals {
@@ -127,6 +173,21 @@ struct RmaWithWeakSignals {
 using RmaV14 = RmaWithWeakSignals<>;
 using RmaV15 = RmaWithWeakSignals<std::uint32_t>;
 
+template <class T>
+concept StartsLikeRmaV14 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) && WEFT_MEMBER_AT(devices, 16, 8) &&
+    WEFT_MEMBER_AT(getProperties, 24, 8) && WEFT_MEMBER_AT(listen, 32, 8) &&
+    WEFT_MEMBER_AT(connect, 40, 8) && WEFT_MEMBER_AT(createContext, 48, 8) &&
+    WEFT_MEMBER_AT(regMrSym, 56, 8) && WEFT_MEMBER_AT(regMrSymDmaBuf, 64, 8) &&
+    WEFT_MEMBER_AT(deregMrSym, 72, 8) && WEFT_MEMBER_AT(destroyContext, 80, 8) &&
+    WEFT_MEMBER_AT(closeColl, 88, 8) && WEFT_MEMBER_AT(closeListen, 96, 8) &&
+    WEFT_MEMBER_AT(iput, 104, 8) && WEFT_MEMBER_AT(iputSignal, 112, 8) &&
+    WEFT_MEMBER_AT(iget, 120, 8) && WEFT_MEMBER_AT(iflush, 128, 8) &&
+    WEFT_MEMBER_AT(test, 136, 8) && WEFT_MEMBER_AT(rmaProgress, 144, 8) &&
+    WEFT_MEMBER_AT(queryLastError, 152, 8) && WEFT_MEMBER_AT(finalize, 160, 8);
+static_assert(sizeof(RmaV14) == 168 && StartsLikeRmaV14<RmaV14>);
+static_assert(sizeof(RmaV15) == 168 && StartsLikeRmaV14<RmaV15>);
+
 struct RmaV16 {
   const char* name;
   RmaInit init;
@@ -149,5 +210,20 @@ struct RmaV16 {
   QueryLastError queryLastError;
   Close finalize;
 };
+
+template <class T>
+concept StartsLikeRmaV16 =
+    WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) && WEFT_MEMBER_AT(devices, 16, 8) &&
+    WEFT_MEMBER_AT(getRmaProperties, 24, 8) && WEFT_MEMBER_AT(getProperties, 32, 8) &&
+    WEFT_MEMBER_AT(listen, 40, 8) && WEFT_MEMBER_AT(connect, 48, 8) &&
+    WEFT_MEMBER_AT(createContext, 56, 8) && WEFT_MEMBER_AT(regMrSym, 64, 8) &&
+    WEFT_MEMBER_AT(regMrSymDmaBuf, 72, 8) && WEFT_MEMBER_AT(deregMrSym, 80, 8) &&
+    WEFT_MEMBER_AT(destroyContext, 88, 8) && WEFT_MEMBER_AT(closeColl, 96, 8) &&
+    WEFT_MEMBER_AT(closeListen, 104, 8) && WEFT_MEMBER_AT(iput, 112, 8) &&
+    WEFT_MEMBER_AT(iputSignal, 120, 8) && WEFT_MEMBER_AT(iget, 128, 8) &&
+    WEFT_MEMBER_AT(iflush, 136, 8) && WEFT_MEMBER_AT(test, 144, 8) &&
+    WEFT_MEMBER_AT(rmaProgress, 152, 8) && WEFT_MEMBER_AT(queryLastError, 160, 8) &&
+    WEFT_MEMBER_AT(finalize, 168, 8);
+static_assert(sizeof(RmaV16) == 176 && StartsLikeRmaV16<RmaV16>);
 
 }  // namespace weft::abi

@@ -36,6 +36,11 @@ struct TunerV2 {
   Close destroy;
 };
 
+template <class T>
+concept StartsLikeTunerV2 = WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) &&
+                            WEFT_MEMBER_AT(getCollInfo, 16, 8) && WEFT_MEMBER_AT(destroy, 24, 8);
+static_assert(sizeof(TunerV2) == 32 && StartsLikeTunerV2<TunerV2>);
+
 struct TunerV3 {
   const char* name;
   TunerInitV2 init;
@@ -43,6 +48,7 @@ struct TunerV3 {
                         float** costs, int algorithms, int protocols, int* channels);
   Close destroy;
 };
+static_assert(sizeof(TunerV3) == 32 && StartsLikeTunerV2<TunerV3>);
 
 struct TunerV4 {
   const char* name;
@@ -50,6 +56,7 @@ struct TunerV4 {
   GetCollInfoV4 getCollInfo;
   Close destroy;
 };
+static_assert(sizeof(TunerV4) == 32 && StartsLikeTunerV2<TunerV4>);
 
 struct TunerV5 {
   const char* name;
@@ -57,6 +64,11 @@ struct TunerV5 {
   GetCollInfoV4 getCollInfo;
   Close finalize;
 };
+
+template <class T>
+concept StartsLikeTunerV5 = WEFT_MEMBER_AT(name, 0, 8) && WEFT_MEMBER_AT(init, 8, 8) &&
+                            WEFT_MEMBER_AT(getCollInfo, 16, 8) && WEFT_MEMBER_AT(finalize, 24, 8);
+static_assert(sizeof(TunerV5) == 32 && StartsLikeTunerV5<TunerV5>);
 
 struct TunerV6 {
   const char* name;
@@ -66,5 +78,9 @@ struct TunerV6 {
   Result (*getChunkSize)(void* context, Collective collective, std::size_t bytes, int algorithm,
                          int protocol, int channels, std::size_t* chunk);
 };
+
+template <class T>
+concept StartsLikeTunerV6 = StartsLikeTunerV5<T> && WEFT_MEMBER_AT(getChunkSize, 32, 8);
+static_assert(sizeof(TunerV6) == 40 && StartsLikeTunerV6<TunerV6>);
 
 }  // namespace weft::abi
