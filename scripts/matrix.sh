@@ -1,11 +1,16 @@
 # shellcheck shell=bash disable=SC2034
-# The one list of CI's jobs. `scripts/test all` and .ci/run take them in turn, and GitHub's workflow
-# asks `scripts/test --list` for its matrix.
+# The lists of CI's jobs. `scripts/test ci` and `scripts/test all` take them in turn, and GitHub's
+# workflow asks `scripts/test --list` for its matrix.
 
 readonly compilers=(gcc clang)
 readonly variants=(none nvtx lttng nvtx+lttng)
 
-jobs=(matrix lint check efa libfabric nccl soak compare)
-for compiler in "${compilers[@]}"; do jobs+=("${variants[@]/#/$compiler-}"); done
-jobs+=(nsight no-cuda aarch64 bundle package asan tsan fuzz)
-readonly jobs
+# What .ci/run runs. From cold it must take no more than 35 minutes on two cores.
+ci_jobs=(matrix lint check efa nccl)
+for compiler in "${compilers[@]}"; do ci_jobs+=("${variants[@]/#/$compiler-}"); done
+readonly ci_jobs
+
+# The jobs that mostly wait come first, while the sanitizers' builds go on in the background.
+readonly other_jobs=(efa-modes libfabric nccl-2.14 bundle soak compare nsight no-cuda aarch64 package
+  fuzz asan tsan)
+readonly jobs=("${ci_jobs[@]}" "${other_jobs[@]}")

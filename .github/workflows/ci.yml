@@ -17,7 +17,10 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - id: list
-        run: echo "jobs=$(.ci/run --list | jq -Rnc '[inputs]')" >>"$GITHUB_OUTPUT"
+        shell: bash # Named, it runs with pipefail.
+        run: |
+          jobs=$(.ci/run --list | jq -Rnc '[inputs]')
+          echo "jobs=$jobs" >>"$GITHUB_OUTPUT"
 
   test:
     name: ${{ matrix.job }}

@@ -9,10 +9,11 @@ configure_check() {
   nccl=$(old_nccl) || nccl=no
   rdma_core=$(libfabric2) || rdma_core=no
   configure_in check "${strict[@]}" CXX="$gcc" CXXFLAGS='-O2 -g1' --with-nccl="$nccl" \
-    --with-rdma-core="$rdma_core"
+    --with-rdma-core="$rdma_core" || exit
 }
 
-# Builds what needs conda-forge, or else fails.
+# make_with_conda [TARGET...] builds what needs conda-forge. It returns a failure only when those
+# packages are missing, for the caller to pass to skip_without_micromamba. Any other ends the run.
 make_with_conda() {
   configure_check
   [[ $nccl != no && $rdma_core != no ]] || return
@@ -29,7 +30,9 @@ unpack_promtool() {
 stage_check() {
   local -x PATH=$PATH:$top/build/promtool/usr/bin
   unpack_promtool
+  install_missing mpich libmpich-dev
   configure_check
+  [[ $rdma_core != no ]] || skip_without_micromamba "The efa provider"
   check_in check
 }
 
@@ -38,11 +41,19 @@ stage_efa() {
     skip_without_micromamba "The efa provider"
     return
   }
-  local others="--gtest_filter=-*Efa*:$slow" # Those make their own machines, so once is enough.
-  local data_path='--gtest_filter=*Abort*:*Peer*:*Eager*:*Traffic*:*Transfer*:*Request*-*Efa*:*Gibi*'
-  suite check p4d "${on_efa[@]}" --profile p4d -- "$black_box" "$others"
-  suite check p5 "${on_efa[@]}" --profile p5 -- "$black_box"
+  # Tests named Efa make their own machines, so one profile is enough for them.
+  sharded check p5 "${on_efa[@]}" --profile p5 -- "$black_box"
+  sharded check p4d "${on_efa[@]}" --profile p4d -- "$black_box" "--gtest_filter=-*Efa*:$slow"
   suite check port "${on_efa[@]}" -- tests/plugin/port_test
+  finish_suites
+}
+
+stage_efa-modes() {
+  make_with_conda "$black_box" || {
+    skip_without_micromamba "The efa provider"
+    return
+  }
+  local data_path='--gtest_filter=*Abort*:*Peer*:*Eager*:*Traffic*:*Transfer*:*Request*-*Efa*:*Gibi*'
   suite check p5-efa-fabric env WEFT_FABRIC=efa "${on_efa[@]}" -- "$black_box" \
     "${data_path/=/=*OneSided*:}:$slow"
   suite check tagged-on-tcp env WEFT_PROTOCOL=tagged "$black_box" "$data_path"
@@ -65,26 +76,14 @@ stage_libfabric() {
   suite check bench-2 "${newest[@]}" tests/bench/bench_test '--gtest_filter=*PointToPoint*:*Collectives*'
   finish_suites
 
-  # conda-forge has no headers for 2.x.
-  configure_in headers-1.22 "${strict[@]}" CXXFLAGS=-O0 --with-libfabric="$middle"
+  # conda-forge has no headers for 2.x. With the flags of build/check, ccache has every object that
+  # does not include libfabric's headers.
+  configure_in headers-1.22 "${strict[@]}" CXX="$gcc" CXXFLAGS='-O2 -g1' --with-libfabric="$middle"
   make_in headers-1.22 libnccl-net-weft.so
   suite headers-1.22 on-older env LD_LIBRARY_PATH="$system" ../check/"$black_box" \
     --gtest_filter='*Transfer.*:Abort.*-*Gibibyte*'
   finish_suites
 }
-
-# with_real_nccl SCRIPT
-with_real_nccl() {
-  local report=build/check/nccl-report
-  make_with_conda real-nccl || {
-    skip_without_micromamba "NCCL 2.14"
-    return
-  }
-  "$1" build/check "$nccl" | tee "$report"
-  tally "$report"
-}
-
-stage_nccl() { with_real_nccl tests/nccl/stand_in_test.sh; }
 
 stage_soak() {
   local soak=("$top/scripts/soak" --seconds 15 ./weft)
@@ -92,8 +91,8 @@ stage_soak() {
     skip_without_micromamba "The efa provider"
     return
   }
-  suite check soak-tcp "${soak[@]}"
-  suite check soak-p5 "${on_efa[@]}" -- "${soak[@]}"
+  suite check soak-tcp as_one_test "${soak[@]}"
+  suite check soak-p5 as_one_test "${on_efa[@]}" -- "${soak[@]}"
   finish_suites
 }
 
@@ -107,26 +106,30 @@ stage_compare() {
   finish_suites
 }
 
-stage_bundle() {
-  install_missing mpich libmpich-dev
-  with_real_nccl tests/nccl/bundle_test.sh
+# The sanitizers' builds are long, so scripts/test starts them early, to use time that would be idle.
+start_asan_build() {
+  local targets=(libnccl-net-weft.so "$black_box" tests/unit/unit_test tests/sim/sim_test
+    tests/gpu/{gpu_test,accelerator_check} stand-in-gpu) # The weft command would double the time.
+  local prefix
+  if prefix=$(libfabric2); then
+    targets+=(emulator)
+  else
+    skip_without_micromamba "The efa provider"
+    prefix=no
+  fi
+  configure_in asan "${strict[@]}" --enable-sanitizer=address,undefined CXX="$gcc" \
+    CXXFLAGS='-O1 -g1' --with-rdma-core="$prefix"
+  start_background_build asan "${targets[@]}"
 }
 
 stage_asan() {
+  finish_background asan-build
   # That plugin of hwloc's leaks, and GCC 12's leak check crashes on a loaded library's TLS.
   local -x HWLOC_PLUGINS_BLACKLIST=hwloc_pci ASAN_OPTIONS=intercept_tls_get_addr=0
-  rdma_core=$(libfabric2) || rdma_core=no
-  configure_in asan "${strict[@]}" --enable-sanitizer=address,undefined CXX="$gcc" \
-    CXXFLAGS='-O1 -g1' --with-rdma-core="$rdma_core"
-  # The weft command is left out: it takes as long to build as all the rest.
-  local emulator=
-  [[ $rdma_core == no ]] || emulator=emulator
-  make_in asan libnccl-net-weft.so "$black_box" tests/unit/unit_test tests/sim/sim_test \
-    tests/gpu/{gpu_test,accelerator_check} stand-in-gpu $emulator
   sharded asan tcp "$black_box" "--gtest_filter=-$slow"
   suite asan gpu "$top/tests/gpu/test.sh"
   suite asan sim env SIM_SEEDS=25 tests/sim/sim_test
-  if [[ $rdma_core != no ]]; then
+  if [[ -x build/asan/tests/efa/machine ]]; then
     local quick='--gtest_filter=*Abort*:*LostPeer*:Failover.Survives*:*EfaFailure*/p5'
     suite asan p5 "${on_efa[@]}" --profile p5 -- "$black_box" "$quick"
   fi
@@ -134,11 +137,16 @@ stage_asan() {
   finish_suites
 }
 
-stage_tsan() {
+start_tsan_build() {
   install_clang
   configure_in tsan "${strict[@]}" --enable-sanitizer=thread CXX="$clang" \
     CXXFLAGS="-O1 -g1 $for_clang"
-  make_in tsan libnccl-net-weft.so "$black_box" # The one that runs the plugin's threads.
+  # Only the black-box tests run the plugin's threads.
+  start_background_build tsan libnccl-net-weft.so "$black_box"
+}
+
+stage_tsan() {
+  finish_background tsan-build
   sharded tsan tcp "$black_box" \
     "--gtest_filter=-*Efa*:Scale.*:Library.*:Settings.*:Discovery.*:Devices.*:$slow"
   finish_suites

@@ -1,26 +1,32 @@
 # shellcheck shell=bash disable=SC2154
 # Stages that test each way of building it.
 
-# make_variant COMPILER VARIANT builds in build/COMPILER-VARIANT, or fails for want of micromamba.
+# make_variant COMPILER VARIANT builds in build/COMPILER-VARIANT.
 make_variant() {
-  local options=(CXX="$gcc" CXXFLAGS='-O2 -g1') version=$nvtx_13 target=all prefix
+  local options=(CXX="$gcc" CXXFLAGS='-O2 -g1') target=all prefix
   if [[ $1 == clang ]]; then
     install_clang
     options=(CXX="$clang" CXXFLAGS="-O0 $for_clang")
     target=libnccl-net-weft.so # The command is the same in every variant, and slow to compile.
   fi
-  # Each compiler meets both generations of NVTX.
-  [[ $1-$2 != gcc-nvtx+lttng && $1-$2 != clang-nvtx ]] || version=$nvtx_12
   if [[ $2 == *nvtx* ]]; then
-    prefix=$(nvtx "$version") || return
+    prefix=$(nvtx_for_variant "$@")
     options+=(--with-nvtx="$prefix")
   fi
   if [[ $2 == *lttng* ]]; then
     install_missing liblttng-ust-dev lttng-tools babeltrace2
     options+=(--with-lttng)
   fi
-  configure_in "$1-$2" "${strict[@]}" "${options[@]}" || exit
-  make_in "$1-$2" "$target" tracing-rig || exit
+  configure_in "$1-$2" "${strict[@]}" "${options[@]}"
+  make_in "$1-$2" "$target" tracing-rig
+}
+
+# nvtx_for_variant COMPILER VARIANT prints a prefix. Each compiler meets both generations of NVTX.
+nvtx_for_variant() {
+  case $1-$2 in
+    gcc-nvtx+lttng | clang-nvtx) nvtx "$nvtx_12" ;;
+    *) nvtx "$nvtx_13" ;;
+  esac
 }
 
 run_variant() {
@@ -31,10 +37,11 @@ run_variant() {
 
 # stage_variant COMPILER VARIANT
 stage_variant() {
-  make_variant "$@" || {
+  if [[ $2 == *nvtx* ]] && ! nvtx_for_variant "$@" >/dev/null; then
     skip_without_micromamba NVTX
     return
-  }
+  fi
+  make_variant "$@"
   run_variant "$@"
   [[ $2 != none ]] || return 0
   local plain=build/$1-none/tests/tracing/counts
@@ -109,7 +116,13 @@ stage_package() {
   tests/packages.sh build/release/weft-*.tar.gz &>build/release/packages.log ||
     { tail -50 build/release/packages.log && return 1; }
   tally build/release/packages.log
-  ! git ls-files debian docs examples include man scripts src tests |
-    grep -vxFf <(tar -tzf build/release/weft-*.tar.gz | cut -d/ -f2-) |
-    sed 's/^/Not in the tarball: /' | grep .
+  if [[ ! -e .git ]]; then
+    say "Skipped: the tarball is compared with git's list of files, and this tree is not in git"
+    return
+  fi
+  local missing
+  git ls-files debian docs examples include man scripts src tests | sort >build/release/in-git
+  tar -tzf build/release/weft-*.tar.gz | cut -d/ -f2- | sort >build/release/in-tarball
+  missing=$(comm -23 build/release/in-git build/release/in-tarball)
+  [[ -z $missing ]] || die "Not in the tarball: $missing"
 }

@@ -5,7 +5,7 @@ stage_matrix() {
   scripts/layers
   mkdir -p build/upside-down/{include/base,src}
   echo '#include "link/link.h"' >build/upside-down/include/base/text.h
-  if scripts/layers build/upside-down 2>/dev/null; then return 1; fi
+  ! scripts/layers build/upside-down 2>/dev/null || die "scripts/layers accepts an upward include"
 
   local file backend backends=() tool
   for file in include/tracing_impl/backends/* src/tracing_impl/*; do
@@ -36,20 +36,25 @@ stage_lint() {
   flake8 --max-line-length=100 scripts tests
   quietly mypy --strict --cache-dir=/dev/null scripts/comparison
   # From 22 it passes over system headers, in well under half the time.
-  local tools
+  local tools nvtx_prefix nccl_prefix rdma_core_prefix mpich_headers
   tools=$(from_conda_forge clang-tools clang-tools=22.1.0 clang-22=22.1.0) || {
     skip_without_micromamba clang-tidy
     return
   }
+  nvtx_prefix=$(nvtx "$nvtx_13")
+  nccl_prefix=$(old_nccl)
+  rdma_core_prefix=$(libfabric2)
+  mpich_headers=$(pkg-config --variable=includedir mpich)
   # With every back end, whose files no other selection would reach.
-  configure_in lint --with-nvtx="$(nvtx "$nvtx_13")" --with-lttng
+  configure_in lint --with-nvtx="$nvtx_prefix" --with-lttng
   find src tests -name '*.cpp' >build/lint/sources
   say "clang-tidy goes on in the background"
-  meanwhile xargs -a build/lint/sources -P"$(nproc)" -I{} "$tools/bin/clang-tidy" --quiet {} -- -std=c++20 \
+  start_background clang-tidy \
+    xargs -a build/lint/sources -P"$(nproc)" -I{} "$tools/bin/clang-tidy" --quiet {} -- -std=c++20 \
     -iquote "$top/include" -iquote "$top/tests" -iquote "$top/build/lint/include" \
-    -I "$top/tests/nccl/cuda" -isystem "$(old_nccl)/include" -isystem "$(libfabric2)/include" \
-    -isystem "$(pkg-config --variable=includedir mpich)" \
-    -isystem "$(nvtx "$nvtx_13")/targets/x86_64-linux/include" -DWEFT_NVTX_HAS_SCHEMAS=1 \
+    -I "$top/tests/nccl/cuda" -isystem "$nccl_prefix/include" -isystem "$rdma_core_prefix/include" \
+    -isystem "$mpich_headers" \
+    -isystem "$nvtx_prefix/targets/x86_64-linux/include" -DWEFT_NVTX_HAS_SCHEMAS=1 \
     -DPACKAGE_VERSION='"0"' -DWEFT_BINDIR='"bin"' -DWEFT_LIBDIR='"lib"' -DSOURCE_FOLDER='"."' \
     -DRDMA_CORE_PREFIX='"."'
 }
