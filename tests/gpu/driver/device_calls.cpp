@@ -48,7 +48,7 @@ int cuDriverGetVersion(int* version) {
 
 int cuDeviceGetCount(int* count) {
   const Entry entry(__func__);
-  *count = kGpus;
+  *count = gpu_count();
   return kSuccess;
 }
 

@@ -1,5 +1,6 @@
 // A stand-in for GDRCopy. It shares the driver's memory, so it is that library under another name.
 // A mapping is the device address itself, which only these calls can follow.
+#include <atomic>
 #include <cerrno>
 
 #include "gpu/driver/state.h"
@@ -8,13 +9,39 @@ namespace weft::gpu {
 namespace {
 
 constexpr std::uint64_t kGpuPage = 64 << 10;
+constexpr std::uint64_t kLeastAlignment = 256;  // Of an allocation.
 
-Allocation& mapped(const Entry& entry, unsigned long handle, const void* at, std::size_t size) {
+// NVIDIA's kernel driver pins the pages of one allocation, or of one handle from cuMemCreate, at a
+// time. A small allocation may start anywhere in the first page.
+bool is_in_one_mapping(Range pages) {
+  for (std::uint64_t at = pages.start; at < pages.start + kGpuPage; at += kLeastAlignment) {
+    const std::optional<Range> mapping = state().mapping_of(at);
+    if (mapping && mapping->end() > pages.end() - kGpuPage) return true;
+  }
+  return false;
+}
+
+bool fits_in_bar1(std::uint64_t size) {
+  for (const auto& pin : state().pins) size += pin.second.size;
+  return !refuses("bar1") &&
+         size / kGpuPage <= static_cast<std::uint64_t>(setting("STAND_IN_GPU_BAR1_PAGES", 4096));
+}
+
+// Null for the stand-in runtime's memory, which the CPU reaches directly.
+Allocation* mapped(const Entry& entry, unsigned long handle, const void* at, std::size_t size) {
   Allocation* allocation = state().memory.find(address_of(at));
-  entry.require(allocation && state().pins.contains(handle) &&
+  entry.require((allocation || runtime::owner_of(address_of(at))) &&
+                    state().pins.contains(handle) &&
                     state().pins[handle].holds({address_of(at), size}),
                 "the memory is not mapped");
-  return *allocation;
+  return allocation;
+}
+
+// The runtime's kernels poll such a word from other threads.
+std::atomic_ref<std::uint64_t> runtime_word(const Entry& entry, const void* at, std::size_t size) {
+  entry.require(size == sizeof(std::uint64_t) && address_of(at) % size == 0,
+                "only aligned words of the runtime's memory are modelled");
+  return std::atomic_ref(*static_cast<std::uint64_t*>(const_cast<void*>(at)));
 }
 
 }  // namespace
@@ -29,7 +56,8 @@ int gdr_pin_buffer(void* /*session*/, unsigned long address, std::size_t size,
                    std::uint64_t /*token*/, std::uint32_t /*space*/, unsigned long* handle) {
   const Entry entry(__func__);
   entry.require(address % kGpuPage == 0 && size % kGpuPage == 0, "these are not whole GPU pages");
-  if (refuses("bar1")) return ENOMEM;
+  if (!is_in_one_mapping({address, size})) return EINVAL;
+  if (!fits_in_bar1(size)) return ENOMEM;
   *handle = state().count(__func__);
   state().pins[*handle] = {address, size};
   return 0;
@@ -61,16 +89,22 @@ int gdr_unmap(void* /*session*/, unsigned long handle, void* start, std::size_t 
 
 int gdr_copy_to_mapping(unsigned long handle, void* to, const void* from, std::size_t size) {
   const Entry entry(__func__);
-  state().memory.write(mapped(entry, handle, to, size), address_of(to),
-                       {static_cast<const std::byte*>(from), size});
+  if (Allocation* allocation = mapped(entry, handle, to, size)) {
+    state().memory.write(*allocation, address_of(to), {static_cast<const std::byte*>(from), size});
+  } else {
+    runtime_word(entry, to, size) = *static_cast<const std::uint64_t*>(from);
+  }
   return 0;
 }
 
 int gdr_copy_from_mapping(unsigned long handle, void* to, const void* from, std::size_t size) {
   const Entry entry(__func__);
-  Allocation& allocation = mapped(entry, handle, from, size);
-  state().memory.flush({}, allocation.gpu);
-  state().memory.read(allocation, address_of(from), {static_cast<std::byte*>(to), size});
+  if (Allocation* allocation = mapped(entry, handle, from, size)) {
+    state().memory.flush({}, allocation->gpu);
+    state().memory.read(*allocation, address_of(from), {static_cast<std::byte*>(to), size});
+  } else {
+    *static_cast<std::uint64_t*>(to) = runtime_word(entry, from, size);
+  }
   return 0;
 }
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <span>
+#include <vector>
 
 #include "base/pages.h"
 #include "gpu/journal.h"
@@ -18,8 +19,9 @@ struct Allocation {
   Kind kind;
   int gpu;
   Pages window;
-  Pages flushed;  // What the GPU sees in place of unflushed bytes.
-  Range range;    // In device addresses.
+  Pages flushed;                // What the GPU sees in place of unflushed bytes.
+  Range range;                  // In device addresses.
+  std::vector<Range> mappings;  // In a reservation, one for each cuMemMap.
   std::set<Write> unflushed;
 };
 

@@ -91,9 +91,16 @@ int cuMemMap(DevicePointer address, std::size_t size, std::size_t offset, cuda::
   const Entry entry(__func__);
   entry.require(offset == 0 && flags == 0, "the offset and the flags must be 0");
   entry.require(handle - gpu_of(handle) == size, "not a handle of this size");
-  Allocation& allocation = whole(entry, Kind::reserved, {address, size});
-  allocation.kind = Kind::mapped;
-  allocation.gpu = gpu_of(handle);
+  Allocation* reserved = state().memory.find(address);
+  entry.require(
+      reserved && reserved->kind == Kind::reserved && reserved->range.holds({address, size}),
+      "the range is not inside a reservation");
+  entry.require(address == (reserved->mappings.empty() ? reserved->range.start
+                                                       : reserved->mappings.back().end()),
+                "only handles that are mapped one after another are modelled");
+  reserved->mappings.push_back({address, size});
+  if (address + size == reserved->range.end()) reserved->kind = Kind::mapped;
+  reserved->gpu = gpu_of(handle);
   return kSuccess;
 }
 
@@ -153,7 +160,7 @@ int cuMemGetHandleForAddressRange(void* handle, DevicePointer address, std::size
   entry.require(size > 0 && pages_of(pages) == pages, "the range is not in whole pages");
   const std::optional<int> owner = state().owner_of(pages);
   if (!owner) return kInvalidValue;
-  entry.require(belongs_to_runtime(address) || entry.current_gpu() == *owner,
+  entry.require(runtime::owner_of(address).has_value() || entry.current_gpu() == *owner,
                 "this thread's context is another GPU's");
   if (refuses("export") || (flags != 0 && refuses("pcie"))) return kNotSupported;
   const int descriptor = state().export_pages(pages);

@@ -24,26 +24,25 @@ std::vector<Context*>& context_stack() {
   return stack;
 }
 
-bool belongs_to_runtime(std::uint64_t address) {
-  struct Attributes {
-    cuda::MemoryType type;
-    int gpu;
-    void *on_device, *on_host;
-  } attributes{};
-  static void* const runtime = dlopen("libcudart.so.11.0", RTLD_NOW | RTLD_NOLOAD);
-  void* ask = runtime ? dlsym(runtime, "cudaPointerGetAttributes") : nullptr;
-  if (ask) reinterpret_cast<int (*)(Attributes*, void*)>(ask)(&attributes, pointer_to(address));
-  return attributes.type == cuda::MemoryType::device;
-}
-
 std::optional<int> State::owner_of(Range range) {
-  if (belongs_to_runtime(range.start)) return 0;
+  if (const std::optional<int> gpu = runtime::owner_of(range.start)) return gpu;
   const std::scoped_lock lock(mutex);
   const Allocation* allocation = memory.find(range.start);
   if (!allocation || !pages_of(allocation->range).holds(range)) return std::nullopt;
   using enum Allocation::Kind;
   if (allocation->kind == reserved || allocation->kind == managed) return std::nullopt;
   return allocation->gpu;
+}
+
+std::optional<Range> State::mapping_of(std::uint64_t address) {
+  if (const std::optional<Range> mapping = runtime::mapping_of(address)) return mapping;
+  const Allocation* allocation = memory.find(address);
+  if (!allocation) return std::nullopt;
+  if (allocation->kind == Allocation::Kind::plain) return allocation->range;
+  for (const Range& mapping : allocation->mappings) {
+    if (mapping.holds({address, 1})) return mapping;
+  }
+  return std::nullopt;
 }
 
 int State::export_pages(Range pages) {
@@ -89,7 +88,7 @@ int Entry::current_gpu() const {
 }
 
 Context& Entry::context_of(cuda::Device device) const {
-  require(device >= 0 && device < kGpus, "no such device");
+  require(device >= 0 && device < gpu_count(), "no such device");
   return state().contexts.at(device);
 }
 

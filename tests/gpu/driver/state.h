@@ -7,6 +7,7 @@
 
 #include "gpu/calls.h"
 #include "gpu/driver/memory.h"
+#include "gpu/driver/runtime.h"
 
 namespace weft::gpu {
 
@@ -22,7 +23,10 @@ enum Status : cuda::Status {
   kCaptureInvalidated = 901,
 };
 
-inline constexpr int kGpus = 2;
+inline constexpr int kMostGpus = 8;
+
+// The stand-in runtime may play a whole host, and each of its GPUs must exist in the driver too.
+inline int gpu_count() { return runtime::is_loaded() ? kMostGpus : 2; }
 
 inline int driver_version() { return setting("STAND_IN_GPU_VERSION", 12080); }
 
@@ -39,11 +43,13 @@ struct State final : StandIn {
   int count(const std::string& event) override;
   void record(const std::string& event) override;
 
+  // The memory of the one allocation or cuMemMap that holds this address.
+  std::optional<Range> mapping_of(std::uint64_t address);
   int export_pages(Range pages);
 
   std::recursive_mutex mutex;
   pid_t initialised_in = 0;
-  std::array<Context, kGpus> contexts{{{0}, {1}}};
+  std::array<Context, kMostGpus> contexts{{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}}};
   enum class Capture : std::uint8_t { none, valid, invalidated } capture = Capture::none;
   Memory memory;
   std::map<unsigned long, Range> pins;  // GDRCopy's.
@@ -53,10 +59,6 @@ struct State final : StandIn {
 State& state();
 // This thread's; the last is current.
 std::vector<Context*>& context_stack();
-
-// Whether it is device memory from the stand-in CUDA runtime that real NCCL runs on. A CPU plays
-// that runtime's kernels, so such memory neither faults nor needs a flush.
-bool belongs_to_runtime(std::uint64_t address);
 
 // Lasts for one call: locks, counts, and checks that the driver was initialised.
 class Entry {
