@@ -4,7 +4,7 @@ src/cli/%.o src/doctor/%.o src/analysis/%.o %-report_json.o %-report.o %-rendezv
 tests/sim/%_test.o %nccl_check-main.o: override CXXFLAGS += -O0
 
 # These take configure's default flags, whose full debug information adds a quarter.
-ifneq ($(filter release checker,$(notdir $(CURDIR))),)
+ifneq ($(filter release,$(notdir $(CURDIR))),)
 %.o: override CXXFLAGS += -g1
 endif
 

@@ -50,8 +50,9 @@ from_conda_forge() {
 
 libfabric2() { from_conda_forge libfabric2 libfabric=2.6; }
 
-# The newest build known to link the CUDA runtime dynamically, so that a stand-in can replace it.
-old_nccl() { from_conda_forge nccl-2.14 --no-deps nccl=2.14.3.1=h0800d71_0; }
+nvtx() { from_conda_forge "nvtx-${1%%.*}" --no-deps "cuda-nvtx-dev=$1"; }
+# shellcheck disable=SC2034
+readonly nvtx_12=12.9.79 nvtx_13=13.2.20
 
 # configure_in NAME [OPTION...] prepares build/NAME, unless it has these options already.
 configure_in() {

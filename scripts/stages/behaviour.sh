@@ -6,17 +6,15 @@ slow='*DeadPeer*:LatePeer.*:Scale.*Level*:*Gibibyte*:WithoutFailover.*:*SlowRail
 readonly slow+=':*Million*'
 
 configure_check() {
-  nccl=$(old_nccl) || nccl=no
   rdma_core=$(libfabric2) || rdma_core=no
-  configure_in check "${strict[@]}" CXX="$gcc" CXXFLAGS='-O2 -g1' --with-nccl="$nccl" \
-    --with-rdma-core="$rdma_core" || exit
+  configure_in check "${strict[@]}" CXX="$gcc" CXXFLAGS='-O2 -g1' --with-rdma-core="$rdma_core" || exit
 }
 
 # make_with_conda [TARGET...] builds what needs conda-forge. It returns a failure only when those
 # packages are missing, for the caller to pass to skip_without_micromamba. Any other ends the run.
 make_with_conda() {
   configure_check
-  [[ $nccl != no && $rdma_core != no ]] || return
+  [[ $rdma_core != no ]] || return
   make_in check all emulator stand-in-gpu "$@" || exit
 }
 

@@ -184,6 +184,3 @@ start_background_build() {
 }
 
 install_clang() { install_missing "clang-$llvm" "libclang-rt-$llvm-dev"; }
-
-nvtx() { from_conda_forge "nvtx-${1%%.*}" --no-deps "cuda-nvtx-dev=$1"; }
-readonly nvtx_12=12.9.79 nvtx_13=13.2.20

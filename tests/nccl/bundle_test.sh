@@ -5,7 +5,7 @@ set -euo pipefail
 
 source=$(cd "$(dirname "$0")/../.." && pwd)
 build=$(cd "$1" && pwd)
-stand_in=$build/tests/nccl
+stand_in=$build/tests/nccl/lib
 nccl=$(cd "$2" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -16,7 +16,7 @@ fail() {
   exit 1
 }
 
-mpicxx.mpich -O1 -I"$source/tests/nccl/cuda" -I"$nccl/include" -o all_reduce_perf \
+mpicxx.mpich -O1 -std=c++20 -iquote "$source/tests" -o all_reduce_perf \
   "$source/tests/nccl/mpi_all_reduce.cpp" -L"$nccl/lib" -lnccl "$stand_in/libcudart.so.11.0"
 LD_LIBRARY_PATH=$stand_in "$source/scripts/gpu-check" --pack --all-reduce-perf all_reduce_perf
 rm all_reduce_perf

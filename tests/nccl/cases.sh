@@ -6,10 +6,6 @@
 : "${logs:?}" "${checker:?}" "${nccl:?}" "${cudart:?}"
 
 export NCCL_NET_PLUGIN=weft NCCL_NET=Weft NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET
-# Each rank also gets a host id of its own, which leaves NCCL nothing but the network.
-export NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 NCCL_NVLS_ENABLE=0 NCCL_MNNVL_ENABLE=0
-export NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0
-export IPATH_NO_BACKTRACE=1 # Or a library behind Debian's libfabric takes over fatal signals.
 unset NCCL_PROTO WEFT_RAILS
 
 passed=0 failed=0 skipped=0
@@ -53,12 +49,12 @@ logged() {
   }
 }
 
-# audit LEAST-BYTES: NCCL must have routed every channel through Weft, and Weft must have counted
-# at least that many bytes at both ends, some on every rail.
+# audit LEAST-BYTES: NCCL must have routed every channel between hosts through Weft, and Weft must
+# have counted at least that many bytes at both ends, some on every rail.
 audit() {
   awk -v least="$1" '
     function refuse(why) { print "audit: " why; bad = 1 }
-    /Channel .* via / { channels++; if ($0 !~ /via NET\/Weft\//) refuse("another route: " $0) }
+    /Channel .* via NET/ { channels++; if ($0 !~ /via NET\/Weft\//) refuse("another route: " $0) }
     /NET\/Weft closed (send|receive) connection/ {
       side = /closed send/ ? "sent" : "received"
       parts = split($0, part, "; rail ")
@@ -69,7 +65,7 @@ audit() {
       }
     }
     END {
-      if (!channels) refuse("NCCL logged no channel between ranks")
+      if (!channels) refuse("NCCL logged no channel between hosts")
       if (total["sent"] < least || total["received"] < least) refuse("expected " least " bytes")
       for (number in rail) if (!rail[number]) refuse("rail " number " carried nothing")
       printf "%d channels; Weft sent %.0f bytes and received %.0f\n",
@@ -94,16 +90,32 @@ audited() {
   audit $((collective + sends))
 }
 
-# protocol_cases RANKS
-protocol_cases() {
-  local protocol launcher=("${launcher[@]}")
-  for protocol in Simple LL LL128; do
-    # On Intel's processors, another one can see the kernel store a line's end before its start.
-    [[ $protocol != LL128 ]] ||
-      launcher+=(taskset -c "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)")
-    NCCL_PROTO=$protocol run_case "$1-ranks-$protocol-1-rail" audited collectives --ranks "$1"
+fails_saying() {
+  local said
+  said=$("${@:2}" 2>&1) && return 1
+  echo "$said"
+  grep -q "$1" <<<"$said"
+}
+
+# tcp_protocol_cases [OPTION...]
+tcp_protocol_cases() {
+  local protocol
+  for protocol in Simple LL; do
+    NCCL_PROTO=$protocol run_case "tcp-$protocol-1-rail" audited collectives "$@"
     NCCL_PROTO=$protocol WEFT_RAILS=lo,lo,lo WEFT_STRIPE_MIN=16K \
-      run_case "$1-ranks-$protocol-3-rails" audited_on_three_rails --ranks "$1"
+      run_case "tcp-$protocol-3-rails" audited_on_three_rails "$@"
+  done
+  NCCL_PROTO=LL128 run_case tcp-refuses-LL128 refuses_ll128
+}
+
+# NCCL's own sockets would give wrong sums too, so NCCL must not fall back to them.
+refuses_ll128() (
+  unset NCCL_NET
+  fails_saying '^rank [0-9]*: nccl' check collectives && logged 'WARN NET/Weft .*LL128.*Remedy' &&
+    logged 'Using network Weft'
+)
+
+audited_on_three_rails --ranks "$1"
   done
 }
 

@@ -74,6 +74,9 @@ export PATH=$bundle/bin:$PATH
 export LD_LIBRARY_PATH=$bundle/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 # shellcheck source=tests/nccl/cases.sh
 source "$bundle/cases.sh"
+# Each rank also gets a host id of its own, which leaves NCCL nothing but the network.
+export NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 NCCL_NVLS_ENABLE=0 NCCL_MNNVL_ENABLE=0
+export NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0
 
 found=$(check probe) || case $? in
   77) stop 77 "no GPU: $found" ;;
@@ -157,7 +160,7 @@ if [[ -f $perf ]]; then
 else
   skip_case all_reduce_perf "give its path with --all-reduce-perf"
 fi
-protocol_cases 2
+tcp_protocol_cases
 if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null; then
   run_case pytorch pytorch
 else

@@ -33,7 +33,7 @@ download_debian_nccl() {
 link_nccl() {
   local api
   # Asking for the API by name leaves out the archive's own dummies of five runtime calls.
-  mapfile -t api < <(nm -g --defined-only "$1" 2>/dev/null | sed -n 's/.* [TW] \(pnccl\w*\)$/-Wl,-u,\1/p')
+  mapfile -t api < <(nm -g --defined-only "$1" 2>/dev/null | sed -n 's/.* [TW] \(p\?nccl\w*\)$/-Wl,-u,\1/p')
   # With relaxation, ld 2.40 corrupts an instruction in NCCL's InfiniBand start-up.
   quietly g++ -shared -fPIC -fvisibility=hidden -o "$3" -Wl,-soname,libnccl.so.2 -Wl,--no-relax \
     -Wl,--no-as-needed "$top/tests/nccl/newer_glibc.cpp" "$2/tests/nccl/lib/libcudart.so.11.0" \

@@ -34,10 +34,13 @@ class Neighbours {
   Neighbours(const Channel& channel, const Collective& collective, const std::vector<int>& sources,
              const std::vector<int>& targets)
       : collective_(collective) {
-    for (const int rank : sources) {
-      in_.emplace_back(channel.from(rank), collective.framing).start_receiving();
-    }
-    for (const int rank : targets) out_.emplace_back(channel.to(rank), collective.framing);
+    const auto pipe_on = [&](const Connection& connection) {
+      Framing framing = collective.framing;
+      framing.zero_copy = collective.registered && connection.nic_reaches_gpu;
+      return Pipe(connection, framing);
+    };
+    for (const int rank : sources) in_.emplace_back(pipe_on(channel.from(rank))).start_receiving();
+    for (const int rank : targets) out_.push_back(pipe_on(channel.to(rank)));
   }
 
   std::span<const std::byte> input(Range range) const {

@@ -25,6 +25,7 @@ struct Collective {
   bool on_tree = false;
   Framing framing;
   Reduction reduction;
+  bool registered = false;  // The user's buffers are registered with the network plugin.
   int root = 0;
   const std::byte* input;
   std::byte* output;

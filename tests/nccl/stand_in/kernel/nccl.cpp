@@ -164,8 +164,8 @@ class Block {
     result.chunk_size = (parts.chunk_sizes >> 21 * part_of(number_) & 0x1F'FFFF) *
                         kChunkUnits[static_cast<unsigned>(framing.protocol)];
 
-    framing.registered = Release::registers_collectives && (header.flags & header.kRegistered);
-    if (framing.registered && (header.flags & header.kOneRankOnEachHost) &&
+    result.registered = Release::registers_collectives && (header.flags & header.kRegistered);
+    if (result.registered && (header.flags & header.kOneRankOnEachHost) &&
         result.operation == Operation::all_gather) {
       framing.sliced = false;
       result.chunk_size = Release::largest_registered_chunk;
@@ -191,7 +191,7 @@ class Block {
       const unsigned flags = record.flags >> side;
       const Pipe pipe(connection((sending ? peer.send : peer.receive).point_to_point),
                       {.protocol = flags & record.kUsesLl ? Protocol::ll : Protocol::simple,
-                       .registered = (flags & record.kRegistered) != 0});
+                       .zero_copy = (flags & record.kRegistered) != 0});
       const std::size_t chunk_size = pipe.zero_copy() ? Release::largest_registered_chunk
                                                       : decode_chunk_size(record.chunk_sizes[side]);
       transfers.emplace_back([=] { run_send_or_receive(sending, pipe, bytes, chunk_size); });

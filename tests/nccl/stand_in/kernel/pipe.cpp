@@ -34,8 +34,7 @@ Pipe::Pipe(const Connection& connection, const Framing& framing)
       protocol_(framing.protocol),
       element_size_(framing.element_size),
       slices_(protocol_ == Protocol::simple && framing.sliced ? 2 : 1),
-      zero_copy_(protocol_ == Protocol::simple && framing.registered &&
-                 connection.nic_reaches_gpu) {
+      zero_copy_(protocol_ == Protocol::simple && framing.zero_copy) {
   step() = round_up(step(), slices_ * slices_);
 }
 

@@ -44,14 +44,13 @@ struct Framing {
   Protocol protocol;
   bool sliced = false;  // A Simple chunk goes as two slices of two steps, and not as one step.
   std::size_t element_size = 1;
-  bool registered = false;  // The user's buffers are registered with the network plugin.
+  bool zero_copy = false;  // The NIC uses the user's buffers, and the GPU only says when.
 };
 
 class Pipe {
  public:
   Pipe(const Connection& connection, const Framing& framing);
 
-  // Whether the NIC uses the user's buffers, so that the GPU only says when.
   bool zero_copy() const { return zero_copy_; }
   std::size_t largest_chunk() const;
 
