@@ -36,13 +36,12 @@ stage_lint() {
   flake8 --max-line-length=100 scripts tests
   quietly mypy --strict --cache-dir=/dev/null scripts/comparison
   # From 22 it passes over system headers, in well under half the time.
-  local tools nvtx_prefix nccl_prefix rdma_core_prefix mpich_headers
+  local tools nvtx_prefix rdma_core_prefix mpich_headers
   tools=$(from_conda_forge clang-tools clang-tools=22.1.0 clang-22=22.1.0) || {
     skip_without_micromamba clang-tidy
     return
   }
   nvtx_prefix=$(nvtx "$nvtx_13")
-  nccl_prefix=$(old_nccl)
   rdma_core_prefix=$(libfabric2)
   mpich_headers=$(pkg-config --variable=includedir mpich)
   # With every back end, whose files no other selection would reach.
@@ -52,8 +51,7 @@ stage_lint() {
   start_background clang-tidy \
     xargs -a build/lint/sources -P"$(nproc)" -I{} "$tools/bin/clang-tidy" --quiet {} -- -std=c++20 \
     -iquote "$top/include" -iquote "$top/tests" -iquote "$top/build/lint/include" \
-    -I "$top/tests/nccl/cuda" -isystem "$nccl_prefix/include" -isystem "$rdma_core_prefix/include" \
-    -isystem "$mpich_headers" \
+    -isystem "$rdma_core_prefix/include" -isystem "$mpich_headers" \
     -isystem "$nvtx_prefix/targets/x86_64-linux/include" -DWEFT_NVTX_HAS_SCHEMAS=1 \
     -DPACKAGE_VERSION='"0"' -DWEFT_BINDIR='"bin"' -DWEFT_LIBDIR='"lib"' -DSOURCE_FOLDER='"."' \
     -DRDMA_CORE_PREFIX='"."'

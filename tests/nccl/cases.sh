@@ -1,46 +1,16 @@
 # shellcheck shell=bash
 # Runs jobs under real NCCL with their traffic forced through Weft, and audits the logs.
-# The caller sets `logs` (a folder), `checker`, `nccl` and `cudart`, and puts the plugin on the
-# library path. If it sets `only`, just the cases whose names contain that are run.
+# The caller sets `checker`, `nccl` and `cudart`, and what running.sh needs. It also puts the plugin on
+# the library path.
 
-: "${logs:?}" "${checker:?}" "${nccl:?}" "${cudart:?}"
+# shellcheck source=tests/nccl/running.sh
+source "$(dirname "${BASH_SOURCE[0]}")/running.sh"
+: "${checker:?}" "${nccl:?}" "${cudart:?}"
 
 export NCCL_NET_PLUGIN=weft NCCL_NET=Weft NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET
 unset NCCL_PROTO WEFT_RAILS
 
-passed=0 failed=0 skipped=0
 launcher=() # What the checker is started under.
-
-# run_case NAME COMMAND... gives the command a folder, `here`, for its output and NCCL's logs.
-run_case() {
-  local name=$1 started=$SECONDS
-  [[ $name == *"${only:-}"* ]] || return 0
-  here=$logs/$name
-  rm -rf "$here"
-  mkdir -p "$here"
-  if NCCL_DEBUG_FILE=$here/nccl.%p.log "${@:2}" >"$here/output" 2>&1; then
-    passed=$((passed + 1))
-    echo "ok       $name ($((SECONDS - started)) s)"
-  else
-    failed=$((failed + 1))
-    echo "FAILED   $name; the logs are in $here"
-    {
-      grep -hs ' WARN ' "$here"/nccl.*.log | head -8 || true
-      tail -20 "$here/output"
-    } | sed 's/^/    /'
-  fi
-}
-
-skip_case() {
-  [[ $1 == *"${only:-}"* ]] || return 0
-  skipped=$((skipped + 1))
-  echo "skipped  $1: $2"
-}
-
-summarise() {
-  echo "$passed passed, $failed failed, $skipped skipped"
-  ((failed == 0 && passed > 0))
-}
 
 logged() {
   grep -qs -- "$1" "$here"/nccl.*.log || {

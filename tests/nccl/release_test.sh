@@ -1,30 +1,66 @@
 #!/usr/bin/env bash
-# Usage: tests/nccl/stand_in_test.sh BUILD-FOLDER NCCL-PREFIX
-# Runs the unmodified NCCL 2.14.3 over the stand-in CUDA runtime, through Weft.
+# Usage: tests/nccl/release_test.sh BUILD-FOLDER NCCL-PREFIX [PART-OF-A-NAME]
+# Runs an unmodified release of NCCL over the stand-in CUDA runtime, through Weft, in every case
+# that the release has the features for.
 set -euo pipefail
 
-build=$(cd "$1" && pwd)
-logs=$build/tests/nccl/logs
+tests=$(realpath "$(dirname "$0")/..")
+build=$(realpath "$1")
+nccl=$(realpath "$2")/lib/libnccl.so.2
+only=${3:-}
 checker=$build/tests/nccl/nccl_check
-cudart=$build/tests/nccl/libcudart.so.11.0
-nccl=$2/lib/libnccl.so.2
-export LD_LIBRARY_PATH=$build:$build/tests/nccl${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-export NCCL_ALGO=Ring
+cudart=$build/tests/nccl/lib/libcudart.so.11.0
+version=$(LD_LIBRARY_PATH=${cudart%/*} "$checker" probe --nccl "$nccl" --cudart "$cudart")
+version=${version#* }
+minor=$(cut -d. -f2 <<<"$version")
+logs=$build/tests/nccl/logs/$version
 # shellcheck source=tests/nccl/cases.sh
-source "$(dirname "$0")/cases.sh"
+source "$tests/nccl/cases.sh"
+export NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH,TUNING,REG WEFT_EVENTS_DIR=none
+((minor >= 22)) || export NCCL_ALGO=Ring # The stand-in plays no trees for older releases.
+readonly small=(--max-bytes 3000000)
 
-fails_saying() {
-  local said
-  said=$("${@:2}" 2>&1) && return 1
-  echo "$said"
-  grep -q "$1" <<<"$said"
+machine() { launcher=("$tests/nccl/run" "$build" "$nccl" "$@"); }
+
+# on PROFILE GPUS COMMAND... runs the command's ranks on that machine, in place of TCP with one GPU.
+on() {
+  local launcher
+  machine "$1" "$2"
+  "${@:3}" && { [[ $1 == tcp ]] || logged 'NET/Weft .*rdmap'; }
 }
 
-# on_efa PROFILE NICS COMMAND... leaves the choice of provider and devices to the plugin.
-on_efa() {
-  local launcher=(env -u FI_PROVIDER "$(dirname "$0")/../efa/run" --build "$build"
-    --profile "$1" --nics "$2" --)
-  "${@:3}" && logged 'NET/Weft .*rdmap'
+# saying PATTERN COMMAND...
+saying() { "${@:2}" && logged "$1"; }
+
+# NCCL 2.22 logs its choice by number, and later releases by name.
+chose() {
+  local -A numbers=([Tree]=0 [Ring]=1 [LL]=0 [LL128]=1 [Simple]=2)
+  logged "Algo \(${numbers[$1]} proto ${numbers[$2]}\|${1^^} proto ${2^^}\) "
+}
+
+# with_algorithm ALGORITHM PROTOCOL runs three ranks, so that one both receives and passes on.
+with_algorithm() {
+  # Only an all-reduce can use a tree. For the rest, NCCL 2.22 takes a ring without being asked.
+  local -x NCCL_PROTO=$2 NCCL_ALGO="Ring;allreduce:$1"
+  ((minor >= 24)) || NCCL_ALGO=$1
+  audited collectives --ranks 3 "${small[@]}" && { ((minor < 22)) || chose "$1" "$2"; }
+}
+
+algorithm_cases() {
+  local algorithm protocol algorithms=(Ring)
+  ((minor < 22)) || algorithms+=(Tree)
+  for algorithm in "${algorithms[@]}"; do
+    for protocol in Simple LL LL128; do
+      run_case "p5-$algorithm-$protocol" on p5 1 with_algorithm "$algorithm" "$protocol"
+    done
+  done
+  WEFT_FABRIC=efa run_case p5-efa-fabric on p5 1 audited collectives "${small[@]}"
+  run_case p4d-4-ranks on p4d 1 audited collectives --ranks 4 "${small[@]}"
+  run_case p6-b200 on p6-b200 1 audited collectives
+  # Sends and receives use LL only when they have buffers for it.
+  NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case p5-sends-by-LL on p5 1 audited collectives --max-bytes 100000
+  NCCL_NET_SHARED_BUFFERS=0 run_case p4d-unshared-buffers-avoid-LL \
+    on p4d 1 saying 'NCCL_P2P_LL_THRESHOLD set by environment to 0' audited collectives --max-bytes 100000
 }
 
 # loses_rail NUMBER COMMAND: the audit shows that the rail carried data before the command killed it.
@@ -35,8 +71,7 @@ loses_rail() {
 # Both ranks are in one namespace, so a rail is an address, and falls silent when that goes.
 loses_a_tcp_rail() {
   # shellcheck disable=SC2016
-  local launcher=(unshare --user --map-root-user --net bash -ec '
-    ip link set lo up
+  local launcher=("${launcher[@]}" bash -ec '
     for rail in 0 1 2; do
       ip link add rail$rail type veth peer name far$rail
       ip address add 10.77.$rail.1/24 dev rail$rail
@@ -51,39 +86,88 @@ loses_a_tcp_rail() {
   PATH=$PATH:/usr/sbin:/sbin WEFT_RAILS=rail0,rail1,rail2 loses_rail 0 'ip address flush dev rail0'
 }
 
-efa_cases() {
-  local protocol
-  for protocol in Simple LL LL128; do
-    NCCL_PROTO=$protocol run_case "efa-p5-$protocol-4-rails" on_efa p5 4 audited collectives
-  done
-  WEFT_FABRIC=efa run_case efa-p5-efa-fabric on_efa p5 4 audited collectives
-  run_case efa-p5-abort on_efa p5 4 audited abort
-  WEFT_PEER_TIMEOUT=5 run_case efa-p5-killed-rank on_efa p5 4 survives_a_killed_rank
-  run_case efa-p5-failed-nic on_efa p5 4 loses_rail 0 "$(printf %q "$(dirname "$0")/../efa/control") fail 0"
-  run_case efa-p4d-4-ranks on_efa p4d 1 audited collectives --ranks 4
-  run_case efa-p4d-communicators on_efa p4d 1 audited communicators
-  run_case efa-p4d-abort on_efa p4d 1 audited abort
+failure_cases() {
+  run_case tcp-lost-rail loses_a_tcp_rail
+  run_case p5-failed-nic on p5 1 loses_rail 0 "$(printf %q "$tests/efa/control") fail 0"
+  WEFT_PEER_TIMEOUT=5 run_case p5-killed-rank on p5 1 survives_a_killed_rank
+  run_case p5-abort on p5 1 audited abort
+  run_case p4d-abort on p4d 1 audited abort
+  run_case p4d-communicators on p4d 1 audited communicators "${small[@]}"
 }
 
-protocol_cases 2
-protocol_cases 4
-lifetime_cases
-if unshare --user --map-root-user --net true; then
-  run_case lost-rail loses_a_tcp_rail
-else
-  skip_case lost-rail "it needs unprivileged user namespaces, or root"
-fi
-# Sends and receives use LL only when they have buffers for it.
-NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case sends-by-LL audited collectives --max-bytes 100000
+# Each GPU must receive through one device, and that device must have only the NICs beside the GPU.
+gives_each_gpu_its_own_nics() {
+  NCCL_BUFFSIZE=524288 NCCL_P2P_NET_CHUNKSIZE=65536 NCCL_MAX_P2P_NCHANNELS=8 NCCL_MAX_NCHANNELS=8 \
+    audited all-to-all --ranks 16 --per-host 8 --max-bytes 2000000 --timeout 300 || return
+  logged 'Loading topology Weft' && logged '\[send\] via NET/Weft/[0-7]([0-9]*)/GDRDMA' || return
+  diff <(for gpu in {0..7}; do echo "GPU $gpu device $gpu"; done) \
+    <(sed -nE 's|.*-> [0-9]+\[([0-7])\] \[receive\] via NET/Weft/([0-9]+)/GDRDMA.*|GPU \1 device \2|p' \
+      "$here"/nccl.*.log | sort -u)
+}
 
-NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-check \
-  fails_saying 'wrong value' check collectives
+follows_the_tuner() {
+  echo 'allreduce,0,-1,tree,ll128,-1,-1,-1' >"$here/table.csv"
+  NCCL_TUNER_PLUGIN=libnccl-tuner-weft.so WEFT_TUNER_FILE=$here/table.csv \
+    audited all-to-all --max-bytes 4096 && logged 'TUNER/Weft' && chose Tree LL128
+}
+
+current_release_cases() {
+  run_case p5-gpu-direct on p5 1 saying 'via NET/Weft/0/GDRDMA' audited collectives
+  run_case p5en-registered-buffers on p5en 1 saying "$registered" \
+    audited collectives --ranks 3 --registering 3 "${small[@]}"
+  run_case p5en-one-rank-registers on p5en 1 saying "$registered" \
+    audited all-to-all --registering 1 "${small[@]}"
+  run_case p5en-2-hosts-of-2 on p5en 2 audited collectives --ranks 4 --per-host 2 --max-bytes 1000000
+  run_case p5-2-hosts-of-8 on p5 8 gives_each_gpu_its_own_nics
+  run_case split audited split --ranks 4 "${small[@]}"
+  NCCL_COMM_SPLIT_SHARE_RESOURCES=1 run_case split-sharing-resources audited split --ranks 4 "${small[@]}"
+  run_case p5-tuner on p5 1 follows_the_tuner
+  # No libnccl-net.so is on the library path, and some releases look for it when they load again.
+  NCCL_NET_PLUGIN=$build/libnccl-net-weft.so run_case plugin-named-by-its-path \
+    audited communicators "${small[@]}"
+}
+
+# The profiler must hear of every byte that the audit counts, and of the end of every transfer.
+tells_the_profiler() {
+  NCCL_PROFILER_PLUGIN=counting audited collectives "${small[@]}" | tee "$here/said" || return
+  awk '/^profiler:/ { started += $2; stopped += $4; sent += $6; received += $8 }
+    /channels; Weft sent/ { audited = $5 }
+    END { exit !(started > 0 && started == stopped && sent == audited && received == audited) }' "$here/said"
+}
+
+# fuses SCENARIO [OPTION...]
+fuses() { audited "$@" "${small[@]}" && logged 'NET/Weft fused device'; }
+
+fusion_cases() {
+  NCCL_NET_MERGE_LEVEL=PIX run_case p5en-fusion-by-distance on p5en 2 fuses collectives
+  local -x WEFT_RAILS='lo;lo' NCCL_NET_MERGE_LEVEL=SYS WEFT_STRIPE_MIN=16K
+  run_case fusion-without-pci-addresses audited communicators "${small[@]}"
+  unset WEFT_RAILS
+  NCCL_NET_MERGE_LEVEL=PIX NCCL_NET_PLUGIN_REF_COUNT=1 run_case p5en-fusion-in-a-resident-plugin \
+    on p5en 2 fuses communicators
+}
+
+newest_release_cases() {
+  run_case shrink audited shrink --ranks 3 "${small[@]}"
+  run_case profiler tells_the_profiler
+  fusion_cases
+  # The checker knows the queues of one release's GIN proxy, and 2.30.7 first offers host RMA.
+  local scenario=rma
+  ((minor >= 30)) || scenario=gin
+  run_case "p5-$scenario" on p5 1 saying 'NET/Weft offers RMA and GIN' audited $scenario --ranks 3 "${small[@]}"
+}
+
+machine tcp 1
+registered='Register ptr .* on 1 net devices'
+((minor < 24)) || registered='NET register userbuff'
+tcp_protocol_cases "${small[@]}"
+lifetime_cases
 NCCL_NET=Socket run_case another-network-fails-the-audit \
   fails_saying 'another route' audited collectives --max-bytes 4096
-
-if [[ -x $build/tests/efa/machine ]]; then
-  efa_cases
-else
-  skip_case efa "the emulated device is not built: configure --with-rdma-core, and make emulator"
-fi
+((minor >= 30)) || NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-check \
+  fails_saying 'wrong value' check collectives
+algorithm_cases
+failure_cases
+((minor < 22)) || current_release_cases
+((minor < 29)) || newest_release_cases
 summarise

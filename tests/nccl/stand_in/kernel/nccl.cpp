@@ -4,6 +4,7 @@
 #include <bit>
 #include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "base/format.h"
 #include "nccl/stand_in/kernel/records.h"
