@@ -24,7 +24,22 @@ struct Owner {};
 enum class Direction : std::uint8_t { sending, receiving };
 
 // A wait for signals is no stall: it lasts as long as its group, and only needs the peer alive.
-enum class Wait : std::uint8_t { nothing, answer, grant, queue, completion, data, window, signals };
+// Nor is a wait for a confirmation, which never comes if the sender has kept another connection.
+enum class Wait : std::uint8_t {
+  nothing,
+  answer,
+  confirmation,
+  grant,
+  queue,
+  completion,
+  data,
+  window,
+  signals
+};
+
+// A caller may dial several listeners at once and keep only its first success. Its connections are
+// tentative: each must be confirmed by the sender before the receiver may accept it.
+enum class Confirmation : std::uint8_t { not_needed, pending, given, abandoned };
 
 struct Identity {
   Link& link;
@@ -110,16 +125,23 @@ class Connection : public Identity,
   void on_link_lost(Fault fault);
   void check_grace(Time now);
 
-  // Until the handshake ends.
+  // Until the Welcome has come.
   struct Dialling {
     std::uint64_t listener;
-    Deadline give_up, repeat;
-    Duration patience;
-    std::uint64_t ticket;
+    Deadline give_up;
   };
   std::optional<Dialling> dialling;
   [[no_unique_address]] trace::Notes<trace::Range> connecting;
-  std::uint64_t welcome_ticket = 0;
+  // The latest Hello, Welcome or Confirm from this end, and when to repeat it if it is unanswered.
+  struct Handshake {
+    std::uint64_t ticket = 0;
+    Deadline repeat;
+    Duration patience{};
+  };
+  Handshake handshake;
+  Confirmation confirmation = Confirmation::not_needed;
+  // Of a sender: whether its caller may use it.
+  bool established() const { return !dialling && confirmation != Confirmation::pending; }
 
   std::uint16_t peer_id = 0;
   std::uint8_t peer_generation = 0;

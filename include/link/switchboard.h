@@ -32,8 +32,10 @@ class Switchboard {
   void close(Listener& listener);
   bool listening() const { return !listeners_.empty(); }
 
-  // The connection is usable once it is no longer dialling. Throws SetupError.
-  Connection& dial(const wire::Handle& handle, std::optional<std::uint16_t> member);
+  // The connection is usable once it is established. Throws SetupError.
+  Connection& dial(const wire::Handle& handle, std::optional<std::uint16_t> member, bool tentative);
+  // Lets the receiver accept a tentative connection whose Welcome has come.
+  static void confirm(Connection& connection);
 
   // The protocol must have ended its access to memory.
   void close(Connection& connection, wire::Close::Reason reason);
@@ -43,6 +45,7 @@ class Switchboard {
   // Each is false if the frame was stale or foreign.
   bool on_frame(const wire::Hello& hello, const wire::Card& card);
   bool on_frame(const wire::Welcome& welcome, const wire::Card& card);
+  bool on_frame(const wire::Confirm& confirm);
   bool on_frame(const wire::Moved& moved, const wire::Card& card);
   bool on_frame(const wire::Reject& reject);
   bool on_frame(const wire::Close& close);
@@ -57,6 +60,7 @@ class Switchboard {
   Connection* answer(const wire::Hello& hello, Link& link);
   Connection* dialling(std::uint64_t nonce);
   void say_hello(Connection& connection);
+  void say_welcome(Connection& connection);
   void check_dialling(Connection& connection, Time now);
   void remember_closed(std::uint64_t nonce);
 

@@ -85,12 +85,20 @@ class Engine {
     outbox_.flush(port_);
   }
 
-  Sender& dial(const wire::Handle& handle, std::optional<std::uint16_t> member = {}) {
-    return static_cast<Sender&>(switchboard_.dial(handle, member));
+  Sender& dial(const wire::Handle& handle, std::optional<std::uint16_t> member = {},
+               bool tentative = false) {
+    return static_cast<Sender&>(switchboard_.dial(handle, member, tentative));
   }
+  // True confirms a tentative connection, so the caller must then keep it. A failure since the
+  // handshake is for the first transfer to report.
   bool connected(Sender& sender) {
     if (sender.dialling) look(sender.poller);
-    return !sender.dialling;  // A failure since the handshake is for the first transfer to report.
+    if (sender.dialling) return false;
+    if (!sender.established()) {
+      link::Switchboard::confirm(sender);
+      outbox_.flush(port_, sender.link);
+    }
+    return true;
   }
 
   Request* send(Sender& sender, const Buffer& buffer) {
@@ -176,6 +184,7 @@ class Engine {
     if (connection.direction == Direction::sending) {
       auto& sender = static_cast<Sender&>(connection);
       if (sender.dialling || sender.unfinished()) reason = Reason::aborted;
+      if (sender.confirmation == link::Confirmation::pending) reason = Reason::abandoned;
       if (reason == Reason::finished) or_break_down([&] { sender.vouch_for_all(); });
       egress_.disown_eager(sender);
     }

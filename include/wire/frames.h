@@ -30,7 +30,8 @@ enum class Kind : std::uint8_t {
   receipt,
   offer,
   revoke,
-  revoked
+  revoked,
+  confirm
 };
 
 enum class WorkerId : std::uint64_t {};
@@ -97,8 +98,9 @@ struct Card {
 struct Hello {
   Kind kind = Kind::hello;
   std::uint8_t answers_unprompted = 0;
-  std::uint16_t member = 0;  // Of a one-sided group: its rank plus one.
-  std::uint16_t unused = 0;
+  std::uint16_t member = 0;    // Of a one-sided group: its rank plus one.
+  std::uint8_t tentative = 0;  // The receiver may accept the connection only after a Confirm.
+  std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint64_t nonce;
   std::uint64_t listener;
@@ -116,6 +118,13 @@ struct Welcome {
   std::uint64_t nonce;
 };
 
+// The sender's connect has returned this tentative connection.
+struct Confirm {
+  Kind kind = Kind::confirm;
+  std::array<std::uint8_t, 7> unused{};
+  std::uint64_t nonce;
+};
+
 struct Reject {
   enum class Reason : std::uint8_t { no_listener, full };
   Kind kind = Kind::reject;
@@ -125,7 +134,8 @@ struct Reject {
 };
 
 struct Close {
-  enum class Reason : std::uint8_t { finished, aborted, oversized };
+  // `abandoned` is for a tentative connection that the sender's caller has stopped asking for.
+  enum class Reason : std::uint8_t { finished, aborted, oversized, abandoned };
   Kind kind = Kind::close;
   Reason reason;
   std::uint8_t from_sender;

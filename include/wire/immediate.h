@@ -8,7 +8,7 @@
 
 namespace weft::wire {
 
-inline constexpr std::uint16_t kVersion = 2;
+inline constexpr std::uint16_t kVersion = 3;
 
 template <unsigned Low, unsigned Width>
 struct Bits {

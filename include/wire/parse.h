@@ -60,6 +60,8 @@ template <class Handler>
       return parse_with_card<Welcome>(reader, handler);
     case Kind::moved:
       return parse_with_card<Moved>(reader, handler);
+    case Kind::confirm:
+      return parse_plain<Confirm>(reader, handler);
     case Kind::reject:
       return parse_plain<Reject>(reader, handler);
     case Kind::close:

@@ -68,6 +68,14 @@ void Connection::on_close(const wire::Close& close) {
   using Reason = wire::Close::Reason;
   goodbye_needed_ = false;
   const bool finished = close.reason == Reason::finished;
+  if (direction == Direction::receiving && confirmation == Confirmation::pending) {
+    // A sender can finish only what it has confirmed, so this Close has overtaken the Confirm.
+    if (finished) confirmation = Confirmation::given;
+    if (close.reason == Reason::abandoned && ListItem<Unaccepted>::listed()) {
+      confirmation = Confirmation::abandoned;
+      return timed.ensure_listed(*this);  // The switchboard closes it at its next tick.
+    }
+  }
   const Error error = finished ? errors::peer_closed(close.messages) : errors::peer_aborted();
   if (close.reason == Reason::oversized) {
     fail(errors::peer_saw_oversize());

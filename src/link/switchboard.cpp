@@ -21,6 +21,29 @@ void stop_dialling(Connection& connection) {
   connection.stalled_rounds = 0;
 }
 
+void start_repeating(Connection& connection) {
+  connection.handshake = {.repeat = Deadline(kFirstRepeat), .patience = kFirstRepeat};
+  connection.timed.push_back(connection);
+}
+
+// Packets rotate over the rails, so a repeat tries another.
+bool take_turn_to_repeat(Connection& connection, Time now) {
+  Connection::Handshake& handshake = connection.handshake;
+  if (handshake.ticket >= connection.link.notices_taken || !handshake.repeat.passed(now))
+    return false;
+  handshake.patience = std::min(2 * handshake.patience, kSlowestRepeat);
+  handshake.repeat = Deadline(handshake.patience);
+  return true;
+}
+
+bool ready_to_accept(const Connection& connection) {
+  if (connection.confirmation != Confirmation::not_needed)
+    return connection.confirmation == Confirmation::given;
+  // NCCL may stop calling once it has the connection, so the Welcome must be on its way.
+  return connection.link.settled(connection.handshake.ticket) || connection.failure() ||
+         connection.ending();
+}
+
 }  // namespace
 
 Switchboard::Switchboard(Directory& directory, Factory factory,
@@ -40,11 +63,15 @@ Listener& Switchboard::listen(bool one_sided) {
 }
 
 Connection* Switchboard::accept(Listener& listener) {
-  // NCCL may stop calling once it has the connection, so the Welcome must be on its way. One that
-  // has failed says so at its first receive.
-  Connection* connection = listener.backlog.find([](const Connection& waiting) {
-    return waiting.link.settled(waiting.welcome_ticket) || waiting.failure() || waiting.ending();
-  });
+  Connection* connection = listener.backlog.find(ready_to_accept);
+  if (!connection) {
+    // A sender that has died or failed will never confirm. A connection that has failed says so at
+    // its first receive, which is better than waiting here for ever.
+    connection = listener.backlog.find([](const Connection& waiting) {
+      return waiting.confirmation == Confirmation::pending &&
+             (waiting.failure() || waiting.given_up());
+    });
+  }
   if (connection) listener.backlog.remove(*connection);
   return connection;
 }
@@ -54,7 +81,8 @@ void Switchboard::close(Listener& listener) {
   listeners_.erase(std::uint64_t{listener.nonce});
 }
 
-Connection& Switchboard::dial(const wire::Handle& handle, std::optional<std::uint16_t> member) {
+Connection& Switchboard::dial(const wire::Handle& handle, std::optional<std::uint16_t> member,
+                              bool tentative) {
   const std::string peer = wire::from_field(handle.name);
   if (const wire::Family ours = directory_.handle(0).family; handle.family != ours) {
     throw SetupError(Blame::usage,
@@ -73,15 +101,19 @@ Connection& Switchboard::dial(const wire::Handle& handle, std::optional<std::uin
                      formatted("one worker already sends on {} connections", kMaxConnections),
                      "use fewer channels or communicators, or raise WEFT_WORKERS");
   }
-  connection->dialling = {.listener = handle.listener,
-                          .give_up = Deadline(connect_timeout_),
-                          .repeat = Deadline(kFirstRepeat),
-                          .patience = kFirstRepeat};
+  connection->dialling = {.listener = handle.listener, .give_up = Deadline(connect_timeout_)};
+  if (tentative) connection->confirmation = Confirmation::pending;
   if (trace::Range* range = connection->connecting.get())
     range->begin(trace::Connect{end_of(*connection)});
-  timed_.push_back(*connection);
+  start_repeating(*connection);
   say_hello(*connection);
   return *connection;
+}
+
+void Switchboard::confirm(Connection& connection) {
+  connection.handshake.ticket =
+      connection.link.notify(wire::encode(wire::Confirm{.nonce = connection.nonce}));
+  connection.confirmation = Confirmation::given;
 }
 
 Connection* Switchboard::open(Link& link, Direction direction, std::uint64_t nonce,
@@ -97,10 +129,11 @@ void Switchboard::say_hello(Connection& connection) {
   const wire::Hello hello{
       .answers_unprompted = backstop_,
       .member = static_cast<std::uint16_t>(connection.member ? *connection.member + 1 : 0),
+      .tentative = connection.confirmation == Confirmation::pending,
       .connection = connection.id,
       .nonce = connection.nonce,
       .listener = connection.dialling->listener};
-  connection.dialling->ticket = connection.link.notify(wire::encode(hello, &card));
+  connection.handshake.ticket = connection.link.notify(wire::encode(hello, &card));
 }
 
 bool Switchboard::on_frame(const wire::Hello& hello, const wire::Card& card) {
@@ -110,17 +143,19 @@ bool Switchboard::on_frame(const wire::Hello& hello, const wire::Card& card) {
   if (!link || (connection && &connection->link != link)) return false;
   link->vitals.answers_unprompted = hello.answers_unprompted != 0;
   if (!connection) connection = answer(hello, *link);
-  if (!connection) return true;
-
-  const wire::Card ours = directory_.card_for(*link);
-  const wire::Welcome welcome{.generation = connection->generation,
-                              .connection = connection->id,
-                              .epoch_seen = *link->epoch,
-                              .ingress_epoch = *connection->ingress_epoch,
-                              .answers_unprompted = backstop_,
-                              .nonce = hello.nonce};
-  connection->welcome_ticket = link->notify(wire::encode(welcome, &ours));
+  if (connection) say_welcome(*connection);
   return true;
+}
+
+void Switchboard::say_welcome(Connection& connection) {
+  const wire::Card ours = directory_.card_for(connection.link);
+  const wire::Welcome welcome{.generation = connection.generation,
+                              .connection = connection.id,
+                              .epoch_seen = *connection.link.epoch,
+                              .ingress_epoch = *connection.ingress_epoch,
+                              .answers_unprompted = backstop_,
+                              .nonce = connection.nonce};
+  connection.handshake.ticket = connection.link.notify(wire::encode(welcome, &ours));
 }
 
 Connection* Switchboard::answer(const wire::Hello& hello, Link& link) {
@@ -143,6 +178,10 @@ Connection* Switchboard::answer(const wire::Hello& hello, Link& link) {
   if (!connection) return reject(wire::Reject::Reason::full);
   connection->peer_id = hello.connection;
   connection->ingress_epoch = directory_.ingress_epoch();
+  if (hello.tentative) {
+    connection->confirmation = Confirmation::pending;
+    start_repeating(*connection);
+  }
   listener->second.backlog.push_back(*connection);
   if (trace::on()) trace::mark(trace::Accept{end_of(*connection)});
   return connection;
@@ -154,6 +193,11 @@ Connection* Switchboard::dialling(std::uint64_t nonce) {
 }
 
 bool Switchboard::on_frame(const wire::Welcome& welcome, const wire::Card& card) {
+  if (Connection* known = table(Direction::sending).by_nonce(welcome.nonce);
+      known && known->confirmation == Confirmation::given) {
+    confirm(*known);  // The receiver repeats its Welcome until a Confirm reaches it.
+    return true;
+  }
   Connection* connection = dialling(welcome.nonce);
   if (!connection || card.head.worker != connection->link.peer ||
       welcome.connection >= kMaxConnections ||
@@ -171,6 +215,14 @@ bool Switchboard::on_frame(const wire::Welcome& welcome, const wire::Card& card)
   // A report may have overtaken this.
   if (!connection->ingress_epoch) connection->ingress_epoch = welcome.ingress_epoch;
   stop_dialling(*connection);
+  if (!connection->ending()) timed_.remove(*connection);
+  return true;
+}
+
+bool Switchboard::on_frame(const wire::Confirm& confirm) {
+  Connection* connection = table(Direction::receiving).by_nonce(confirm.nonce);
+  if (!connection || connection->confirmation != Confirmation::pending) return false;
+  connection->confirmation = Confirmation::given;
   if (!connection->ending()) timed_.remove(*connection);
   return true;
 }
@@ -234,21 +286,21 @@ void Switchboard::tick(Time now) {
   for (Connection& connection : timed_) {
     if (connection.dialling) {
       check_dialling(connection, now);
-    } else {
+    } else if (connection.confirmation == Confirmation::abandoned) {
+      close(connection, Reason::aborted);
+    } else if (connection.ending()) {
       connection.check_grace(now);
+    } else if (take_turn_to_repeat(connection, now)) {
+      say_welcome(connection);  // It is a receiver that has had no Confirm.
     }
   }
   directory_.tick(now);
 }
 
 void Switchboard::check_dialling(Connection& connection, Time now) {
-  Connection::Dialling& dial = *connection.dialling;
-  if (dial.give_up.passed(now)) {
+  if (connection.dialling->give_up.passed(now)) {
     connection.fail(errors::never_answered(connect_timeout_.count()));
-  } else if (dial.ticket < connection.link.notices_taken && dial.repeat.passed(now)) {
-    // Packets rotate over the rails, so a repeat tries another.
-    dial.patience = std::min(2 * dial.patience, kSlowestRepeat);
-    dial.repeat = Deadline(dial.patience);
+  } else if (take_turn_to_repeat(connection, now)) {
     say_hello(connection);
   }
 }

@@ -25,9 +25,12 @@ Wait wait_of(const Connection& connection) {
   if (connection.failure() || connection.ending())
     return Wait::nothing;  // Those end by themselves.
   if (connection.dialling) return Wait::answer;
+  if (connection.confirmation == Confirmation::pending)
+    return connection.direction == Direction::receiving ? Wait::confirmation : Wait::nothing;
   const bool unaccepted = connection.ListItem<Unaccepted>::listed();
-  return unaccepted && !connection.link.settled(connection.welcome_ticket) ? Wait::queue
-                                                                           : connection.waits_for();
+  return unaccepted && !connection.link.settled(connection.handshake.ticket)
+             ? Wait::queue
+             : connection.waits_for();
 }
 
 struct Explanation {
@@ -88,8 +91,9 @@ void Watch::look_at(Link& link) {
     const Wait wait = wait_of(connection);
     const std::uint64_t messages = connection.counters.messages;
     const bool moved = std::exchange(connection.messages_last_round, messages) != messages;
-    connection.stalled_rounds =
-        moved || wait == Wait::nothing || wait == Wait::signals ? 0 : connection.stalled_rounds + 1;
+    const bool may_last =
+        wait == Wait::nothing || wait == Wait::signals || wait == Wait::confirmation;
+    connection.stalled_rounds = moved || may_last ? 0 : connection.stalled_rounds + 1;
     if (link.repairs) audit(connection, wait);
     advanced |= moved;
     awaited |= wait != Wait::nothing && wait != Wait::answer;

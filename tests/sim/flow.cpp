@@ -20,7 +20,7 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly
       to_(to),
       traffic_(traffic),
       listener_(&to.engine.listen()),
-      sender_(&from.engine.dial(to.engine.handle(*listener_))) {
+      sender_(&from.engine.dial(to.engine.handle(*listener_), {}, random_.percent(30))) {
   sources_.gpu_percent = random_.one_of({0U, 0U, 50U});
   destinations_.gpu_percent = random_.one_of({0U, 50U, 100U});
   if (!partly_registered) return;
@@ -88,7 +88,11 @@ void Flow::step() {
 
 void Flow::step_sender() {
   if (!connected_) {
-    connected_ = from_.engine.connected(*sender_);
+    // Without a backstop, the plugin's connect sweeps until its Confirm has left.
+    connected_ = from_.engine.connected(*sender_) &&
+                 (sender_->confirmation == link::Confirmation::not_needed ||
+                  sender_->link.settled(sender_->handshake.ticket));
+    if (!connected_ && sender_->established()) from_.engine.sweep();
   } else if (!to_send_.empty() && sends_.size() < kMaxGroup * depth_ && random_.percent(50)) {
     post_send();
   } else if (!sends_.empty()) {

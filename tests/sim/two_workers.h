@@ -27,9 +27,9 @@ class TwoWorkers : public testing::Test {
     }
   }
 
-  rdma::Sender& dial() {
+  rdma::Sender& dial(bool tentative = false) {
     listener = &b.engine.listen();
-    return a->engine.dial(b.engine.handle(*listener));
+    return a->engine.dial(b.engine.handle(*listener), {}, tentative);
   }
 
   void connect() {

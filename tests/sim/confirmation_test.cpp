@@ -1,0 +1,69 @@
+// Tentative connections, which the receiver may accept only once the sender has confirmed them.
+#include "sim/watched.h"
+
+namespace weft::sim {
+namespace {
+
+class Tentative : public Watched {
+ protected:
+  Tentative() {
+    sender = &dial(true);
+    settle();
+  }
+
+  bool accepted() { return (receiver = b.engine.accept(*listener)) != nullptr; }
+};
+
+TEST_F(Tentative, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
+  pass(10min);
+  EXPECT_FALSE(accepted());
+  EXPECT_THAT(warnings, testing::IsEmpty());
+  ASSERT_TRUE(a->engine.connected(*sender));
+  pass(1s, {&b});
+  ASSERT_TRUE(accepted());
+  transfer(1000);
+}
+
+TEST_F(Tentative, SurvivesTheLossOfItsConfirm) {
+  a->port.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::confirm; };
+  ASSERT_TRUE(a->engine.connected(*sender));
+  pass(1s);
+  EXPECT_FALSE(accepted());
+  a->port.loses_packet = nullptr;
+  pass(5s);
+  ASSERT_TRUE(accepted());
+  transfer(1000);
+}
+
+TEST_F(Tentative, IsAcceptedIfItsCloseOvertakesItsConfirm) {
+  a->port.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::confirm; };
+  ASSERT_TRUE(a->engine.connected(*sender));
+  a->engine.close(*sender);
+  settle();
+  EXPECT_TRUE(accepted());
+}
+
+TEST_F(Tentative, ThatIsAbandonedIsForgottenAtBothEnds) {
+  a->engine.close(*sender);
+  pass(1min);
+  EXPECT_FALSE(accepted());
+  EXPECT_EQ(a->engine.links() + b.engine.links(), 0U);
+}
+
+TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasStopped) {
+  pass(31s, {&b});
+  ASSERT_TRUE(accepted());
+  EXPECT_THAT(cause(*receiver), HasSubstr("silent"));
+}
+
+TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasGone) {
+  a.reset();
+  pass(31s, {&b});
+  ASSERT_TRUE(accepted());
+  rdma::Request* request = receive(8);
+  EXPECT_FALSE(request && b.engine.test(*request));
+  EXPECT_NE(cause(*receiver), "none");
+}
+
+}  // namespace
+}  // namespace weft::sim
