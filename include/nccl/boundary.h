@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "base/call_outs.h"
 #include "base/error.h"
 #include "nccl/abi.h"
 
@@ -16,13 +17,24 @@ abi::Result result_of(Blame blame) noexcept;
 abi::Result report_exception(const char* call, const char* consequence,
                              bool fatal = false) noexcept;
 
+// Lets every queued line reach NCCL's logger before NCCL sees the result: an error must follow its
+// warning, and NCCL may unload its logger after a close or a finalize.
+[[gnu::cold, gnu::noinline]] inline abi::Result after_logging(abi::Result result) noexcept {
+  call_outs::run_all();
+  return result;
+}
+
 template <class Body>
 abi::Result at_boundary(const char* call, Body&& body, const char* consequence = "") noexcept {
   try {
     const Result<> result = body();
-    return result ? abi::Result::success : result_of(result.error());
+    if (result) {
+      call_outs::run_own();
+      return abi::Result::success;
+    }
+    return after_logging(result_of(result.error()));
   } catch (...) {
-    return report_exception(call, consequence);
+    return after_logging(report_exception(call, consequence));
   }
 }
 
@@ -34,7 +46,7 @@ abi::Result during_teardown(const char* call, Body&& body) noexcept {
   } catch (...) {
     report_exception(call, "");
   }
-  return abi::Result::success;
+  return after_logging(abi::Result::success);
 }
 
 }  // namespace weft::nccl

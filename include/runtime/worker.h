@@ -1,6 +1,7 @@
 // An engine on real endpoints, and the lock that serialises it.
 #pragma once
 
+#include "base/call_outs.h"
 #include "base/lock.h"
 #include "ofi/port.h"
 #include "rma/engine.h"
@@ -42,6 +43,7 @@ class Worker {
   std::string provider_text(Fault fault) const { return port_.provider_text(fault); }
 
  private:
+  call_outs::Deferral deferral_;  // Whoever holds the lock must not wait for NCCL's logger.
   PollingLock& lock_;
   ofi::Port port_;
   Engine engine_;

@@ -1,5 +1,6 @@
 #include "runtime/backstop.h"
 
+#include "base/call_outs.h"
 #include "base/own_thread.h"
 #include "runtime/worker.h"
 #include "tracing_impl/tracer.h"
@@ -62,6 +63,7 @@ void Backstop::run() {
                          [this] { return stopping_; })) {
     listening = false;
     for (Watched& watched : watched_) listening |= visit(watched);
+    call_outs::run_in_background();
   }
 }
 
