@@ -22,8 +22,11 @@ abi::Result properties_as(int device, Properties* out) {
           .maxComms = all.maxComms,
           .maxRecvs = all.maxRecvs};
   if constexpr (requires { out->netDeviceType; }) out->netDeviceType = all.netDeviceType;
-  if constexpr (requires { out->regIsGlobal; }) out->regIsGlobal = all.regIsGlobal;
   if constexpr (requires { out->vProps; }) {
+    // Version 8 has this field too, and there it stays 0. Given 1, NCCL 2.20 to 2.23 send all of a
+    // registered buffer to a receive of any size, and expect the network to cut it short. Doing so
+    // would also cut short, in silence, the messages of ranks whose sizes do not match.
+    out->regIsGlobal = all.regIsGlobal;
     out->forceFlush = all.forceFlush;
     out->vProps.ndevs = std::min<int>(all.vProps.ndevs, std::size(out->vProps.devs));
     std::copy_n(all.vProps.devs, out->vProps.ndevs, out->vProps.devs);

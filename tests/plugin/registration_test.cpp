@@ -97,5 +97,13 @@ TEST(Registration, RefusesGpuMemoryAndCarriesOn) {
   });
 }
 
+// Told that it is, NCCL 2.20 to 2.23 send a whole registered buffer to a smaller receive.
+TEST(Registration, IsNotCalledGlobalToTheReleasesThatWouldSendTooMuch) {
+  run_alone({}, [](Rank&) {
+    EXPECT_EQ(Session(8).devices().at(0).regIsGlobal, 0);
+    EXPECT_EQ(Session(9).devices().at(0).regIsGlobal, 1);
+  });
+}
+
 }  // namespace
 }  // namespace weft::test
