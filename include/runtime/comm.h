@@ -1,6 +1,7 @@
 // One of NCCL's send or receive comms: takes the lock, and reports a failure once.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -12,6 +13,7 @@
 namespace weft::runtime {
 
 class Context;
+class HangGuard;
 
 // Where a listener or a comm lives.
 struct Seat {
@@ -23,6 +25,7 @@ struct Seat {
 class Comm : public link::Owner {
  public:
   Comm(const Seat& seat, link::Connection& connection);
+  ~Comm();
 
   const Seat& seat() const { return seat_; }
   link::Connection& connection() const { return connection_; }
@@ -49,7 +52,8 @@ class Comm : public link::Owner {
   // The same, if that needs no call: most tests find a sweep done for them.
   static std::optional<bool> glance(rdma::Request& request, int* sizes);
 
-  // For a connection that has failed, under its worker's lock.
+  // For a connection that has failed, under its worker's lock. The warning is logged, or the
+  // process ended, once the caller has let go of that lock.
   [[gnu::cold]] tl::unexpected<Blame> report_failure();
 
   // Logs the counts and ends the connection. Nothing else may be called afterwards.
@@ -57,6 +61,9 @@ class Comm : public link::Owner {
 
  private:
   static void hand_back(const Worker::Access& engine, rdma::Request& request, int* sizes);
+  [[gnu::cold]] static Result<bool> test_profiled(rdma::Request& request, int* sizes);
+  void await_confirm_leaving();
+  void guard_against_hang(const std::string& failure);
   bool sending() const { return connection_.direction == link::Direction::sending; }
   [[gnu::cold]] tl::unexpected<Blame> wrong_direction();
   void note_failure(const Error& error) const;
@@ -67,24 +74,31 @@ class Comm : public link::Owner {
   link::Connection& connection_;
   Profiler profiler_;
   bool reported_ = false;
+  std::unique_ptr<HangGuard> hang_guard_;                            // Once a transfer has failed.
   std::unordered_map<const Registration*, unsigned> registrations_;  // Under the worker's lock.
 };
 
 inline Result<rdma::Request*> Comm::send(const rdma::Buffer& buffer, void* profile) {
-  const auto engine = seat_.worker.lock();
-  if (!sending()) return wrong_direction();
-  rdma::Request* request = engine->send(static_cast<rdma::Sender&>(connection_), buffer);
-  if (connection_.failure()) return report_failure();
+  rdma::Request* request = nullptr;
+  {
+    const auto engine = seat_.worker.lock();
+    if (!sending()) return wrong_direction();
+    request = engine->send(static_cast<rdma::Sender&>(connection_), buffer);
+    if (connection_.failure()) return report_failure();
+  }
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
   return request;
 }
 
 inline Result<rdma::Request*> Comm::receive(std::span<const rdma::Buffer> buffers,
                                             void** profiles) {
-  const auto engine = seat_.worker.lock();
-  if (sending()) return wrong_direction();
-  rdma::Request* request = engine->receive(static_cast<rdma::Receiver&>(connection_), buffers);
-  if (connection_.failure()) return report_failure();
+  rdma::Request* request = nullptr;
+  {
+    const auto engine = seat_.worker.lock();
+    if (sending()) return wrong_direction();
+    request = engine->receive(static_cast<rdma::Receiver&>(connection_), buffers);
+    if (connection_.failure()) return report_failure();
+  }
   for (unsigned i = 0; request && profiles && i < buffers.size(); ++i) {
     if (profiles[i]) profiler_.start(*request, i, buffers[i], profiles[i]);
   }
@@ -109,15 +123,14 @@ inline std::optional<bool> Comm::glance(rdma::Request& request, int* sizes) {
 }
 
 inline Result<bool> Comm::test(rdma::Request& request, int* sizes) {
+  if (request.profiled != 0) return test_profiled(request, sizes);
   Comm& comm = *static_cast<Comm*>(request.connection->owner);
   const auto engine = comm.seat_.worker.lock();
   if (engine->test(request)) {
-    if (request.profiled != 0) comm.profiler_.stop(request, false);
     hand_back(engine, request, sizes);
     return true;
   }
   if (!comm.connection_.failure()) return false;
-  comm.profiler_.stop(request, true);
   return comm.report_failure();
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "runtime/comm.h"
 #include "runtime/runtime.h"
@@ -43,22 +44,32 @@ class Context {
   void close(Listener& listener);
   void close(Comm& comm);
 
+  // Whether nothing is open, after closing any attempts that are all that is left.
   bool idle();
+  // For NCCL's finalize. Gives the contexts that nothing can use any longer, which the caller must
+  // close and destroy. This one is among them, unless a communicator that was split from its own
+  // may still be using it; then a later finalize of another context gives it.
+  std::vector<Context*> finalize();
   // Closes what NCCL dropped without a call. Must precede destruction.
   void close_all();
 
  private:
   struct Lease {
     Worker* worker;
-    unsigned users;
+    unsigned users;  // Listeners and comms, attempts included.
   };
   // An attempt is found by the handle's bytes and then the device's number, so nothing is stored in
   // the caller's copy and a repeated call decodes nothing.
-  using Attempt = std::array<char, wire::kHandleSize + sizeof(int)>;
-  struct HashOfAttempt {
-    std::size_t operator()(const Attempt& attempt) const {
-      return std::hash<std::string_view>()({attempt.data(), attempt.size()});
+  using AttemptKey = std::array<char, wire::kHandleSize + sizeof(int)>;
+  struct HashOfKey {
+    std::size_t operator()(const AttemptKey& key) const {
+      return std::hash<std::string_view>()({key.data(), key.size()});
     }
+  };
+  // A connection that connect has dialled and not yet returned.
+  struct Attempt {
+    Comm* comm;
+    Time last_call;
   };
 
   Seat take_seat(Device& device);
@@ -67,6 +78,10 @@ class Context {
   Comm& adopt(const Seat& seat, link::Connection& connection);
   void close_locked(Listener& listener);
   void close_locked(Comm& comm);
+  void release_unused_workers();
+  void close_attempts_if(const auto& is_abandoned);
+  void collect_stale_attempts(Time now);
+  void collect_after_close(Device& device);
 
   Runtime& runtime_;
   const Release release_;
@@ -77,7 +92,9 @@ class Context {
   std::unordered_map<Listener*, std::unique_ptr<Listener>> listeners_;
   std::unordered_map<Comm*, std::unique_ptr<Comm>> comms_;
   std::unordered_map<GroupComm*, std::unique_ptr<GroupComm>> groups_;
-  std::unordered_map<Attempt, Comm*, HashOfAttempt> attempts_;
+  std::unordered_map<AttemptKey, Attempt, HashOfKey> attempts_;
+  Time next_collection_{};
+  bool finalized_ = false;
 };
 
 }  // namespace weft::runtime

@@ -1,4 +1,5 @@
 // Reports a comm's transfers to NCCL's profiler plugin, and only ever from within NCCL's calls.
+// That plugin may block, so no caller holds a worker's lock.
 #pragma once
 
 #include <atomic>
@@ -36,9 +37,11 @@ class Profiler {
                .connection = connection.nonce,
                .peer = connection.link.name.c_str()} {}
 
+  // A link's rails are known once its handshake has ended.
+  void set_rails(unsigned rails) { event_.rails = static_cast<std::uint8_t>(rails); }
+
   // NCCL would crash on a null `parent`, which its bootstrap gives.
   void start(rdma::Request& request, unsigned index, const rdma::Buffer& buffer, void* parent) {
-    event_.rails = static_cast<std::uint8_t>(request.connection->link.rails);
     event_.tag = buffer.tag;
     event_.bytes = buffer.bytes.size();
     void*& handle = request.profiler_events[index] = nullptr;  // So it stays, without a profiler.

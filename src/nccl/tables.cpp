@@ -1,15 +1,22 @@
-// The exported tables. Adapters drop arguments and widen sizes, and do nothing else.
+// The exported tables. Adapters drop arguments and widen sizes, and note which table NCCL chose.
 #include <algorithm>
 
 #include "base/ofi_settings.h"
 #include "nccl/abi.h"
 #include "nccl/entry_points.h"
 #include "nccl/properties.h"
+#include "runtime/nccl_release.h"
 
 namespace weft::nccl {
 namespace {
 
 using abi::Result;
+
+template <int Version>
+Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
+  runtime::NcclRelease::identify(Version, logger);
+  return init(context, logger, profiler);
+}
 
 // Each lambda takes the form of the member that it is assigned to; `auto...` is what we ignore.
 // Members left null (device offload, hints) are optional to NCCL.
@@ -32,7 +39,9 @@ constexpr Table make_table() noexcept {
 
   if constexpr (Version >= 11) {
     net.init = [](void** context, std::uint64_t, abi::CommConfig*, abi::Logger logger,
-                  abi::ProfilerCallback profiler) { return init(context, logger, profiler); };
+                  abi::ProfilerCallback profiler) {
+      return init_as<Version>(context, logger, profiler);
+    };
     net.finalize = finalize;
     net.listen = listen;
     net.connect = [](void* context, int device, void* handle, void** comm, auto...) {
@@ -44,13 +53,13 @@ constexpr Table make_table() noexcept {
     };
     if constexpr (Version == 10) {
       net.init = [](abi::Logger logger, abi::ProfilerCallback profiler) {
-        return init(nullptr, logger, profiler);
+        return init_as<Version>(nullptr, logger, profiler);
       };
       net.connect = [](int device, abi::CommConfig*, void* handle, void** comm, auto...) {
         return connect(nullptr, device, handle, comm);
       };
     } else {
-      net.init = [](abi::Logger logger) { return init(nullptr, logger, nullptr); };
+      net.init = [](abi::Logger logger) { return init_as<Version>(nullptr, logger, nullptr); };
       net.connect = [](int device, void* handle, void** comm, auto...) {
         return connect(nullptr, device, handle, comm);
       };

@@ -1,22 +1,35 @@
 #include "runtime/comm.h"
 
+#include <thread>
 #include <utility>
 
+#include "base/call_outs.h"
 #include "base/format.h"
 #include "base/journal.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "link/timeline.h"
 #include "ofi/efa_errors.h"
+#include "runtime/hang_guard.h"
 
 namespace weft::runtime {
 namespace {
 
 // Gives the end of a warning.
-std::string save_events(const Settings& settings) {
-  if (settings.events_dir == kNoFolder) return {};
-  const std::string path = journal::save(settings.events_dir, platform::host_name());
+std::string save_events(const std::string& folder) {
+  if (folder == kNoFolder) return {};
+  const std::string path = journal::save(folder, platform::host_name());
   return path.empty() ? "" : ". Recent events: " + printable(path);
+}
+
+void announce_failure(const std::string& failure, const Settings& settings) {
+  call_outs::submit(
+      [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Offering::yes] {
+        const std::string line = failure + save_events(folder);
+        if (fatal)
+          exit_with((line + ". WEFT_EXIT_ON_ERROR is on, so this process now ends").c_str());
+        log(Severity::warning, line);
+      });
 }
 
 }  // namespace
@@ -24,19 +37,55 @@ std::string save_events(const Settings& settings) {
 Comm::Comm(const Seat& seat, link::Connection& connection)
     : seat_(seat), connection_(connection), profiler_(connection, seat.device.nic(0).mode.tagged) {
   connection.owner = this;
+  profiler_.set_rails(connection.link.rails);
   journal::note(connection.link.name,
                 sending() ? "dialling send connection {}" : "accepted receive connection {}",
                 connection.id);
 }
 
+Comm::~Comm() = default;
+
 Result<bool> Comm::connected() {
-  const auto engine = seat_.worker.lock();
-  if (engine->connected(static_cast<rdma::Sender&>(connection_))) {
+  {
+    const auto engine = seat_.worker.lock();
+    if (!engine->connected(static_cast<rdma::Sender&>(connection_))) {
+      if (connection_.failure()) return report_failure();
+      return false;
+    }
     journal::note(connection_.link.name, "connected send connection {}", connection_.id);
-    return true;
+    profiler_.set_rails(connection_.link.rails);
   }
-  if (connection_.failure()) return report_failure();
-  return false;
+  if (!seat_.device.settings().backstop) await_confirm_leaving();
+  return true;
+}
+
+// NCCL may make no further call, and without the backstop nothing else would send the Confirm that
+// the peer's accept needs. Answering "not yet" instead would let NCCL keep another connection.
+void Comm::await_confirm_leaving() {
+  constexpr std::chrono::milliseconds kLongestWait{100};
+  const Time give_up = std::chrono::steady_clock::now() + kLongestWait;
+  for (; std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
+    const auto engine = seat_.worker.lock();
+    if (connection_.confirmation == link::Confirmation::not_needed ||
+        connection_.link.settled(connection_.handshake.ticket)) {
+      return;
+    }
+    engine->sweep();
+  }
+}
+
+Result<bool> Comm::test_profiled(rdma::Request& request, int* sizes) {
+  Comm& comm = *static_cast<Comm*>(request.connection->owner);
+  const Result<bool> done = [&]() -> Result<bool> {
+    const auto engine = comm.seat_.worker.lock();
+    if (engine->test(request)) return true;
+    if (comm.connection_.failure()) return comm.report_failure();
+    return false;
+  }();
+  if (done && !*done) return false;
+  comm.profiler_.stop(request, !done);
+  if (done) hand_back(comm.seat_.worker.lock(), request, sizes);
+  return done;
 }
 
 Registration& Comm::register_memory(std::span<std::byte> bytes, const MemoryKind& kind) {
@@ -68,7 +117,8 @@ Result<rdma::Request*> Comm::flush(std::span<const rdma::Buffer> buffers) {
 
 void Comm::close() {
   const auto engine = seat_.worker.lock();
-  if (!connection_.dialling) {
+  hang_guard_.reset();
+  if (connection_.established()) {
     log(Severity::detail, formatted("closed {}: {}", describe(), describe_counts()));
   }
   journal::note(connection_.link.name,
@@ -98,14 +148,25 @@ tl::unexpected<Blame> Comm::report_failure() {
           trace::Error{{.end = link::end_of(connection_), .cause = std::string_view(cause)}});
     note_failure(error);
     const std::string line =
-        formatted("{} failed on {} of {}: {}. Remedy: {}{}", describe(), seat_.device.facts().name,
-                  platform::host_name(), cause, known ? known->remedy : error.remedy,
-                  save_events(seat_.device.settings()));
-    if (seat_.device.settings().exit_on_error)
-      exit_with((line + ". WEFT_EXIT_ON_ERROR is on, so this process now ends").c_str());
-    log(Severity::warning, line);
+        formatted("{} failed on {} of {}: {}. Remedy: {}", describe(), seat_.device.facts().name,
+                  platform::host_name(), cause, known ? known->remedy : error.remedy);
+    announce_failure(line, seat_.device.settings());
+    guard_against_hang(line);
+  } else if (hang_guard_) {
+    hang_guard_->on_repeat();
   }
   return tl::unexpected(known ? known->blame : error.blame);
+}
+
+void Comm::guard_against_hang(const std::string& failure) {
+  const Settings& settings = seat_.device.settings();
+  // Every release of NCCL passes on the errors of connect.
+  if (connection_.dialling || connection_.member || settings.exit_on_error != Offering::automatic ||
+      settings.peer_timeout == 0) {
+    return;
+  }
+  hang_guard_ = std::make_unique<HangGuard>(NcclRelease::current().on_transfer_error,
+                                            std::chrono::seconds(settings.peer_timeout), failure);
 }
 
 void Comm::note_failure(const Error& error) const {

@@ -1,5 +1,6 @@
 // listen, connect, accept and their handles.
 #include <csignal>
+#include <random>
 
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
@@ -90,6 +91,130 @@ TEST(Connect, ToAPeerThatNeverAnswersTimesOut) {
       expect_one_warning();
     });
   }
+}
+
+constexpr std::size_t kSharers = 8;
+
+// Polls the candidates in turn, and stops at the first success, as NCCL's proxy does.
+Connection first_success(std::mt19937& random, const auto& attempt) {
+  std::optional<Connection> kept;
+  until("one attempt succeeds", [&] {
+    if (std::optional<Connection> made = attempt(random() % kSharers))
+      kept.emplace(std::move(*made));
+    return kept.has_value();
+  });
+  return std::move(*kept);
+}
+
+Connection connect_shared(Session& session, const Rank& rank, std::mt19937& random) {
+  auto handles = rank.peer.hear<std::array<Handle, kSharers>>();
+  return first_success(random, [&](std::size_t i) { return session.try_connect(handles[i]); });
+}
+
+Connection accept_shared(Session& session, const Rank& rank, std::mt19937& random) {
+  std::array<Handle, kSharers> handles;
+  std::array<Listener*, kSharers> listeners;
+  for (std::size_t i = 0; i < kSharers; ++i) {
+    const Listening listening = session.listen();
+    handles[i] = listening.handle;
+    listeners[i] = listening.listener;
+  }
+  rank.peer.tell(handles);
+  Connection kept = first_success(random, [&](std::size_t i) {
+    std::optional<Connection> made = session.try_accept(listeners[i]);
+    if (made) listeners[i] = nullptr;
+    return made;
+  });
+  for (Listener* other : listeners) EXPECT_OK(session.plugin().close_listen(other));
+  return kept;
+}
+
+// Up to 2.26, every local rank that shares a comm has a handle of its own, and all are dialled.
+TEST(SharedComm, IsTheSameConnectionAtBothEndsAndLeavesNothingBehind) {
+  for (const auto& [version, backstop] : {std::pair{6, "yes"}, {8, "no"}, {10, "yes"}}) {
+    const Job job{.network = {.rails = 2}, .environment = {{"WEFT_BACKSTOP", backstop}}};
+    run_pair(job, [abi_version = version](Rank& rank) {
+      Session session(abi_version);
+      std::mt19937 random(rank.index);
+      {
+        Connection bystander = session.open(rank);
+        for (int trial = 0; trial < 10; ++trial) {
+          Connection shared = rank.index == 0 ? connect_shared(session, rank, random)
+                                              : accept_shared(session, rank, random);
+          rank.peer.meet();  // The accept must not need a further call by the sender.
+          transfer(shared, 64 * KiB);
+          rank.peer.meet();
+        }
+        transfer(bystander, 64 * KiB);
+        rank.peer.meet();
+      }
+      until("the backstop has gone", [] { return backstop_threads() == 0; });
+    });
+  }
+}
+
+// The receiver stays silent during the first call, so that call cannot succeed.
+void start_an_attempt(Session& sender, const Rank& rank, Handle& handle) {
+  handle = rank.peer.hear<Handle>();
+  EXPECT_FALSE(sender.try_connect(handle));
+  rank.peer.meet();
+}
+
+TEST(Attempt, ThatWasCollectedStillConnectsWhenItIsRetried) {
+  for (const bool by_age : {true, false}) {
+    run_pair({}, [&](Rank& rank) {
+      if (rank.index == 1) {
+        setenv("WEFT_BACKSTOP", "no", 1);
+        Session session(8);
+        const Listening listening = session.listen();
+        rank.peer.tell(listening.handle);
+        rank.peer.meet();
+        Connection receiver = session.accept(listening.listener);
+        return transfer(receiver, MiB);
+      }
+      if (by_age) setenv("WEFT_CONNECT_TIMEOUT", "2", 1);
+      setenv("WEFT_RAILS", (rank.host.rails[0] + ";" + rank.host.rails[0]).c_str(), 1);
+      Session session(8);
+      // A close on another device collects the attempt only once it is old.
+      Listener* const other = session.listen(by_age ? 1 : 0).listener;
+      Handle handle;
+      start_an_attempt(session, rank, handle);
+      if (by_age) std::this_thread::sleep_for(std::chrono::milliseconds(2100));
+      for_a_while([] {});
+      EXPECT_OK(session.plugin().close_listen(other));
+      until("the backstop has gone", [] { return backstop_threads() == 0; });
+      Connection sender = session.connect(handle);
+      transfer(sender, MiB);
+    });
+  }
+}
+
+// NCCL 2.28.3 does this when a communicator that was split with shared resources outlives its
+// parent.
+TEST(FinalizedContext, ServesAYoungerOneAndIsCollectedAfterIt) {
+  run_alone({}, [](Rank&) {
+    Session older(11), parent(11), child(11);
+    {
+      Ends ends = parent.connect_to_self();
+      const Listening listening = parent.listen();
+      parent.finalize();
+      stream(ends.sender, ends.receiver, random_plan(1, 20));
+      Connection sender = parent.connect(listening.handle);
+      Connection receiver = parent.accept(listening.listener);
+      stream(sender, receiver, random_plan(2, 20));
+    }
+    until("the idle parent has given up its worker", [] { return backstop_threads() == 0; });
+
+    Session grandchild(11);
+    child.finalize();
+    {
+      Ends ends = parent.connect_to_self();
+      stream(ends.sender, ends.receiver, random_plan(3, 20));
+    }
+    parent.listen();  // An abort drops a listener with no call.
+    grandchild.finalize();
+    until("that listener has been collected", [] { return backstop_threads() == 0; });
+  });
 }
 
 TEST(Handle, FromAnotherPluginIsInvalidUsage) {

@@ -36,6 +36,75 @@ TEST_P(DeadPeer, FailsBothDirectionsAndNoOtherLink) {
   }
 }
 
+// Fails a receive, and hands its connection and request to `afterwards`.
+void after_a_failure(int version, const std::function<void(Connection&, Request*)>& afterwards) {
+  Session session(version);
+  Ends ends = session.connect_to_self();
+  const Region region(ends.receiver, 8);
+  Request* request = ends.receiver.post(region.all());
+  ends.sender.close();
+  EXPECT_EQ(ends.receiver.outcome(request), Result::remote_error);
+  expect_one_warning();
+  afterwards(ends.receiver, request);
+}
+
+// What the proxy thread of NCCL 2.19 to 2.25 does after an error.
+void keep_testing(Connection& connection, Request* request, Clock::duration how_long) {
+  const Clock::time_point end = Clock::now() + how_long;
+  until("it is time to stop", [&] {
+    EXPECT_EQ(connection.outcome(request), Result::remote_error);
+    return Clock::now() > end;
+  });
+}
+
+const Job kImpatient{.environment = {{"WEFT_PEER_TIMEOUT", "1"}}};
+constexpr auto kPastTheGrace = 1300ms;
+
+TEST(ErrorThatNcclRetries, EndsTheProcess) {
+  run_alone(kImpatient, [](Rank&) {
+    const auto retry = [](Connection& end, Request* request) { keep_testing(end, request, 30s); };
+    EXPECT_EXIT(after_a_failure(8, retry), testing::ExitedWithCode(1),
+                "would otherwise hang.*still repeating.*peer closed the connection");
+  });
+}
+
+TEST(ErrorThatNcclRetries, SparesAProgramThatIsAborting) {
+  run_alone(kImpatient, [](Rank&) {
+    after_a_failure(8, [](Connection& end, Request* request) {
+      for (int i = 0; i < 500; ++i) EXPECT_EQ(end.outcome(request), Result::remote_error);
+      std::this_thread::sleep_for(kPastTheGrace);  // An abort waits for the host's other ranks.
+    });
+  });
+}
+
+TEST(ErrorThatNcclDiscards, EndsTheProcessWithoutAFurtherCall) {
+  run_alone(kImpatient, [](Rank&) {
+    const auto hang = [](Connection&, Request*) { std::this_thread::sleep_for(30s); };
+    EXPECT_EXIT(after_a_failure(10, hang), testing::ExitedWithCode(1),
+                "would otherwise hang.*hides network errors.*peer closed the connection");
+  });
+}
+
+TEST(ErrorThatNcclDiscards, SparesAProgramThatHasClosedTheConnection) {
+  run_alone({.environment = {{"WEFT_PEER_TIMEOUT", "2"}}}, [](Rank&) {
+    after_a_failure(10, [](Connection& end, Request*) {
+      end.close();
+      std::this_thread::sleep_for(1s + kPastTheGrace);
+    });
+  });
+}
+
+TEST(ExitOnError, EndsTheProcessAtOnceOrNever) {
+  run_alone(kImpatient, [](Rank&) {
+    setenv("WEFT_EXIT_ON_ERROR", "yes", 1);
+    EXPECT_EXIT(after_a_failure(abi::kNewestNet, [](Connection&, Request*) {}),
+                testing::ExitedWithCode(1), "WEFT_EXIT_ON_ERROR is on");
+    setenv("WEFT_EXIT_ON_ERROR", "no", 1);
+    after_a_failure(
+        8, [](Connection& end, Request* request) { keep_testing(end, request, kPastTheGrace); });
+  });
+}
+
 TEST(LatePeer, IsWaitedForWithOneWarning) {
   const Job job{.network = {.rails = 2},
                 .environment = {{"WEFT_PEER_TIMEOUT", "4"}, {"WEFT_STALL_WARNING", "1"}}};

@@ -1,4 +1,7 @@
 // NCCL has no progress hook: what was reported done must need no further call.
+#include <atomic>
+
+#include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"
 
@@ -43,6 +46,102 @@ TEST(WithoutTheBackstop, TheFirstMessagesOfAFreshLinkFinish) {
       }
       rank.peer.meet();
     }
+  });
+}
+
+std::atomic<bool> blocking = false;
+std::atomic<int> blocked_calls = 0;
+
+void block_if_asked() {
+  if (!blocking) return;
+  ++blocked_calls;
+  blocking.wait(true);
+}
+
+void blocking_logger(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
+  block_if_asked();
+}
+
+Result blocking_profiler(void** event, int, void*, std::int64_t, void*) {
+  block_if_asked();
+  *event = &blocking;
+  return Result::success;
+}
+
+void* profiled_receive(Connection& receiver, const Region& region) {
+  void *data = region.bytes().data(), *memory = region.all().memory, *parent = &blocking,
+       *request = nullptr;
+  std::size_t size = region.bytes().size();
+  int tag = 0;
+  EXPECT_OK(raw_table<abi::NetV12>(12).irecv(receiver.comm(), 1, &data, &size, &tag, &memory,
+                                             &parent, &request));
+  return request;
+}
+
+// Each thread makes a call that blocks in NCCL's logger or profiler, and so does the stall warning
+// that the backstop finds. All of them share one worker with the peer's connection.
+void block_in_every_way(Session& session, const Rank& rank) {
+  Ends closing = session.connect_to_self(), failing = session.connect_to_self(),
+       starting = session.connect_to_self(), stopping = session.connect_to_self();
+  const Region failed(failing.receiver, 8), started(starting.receiver, 8),
+      stopped(stopping.receiver, 8), source(stopping.sender, 8);
+  void* context = nullptr;
+  EXPECT_OK(
+      raw_table<abi::NetV12>(12).init(&context, 0, nullptr, blocking_logger, blocking_profiler));
+  auto* const finished = static_cast<Request*>(profiled_receive(stopping.receiver, stopped));
+  stopping.sender.wait(stopping.sender.post(source.all()));
+  failing.sender.close();
+
+  blocking = true;
+  std::atomic<bool> error_returned = false;
+  std::array threads{std::thread([&] { closing.sender.close(); }),
+                     std::thread([&] { profiled_receive(starting.receiver, started); }),
+                     std::thread([&] { stopping.receiver.wait(finished); }), std::thread([&] {
+                       EXPECT_EQ(failing.receiver.outcome(failed.all()), Result::remote_error);
+                       error_returned = true;
+                     })};
+  until("the logger and both calls of the profiler block", [] { return blocked_calls >= 3; });
+  rank.peer.meet();
+  rank.peer.meet();
+  EXPECT_FALSE(error_returned) << "its warning has not reached the logger";
+  blocking = false;
+  blocking.notify_all();
+  for (std::thread& thread : threads) thread.join();
+  starting.receiver.close();
+  EXPECT_OK(raw_table<abi::NetV12>(12).finalize(context));
+}
+
+TEST(Backstop, AnswersPeersWhileTheLoggerAndTheProfilerBlock) {
+  run_pair({.environment = {{"WEFT_WORKERS", "1"}}}, [](Rank& rank) {
+    rank.index == 0 ? setenv("WEFT_PEER_TIMEOUT", "2", 1) : setenv("WEFT_STALL_WARNING", "1", 1);
+    Session session;
+    Connection connection = session.open(rank.peer, rank.index == 1);
+    const Region region(connection, MiB);
+    if (rank.index == 1) {
+      block_in_every_way(session, rank);
+      connection.wait(connection.post(region.all()));
+      take_warnings();  // A slow machine may have had a stall before the logger was replaced.
+      return;
+    }
+    rank.peer.meet();
+    Request* request = connection.post(region.all());
+    const Clock::time_point end = Clock::now() + std::chrono::seconds(4);
+    until("the peer has been waited for twice as long as a silent one would be", [&] {
+      EXPECT_FALSE(connection.done(request));
+      return Clock::now() > end;
+    });
+    rank.peer.meet();
+    connection.wait(request);
+  });
+}
+
+TEST(Backstop, HasItsWarningsLoggedThoughNcclMakesNoCall) {
+  run_alone({.environment = {{"WEFT_STALL_WARNING", "1"}}}, [](Rank&) {
+    Session session;
+    Ends ends = session.connect_to_self();
+    const Region region(ends.receiver, 8);
+    ends.receiver.post(region.all());
+    until("the stall is reported", [] { return !take_warnings().empty(); });
   });
 }
 

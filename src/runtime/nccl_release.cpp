@@ -1,0 +1,47 @@
+#include "runtime/nccl_release.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+namespace weft::runtime {
+namespace {
+
+std::atomic<NcclRelease> identified;
+
+// Gives 0 where NCCL is linked into a program or library that does not export its functions.
+int version_of_library_with(abi::Logger logger) {
+  Dl_info place{};
+  if (dladdr(reinterpret_cast<void*>(logger), &place) == 0) return 0;
+  void* library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  if (!library) return 0;
+  int version = 0;
+  if (void* get_version = dlsym(library, "ncclGetVersion"))
+    reinterpret_cast<abi::Result (*)(int*)>(get_version)(&version);
+  dlclose(library);
+  return version;
+}
+
+}  // namespace
+
+NcclRelease NcclRelease::of(int abi_version, int version) {
+  constexpr int kFirstWithOneContextForSharedSplits = 22807;
+  NcclRelease release;
+  // Only 2.26 and 2.27 choose version 10, and only 2.19 to 2.25 choose versions 7 to 9.
+  if (abi_version == 10 || version / 100 == 218) {
+    release.on_transfer_error = OnTransferError::discards;
+  } else if (abi_version >= 7 && abi_version <= 9) {
+    release.on_transfer_error = OnTransferError::reports_and_retries;
+  }
+  release.uses_finalized_contexts =
+      abi_version == 11 && version < kFirstWithOneContextForSharedSplits;
+  return release;
+}
+
+void NcclRelease::identify(int abi_version, abi::Logger logger) noexcept {
+  identified = of(abi_version, version_of_library_with(logger));
+}
+
+NcclRelease NcclRelease::current() { return identified; }
+
+}  // namespace weft::runtime

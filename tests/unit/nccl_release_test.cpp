@@ -1,0 +1,35 @@
+// What is assumed of each release of NCCL, as read from its proxy.cc and init.cc.
+#include "runtime/nccl_release.h"
+
+#include <gtest/gtest.h>
+
+namespace weft::runtime {
+namespace {
+
+TEST(NcclRelease, IsKnownByItsTableAndItsVersion) {
+  using enum OnTransferError;
+  const struct {
+    int abi_version, version;
+    OnTransferError on_transfer_error;
+    bool uses_finalized_contexts;
+  } releases[] = {{6, 0, reports, false},
+                  {6, 21701, reports, false},
+                  {6, 21805, discards, false},
+                  {7, 21904, reports_and_retries, false},
+                  {8, 0, reports_and_retries, false},
+                  {9, 22501, reports_and_retries, false},
+                  {10, 0, discards, false},
+                  {11, 0, reports, true},
+                  {11, 22803, reports, true},
+                  {11, 22807, reports, false},
+                  {12, 0, reports, false}};
+  for (const auto& expected : releases) {
+    SCOPED_TRACE(testing::Message() << "v" << expected.abi_version << " " << expected.version);
+    const NcclRelease release = NcclRelease::of(expected.abi_version, expected.version);
+    EXPECT_EQ(release.on_transfer_error, expected.on_transfer_error);
+    EXPECT_EQ(release.uses_finalized_contexts, expected.uses_finalized_contexts);
+  }
+}
+
+}  // namespace
+}  // namespace weft::runtime
