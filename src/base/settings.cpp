@@ -30,12 +30,14 @@ constexpr Unit kMilliseconds{"milliseconds", parse_milliseconds, format_count};
 struct Number {
   std::uint32_t Settings::* field;
   Unit unit;
-  std::uint32_t least, most;
+  std::uint32_t least, most;  // What may be typed.
+  // What the engine can do. A value between the two ranges is rounded to the nearer of these.
+  std::uint32_t least_used = least, most_used = most;
 
   bool assign(Settings& settings, std::string_view text) const {
     const std::optional<std::uint64_t> value = unit.parse(text);
     if (!value || *value < least || *value > most) return false;
-    settings.*field = static_cast<std::uint32_t>(*value);
+    settings.*field = std::clamp(static_cast<std::uint32_t>(*value), least_used, most_used);
     return true;
   }
   std::string show(const Settings& settings) const { return unit.format(settings.*field); }
@@ -184,11 +186,12 @@ constexpr Setting kSettings[] = {
     {"WEFT_DMABUF", Switch{&Settings::dma_buf},
      "Lets Weft register GPU memory by dma-buf, where the driver and libfabric can. Without it, "
      "that takes the kernel's peer-memory support."},
-    {"WEFT_EAGER_MAX", Number{&Settings::eager_max, kBytes, 0, kMaxEager},
+    {"WEFT_EAGER_MAX", Number{&Settings::eager_max, kBytes, 0, kMaxPacket, 0, kMaxEager},
      "The largest message that may be sent before its receive is posted. 0 turns eager sends "
-     "off."},
-    {"WEFT_STRIPE_MIN", Number{&Settings::stripe_min, kBytes, kLine, kMaxMessage},
-     "A message is cut across rails only into stripes of at least this average size."},
+     "off. A packet of 8K holds a header too, so anything above 8064 counts as 8064."},
+    {"WEFT_STRIPE_MIN", Number{&Settings::stripe_min, kBytes, 0, kMaxMessage, kLine},
+     "A message is cut across rails only into stripes of at least this average size. Anything "
+     "below 128 counts as 128."},
     {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
      "How many sets of endpoints a device opens at most, and as many again for RMA and GIN. "
      "Communicators share them in turn; those "

@@ -15,14 +15,13 @@ TEST(Settings, ABadValueFailsInitAndSaysWhatIsAllowed) {
     std::string nine = good;
     for (int i = 1; i < 9; ++i) nine += "," + good;
     for (const auto& [name, value, allowed] : std::initializer_list<Mistake>{
-             {"WEFT_EAGER_MAX", "8065", "8064"},
-             {"WEFT_EAGER_MAX", "8K", "8064"},
-             {"WEFT_EAGER_MAX", "-1", "8064"},
-             {"WEFT_EAGER_MAX", "12 monkeys", "8064"},
-             {"WEFT_EAGER_MAX", "%s%n", "8064"},
-             {"WEFT_STRIPE_MIN", "127", "128"},
-             {"WEFT_STRIPE_MIN", "18446744073709552640", "128"},  // 1K, once it has wrapped.
-             {"WEFT_STRIPE_MIN", "18014398509481985K", "128"},    // Likewise.
+             {"WEFT_EAGER_MAX", "8193", "8K"},
+             {"WEFT_EAGER_MAX", "-1", "8K"},
+             {"WEFT_EAGER_MAX", "12 monkeys", "8K"},
+             {"WEFT_EAGER_MAX", "%s%n", "8K"},
+             {"WEFT_STRIPE_MIN", "2G", "1G"},
+             {"WEFT_STRIPE_MIN", "18446744073709552640", "1G"},  // 1K, once it has wrapped.
+             {"WEFT_STRIPE_MIN", "18014398509481985K", "1G"},    // Likewise.
              {"WEFT_WORKERS", "0", "16"},
              {"WEFT_WORKERS", "17", "16"},
              {"WEFT_WORKERS", "1.5", "16"},
@@ -73,7 +72,7 @@ TEST(Settings, StrictEndsTheProcessOnlyIfInitFails) {
 TEST(Settings, TolerateCaseSpacesAndLineEnds) {
   const Job job{.environment = {{"WEFT_BACKSTOP", " No\r\n"},
                                 {"WEFT_STRIPE_MIN", " 64k "},
-                                {"WEFT_EAGER_MAX", "8064\r"},
+                                {"WEFT_EAGER_MAX", "8K\r"},
                                 {"WEFT_WORKERS", "\t16"}}};
   run_alone(job, [](Rank& rank) {
     const std::string rail = rank.host.rails[0];

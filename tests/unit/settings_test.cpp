@@ -40,6 +40,17 @@ TEST_F(SettingsTest, SizesAreReadAsPeopleTypeThem) {
   }
 }
 
+TEST_F(SettingsTest, ARoundSizeJustPastWhatTheEngineCanDoIsRoundedToThat) {
+  for (const auto& [text, used] : {std::pair{"8K", 8064U}, {"8065", 8064U}, {"8000", 8000U}}) {
+    set("WEFT_EAGER_MAX", text);
+    EXPECT_EQ(read_settings().eager_max, used) << text;
+  }
+  for (const auto& [text, used] : {std::pair{"0", 128U}, {"64", 128U}, {"129", 129U}}) {
+    set("WEFT_STRIPE_MIN", text);
+    EXPECT_EQ(read_settings().stripe_min, used) << text;
+  }
+}
+
 TEST_F(SettingsTest, SwitchesAreReadAsPeopleTypeThem) {
   for (const char* text : {"0", "no", "NO", "Off\r", " false "}) {
     set("WEFT_BACKSTOP", text);
