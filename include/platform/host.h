@@ -23,6 +23,9 @@ struct Host {
   std::map<std::string, std::string> pci_paths;     // By the name of an RDMA NIC.
   std::map<std::string, std::uint64_t> node_guids;  // Likewise.
 
+  // In lanes, by the address of a GPU or a switch. Absent where sysfs does not tell.
+  std::map<std::string, int> link_widths;
+
   // By address or, if that is empty, by the kernel's name for it. Null if there is none.
   const PciDevice* find_nic(const std::string& address, const std::string& name) const;
 };

@@ -7,7 +7,7 @@
 
 namespace weft::platform {
 
-// Adds each NIC's resolved path, and each RDMA NIC's GUID.
+// Adds each NIC's resolved path, each RDMA NIC's GUID, and the widths of PCIe links.
 void read_sysfs(Host& host, const std::string& sysfs);
 
 // sysfs lists every GPU of the machine, even in a container that was given only some. `root` holds

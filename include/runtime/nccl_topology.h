@@ -9,6 +9,9 @@
 
 namespace weft::runtime {
 
+// Whether the user has told NCCL which devices to fuse.
+bool fusion_is_asked_for();
+
 // Empty if NCCL would find out as much by itself.
 std::string nccl_topology(const platform::Host& host, const std::vector<DevicePlan>& plans);
 

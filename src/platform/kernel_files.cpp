@@ -37,9 +37,25 @@ bool may_open_gpu(const fs::path& root, const fs::path& information) {
   return file.is_open();
 }
 
+// A link is as wide as the narrower of its ends: the device, and the port above it.
+void read_link_width(Host& host, const fs::path& sysfs, const std::string& address) {
+  const fs::path device = sysfs / "bus/pci/devices" / address;
+  int own = 0;
+  int ports = 0;
+  std::ifstream(device / "max_link_width") >> own;
+  std::ifstream(device / "../max_link_width") >> ports;
+  if (own > 0 && ports > 0) host.link_widths[address] = std::min(own, ports);
+}
+
 }  // namespace
 
 void read_sysfs(Host& host, const std::string& sysfs) {
+  for (const PciDevice& gpu : host.gpus) read_link_width(host, sysfs, gpu.address);
+  for (const auto* devices : {&host.gpus, &host.nics}) {
+    for (const PciDevice& device : *devices) {
+      for (const std::string& bridge : device.switches()) read_link_width(host, sysfs, bridge);
+    }
+  }
   for (PciDevice& nic : host.nics) {
     nic.sysfs_path = resolved(fs::path(sysfs) / "bus/pci/devices" / nic.address);
   }

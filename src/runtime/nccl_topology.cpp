@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/format.h"
+#include "base/text.h"
 #include "platform/instance.h"
 
 namespace weft::runtime {
@@ -13,18 +14,20 @@ using platform::Concealed;
 using platform::Host;
 using platform::PciDevice;
 
-constexpr std::string_view kMadeUpDomain = "feed";  // For switches that the guest cannot see.
+constexpr std::string_view kMadeUpDomain = "feed";  // For addresses that do not exist.
 
 // A GPU or a device. Unless its link is given, NCCL reads that from sysfs.
 struct Leaf {
   std::string numa_node;
   std::vector<std::string> switches;  // From the top.
   std::string attributes;
+  std::string inside;  // XML.
 };
 
 // NCCL starts from these attributes, and completes the elements that it goes on to use.
 struct Element {
   std::string attributes;
+  std::string inside;                       // XML, in an element without children.
   std::map<std::string, Element> children;  // By address.
 };
 
@@ -46,6 +49,37 @@ std::string link_for(int speed) {
   return formatted(R"( link_speed="{}.0 GT/s PCIe" link_width="{}")", transfers, lanes);
 }
 
+// NCCL completes only its own GPU, the NICs and what is above them. From 2.28, fusing NICs fails
+// unless every other element beneath their common parent has a width too.
+std::string width_of(const std::string& address, const Host& host) {
+  constexpr int kWidthThatNcclAssumes = 16;
+  const auto known = host.link_widths.find(address);
+  return formatted(R"( link_width="{}")",
+                   known == host.link_widths.end() ? kWidthThatNcclAssumes : known->second);
+}
+
+// NCCL loses a device that it has fused from interfaces with no PCI address, such as veth.
+bool needs_made_up_address(const DevicePlan& plan) {
+  return plan.rails.front().over_ip && plan.facts.pci_path.empty() && fusion_is_asked_for();
+}
+
+// NCCL finds each by its name, and takes addresses that differ in the last digit for ports of one
+// card, as it does interfaces with no address. Each link can carry whatever is fused from them.
+void add_made_up_nics(std::map<std::string, Leaf>& leaves, const Host& host,
+                      const std::vector<DevicePlan>& plans) {
+  int total_speed = 0;
+  for (const DevicePlan& plan : plans) total_speed += plan.facts.speed;
+  unsigned count = 0;
+  for (const DevicePlan& plan : plans) {
+    if (!needs_made_up_address(plan)) continue;
+    leaves[formatted("{}:ff:{:02x}.{:x}", kMadeUpDomain, count / 16, count % 16)] = {
+        .numa_node = host.numa_nodes.empty() ? "" : host.numa_nodes.front(),
+        .attributes = R"( class="0x020000")" + link_for(total_speed),
+        .inside = formatted(R"(<nic><net name="{}"/></nic>)", plan.facts.name)};
+    ++count;
+  }
+}
+
 // A group hangs from the lowest switch that all its NICs share, by one link as fast as they are.
 void widen(Leaf& leaf, const DevicePlan& plan, const Host& host, Concealed concealed) {
   for (const ofi::Nic& rail : plan.rails) {
@@ -65,17 +99,19 @@ std::map<std::string, Leaf> leaves_of(const Host& host, const std::vector<Device
   for (std::size_t i = 0; i < host.gpus.size(); ++i) {
     if (host.gpus[i].hidden) continue;
     Leaf& leaf = leaves[host.gpus[i].address] = leaf_of(host.gpus[i], concealed);
+    leaf.attributes += width_of(host.gpus[i].address, host);
     if (spreading && leaf.numa_node.empty())
       leaf.numa_node = nodes[i * nodes.size() / host.gpus.size()];
   }
   for (const DevicePlan& plan : plans) {
     const PciDevice* nic = host.find_nic(plan.rails.front().pci_address, plan.rails.front().device);
-    if (!nic) continue;
+    if (!nic || needs_made_up_address(plan)) continue;
     Leaf leaf = leaf_of(*nic, concealed);
     if (spreading && leaf.numa_node.empty()) leaf.numa_node = nodes.back();
     if (plan.rails.size() > 1) widen(leaf, plan, host, concealed);
     leaves.emplace(nic->address, std::move(leaf));
   }
+  add_made_up_nics(leaves, host, plans);
   return leaves;
 }
 
@@ -98,13 +134,22 @@ std::string processor_attributes(const platform::Processor& processor) {
 void write_children(const Element& parent, std::size_t indent, std::string& xml) {
   for (const auto& [address, child] : parent.children) {
     xml.append(indent, ' ') += formatted(R"(<pci busid="{}"{})", address, child.attributes);
-    xml += child.children.empty() ? "/>\n" : ">\n";
+    if (child.children.empty()) {
+      xml += child.inside.empty() ? "/>\n" : formatted(">{}</pci>\n", child.inside);
+      continue;
+    }
+    xml += ">\n";
     write_children(child, indent + 2, xml);
-    if (!child.children.empty()) xml.append(indent, ' ') += "</pci>\n";
+    xml.append(indent, ' ') += "</pci>\n";
   }
 }
 
 }  // namespace
+
+bool fusion_is_asked_for() {
+  const std::string level = environment("NCCL_NET_MERGE_LEVEL");
+  return (!level.empty() && !iequals(level, "LOC")) || !environment("NCCL_NET_FORCE_MERGE").empty();
+}
 
 std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans) {
   const Concealed concealed = platform::instance_of(host.product).concealed;
@@ -113,7 +158,7 @@ std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans
     return !first.over_ip && host.find_nic(first.pci_address, first.device) &&
            (plan.rails.size() > 1 || concealed != Concealed::nothing);
   });
-  if (!needed) return {};
+  if (!needed && std::ranges::none_of(plans, needs_made_up_address)) return {};
 
   // Every node is listed: before 2.27, NCCL takes one that it has to add for another host's.
   std::map<std::string, Element> nodes;
@@ -123,9 +168,11 @@ std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans
     for (const std::string& bridge : leaf.switches) {
       parent = &parent->children[bridge];
       parent->attributes = R"( class="0x060400")";
-      if (bridge.starts_with(kMadeUpDomain)) parent->attributes += link_for(0);  // p4d's PCIe 3.
+      // The switches that p4d conceals are PCIe 3.
+      parent->attributes +=
+          bridge.starts_with(kMadeUpDomain) ? link_for(0) : width_of(bridge, host);
     }
-    parent->children[address].attributes = leaf.attributes;
+    parent->children[address] = {leaf.attributes, leaf.inside};
   }
   std::string xml = "<system version=\"1\" name=\"Weft\">\n";
   for (const auto& [number, node] : nodes) {

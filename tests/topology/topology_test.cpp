@@ -226,15 +226,36 @@ TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
   EXPECT_EQ(distance_warning(plans), "");
   EXPECT_EQ(nccl_topology(machine.host, plans), R"(<system version="1" name="Weft">
   <cpu numaid="0" arch="arm64" vendor="Ab" familyid="25" modelid="1">
-    <pci busid="0000:31:00.0" class="0x060400">
+    <pci busid="0000:31:00.0" class="0x060400" link_width="16">
       <pci busid="0000:33:00.0" class="0x020000" vendor="0x1d0f" device="0xefa1" link_speed="32.0 GT/s PCIe" link_width="16"/>
-      <pci busid="0000:37:00.0" class="0x030200" vendor="0x10de" device="0x2330"/>
+      <pci busid="0000:37:00.0" class="0x030200" vendor="0x10de" device="0x2330" link_width="16"/>
     </pci>
   </cpu>
   <cpu numaid="1" arch="arm64" vendor="Ab" familyid="25" modelid="1">
   </cpu>
 </system>
 )");
+}
+
+// From 2.28, NCCL reads the width of everything beneath the common parent of NICs that it fuses.
+TEST_F(Topology, EveryGpuAndSwitchInTheFileHasItsLinkWidth) {
+  Machine machine = p5en();
+  const platform::PciDevice& gpu = machine.host.gpus.front();
+  fs::create_directories(folder / "bus/pci/devices");
+  const auto describe_link = [&](const std::string& address, const char* own, const char* ports) {
+    const std::string port = "devices/above-" + address;
+    write(port + "/max_link_width", ports);
+    write(formatted("{}/{}/max_link_width", port, address), own);
+    fs::create_symlink(fs::absolute(folder / port / address), folder / "bus/pci/devices" / address);
+  };
+  describe_link(gpu.address, "16\n", "8\n");
+  describe_link(gpu.switches().front(), "4\n", "32\n");
+  platform::read_sysfs(machine.host, folder);
+  const std::string file = nccl_topology(machine.host, machine.plan());
+  EXPECT_EQ(occurrences(file, "link_width="), occurrences(file, "<pci "));
+  EXPECT_HAS(file,
+             gpu.address + R"(" class="0x030200" vendor="0x10de" device="0x2330" link_width="8")");
+  EXPECT_HAS(file, gpu.switches().front() + R"(" class="0x060400" link_width="4")");
 }
 
 TEST_F(Topology, AContainerWithSomeNicsKeepsItsDevicesWide) {
