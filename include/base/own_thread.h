@@ -1,20 +1,17 @@
-// Starts a thread in the application's process.
+// Starts a thread in the application's process. It never takes one of the application's signals.
 #pragma once
 
 #include <pthread.h>
 
-#include <csignal>
 #include <thread>
+
+#include "base/blocked_signals.h"
 
 namespace weft {
 
 std::thread start_own_thread(const char* name, auto body) {
-  std::thread thread([body] {
-    sigset_t signals;  // They are the application's to handle.
-    sigfillset(&signals);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    body();
-  });
+  const BlockedSignals inherited(BlockedSignals::Which::all);
+  std::thread thread(body);
   pthread_setname_np(thread.native_handle(), name);
   return thread;
 }

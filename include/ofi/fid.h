@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/blocked_signals.h"
 #include "base/error.h"
 #include "ofi/newer.h"
 
@@ -52,6 +53,7 @@ int unmasked(auto call) {
 // Owns what `call` makes through its one output.
 template <class T, class Call>
 Fid<T> open(const char* name, std::string_view domain, Call call) {
+  const BlockedSignals inherited;  // By any thread that the provider starts.
   T* handle = nullptr;
   check(unmasked([&] { return call(&handle); }), name, domain);
   return Fid<T>(handle);

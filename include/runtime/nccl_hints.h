@@ -10,6 +10,9 @@
 
 namespace weft::runtime {
 
+// Whether NCCL_TOPO_FILE names a file that NcclHints made.
+bool nccl_reads_our_topology();
+
 // Make it once init can no longer fail. The defaults stay for the life of the process, since NCCL
 // caches them; the file goes with this object.
 class NcclHints {

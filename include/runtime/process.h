@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/context.h"
+#include "runtime/fusions.h"
 
 namespace weft::runtime::process {
 
@@ -18,5 +19,7 @@ Context* open_one_sided_context();
 Context& shared_context();
 Context& shared_one_sided_context();
 Runtime& runtime();
+
+Fusions& fusions();
 
 }  // namespace weft::runtime::process

@@ -69,7 +69,7 @@ std::string setting_text(const char* name) {
 
 std::vector<std::string> variables_starting(std::string_view prefix) {
   std::vector<std::string> names;
-  for (char** entry = environ; entry && *entry; ++entry) {
+  for (char** entry = __atomic_load_n(&environ, __ATOMIC_ACQUIRE); entry && *entry; ++entry) {
     const std::string_view assignment = *entry;
     if (iequals(assignment.substr(0, prefix.size()), prefix))
       names.emplace_back(assignment.substr(0, assignment.find('=')));

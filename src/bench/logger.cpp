@@ -4,6 +4,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "base/environment.h"
 #include "base/text.h"
 #include "bench/launcher.h"
 
@@ -34,6 +35,8 @@ bool shows_trace = false;
 
 abi::Logger logger_for(int rank) {
   const std::string wanted = process_variable("NCCL_DEBUG").value_or("WARN");
+  // This logger always shows warnings, so the plugin need not repeat one on standard error.
+  if (!process_variable("NCCL_DEBUG")) set_environment("NCCL_DEBUG", wanted);
   own_rank = rank;
   shows_trace = iequals(wanted, "TRACE");
   shows_info = shows_trace || iequals(wanted, "INFO");

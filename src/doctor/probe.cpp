@@ -54,6 +54,9 @@ Probe::Probe(const std::string& library, const std::string& rail)
   for (const char* name : {"WEFT_STRICT", "WEFT_EXIT_ON_ERROR"}) setenv(name, "no", 1);
   setenv("WEFT_EVENTS_DIR", "none", 1);
   setenv("WEFT_BACKSTOP", "yes", 1);
+  // The doctor reports a failed init itself, so the plugin need not print it on standard error.
+  setenv("NCCL_DEBUG", "WARN", 1);
+  for (const char* name : {"NCCL_DEBUG_FILE", "NCCL_DEBUG_SUBSYS"}) unsetenv(name);
   require(plugin_->init(context_, keep_warning));
 }
 

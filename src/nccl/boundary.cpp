@@ -1,11 +1,12 @@
 #include "nccl/boundary.h"
 
-#include <array>
 #include <atomic>
 #include <cstdio>
 #include <new>
 
 #include "base/log.h"
+#include "base/shutdown.h"
+#include "nccl/failure.h"
 #include "tracing_impl/tracer.h"
 
 namespace weft::nccl {
@@ -45,27 +46,37 @@ abi::Result result_of(Blame blame) noexcept {
   return abi::Result::internal_error;
 }
 
-abi::Result report_exception(const char* call, const char* consequence, bool fatal) noexcept {
-  const auto report = [&](Blame blame, const char* what, const char* remedy) {
-    std::array<char, 1000> line;  // Memory may be what ran out.
-    std::snprintf(line.data(), line.size(), "%s failed: %s%s%s", call, what, remedy, consequence);
-    if (fatal) exit_with(line.data());
-    log(Severity::warning, line.data());
-    if (trace::on()) trace::mark(trace::Error{{.cause = std::string_view(line.data())}});
-    return result_of(blame);
+Failure describe_exception(const char* call, const char* consequence) noexcept {
+  const auto describe = [&](Blame blame, const char* what, const char* remedy) {
+    Failure failure{blame};
+    std::snprintf(failure.line.data(), failure.line.size(), "%s failed: %s%s%s", call, what, remedy,
+                  consequence);
+    return failure;
   };
   try {
     throw;
   } catch (const SetupError& error) {
-    return report(error.blame(), error.what(), "");
+    return describe(error.blame(), error.what(), "");
   } catch (const std::bad_alloc&) {
-    return report(Blame::system, "out of host memory", ". Remedy: raise the job's memory limit");
+    return describe(Blame::system, "out of host memory", ". Remedy: raise the job's memory limit");
   } catch (const std::exception& error) {
-    return report(Blame::system, error.what(),
-                  ". Remedy: check the limits on threads and open files, or report this as a bug");
+    return describe(
+        Blame::system, error.what(),
+        ". Remedy: check the limits on threads and open files, or report this as a bug");
   } catch (...) {
-    return report(Blame::caller, "unknown exception", ". Remedy: report this as a bug");
+    return describe(Blame::caller, "unknown exception", ". Remedy: report this as a bug");
   }
+}
+
+abi::Result report_exception(const char* call, const char* consequence, bool fatal) noexcept {
+  // The application's logger may have been destroyed by now.
+  if (shutdown::has_finished()) return abi::Result::system_error;
+  const Failure failure = describe_exception(call, consequence);
+  const char* const line = failure.line.data();
+  if (fatal) exit_with(line);
+  log(Severity::warning, line);
+  if (trace::on()) trace::mark(trace::Error{{.cause = std::string_view(line)}});
+  return result_of(failure.blame);
 }
 
 }  // namespace weft::nccl

@@ -1,11 +1,18 @@
 #include "nccl/entry_points.h"
 
+#include <algorithm>
+#include <cstdio>
+
 #include "base/format.h"
 #include "base/log.h"
 #include "base/opaque.h"
 #include "base/text.h"
 #include "nccl/arguments.h"
-#include "nccl/boundary.h"
+#include "nccl/control_calls.h"
+#include "nccl/default_name.h"
+#include "nccl/failure.h"
+#include "nccl/fallback_notice.h"
+#include "runtime/nccl_topology.h"
 #include "runtime/process.h"
 
 namespace weft::nccl {
@@ -25,7 +32,7 @@ Context& context_of(void* context) {
 abi::Result register_memory(const char* call, void* comm, void* data, std::size_t size, int type,
                             std::uint64_t offset, int descriptor, void** memory) {
   *memory = nullptr;
-  return at_boundary(call, [&] {
+  return setup_call(call, [&] {
     auto& owner = required<Comm>(comm, "comm");
     const runtime::MemoryKind kind =
         memory_kind(owner.seat().device, data, size, type, offset, descriptor);
@@ -33,26 +40,55 @@ abi::Result register_memory(const char* call, void* comm, void* data, std::size_
   });
 }
 
-// NCCL takes all NICs without a PCI address for ports of one card, and offers to fuse them.
-void refuse_chance_fusion(const runtime::Runtime& runtime, std::span<const int> members) {
-  if (members.size() < 2 || !runtime.listing(members.front()).facts.pci_path.empty() ||
-      !environment("NCCL_NET_MERGE_LEVEL").empty()) {
-    return;
-  }
-  throw SetupError(Blame::usage, "nothing shows that they lead to the same network",
-                   "group them with WEFT_RAILS if they do");
+// NCCL may name a device that it fused before the last finalize.
+runtime::Runtime& runtime_with(runtime::Runtime& runtime, int device) {
+  runtime::process::fusions().restore_if_named(runtime, device);
+  return runtime;
 }
 
-Result<> open_context(void** context) try {
-  if (!context) {
-    runtime::process::open_shared_context();
-    return {};
+Context& context_with(void* context, int device) {
+  Context& owner = context_of(context);
+  runtime_with(owner.runtime(), device);
+  return owner;
+}
+
+// NCCL takes all NICs without a PCI address for ports of one card, and offers to fuse them. It then
+// loses the fused device, unless our topology file has given the members addresses.
+void refuse_fusion_without_addresses(const runtime::Runtime& runtime,
+                                     std::span<const int> members) {
+  const auto lacks_address = [&](int member) {
+    return runtime.listing(member).facts.pci_path.empty();
+  };
+  if (members.size() < 2 || std::ranges::none_of(members, lacks_address)) return;
+  if (!runtime::fusion_is_asked_for()) {
+    throw SetupError(Blame::usage, "nothing shows that they lead to the same network",
+                     "group them with WEFT_RAILS if they do");
   }
-  *context = nullptr;  // Some NCCL releases pass it to finalize after a failure.
-  return give<Context>(context, &runtime::process::open_context());
+  const auto has_made_up_address = [&](int member) {
+    return lacks_address(member) && runtime.device(member).nic(0).over_ip;
+  };
+  if (runtime::nccl_reads_our_topology() && std::ranges::all_of(members, has_made_up_address))
+    return;
+  throw SetupError(Blame::usage,
+                   "NCCL can fuse a NIC that has no PCI address only with other such interfaces, "
+                   "and only with Weft's topology file",
+                   "group them with WEFT_RAILS in place of NCCL_NET_FORCE_MERGE");
+}
+
+constexpr const char* kFallback =
+    ". NCCL will use another network if it can: probably sockets, which are several times slower "
+    "than EFA";
+
+Result<> open_context(void** context) try {
+  answer_to_default_name();
+  if (context) return give<Context>(context, &runtime::process::open_context());
+  runtime::process::open_shared_context();
+  return {};
 } catch (...) {
   if (strict_is_asked_for())
     report_exception("init", ". WEFT_STRICT is on, so this process now ends", true);
+  if (claim_fallback_notice())
+    std::fprintf(stderr, "NET/Weft %s\n", describe_exception("init", kFallback).line.data());
   throw;
 }
 
@@ -61,14 +97,12 @@ Result<> open_context(void** context) try {
 abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   use_logger(logger);
   context ? runtime::Profiler::use(profiler) : runtime::Profiler::use_unless_blank(profiler);
-  return at_boundary(
-      "init", [&] { return open_context(context); },
-      ". NCCL will use another network if it can: probably sockets, which are several times slower "
-      "than EFA");
+  if (context) *context = nullptr;  // Some NCCL releases pass it to finalize after a failure.
+  return setup_call("init", [&] { return open_context(context); }, kFallback);
 }
 
 abi::Result finalize(void* context) noexcept {
-  return during_teardown("finalize", [&] {
+  return teardown_call("finalize", [&] {
     if (context) runtime::process::close_context(*Opaque<Context>::unwrap(context));
   });
 }
@@ -82,8 +116,9 @@ abi::Result devices(int* count) noexcept {
 }
 
 abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
-  return at_boundary("getProperties", [&]() -> Result<> {
-    const runtime::Listing& listing = runtime::process::runtime().listing(device);
+  return setup_call("getProperties", [&]() -> Result<> {
+    const runtime::Listing& listing =
+        runtime_with(runtime::process::runtime(), device).listing(device);
     const runtime::DeviceFacts& facts = listing.facts;
     *properties = {.name = facts.name.c_str(),
                    .pciPath = facts.pci_path.empty() ? nullptr : facts.pci_path.c_str(),
@@ -110,12 +145,12 @@ abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
 }
 
 abi::Result make_vdevice(int* device, std::span<const int> members) noexcept {
-  return at_boundary("makeVDevice", [&]() -> Result<> {
+  return setup_call("makeVDevice", [&]() -> Result<> {
     runtime::Runtime& runtime = runtime::process::runtime();
     const bool forced = !environment("NCCL_NET_FORCE_MERGE").empty();
     try {
-      if (!forced) refuse_chance_fusion(runtime, members);
-      *device = runtime.fuse(members);
+      refuse_fusion_without_addresses(runtime, members);
+      *device = runtime::process::fusions().fuse(runtime, members);
       return {};
     } catch (const SetupError& error) {
       if (forced) throw;
@@ -128,34 +163,35 @@ abi::Result make_vdevice(int* device, std::span<const int> members) noexcept {
 
 abi::Result listen(void* context, int device, void* handle, void** listener) noexcept {
   *listener = nullptr;
-  return at_boundary("listen", [&] {
-    return give<Listener>(listener, &context_of(context).listen(device, handle_bytes(handle)));
+  return setup_call("listen", [&] {
+    return give<Listener>(listener,
+                          &context_with(context, device).listen(device, handle_bytes(handle)));
   });
 }
 
 abi::Result connect(void* context, int device, void* handle, void** comm) noexcept {
   *comm = nullptr;
-  return at_boundary("connect", [&] {
-    return give(comm, context_of(context).connect(device, handle_bytes(handle)));
+  return setup_call("connect", [&] {
+    return give(comm, context_with(context, device).connect(device, handle_bytes(handle)));
   });
 }
 
 abi::Result accept(void* listener, void** comm) noexcept {
   *comm = nullptr;
-  return at_boundary("accept", [&] {
+  return setup_call("accept", [&] {
     auto& listening = required<Listener>(listener, "listener");
     return give<Comm>(comm, listening.seat.context.accept(listening));
   });
 }
 
 abi::Result close_listen(void* listener) noexcept {
-  return during_teardown("closeListen", [&] {
+  return teardown_call("closeListen", [&] {
     if (Listener* open = Opaque<Listener>::unwrap(listener)) open->seat.context.close(*open);
   });
 }
 
 abi::Result close_comm(void* comm) noexcept {
-  return during_teardown("close", [&] {
+  return teardown_call("close", [&] {
     if (Comm* open = Opaque<Comm>::unwrap(comm)) open->seat().context.close(*open);
   });
 }
@@ -170,7 +206,7 @@ abi::Result reg_mr_dma_buf(void* comm, void* data, std::size_t size, int type, s
 }
 
 abi::Result dereg_mr(void* comm, void* memory) noexcept {
-  return during_teardown("deregMr", [&] {
+  return teardown_call("deregMr", [&] {
     Registration* registration = Opaque<Registration>::unwrap(memory);
     if (!registration) return;
     if (comm) return Opaque<Comm>::unwrap(comm)->deregister_memory(*registration);

@@ -21,7 +21,9 @@ bool acceptable(std::string_view provider, const ProviderFilter& filter) {
 
 // RDMA before IP and IPv4 before IPv6, and otherwise in libfabric's order.
 std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
-  std::vector<Nic> nics = offers({.tagged = tagged});
+  // Providers that we would not use are not asked, because psm2 and ucx call setenv as they answer.
+  const char* tcp = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
+  std::vector<Nic> nics = offers({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
   std::erase_if(nics, [&](const Nic& nic) { return !acceptable(nic.provider, filter); });
   std::ranges::stable_sort(nics, {}, [](const Nic& nic) {
     return std::pair(nic.over_ip, nic.info->addr_format == FI_SOCKADDR_IN6);

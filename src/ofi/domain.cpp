@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "ofi/left_out.h"
+#include "ofi/signal_handlers.h"
 
 namespace weft::ofi {
 namespace {
@@ -13,6 +14,7 @@ constexpr const char* kShareTheNic =
     "(ulimit -l); FI_LOG_LEVEL=warn gives libfabric's reason";
 
 Fid<fid_domain> open_domain(fid_fabric& fabric, const Nic& nic) {
+  const BlockedSignals inherited;  // By any thread that the provider starts.
   fid_domain* domain = nullptr;
   const int result = unmasked([&] { return fi_domain(&fabric, nic.info.get(), &domain, nullptr); });
   if (result == 0) return Fid<fid_domain>(domain);
@@ -48,6 +50,9 @@ std::vector<Domain> open_domains(std::span<const Nic> nics) {
 }
 
 Fid<fid_ep> Domain::bare_endpoint(fi_info& info) const {
+  const BlockedSignals inherited;
+  // The shm and opx providers install handlers as an endpoint opens.
+  const KeptSignalHandlers kept;
   fid_ep* endpoint = nullptr;
   const int result = fi_endpoint(domain.get(), &info, &endpoint, nullptr);
   if (result != 0) throw endpoint_refused("fi_endpoint", result);

@@ -92,6 +92,7 @@ Endpoint Rail::open_endpoint(Role role) {
   check(fi_ep_bind(handle, &completions->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind", nic.name);
   fid_cntr* primer = opened.primer.get();
   if (primer) check(fi_ep_bind(handle, &primer->fid, FI_REMOTE_READ), "fi_ep_bind", nic.name);
+  const BlockedSignals inherited;  // By any thread that the provider starts.
   if (const int result = fi_enable(handle)) throw domain.endpoint_refused("fi_enable", result);
   if (primer) fi_cntr_read(primer);
   opened.counted.emplace(*domain.endpoints);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "base/quantity.h"
@@ -92,9 +93,9 @@ void StartupEnvironment::prepare(const ProviderFilter& filter) {
 StartupEnvironment::~StartupEnvironment() {
   for (const auto& [name, value] : saved_) {
     if (value) {
-      setenv(name, value->c_str(), 1);
+      set_environment(name, *value);
     } else {
-      unsetenv(name);
+      unset_environment(name);
     }
   }
 }
@@ -103,9 +104,9 @@ void StartupEnvironment::set(const char* name, const std::string& value) {
   const char* before = std::getenv(name);
   saved_.emplace_back(name, before ? std::optional<std::string>(before) : std::nullopt);
   if (value.empty()) {
-    unsetenv(name);
+    unset_environment(name);
   } else {
-    setenv(name, value.c_str(), 1);
+    set_environment(name, value);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/environment.h"
 #include "base/format.h"
 #include "base/text.h"
 
@@ -65,7 +66,8 @@ std::vector<std::string> apply_nccl_defaults(const Instance& instance) {
   const auto offer = [&](NcclDefaults set, const char* name, const auto& value) {
     if (!(instance.nccl_defaults & set) || std::getenv(name)) return;
     const std::string text = formatted("{}", value);
-    if (setenv(name, text.c_str(), 0) == 0) applied.push_back(formatted("{}={}", name, text));
+    set_environment(name, text);
+    applied.push_back(formatted("{}={}", name, text));
   };
   constexpr long long kChunk = 512 << 10, kNcclsOwnNvlsChunk = 128 << 10;
   offer(kLargeBuffers, "NCCL_BUFFSIZE", 8 << 20);

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/environment.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -40,6 +41,8 @@ Descriptor file_holding(const std::string& text) {
 
 }  // namespace
 
+bool nccl_reads_our_topology() { return environment(kVariable).starts_with(kFolder); }
+
 NcclHints::NcclHints(const platform::Host& host, const std::vector<DevicePlan>& plans) {
   static std::atomic<bool> warned;
   if (const std::string warning = distance_warning(plans);
@@ -52,12 +55,12 @@ NcclHints::NcclHints(const platform::Host& host, const std::vector<DevicePlan>& 
       log(Severity::startup, formatted("set for {}: {}", host.product, joined(applied, " ")));
     }
   }
-  if (environment(kVariable).starts_with(kFolder)) unsetenv(kVariable);
+  if (nccl_reads_our_topology()) unset_environment(kVariable);
   if (const std::string topology = nccl_topology(host, plans); !topology.empty()) publish(topology);
 }
 
 NcclHints::~NcclHints() {
-  if (file_.is_open() && environment(kVariable) == path_of(file_)) unsetenv(kVariable);
+  if (file_.is_open() && environment(kVariable) == path_of(file_)) unset_environment(kVariable);
 }
 
 void NcclHints::publish(const std::string& topology) {
@@ -71,10 +74,7 @@ void NcclHints::publish(const std::string& topology) {
   }
   file_ = file_holding(topology);
   const std::string path = path_of(file_);
-  if (file_.is_open() && access(path.c_str(), R_OK) == 0 &&
-      setenv(kVariable, path.c_str(), 1) == 0) {
-    return;
-  }
+  if (file_.is_open() && access(path.c_str(), R_OK) == 0) return set_environment(kVariable, path);
   log(Severity::warning,
       formatted("could not give NCCL a topology file ({}), so it will underrate the NICs. Remedy: "
                 "save what `weft topo --nccl` prints, and name that file in NCCL_TOPO_FILE",

@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <list>
 #include <tuple>
+
+#include "base/blocked_signals.h"
+#include "base/shutdown.h"
+#include "ofi/signal_handlers.h"
 
 namespace weft::runtime::process {
 namespace {
@@ -13,36 +16,34 @@ namespace {
 struct State {
   std::mutex mutex;
   std::unique_ptr<Runtime> runtime;
+  Fusions fusions;
   std::list<Context> contexts;
   Context* shared = nullptr;
   Context* shared_one_sided = nullptr;
   std::atomic<pid_t> owner = 0;  // A forked child inherits the runtime, but not its thread.
 };
 
-void stop_backstop();
-
 // Never destroyed: NCCL's threads may still be calling while the process exits.
 State& state() {
-  static State* const instance = [] {
-    std::atexit(stop_backstop);
-    return new State;
-  }();
+  static State* const instance = new State;
   return *instance;
 }
 
-// libfabric's own exit handler is about to take the providers away.
-void stop_backstop() {
-  if (state().owner != getpid()) return;
-  const std::scoped_lock lock(state().mutex);
-  if (state().runtime) state().runtime->backstop().disable();
+// libfabric, CUDA's driver and the tracing libraries may start threads and install handlers here.
+std::unique_ptr<Runtime> start_runtime() {
+  const BlockedSignals inherited;
+  const ofi::KeptSignalHandlers kept;
+  shutdown::arm();
+  return std::make_unique<Runtime>();
 }
 
 Context& open(State& process, Context::Release release) {
-  auto fresh = process.runtime ? nullptr : std::make_unique<Runtime>();
+  auto fresh = process.runtime ? nullptr : start_runtime();
   const FlagProtocols protocols = (fresh ? fresh : process.runtime)->admit_communicator();
   if (fresh) {
     process.runtime = std::move(fresh);
     process.owner = getpid();
+    process.fusions.start_runtime();
   }
   return process.contexts.emplace_back(*process.runtime, release, protocols, Use::two_sided);
 }
@@ -115,5 +116,7 @@ Runtime& runtime() {
   const std::scoped_lock lock(state().mutex);
   return initialised(state().runtime.get());
 }
+
+Fusions& fusions() { return state().fusions; }
 
 }  // namespace weft::runtime::process

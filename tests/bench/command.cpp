@@ -48,8 +48,6 @@ std::string contents_of(int descriptor) {
 std::vector<std::string> environment_with(Variables variables) {
   constexpr std::array kNotInherited{"WEFT_", "NCCL_",  "FI_",   "OMPI_",       "PMI",
                                      "MPI_",  "SLURM_", "RANK=", "WORLD_SIZE=", "MASTER_"};
-  // A library that Debian's libfabric loads would otherwise catch signals.
-  variables.emplace("IPATH_NO_BACKTRACE", "1");
   variables.emplace("WEFT_EVENTS_DIR", "none");
   const std::string leaks =
       fi_version() < FI_VERSION(1, 18) ? "/libfabric-1.17.supp" : "/libfabric-later.supp";

@@ -102,5 +102,13 @@ TEST(KilledParent, LeavesNoRank) {
   EXPECT_THAT(command.children(), testing::IsEmpty());
 }
 
+// A library under Debian's libfabric would catch it, and exit with status 1.
+TEST(Sigterm, EndsTheCommandAsItDoesAnyOther) {
+  Command command(std::string(kEndless) + "600");
+  command.await_output("#wrong");
+  kill(command.pid(), SIGTERM);
+  EXPECT_EQ(command.finish().status, 128 + SIGTERM);
+}
+
 }  // namespace
 }  // namespace weft::bench::test

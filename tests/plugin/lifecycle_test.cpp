@@ -1,7 +1,11 @@
 // Loading, initialising, finalising and unloading, in someone else's process.
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
+
+#include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"
 
@@ -44,6 +48,30 @@ TEST(Lifecycle, TheLibraryWorksAgainAfterDlclose) {
       });
     });
   }
+}
+
+// NCCL 2.27 to 2.29 forget the path that they were given, and open this name instead.
+TEST(Lifecycle, TheDefaultNameLeadsToTheLibraryOnceItHasBeenUnloaded) {
+  for (const int version : {10, 11}) {
+    run_alone({}, [&](Rank&) {
+      Session(version).finalize();
+      for (int reload = 0; reload < 2; ++reload) {
+        void* const library = dlopen("libnccl-net.so", RTLD_NOW | RTLD_LOCAL);
+        ASSERT_NE(library, nullptr) << dlerror();
+        for (const char* table : {"ncclNetPlugin_v10", "ncclNetPlugin_v11", "ncclGinPlugin_v11"})
+          EXPECT_EQ(dlsym(library, table), find_symbol(table));
+        dlclose(library);
+      }
+      std::ifstream mappings("/proc/self/maps");
+      for (std::string line; std::getline(mappings, line);)
+        EXPECT_FALSE(contains(line, "[stack]") && contains(line, " rwx")) << line;
+    });
+  }
+}
+
+TEST(Lifecycle, TheLibraryMayBePreloaded) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer's runtime must be loaded first";
+  EXPECT_EQ(shell(std::string("KEPT=yes LD_PRELOAD=") + kLibrary + " printenv KEPT").text, "yes\n");
 }
 
 // Before v11, nothing tells the plugin that NCCL has dropped a listener.

@@ -20,5 +20,5 @@ PATH=$PATH:/usr/sbin:/sbin
 ip link set lo up
 mount -t tmpfs none /run
 mount -t tmpfs none /dev/shm
-export IPATH_NO_BACKTRACE=1 PYTHONDONTWRITEBYTECODE=1 HOME=/run TMPDIR=/run
+export PYTHONDONTWRITEBYTECODE=1 HOME=/run TMPDIR=/run
 for name; do python3 "$here/${name}_test.py"; done

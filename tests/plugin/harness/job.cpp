@@ -52,8 +52,6 @@ void drop_inherited_settings(const Job& job) {
   testing::UnitTest::GetInstance()->listeners().Append(new ExitOnVerdict);
   try {
     drop_inherited_settings(job);
-    // Or a library under Debian's libfabric turns a crash into an exit and a file.
-    setenv("IPATH_NO_BACKTRACE", "1", 1);
     setenv("WEFT_EVENTS_DIR", "none", 1);
     // A busy machine would bring on the warning, and the loss of a rail.
     setenv("WEFT_STALL_WARNING", "0", 1);

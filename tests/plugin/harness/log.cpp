@@ -13,8 +13,10 @@ namespace weft::test {
 namespace {
 
 std::mutex mutex;
-Lines warnings, gpu_warnings;
-std::map<unsigned long, Lines> info;
+// Never destroyed: like NCCL's logger, this one may be called while the process exits.
+Lines& warnings = *new Lines;
+Lines& gpu_warnings = *new Lines;
+auto& info = *new std::map<unsigned long, Lines>;
 bool keeping_info = true;
 
 Totals parse_totals(const std::string& line) {

@@ -1,0 +1,37 @@
+// Keeps the application's signals away from threads that are started on Weft's behalf.
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+#include <initializer_list>
+
+namespace weft {
+
+// Blocks signals in the calling thread while it lives. A thread that is started meanwhile inherits
+// the mask, and so takes no signal even before its first instruction.
+class BlockedSignals {
+ public:
+  enum class Which {
+    all,
+    // The kernel kills a thread that faults with the signal blocked, and skips any crash handler.
+    all_but_faults,
+  };
+
+  explicit BlockedSignals(Which which = Which::all_but_faults) {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    if (which == Which::all_but_faults) {
+      for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
+        sigdelset(&blocked, fault);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+};
+
+}  // namespace weft

@@ -1,0 +1,10 @@
+// NCCL 2.27 to 2.29 forget NCCL_NET_PLUGIN when they unload the plugin after the last communicator.
+// For the next one they open libnccl-net.so, which may be missing or another plugin.
+#pragma once
+
+namespace weft::nccl {
+
+// Makes dlopen("libnccl-net.so") lead to this library for the rest of the process's life.
+void answer_to_default_name();
+
+}  // namespace weft::nccl

@@ -1,0 +1,161 @@
+// The process exits while its threads, exit handlers and destructors still call the plugin.
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "plugin/harness/log.h"
+#include "plugin/harness/session.h"
+#include "plugin/harness/traffic.h"
+
+namespace weft::test {
+namespace {
+
+// Each rank here ends with exit(0), and the harness fails the test on any other status.
+std::function<void()>* last_action = nullptr;
+
+// A handler that is registered while destructors run is called after them all, libfabric's too.
+[[gnu::destructor]] void register_last_action() {
+  if (last_action) on_exit([](int, void*) { (*last_action)(); }, nullptr);
+}
+
+[[noreturn]] void exit_and_then(std::function<void()> action) {
+  last_action = &action;
+  std::exit(0);
+}
+
+// Moves messages, as NCCL's progress thread does, until a call fails.
+class Proxy {
+ public:
+  explicit Proxy(Session& session)
+      : ends_(session.connect_to_self()),
+        source_(ends_.sender, 32 * KiB),
+        target_(ends_.receiver, 32 * KiB),
+        thread_([this] { run(); }) {
+    until("messages move", [&] { return moved_ > 20; });
+  }
+
+  bool failed() const { return failed_; }
+  void join() { thread_.join(); }
+
+ private:
+  bool move_one() {
+    Plugin& plugin = ends_.sender.plugin();
+    const ReceiveBuffer from = source_.all(), to = target_.all();
+    Request *send = nullptr, *receive = nullptr;
+    for (int sent = 0, received = 0; !sent || !received;) {
+      const Result receiving = !receive   ? plugin.irecv(ends_.receiver.comm(), {&to, 1}, receive)
+                               : received ? Result::success
+                                          : plugin.test(receive, received, nullptr);
+      if (receiving != Result::success) return false;
+      const Result sending =
+          !send  ? plugin.isend(ends_.sender.comm(), from.bytes, 0, from.memory, send)
+          : sent ? Result::success
+                 : plugin.test(send, sent, nullptr);
+      if (sending != Result::success) return false;
+    }
+    return true;
+  }
+  void run() {
+    while (move_one()) ++moved_;
+    failed_ = true;
+  }
+
+  Ends ends_;
+  const Region source_, target_;
+  std::atomic<int> moved_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::thread thread_;
+};
+
+// PyTorch aborts the process when it learns of an error.
+TEST(Exit, AThreadThatPollsNeitherCrashesNorSeesAnErrorDuringAnOrdinaryExit) {
+  run_alone({}, [](Rank&) {
+    Session session;
+    const Proxy proxy(session);
+    exit_and_then([&] { for_a_while([&] { EXPECT_FALSE(proxy.failed()); }); });
+  });
+}
+
+TEST(Exit, ALateDestructorCanJoinAThreadThatPolls) {
+  run_alone({}, [](Rank&) {
+    Session session;
+    Proxy proxy(session);
+    exit_and_then([&] { proxy.join(); });
+  });
+}
+
+TEST(Exit, AThreadMayBeInInitListenOrFinalize) {
+  run_alone({}, [](Rank&) {
+    const auto plugin = Plugin::load(kLibrary);
+    Session().finalize();
+    std::atomic<int> rounds = 0;
+    std::thread([&] {
+      for (;; ++rounds) {
+        Context* context = nullptr;
+        Listener* listener = nullptr;
+        Handle handle{};
+        if (plugin->init(context, record_log) != Result::success) return;
+        if (plugin->listen(context, 0, handle, listener) != Result::success) return;
+        plugin->finalize(context);
+      }
+    }).detach();
+    until("the thread is at work", [&] { return rounds > 0; });
+    exit_and_then([] { for_a_while([] {}); });
+  });
+}
+
+TEST(Exit, ALateDestructorMayCloseEverythingButOpensNothing) {
+  run_alone({}, [](Rank&) {
+    Session session;
+    Ends ends = session.connect_to_self();
+    Region region(ends.receiver, MiB);
+    Request* const request = ends.receiver.post(region.all());
+    exit_and_then([&] {
+      int done = 0;
+      EXPECT_EQ(session.plugin().test(request, done, nullptr), Result::system_error);
+      Context* context = nullptr;
+      EXPECT_EQ(session.plugin().init(context, record_log), Result::system_error);
+      region.dereg();
+      ends.sender.close();
+      ends.receiver.close();
+      session.finalize();
+    });
+  });
+}
+
+// A handler that was registered before the plugin was loaded runs after any of the plugin's own.
+TEST(Exit, AnExitHandlerCanStillConnectTransferAndFinalize) {
+  run_pair({}, [](Rank& rank) {
+    static std::function<void()>* handler = nullptr;
+    std::atexit([] { (*handler)(); });
+    Session session;
+    std::function<void()> use_and_finalize = [&] {
+      {
+        Connection connection = session.open(rank);
+        EXPECT_EQ(backstop_threads(), 1);
+        stream(connection, plan_of({100, MiB}));
+      }
+      session.finalize();
+    };
+    handler = &use_and_finalize;
+    std::exit(0);
+  });
+}
+
+void log_by_exiting(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
+  std::exit(0);
+}
+
+TEST(Exit, MayBeCalledFromInsideThePlugin) {
+  run_alone({}, [](Rank&) {
+    const auto plugin = Plugin::load(kLibrary);
+    Context* context = nullptr;
+    Session().finalize();
+    plugin->init(context, log_by_exiting);
+    ADD_FAILURE() << "init logged nothing";
+  });
+}
+
+}  // namespace
+}  // namespace weft::test
