@@ -1,26 +1,36 @@
-// What ranks must have in common beyond their network, and that each decides for itself.
+// What ranks must have in common beyond their network, and that each decides for itself. One rule
+// guards NCCL's LL and LL128: no connection is made while a route to either is open, unless the NIC
+// places data in the order that the protocol needs.
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "ofi/discovery.h"
+#include "runtime/protocol_routes.h"
 #include "wire/handle.h"
 
 namespace weft::runtime {
 
-// Which of NCCL's protocols that poll flags inside the data a communicator may use.
+// How a communicator may use NCCL's protocols that poll flags inside the data. The default is for
+// one-sided groups, which carry neither.
 struct FlagProtocols {
-  bool ll = true, ll128 = true;
+  bool guarded = false;
+  bool instance_keeps_order = false;  // For native writes, though its NICs do not say so.
+  EnabledProtocols enabled{};
+  std::vector<ProtocolRoute> routes{};  // Those that were open when the communicator was made.
 };
 
-// On EFA without `lines_in_order`, keeps NCCL to its Simple protocol. Throws SetupError if the
-// user has asked for another.
-FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool lines_in_order);
+// For a new communicator. Closes each route that is unsafe on `nic` if a variable that the user has
+// left unset can close it. The rest are refused at connect, because after a failed init NCCL would
+// use its own sockets, which keep no better order.
+FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_order);
 
 // For a handle.
-std::uint8_t terms_of(const ofi::Nic& nic, FlagProtocols protocols);
+std::uint8_t terms_of(const ofi::Nic& nic, const FlagProtocols& protocols);
 
-// Throws SetupError, naming each difference.
-void require_agreement(std::uint8_t ours, const wire::Handle& theirs);
+// Throws SetupError, naming a route that is unsafe on `nic`, or else each difference from the peer.
+void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
+                       const wire::Handle& theirs);
 
 }  // namespace weft::runtime

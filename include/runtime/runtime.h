@@ -27,7 +27,7 @@ class Runtime {
  public:
   Runtime();  // Throws SetupError, with everything released.
 
-  // NCCL reads its own settings anew for each communicator, after this. Throws SetupError.
+  // NCCL reads its own settings anew for each communicator, after this.
   FlagProtocols admit_communicator();
 
   int device_count() const;

@@ -1,13 +1,12 @@
 #include "runtime/agreement.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/log.h"
-#include "base/text.h"
-#include "ofi/ll128.h"
 
 namespace weft::runtime {
 namespace {
@@ -18,6 +17,7 @@ enum Term : std::uint8_t {
   kWritesTakeReceives = 4,
   kLl = 8,
   kLl128 = 16,
+  kUnsafeRoute = 32,
 };
 
 struct Wording {
@@ -35,46 +35,74 @@ constexpr Wording kWordings[] = {
      "use one instance type and EFA driver on every host"},
     {kLl, "NCCL's LL protocol", "no LL protocol", kSameProtocols},
     {kLl128, "NCCL's LL128 protocol", "no LL128 protocol", kSameProtocols},
+    {kUnsafeRoute, "NCCL settings that allow LL or LL128 on a NIC that cannot order it",
+     "safe settings", "give every rank the same NCCL variables and nccl.conf"},
 };
 
-[[noreturn]] void refuse(const ofi::Nic& nic, const char* variable, const char* remedy) {
-  throw SetupError(Blame::usage,
-                   formatted("{}={} allows NCCL's LL or LL128 protocol, which can give wrong sums "
-                             "without any error here, because {} may place bytes out of order",
-                             variable, printable(environment(variable)), nic.name),
-                   remedy);
+Ordering ordering_of(const ofi::Nic& nic, const FlagProtocols& protocols) {
+  // Over TCP the kernel's copy, like memcpy, may store the end of a line before its start.
+  if (!nic.efa()) return Ordering::words;
+  const bool exempt = protocols.instance_keeps_order && nic.mode.native_writes && !nic.mode.tagged;
+  return nic.mode.lines_in_order || exempt ? Ordering::lines : Ordering::none;
+}
+
+void require_safe(const std::vector<ProtocolRoute>& routes, const ofi::Nic& nic, Ordering kept) {
+  for (const ProtocolRoute& route : routes) {
+    if (route.needs <= kept) continue;
+    throw SetupError(Blame::usage,
+                     formatted("{}, which can give wrong sums without any error here, because {} "
+                               "may place bytes out of order",
+                               route.cause, nic.name),
+                     route.remedy);
+  }
 }
 
 }  // namespace
 
-FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool lines_in_order) {
-  const std::string asked = environment("NCCL_PROTO");
-  const FlagProtocols allowed{ofi::allows_protocol(asked, "LL"),
-                              ofi::allows_protocol(asked, "LL128")};
-  if (lines_in_order) return allowed;
-  // Send and receive use LL whenever they have its buffers, whatever NCCL_PROTO says.
-  constexpr const char* kLlBuffers = "NCCL_ALLOC_P2P_NET_LL_BUFFERS";
-  if (std::strtol(environment(kLlBuffers).c_str(), nullptr, 0) != 0)
-    refuse(nic, kLlBuffers, "unset it");
-  if (asked.empty()) {
-    setenv("NCCL_PROTO", "simple", 1);
-    log(Severity::startup,
-        formatted("set NCCL_PROTO=simple, because {} does not promise 128-byte order", nic.name));
-  } else if (allowed.ll || allowed.ll128) {
-    refuse(nic, "NCCL_PROTO", "unset NCCL_PROTO, or set it to simple");
+FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_order) {
+  FlagProtocols protocols{.guarded = true, .instance_keeps_order = instance_keeps_order};
+  std::vector<std::string_view> changed;
+  for (const ProtocolRoute& route : open_routes()) {
+    if (route.needs <= ordering_of(nic, protocols) || !route.fix) continue;
+    const auto [variable, value] = *route.fix;
+    // Of two fixes by one variable, the first is the stricter.
+    if (std::ranges::count(changed, std::string_view(variable)) > 0) continue;
+    changed.emplace_back(variable);
+    setenv(variable, value, 1);
+    log(Severity::startup, formatted("set {}={}, because {} does not promise 128-byte order",
+                                     variable, value, nic.name));
   }
-  return {false, false};
+  remember_cached_settings();
+  // The settings are read again, since an environment plugin may hide our changes from NCCL.
+  protocols.enabled = enabled_protocols(nccl_setting("NCCL_PROTO"), calling_nccl());
+  protocols.routes = open_routes();
+  return protocols;
 }
 
-std::uint8_t terms_of(const ofi::Nic& nic, FlagProtocols protocols) {
+std::uint8_t terms_of(const ofi::Nic& nic, const FlagProtocols& protocols) {
   const auto term = [](Term bit, bool holds) { return holds ? bit : 0; };
-  return static_cast<std::uint8_t>(term(kTagged, nic.mode.tagged) | term(kDirect, nic.mode.direct) |
-                                   term(kWritesTakeReceives, nic.mode.writes_take_receives) |
-                                   term(kLl, nic.efa() && protocols.ll) |
-                                   term(kLl128, nic.efa() && protocols.ll128));
+  const EnabledProtocols& enabled = protocols.enabled;
+  const bool unsafe = std::ranges::any_of(protocols.routes, [&](const ProtocolRoute& route) {
+    return route.needs > ordering_of(nic, protocols);
+  });
+  return static_cast<std::uint8_t>(
+      term(kTagged, nic.mode.tagged) | term(kDirect, nic.mode.direct) |
+      term(kWritesTakeReceives, nic.mode.writes_take_receives) |
+      term(kLl, nic.efa() && enabled.ll) |
+      term(kLl128, nic.efa() && (enabled.ll128_forced || enabled.ll128_by_default)) |
+      term(kUnsafeRoute, unsafe));
 }
 
-void require_agreement(std::uint8_t ours, const wire::Handle& theirs) {
+void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
+                       const wire::Handle& theirs) {
+  if (const Ordering kept = ordering_of(nic, protocols);
+      protocols.guarded && kept != Ordering::lines) {
+    require_safe(protocols.routes, nic, kept);
+    // Before 2.28, and for a split that shares resources, NCCL reads its settings anew for a
+    // communicator without calling init.
+    require_safe(open_routes(), nic, kept);
+  }
+  const std::uint8_t ours = terms_of(nic, protocols);
   unsigned differing = ours ^ theirs.terms;
   // Each of these two follows from the one before.
   if ((differing & (kTagged | kDirect)) != 0) differing &= ~unsigned{kWritesTakeReceives};

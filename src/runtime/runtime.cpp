@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/ofi_settings.h"
 #include "base/text.h"
-#include "ofi/ll128.h"
 #include "ofi/recovery.h"
 #include "platform/instance.h"
 #include "tracing_impl/tracer.h"
@@ -87,14 +86,8 @@ Device& Runtime::open_device(const DevicePlan& plan) {
 
 FlagProtocols Runtime::admit_communicator() {
   const std::scoped_lock lock(mutex_);
-  for (const Device& device : devices_) ofi::check_ll128(device.nic(0));
-  const ofi::Nic& nic = best_nic(plans_);
-  const bool exempt = platform::instance_of(host_.product).exempt_from_ordering_flag &&
-                      nic.mode.native_writes && !nic.mode.tagged;
-  const FlagProtocols protocols =
-      settle_flag_protocols(nic, !nic.efa() || nic.mode.lines_in_order || exempt);
-  if (!hints_) ofi::warn_of_ll128(nic);  // For the first communicator only.
-  // Last, since another network that NCCL fell back to would inherit these.
+  FlagProtocols protocols = settle_flag_protocols(
+      best_nic(plans_), platform::instance_of(host_.product).exempt_from_ordering_flag);
   if (!hints_) hints_.emplace(host_, plans_);
   return protocols;
 }

@@ -98,49 +98,6 @@ TEST(EfaMode, ReplacesTheReceivesThatWritesUseUp) {
   });
 }
 
-void expect_protocols(const efa::Options& machine, const Environment& settings, const char* value) {
-  SCOPED_TRACE(testing::PrintToString(machine));
-  run_alone({.environment = settings, .machine = machine}, [&](Rank&) {
-    const Session session;
-    EXPECT_EQ(environment("NCCL_PROTO"), value);
-  });
-}
-
-TEST(EfaOrdering, LeavesLlToNcclOnlyWhereItIsConfirmedOrExempt) {
-  expect_protocols({"--profile=p5"}, {}, "");
-  expect_protocols({"--profile=p5"}, {{"WEFT_FABRIC", "efa"}}, "");
-  expect_protocols({"--profile=p5"}, {{"NCCL_PROTO", "LL128"}}, "LL128");
-  expect_protocols({"--profile=p5en"}, {}, "");
-  expect_protocols({"--profile=p5", "--confirms-128=no"}, {}, "simple");
-  expect_protocols({"--profile=p5en", "--instance=p6-b200.48xlarge"}, {}, "simple");
-  expect_protocols({"--profile=p5en"}, {{"WEFT_PROTOCOL", "tagged"}}, "simple");
-  expect_protocols({"--profile=p4d"}, {}, "simple");
-  expect_protocols({"--profile=p4d"}, {{"WEFT_PROTOCOL", "rdma"}}, "simple");
-  expect_protocols({"--profile=p4d"}, {{"NCCL_PROTO", "^LL,LL128"}}, "^LL,LL128");
-}
-
-TEST(EfaOrdering, RefusesAnUnsafeProtocolThatTheUserForces) {
-  for (const Environment::value_type& forced : {Environment::value_type{"NCCL_PROTO", "LL"},
-                                                {"NCCL_PROTO", "^LL"},
-                                                {"NCCL_PROTO", "allreduce:Simple"},
-                                                {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1"}}) {
-    run_alone({.environment = {forced}, .machine = {"--profile=p4d"}}, [&](Rank&) {
-      EXPECT_EQ(init_failure(), Result::invalid_usage);
-      expect_one_warning({forced.first, "wrong sums"});
-      EXPECT_EQ(environment("NCCL_BUFFSIZE"), "") << "another network would inherit it";
-    });
-  }
-}
-
-TEST(EfaOrdering, IsNotImposedOnTcp) {
-  run_alone({.environment = {{"FI_PROVIDER", "tcp"}}, .machine = {"--profile=p4d"}}, [](Rank&) {
-    unsetenv("WEFT_RAILS");
-    const Session session;
-    EXPECT_PRED2(contains, start_up_lines(), "provider tcp");
-    EXPECT_EQ(environment("NCCL_PROTO"), "");
-  });
-}
-
 TEST(EfaRanks, ThatDisagreeAreRefusedWithTheDifference) {
   struct Case {
     const char *name, *value, *difference;

@@ -51,26 +51,6 @@ TEST(Provider, SocketsCarriesTheSameProtocol) {
   });
 }
 
-TEST(Provider, ThatHasStartedWithPrefetchingRefusesLl128) {
-  SKIP_ON_EFA("this is about a provider over TCP");
-  run_alone({.environment = {{"FI_PROVIDER", "tcp,net"}, {"NCCL_PROTO", "LL128"}}}, [](Rank&) {
-    const auto resident = Plugin::load(kLibrary);
-    ASSERT_TRUE(libfabric_offers_anything());  // As an MPI library would, before NCCL starts.
-    EXPECT_EQ(init_failure(), Result::invalid_usage);
-    expect_one_warning({"LL128", "PREFETCH_RBUF_SIZE=0"});
-    setenv("NCCL_PROTO", "^LL128", 1);
-    Session session;
-  });
-}
-
-TEST(Provider, OverTcpWarnsOnceOfLl128) {
-  SKIP_ON_EFA("this is about a provider over TCP");
-  run_alone({.environment = {{"NCCL_PROTO", "simple,ll128"}}}, [](Rank&) {
-    const Session first, second;
-    expect_one_warning({"LL128", "wrong results over TCP"});
-  });
-}
-
 TEST(Provider, ThatDoesNotExistFailsInit) {
   run_alone({.environment = {{"FI_PROVIDER", "absent"}}}, [](Rank&) {
     init_failure();

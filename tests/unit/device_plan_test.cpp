@@ -2,9 +2,11 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "base/error.h"
-#include "ofi/ll128.h"
 #include "ofi/startup.h"
+#include "runtime/protocol_routes.h"
 
 namespace weft::runtime {
 namespace {
@@ -88,22 +90,48 @@ TEST(ProviderFilter, ExcludingOthersIsNotAskingForTcp) {
   EXPECT_EQ(ofi::ProviderFilter("^tcp").for_libfabric(), "^tcp,net");
 }
 
-TEST(Ll128, IsForcedByAnyListThatAllowsIt) {
-  for (const char* text : {"LL128", "simple, ll128", "^LL", "Simple;allreduce:^Simple"}) {
-    EXPECT_TRUE(ofi::forces_ll128(text)) << text;
-  }
-  for (const char* text : {"", "Simple", "LL,Simple", "^LL128", "^LL,ll128;allreduce:LL"}) {
-    EXPECT_FALSE(ofi::forces_ll128(text)) << text;
+TEST(NcclProto, EnablesWhatEachReleaseMakesOfIt) {
+  constexpr EnabledProtocols kNone, kSimple{.simple = true}, kLl128{.ll128_forced = true};
+  constexpr EnabledProtocols kDefault{.ll = true, .ll128_by_default = true, .simple = true};
+  constexpr EnabledProtocols kAll{.ll = true, .ll128_forced = true, .simple = true};
+  constexpr EnabledProtocols kAllButLl{.ll128_forced = true, .simple = true};
+  struct Case {
+    std::optional<std::string> text;
+    EnabledProtocols up_to_2p23, from_2p24;
+  };
+  for (const Case& one : {Case{std::nullopt, kDefault, kDefault},
+                          {"", kNone, kDefault},
+                          {"sImple,", kSimple, kSimple},
+                          {"^", kAll, kAll},
+                          {"^LL", kAllButLl, kAllButLl},
+                          {"^LL, LL128", kAllButLl, kAllButLl},
+                          {"^ll,ll128", kSimple, kSimple},
+                          {"allreduce:Simple", kNone, kDefault},
+                          {"Simple;allreduce:^LL,LL128", kLl128, kSimple},
+                          {"^LL,LL128;reduce:Simple", kAllButLl, kSimple},
+                          {"Simple;reduce:LL;Reduce:Simple;", kNone, kSimple},
+                          {"broadcast:Simple;reduce:Simple;allgather:Simple;reducescatter:Simple;"
+                           "allreduce:Simple",
+                           kNone, kSimple}}) {
+    SCOPED_TRACE(one.text.value_or("unset"));
+    EXPECT_EQ(enabled_protocols(one.text, {20, 23}), one.up_to_2p23);
+    EXPECT_EQ(enabled_protocols(one.text, {24, 30}), one.from_2p24);
   }
 }
 
-TEST(NcclProto, AllowsWhatAnyCollectiveMayUse) {
-  for (const char* text : {"", "ll", "^LL128", "allreduce:Simple", "Simple;broadcast:LL,Simple"}) {
-    EXPECT_TRUE(ofi::allows_protocol(text, "LL")) << text;
-  }
-  for (const char* text : {"simple", "^LL,LL128", "LL128", "Simple;allreduce:^LL"}) {
-    EXPECT_FALSE(ofi::allows_protocol(text, "LL")) << text;
-  }
+TEST(NcclAlgo, WithoutRingIsARouteToLl128OnlyInReleasesThatMayFallBackToRings) {
+  setenv("NCCL_ALGO", "Tree", 1);
+  const auto is_route = [](int net_version, int version) {
+    note_calling_nccl(net_version, version);
+    return std::ranges::count(open_routes(), Ordering::lines, &ProtocolRoute::needs) > 0;
+  };
+  EXPECT_FALSE(is_route(6, 0));
+  EXPECT_TRUE(is_route(7, 0));
+  EXPECT_TRUE(is_route(8, 0));
+  EXPECT_TRUE(is_route(8, 22105));
+  EXPECT_FALSE(is_route(8, 22203));
+  EXPECT_FALSE(is_route(9, 0));
+  unsetenv("NCCL_ALGO");
 }
 
 TEST(StartupEnvironment, IsPutBackAfterwards) {

@@ -1,0 +1,29 @@
+// NCCL's settings, read as the NCCL that has loaded Weft reads them. NCCL copies its nccl.conf
+// files into the environment before it loads a plugin, so their values are included. Thread-safe.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace weft::runtime {
+
+// The exact text of a setting, from NCCL's environment plugin if it has one. NCCL trims nothing.
+std::optional<std::string> nccl_setting(const char* name);
+
+// The value of a numeric setting. Text that is no number, such as "yes", is 0 to NCCL.
+std::int64_t nccl_number(const char* name, std::int64_t otherwise);
+
+// The releases that the calling NCCL may be, each as the second number of 2.N.
+struct alignas(8) NcclReleases {  // Aligned so that it can be atomic without a lock.
+  int oldest, newest;
+
+  bool may_be_between(int first, int last) const { return oldest <= last && newest >= first; }
+};
+
+// Records the version of the table through which NCCL called init, and what its ncclGetVersion
+// gives, or 0 if that is unknown.
+void note_calling_nccl(int net_version, int version);
+NcclReleases calling_nccl();
+
+}  // namespace weft::runtime

@@ -1,0 +1,80 @@
+#include "runtime/nccl_settings.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "base/format.h"
+#include "base/text.h"
+
+namespace weft::runtime {
+namespace {
+
+// Finds a symbol in a library that is loaded already.
+void* loaded_symbol(const std::string& library, const char* symbol) {
+  void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  return handle ? dlsym(handle, symbol) : nullptr;
+}
+
+// The table of an environment plugin, which NCCL has from 2.28. Versions 1 and 2 differ only in the
+// parameters of init.
+struct EnvironmentPlugin {
+  const char* name;
+  void (*init)();
+  void (*finalize)();
+  const char* (*get)(const char* name);
+};
+
+const EnvironmentPlugin* find_environment_plugin() {
+  const std::string asked = environment("NCCL_ENV_PLUGIN");
+  const std::string file = asked.empty() ? "libnccl-env.so" : asked;
+  for (const std::string& library : {file, formatted("libnccl-env-{}.so", asked)}) {
+    for (const char* symbol : {"ncclEnvPlugin_v2", "ncclEnvPlugin_v1"}) {
+      if (void* table = loaded_symbol(library, symbol))
+        return static_cast<const EnvironmentPlugin*>(table);
+    }
+  }
+  return nullptr;
+}
+
+constexpr NcclReleases releases_using(int net_version) {
+  switch (net_version) {
+    case 6:
+      return {13, 18};
+    case 7:
+      return {19, 19};
+    case 8:
+      return {20, 23};
+    default:
+      return {24, INT_MAX};
+  }
+}
+
+constinit std::atomic<NcclReleases> caller = releases_using(INT_MAX);
+
+}  // namespace
+
+std::optional<std::string> nccl_setting(const char* name) {
+  static const EnvironmentPlugin* const plugin = find_environment_plugin();
+  const char* text = plugin ? plugin->get(name) : std::getenv(name);
+  return text ? std::optional<std::string>(text) : std::nullopt;
+}
+
+std::int64_t nccl_number(const char* name, std::int64_t otherwise) {
+  const std::string text = nccl_setting(name).value_or("");
+  errno = 0;
+  const std::int64_t value = std::strtoll(text.c_str(), nullptr, 0);
+  return text.empty() || errno != 0 ? otherwise : value;
+}
+
+void note_calling_nccl(int net_version, int version) {
+  const int release = version / 100 % 100;  // 22203 is 2.22.3.
+  caller = version == 0 ? releases_using(net_version) : NcclReleases{release, release};
+}
+
+NcclReleases calling_nccl() { return caller; }
+
+}  // namespace weft::runtime

@@ -1,0 +1,185 @@
+// NCCL's LL and LL128 protocols never reach a NIC that cannot order their bytes.
+#include <dlfcn.h>
+
+#include "base/format.h"
+#include "base/text.h"
+#include "plugin/harness/log.h"
+#include "plugin/harness/session.h"
+#include "plugin/harness/traffic.h"
+
+namespace weft::test {
+namespace {
+
+constexpr const char* kStub = "tests/plugin/environment_plugin.so";
+constexpr const char* kProto = "NCCL_PROTO";
+constexpr const char* kShared = "NCCL_NET_SHARED_BUFFERS";
+constexpr const char* kThreshold = "NCCL_P2P_LL_THRESHOLD";
+constexpr int kNetOf2p20To2p23 = 8;
+
+Job on_tcp(const Environment& settings, int version = abi::kNewestNet) {
+  return {.environment = settings, .version = version};
+}
+
+Job on_machine(const efa::Options& machine, const Environment& settings,
+               int version = abi::kNewestNet) {
+  return {.environment = settings, .version = version, .machine = machine};
+}
+
+Job on_p4d(const Environment& settings, int version = abi::kNewestNet) {
+  return on_machine({"--profile=p4d"}, settings, version);
+}
+
+void run_session(const Job& job, const std::function<void(Session&)>& body) {
+  SCOPED_TRACE(testing::PrintToString(job.machine) + testing::PrintToString(job.environment));
+  run_alone(job, [&](Rank&) {
+    if (job.environment.contains("NCCL_ENV_PLUGIN")) {
+      ASSERT_NE(dlopen(kStub, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();  // As NCCL would.
+    }
+    Session session(job.version);
+    body(session);
+  });
+}
+
+void expect_refusal(Session& session, const std::string& named) {
+  EXPECT_EQ(session.connect_failure(session.listen().handle), Result::invalid_usage);
+  expect_one_warning({named, "wrong sums"});
+}
+
+// Init must succeed, or NCCL would fall back to its own sockets.
+void expect_refused(const Job& job, const std::string& named) {
+  run_session(job, [&](Session& session) { expect_refusal(session, named); });
+}
+
+// `afterwards` holds the values that NCCL must find, with "" for a variable that is unset.
+void expect_allowed(const Job& job, const Environment& afterwards = {}) {
+  run_session(job, [&](Session& session) {
+    for (const auto& [name, value] : afterwards) EXPECT_EQ(environment(name.c_str()), value);
+    Ends ends = session.connect_to_self();
+    stream(ends.sender, ends.receiver, plan_of({8}));
+  });
+}
+
+TEST(EfaOrdering, LeavesLlToNcclOnlyWhereItIsConfirmedOrExempt) {
+  const Environment untouched{{kProto, ""}}, simple{{kProto, "simple"}, {kThreshold, ""}};
+  expect_allowed(on_machine({"--profile=p5"}, {}), untouched);
+  expect_allowed(on_machine({"--profile=p5"}, {{"WEFT_FABRIC", "efa"}}), untouched);
+  expect_allowed(on_machine({"--profile=p5"}, {{kProto, "LL128"}, {kShared, "0"}}),
+                 {{kProto, "LL128"}, {kThreshold, ""}});
+  expect_allowed(on_machine({"--profile=p5en"}, {}), untouched);
+  expect_allowed(on_machine({"--profile=p5", "--confirms-128=no"}, {}), simple);
+  expect_allowed(on_machine({"--profile=p5en", "--instance=p6-b200.48xlarge"}, {}), simple);
+  expect_allowed(on_machine({"--profile=p5en"}, {{"WEFT_PROTOCOL", "tagged"}}), simple);
+  expect_allowed(on_p4d({}), simple);
+  expect_allowed(on_p4d({{"WEFT_PROTOCOL", "rdma"}}), simple);
+  expect_allowed(on_p4d({{kProto, ""}, {"NCCL_GRAPH_FILE", "graph.xml"}}), simple);
+  expect_allowed(on_p4d({{kProto, "^LL,LL128"}}), {{kProto, "^LL,LL128"}});
+}
+
+TEST(EfaOrdering, RefusesAnUnsafeProtocolAtConnect) {
+  for (const char* forced : {"LL", "^LL", "^LL128", "allreduce:Simple"})
+    expect_refused(on_p4d({{kProto, forced}}), formatted("NCCL_PROTO={} ", forced));
+}
+
+TEST(EfaOrdering, KeepsSendsWithUnsharedBuffersOffLl) {
+  expect_allowed(on_p4d({{kShared, "0"}}), {{kThreshold, "0"}, {kShared, "0"}});
+  expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads that as 0.
+  expect_allowed(on_p4d({{kShared, "1"}}), {{kThreshold, ""}});
+}
+
+TEST(EfaOrdering, RefusesSendsByLlThatTheUserAsksFor) {
+  for (const char* threshold : {"4096", "-1"})
+    expect_refused(on_p4d({{kShared, "0"}, {kThreshold, threshold}}), kShared);
+  for (const char* name : {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "NCCL_NCCL_ALLOC_P2P_NET_LL_BUFFERS"})
+    expect_refused(on_p4d({{name, "1"}}), name);
+  expect_allowed(on_p4d({{"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1"}, {kThreshold, "0"}}));
+}
+
+TEST(EfaOrdering, CountsValuesThatNcclMayHaveCachedForAnEarlierCommunicator) {
+  run_session(on_p4d({}), [](Session&) {
+    setenv(kShared, "0", 1);
+    setenv(kThreshold, "0", 1);
+    Session later;
+    expect_refusal(later, kShared);
+  });
+  run_session(on_p4d({{kShared, "0"}, {kThreshold, "64"}}), [](Session&) {
+    unsetenv(kShared);
+    Session later;
+    expect_refusal(later, kShared);
+  });
+}
+
+TEST(EfaOrdering, SeesSettingsThatChangeWithoutAnotherInit) {
+  run_session(on_p4d({}, 10), [](Session& session) {
+    unsetenv(kProto);
+    expect_refusal(session, "NCCL_PROTO unset");
+  });
+  run_session(on_p4d({{kProto, "LL"}}), [](Session& session) {
+    setenv(kProto, "simple", 1);  // Too late for this communicator, but not for the next.
+    expect_refusal(session, "NCCL_PROTO=LL");
+    Session().connect_to_self();
+  });
+}
+
+TEST(EfaOrdering, AsksNcclsEnvironmentPlugin) {
+  expect_refused(on_p4d({{"NCCL_ENV_PLUGIN", kStub}}), "NCCL_PROTO unset");
+  expect_allowed(on_p4d({{"NCCL_ENV_PLUGIN", kStub}, {"STUB_NCCL_PROTO", "Simple"}}));
+}
+
+TEST(EfaOrdering, OfTheHostsNicsIsNotImposedOnTcp) {
+  run_alone(on_p4d({{"FI_PROVIDER", "tcp"}}), [](Rank&) {
+    unsetenv("WEFT_RAILS");
+    const Session session;
+    EXPECT_PRED2(contains, testing::PrintToString(take_info(abi::kLogInit | abi::kLogNet)),
+                 "provider tcp");
+    EXPECT_EQ(environment(kProto), "");
+  });
+}
+
+class TcpOrdering : public testing::Test {
+  void SetUp() override { SKIP_ON_EFA("this is about a provider over TCP"); }
+};
+
+TEST_F(TcpOrdering, AllowsLlAndRefusesLl128) {
+  expect_allowed(on_tcp({{kShared, "0"}}), {{kProto, ""}, {kThreshold, ""}});
+  for (const char* allowed : {"LL", "^LL128", "allreduce:LL"})
+    expect_allowed(on_tcp({{kProto, allowed}}));
+  for (const char* forced : {"simple,ll128", "^LL", "Simple;broadcast:LL128"})
+    expect_refused(on_tcp({{kProto, forced}}), "LL128 protocol");
+}
+
+TEST_F(TcpOrdering, KeepsAGraphFileFromEnablingLl128) {
+  expect_allowed(on_tcp({{"NCCL_GRAPH_FILE", "graph.xml"}}), {{kProto, "^LL128"}});
+  expect_refused(on_tcp({{"NCCL_GRAPH_FILE", "graph.xml"}, {kProto, "allreduce:LL"}}), "GRAPH");
+}
+
+TEST_F(TcpOrdering, ReadsNcclProtoAsTheCallingReleaseDoes) {
+  const Environment lists{{kProto, "^LL128;allreduce:Simple"}};
+  expect_allowed(on_tcp(lists, kNetOf2p20To2p23 + 1));
+  expect_refused(on_tcp(lists, kNetOf2p20To2p23), "LL128 protocol");
+}
+
+TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
+  for (const auto& [name, value] : Environment{{"NCCL_ALGO", "Tree"},
+                                               {"NCCL_TUNER_PLUGIN", "libnccl-ofi-tuner.so"},
+                                               {kProto, "simple "}}) {
+    expect_refused(on_tcp({{name, value}}, kNetOf2p20To2p23), name);
+    expect_allowed(on_tcp({{name, value}}, kNetOf2p20To2p23 + 1));
+  }
+  expect_allowed(
+      on_tcp({{"NCCL_ALGO", "Tree,Ring"}, {"NCCL_TUNER_PLUGIN", "weft"}}, kNetOf2p20To2p23));
+  expect_allowed(on_tcp({{"NCCL_ALGO", "Tree"}}, abi::kOldestNet));
+  expect_allowed(on_tcp({{kProto, ""}}, kNetOf2p20To2p23), {{kProto, "simple"}});
+}
+
+TEST_F(TcpOrdering, RefusesAPeerWhoseSettingsAreUnsafe) {
+  run_pair({}, [](Rank& rank) {
+    if (rank.index == 1) setenv(kProto, "LL128", 1);
+    Session session;
+    rank.peer.tell(session.listen().handle);
+    EXPECT_EQ(session.connect_failure(rank.peer.hear<Handle>()), Result::invalid_usage);
+    expect_one_warning({rank.index == 1 ? "wrong sums" : "the same NCCL variables"});
+  });
+}
+
+}  // namespace
+}  // namespace weft::test
