@@ -11,6 +11,9 @@ namespace weft::platform {
 
 class GdrCopy {
  public:
+  // What is pinned is whole pages of the GPU's, which lie in one allocation or cuMemCreate handle.
+  static constexpr std::size_t kGpuPage = 64 << 10;
+
   class Mapping {
    public:
     Mapping(const Mapping&) = delete;

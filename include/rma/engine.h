@@ -9,8 +9,6 @@
 
 namespace weft::rma {
 
-inline constexpr std::chrono::seconds kLongestRevocation{5};
-
 // Origins comes first so that it outlives the connections.
 template <port::Port Port>
 class Engine final : Origins, rdma::Extension, public rdma::Engine<Port> {
@@ -68,8 +66,7 @@ class Engine final : Origins, rdma::Extension, public rdma::Engine<Port> {
     Group& group = window.group;
     for (unsigned rank = 0; rank < group.ranks(); ++rank) {
       // All fail first, so that one fence serves them.
-      if (group.target(rank).awaits_revocation())
-        group.target(rank).fail(errors::kept_window(kLongestRevocation.count()));
+      if (group.target(rank).awaits_revocation()) group.target(rank).fail(errors::kept_window());
       if (group.origin(rank).busy_with(&window))
         group.origin(rank).fail(rdma::errors::memory_withdrawn());
     }

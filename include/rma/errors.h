@@ -25,11 +25,21 @@ constexpr Error too_large(std::uint64_t size, std::uint64_t limit) {
 }
 
 constexpr Error bad_signal(std::uint64_t offset) {
-  return {
-      Blame::usage,
-      "a signal at offset {} is not an aligned word of a window that takes signals",
-      "use a multiple of 8 inside the window; on a GPU, register it with NCCL_WIN_STRICT_ORDERING",
-      {offset}};
+  return {Blame::usage,
+          "a signal at offset {} is not an aligned word of its window",
+          "use a multiple of 8 inside a window that starts on one",
+          {offset}};
+}
+
+inline constexpr const char* kCheckGdrCopy =
+    "check that GDRCopy's library and kernel module match, and that the GPU's BAR1 space is not "
+    "full";
+
+constexpr Error signal_out_of_reach(std::uint64_t offset) {
+  return {Blame::system,
+          "GDRCopy could not map the GPU memory of a signal at offset {} of its window",
+          kCheckGdrCopy,
+          {offset}};
 }
 
 constexpr Error window_gone(std::uint64_t window) {
@@ -46,18 +56,24 @@ constexpr Error too_many_requests(std::uint64_t limit) {
           {limit}};
 }
 
-constexpr Error kept_window(std::uint64_t seconds) {
+constexpr Error kept_window() {
   return {Blame::peer,
-          "a window is being deregistered, and the peer had not finished with it after {} s",
-          "none if the communicator is being aborted; else see whether that process is stopped",
+          "a window is being deregistered, and the peer did not finish with it in time",
+          "none if the communicator is being aborted; else see whether that process is stopped. "
+          "WEFT_PEER_TIMEOUT sets the wait"};
+}
+
+constexpr Error never_joined(std::uint64_t seconds) {
+  return {Blame::peer,
+          "the peer has not joined a connect or regMrSym within {} s, and with its WEFT_BACKSTOP "
+          "off a late rank cannot be told from a dead one",
+          "look in that rank's log; turn WEFT_BACKSTOP on, or raise WEFT_CONNECT_TIMEOUT",
           {seconds}};
 }
 
-constexpr Error no_offer(std::uint64_t seconds) {
-  return {Blame::peer,
-          "the peer has not registered its part of a window within {} s",
-          "look in that rank's log; WEFT_CONNECT_TIMEOUT sets the wait",
-          {seconds}};
+constexpr Error exiting() {
+  return {Blame::caller, "its group was used after the process had begun to exit",
+          "finish all puts, gets and signals before exit is called"};
 }
 
 constexpr Error closed_early() {

@@ -41,6 +41,10 @@ class Group {
   void write_signals();
   void flush_gpu() const;
 
+  // Says goodbye to each rank that has retired all our operations, with the windows still
+  // registered. True once every goodbye has left.
+  bool leave();
+
   // Finds failures, among other things.
   void review();
   Origin* failed() const { return failed_; }

@@ -15,6 +15,8 @@ class SignalWords {
   virtual ~SignalWords() = default;
 
   virtual std::uint64_t size() const = 0;  // In bytes, from the window's start.
+  // Makes a word ready for `add`, until the next call. False if the CPU cannot reach it.
+  virtual bool reach(std::uint64_t /*offset*/) { return true; }
   // Whoever sees the sum also sees all that had arrived in the same kind of memory.
   virtual void add(std::uint64_t offset, std::uint64_t value) = 0;
   // Makes all that has arrived on the window's GPU visible there.

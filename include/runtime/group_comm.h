@@ -16,7 +16,7 @@ class GroupComm {
     GroupComm* group;
   };
 
-  // Waits for every rank. Throws SetupError.
+  // Waits for every rank, for as long as it is alive. Throws SetupError.
   static Result<GroupComm*> connect(Listener& listener, std::span<const Handle> handles,
                                     unsigned rank);
   GroupComm(const GroupComm&) = delete;
@@ -26,8 +26,8 @@ class GroupComm {
 
   // Waits for every rank, and fails in all if it fails in one: so `kind` may throw.
   Result<rma::Window*> register_window(std::span<std::byte> bytes,
-                                       const std::function<MemoryKind()>& kind, bool for_signals);
-  // Waits for the other ranks to finish with it, but only so long.
+                                       const std::function<MemoryKind()>& kind);
+  // Waits for the other ranks to finish with it, but not much beyond the peer timeout.
   void deregister_window(rma::Window& window);
 
   Result<rma::Operation*> put(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size,
@@ -39,6 +39,10 @@ class GroupComm {
   Result<> progress();
   bool failed();  // Logs why, once.
 
+  // For a process that exits with the group open. Tells each rank that has all our operations that
+  // we have finished, so that it fails only if it needs us again.
+  void leave(Time give_up);
+
  private:
   struct Share {
     Registration* registration = nullptr;
@@ -47,7 +51,9 @@ class GroupComm {
 
   GroupComm(const Seat& seat, unsigned ranks);
   Result<> meet(Listener& listener, std::span<const Handle> handles, unsigned rank);
+  Result<> check_absent(Time since, bool& warned);
   void open_group();
+  rma::Origin* failed_origin() const;
   rma::Origin& origin(unsigned rank) const;
   void await(const std::function<bool()>& holds);
   void withdraw(rma::Window& window);
@@ -56,7 +62,8 @@ class GroupComm {
   const Seat seat_;
   std::vector<Comm*> origins_, targets_;  // By rank.
   rma::Group* group_ = nullptr;
-  std::mutex mutex_;  // For windows. Taken before a device's.
+  bool left_ = false;  // Guarded by the worker's lock.
+  std::mutex mutex_;   // For windows. Taken before a device's.
   std::unordered_map<rma::Window*, Share> shares_;
 };
 

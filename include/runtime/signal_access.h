@@ -16,9 +16,8 @@ class SignalAccess {
   bool offered() const { return offered_; }
   bool reaches_gpu() const { return missing_for_gpu_.empty(); }
 
-  // On a GPU, a window that is not `for_signals` takes none. Throws SetupError.
-  std::unique_ptr<rma::SignalWords> open(std::span<std::byte> window, bool on_gpu,
-                                         bool for_signals) const;
+  // Throws SetupError.
+  std::unique_ptr<rma::SignalWords> open(std::span<std::byte> window, bool on_gpu) const;
 
  private:
   std::unique_ptr<platform::GdrCopy> gdrcopy_;

@@ -82,7 +82,7 @@ abi::Result close(void* group) noexcept {
 }
 
 abi::Result register_window(void* group, void* data, std::size_t size, int type,
-                            std::uint64_t offset, int descriptor, std::uint64_t flags,
+                            std::uint64_t offset, int descriptor, std::uint64_t /*flags*/,
                             void** window) noexcept {
   *window = nullptr;
   return at_boundary("regMrSym", [&] {
@@ -90,8 +90,8 @@ abi::Result register_window(void* group, void* data, std::size_t size, int type,
     const auto kind = [&] {
       return memory_kind(comm.seat().device, data, size, type, offset, descriptor);
     };
-    return give(window, comm.register_window(bytes_of(data, size), kind,
-                                             (flags & abi::kMemoryForceStrongOrder) != 0));
+    // Every window takes signals in order, so the flag for strict ordering changes nothing.
+    return give(window, comm.register_window(bytes_of(data, size), kind));
   });
 }
 

@@ -10,7 +10,6 @@ namespace weft::platform {
 namespace {
 
 constexpr const char* kLibrary = "libgdrapi.so.2";
-constexpr std::size_t kGpuPage = 64 << 10;
 constexpr std::uint32_t kThroughPcie = 1;
 
 // Where the CPU may have a link of its own to the GPU, only a read over PCIe follows a NIC's

@@ -143,6 +143,12 @@ bool Group::apply(unsigned rank, const wire::Effect& effect) {
     Window* window = find(effect.window);
     if (!window || !window->words || !is_word(effect.offset, window->words->size())) return false;
     write_signals();
+    if (!window->words->reach(effect.offset)) {
+      // Callers hear of failures from the origin, where the peer's reaction must not come first.
+      origin(rank).fail(errors::signal_out_of_reach(effect.offset));
+      target(rank).fail(errors::signal_out_of_reach(effect.offset));
+      return false;
+    }
     sum_ = {window, effect.offset, 0};
   }
   sum_.value += effect.value;
@@ -168,6 +174,22 @@ bool Group::answer(unsigned rank, const wire::Effect& get) {
                        nullptr, {.action = Action::answer});
   if (put) origin(rank).let_go(*put);
   return true;
+}
+
+bool Group::leave() {
+  bool all = true;
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    Origin& peer = origin(rank);
+    if (peer.ending()) continue;
+    if (!peer.failure() && (peer.busy_with(nullptr) || peer.waits_for() != link::Wait::nothing)) {
+      all = false;
+      continue;
+    }
+    peer.fail(errors::exiting(), wire::Close::Reason::finished);
+    target(rank).fail(errors::exiting(), wire::Close::Reason::finished);
+    all = all && peer.link.all_settled();
+  }
+  return all;
 }
 
 void Group::review() {

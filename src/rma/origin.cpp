@@ -247,6 +247,8 @@ link::Wait Origin::waits_for() const {
   if (const link::Wait wait = Sender::waits_for(); wait != link::Wait::nothing) return wait;
   if (retired_ < counters.messages) return link::Wait::completion;
   if (!unanswered_.empty()) return link::Wait::data;
+  // Until its group is open we wait for the peer to connect, and so need to know that it lives.
+  if (!group) return link::Wait::signals;
   return awaits_offer ? link::Wait::window : link::Wait::nothing;
 }
 

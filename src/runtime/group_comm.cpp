@@ -3,6 +3,8 @@
 #include <thread>
 
 #include "base/format.h"
+#include "base/log.h"
+#include "runtime/exit_notice.h"
 
 namespace weft::runtime {
 namespace {
@@ -11,9 +13,20 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kNap = 50us;
+// How long deregistration waits once the group has failed, when an abort is probably under way.
+constexpr auto kShortestRevocation = 5s;
 
 tl::unexpected<Blame> failure_of(rma::Origin& origin) {
   return static_cast<Comm*>(origin.owner)->report_failure();
+}
+
+// NCCL may bring ranks to a collective call minutes apart, so a late rank is waited for until the
+// watch finds it dead. A peer without a backstop thread gives the watch no signs of life, so that
+// wait has a limit instead: NCCL's abort cannot interrupt these calls.
+void limit_wait_for(rma::Origin& peer, Time since, const Settings& settings) {
+  if (!peer.link.vitals.answers_unprompted &&
+      Clock::now() > since + std::chrono::seconds(settings.connect_timeout))
+    peer.fail(rma::errors::never_joined(settings.connect_timeout));
 }
 
 }  // namespace
@@ -23,6 +36,7 @@ GroupComm::GroupComm(const Seat& seat, unsigned ranks)
 
 GroupComm::~GroupComm() {
   try {
+    cancel_leaving_at_exit(*this);
     while (!shares_.empty()) withdraw(*shares_.begin()->first);
     if (group_) seat_.worker.lock()->close(*group_);
     for (const std::vector<Comm*>* comms : {&origins_, &targets_}) {
@@ -41,13 +55,14 @@ Result<GroupComm*> GroupComm::connect(Listener& listener, std::span<const Handle
       new GroupComm(listener.seat, static_cast<unsigned>(handles.size())));
   return comm->meet(listener, handles, rank).map([&] {
     comm->open_group();
+    leave_at_exit(*comm);
     return &listener.seat.context.adopt(std::move(comm));
   });
 }
 
 Result<> GroupComm::meet(Listener& listener, std::span<const Handle> handles, unsigned rank) {
-  const std::chrono::seconds patience(seat_.device.settings().connect_timeout);
-  const Time give_up = Clock::now() + patience;
+  const Time start = Clock::now();
+  bool warned = false;
   for (std::size_t missing = 2 * handles.size(); missing > 0; std::this_thread::sleep_for(kNap)) {
     for (std::size_t peer = 0; peer < handles.size(); ++peer) {
       if (origins_[peer]) continue;
@@ -67,15 +82,32 @@ Result<> GroupComm::meet(Listener& listener, std::span<const Handle> handles, un
       targets_[peer] = accepted;
       --missing;
     }
-    // A rank that never answers fails its dial, which says more.
-    const auto absent = std::ranges::find(targets_, nullptr);
-    if (absent != targets_.end() && std::ranges::count(origins_, nullptr) == 0 &&
-        Clock::now() > give_up) {
-      throw SetupError(Blame::peer,
-                       formatted("rank {} is listening, but has not connected within {} s",
-                                 absent - targets_.begin(), patience.count()),
-                       "look in that rank's log; WEFT_CONNECT_TIMEOUT sets the wait");
-    }
+    if (Result<> alive = check_absent(start, warned); !alive) return alive;
+  }
+  return {};
+}
+
+// Looks at the ranks that have answered our dial but not dialled us. A rank that never answers
+// fails its dial instead.
+Result<> GroupComm::check_absent(Time since, bool& warned) {
+  const Settings& settings = seat_.device.settings();
+  std::optional<std::size_t> late;
+  for (std::size_t rank = 0; rank < origins_.size(); ++rank) {
+    if (!origins_[rank] || targets_[rank]) continue;
+    auto& peer = static_cast<rma::Origin&>(origins_[rank]->connection());
+    const auto engine = seat_.worker.lock();
+    limit_wait_for(peer, since, settings);
+    if (peer.given_up()) peer.fail(*peer.ending());
+    if (peer.failure()) return failure_of(peer);
+    late = rank;
+  }
+  const std::chrono::seconds patience(settings.stall_warning);
+  if (late && patience > 0s && Clock::now() > since + patience && !std::exchange(warned, true)) {
+    log(Severity::warning,
+        formatted(
+            "has waited {} s for rank {} of a one-sided group, which is listening but has not "
+            "connected. Remedy: none if that rank is just late; otherwise look in its log",
+            patience.count(), *late));
   }
   return {};
 }
@@ -108,14 +140,13 @@ void GroupComm::await(const std::function<bool()>& holds) {
 }
 
 Result<rma::Window*> GroupComm::register_window(std::span<std::byte> bytes,
-                                                const std::function<MemoryKind()>& kind,
-                                                bool for_signals) {
+                                                const std::function<MemoryKind()>& kind) {
   const std::scoped_lock lock(mutex_);
   Share ours;
   std::exception_ptr refusal;
   try {
     const MemoryKind memory = kind();
-    ours.words = seat_.context.runtime().signals().open(bytes, memory.on_gpu, for_signals);
+    ours.words = seat_.context.runtime().signals().open(bytes, memory.on_gpu);
     ours.registration = &seat_.device.register_memory(bytes, memory);
   } catch (...) {
     refusal = std::current_exception();
@@ -128,12 +159,10 @@ Result<rma::Window*> GroupComm::register_window(std::span<std::byte> bytes,
 
   std::optional<std::ptrdiff_t> refuser;
   Result<> outcome;
-  const std::chrono::seconds patience(seat_.device.settings().connect_timeout);
-  const Time give_up = Clock::now() + patience;
+  const Time start = Clock::now();
   await([&] {
-    // NCCL's abort cannot interrupt this call.
-    for (unsigned rank = 0; rank < group_->ranks() && Clock::now() > give_up; ++rank) {
-      if (origin(rank).awaits_offer) origin(rank).fail(rma::errors::no_offer(patience.count()));
+    for (unsigned rank = 0; rank < group_->ranks(); ++rank) {
+      if (origin(rank).awaits_offer) limit_wait_for(origin(rank), start, seat_.device.settings());
     }
     if (group_->failed()) outcome = failure_of(*group_->failed());
     if (outcome && !group_->exchanged(window)) return false;
@@ -162,8 +191,16 @@ void GroupComm::withdraw(rma::Window& window) {
     const auto engine = seat_.worker.lock();
     group_->revoke(window);
   }
-  const Time give_up = Clock::now() + rma::kLongestRevocation;
-  await([&] { return !group_->in_use(window) || Clock::now() > give_up; });
+  // A paused rank gets as long as the watch gives it. Even where the watch would wait for ever, an
+  // abort must end.
+  const Settings& settings = seat_.device.settings();
+  const std::chrono::seconds longest_pause(settings.peer_timeout > 0 ? settings.peer_timeout
+                                                                     : settings.connect_timeout);
+  const Time soonest = Clock::now() + kShortestRevocation;
+  await([&] {
+    return !group_->in_use(window) ||
+           Clock::now() > (group_->failed() ? soonest : soonest + longest_pause);
+  });
   seat_.worker.lock()->drop(window);
   if (Registration* registration = share.mapped().registration)
     seat_.device.deregister_memory(*registration);
@@ -207,17 +244,34 @@ void GroupComm::flush() {
   group_->flush_gpu();
 }
 
+// NCCL's threads go on polling while the process exits, and our own leaving is no failure to
+// report.
+rma::Origin* GroupComm::failed_origin() const { return left_ ? nullptr : group_->failed(); }
+
 Result<> GroupComm::progress() {
   const auto engine = seat_.worker.lock();
   engine->progress(*group_);
-  if (group_->failed()) return failure_of(*group_->failed());
+  if (rma::Origin* peer = failed_origin()) return failure_of(*peer);
   return {};
 }
 
 bool GroupComm::failed() {
   const auto engine = seat_.worker.lock();
-  if (group_->failed()) failure_of(*group_->failed());
-  return group_->failed() != nullptr;
+  rma::Origin* peer = failed_origin();
+  if (peer) failure_of(*peer);
+  return peer != nullptr;
+}
+
+void GroupComm::leave(Time give_up) {
+  do {
+    // A signal handler may call exit on a thread that holds the lock.
+    if (const auto engine = seat_.worker.try_lock()) {
+      left_ = true;
+      if (group_->leave()) return;
+      engine->sweep();
+    }
+    std::this_thread::yield();
+  } while (Clock::now() < give_up);
 }
 
 }  // namespace weft::runtime

@@ -1,13 +1,16 @@
 #include "runtime/signal_access.h"
 
 #include <atomic>
+#include <unordered_map>
 
 #include "base/format.h"
 #include "base/log.h"
+#include "rma/errors.h"
 
 namespace weft::runtime {
 namespace {
 
+using platform::GdrCopy;
 using Word = std::uint64_t;
 
 constexpr const char* kForGpu =
@@ -32,18 +35,62 @@ class HostWords final : public rma::SignalWords {
   const std::span<std::byte> bytes_;
 };
 
+// Any word of a window may get a signal, but few do, and BAR1 space is scarce. So a GPU page is
+// mapped when its first signal comes. One page also never spans two cuMemCreate handles, which
+// GDRCopy could not pin together.
 class GpuWords final : public rma::SignalWords {
  public:
-  GpuWords(std::unique_ptr<platform::GdrCopy::Mapping> mapping, std::uint64_t size)
-      : mapping_(std::move(mapping)), size_(size) {}
+  // Throws SetupError.
+  GpuWords(const GdrCopy& gdrcopy, std::span<std::byte> bytes)
+      : gdrcopy_(gdrcopy),
+        lead_(reinterpret_cast<std::uintptr_t>(bytes.data()) % kPage),
+        first_page_(bytes.data() - lead_),
+        size_(aligned_size(bytes)) {
+    auto mapping = map(0);
+    if (!mapping) throw SetupError(Blame::system, mapping.error(), rma::errors::kCheckGdrCopy);
+    first_ = std::move(*mapping);
+  }
 
   std::uint64_t size() const override { return size_; }
-  void add(std::uint64_t offset, Word value) override { mapping_->add(offset, value); }
-  void flush() override { mapping_->read(0); }
+
+  bool reach(std::uint64_t offset) override try {
+    const std::uint64_t page = (lead_ + offset) / kPage;
+    if (page == 0 || others_.contains(page)) return true;
+    if (others_.size() == kMostPages) others_.clear();
+    auto mapping = map(page);
+    if (!mapping && !others_.empty()) {
+      others_.clear();  // Our own pages may be what fills BAR1.
+      mapping = map(page);
+    }
+    if (mapping) others_.emplace(page, std::move(*mapping));
+    return mapping.has_value();
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
+  // The read that starts an addition pushes through the data of earlier puts, so a window needs no
+  // strict ordering for its signals to follow their data.
+  void add(std::uint64_t offset, Word value) override {
+    const std::uint64_t page = (lead_ + offset) / kPage;
+    (page == 0 ? first_ : others_.at(page))->add((lead_ + offset) % kPage, value);
+  }
+
+  void flush() override { first_->read(lead_ / sizeof(Word) * sizeof(Word)); }
 
  private:
-  const std::unique_ptr<platform::GdrCopy::Mapping> mapping_;
+  static constexpr std::size_t kPage = GdrCopy::kGpuPage;
+  static constexpr std::size_t kMostPages = 256;  // 16 MiB of BAR1.
+
+  platform::Answer<std::unique_ptr<GdrCopy::Mapping>> map(std::uint64_t page) const {
+    return gdrcopy_.map({first_page_ + page * kPage, kPage});
+  }
+
+  const GdrCopy& gdrcopy_;
+  const std::size_t lead_;  // From the start of the first page to the start of the window.
+  std::byte* const first_page_;
   const std::uint64_t size_;
+  std::unique_ptr<GdrCopy::Mapping> first_;  // Always mapped, because a flush reads it.
+  std::unordered_map<std::uint64_t, std::unique_ptr<GdrCopy::Mapping>> others_;  // By page number.
 };
 
 }  // namespace
@@ -58,7 +105,7 @@ SignalAccess::SignalAccess(const ofi::Nic& nic, const GpuAccess& gpu, Offering a
     missing.push_back(
         formatted("{} uses the tagged protocol, which has no remote writes", nic.name));
   if (!gpu.reaches(nic)) missing.push_back(formatted("{} reaches {}", nic.name, gpu.describe(nic)));
-  if (auto opened = platform::GdrCopy::open()) {
+  if (auto opened = GdrCopy::open()) {
     gdrcopy_ = std::move(*opened);
   } else {
     missing.push_back(opened.error());
@@ -81,23 +128,13 @@ SignalAccess::SignalAccess(const ofi::Nic& nic, const GpuAccess& gpu, Offering a
   }
 }
 
-std::unique_ptr<rma::SignalWords> SignalAccess::open(std::span<std::byte> window, bool on_gpu,
-                                                     bool for_signals) const {
+std::unique_ptr<rma::SignalWords> SignalAccess::open(std::span<std::byte> window,
+                                                     bool on_gpu) const {
   if (!on_gpu) return std::make_unique<HostWords>(window);
   if (!reaches_gpu())
     throw SetupError(Blame::usage, formatted("a window is in GPU memory, but {}", missing_for_gpu_),
                      kForGpu);
-  // A flush needs only one word, and to map a large window is slow.
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(window.data()) % sizeof(Word);
-  auto mapping = gdrcopy_->map(for_signals && lead == 0 && !window.empty()
-                                   ? window
-                                   : std::span(window.data() - lead, sizeof(Word)));
-  if (!mapping) {
-    throw SetupError(Blame::system, mapping.error(),
-                     "check that GDRCopy's library and kernel module match, and that the GPU's "
-                     "BAR1 space is not full");
-  }
-  return std::make_unique<GpuWords>(std::move(*mapping), for_signals ? aligned_size(window) : 0);
+  return std::make_unique<GpuWords>(*gdrcopy_, window);
 }
 
 }  // namespace weft::runtime

@@ -22,15 +22,17 @@ std::span<std::byte> Application::allocate(std::size_t size) const {
   return {pointer_to(start), size};
 }
 
-std::span<std::byte> Application::map(std::size_t granules) const {
-  const std::size_t size = granules * cuda::granule;
+std::span<std::byte> Application::map(std::size_t granules, std::size_t handles) const {
+  const std::size_t each = granules * cuda::granule, size = each * handles;
   const cuda::PhysicalProperties properties{.location{.ordinal = gpu_}};
   const cuda::Access access{.location{.ordinal = gpu_}};
-  cuda::Physical physical = 0;
   cuda::DevicePointer start = 0;
-  must(driver_(cuda::create_physical, &physical, size, &properties, 0));
   must(driver_(cuda::reserve_addresses, &start, size, cuda::granule, 0, 0));
-  must(driver_(cuda::map, start, size, 0, physical, 0));
+  for (std::size_t offset = 0; offset < size; offset += each) {
+    cuda::Physical physical = 0;
+    must(driver_(cuda::create_physical, &physical, each, &properties, 0));
+    must(driver_(cuda::map, start + offset, each, 0, physical, 0));
+  }
   must(driver_(cuda::set_access, start, size, &access, 1));
   return {pointer_to(start), size};
 }

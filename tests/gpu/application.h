@@ -27,7 +27,8 @@ class Application {
   int gpu() const { return gpu_; }
 
   std::span<std::byte> allocate(std::size_t size) const;  // As cudaMalloc does.
-  std::span<std::byte> map(std::size_t granules) const;   // As NCCL does, with cuMemCreate.
+  // As NCCL does, with cuMemCreate. Each handle has that many granules.
+  std::span<std::byte> map(std::size_t granules, std::size_t handles = 1) const;
   std::span<std::byte> allocate_managed(std::size_t size) const;
   void free(std::span<std::byte> allocated) const;
 

@@ -3,6 +3,7 @@
 
 #include "gpu/buffer.h"
 #include "gpu/paths.h"
+#include "platform/gdrcopy.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/member.h"
 
@@ -52,6 +53,74 @@ TEST(GpuSignal, ShowsOnlyOnceTheGpuCanSeeItsData) {
       EXPECT_EQ(count_of("gdr_unpin_buffer"), 3);
     });
   }
+}
+
+constexpr std::size_t kWord = sizeof(std::uint64_t), kGpuPage = 64 * KiB;
+
+// Signals a word of this rank's own window, and waits until the GPU sees the sum.
+void signal_self(Member& member, const Application& application, Bytes memory, Place word,
+                 Place from = {}, Place to = {}, std::size_t size = 0) {
+  const auto value = [&] {
+    std::uint64_t sum = 0;
+    std::memcpy(&sum, application.read(memory.subspan(word.offset, kWord)).data(), kWord);
+    return sum;
+  };
+  const std::uint64_t before = value();
+  member.wait(member.put(from, to, size, 0, Signal{word, abi::kSignalAdd, 5}));
+  member.await("the signal shows", [&] { return value() == before + 5; });
+}
+
+TEST(GpuSignal, FollowsItsDataIntoAnyPageOfAWindowOfSeveralHandles) {
+  for (const std::uint64_t flags :
+       {std::uint64_t{0}, std::uint64_t{abi::kMemoryForceStrongOrder}}) {
+    run_group(kDirect.job(), 1, [&](Rank&, Member& member) {
+      const Application application;
+      const PlacedBuffer outgoing(&application, KiB);
+      const Bytes memory = application.map(1, 3).subspan(3 * kWord);
+      const Place from{member.share(outgoing.bytes(), 0, abi::kPtrCuda)};
+      Window* window = member.share(memory, flags, abi::kPtrCuda);
+      const std::size_t second_handle = gpu::cuda::granule - 3 * kWord;
+      for (const std::size_t offset :
+           {std::size_t{0}, second_handle - kWord, second_handle, memory.size() - kWord}) {
+        outgoing.write(offset, KiB);
+        signal_self(member, application, memory, {window, offset}, from, {window, MiB}, KiB);
+        EXPECT_EQ(application.read(memory.subspan(MiB, KiB)), outgoing.visible());
+      }
+      EXPECT_EQ(count_of("gdr_pin_buffer"), 1 + 4) << "one page for `outgoing` and for each signal";
+      member.close();
+      EXPECT_EQ(count_of("gdr_unpin_buffer"), 1 + 4);
+    });
+  }
+}
+
+TEST(GpuSignal, ReachesMorePagesThanBar1Holds) {
+  run_group(kDirect.job({{"STAND_IN_GPU_BAR1_PAGES", "3"}}), 1, [](Rank&, Member& member) {
+    const Application application;
+    const Bytes memory = application.map(1);
+    Window* window = member.share_signals(memory, abi::kPtrCuda);
+    for (std::size_t turn = 0; turn < 20; ++turn)
+      signal_self(member, application, memory, {window, turn % 7 * kGpuPage});
+  });
+}
+
+TEST(GpuSignal, WhosePageCannotBeMappedFailsItsGroupWithTheCause) {
+  run_group(kDirect.job({{"STAND_IN_GPU_BAR1_PAGES", "1"}}), 1, [](Rank&, Member& member) {
+    const Application application;
+    const Signal signal{{member.share(application.map(1), 0, abi::kPtrCuda), kGpuPage}};
+    member.put({}, {}, 0, 0, signal);
+    until("progress fails", [&] { return member.rma().progress() != Result::success; });
+    expect_one_warning({"GDRCopy could not map", "BAR1"});
+  });
+}
+
+TEST(StandInGdrCopy, PinsWithinOneHandleOnly) {
+  run_alone({}, [](Rank&) {
+    const Bytes memory = Application().map(1, 2);
+    const auto gdrcopy = gpu::must(platform::GdrCopy::open());
+    EXPECT_TRUE(gdrcopy->map(memory.first(gpu::cuda::granule)).has_value());
+    EXPECT_TRUE(gdrcopy->map(memory.last(gpu::cuda::granule)).has_value());
+    EXPECT_FALSE(gdrcopy->map(memory.first(gpu::cuda::granule + 1)).has_value());
+  });
 }
 
 TEST(GpuSignal, AMappingThatIsRefusedFailsItsWindowWithTheCause) {

@@ -204,19 +204,23 @@ TEST(OneSidedGroup, AllocatesNothingOnceItHasRun) {
   });
 }
 
+void expect_group_to_fail(OneSided& rma) {
+  Result result{};
+  until("progress fails", [&] { return (result = rma.progress()) != Result::success; });
+  EXPECT_EQ(result, Result::remote_error);
+  bool failed = false;
+  EXPECT_OK(rma.last_error(failed));
+  EXPECT_TRUE(failed);
+  expect_one_warning({"one-sided connection to", "logs"});
+}
+
 TEST(OneSidedGroup, ReportsAPeerThatDiesWhileWeOnlyWaitForItsSignal) {
   const Job job{.environment = {{"WEFT_PEER_TIMEOUT", "2"}}, .victim = 1};
   run_group(job, 2, [](Rank& rank, Member& member) {
     const Windows windows(rank, member, KiB);
     if (rank.index == 1) await_signal(rank);
     signal_peer(rank, SIGKILL);
-    Result result{};
-    until("progress fails", [&] { return (result = member.rma().progress()) != Result::success; });
-    EXPECT_EQ(result, Result::remote_error);
-    bool failed = false;
-    EXPECT_OK(member.rma().last_error(failed));
-    EXPECT_TRUE(failed);
-    expect_one_warning({"one-sided connection to", "logs"});
+    expect_group_to_fail(member.rma());
   });
 }
 
@@ -288,16 +292,157 @@ TEST(OneSidedGroup, NamesEachMistakeAndWritesNothing) {
   }
 }
 
-TEST(OneSidedGroup, AWindowWaitsOnlySoLongForARankThatIsAlive) {
-  run_group({.environment = {{"WEFT_CONNECT_TIMEOUT", "4"}}}, 2, [](Rank& rank, Member& member) {
-    const Buffer buffer(KiB);
-    Window* window = nullptr;
+// Longer than both limits of an impatient job.
+constexpr std::chrono::seconds kLateness{4};
+Job impatient_job(std::optional<int> victim = {}) {
+  return {.environment = {{"WEFT_CONNECT_TIMEOUT", "3"}, {"WEFT_PEER_TIMEOUT", "3"}},
+          .victim = victim};
+}
+
+Result try_to_share(Member& member, const Buffer& buffer) {
+  Window* window = nullptr;
+  return member.rma().register_window(buffer.bytes(), abi::kPtrHost, 0, window);
+}
+
+// One of two ranks that have listened and swapped handles, and have yet to connect.
+class Joiner {
+ public:
+  explicit Joiner(const Rank& rank) : index_(rank.index), rma_(OneSided::load(kLibrary)) {
+    EXPECT_OK(rma_->init(record_log));
+    EXPECT_OK(rma_->listen(0, handles_.at(index_)));
+    rank.peer.tell(handles_.at(index_));
+    handles_.at(1 - index_) = rank.peer.hear<Handle>();
+  }
+  Joiner(const Joiner&) = delete;
+  ~Joiner() { EXPECT_OK(rma_->finalize()); }
+
+  Result connect() { return rma_->connect(handles_, index_); }
+
+ private:
+  const Session session_;
+  const int index_;
+  const std::unique_ptr<OneSided> rma_;
+  std::array<Handle, 2> handles_{};
+};
+
+void run_joiners(Job job, const std::function<void(Rank&, Joiner&)>& role) {
+  job.environment["WEFT_RMA"] = "yes";
+  run_pair(job, [&](Rank& rank) {
+    SKIP_ON_TAGGED_PROTOCOL("it has no remote writes");
+    Joiner joiner(rank);
+    role(rank, joiner);
+  });
+}
+
+TEST(OneSidedLateRank, IsAwaitedInConnect) {
+  run_joiners(impatient_job(), [](Rank& rank, Joiner& joiner) {
+    std::this_thread::sleep_for(rank.index * kLateness);
+    EXPECT_OK(joiner.connect());
+    rank.peer.meet();
+  });
+}
+
+TEST(OneSidedLateRank, ThatDiesFailsConnect) {
+  run_joiners(impatient_job(1), [](Rank& rank, Joiner& joiner) {
+    if (rank.index == 1) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));  // Its backstop answers meanwhile.
+      raise(SIGKILL);
+    }
+    EXPECT_EQ(joiner.connect(), Result::remote_error);
+    expect_one_warning({"one-sided connection to"});
+  });
+}
+
+TEST(OneSidedLateRank, IsAwaitedInRegMrSym) {
+  run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
+    std::this_thread::sleep_for(rank.index * kLateness);
+    Storm(rank, member, 10).finish();
+  });
+}
+
+TEST(OneSidedLateRank, ThatHasStoppedFailsRegMrSym) {
+  run_group(impatient_job(1), 2, [](Rank& rank, Member& member) {
+    if (rank.index == 1) await_signal(rank);
+    signal_peer(rank, SIGSTOP);
+    EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
+    expect_one_warning({"silent for 3 s"});
+  });
+}
+
+TEST(OneSidedLateRank, ThatGivesNoSignsOfLifeIsAwaitedOnlySoLong) {
+  Job job = impatient_job();
+  job.environment["WEFT_BACKSTOP"] = "no";
+  run_group(job, 2, [](Rank& rank, Member& member) {
+    member.meet();
     if (rank.index == 0) {
-      EXPECT_EQ(member.rma().register_window(buffer.bytes(), abi::kPtrHost, 0, window),
-                Result::remote_error);
-      expect_one_warning({"has not registered its part of a window within 4 s"});
+      EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
+      expect_one_warning({"within 3 s", "WEFT_BACKSTOP"});
     }
     rank.peer.meet();
+  });
+}
+
+TEST(OneSidedLateRank, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
+  run_group({}, 2, [](Rank& rank, Member& member) {
+    const Buffer buffer(KiB);
+    Window* window = nullptr;
+    EXPECT_OK(member.rma().register_window(buffer.bytes(), abi::kPtrHost, 0, window));
+    member.meet();
+    std::jthread resumer;
+    if (rank.index == 1) {
+      rank.peer.tell(getpid());  // To be resumed.
+      rank.peer.tell(getpid());  // To be stopped.
+      rank.peer.meet();
+    } else {
+      resumer = std::jthread([paused = rank.peer.hear<pid_t>()] {
+        std::this_thread::sleep_for(std::chrono::seconds(6));
+        kill(paused, SIGCONT);
+      });
+      signal_peer(rank, SIGSTOP);
+    }
+    EXPECT_OK(member.rma().deregister_window(window));
+    if (rank.index == 0) rank.peer.meet();
+    Storm(rank, member, 10).finish();
+  });
+}
+
+TEST(OneSidedExit, FailsNoGroupUntilThatRankIsNeeded) {
+  run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
+    const Windows windows(rank, member, KiB);
+    if (rank.index == 1) {
+      member.wait(member.put(windows.from, windows.to, KiB, 0, Signal{windows.word}));
+      std::exit(EXIT_SUCCESS);
+    }
+    const auto end = Clock::now() + kLateness + std::chrono::seconds(1);
+    member.await("every timeout has passed", [&] { return Clock::now() > end; });
+    EXPECT_EQ(windows.sum_of(1), 1U);
+    member.wait(member.put(windows.from, windows.to, KiB, 0, Signal{windows.word}));
+    bool failed = true;
+    EXPECT_OK(member.rma().last_error(failed));
+    EXPECT_FALSE(failed);
+
+    Request* request = nullptr;
+    EXPECT_EQ(member.rma().put(windows.from, windows.to, KiB, 1, nullptr, request),
+              Result::remote_error);
+    expect_one_warning({"the peer closed"});
+  });
+}
+
+TEST(OneSidedExit, FailsARegMrSymThatWaitsForThatRank) {
+  run_group({}, 2, [](Rank& rank, Member& member) {
+    if (rank.index == 1) std::exit(EXIT_SUCCESS);
+    EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
+    expect_one_warning({"the peer closed"});
+  });
+}
+
+TEST(OneSidedExit, WithAFailingStatusFailsTheGroup) {
+  run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
+    // Exit handlers see this whole status. The harness sees its low byte, and so passes the rank.
+    constexpr int kFailure = 256;
+    rank.peer.meet();
+    if (rank.index == 1) std::exit(kFailure);
+    expect_group_to_fail(member.rma());
   });
 }
 

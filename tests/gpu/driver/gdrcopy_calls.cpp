@@ -21,6 +21,7 @@ bool is_in_one_mapping(Range pages) {
   return false;
 }
 
+// The default is 256 MiB, as on a GPU with a small BAR1.
 bool fits_in_bar1(std::uint64_t size) {
   for (const auto& pin : state().pins) size += pin.second.size;
   return !refuses("bar1") &&
