@@ -8,7 +8,11 @@ namespace weft {
 
 class PollingLock {
  public:
+  PollingLock();
+  ~PollingLock();
+
   bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
+  // Throws shutdown::Refusal in a process that is exiting.
   void lock() {
     if (!try_lock()) wait();
   }

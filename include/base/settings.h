@@ -35,7 +35,7 @@ struct Settings {
   std::uint32_t rail_timeout = 100;  // Milliseconds.
   std::string events_dir;            // Once read, a folder or kNoFolder.
   bool strict = false;
-  bool exit_on_error = false;
+  Offering exit_on_error = Offering::automatic;
   bool backstop = true;
   Offering rma = Offering::automatic;
   TraceRows trace_rows = TraceRows::rail;

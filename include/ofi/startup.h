@@ -29,10 +29,6 @@ class ProviderFilter {
   std::vector<std::string> listed_;
 };
 
-// Whether the TCP provider started with its prefetch buffer on, and the variable that sizes it.
-bool tcp_prefetches();
-const char* prefetch_variable();
-
 // As libfabric reads one, which is stricter than we are.
 std::optional<bool> libfabric_switch(const char* name);
 

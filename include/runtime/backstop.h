@@ -18,7 +18,6 @@ class Backstop {
 
   void watch(Worker& worker);
   void forget(Worker& worker);  // On return, the thread no longer uses it.
-  void disable();
 
  private:
   struct Watched {

@@ -198,7 +198,7 @@ constexpr Setting kSettings[] = {
      "on one set share its lock, and without failover an abort in one can fail another's "
      "transfers."},
     {"WEFT_CONNECT_TIMEOUT", Number{&Settings::connect_timeout, kSeconds, 1, 86400},
-     "How long connect waits for a peer that does not answer, and a window for the other ranks."},
+     "How long connect waits for a peer that does not answer."},
     {"WEFT_PEER_TIMEOUT", Number{&Settings::peer_timeout, kSeconds, 0, 86400},
      "How long a transfer waits for a peer that has stopped answering. A peer that is only late "
      "still answers. 0 waits for ever, as when a rank is to be held in a debugger."},
@@ -217,10 +217,9 @@ constexpr Setting kSettings[] = {
     {kStrict, Switch{&Settings::strict},
      "Ends the process, with status 1, if Weft cannot start, so that NCCL cannot go on over "
      "another network. To rule out Weft's own TCP too, set FI_PROVIDER=efa."},
-    {"WEFT_EXIT_ON_ERROR", Switch{&Settings::exit_on_error},
-     "Ends the process, with status 1, when a connection fails. It is for releases of NCCL that "
-     "ignore "
-     "some errors and hang, such as 2.21 to 2.23."},
+    {"WEFT_EXIT_ON_ERROR", SwitchOrAuto{&Settings::exit_on_error},
+     "Whether a failed connection ends the process, with status 1. By default it does only where "
+     "NCCL 2.18 to 2.27 would hang, after a further WEFT_PEER_TIMEOUT. With yes it does at once."},
     {"WEFT_BACKSTOP", Switch{&Settings::backstop},
      "Runs the thread that answers peers while NCCL is not calling. Without it, a connect or a "
      "failover may wait until NCCL next calls Weft, and peers cannot tell that this process has "

@@ -3,6 +3,7 @@
 
 #include "base/shutdown.h"
 #include "ofi/signal_handlers.h"
+#include "runtime/exit_notice.h"
 
 namespace weft::nccl {
 namespace {
@@ -17,7 +18,10 @@ namespace {
 
 // The loader runs this after the application's exit handlers, which may therefore still use their
 // communicators, and before libfabric's destructor. With -z nodelete, dlclose does not run it.
-[[gnu::destructor]] void on_exit() { shutdown::run(); }
+[[gnu::destructor]] void on_exit() {
+  runtime::leave_groups_if_exit_succeeded();
+  shutdown::run();
+}
 
 }  // namespace
 }  // namespace weft::nccl

@@ -1,7 +1,7 @@
 #include "nccl/one_sided.h"
 
 #include "nccl/arguments.h"
-#include "nccl/boundary.h"
+#include "nccl/control_calls.h"
 #include "nccl/entry_points.h"
 #include "runtime/group_comm.h"
 #include "runtime/process.h"
@@ -32,7 +32,7 @@ wire::Effect effect_of(const Signal& signal) {
 abi::Result init(void** context, std::uint64_t /*comm_id*/, abi::Logger logger) noexcept {
   use_logger(logger);
   *context = nullptr;
-  return at_boundary("RMA init", [&]() -> Result<> {
+  return setup_call("RMA init", [&]() -> Result<> {
     Context* opened = runtime::process::open_one_sided_context();
     if (!opened) return tl::unexpected(Blame::usage);
     return give<Context>(context, opened);
@@ -48,7 +48,7 @@ abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
 
 abi::Result listen(void* context, int device, void* handle, void** listener) noexcept {
   *listener = nullptr;
-  return at_boundary("RMA listen", [&] {
+  return setup_call("RMA listen", [&] {
     // NCCL 2.29.7 calls init for its first communicator only.
     Context& owner =
         context ? *Opaque<Context>::unwrap(context) : runtime::process::shared_one_sided_context();
@@ -62,7 +62,7 @@ abi::Result listen(void* context, int device, void* handle, void** listener) noe
 
 abi::Result connect(void** handles, int ranks, int rank, void* listener, void** group) noexcept {
   *group = nullptr;
-  return at_boundary("RMA connect", [&] {
+  return setup_call("RMA connect", [&] {
     if (rank < 0 || rank >= ranks || std::cmp_greater(ranks, kMaxConnections)) {
       throw SetupError(Blame::usage, formatted("this is rank {} of {}", rank, ranks),
                        formatted("make groups of 1 to {} ranks", kMaxConnections));
@@ -76,7 +76,7 @@ abi::Result connect(void** handles, int ranks, int rank, void* listener, void** 
 }
 
 abi::Result close(void* group) noexcept {
-  return during_teardown("closeColl", [&] {
+  return teardown_call("closeColl", [&] {
     if (GroupComm* open = Opaque<GroupComm>::unwrap(group)) open->seat().context.close(*open);
   });
 }
@@ -85,7 +85,7 @@ abi::Result register_window(void* group, void* data, std::size_t size, int type,
                             std::uint64_t offset, int descriptor, std::uint64_t /*flags*/,
                             void** window) noexcept {
   *window = nullptr;
-  return at_boundary("regMrSym", [&] {
+  return setup_call("regMrSym", [&] {
     auto& comm = required<GroupComm>(group, "collComm");
     const auto kind = [&] {
       return memory_kind(comm.seat().device, data, size, type, offset, descriptor);
@@ -96,7 +96,7 @@ abi::Result register_window(void* group, void* data, std::size_t size, int type,
 }
 
 abi::Result deregister_window(void* group, void* window) noexcept {
-  return during_teardown("deregMrSym", [&] {
+  return teardown_call("deregMrSym", [&] {
     if (group && window)
       Opaque<GroupComm>::unwrap(group)->deregister_window(*Opaque<rma::Window>::unwrap(window));
   });

@@ -12,7 +12,6 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "ofi/ll128.h"
 
 namespace weft::ofi {
 
@@ -46,22 +45,11 @@ std::optional<bool> libfabric_switch(const char* name) {
   return parse_switch(text);
 }
 
-const char* prefetch_variable() {
-  return fi_version() < FI_VERSION(1, 18) ? "FI_NET_PREFETCH_RBUF_SIZE"
-                                          : "FI_TCP_PREFETCH_RBUF_SIZE";
-}
-
-bool tcp_prefetches() {
-  static const bool prefetches = environment(prefetch_variable()) != "0";
-  return prefetches;
-}
-
 StartupEnvironment::StartupEnvironment(const ProviderFilter& filter, bool dma_buf) {
   if (!dma_buf) set_default("FI_HMEM_CUDA_USE_DMABUF", "0");
   // libfabric defines its variables when it starts.
   char* ignored = nullptr;
   if (fi_param_get_str(nullptr, "provider", &ignored) == -FI_ENOENT) prepare(filter);
-  tcp_prefetches();  // Remembers the answer while it is true.
   // Unless it is off, this one can abort the process as an endpoint opens. Discovery checks it.
   if (libfabric_switch(kDeviceRdmaVariable) != false) set(kDeviceRdmaVariable, "");
 }
@@ -87,7 +75,6 @@ void StartupEnvironment::prepare(const ProviderFilter& filter) {
   // then stop calling, and the peer would wait for the backstop thread.
   set_default("FI_NET_STAGING_SBUF_SIZE", "0");
   set_default("FI_TCP_STAGING_SBUF_SIZE", "0");
-  if (forces_ll128(environment("NCCL_PROTO"))) set_default(prefetch_variable(), "0");
 }
 
 StartupEnvironment::~StartupEnvironment() {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "base/log.h"
@@ -68,7 +69,7 @@ FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_ord
     // Of two fixes by one variable, the first is the stricter.
     if (std::ranges::count(changed, std::string_view(variable)) > 0) continue;
     changed.emplace_back(variable);
-    setenv(variable, value, 1);
+    set_environment(variable, value);
     log(Severity::startup, formatted("set {}={}, because {} does not promise 128-byte order",
                                      variable, value, nic.name));
   }

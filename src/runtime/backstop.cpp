@@ -38,12 +38,6 @@ void Backstop::forget(Worker& worker) {
   stop();
 }
 
-void Backstop::disable() {
-  const std::scoped_lock control(control_);
-  enabled_ = false;
-  stop();
-}
-
 void Backstop::stop() {
   if (!thread_.joinable()) return;
   {

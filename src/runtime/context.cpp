@@ -32,7 +32,7 @@ PossibleParents& possible_parents() {
 }  // namespace
 
 Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use)
-    : runtime_(runtime), release_(release), protocols_(protocols), use_(use) {
+    : runtime_(runtime), release_(release), protocols_(std::move(protocols)), use_(use) {
   if (use != Use::two_sided || !NcclRelease::current().uses_finalized_contexts ||
       release != Release::at_finalize) {
     return;
@@ -138,7 +138,7 @@ Comm& Context::dial(int device, const wire::Handle& handle, std::optional<std::u
   const ofi::Nic& nic = runtime_.device(device).nic(0);
   // Another network is the first thing to put right, and dialling reports it.
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
-    require_agreement(terms_of(nic, protocols_), handle);
+    require_agreement(nic, protocols_, handle);
   }
   const Seat seat = take_seat(runtime_.device(device));
   // Up to 2.26, NCCL dials several listeners for one shared comm, and keeps its first success.

@@ -4,6 +4,8 @@
 
 #include <atomic>
 
+#include "runtime/nccl_settings.h"
+
 namespace weft::runtime {
 namespace {
 
@@ -39,7 +41,9 @@ NcclRelease NcclRelease::of(int abi_version, int version) {
 }
 
 void NcclRelease::identify(int abi_version, abi::Logger logger) noexcept {
-  identified = of(abi_version, version_of_library_with(logger));
+  const int version = version_of_library_with(logger);
+  identified = of(abi_version, version);
+  note_calling_nccl(abi_version, version);
 }
 
 NcclRelease NcclRelease::current() { return identified; }

@@ -73,9 +73,11 @@ Context& open_context() {
 }
 
 void close_context(Context& context) {
-  context.close_all();
-  const std::scoped_lock lock(state().mutex);
-  forget(state(), context);
+  for (Context* unused : context.finalize()) {
+    unused->close_all();
+    const std::scoped_lock lock(state().mutex);
+    forget(state(), *unused);
+  }
 }
 
 void open_shared_context() {

@@ -23,7 +23,7 @@ struct Context {
 // job could give its ranks different rules.
 Table table_at(const std::string& path) {
   static std::mutex mutex;
-  static std::map<std::string, Table> tables;
+  static auto& tables = *new std::map<std::string, Table>;  // NCCL may call during exit.
   const std::lock_guard lock(mutex);
   if (!tables.contains(path)) tables.emplace(path, read_table(path));
   return tables.at(path);

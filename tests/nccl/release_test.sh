@@ -158,7 +158,8 @@ newest_release_cases() {
 }
 
 machine tcp 1
-registered='Register ptr .* on 1 net devices'
+# Weft tells NCCL 2.22 not to give it the user's buffers, and later releases do give them.
+registered='Register ptr .* on 0 net devices'
 ((minor < 24)) || registered='NET register userbuff'
 tcp_protocol_cases "${small[@]}"
 lifetime_cases

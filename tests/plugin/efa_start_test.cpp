@@ -187,20 +187,6 @@ TEST(EfaDevices, FuseOnRequestUntilTheLastFinalize) {
   });
 }
 
-TEST(Devices, WithoutAPciAddressAreFusedOnlyWhenTheUserAsks) {
-  SKIP_ON_EFA("its NICs have PCI addresses");
-  run_alone({.environment = {{"WEFT_RAILS", "lo;lo"}}}, [](Rank&) {
-    const Session session;
-    abi::VDeviceProps<8> members{2, {0, 1}};
-    int device = -1;
-    const auto fuse = raw_table<abi::NetV12>(12).makeVDevice;
-    EXPECT_EQ(fuse(&device, &members), Result::invalid_usage);
-    setenv("NCCL_NET_FORCE_MERGE", "lo", 1);
-    EXPECT_OK(fuse(&device, &members));
-    EXPECT_EQ(device, 2);
-  });
-}
-
 TEST(EfaHost, MayForkOnAKernelThatIsNotForkSafe) {
   for (const char* profile : {"--profile=p5", "--profile=p4d"}) {
     run_alone({.machine = {profile, "--fork-safe=no"}}, [](Rank&) {

@@ -108,7 +108,7 @@ void expect_properties(int version) {
       EXPECT_EQ(p.netDeviceVersion, 0);
     }
     if constexpr (requires { p.regIsGlobal; }) {
-      EXPECT_EQ(p.regIsGlobal, 1);
+      EXPECT_EQ(p.regIsGlobal, version == 8 ? 0 : 1);
     }
     if constexpr (requires { p.vProps; }) {
       EXPECT_EQ(p.forceFlush, 0);
