@@ -40,7 +40,7 @@ unsigned reverse_bits(unsigned value, unsigned range) {
 template <class Release>
 class Block {
  public:
-  using Communicator = records::Communicator<typename Release::Channel>;
+  using Communicator = records::Communicator<typename Release::Channel, Release::communicator_words>;
 
   Block(std::span<const std::byte> arguments, unsigned channel)
       : bytes_(arguments),
@@ -79,7 +79,7 @@ class Block {
       }
     }
     if (Release::acknowledges_work && arguments_.storage == Storage::ring_buffer) {
-      std::atomic_ref(communicator_.work_consumed[number_]).store(offset);
+      std::atomic_ref(communicator_.work_consumed()[number_]).store(offset);
     }
   }
 
@@ -227,12 +227,20 @@ Task nccl_kernel(int version, std::span<const std::byte> arguments) {
   switch (version) {
     case 2'22'03:
       return kernel_of<records::Nccl2_22>(arguments);
+    case 2'23'04:
+      return kernel_of<records::Nccl2_23>(arguments);
+    case 2'26'02:
+      return kernel_of<records::Nccl2_26>(arguments);
+    case 2'27'07:
+      return kernel_of<records::Nccl2_27>(arguments);
+    case 2'28'03:
+      return kernel_of<records::Nccl2_28>(arguments);
     case 2'29'07:
       return kernel_of<records::Nccl2_29>(arguments);
     case 2'30'07:
       return kernel_of<records::Nccl2_30>(arguments);
     default:
-      unsupported(formatted("the kernels of NCCL {}.{}.{}: use 2.14.3, 2.22.3, 2.29.7 or 2.30.7",
+      unsupported(formatted("the kernels of NCCL {}.{}.{}: use 2.14.3, 2.22.3, 2.23.4, 2.26.2, 2.27.7, 2.28.3, 2.29.7 or 2.30.7",
                             version / 10000, version / 100 % 100, version % 100));
   }
 }

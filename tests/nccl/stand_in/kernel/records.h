@@ -43,20 +43,22 @@ struct ProfilerCounters {
   std::array<Entry, 64> entries;
 };
 
-template <class Channel>
+template <class Channel, std::size_t Words>
 struct Communicator {
   int rank, ranks;
   Unused<8> unused_1;
   std::array<int, kProtocols> buffer_sizes;
   int unused_2;
-  std::uint32_t* work_consumed;  // One for each channel, in a release that acknowledges its work.
-  Unused<8> unused_3;
+  std::array<std::uint32_t*, Words> words;
   std::uint32_t* aborted;
   Channel* channels;
   // The rest is there in a release that has profiler counters. Each channel has its own.
-  Unused<8> unused_4;
+  Unused<8> unused_3;
   ProfilerCounters* started;
   ProfilerCounters* finished;
+
+  // A counter for each channel, in a release that acknowledges its work.
+  std::uint32_t* work_consumed() const { return words[Words - 2]; }
 };
 
 struct Tree {
@@ -72,7 +74,7 @@ struct alignas(16) Channel {
   int ring_position;
   int padding;
   Tree tree;
-  Unused<316 - 8 * RingPointers> unused;
+  Unused<300> unused;
   std::uint64_t records_done;  // In a release that has profiler counters.
 };
 
@@ -140,8 +142,10 @@ struct CollectiveLayout {
   std::size_t buffers, parts, size, size_if_registered;
 };
 
+// Each release lists what has changed since the one before.
 struct Nccl2_22 {
   using Channel = records::Channel<1>;
+  static constexpr std::size_t communicator_words = 2;
   static constexpr CollectiveLayout collective{8, 24, 64, 256};
   static constexpr FunctionSet functions{.sum_post_div_of_signed = true};
   static constexpr bool acknowledges_work = true;
@@ -151,15 +155,32 @@ struct Nccl2_22 {
   static constexpr std::size_t largest_registered_chunk = SIZE_MAX;
 };
 
-struct Nccl2_29 {
-  using Channel = records::Channel<2>;
+struct Nccl2_23 : Nccl2_22 {
+  static constexpr std::size_t communicator_words = 3;
   static constexpr CollectiveLayout collective{8, 56, 96, 288};
-  static constexpr FunctionSet functions{.pat = true, .float8 = true, .all_gather_v = true};
-  static constexpr bool acknowledges_work = false;
-  static constexpr bool reverses_part_numbers = false;
+  static constexpr FunctionSet functions{.sum_post_div_of_signed = true, .pat = true};
+};
+
+// This release has profiler counters of an older form, which the stand-in does not play.
+struct Nccl2_26 : Nccl2_23 {
+  static constexpr FunctionSet functions{.pat = true, .float8 = true};
   static constexpr bool registers_collectives = true;
-  static constexpr bool has_profiler_counters = true;
   static constexpr std::size_t largest_registered_chunk = 1 << 30;
+};
+
+struct Nccl2_27 : Nccl2_26 {
+  static constexpr std::size_t communicator_words = 2;
+  static constexpr bool acknowledges_work = false;
+  static constexpr bool has_profiler_counters = true;
+};
+
+struct Nccl2_28 : Nccl2_27 {
+  static constexpr bool reverses_part_numbers = false;
+};
+
+struct Nccl2_29 : Nccl2_28 {
+  using Channel = records::Channel<2>;
+  static constexpr FunctionSet functions{.pat = true, .float8 = true, .all_gather_v = true};
 };
 
 struct Nccl2_30 : Nccl2_29 {
