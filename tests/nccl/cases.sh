@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Runs jobs under real NCCL with their traffic forced through Weft, and audits the logs.
-# The caller sets `checker`, `nccl` and `cudart`, and what running.sh needs. It also puts the plugin on
+# The caller sets `checker`, `nccl`, its `version` and `cudart`, and what running.sh needs. It also puts the plugin on
 # the library path.
 
 # shellcheck source=tests/nccl/running.sh
@@ -85,21 +85,26 @@ refuses_ll128() (
     logged 'Using network Weft'
 )
 
-audited_on_three_rails --ranks "$1"
-  done
-}
-
 audited_on_three_rails() { audited collectives "$@" && logged 'rail 2 lo'; }
 
-aborts_in_flight() { audited abort && logged 'reopened its ingress'; }
+aborts_in_flight() { audited abort "$@" && logged 'reopened its ingress'; }
 
-survives_a_killed_rank() {
-  NCCL_PROTO=Simple NCCL_BUFFSIZE=$((128 << 20)) check killed-rank --max-bytes $((256 << 20)) &&
-    logged 'WARN NET/Weft .* connection .* failed .* Remedy'
+# NCCL 2.23 to 2.25 cannot abort after a network error, and 2.18, 2.26 and 2.27 never report one.
+# With those, Weft must end the process. With the others, the program must see the error and abort.
+notices_a_killed_rank() {
+  local -x WEFT_PEER_TIMEOUT=5
+  case ${version:?} in
+    2.18.* | 2.2[3-7].*) is_ended_by_weft killed-rank ;;
+    *) check killed-rank && logged 'WARN NET/Weft .* connection .* failed .* Remedy' ;;
+  esac
 }
 
+# is_ended_by_weft SCENARIO
+is_ended_by_weft() { fails_saying 'NET/Weft ends this process, which would otherwise hang' check "$1"; }
+
+# lifetime_cases [OPTION...]
 lifetime_cases() {
-  run_case communicators audited communicators
-  run_case abort aborts_in_flight
-  run_case killed-rank survives_a_killed_rank
+  run_case communicators audited communicators "$@"
+  run_case abort aborts_in_flight "$@"
+  run_case killed-rank notices_a_killed_rank
 }

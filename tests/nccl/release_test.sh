@@ -16,7 +16,7 @@ minor=$(cut -d. -f2 <<<"$version")
 logs=$build/tests/nccl/logs/$version
 # shellcheck source=tests/nccl/cases.sh
 source "$tests/nccl/cases.sh"
-export NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH,TUNING,REG WEFT_EVENTS_DIR=none
+export NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH,TUNING,REG,ENV WEFT_EVENTS_DIR=none
 ((minor >= 22)) || export NCCL_ALGO=Ring # The stand-in plays no trees for older releases.
 readonly small=(--max-bytes 3000000)
 
@@ -89,9 +89,11 @@ loses_a_tcp_rail() {
 failure_cases() {
   run_case tcp-lost-rail loses_a_tcp_rail
   run_case p5-failed-nic on p5 1 loses_rail 0 "$(printf %q "$tests/efa/control") fail 0"
-  WEFT_PEER_TIMEOUT=5 run_case p5-killed-rank on p5 1 survives_a_killed_rank
-  run_case p5-abort on p5 1 audited abort
-  run_case p4d-abort on p4d 1 audited abort
+  run_case p5-killed-rank on p5 1 notices_a_killed_rank
+  ((minor < 18 || minor > 27)) || WEFT_PEER_TIMEOUT=3 run_case killed-rank-that-nobody-watches-for \
+    is_ended_by_weft killed-rank-unwatched
+  run_case p5-abort on p5 1 audited abort "${small[@]}"
+  run_case p4d-abort on p4d 1 audited abort "${small[@]}"
   run_case p4d-communicators on p4d 1 audited communicators "${small[@]}"
 }
 
@@ -108,14 +110,15 @@ gives_each_gpu_its_own_nics() {
 follows_the_tuner() {
   echo 'allreduce,0,-1,tree,ll128,-1,-1,-1' >"$here/table.csv"
   NCCL_TUNER_PLUGIN=libnccl-tuner-weft.so WEFT_TUNER_FILE=$here/table.csv \
-    audited all-to-all --max-bytes 4096 && logged 'TUNER/Weft' && chose Tree LL128
+    audited all-to-all "${small[@]}" && logged 'TUNER/Weft' && chose Tree LL128
 }
 
 current_release_cases() {
   run_case p5-gpu-direct on p5 1 saying 'via NET/Weft/0/GDRDMA' audited collectives
   run_case p5en-registered-buffers on p5en 1 saying "$registered" \
     audited collectives --ranks 3 --registering 3 "${small[@]}"
-  run_case p5en-one-rank-registers on p5en 1 saying "$registered" \
+  # Later releases require all ranks to register, or none.
+  ((minor >= 24)) || run_case p5en-one-rank-registers on p5en 1 saying "$registered" \
     audited all-to-all --registering 1 "${small[@]}"
   run_case p5en-2-hosts-of-2 on p5en 2 audited collectives --ranks 4 --per-host 2 --max-bytes 1000000
   run_case p5-2-hosts-of-8 on p5 8 gives_each_gpu_its_own_nics
@@ -129,7 +132,7 @@ current_release_cases() {
 
 # The profiler must hear of every byte that the audit counts, and of the end of every transfer.
 tells_the_profiler() {
-  NCCL_PROFILER_PLUGIN=counting audited collectives "${small[@]}" | tee "$here/said" || return
+  NCCL_PROFILER_PLUGIN=counting audited all-to-all "${small[@]}" | tee "$here/said" || return
   awk '/^profiler:/ { started += $2; stopped += $4; sent += $6; received += $8 }
     /channels; Weft sent/ { audited = $5 }
     END { exit !(started > 0 && started == stopped && sent == audited && received == audited) }' "$here/said"
@@ -150,7 +153,7 @@ fusion_cases() {
 newest_release_cases() {
   run_case shrink audited shrink --ranks 3 "${small[@]}"
   run_case profiler tells_the_profiler
-  fusion_cases
+  ((minor >= 29)) || return 0
   # The checker knows the queues of one release's GIN proxy, and 2.30.7 first offers host RMA.
   local scenario=rma
   ((minor >= 30)) || scenario=gin
@@ -162,13 +165,14 @@ machine tcp 1
 registered='Register ptr .* on 0 net devices'
 ((minor < 24)) || registered='NET register userbuff'
 tcp_protocol_cases "${small[@]}"
-lifetime_cases
+lifetime_cases "${small[@]}"
 NCCL_NET=Socket run_case another-network-fails-the-audit \
   fails_saying 'another route' audited collectives --max-bytes 4096
-((minor >= 30)) || NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-check \
+NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-check \
   fails_saying 'wrong value' check collectives
 algorithm_cases
 failure_cases
 ((minor < 22)) || current_release_cases
-((minor < 29)) || newest_release_cases
+((minor < 26)) || fusion_cases
+((minor < 27)) || newest_release_cases
 summarise

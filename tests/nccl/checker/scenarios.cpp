@@ -125,11 +125,10 @@ void abort_in_flight(Rank& rank) {
   }
 }
 
-// TCP reports a death only to a rank that is writing at the time. So the victim grants its
-// buffers and freezes; those must be larger than a socket's, for the writes to stay unfinished.
-void killed_rank(Rank& rank) {
-  if (rank.team.ranks != 2) throw std::runtime_error("killed-rank takes two ranks");
-  const Communicator comm = rank.connect();
+// Rank 1 dies with an all-reduce under way. Only rank 0 returns.
+Communicator kill_peer_in_all_reduce(Rank& rank) {
+  if (rank.team.ranks != 2) throw std::runtime_error("killing a rank takes two ranks");
+  Communicator comm = rank.connect();
   rank.all_reduce(comm, rank.max_count);
   rank.team.doomed = 1;
   if (rank.number == 1) rank.start_all_reduce(comm, rank.max_count);
@@ -138,17 +137,29 @@ void killed_rank(Rank& rank) {
     rank.wait(comm);
     throw std::runtime_error("the victim finished alone");
   }
+  // The victim grants its buffers and freezes, so that it dies while we are writing to it.
   std::this_thread::sleep_for(kTimeToPost);
   kill(rank.team.pids[1], SIGSTOP);
   rank.start_all_reduce(comm, rank.max_count);
   std::this_thread::sleep_for(kTimeToPost);
   kill(rank.team.pids[1], SIGKILL);
+  return comm;
+}
 
+void killed_rank(Rank& rank) {
+  const Communicator comm = kill_peer_in_all_reduce(rank);
   if (const ncclResult_t error = rank.wait(comm); error != ncclRemoteError) {
     throw std::runtime_error(
         formatted("expected a remote error, and got: {}", rank.nccl.ncclGetErrorString(error)));
   }
   abort_comm(rank, comm);
+}
+
+// The survivor never asks NCCL for errors, so only the plugin can end it.
+void killed_rank_unwatched(Rank& rank) {
+  kill_peer_in_all_reduce(rank);
+  rank.cuda.cudaStreamSynchronize(rank.stream);
+  throw std::runtime_error("the survivor finished alone");
 }
 
 // Rank 0 runs a command of the caller's while an all-reduce is under way.
@@ -172,7 +183,7 @@ const std::map<std::string, void (*)(Rank&)>& scenarios() {
                                                           {"all-to-all", all_to_all}, {"split", split}, {"shrink", shrink}, {"gin", put_by_gin}, {"rma", put_from_host}, {"communicators", communicators},
                                                           {"abort", abort_in_flight},
                                                           {"interrupted", interrupted},
-                                                          {"killed-rank", killed_rank}};
+                                                          {"killed-rank", killed_rank}, {"killed-rank-unwatched", killed_rank_unwatched}};
   return all;
 }
 

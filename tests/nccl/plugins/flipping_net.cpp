@@ -1,5 +1,5 @@
-// Weft, except that one bit of every large message is flipped on arrival. It has a table for each
-// release of NCCL that the stand-in runtime plays.
+// Weft, except that one bit of every large message is flipped on arrival. Every release of NCCL
+// takes one of its tables.
 #include <dlfcn.h>
 
 #include <map>
