@@ -18,6 +18,7 @@ using LogSink = void (*)(Severity severity, const char* text, const std::source_
 // Without a sink, lines are dropped.
 void set_log_sink(LogSink sink);
 
+// Any lock may be held: while a worker exists, the line waits in the queue of base/call_outs.h.
 void log(Severity severity, const char* text,
          const std::source_location& where = std::source_location::current()) noexcept;
 
@@ -26,7 +27,8 @@ inline void log(Severity severity, const std::string& text,
   log(severity, text.c_str(), where);
 }
 
-// Logs why, also on standard error since the host's log may be off, and ends the process.
+// Logs why, also on standard error since the host's log may be off, and ends the process. It
+// waits for queued log lines, so the caller must hold no worker's lock.
 [[noreturn]] void exit_with(
     const char* text, const std::source_location& where = std::source_location::current()) noexcept;
 

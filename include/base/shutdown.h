@@ -28,6 +28,9 @@ class ControlCall {
   bool admitted_;
 };
 
+// For a call that was not admitted. Returns once the shutdown has stopped all transfers.
+void await_finish();
+
 // Throws Refusal, but only after a delay that most exits do not outlast. An application that learnt
 // of the error might abort, and so change the exit status. One that joins the thread must not hang.
 [[noreturn]] void refuse();

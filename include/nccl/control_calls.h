@@ -17,11 +17,14 @@ abi::Result setup_call(const char* call, Body&& body, const char* consequence = 
   return at_boundary(call, unless_exiting, consequence);
 }
 
-// In an exiting process it succeeds at once, and leaves the resources to the kernel.
+// In an exiting process it leaves the resources to the kernel. NCCL frees a buffer as soon as
+// deregMr returns, so the call still waits until no transfer can touch one.
 template <class Body>
 abi::Result teardown_call(const char* call, Body&& body) noexcept {
   const shutdown::ControlCall counted;
-  return counted.admitted() ? during_teardown(call, body) : abi::Result::success;
+  if (counted.admitted()) return during_teardown(call, body);
+  shutdown::await_finish();
+  return abi::Result::success;
 }
 
 }  // namespace weft::nccl

@@ -4,7 +4,8 @@
 
 namespace weft::nccl {
 
-// Makes dlopen("libnccl-net.so") lead to this library for the rest of the process's life.
-void answer_to_default_name();
+// Makes dlopen("libnccl-net.so") lead to this library for the rest of the process's life, or logs
+// that it cannot.
+void answer_to_default_name() noexcept;
 
 }  // namespace weft::nccl

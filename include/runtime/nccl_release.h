@@ -28,7 +28,7 @@ struct alignas(2) NcclRelease {  // Aligned so that it can be atomic without a l
   static NcclRelease of(int abi_version, int version);
 
   // Identifies the caller of init, from the table that it chose and the library that holds its
-  // logger.
+  // logger. That library then stays loaded for good.
   static void identify(int abi_version, abi::Logger logger) noexcept;
   static NcclRelease current();
 };

@@ -8,6 +8,8 @@
 #include <set>
 #include <thread>
 
+#include "base/spin_wait.h"
+
 namespace weft::shutdown {
 namespace {
 
@@ -37,25 +39,14 @@ std::set<PollingLock*>& locks() {
   return all;
 }
 
-// A thread that polls frees its lock only for instants. Spinning catches one from another core,
-// and a nap lets the thread run on ours.
-void wait_until(Clock::time_point deadline, auto holds) {
-  constexpr unsigned kTriesBetweenNaps = 1024;
-  for (unsigned tries = 1; !holds(); ++tries) {
-    if (tries % kTriesBetweenNaps != 0) continue;
-    if (Clock::now() > deadline) return;
-    std::this_thread::sleep_for(50us);
-  }
-}
-
 void wait_for_control_calls(Clock::duration patience) {
-  wait_until(Clock::now() + patience, [] { return control_calls == own_control_calls; });
+  spin_until(Clock::now() + patience, [] { return control_calls == own_control_calls; });
 }
 
 void take_locks() {
   const std::scoped_lock guard(locks_mutex);
   const Clock::time_point deadline = Clock::now() + kWaitForLocks;
-  for (PollingLock* lock : locks()) wait_until(deadline, [&] { return lock->try_lock(); });
+  for (PollingLock* lock : locks()) spin_until(deadline, [&] { return lock->try_lock(); });
 }
 
 }  // namespace
@@ -74,9 +65,13 @@ ControlCall::~ControlCall() {
   --control_calls;
 }
 
+void await_finish() {
+  while (!is_exiting_thread && !has_finished()) std::this_thread::sleep_for(10ms);
+}
+
 void refuse() {
   if (is_exiting_thread) throw Refusal();
-  while (!has_finished()) std::this_thread::sleep_for(10ms);
+  await_finish();
   std::this_thread::sleep_until(finished_at.load() + kDelayOfRefusals);
   throw Refusal();
 }

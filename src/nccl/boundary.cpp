@@ -16,7 +16,8 @@ std::atomic<abi::Logger> nccl_logger;
 
 void log_to_nccl(Severity severity, const char* text, const std::source_location& where) {
   const abi::Logger logger = nccl_logger;
-  if (!logger) return;
+  // Weft's own threads outlive the shutdown, and the application's logger may not.
+  if (!logger || shutdown::has_finished()) return;
   // NCCL's default subsystems leave out NET.
   const unsigned long flags = severity == Severity::warning   ? abi::kLogAll
                               : severity == Severity::startup ? abi::kLogInit | abi::kLogNet
@@ -69,7 +70,7 @@ Failure describe_exception(const char* call, const char* consequence) noexcept {
 }
 
 abi::Result report_exception(const char* call, const char* consequence, bool fatal) noexcept {
-  // The application's logger may have been destroyed by now.
+  // A call that the shutdown has refused is no failure to trace, or to end the process for.
   if (shutdown::has_finished()) return abi::Result::system_error;
   const Failure failure = describe_exception(call, consequence);
   const char* const line = failure.line.data();

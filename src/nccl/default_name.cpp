@@ -15,6 +15,7 @@
 #include "base/descriptor.h"
 #include "base/format.h"
 #include "base/log.h"
+#include "nccl/boundary.h"
 
 // The linker defines this as the plugin's own ELF header.
 extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;  // NOLINT
@@ -90,15 +91,20 @@ bool default_name_leads_here() {
   return found.dli_fbase == &__ehdr_start;
 }
 
+void claim_default_name() {
+  if (default_name_leads_here() || (load_alias() && default_name_leads_here())) return;
+  log(Severity::startup,
+      "cannot answer to the name libnccl-net.so, which NCCL 2.27 to 2.29 look for once every "
+      "communicator has been destroyed. With those, set NCCL_NET_PLUGIN_REF_COUNT=1");
+}
+
 }  // namespace
 
-void answer_to_default_name() {
+void answer_to_default_name() noexcept {
   static std::once_flag once;
-  std::call_once(once, [] {
-    if (default_name_leads_here() || (load_alias() && default_name_leads_here())) return;
-    log(Severity::startup,
-        "cannot answer to the name libnccl-net.so, which NCCL 2.27 to 2.29 look for once every "
-        "communicator has been destroyed. With those, set NCCL_NET_PLUGIN_REF_COUNT=1");
+  at_boundary("answering to the name libnccl-net.so", []() -> Result<> {
+    std::call_once(once, claim_default_name);
+    return {};
   });
 }
 

@@ -9,7 +9,6 @@
 #include "base/text.h"
 #include "nccl/arguments.h"
 #include "nccl/control_calls.h"
-#include "nccl/default_name.h"
 #include "nccl/failure.h"
 #include "nccl/fallback_notice.h"
 #include "runtime/nccl_topology.h"
@@ -80,7 +79,6 @@ constexpr const char* kFallback =
     "than EFA";
 
 Result<> open_context(void** context) try {
-  answer_to_default_name();
   if (context) return give<Context>(context, &runtime::process::open_context());
   runtime::process::open_shared_context();
   return {};

@@ -10,7 +10,8 @@ namespace {
 
 // The library is linked with -z initfirst, so this runs before the constructors of those it needs.
 [[gnu::constructor(101)]] void on_load(int /*argc*/, char** /*argv*/, char** variables) {
-  if (environ) return ofi::construct_libfabric();
+  // After clearenv, both are null.
+  if (environ || !variables) return ofi::construct_libfabric();
   // The library was loaded with the program, which has no signal handlers yet, and even libc has
   // not started. Our other constructors read the environment.
   environ = variables;
@@ -18,7 +19,7 @@ namespace {
 
 // The loader runs this after the application's exit handlers, which may therefore still use their
 // communicators, and before libfabric's destructor. With -z nodelete, dlclose does not run it.
-[[gnu::destructor]] void on_exit() {
+[[gnu::destructor]] void on_process_exit() {
   runtime::leave_groups_if_exit_succeeded();
   shutdown::run();
 }

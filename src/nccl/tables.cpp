@@ -3,6 +3,7 @@
 
 #include "base/ofi_settings.h"
 #include "nccl/abi.h"
+#include "nccl/default_name.h"
 #include "nccl/entry_points.h"
 #include "nccl/properties.h"
 #include "runtime/nccl_release.h"
@@ -15,7 +16,10 @@ using abi::Result;
 template <int Version>
 Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   runtime::NcclRelease::identify(Version, logger);
-  return init(context, logger, profiler);
+  const Result result = init(context, logger, profiler);
+  // After a failure the name must stay free, since NCCL may try another plugin under it next.
+  if ((Version == 10 || Version == 11) && result == Result::success) answer_to_default_name();
+  return result;
 }
 
 // Each lambda takes the form of the member that it is assigned to; `auto...` is what we ignore.

@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "base/log.h"
+#include "base/spin_wait.h"
 #include "base/text.h"
 #include "ofi/locked_memory.h"
 #include "runtime/worker.h"
@@ -19,16 +20,10 @@ using namespace std::chrono_literals;
 
 constexpr auto kLinger = 100ms;
 
-// A thread that polls frees its lock only for instants. Spinning catches one from another core,
-// and a nap lets it run on ours.
+// Tries for 50 ms even if another lock has used up the time until `deadline`.
 bool lock_by(auto& lock, Time deadline) {
-  const Time end = std::max(deadline, std::chrono::steady_clock::now() + 50ms);
-  for (unsigned tries = 1; !lock.try_lock(); ++tries) {
-    if (tries % 8192 != 0) continue;
-    if (std::chrono::steady_clock::now() > end) return false;
-    std::this_thread::sleep_for(10us);
-  }
-  return true;
+  return spin_until(std::max(deadline, std::chrono::steady_clock::now() + 50ms),
+                    [&] { return lock.try_lock(); });
 }
 
 std::vector<ofi::Nic> nics_of(const DevicePlan& plan) {

@@ -15,7 +15,9 @@ std::atomic<NcclRelease> identified;
 int version_of_library_with(abi::Logger logger) {
   Dl_info place{};
   if (dladdr(reinterpret_cast<void*>(logger), &place) == 0) return 0;
-  void* library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+  // The library must also stay loaded. Before ABI v11, what an abort has dropped stays open, and
+  // the backstop may log about it after the program has closed NCCL.
+  void* library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   if (!library) return 0;
   int version = 0;
   if (void* get_version = dlsym(library, "ncclGetVersion"))

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 
 #include "plugin/harness/log.h"
@@ -140,6 +141,76 @@ TEST(Exit, AnExitHandlerCanStillConnectTransferAndFinalize) {
     };
     handler = &use_and_finalize;
     std::exit(0);
+  });
+}
+
+std::atomic<bool> logger_is_slow = false, logger_is_busy = false;
+
+// The shutdown waits for the call that logs, and transfers go on meanwhile.
+void log_slowly_if_asked(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
+  if (!logger_is_slow.exchange(false)) return;
+  logger_is_busy = true;
+  std::this_thread::sleep_for(std::chrono::milliseconds(600));
+}
+
+TEST(Exit, NothingIsWrittenToABufferOnceItsDeregistrationHasReturned) {
+  run_alone({}, [](Rank&) {
+    Session session;
+    Ends ends = session.connect_to_self(), closing = session.connect_to_self();
+    Region source(ends.sender, 32 * KiB), target(ends.receiver, 32 * KiB);
+    write_payload(source.bytes(), 1);
+    ends.receiver.post(target.all());
+    Context* context = nullptr;
+    EXPECT_OK(session.plugin().init(context, log_slowly_if_asked));
+    logger_is_slow = true;
+    std::thread([&] { closing.sender.close(); }).detach();
+    until("a close is in the logger", [] { return logger_is_busy.load(); });
+
+    std::atomic<bool> deregistered = false;
+    std::thread([&] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+      target.dereg();
+      deregistered = true;
+      const ReceiveBuffer from = source.all();
+      Request* request = nullptr;
+      while (!request && session.plugin().isend(ends.sender.comm(), from.bytes, 0, from.memory,
+                                                request) == Result::success) {
+      }
+    }).detach();
+    exit_and_then([&] {
+      until("the buffer is deregistered", [&] { return deregistered.load(); });
+      if (target.bytes().front() == kBlank) return;
+      // GoogleTest has been destroyed by now, and would crash on a failed expectation.
+      std::fputs("a message was written to the deregistered buffer\n", stderr);
+      _exit(1);
+    });
+  });
+}
+
+std::atomic<bool> logger_is_destroyed = false;
+
+void log_unless_destroyed(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
+  if (logger_is_destroyed) std::abort();
+}
+
+// Under version 10, a thread of Weft's ends a process that leaves a failed connection open.
+[[noreturn]] void hang_at_exit_after_a_failure() {
+  Session session(10);
+  Ends ends = session.connect_to_self();
+  const Region region(ends.receiver, 8);
+  Context* context = nullptr;
+  EXPECT_OK(session.plugin().init(context, log_unless_destroyed));
+  ends.sender.close();
+  EXPECT_EQ(ends.receiver.outcome(region.all()), Result::remote_error);
+  exit_and_then([] {
+    logger_is_destroyed = true;
+    std::this_thread::sleep_for(kPatience);
+  });
+}
+
+TEST(Exit, WeftsThreadsDoNotCallTheLoggerAfterTheShutdown) {
+  run_alone({.environment = {{"WEFT_PEER_TIMEOUT", "1"}}}, [](Rank&) {
+    EXPECT_EXIT(hang_at_exit_after_a_failure(), testing::ExitedWithCode(1), "would otherwise hang");
   });
 }
 

@@ -69,6 +69,35 @@ TEST(Lifecycle, TheDefaultNameLeadsToTheLibraryOnceItHasBeenUnloaded) {
   }
 }
 
+TEST(Lifecycle, TheDefaultNameStaysFreeAfterAFailedInitAndForReleasesThatDoNotNeedIt) {
+  run_alone({}, [](Rank&) {
+    setenv("WEFT_WORKERS", "many", 1);
+    init_failure(11);
+    expect_one_warning({"WEFT_WORKERS"});
+    unsetenv("WEFT_WORKERS");
+    for (const int version : {9, 12}) Session(version).finalize();
+    EXPECT_FALSE(has_mapped("weft-alias"));
+    Session(11).finalize();
+    EXPECT_NE(dlopen("libnccl-net.so", RTLD_NOW | RTLD_NOLOAD), nullptr);
+  });
+}
+
+// Before v11, nothing tells the plugin that NCCL has gone and left a connection open.
+TEST(Lifecycle, TheLoggerOfAnNcclWithoutFinalizeSurvivesDlclose) {
+  run_alone({}, [](Rank&) {
+    Session session(10);
+    Ends ends = session.connect_to_self();
+    void* const nccl = dlopen("tests/plugin/unloadable_logger.so", RTLD_NOW);
+    ASSERT_NE(nccl, nullptr) << dlerror();
+    Context* context = nullptr;
+    EXPECT_OK(
+        session.plugin().init(context, reinterpret_cast<abi::Logger>(dlsym(nccl, "log_nothing"))));
+    dlclose(nccl);
+    EXPECT_TRUE(has_mapped("unloadable_logger"));
+    ends.sender.close();  // It logs the connection's totals.
+  });
+}
+
 TEST(Lifecycle, TheLibraryMayBePreloaded) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer's runtime must be loaded first";
   EXPECT_EQ(shell(std::string("KEPT=yes LD_PRELOAD=") + kLibrary + " printenv KEPT").text, "yes\n");

@@ -55,6 +55,15 @@ TEST(Signals, HandlersOutlastLoadingInitAndOpeningEndpoints) {
   }
 }
 
+TEST(Signals, HandlersOutlastLoadingInAProcessThatHasClearedItsEnvironment) {
+  run_alone({}, [](Rank&) {
+    clearenv();
+    const std::vector before = handlers();
+    const auto loaded = Plugin::load(kLibrary);
+    EXPECT_EQ(handlers(), before);
+  });
+}
+
 TEST(Signals, HandlersOutlastAnEndpointOfTheShmProvider) {
   SKIP_ON_EFA("it chooses another provider");
   run_alone({.environment = {{"FI_PROVIDER", "shm"}, {"WEFT_RAILS", "shm"}}}, [](Rank&) {
