@@ -14,6 +14,10 @@ std::optional<std::string> nccl_setting(const char* name);
 // The value of a numeric setting. Text that is no number, such as "yes", is 0 to NCCL.
 std::int64_t nccl_number(const char* name, std::int64_t otherwise);
 
+// The name of the tuner that NCCL 2.19 to 2.21 would load, if there is one. This loads its library,
+// as NCCL is about to.
+std::optional<std::string> tuner_for_2p19_to_2p21();
+
 // The releases that the calling NCCL may be, each as the second number of 2.N.
 struct alignas(8) NcclReleases {  // Aligned so that it can be atomic without a lock.
   int oldest, newest;

@@ -40,7 +40,7 @@ struct ProtocolRoute {
 };
 
 // The routes that are open under the present settings. Thread-safe.
-std::vector<ProtocolRoute> open_routes();
+std::vector<ProtocolRoute> open_routes(NcclReleases nccl);
 
 // NCCL reads its settings for sends and receives once in a process, at a time that a plugin cannot
 // see. Call this when it may read them next: `open_routes` then counts these values for good.

@@ -63,7 +63,7 @@ void require_safe(const std::vector<ProtocolRoute>& routes, const ofi::Nic& nic,
 FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_order) {
   FlagProtocols protocols{.guarded = true, .instance_keeps_order = instance_keeps_order};
   std::vector<std::string_view> changed;
-  for (const ProtocolRoute& route : open_routes()) {
+  for (const ProtocolRoute& route : open_routes(calling_nccl())) {
     if (route.needs <= ordering_of(nic, protocols) || !route.fix) continue;
     const auto [variable, value] = *route.fix;
     // Of two fixes by one variable, the first is the stricter.
@@ -76,7 +76,7 @@ FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_ord
   remember_cached_settings();
   // The settings are read again, since an environment plugin may hide our changes from NCCL.
   protocols.enabled = enabled_protocols(nccl_setting("NCCL_PROTO"), calling_nccl());
-  protocols.routes = open_routes();
+  protocols.routes = open_routes(calling_nccl());
   return protocols;
 }
 
@@ -101,7 +101,7 @@ void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
     require_safe(protocols.routes, nic, kept);
     // Before 2.28, and for a split that shares resources, NCCL reads its settings anew for a
     // communicator without calling init.
-    require_safe(open_routes(), nic, kept);
+    require_safe(open_routes(calling_nccl()), nic, kept);
   }
   const std::uint8_t ours = terms_of(nic, protocols);
   unsigned differing = ours ^ theirs.terms;

@@ -13,6 +13,7 @@ namespace {
 using Fix = ProtocolRoute::Fix;
 
 constexpr const char* kProto = "NCCL_PROTO";
+constexpr const char* kTuner = "NCCL_TUNER_PLUGIN";
 constexpr const char* kThreshold = "NCCL_P2P_LL_THRESHOLD";
 constexpr const char* kSharedBuffers = "NCCL_NET_SHARED_BUFFERS";
 
@@ -93,12 +94,9 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
   const std::string algorithms = nccl_setting("NCCL_ALGO").value_or("");
   if (!algorithms.empty() && !list_enables(algorithms, "Ring"))
     add("NCCL_ALGO", "allow Ring in NCCL_ALGO, or use NCCL 2.22 or later");
-  const std::string tuner = nccl_setting("NCCL_TUNER_PLUGIN").value_or("");
-  const std::string_view file = split(tuner, '/').back();
-  // Weft's tuner keeps to NCCL_PROTO by itself, and Weft's net plugin holds no tuner.
-  if (!file.empty() && !iequals(file, "none") && file.find("weft") == std::string_view::npos &&
-      !file.starts_with("libnccl-net"))
-    add("NCCL_TUNER_PLUGIN", "unset NCCL_TUNER_PLUGIN, or use Weft's tuner");
+  // Weft's tuner keeps to NCCL_PROTO by itself.
+  if (const auto tuner = tuner_for_2p19_to_2p21(); tuner && *tuner != "Weft")
+    add(kTuner, "set NCCL_TUNER_PLUGIN to none, or use Weft's tuner", if_unset(kTuner, "none"));
 }
 
 // Sends and receives ignore NCCL_PROTO. They use LL up to a threshold, if they have buffers for it.
@@ -159,8 +157,7 @@ EnabledProtocols enabled_protocols(const std::optional<std::string>& nccl_proto,
   return enabled;
 }
 
-std::vector<ProtocolRoute> open_routes() {
-  const NcclReleases nccl = calling_nccl();
+std::vector<ProtocolRoute> open_routes(NcclReleases nccl) {
   const EnabledProtocols enabled = enabled_protocols(nccl_setting(kProto), nccl);
   std::vector<ProtocolRoute> routes;
   add_collective_routes(routes, enabled);

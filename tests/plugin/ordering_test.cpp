@@ -11,6 +11,7 @@ namespace weft::test {
 namespace {
 
 constexpr const char* kStub = "tests/plugin/environment_plugin.so";
+constexpr const char* kOtherTuner = "tests/plugin/other_tuner.so";
 constexpr const char* kProto = "NCCL_PROTO";
 constexpr const char* kShared = "NCCL_NET_SHARED_BUFFERS";
 constexpr const char* kThreshold = "NCCL_P2P_LL_THRESHOLD";
@@ -159,9 +160,8 @@ TEST_F(TcpOrdering, ReadsNcclProtoAsTheCallingReleaseDoes) {
 }
 
 TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
-  for (const auto& [name, value] : Environment{{"NCCL_ALGO", "Tree"},
-                                               {"NCCL_TUNER_PLUGIN", "libnccl-ofi-tuner.so"},
-                                               {kProto, "simple "}}) {
+  for (const auto& [name, value] : Environment{
+           {"NCCL_ALGO", "Tree"}, {"NCCL_TUNER_PLUGIN", kOtherTuner}, {kProto, "simple "}}) {
     expect_refused(on_tcp({{name, value}}, kNetOf2p20To2p23), name);
     expect_allowed(on_tcp({{name, value}}, kNetOf2p20To2p23 + 1));
   }
@@ -169,6 +169,21 @@ TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
       on_tcp({{"NCCL_ALGO", "Tree,Ring"}, {"NCCL_TUNER_PLUGIN", "weft"}}, kNetOf2p20To2p23));
   expect_allowed(on_tcp({{"NCCL_ALGO", "Tree"}}, abi::kOldestNet));
   expect_allowed(on_tcp({{kProto, ""}}, kNetOf2p20To2p23), {{kProto, "simple"}});
+}
+
+TEST_F(TcpOrdering, AllowsATunerSettingThatLoadsNoOtherMakersTuner) {
+  for (const char* harmless : {"/opt/removed/libnccl-ofi-tuner.so", "none", kStub})
+    expect_allowed(on_tcp({{"NCCL_TUNER_PLUGIN", harmless}}, kNetOf2p20To2p23));
+}
+
+TEST_F(TcpOrdering, KeepsOlderReleasesFromLoadingATunerByItsDefaultName) {
+  run_alone(on_tcp({}, kNetOf2p20To2p23), [](Rank&) {
+    // Once the library is loaded, its soname finds it as if it were on the library path.
+    ASSERT_NE(dlopen(kOtherTuner, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();
+    Session session(kNetOf2p20To2p23);
+    EXPECT_EQ(environment("NCCL_TUNER_PLUGIN"), "none");
+    session.connect_to_self();
+  });
 }
 
 TEST_F(TcpOrdering, RefusesAPeerWhoseSettingsAreUnsafe) {
