@@ -49,8 +49,8 @@ class GroupComm {
     std::unique_ptr<rma::SignalWords> words;
   };
 
-  GroupComm(const Seat& seat, unsigned ranks);
-  Result<> meet(Listener& listener, std::span<const Handle> handles, unsigned rank);
+  GroupComm(const Seat& seat, unsigned ranks, unsigned rank);
+  Result<> meet(Listener& listener, std::span<const Handle> handles);
   Result<> check_absent(Time since, bool& warned);
   void open_group();
   rma::Origin* failed_origin() const;
@@ -60,6 +60,7 @@ class GroupComm {
 
   [[maybe_unused]] const Start start_{this};  // Must come first.
   const Seat seat_;
+  const unsigned rank_;
   std::vector<Comm*> origins_, targets_;  // By rank.
   rma::Group* group_ = nullptr;
   bool left_ = false;  // Guarded by the worker's lock.

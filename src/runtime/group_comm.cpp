@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "base/call_outs.h"
 #include "base/format.h"
 #include "base/log.h"
 #include "runtime/exit_notice.h"
@@ -15,6 +16,7 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kNap = 50us;
 // How long deregistration waits once the group has failed, when an abort is probably under way.
 constexpr auto kShortestRevocation = 5s;
+constexpr auto kLongestWaitForGoodbyes = 100ms;
 
 tl::unexpected<Blame> failure_of(rma::Origin& origin) {
   return static_cast<Comm*>(origin.owner)->report_failure();
@@ -31,19 +33,26 @@ void limit_wait_for(rma::Origin& peer, Time since, const Settings& settings) {
 
 }  // namespace
 
-GroupComm::GroupComm(const Seat& seat, unsigned ranks)
-    : seat_(seat), origins_(ranks), targets_(ranks) {}
+GroupComm::GroupComm(const Seat& seat, unsigned ranks, unsigned rank)
+    : seat_(seat), rank_(rank), origins_(ranks), targets_(ranks) {}
 
 GroupComm::~GroupComm() {
   try {
     cancel_leaving_at_exit(*this);
     while (!shares_.empty()) withdraw(*shares_.begin()->first);
     if (group_) seat_.worker.lock()->close(*group_);
+    // Our connection to ourselves goes last, because the worker may close with it.
+    Comm* const own = std::exchange(origins_[rank_], nullptr);
     for (const std::vector<Comm*>* comms : {&origins_, &targets_}) {
       for (Comm* comm : *comms) {
         if (comm) seat_.context.close(*comm);
       }
     }
+    if (!own) return;
+    // The process may end next, and a rank that misses our goodbye would take us for dead.
+    const Time give_up = Clock::now() + kLongestWaitForGoodbyes;
+    await([&] { return seat_.worker.while_locked().all_said() || Clock::now() > give_up; });
+    seat_.context.close(*own);
   } catch (const std::bad_alloc&) {
     return;  // Finalize collects the rest.
   }
@@ -52,21 +61,21 @@ GroupComm::~GroupComm() {
 Result<GroupComm*> GroupComm::connect(Listener& listener, std::span<const Handle> handles,
                                       unsigned rank) {
   std::unique_ptr<GroupComm> comm(
-      new GroupComm(listener.seat, static_cast<unsigned>(handles.size())));
-  return comm->meet(listener, handles, rank).map([&] {
+      new GroupComm(listener.seat, static_cast<unsigned>(handles.size()), rank));
+  return comm->meet(listener, handles).map([&] {
     comm->open_group();
     leave_at_exit(*comm);
     return &listener.seat.context.adopt(std::move(comm));
   });
 }
 
-Result<> GroupComm::meet(Listener& listener, std::span<const Handle> handles, unsigned rank) {
+Result<> GroupComm::meet(Listener& listener, std::span<const Handle> handles) {
   const Time start = Clock::now();
   bool warned = false;
   for (std::size_t missing = 2 * handles.size(); missing > 0; std::this_thread::sleep_for(kNap)) {
     for (std::size_t peer = 0; peer < handles.size(); ++peer) {
       if (origins_[peer]) continue;
-      const Result<Comm*> dialled = seat_.context.connect(listener.device, handles[peer], rank);
+      const Result<Comm*> dialled = seat_.context.connect(listener.device, handles[peer], rank_);
       if (!dialled) return tl::unexpected(dialled.error());
       origins_[peer] = *dialled;
       missing -= *dialled != nullptr;
@@ -83,6 +92,7 @@ Result<> GroupComm::meet(Listener& listener, std::span<const Handle> handles, un
       --missing;
     }
     if (Result<> alive = check_absent(start, warned); !alive) return alive;
+    call_outs::run_own();
   }
   return {};
 }
@@ -133,6 +143,9 @@ void GroupComm::open_group() {
 void GroupComm::await(const std::function<bool()>& holds) {
   for (bool busy = true;;) {
     if (!busy) std::this_thread::sleep_for(kNap);
+    // A warning about this wait must not wait for its end. At most `mutex_` is held here, which
+    // neither the data path nor the backstop thread takes.
+    call_outs::run_own();
     const auto engine = seat_.worker.lock();
     if (holds()) return;
     busy = engine->sweep();

@@ -204,14 +204,14 @@ TEST(OneSidedGroup, AllocatesNothingOnceItHasRun) {
   });
 }
 
-void expect_group_to_fail(OneSided& rma) {
+void expect_group_to_fail(OneSided& rma, const char* in_warning = "logs") {
   Result result{};
   until("progress fails", [&] { return (result = rma.progress()) != Result::success; });
   EXPECT_EQ(result, Result::remote_error);
   bool failed = false;
   EXPECT_OK(rma.last_error(failed));
   EXPECT_TRUE(failed);
-  expect_one_warning({"one-sided connection to", "logs"});
+  expect_one_warning({"one-sided connection to", in_warning});
 }
 
 TEST(OneSidedGroup, ReportsAPeerThatDiesWhileWeOnlyWaitForItsSignal) {
@@ -292,10 +292,8 @@ TEST(OneSidedGroup, NamesEachMistakeAndWritesNothing) {
   }
 }
 
-// Longer than both limits of an impatient job.
-constexpr std::chrono::seconds kLateness{4};
 Job impatient_job(std::optional<int> victim = {}) {
-  return {.environment = {{"WEFT_CONNECT_TIMEOUT", "3"}, {"WEFT_PEER_TIMEOUT", "3"}},
+  return {.environment = {{"WEFT_CONNECT_TIMEOUT", "1"}, {"WEFT_PEER_TIMEOUT", "1"}},
           .victim = victim};
 }
 
@@ -316,6 +314,7 @@ class Joiner {
   Joiner(const Joiner&) = delete;
   ~Joiner() { EXPECT_OK(rma_->finalize()); }
 
+  OneSided& rma() const { return *rma_; }
   Result connect() { return rma_->connect(handles_, index_); }
 
  private:
@@ -325,38 +324,60 @@ class Joiner {
   std::array<Handle, 2> handles_{};
 };
 
-void run_joiners(Job job, const std::function<void(Rank&, Joiner&)>& role) {
+void run_joiners(Job job, const std::function<void(Rank&, Joiner&)>& role,
+                 const Environment& for_rank_0 = {}) {
   job.environment["WEFT_RMA"] = "yes";
   run_pair(job, [&](Rank& rank) {
     SKIP_ON_TAGGED_PROTOCOL("it has no remote writes");
+    if (rank.index == 0) {
+      for (const auto& [name, value] : for_rank_0) setenv(name.c_str(), value.c_str(), 1);
+    }
     Joiner joiner(rank);
     role(rank, joiner);
   });
 }
 
-TEST(OneSidedLateRank, IsAwaitedInConnect) {
-  run_joiners(impatient_job(), [](Rank& rank, Joiner& joiner) {
-    std::this_thread::sleep_for(rank.index * kLateness);
-    EXPECT_OK(joiner.connect());
-    rank.peer.meet();
-  });
+// Rank 0 makes `call` at once. Rank 1 makes it only after rank 0 has warned of a wait of 1 s, and
+// the limits of an impatient job have passed.
+void call_with_rank_1_late(const Rank& rank, const std::function<Result()>& call) {
+  std::jthread listener;
+  if (rank.index == 0) {
+    listener = std::jthread([&] {
+      Lines warnings;
+      until("the waiting rank warns", [&] { return !(warnings = take_warnings()).empty(); });
+      EXPECT_PRED2(contains, warnings.front(), "has waited 1 s");
+      std::this_thread::sleep_for(std::chrono::milliseconds(300));
+      rank.peer.tell(true);
+    });
+  } else {
+    rank.peer.hear<bool>();
+  }
+  EXPECT_OK(call());
+}
+
+// Rank 0 has no backstop thread, so only the waiting call itself can pass its warning to the
+// logger.
+TEST(OneSidedLateRank, IsAwaitedInConnectAndRegMrSymWithAWarning) {
+  const auto role = [](Rank& rank, Joiner& joiner) {
+    call_with_rank_1_late(rank, [&] { return joiner.connect(); });
+    const Buffer buffer(KiB);
+    Window* window = nullptr;
+    call_with_rank_1_late(rank, [&] {
+      return joiner.rma().register_window(buffer.bytes(), abi::kPtrHost, 0, window);
+    });
+    EXPECT_OK(joiner.rma().deregister_window(window));
+  };
+  run_joiners(impatient_job(), role, {{"WEFT_BACKSTOP", "no"}, {"WEFT_STALL_WARNING", "1"}});
 }
 
 TEST(OneSidedLateRank, ThatDiesFailsConnect) {
   run_joiners(impatient_job(1), [](Rank& rank, Joiner& joiner) {
     if (rank.index == 1) {
-      std::this_thread::sleep_for(std::chrono::seconds(1));  // Its backstop answers meanwhile.
+      for_a_while([] {});  // Its backstop answers meanwhile.
       raise(SIGKILL);
     }
     EXPECT_EQ(joiner.connect(), Result::remote_error);
     expect_one_warning({"one-sided connection to"});
-  });
-}
-
-TEST(OneSidedLateRank, IsAwaitedInRegMrSym) {
-  run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
-    std::this_thread::sleep_for(rank.index * kLateness);
-    Storm(rank, member, 10).finish();
   });
 }
 
@@ -365,7 +386,7 @@ TEST(OneSidedLateRank, ThatHasStoppedFailsRegMrSym) {
     if (rank.index == 1) await_signal(rank);
     signal_peer(rank, SIGSTOP);
     EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
-    expect_one_warning({"silent for 3 s"});
+    expect_one_warning({"silent for 1 s"});
   });
 }
 
@@ -376,13 +397,15 @@ TEST(OneSidedLateRank, ThatGivesNoSignsOfLifeIsAwaitedOnlySoLong) {
     member.meet();
     if (rank.index == 0) {
       EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
-      expect_one_warning({"within 3 s", "WEFT_BACKSTOP"});
+      expect_one_warning({"within 1 s", "WEFT_BACKSTOP"});
+    } else {
+      expect_group_to_fail(member.rma(), "aborted");
     }
     rank.peer.meet();
   });
 }
 
-TEST(OneSidedLateRank, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
+TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
   run_group({}, 2, [](Rank& rank, Member& member) {
     const Buffer buffer(KiB);
     Window* window = nullptr;
@@ -395,7 +418,8 @@ TEST(OneSidedLateRank, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
       rank.peer.meet();
     } else {
       resumer = std::jthread([paused = rank.peer.hear<pid_t>()] {
-        std::this_thread::sleep_for(std::chrono::seconds(6));
+        // This outlasts the 5 s that deregMrSym waits in a group that has failed.
+        std::this_thread::sleep_for(std::chrono::milliseconds(5300));
         kill(paused, SIGCONT);
       });
       signal_peer(rank, SIGSTOP);
@@ -406,33 +430,46 @@ TEST(OneSidedLateRank, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
   });
 }
 
-TEST(OneSidedExit, FailsNoGroupUntilThatRankIsNeeded) {
-  run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
+// All the cases share one job, because each must outlast the 3 s that a closed connection is given.
+TEST(OneSidedExit, FailsOnlyTheCallsThatNeedThatRank) {
+  enum : int { kIdle, kRegisters, kExits, kCloses, kFinalizes, kRanks };
+  run_group({.environment = {{"WEFT_PEER_TIMEOUT", "3"}}}, kRanks, [](Rank& rank, Member& member) {
     const Windows windows(rank, member, KiB);
-    if (rank.index == 1) {
-      member.wait(member.put(windows.from, windows.to, KiB, 0, Signal{windows.word}));
-      std::exit(EXIT_SUCCESS);
+    const auto signal_idle_rank = [&] {
+      member.wait(member.put(windows.from, windows.to, KiB, kIdle, Signal{windows.word}));
+    };
+    if (rank.index != kIdle) signal_idle_rank();
+    if (rank.index == kExits) std::exit(EXIT_SUCCESS);
+    if (rank.index == kCloses) {
+      EXPECT_OK(member.rma().close());
+      _exit(EXIT_SUCCESS);
     }
-    const auto end = Clock::now() + kLateness + std::chrono::seconds(1);
-    member.await("every timeout has passed", [&] { return Clock::now() > end; });
-    EXPECT_EQ(windows.sum_of(1), 1U);
-    member.wait(member.put(windows.from, windows.to, KiB, 0, Signal{windows.word}));
+    if (rank.index == kFinalizes) {
+      member.close();
+      _exit(EXIT_SUCCESS);
+    }
+    if (rank.index == kRegisters) {
+      EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
+      expect_one_warning({"the peer closed"});
+      return rank.peer.tell(true);
+    }
+
+    std::atomic<bool> grace_is_over = false;
+    const std::jthread listener([&] { grace_is_over = rank.peer.hear<bool>(); });
+    member.await("the other rank's regMrSym fails", [&] { return grace_is_over.load(); });
+    for_a_while([&] { EXPECT_OK(member.rma().progress()); });
+    signal_idle_rank();
     bool failed = true;
     EXPECT_OK(member.rma().last_error(failed));
     EXPECT_FALSE(failed);
-
-    Request* request = nullptr;
-    EXPECT_EQ(member.rma().put(windows.from, windows.to, KiB, 1, nullptr, request),
-              Result::remote_error);
-    expect_one_warning({"the peer closed"});
-  });
-}
-
-TEST(OneSidedExit, FailsARegMrSymThatWaitsForThatRank) {
-  run_group({}, 2, [](Rank& rank, Member& member) {
-    if (rank.index == 1) std::exit(EXIT_SUCCESS);
-    EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
-    expect_one_warning({"the peer closed"});
+    for (const int gone : {kExits, kCloses, kFinalizes}) {
+      SCOPED_TRACE(gone);
+      EXPECT_EQ(windows.sum_of(gone), 1U);
+      Request* request = nullptr;
+      EXPECT_EQ(member.rma().put(windows.from, windows.to, KiB, gone, nullptr, request),
+                Result::remote_error);
+      expect_one_warning({"the peer closed"});
+    }
   });
 }
 
