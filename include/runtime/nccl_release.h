@@ -18,7 +18,15 @@ enum class OnTransferError : std::uint8_t {
   discards,
 };
 
-struct alignas(2) NcclRelease {  // Aligned so that it can be atomic without a lock.
+// A range of releases, each given as the second number of 2.N.
+struct NcclReleases {
+  std::uint8_t oldest = 24, newest = UINT8_MAX;
+
+  bool may_be_between(int first, int last) const { return oldest <= last && newest >= first; }
+};
+
+struct alignas(4) NcclRelease {  // Aligned so that it can be atomic without a lock.
+  NcclReleases possible;         // Just one, unless only the version of its table is known.
   OnTransferError on_transfer_error = OnTransferError::reports;
   // In 2.28.3, a communicator that was split with shared resources has a context of its own, but
   // makes and uses its connections in its parent's, even after the parent's finalize.

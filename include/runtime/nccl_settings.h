@@ -18,16 +18,4 @@ std::int64_t nccl_number(const char* name, std::int64_t otherwise);
 // as NCCL is about to.
 std::optional<std::string> tuner_for_2p19_to_2p21();
 
-// The releases that the calling NCCL may be, each as the second number of 2.N.
-struct alignas(8) NcclReleases {  // Aligned so that it can be atomic without a lock.
-  int oldest, newest;
-
-  bool may_be_between(int first, int last) const { return oldest <= last && newest >= first; }
-};
-
-// Records the version of the table through which NCCL called init, and what its ncclGetVersion
-// gives, or 0 if that is unknown.
-void note_calling_nccl(int net_version, int version);
-NcclReleases calling_nccl();
-
 }  // namespace weft::runtime

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/nccl_settings.h"
+#include "runtime/nccl_release.h"
 
 namespace weft::runtime {
 

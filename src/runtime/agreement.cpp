@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/log.h"
+#include "runtime/nccl_settings.h"
 
 namespace weft::runtime {
 namespace {
@@ -62,8 +63,9 @@ void require_safe(const std::vector<ProtocolRoute>& routes, const ofi::Nic& nic,
 
 FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_order) {
   FlagProtocols protocols{.guarded = true, .instance_keeps_order = instance_keeps_order};
+  const NcclReleases nccl = NcclRelease::current().possible;
   std::vector<std::string_view> changed;
-  for (const ProtocolRoute& route : open_routes(calling_nccl())) {
+  for (const ProtocolRoute& route : open_routes(nccl)) {
     if (route.needs <= ordering_of(nic, protocols) || !route.fix) continue;
     const auto [variable, value] = *route.fix;
     // Of two fixes by one variable, the first is the stricter.
@@ -75,8 +77,8 @@ FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_ord
   }
   remember_cached_settings();
   // The settings are read again, since an environment plugin may hide our changes from NCCL.
-  protocols.enabled = enabled_protocols(nccl_setting("NCCL_PROTO"), calling_nccl());
-  protocols.routes = open_routes(calling_nccl());
+  protocols.enabled = enabled_protocols(nccl_setting("NCCL_PROTO"), nccl);
+  protocols.routes = open_routes(nccl);
   return protocols;
 }
 
@@ -101,7 +103,7 @@ void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
     require_safe(protocols.routes, nic, kept);
     // Before 2.28, and for a split that shares resources, NCCL reads its settings anew for a
     // communicator without calling init.
-    require_safe(open_routes(calling_nccl()), nic, kept);
+    require_safe(open_routes(NcclRelease::current().possible), nic, kept);
   }
   const std::uint8_t ours = terms_of(nic, protocols);
   unsigned differing = ours ^ theirs.terms;

@@ -4,8 +4,6 @@
 
 #include <atomic>
 
-#include "runtime/nccl_settings.h"
-
 namespace weft::runtime {
 namespace {
 
@@ -26,11 +24,20 @@ int version_of_library_with(abi::Logger logger) {
   return version;
 }
 
+NcclReleases possible_releases(int abi_version, int version) {
+  const auto release = static_cast<std::uint8_t>(version / 100 % 100);  // 22203 is 2.22.3.
+  if (version != 0) return {release, release};
+  if (abi_version == 6) return {13, 18};
+  if (abi_version == 7) return {19, 19};
+  return abi_version == 8 ? NcclReleases{20, 23} : NcclReleases{};
+}
+
 }  // namespace
 
 NcclRelease NcclRelease::of(int abi_version, int version) {
   constexpr int kFirstWithOneContextForSharedSplits = 22807;
   NcclRelease release;
+  release.possible = possible_releases(abi_version, version);
   // Only 2.26 and 2.27 choose version 10, and only 2.19 to 2.25 choose versions 7 to 9.
   if (abi_version == 10 || version / 100 == 218) {
     release.on_transfer_error = OnTransferError::discards;
@@ -43,9 +50,7 @@ NcclRelease NcclRelease::of(int abi_version, int version) {
 }
 
 void NcclRelease::identify(int abi_version, abi::Logger logger) noexcept {
-  const int version = version_of_library_with(logger);
-  identified = of(abi_version, version);
-  note_calling_nccl(abi_version, version);
+  identified = of(abi_version, version_of_library_with(logger));
 }
 
 NcclRelease NcclRelease::current() { return identified; }

@@ -2,9 +2,7 @@
 
 #include <dlfcn.h>
 
-#include <atomic>
 #include <cerrno>
-#include <climits>
 #include <cstdlib>
 
 #include "base/format.h"
@@ -40,21 +38,6 @@ const EnvironmentPlugin* find_environment_plugin() {
   return nullptr;
 }
 
-constexpr NcclReleases releases_using(int net_version) {
-  switch (net_version) {
-    case 6:
-      return {13, 18};
-    case 7:
-      return {19, 19};
-    case 8:
-      return {20, 23};
-    default:
-      return {24, INT_MAX};
-  }
-}
-
-constinit std::atomic<NcclReleases> caller = releases_using(INT_MAX);
-
 }  // namespace
 
 std::optional<std::string> nccl_setting(const char* name) {
@@ -85,12 +68,5 @@ std::optional<std::string> tuner_for_2p19_to_2p21() {
   }
   return std::nullopt;
 }
-
-void note_calling_nccl(int net_version, int version) {
-  const int release = version / 100 % 100;  // 22203 is 2.22.3.
-  caller = version == 0 ? releases_using(net_version) : NcclReleases{release, release};
-}
-
-NcclReleases calling_nccl() { return caller; }
 
 }  // namespace weft::runtime

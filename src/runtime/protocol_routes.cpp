@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "base/text.h"
+#include "runtime/nccl_settings.h"
 
 namespace weft::runtime {
 namespace {

@@ -122,9 +122,8 @@ TEST(NcclProto, EnablesWhatEachReleaseMakesOfIt) {
 TEST(NcclAlgo, WithoutRingIsARouteToLl128OnlyInReleasesThatMayFallBackToRings) {
   setenv("NCCL_ALGO", "Tree", 1);
   const auto is_route = [](int net_version, int version) {
-    note_calling_nccl(net_version, version);
-    return std::ranges::count(open_routes(calling_nccl()), Ordering::lines, &ProtocolRoute::needs) >
-           0;
+    const NcclReleases nccl = NcclRelease::of(net_version, version).possible;
+    return std::ranges::count(open_routes(nccl), Ordering::lines, &ProtocolRoute::needs) > 0;
   };
   EXPECT_FALSE(is_route(6, 0));
   EXPECT_TRUE(is_route(7, 0));
