@@ -16,7 +16,7 @@ check_PROGRAMS =
 check_LIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = CONTRIBUTING.md LICENSE README.md debian docs examples include scripts weft.spec
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md debian docs examples include scripts weft.spec
 
 include src/tracing.am
 include src/plugin.am

@@ -63,6 +63,8 @@ stage_nsight() {
   suite gcc-nvtx nsight "${tests[@]}"
   suite gcc-nvtx+lttng nsight-cuda-12 env ONLY=send_ranges "${tests[@]}"
   finish_suites
+  make_for_nccl && { get_nccl 2.29.7 || get_nccl 2.22.3; } || return 0
+  NSYS=${nsys[0]} nccl_suite nccl-run-under-nsys command_test.sh under-nsys
 }
 
 readonly on_loopback=(env NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp timeout 300)

@@ -22,10 +22,10 @@ get_nccl() {
   return 1
 }
 
-# nccl_suite NAME SCRIPT runs a script of tests/nccl on the NCCL in `prefix`. Its ranks need both
+# nccl_suite NAME SCRIPT [PART-OF-A-NAME] runs a script of tests/nccl on the NCCL in `prefix`. Its ranks need both
 # processors, so nothing runs beside it.
 nccl_suite() {
-  suite check "$1" "$top/tests/nccl/$2" . "$prefix"
+  suite check "$1" "$top/tests/nccl/$2" . "$prefix" "${3:-}"
   finish_suites
   grep -a '^skipped ' "build/check/$1.suite" || true
 }

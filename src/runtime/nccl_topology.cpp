@@ -163,6 +163,7 @@ std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans
   // Every node is listed: before 2.27, NCCL takes one that it has to add for another host's.
   std::map<std::string, Element> nodes;
   for (const std::string& node : host.numa_nodes) nodes[node];
+  if (host.gpus.empty()) nodes["-1"];  // NCCL puts a GPU that sysfs does not show on this node.
   for (const auto& [address, leaf] : leaves_of(host, plans, concealed)) {
     Element* parent = &nodes[leaf.numa_node.empty() ? "-1" : leaf.numa_node];
     for (const std::string& bridge : leaf.switches) {

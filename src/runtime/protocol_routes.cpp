@@ -63,7 +63,8 @@ std::optional<Fix> if_unset(const char* variable, const char* value) {
 }
 
 void add_collective_routes(std::vector<ProtocolRoute>& routes, const EnabledProtocols& enabled) {
-  if (enabled.ll) {
+  // An empty NCCL_PROTO is treated as unset, although before 2.24 it would enable no protocol.
+  if (enabled.ll || nccl_setting(kProto) == "") {
     routes.push_back({Ordering::words, describe(kProto) + " lets NCCL use its LL protocol",
                       "unset NCCL_PROTO before the first communicator, or set it to simple",
                       if_unset(kProto, "simple")});

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
-# Usage: tests/nccl/command_test.sh BUILD-FOLDER NCCL-PREFIX
+# Usage: tests/nccl/command_test.sh BUILD-FOLDER NCCL-PREFIX [PART-OF-A-NAME]
 # Tests scripts/nccl-run. The project does not build nccl-tests, so a small program takes the place of
-# all_reduce_perf. ALL_REDUCE_PERF may name the real one, to run that as well.
+# all_reduce_perf. ALL_REDUCE_PERF may name the real one, to run that as well, and NSYS may name nsys.
 set -euo pipefail
 
 source=$(realpath "$(dirname "$0")/../..")
 build=$(realpath "$1")
 prefix=$(realpath "$2")
+only=${3:-}
 logs=$build/tests/nccl/logs/command
 # shellcheck source=tests/nccl/running.sh
 source "$source/tests/nccl/running.sh"
@@ -45,11 +46,31 @@ skips_a_dropped_package() (
   [[ $status == 77 && $said == *'no longer offers libnccl-dev 2.29.7'* ]]
 )
 
+# The example of docs/profiling.md, with the build that scripts/nccl-run makes for itself.
+shows_weft_beside_nccl() (
+  cd "$here" && unset NCCL_DEBUG_FILE &&
+    "$source/scripts/nccl-run" --nccl "$prefix" --profile p5 -- "$NSYS" profile --trace nvtx \
+      --sample none --cpuctxsw none --output 'rank%q{RANK}' "${ALL_REDUCE_PERF:-$program}" -b 4M -e 4M -n 5 &&
+    "$NSYS" export --type sqlite rank1.nsys-rep && python3 - <<'END'
+import sqlite3
+events = sqlite3.connect("rank1.sqlite").execute(
+    "SELECT coalesce(value, text), start FROM NVTX_EVENTS LEFT JOIN StringIds ON id = textId").fetchall()
+call = min(start for name, start in events if name == "ncclAllReduce")
+later = {name for name, start in events if start > call}
+assert {"send", "recv", "stripe"} <= later, later
+END
+)
+
 checks_values all-reduce "$program" float
 if [[ -n ${ALL_REDUCE_PERF:-} ]]; then
   checks_values all_reduce_perf "$ALL_REDUCE_PERF" -b 8 -e 16M -f 2 -n 2
 else
   skip_case all_reduce_perf "ALL_REDUCE_PERF does not name nccl-tests' program"
+fi
+if [[ -n ${NSYS:-} ]]; then
+  run_case under-nsys shows_weft_beside_nccl
+else
+  skip_case under-nsys "the nsight job runs it"
 fi
 run_case two-hosts-of-two-on-tcp gives 0 ': 0 OK' --ranks=4 --per-host 2 -- "$program" float
 # shellcheck disable=SC2016

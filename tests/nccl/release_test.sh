@@ -59,6 +59,7 @@ algorithm_cases() {
   run_case p6-b200 on p6-b200 1 audited collectives
   # Sends and receives use LL only when they have buffers for it.
   NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case p5-sends-by-LL on p5 1 audited collectives --max-bytes 100000
+  NCCL_PROTO='' run_case p4d-empty-NCCL_PROTO on p4d 1 saying 'set NCCL_PROTO=simple' audited all-to-all --max-bytes 4096
   NCCL_NET_SHARED_BUFFERS=0 run_case p4d-unshared-buffers-avoid-LL \
     on p4d 1 saying 'NCCL_P2P_LL_THRESHOLD set by environment to 0' audited collectives --max-bytes 100000
 }

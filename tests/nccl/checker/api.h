@@ -29,7 +29,8 @@ class Library {
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name, not an expression.
-#define WEFT_FUNCTION(name) Function<decltype(::name)> name{this, #name}
+#define WEFT_FUNCTION(name) \
+  Function<decltype(::name)> name { this, #name }
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct Cuda : Library {

@@ -60,7 +60,9 @@ struct Place {
 inline void put_with_signal(const DeviceCommunicator& comm, int peer, Place from, Place to,
                             std::size_t size) {
   constexpr std::uint64_t kPut = 1, kIncrementSignal = 8;
-  const auto offset_of = [](Place place) { return place.window.first_page * 4096UL + place.offset; };
+  const auto offset_of = [](Place place) {
+    return place.window.first_page * 4096UL + place.offset;
+  };
   const Descriptor fields{size << 6 | kPut | kIncrementSignal,
                           offset_of(from),
                           from.window.handles[0],

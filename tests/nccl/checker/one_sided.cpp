@@ -27,12 +27,16 @@ class Windows {
   // Block k goes to the rank k + 1 places ahead. `put` takes that rank, an offset and a size.
   void exchange(auto put, auto wait_for_signals) {
     const int others = comm_.size() - 1;
-    const auto ahead = [&](std::size_t k) { return static_cast<int>((comm_.rank + k + 1) % comm_.size()); };
+    const auto ahead = [&](std::size_t k) {
+      return static_cast<int>((comm_.rank + k + 1) % comm_.size());
+    };
     for (int round = 1; round <= kRounds; ++round) {
-      const std::size_t share = std::max<std::size_t>(rank_.max_count / others >> 6 * (kRounds - round), 1);
+      const std::size_t share =
+          std::max<std::size_t>(rank_.max_count / others >> 6 * (kRounds - round), 1);
       rank_.prepare(share * others, share * others);
       rank_.team.meet();
-      for (int k = 0; k < others; ++k) put(ahead(k), k * share * sizeof(Value), share * sizeof(Value));
+      for (int k = 0; k < others; ++k)
+        put(ahead(k), k * share * sizeof(Value), share * sizeof(Value));
       wait_for_signals(round);
       rank_.verify(comm_, "put", share * others,
                    [&](std::size_t i) { return rank_.value(ahead(others - 1 - i / share), i); });
@@ -95,14 +99,15 @@ void put_from_host(Rank& rank) {
   }
   windows.exchange(
       [&](int peer, std::size_t offset, std::size_t size) {
-        rank.nccl.check(
-            rank.nccl.ncclPutSignal(rank.input + offset / sizeof(Value), size / sizeof(Value),
-                                    ncclUint32, peer, windows.output, offset, 0, 0, 0U, comm.handle, rank.stream),
-            "ncclPutSignal");
+        rank.nccl.check(rank.nccl.ncclPutSignal(
+                            rank.input + offset / sizeof(Value), size / sizeof(Value), ncclUint32,
+                            peer, windows.output, offset, 0, 0, 0U, comm.handle, rank.stream),
+                        "ncclPutSignal");
       },
       [&](int /*round*/) {
-        rank.nccl.check(rank.nccl.ncclWaitSignal(comm.size() - 1, signals.data(), comm.handle, rank.stream),
-                        "ncclWaitSignal");
+        rank.nccl.check(
+            rank.nccl.ncclWaitSignal(comm.size() - 1, signals.data(), comm.handle, rank.stream),
+            "ncclWaitSignal");
       });
   windows.close();
   rank.all_reduce(comm, rank.max_count);

@@ -190,7 +190,9 @@ void Rank::all_to_all(const Communicator& comm, std::size_t count) {
   const int others = comm.size() - 1;
   const std::size_t share = share_of(count, others);
   // Share k goes k + 1 ranks ahead, and so comes from that many behind.
-  const auto ahead = [&](std::size_t k) { return static_cast<int>((comm.rank + k + 1) % comm.size()); };
+  const auto ahead = [&](std::size_t k) {
+    return static_cast<int>((comm.rank + k + 1) % comm.size());
+  };
   const auto behind = [&](std::size_t k) { return ahead(others - 1 - k); };
   prepare(share * others, share * others);
   nccl.check(nccl.ncclGroupStart(), "ncclGroupStart");

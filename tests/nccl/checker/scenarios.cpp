@@ -179,11 +179,18 @@ void interrupted(Rank& rank) {
 }  // namespace
 
 const std::map<std::string, void (*)(Rank&)>& scenarios() {
-  static const std::map<std::string, void (*)(Rank&)> all{{"collectives", collectives},
-                                                          {"all-to-all", all_to_all}, {"split", split}, {"shrink", shrink}, {"gin", put_by_gin}, {"rma", put_from_host}, {"communicators", communicators},
-                                                          {"abort", abort_in_flight},
-                                                          {"interrupted", interrupted},
-                                                          {"killed-rank", killed_rank}, {"killed-rank-unwatched", killed_rank_unwatched}};
+  static const std::map<std::string, void (*)(Rank&)> all{
+      {"collectives", collectives},
+      {"all-to-all", all_to_all},
+      {"split", split},
+      {"shrink", shrink},
+      {"gin", put_by_gin},
+      {"rma", put_from_host},
+      {"communicators", communicators},
+      {"abort", abort_in_flight},
+      {"interrupted", interrupted},
+      {"killed-rank", killed_rank},
+      {"killed-rank-unwatched", killed_rank_unwatched}};
   return all;
 }
 

@@ -47,20 +47,20 @@ int find_driver_call(const char* name, void** function, int* status) {
 // A context is the address of its GPU.
 DriverCalls device_driver_calls() {
   const auto error_text = [](int /*error*/, const char** text) { return answer(text, kErrorText); };
-  return {
-      driver_call("cuGetErrorString", error_text),
-      driver_call("cuGetErrorName", error_text),
-      driver_call("cuDeviceGet", [](int* device, int index) { return answer(device, index); }),
-      driver_call("cuDeviceGetAttribute",
-                  [](int* value, int attribute) { return answer(value, gpu_attribute(attribute)); }),
-      driver_call("cuDeviceGetUuid",
-                  [](std::array<int, 4>* uuid, int device) { return answer(uuid, {1, device}); }),
-      driver_call("cuCtxGetDevice", [](int* device) { return answer(device, current_gpu()); }),
-      driver_call("cuCtxGetCurrent",
-                  [](const Gpu** context) { return answer(context, find_gpu(current_gpu())); }),
-      driver_call("cuCtxSetCurrent", [](const Gpu* context) {
-        return answer(&current_gpu(), context ? context->index : 0);
-      })};
+  return {driver_call("cuGetErrorString", error_text),
+          driver_call("cuGetErrorName", error_text),
+          driver_call("cuDeviceGet", [](int* device, int index) { return answer(device, index); }),
+          driver_call(
+              "cuDeviceGetAttribute",
+              [](int* value, int attribute) { return answer(value, gpu_attribute(attribute)); }),
+          driver_call("cuDeviceGetUuid", [](std::array<int, 4>* uuid,
+                                            int device) { return answer(uuid, {1, device}); }),
+          driver_call("cuCtxGetDevice", [](int* device) { return answer(device, current_gpu()); }),
+          driver_call("cuCtxGetCurrent",
+                      [](const Gpu** context) { return answer(context, find_gpu(current_gpu())); }),
+          driver_call("cuCtxSetCurrent", [](const Gpu* context) {
+            return answer(&current_gpu(), context ? context->index : 0);
+          })};
 }
 
 #pragma GCC visibility push(default)

@@ -107,7 +107,8 @@ int cudaLaunchHostFunc(Stream* stream, void (*function)(void*), void* argument) 
 
 int cudaEventCreateWithFlags(Event** event, unsigned flags) {
   constexpr unsigned kNotTimed = 2;
-  return answer(event, new Event{{}, flags & kNotTimed ? nullptr : std::make_shared<Clock::time_point>()});
+  return answer(event,
+                new Event{{}, flags & kNotTimed ? nullptr : std::make_shared<Clock::time_point>()});
 }
 int cudaEventCreate(Event** event) { return cudaEventCreateWithFlags(event, 0); }
 int cudaEventDestroy(Event* event) {
@@ -125,7 +126,8 @@ int cudaEventSynchronize(Event* event) {
 }
 int cudaEventElapsedTime(float* milliseconds, const Event* from, const Event* to) {
   if (!from->time || !to->time) return kInvalidValue;
-  return answer(milliseconds, std::chrono::duration<float, std::milli>(*to->time - *from->time).count());
+  return answer(milliseconds,
+                std::chrono::duration<float, std::milli>(*to->time - *from->time).count());
 }
 int cudaStreamWaitEvent(Stream* stream, Event* event) {
   if (event->mark.reached()) return kSuccess;

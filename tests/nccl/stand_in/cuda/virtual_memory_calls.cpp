@@ -50,9 +50,10 @@ int release(Physical* physical) {
 }
 
 int import_file(Physical** handle, std::intptr_t descriptor) {
-  auto physical = std::make_shared<Physical>(Physical{Descriptor(dup(static_cast<int>(descriptor)))});
+  auto physical =
+      std::make_shared<Physical>(Physical{Descriptor(dup(static_cast<int>(descriptor)))});
   constexpr off_t kSize = sizeof(Properties);
-  struct stat file {};
+  struct stat file{};
   if (fstat(physical->file.number(), &file) != 0 ||
       pread(physical->file.number(), &physical->properties, kSize, file.st_size - kSize) != kSize) {
     return kInvalidValue;
@@ -124,8 +125,8 @@ int pointer_attribute(int* value, int attribute, const void* pointer) {
 int export_dma_buf(int* descriptor, void* start, std::size_t size, int type, std::uint64_t flags) {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   if (!driver) return kNotSupported;
-  const auto call = reinterpret_cast<decltype(&export_dma_buf)>(
-      dlsym(driver, "cuMemGetHandleForAddressRange"));
+  const auto call =
+      reinterpret_cast<decltype(&export_dma_buf)>(dlsym(driver, "cuMemGetHandleForAddressRange"));
   return call(descriptor, start, size, type, flags);
 }
 

@@ -40,7 +40,8 @@ unsigned reverse_bits(unsigned value, unsigned range) {
 template <class Release>
 class Block {
  public:
-  using Communicator = records::Communicator<typename Release::Channel, Release::communicator_words>;
+  using Communicator =
+      records::Communicator<typename Release::Channel, Release::communicator_words>;
 
   Block(std::span<const std::byte> arguments, unsigned channel)
       : bytes_(arguments),
@@ -87,10 +88,12 @@ class Block {
     if constexpr (Release::has_profiler_counters) publish(communicator_.started, batch, work);
     if (batch.kind == Batch::send_receive) {
       std::vector<Task> transfers;
-      for (const Record& record : work) add_transfers(read<records::SendReceive>(record), transfers);
+      for (const Record& record : work)
+        add_transfers(read<records::SendReceive>(record), transfers);
       run_side_by_side(transfers);
     } else {
-      for (const Record& record : work) run_collective(channel(), collective(batch.function, record));
+      for (const Record& record : work)
+        run_collective(channel(), collective(batch.function, record));
     }
     if constexpr (Release::has_profiler_counters) {
       publish(communicator_.finished, batch, work);
@@ -105,9 +108,10 @@ class Block {
     std::uint64_t number = channel_.records_done;
     for (const Record& record : work) {
       ++number;
-      const bool profiled = batch.kind == Batch::send_receive
-                                ? read<SendReceive>(record).flags & SendReceive::kProfiled
-                                : read<CollectiveHeader>(record).flags & CollectiveHeader::kProfiled;
+      const bool profiled =
+          batch.kind == Batch::send_receive
+              ? read<SendReceive>(record).flags & SendReceive::kProfiled
+              : read<CollectiveHeader>(record).flags & CollectiveHeader::kProfiled;
       if (!profiled) continue;
       auto& entries = counters[number_].entries;
       auto& entry = entries[number % entries.size()];
@@ -120,23 +124,25 @@ class Block {
     const auto slot_size = [&](int protocol) -> std::size_t {
       return communicator_.buffer_sizes[protocol] / kSlots;
     };
-    return {.buffers = record.buffers,
-            .slot_sizes{slot_size(0), slot_size(1), static_cast<std::size_t>(record.simple_slot_size)},
-            .tail = record.tail,
-            .head = record.head,
-            .step = &record.step,
-            .nic_reaches_gpu = (record.flags & records::Connection::kNicReachesGpu) != 0,
-            .notes = record.notes};
+    return {
+        .buffers = record.buffers,
+        .slot_sizes{slot_size(0), slot_size(1), static_cast<std::size_t>(record.simple_slot_size)},
+        .tail = record.tail,
+        .head = record.head,
+        .step = &record.step,
+        .nic_reaches_gpu = (record.flags & records::Connection::kNicReachesGpu) != 0,
+        .notes = record.notes};
   }
 
   Channel channel() const {
     const auto& children = channel_.tree.children;
-    return {.ring{channel_.ring[0], static_cast<std::size_t>(communicator_.ranks)},
-            .ring_position = channel_.ring_position,
-            .parent = channel_.tree.parent,
-            .children{children.begin(), std::ranges::find(children, -1)},
-            .to = [this](int rank) { return connection(channel_.peers[rank]->send.collective); },
-            .from = [this](int rank) { return connection(channel_.peers[rank]->receive.collective); }};
+    return {
+        .ring{channel_.ring[0], static_cast<std::size_t>(communicator_.ranks)},
+        .ring_position = channel_.ring_position,
+        .parent = channel_.tree.parent,
+        .children{children.begin(), std::ranges::find(children, -1)},
+        .to = [this](int rank) { return connection(channel_.peers[rank]->send.collective); },
+        .from = [this](int rank) { return connection(channel_.peers[rank]->receive.collective); }};
   }
 
   Collective collective(unsigned function, const Record& record) const {
@@ -240,8 +246,10 @@ Task nccl_kernel(int version, std::span<const std::byte> arguments) {
     case 2'30'07:
       return kernel_of<records::Nccl2_30>(arguments);
     default:
-      unsupported(formatted("the kernels of NCCL {}.{}.{}: use 2.14.3, 2.22.3, 2.23.4, 2.26.2, 2.27.7, 2.28.3, 2.29.7 or 2.30.7",
-                            version / 10000, version / 100 % 100, version % 100));
+      unsupported(
+          formatted("the kernels of NCCL {}.{}.{}: use 2.14.3, 2.22.3, 2.23.4, 2.26.2, 2.27.7, "
+                    "2.28.3, 2.29.7 or 2.30.7",
+                    version / 10000, version / 100 % 100, version % 100));
   }
 }
 

@@ -56,9 +56,12 @@ void run_rounds(const Communicator& communicator, const records::Channel& record
   const Channel channel{
       .ring = ring,
       .ring_position = (communicator.ranks - rank_0) % communicator.ranks,
-      .to = [&](int rank) { return connection_of(communicator, record.peers[rank].send.collective); },
+      .to =
+          [&](int rank) { return connection_of(communicator, record.peers[rank].send.collective); },
       .from =
-          [&](int rank) { return connection_of(communicator, record.peers[rank].receive.collective); }};
+          [&](int rank) {
+            return connection_of(communicator, record.peers[rank].receive.collective);
+          }};
   Collective collective = collective_numbered(function);
   collective.input = work.input;
   collective.output = work.output;

@@ -20,18 +20,17 @@ T argument(void** arguments, int index) {
 // The element type is the kernel's first template argument.
 ElementType type_in(const std::string& name) {
   using enum ElementType::Kind;
-  static const std::map<std::string, ElementType> kTypes{
-      {"signed char", {signed_integer, 1}},
-      {"unsigned char", {unsigned_integer, 1}},
-      {"unsigned short", {unsigned_integer, 2}},
-      {"int", {signed_integer, 4}},
-      {"unsigned int", {unsigned_integer, 4}},
-      {"long", {signed_integer, 8}},
-      {"unsigned long", {unsigned_integer, 8}},
-      {"__half", {ieee_float, 2}},
-      {"float", {ieee_float, 4}},
-      {"double", {ieee_float, 8}},
-      {"__nv_bfloat16", {brain_float, 2}}};
+  static const std::map<std::string, ElementType> kTypes{{"signed char", {signed_integer, 1}},
+                                                         {"unsigned char", {unsigned_integer, 1}},
+                                                         {"unsigned short", {unsigned_integer, 2}},
+                                                         {"int", {signed_integer, 4}},
+                                                         {"unsigned int", {unsigned_integer, 4}},
+                                                         {"long", {signed_integer, 8}},
+                                                         {"unsigned long", {unsigned_integer, 8}},
+                                                         {"__half", {ieee_float, 2}},
+                                                         {"float", {ieee_float, 4}},
+                                                         {"double", {ieee_float, 8}},
+                                                         {"__nv_bfloat16", {brain_float, 2}}};
   const std::size_t start = name.find('<') + 1;
   const std::string type = name.substr(start, name.find_first_of(",>", start) - start);
   if (!kTypes.contains(type)) unsupported("nccl-tests with elements of type " + type);
@@ -101,15 +100,15 @@ Task fill_kernel(const std::string& name, void** arguments, bool of_inputs) {
 
 // The arguments: results, expected results, count, a tolerance, and where to count wrong elements.
 Task check_kernel(const std::string& name, void** arguments) {
-  return [size = type_in(name).size, results = argument<const std::byte*>(arguments, 0),
-          expected = argument<const std::byte*>(arguments, 1),
-          count = argument<std::size_t>(arguments, 2),
-          wrong = argument<std::int64_t*>(arguments, 4)] {
-    if (std::memcmp(results, expected, count * size) == 0) return;
-    for (std::size_t offset = 0; offset < count * size; offset += size) {
-      *wrong += std::memcmp(results + offset, expected + offset, size) != 0;
-    }
-  };
+  return
+      [size = type_in(name).size, results = argument<const std::byte*>(arguments, 0),
+       expected = argument<const std::byte*>(arguments, 1),
+       count = argument<std::size_t>(arguments, 2), wrong = argument<std::int64_t*>(arguments, 4)] {
+        if (std::memcmp(results, expected, count * size) == 0) return;
+        for (std::size_t offset = 0; offset < count * size; offset += size) {
+          *wrong += std::memcmp(results + offset, expected + offset, size) != 0;
+        }
+      };
 }
 
 }  // namespace

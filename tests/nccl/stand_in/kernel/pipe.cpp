@@ -56,7 +56,8 @@ std::byte* Pipe::slot() const {
   std::byte* buffer = connection_.buffers[static_cast<unsigned>(protocol_)];
   if (protocol_ == Protocol::simple) {
     SlotNote* notes = connection_.notes;
-    if (notes && notes[index].mode == SlotNote::kAtOffset) return buffer + load(notes[index].offset);
+    if (notes && notes[index].mode == SlotNote::kAtOffset)
+      return buffer + load(notes[index].offset);
     if (connection_.offsets) return buffer + load(connection_.offsets[index]);
   }
   return buffer + index * slot_size();
