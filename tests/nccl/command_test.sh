@@ -6,7 +6,7 @@ set -euo pipefail
 
 source=$(realpath "$(dirname "$0")/../..")
 build=$(realpath "$1")
-prefix=$(realpath "$2")
+nccl=$(realpath "$2")
 only=${3:-}
 logs=$build/tests/nccl/logs/command
 # shellcheck source=tests/nccl/running.sh
@@ -15,12 +15,12 @@ export WEFT_EVENTS_DIR=none
 
 program=$build/tests/nccl/mpi_all_reduce
 mpicxx.mpich -std=c++20 -iquote "$source/tests" -o "$program" "$source/tests/nccl/mpi_all_reduce.cpp" \
-  "$prefix/lib/libnccl.so.2" "$build/tests/nccl/lib/libcudart.so.11.0"
+  "$nccl/lib/libnccl.so.2" "$build/tests/nccl/lib/libcudart.so.11.0"
 
 # gives STATUS PATTERN ARGUMENT... runs the command, whose output must match the pattern.
 gives() {
   local said status=0
-  said=$(env -u NCCL_DEBUG_FILE "$source/scripts/nccl-run" --build "$build" --nccl "$prefix" "${@:3}" 2>&1) || status=$?
+  said=$(env -u NCCL_DEBUG_FILE "$source/scripts/nccl-run" --build "$build" --nccl "$nccl" "${@:3}" 2>&1) || status=$?
   echo "$said"
   # shellcheck disable=SC2053
   [[ $status == $1 && $said == *$2* ]]
@@ -49,7 +49,7 @@ skips_a_dropped_package() (
 # The example of docs/profiling.md, with the build that scripts/nccl-run makes for itself.
 shows_weft_beside_nccl() (
   cd "$here" && unset NCCL_DEBUG_FILE &&
-    "$source/scripts/nccl-run" --nccl "$prefix" --profile p5 -- "$NSYS" profile --trace nvtx \
+    "$source/scripts/nccl-run" --nccl "$nccl" --profile p5 -- "$NSYS" profile --trace nvtx \
       --sample none --cpuctxsw none --output 'rank%q{RANK}' "${ALL_REDUCE_PERF:-$program}" -b 4M -e 4M -n 5 &&
     "$NSYS" export --type sqlite rank1.nsys-rep && python3 - <<'END'
 import sqlite3

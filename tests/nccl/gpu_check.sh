@@ -160,13 +160,13 @@ if [[ -f $perf ]]; then
 else
   skip_case all_reduce_perf "give its path with --all-reduce-perf"
 fi
-tcp_protocol_cases
+tcp_protocol_cases --ranks 2
 if python3 -c 'import sys, torch; sys.exit(not torch.cuda.is_available())' 2>/dev/null; then
   run_case pytorch pytorch
 else
   skip_case pytorch "python3 has no PyTorch that sees a GPU"
 fi
-lifetime_cases
+lifetime_cases --ranks 2
 run_case 4-ranks audited collectives --ranks 4 --max-bytes 2000000
 if [[ -f $perf && -n $nsys ]]; then
   run_case all_reduce_perf-under-nsys profiled_all_reduce_perf

@@ -13,7 +13,7 @@ readonly unavailable=77
 download_debian_nccl() {
   local suite checksum mirror
   read -r suite checksum <<<"${debian_nccl[$1]}"
-  [[ $(uname -m) == x86_64 ]] && command -v apt-get >/dev/null ||
+  [[ $(uname -m) == x86_64 && $(command -v apt-get) ]] ||
     { echo "NCCL $1 comes from Debian's packages for x86-64" && return $unavailable; }
   # shellcheck disable=SC2016
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
