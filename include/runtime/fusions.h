@@ -20,6 +20,12 @@ class Fusions {
   // Says that the runtime in which the remembered devices were fused has gone.
   void start_runtime();
 
+  // Says that this thread has just made a communicator's context.
+  static void note_init();
+
+  // The number of devices to tell NCCL of.
+  int device_count(const Runtime& runtime);
+
   // Fuses devices and remembers that, in place of what an earlier runtime fused. Throws SetupError.
   int fuse(Runtime& runtime, std::span<const int> members);
 

@@ -25,12 +25,14 @@ struct NcclReleases {
   bool may_be_between(int first, int last) const { return oldest <= last && newest >= first; }
 };
 
-struct alignas(4) NcclRelease {  // Aligned so that it can be atomic without a lock.
+struct alignas(8) NcclRelease {  // Aligned so that it can be atomic without a lock.
   NcclReleases possible;         // Just one, unless only the version of its table is known.
   OnTransferError on_transfer_error = OnTransferError::reports;
   // In 2.28.3, a communicator that was split with shared resources has a context of its own, but
   // makes and uses its connections in its parent's, even after the parent's finalize.
   bool uses_finalized_contexts = false;
+  // 2.28.3 counts the devices after every init, takes them all for physical, and fuses them anew.
+  bool fuses_for_every_communicator = false;
 
   // `version` is what ncclGetVersion gives, or 0 if that is unknown.
   static NcclRelease of(int abi_version, int version);

@@ -214,7 +214,11 @@ DevicePlan fuse_devices(std::span<const DevicePlan> plans, std::span<const int> 
   check_rails(fused.rails, "NCCL's fusion");
   if (members.size() > 1) check_one_numa_node(fused.rails, host);
   if (members.size() == 1) fused.standby = plans[members.front()].standby;
-  fused.facts = facts_of(unused_name(fused.rails, plans), fused.rails, host);
+  // NCCL 2.26 "fuses" every device that is left alone, and tells devices apart by name. Under a new
+  // name it would keep both the member and the fused device, and count that NIC's bandwidth twice.
+  const std::string name =
+      members.size() == 1 ? plans[members.front()].facts.name : unused_name(fused.rails, plans);
+  fused.facts = facts_of(name, fused.rails, host);
   // Its members leave NCCL's topology, so their ids are free.
   fused.facts.rail_id = plans[members.front()].facts.rail_id;
   return fused;

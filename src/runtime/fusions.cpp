@@ -1,6 +1,27 @@
 #include "runtime/fusions.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "runtime/nccl_release.h"
+
 namespace weft::runtime {
+namespace {
+
+// Whether NCCL will take this thread's next count of the devices for that of the physical ones.
+thread_local bool counting_physical_devices = false;
+
+}  // namespace
+
+void Fusions::note_init() {
+  counting_physical_devices = NcclRelease::current().fuses_for_every_communicator;
+}
+
+int Fusions::device_count(const Runtime& runtime) {
+  const std::scoped_lock lock(mutex_);
+  const bool hide_fused = std::exchange(counting_physical_devices, false);
+  return hide_fused && !members_.empty() && !awaiting_restore_ ? first_ : runtime.device_count();
+}
 
 void Fusions::start_runtime() {
   const std::scoped_lock lock(mutex_);
@@ -10,6 +31,10 @@ void Fusions::start_runtime() {
 int Fusions::fuse(Runtime& runtime, std::span<const int> members) {
   const std::scoped_lock lock(mutex_);
   if (awaiting_restore_.exchange(false)) members_.clear();
+  if (NcclRelease::current().fuses_for_every_communicator) {
+    const auto same = std::ranges::find(members_, std::vector(members.begin(), members.end()));
+    if (same != members_.end()) return first_ + static_cast<int>(same - members_.begin());
+  }
   const int device = runtime.fuse(members);
   if (members_.empty()) first_ = device;
   members_.emplace_back(members.begin(), members.end());

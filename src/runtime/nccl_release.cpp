@@ -46,6 +46,7 @@ NcclRelease NcclRelease::of(int abi_version, int version) {
   }
   release.uses_finalized_contexts =
       abi_version == 11 && version < kFirstWithOneContextForSharedSplits;
+  release.fuses_for_every_communicator = version == 22803;
   return release;
 }
 

@@ -69,6 +69,7 @@ T& initialised(T* object) {
 
 Context& open_context() {
   const std::scoped_lock lock(state().mutex);
+  Fusions::note_init();
   return open(state(), Context::Release::at_finalize);
 }
 

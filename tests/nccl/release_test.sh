@@ -102,8 +102,10 @@ failure_cases() {
 gives_each_gpu_its_own_nics() {
   NCCL_BUFFSIZE=524288 NCCL_P2P_NET_CHUNKSIZE=65536 NCCL_MAX_P2P_NCHANNELS=8 NCCL_MAX_NCHANNELS=8 \
     audited all-to-all --ranks 16 --per-host 8 --max-bytes 2000000 --timeout 300 || return
-  logged 'Loading topology Weft' && logged '\[send\] via NET/Weft/[0-7]([0-9]*)/GDRDMA' || return
-  diff <(for gpu in {0..7}; do echo "GPU $gpu device $gpu"; done) \
+  logged 'Loading topology Weft' && logged '\[send\] via NET/Weft/[0-9]*([0-9]*)/GDRDMA' || return
+  # NCCL 2.26 replaces each device with a fused device that has it as the only member.
+  local first=$((minor == 26 ? 8 : 0))
+  diff <(for gpu in {0..7}; do echo "GPU $gpu device $((first + gpu))"; done) \
     <(sed -nE 's|.*-> [0-9]+\[([0-7])\] \[receive\] via NET/Weft/([0-9]+)/GDRDMA.*|GPU \1 device \2|p' \
       "$here"/nccl.*.log | sort -u)
 }
@@ -140,12 +142,16 @@ tells_the_profiler() {
 }
 
 # fuses SCENARIO [OPTION...]
-fuses() { audited "$@" "${small[@]}" && logged 'NET/Weft fused device'; }
+fuses() {
+  audited "$@" "${small[@]}" && logged 'NET/Weft fused device' || return
+  # No later communicator may fuse a fused device, which would use a NIC twice.
+  ! grep -E 'fused device [0-9]+: (lo\+lo\+|.*(rdmap[0-9a-z]+)\+.*\2)' "$here"/nccl.*.log
+}
 
 fusion_cases() {
   NCCL_NET_MERGE_LEVEL=PIX run_case p5en-fusion-by-distance on p5en 2 fuses collectives
   local -x WEFT_RAILS='lo;lo' NCCL_NET_MERGE_LEVEL=SYS WEFT_STRIPE_MIN=16K
-  run_case fusion-without-pci-addresses audited communicators "${small[@]}"
+  run_case fusion-without-pci-addresses fuses communicators
   unset WEFT_RAILS
   NCCL_NET_MERGE_LEVEL=PIX NCCL_NET_PLUGIN_REF_COUNT=1 run_case p5en-fusion-in-a-resident-plugin \
     on p5en 2 fuses communicators

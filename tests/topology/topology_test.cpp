@@ -382,7 +382,8 @@ TEST_F(Topology, FusionJoinsRailsUpToTheLimits) {
   };
   EXPECT_EQ(fuse({1, 0}).facts.name, "e4+e5+e6+e7+e0+e1+e2+e3");
   EXPECT_EQ(fuse({1, 0}).facts.speed, 800'000);
-  EXPECT_EQ(fuse({0}).facts.name, "e0+e1+e2+e3#2");
+  // NCCL 2.26 replaces a member with a fused device only if they have the same name.
+  EXPECT_EQ(fuse({0}).facts.name, plans[0].facts.name);
   EXPECT_HAS(refusal([&] { fuse({0, 1, 2}); }), "12 rails");
   EXPECT_HAS(refusal([&] { fuse({3, 4}); }), "different NUMA nodes");
   for (const std::vector<int>& members : {std::vector<int>{}, {0, 0}, {-1}, {0, 8}}) {

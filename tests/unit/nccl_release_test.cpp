@@ -31,5 +31,11 @@ TEST(NcclRelease, IsKnownByItsTableAndItsVersion) {
   }
 }
 
+TEST(NcclRelease, OnlyOneReleaseFusesDevicesForEveryCommunicator) {
+  EXPECT_TRUE(NcclRelease::of(11, 22803).fuses_for_every_communicator);
+  for (const int version : {0, 22807, 22907})
+    EXPECT_FALSE(NcclRelease::of(11, version).fuses_for_every_communicator) << version;
+}
+
 }  // namespace
 }  // namespace weft::runtime
