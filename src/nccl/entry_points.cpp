@@ -96,7 +96,8 @@ abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profi
   use_logger(logger);
   context ? runtime::Profiler::use(profiler) : runtime::Profiler::use_unless_blank(profiler);
   if (context) *context = nullptr;  // Some NCCL releases pass it to finalize after a failure.
-  return setup_call("init", [&] { return open_context(context); }, kFallback);
+  return setup_call(
+      "init", [&] { return open_context(context); }, kFallback);
 }
 
 abi::Result finalize(void* context) noexcept {
@@ -108,7 +109,7 @@ abi::Result finalize(void* context) noexcept {
 abi::Result devices(int* count) noexcept {
   return at_boundary("devices", [&]() -> Result<> {
     *count = 0;
-    *count = runtime::process::runtime().device_count();
+    *count = runtime::process::fusions().device_count(runtime::process::runtime());
     return {};
   });
 }
@@ -170,7 +171,13 @@ abi::Result listen(void* context, int device, void* handle, void** listener) noe
 abi::Result connect(void* context, int device, void* handle, void** comm) noexcept {
   *comm = nullptr;
   return setup_call("connect", [&] {
-    return give(comm, context_with(context, device).connect(device, handle_bytes(handle)));
+    try {
+      return give(comm, context_with(context, device).connect(device, handle_bytes(handle)));
+    } catch (const SetupError& error) {
+      if (error.blame() == Blame::usage && claim_refusal_notice())
+        std::fprintf(stderr, "NET/Weft %s\n", describe_exception("connect", "").line.data());
+      throw;
+    }
   });
 }
 

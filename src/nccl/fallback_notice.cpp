@@ -7,6 +7,7 @@
 #include "base/ofi_settings.h"
 #include "base/text.h"
 #include "platform/host.h"
+#include "runtime/nccl_release.h"
 
 namespace weft::nccl {
 namespace {
@@ -51,6 +52,13 @@ bool claim_fallback_notice() noexcept {
     return !claimed.exchange(true);
   }
   return !claimed.exchange(true);
+}
+
+bool claim_refusal_notice() noexcept {
+  static std::atomic<bool> claimed;
+  // NCCL 2.22 connects during a communicator's first collective, and crashes if that fails.
+  const bool may_crash = runtime::NcclRelease::current().possible.may_be_between(22, 22);
+  return (may_crash || !nccl_shows_warnings()) && !claimed.exchange(true);
 }
 
 }  // namespace weft::nccl

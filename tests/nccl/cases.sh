@@ -78,11 +78,12 @@ tcp_protocol_cases() {
   NCCL_PROTO=LL128 run_case tcp-refuses-LL128 refuses_ll128
 }
 
-# NCCL's own sockets would give wrong sums too, so NCCL must not fall back to them.
+# NCCL's own sockets would give wrong sums too, so NCCL must not fall back to them. The log goes
+# to a file, so the refusal must also appear on standard error.
 refuses_ll128() (
   unset NCCL_NET
-  fails_saying '^rank [0-9]*: nccl' check collectives && logged 'WARN NET/Weft .*LL128.*Remedy' &&
-    logged 'Using network Weft'
+  fails_saying '^NET/Weft connect failed: .*LL128.*Remedy' check collectives &&
+    logged 'WARN NET/Weft .*LL128.*Remedy' && logged 'Using network Weft'
 )
 
 audited_on_three_rails() { audited collectives "$@" && logged 'rail 2 lo'; }
