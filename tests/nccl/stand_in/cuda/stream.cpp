@@ -2,29 +2,55 @@
 
 #include <chrono>
 #include <cstdint>
-#include <list>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <set>
 #include <thread>
 #include <utility>
+#include <vector>
+
+#include "nccl/stand_in/cuda/gpus.h"
 
 namespace weft::stand_in {
+
+// Shared with the thread that runs the tasks, because CUDA lets a busy stream be destroyed.
+struct StreamQueue {
+  const int gpu = current_gpu();
+  std::deque<std::packaged_task<void()>> tasks;
+  Mark last;
+};
+
 namespace {
 
-// The marks of the tasks that have not finished, on all streams.
-struct Unfinished {
+// The queues that have a thread running their tasks. The mutex guards every queue.
+struct BusyQueues {
   std::mutex mutex;
-  std::list<Mark> marks;
+  std::set<const StreamQueue*> queues;
 };
 
 // Never destroyed, because tasks may outlive main.
-Unfinished& unfinished() {
-  static auto* const all = new Unfinished;
+BusyQueues& busy() {
+  static auto* const all = new BusyQueues;
   return *all;
+}
+
+void run_until_empty(const std::shared_ptr<StreamQueue>& queue) {
+  std::unique_lock lock(busy().mutex);
+  while (!queue->tasks.empty()) {
+    std::packaged_task<void()> task = std::move(queue->tasks.front());
+    queue->tasks.pop_front();
+    lock.unlock();
+    task();
+    lock.lock();
+  }
+  busy().queues.erase(queue.get());
 }
 
 }  // namespace
 
 void Mark::wait() const {
-  if (reached_.valid()) reached_.wait();
+  if (reached_.valid()) reached_.get();
 }
 
 bool Mark::reached() const {
@@ -32,29 +58,23 @@ bool Mark::reached() const {
          reached_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
 }
 
-// Each task runs on its own thread, once the one before it has finished.
+Stream::Stream() : queue_(std::make_shared<StreamQueue>()) {}
+
 void Stream::enqueue(std::function<void()> task) {
-  std::promise<void> finished;
-  const std::scoped_lock lock(mutex_, unfinished().mutex);
-  const Mark before = std::exchange(last_, Mark(finished.get_future()));
-  const auto listed = unfinished().marks.insert(unfinished().marks.end(), last_);
-  std::thread([before, listed, task = std::move(task), finished = std::move(finished)]() mutable {
-    before.wait();
-    task();
-    finished.set_value();
-    const std::scoped_lock unlisting(unfinished().mutex);
-    unfinished().marks.erase(listed);
-  }).detach();
+  const std::scoped_lock lock(busy().mutex);
+  queue_->last = Mark(queue_->tasks.emplace_back(std::move(task)).get_future());
+  if (busy().queues.insert(queue_.get()).second) std::thread(run_until_empty, queue_).detach();
 }
 
 Mark Stream::mark() {
-  const std::scoped_lock lock(mutex_);
-  return last_;
+  const std::scoped_lock lock(busy().mutex);
+  return queue_->last;
 }
 
 Stream& default_stream() {
-  static auto* const stream = new Stream;
-  return *stream;
+  static auto* const streams = new std::map<int, Stream>;
+  const std::scoped_lock lock(busy().mutex);
+  return (*streams)[current_gpu()];
 }
 
 Stream& stream_of(Stream* handle) {
@@ -66,9 +86,12 @@ int enqueue(Stream* handle, std::function<void()> task) {
   return 0;
 }
 
-void wait_for_all_streams() {
-  std::unique_lock lock(unfinished().mutex);
-  const std::list<Mark> marks = unfinished().marks;
+void wait_for_current_gpu() {
+  std::vector<Mark> marks;
+  std::unique_lock lock(busy().mutex);
+  for (const StreamQueue* queue : busy().queues) {
+    if (queue->gpu == current_gpu()) marks.push_back(queue->last);
+  }
   lock.unlock();
   for (const Mark& mark : marks) mark.wait();
 }

@@ -3,7 +3,7 @@
 
 #include <functional>
 #include <future>
-#include <mutex>
+#include <memory>
 
 namespace weft::stand_in {
 
@@ -19,23 +19,27 @@ class Mark {
   std::shared_future<void> reached_;
 };
 
+struct StreamQueue;
+
+// A stream belongs to the GPU that was current when it was made.
 class Stream {
  public:
+  Stream();
   void enqueue(std::function<void()> task);
   Mark mark();
 
  private:
-  std::mutex mutex_;
-  Mark last_;
+  std::shared_ptr<StreamQueue> queue_;
 };
 
+// The current GPU's default stream.
 Stream& default_stream();
 // CUDA's handles 0 to 2 all mean the default stream.
 Stream& stream_of(Stream* handle);
 // Returns CUDA's code for success.
 int enqueue(Stream* handle, std::function<void()> task);
 
-// Waits for what has been queued so far on every stream.
-void wait_for_all_streams();
+// Waits for what has been queued so far on every stream of the current GPU.
+void wait_for_current_gpu();
 
 }  // namespace weft::stand_in

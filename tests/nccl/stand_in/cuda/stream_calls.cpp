@@ -98,7 +98,7 @@ int cudaStreamSynchronize(Stream* stream) {
   return kSuccess;
 }
 int cudaDeviceSynchronize() {
-  wait_for_all_streams();
+  wait_for_current_gpu();
   return kSuccess;
 }
 int cudaLaunchHostFunc(Stream* stream, void (*function)(void*), void* argument) {
