@@ -61,6 +61,21 @@ assert {"send", "recv", "stripe"} <= later, later
 END
 )
 
+stops_the_ranks_when_terminated() {
+  # shellcheck disable=SC2016
+  "$source/scripts/nccl-run" --build "$build" --nccl "$nccl" --timeout 30 -- \
+    sh -c 'echo $$ >"$0/rank$RANK"; exec sleep 60' "$here" &
+  local command=$! status=0
+  while [[ ! -s $here/rank1 ]] && kill -0 $command; do sleep 0.1; done
+  kill $command
+  wait $command || status=$?
+  [[ $status == 143 ]] && ! ps -o stat= -p "$(<"$here/rank1")" | grep -qv Z
+}
+
+passes_arguments_as_typed() {
+  cp /usr/bin/echo "$here/a=b" && gives 0 'one : -n  two' -- "$here/a=b" one : -n '' two
+}
+
 checks_values all-reduce "$program" float
 if [[ -n ${ALL_REDUCE_PERF:-} ]]; then
   checks_values all_reduce_perf "$ALL_REDUCE_PERF" -b 8 -e 16M -f 2 -n 2
@@ -78,6 +93,9 @@ run_case tells-a-rank-where-it-is gives 0 'node2 3 of 4, GPU 1' --ranks 4 --per-
   sh -c 'echo "$(hostname) $RANK of $WORLD_SIZE, GPU $LOCAL_RANK"'
 run_case passes-on-a-failure gives 3 '' -- sh -c 'exit 3'
 run_case stops-at-the-timeout gives 124 'not finished after 1 s' --timeout 1 -- sleep 60
+run_case stops-the-ranks-when-terminated stops_the_ranks_when_terminated
+run_case passes-arguments-as-typed passes_arguments_as_typed
+NCCL_NET_PLUGIN=absent run_case fails-without-the-plugin gives '[1-9]*' 'Failed to initialize any NET plugin' -- "$program" float
 run_case skips-a-dropped-package skips_a_dropped_package
 
 run_case refuses-no-program gives 2 'give a program' --
@@ -85,6 +103,7 @@ run_case refuses-a-missing-program gives 2 'there is no program absent' -- absen
 run_case refuses-an-unknown-profile gives 2 'give tcp, p4d' --profile p7 -- true
 run_case refuses-an-unknown-release gives 2 'give 2.29.7' --nccl 2.1.2 -- true
 run_case refuses-a-library-with-its-own-runtime gives 2 'needs a real GPU' --nccl "$build/libnccl-net-weft.so" -- true
+FI_PROVIDER=tcp run_case refuses-a-provider-that-bypasses-efa gives 2 'unset it' --profile p5 -- true
 run_case refuses-a-bad-number gives 2 'from 2 to 32' --ranks two -- true
 run_case refuses-unequal-hosts gives 2 'equal hosts' --ranks 3 --per-host 2 -- true
 summarise
