@@ -96,8 +96,7 @@ abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profi
   use_logger(logger);
   context ? runtime::Profiler::use(profiler) : runtime::Profiler::use_unless_blank(profiler);
   if (context) *context = nullptr;  // Some NCCL releases pass it to finalize after a failure.
-  return setup_call(
-      "init", [&] { return open_context(context); }, kFallback);
+  return setup_call("init", [&] { return open_context(context); }, kFallback);
 }
 
 abi::Result finalize(void* context) noexcept {
