@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "port/port.h"
+#include "sim/call_hash.h"
 #include "sim/random.h"
 
 namespace weft::sim {
@@ -102,6 +103,8 @@ class Network {
   const Weather& weather() const { return weather_; }
   const Tally& tally() const { return tally_; }
   void count_reopening() { ++tally_.reopened; }
+
+  CallHash calls;
 
  private:
   struct TaggedReceive {

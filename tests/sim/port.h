@@ -22,6 +22,7 @@ class Port final : public port::Endpoints {
         id = network_.open_endpoint(rails_[rail].nic, rail);
       }
     }
+    number_ = rails_[0].endpoints[0];
   }
 
   ~Port() {
@@ -29,7 +30,10 @@ class Port final : public port::Endpoints {
   }
 
   const port::Shape& shape() const override { return shape_; }
-  port::Trouble trouble() override { return {provider_fault}; }
+  port::Trouble trouble() override {
+    hash("async error");
+    return {provider_fault};
+  }
   Time now() const override { return network_.now(); }
 
   bool of_path(Fault fault) const override { return fault.code != EACCES; }
@@ -39,10 +43,12 @@ class Port final : public port::Endpoints {
     return rails_where([](const Rail& rail) { return !rail.nic.dead; });
   }
   RailMask missing() const override {
+    hash("missing");
     if (!shape_.recovers) return 0;
     return rails_where([](const Rail& rail) { return std::ranges::count(rail.endpoints, 0) > 0; });
   }
   bool revive() override {
+    hash("revive");
     const RailMask revived = missing() & alive();
     for (unsigned rail = 0; rail < shape_.rails; ++rail) {
       for (Network::Id& id : rails_[rail].endpoints) {
@@ -56,6 +62,7 @@ class Port final : public port::Endpoints {
     return rails_[rail].endpoints[static_cast<int>(role)];
   }
   Address address(unsigned rail, port::Role role) const override {
+    hash("address", rail, role);
     Address address;
     const Network::Id endpoint = id(rail, role);
     std::memcpy(address.bytes.data(), &endpoint, sizeof endpoint);
@@ -63,6 +70,8 @@ class Port final : public port::Endpoints {
   }
 
   std::optional<port::Peer> insert(unsigned rail, const Address& address) override {
+    hash("insert", rail);
+    network_.calls.add_bytes(std::as_bytes(std::span(address.bytes)));
     Network::Id endpoint = 0;
     std::memcpy(&endpoint, address.bytes.data(), sizeof endpoint);
     if (endpoint == 0) return {};
@@ -70,6 +79,7 @@ class Port final : public port::Endpoints {
     return port::Peer{endpoint};
   }
   void remove(unsigned rail, port::Peer peer) override {
+    hash("remove", rail, peer);
     auto& known = rails_[rail].nic.known;
     const auto at = known.find(static_cast<Network::Id>(peer));
     require(at != known.end(), "an address was removed twice");
@@ -84,10 +94,12 @@ class Port final : public port::Endpoints {
   }
 
   const port::Memory& allocate(std::size_t size) override {
+    hash("allocate", size);
     return memories_.emplace_back(network_.register_memory(pages_.emplace_back(size).bytes()));
   }
 
   Fault reopen(port::Role role) override {
+    hash("reopen", role);
     network_.count_reopening();
     if (reopen_fault) {
       for (Rail& rail : rails_) {
@@ -103,6 +115,7 @@ class Port final : public port::Endpoints {
     return {};
   }
   void shut() override {
+    hash("shut");
     for (Rail& rail : rails_) {
       for (const Network::Id id : rail.endpoints) {
         if (id != 0) network_.close_endpoint(id);
@@ -111,6 +124,8 @@ class Port final : public port::Endpoints {
   }
 
   port::Posted send(port::Role role, const port::Transmission& out) {
+    hash_out("send", out, role);
+    network_.calls.add_bytes(out.bytes);
     if (refuses_packets) return {false};
     if (loses_packet && loses_packet(static_cast<wire::Kind>(out.bytes.front()))) {
       nic(out.rail).completions.push_back({{.operation = &out.operation}});
@@ -126,6 +141,7 @@ class Port final : public port::Endpoints {
     return transmit(id(out.rail, role), out, {});
   }
   port::Posted write(const port::Transmission& out, RemoteAddr to, RemoteKey key) {
+    hash_out("write", out, to, key);
     if (refuses_writes) return {false};
     if (has_rail(swallows_writes, out.rail)) return {true};
     if (write_fault) {
@@ -137,15 +153,18 @@ class Port final : public port::Endpoints {
   port::Posted receive(unsigned rail, std::span<std::byte> buffer, const port::Memory& memory,
                        port::Operation& operation) {
     if (nic(rail).dead) return {false, {EIO}};
+    hash("receive", rail, place(buffer), buffer.size());
     return network_.receive(id(rail, port::Role::control), {buffer, &operation}, memory);
   }
 
   port::Posted send_tagged(const port::Transmission& out, port::Match match) {
+    hash_out("send tagged", out, match);
     return network_.transmit(id(out.rail, port::Role::egress), out, {}, match);
   }
   port::Posted receive_tagged(unsigned rail, std::span<std::byte> buffer,
                               const port::Memory& memory, port::Match match,
                               port::Operation& operation) {
+    hash("receive tagged", rail, place(buffer), buffer.size(), match);
     return network_.receive_tagged(id(rail, port::Role::ingress), {buffer, &operation}, memory,
                                    match);
   }
@@ -157,6 +176,7 @@ class Port final : public port::Endpoints {
   // Some of the queue, in any order.
   template <class Handler>
   tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
+    hash("poll", rail);
     std::vector<Network::Unread>& queue = rails_[rail].nic.completions;
     if (queue.empty()) return false;
     for (unsigned left = 1 + network_.random().below(queue.size()); left > 0; --left) {
@@ -178,6 +198,16 @@ class Port final : public port::Endpoints {
   RailMask swallows_writes = 0;
 
  private:
+  static std::uintptr_t place(std::span<const std::byte> bytes) {
+    return bytes.empty() ? 0 : reinterpret_cast<std::uintptr_t>(bytes.data());
+  }
+  void hash(const char* call, auto... numbers) const {
+    network_.calls.add(call, number_, numbers...);
+  }
+  void hash_out(const char* call, const port::Transmission& out, auto... numbers) const {
+    hash(call, out.rail, out.peer, place(out.bytes), out.bytes.size(), out.immediate, numbers...);
+  }
+
   RailMask rails_where(auto holds) const {
     RailMask found = 0;
     for (unsigned rail = 0; rail < shape_.rails; ++rail) {
@@ -191,6 +221,8 @@ class Port final : public port::Endpoints {
     return network_.transmit(from, out, target);
   }
   port::Posted to_self(const port::Loopback& loop, std::uint32_t immediate, bool read) {
+    hash("loopback", loop.rail, place(loop.bytes), loop.bytes.size(), loop.remote, loop.key,
+         immediate, read);
     const Network::Id self = id(loop.rail, port::Role::ingress);
     return transmit(
         self, {loop.rail, port::Peer{self}, loop.bytes, loop.memory, immediate, loop.operation},
@@ -203,6 +235,7 @@ class Port final : public port::Endpoints {
   };
 
   Network& network_;
+  Network::Id number_;
   const port::Shape shape_;
   std::vector<Rail> rails_;
   std::list<Pages> pages_;
