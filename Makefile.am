@@ -1,8 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 
-# -iquote, because libfabric's headers are in a folder called rdma too.
-AM_CPPFLAGS = -iquote $(srcdir)/include -iquote include -iquote $(srcdir)/tests -DFMT_HEADER_ONLY
+AM_CPPFLAGS = -iquote $(srcdir)/src -iquote $(srcdir)/include -iquote include -iquote $(srcdir)/tests \
+  -DFMT_HEADER_ONLY
 AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror=pointer-arith \
   -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -pthread $(WEFT_CXXFLAGS)
 
@@ -16,12 +16,17 @@ check_PROGRAMS =
 check_LIBRARIES =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md debian docs examples include scripts weft.spec
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md debian docs examples include scripts src \
+  weft.spec
 
-include src/tracing.am
-include src/plugin.am
-include src/tool.am
-include src/topology.am
-include src/accelerator.am
-include src/tuner.am
+include src/units.am
+include src/common/module.am
+include src/tracing_impl/module.am
+include src/engine/module.am
+include src/topology/module.am
+include src/gpu/module.am
+include src/ofi/module.am
+include src/plugin/module.am
+include src/tuner/module.am
+include src/tool/module.am
 include tests/tests.am

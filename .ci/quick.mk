@@ -1,6 +1,7 @@
 # Nothing that CI does depends on the speed of these, and optimising them takes minutes.
 # tests/tests.am does the same for the bodies of the other tests, in every build.
-src/cli/%.o src/doctor/%.o src/analysis/%.o %-report_json.o %-report.o %-rendezvous.o: override CXXFLAGS += -O0
+units/tool.o units/tool/doctor.o units/tool/stats.o units/tool/topo.o units/tool/trace.o \
+  units/tool/tune.o: override CXXFLAGS += -O0
 tests/sim/%_test.o %nccl_check-main.o: override CXXFLAGS += -O0
 
 # These take configure's default flags, whose full debug information adds a quarter.

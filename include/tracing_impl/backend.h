@@ -4,7 +4,7 @@
 #include <concepts>
 #include <cstdint>
 
-#include "base/settings.h"
+#include "common/settings/settings.h"
 #include "tracing_impl/events.h"
 
 namespace weft::trace {

@@ -15,7 +15,7 @@ inline void mark(const Event& event) { Selected::mark(event); }
 
 // State that only tracing uses. Without a back end it takes no room.
 template <class T>
-class Notes {
+class TraceState {
  public:
   // Null unless tracing is on.
   T* get() {
@@ -42,7 +42,7 @@ class Scope {
   }
 
  private:
-  Notes<Range> range_;
+  TraceState<Range> range_;
 };
 
 }  // namespace weft::trace

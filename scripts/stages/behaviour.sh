@@ -155,6 +155,6 @@ stage_fuzz() {
   mkdir -p build/fuzz
   "clang++-$llvm" -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
     -DFMT_HEADER_ONLY -iquote include -o build/fuzz/wire tests/fuzz/wire_fuzzer.cpp \
-    src/wire/{handle,packed_addresses}.cpp src/base/{error,format,text}.cpp
+    src/engine/wire/{handle,packed_addresses}.cpp src/common/{error,format,text}.cpp
   quietly build/fuzz/wire -seed=1 -runs=500000 -max_len=1100 -len_control=0 -artifact_prefix=build/fuzz/
 }

@@ -4,7 +4,7 @@
 stage_matrix() {
   scripts/layers
   mkdir -p build/upside-down/{include/base,src}
-  echo '#include "link/link.h"' >build/upside-down/include/base/text.h
+  echo '#include "link/link.h"' >build/upside-down/src/common/text.h
   ! scripts/layers build/upside-down 2>/dev/null || die "scripts/layers accepts an upward include"
 
   local file backend backends=() tool
@@ -50,7 +50,7 @@ stage_lint() {
   say "clang-tidy goes on in the background"
   start_background clang-tidy \
     xargs -a build/lint/sources -P"$(nproc)" -I{} "$tools/bin/clang-tidy" --quiet {} -- -std=c++20 \
-    -iquote "$top/include" -iquote "$top/tests" -iquote "$top/build/lint/include" \
+    -iquote "$top/src" -iquote "$top/include" -iquote "$top/tests" -iquote "$top/build/lint/include" \
     -isystem "$rdma_core_prefix/include" -isystem "$mpich_headers" \
     -isystem "$nvtx_prefix/targets/x86_64-linux/include" -DWEFT_NVTX_HAS_SCHEMAS=1 \
     -DPACKAGE_VERSION='"0"' -DWEFT_BINDIR='"bin"' -DWEFT_LIBDIR='"lib"' -DSOURCE_FOLDER='"."' \

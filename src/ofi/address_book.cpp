@@ -27,7 +27,7 @@ AddressVector::AddressVector(const Domain& domain)
         return fi_av_open(domain.domain.get(), &attributes, out, nullptr);
       })) {}
 
-bool AddressVector::insert(port::Peer peer, const Address& address) {
+bool AddressVector::insert(engine::AddressHandle peer, const Address& address) {
   const auto slot = static_cast<std::size_t>(peer);
   if (slot >= indices_.size()) indices_.resize(slot + 1, FI_ADDR_NOTAVAIL);
   if (indices_[slot] != FI_ADDR_NOTAVAIL) return true;
@@ -37,7 +37,7 @@ bool AddressVector::insert(port::Peer peer, const Address& address) {
   return true;
 }
 
-void AddressVector::remove(port::Peer peer) {
+void AddressVector::remove(engine::AddressHandle peer) {
   const auto slot = static_cast<std::size_t>(peer);
   if (slot >= indices_.size()) return;
   fi_addr_t index = std::exchange(indices_[slot], FI_ADDR_NOTAVAIL);
@@ -68,9 +68,9 @@ void AddressBook::keep_filled(const std::shared_ptr<AddressVector>& vector) {
   vectors_.push_back(vector);
 }
 
-std::optional<port::Peer> AddressBook::insert(const Address& address) {
+std::optional<engine::AddressHandle> AddressBook::insert(const Address& address) {
   const auto known = peers_.find(address);
-  const port::Peer peer = known == peers_.end() ? add(address) : known->second;
+  const engine::AddressHandle peer = known == peers_.end() ? add(address) : known->second;
   if (entry(peer).references++ == 0) idle_.erase(entry(peer).idle);
   for (const std::weak_ptr<AddressVector>& one : vectors_) {
     const std::shared_ptr<AddressVector> vector = one.lock();
@@ -81,25 +81,25 @@ std::optional<port::Peer> AddressBook::insert(const Address& address) {
   return peer;
 }
 
-port::Peer AddressBook::add(const Address& address) {
+engine::AddressHandle AddressBook::add(const Address& address) {
   if (vacant_.empty()) {
     entries_.emplace_back();
-    vacant_.push_back(port::Peer{entries_.size() - 1});
+    vacant_.push_back(engine::AddressHandle{entries_.size() - 1});
   }
-  const port::Peer peer = vacant_.back();
+  const engine::AddressHandle peer = vacant_.back();
   vacant_.pop_back();
   entry(peer) = {.address = address, .idle = idle_.insert(idle_.end(), peer)};
   peers_.emplace(address, peer);
   return peer;
 }
 
-void AddressBook::remove(port::Peer peer) {
+void AddressBook::remove(engine::AddressHandle peer) {
   if (--entry(peer).references > 0) return;
   entry(peer).idle = idle_.insert(idle_.end(), peer);
   if (idle_.size() > most_idle_) erase(idle_.front());
 }
 
-void AddressBook::erase(port::Peer peer) {
+void AddressBook::erase(engine::AddressHandle peer) {
   for (const std::weak_ptr<AddressVector>& one : vectors_) {
     if (const std::shared_ptr<AddressVector> vector = one.lock()) vector->remove(peer);
   }

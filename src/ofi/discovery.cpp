@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/format.h"
-#include "base/text.h"
-#include "ofi/efa.h"
+#include "common/format.h"
+#include "common/text.h"
+#include "ofi/efa/discovery.h"
 #include "ofi/fid.h"
 #include "ofi/offers.h"
 #include "ofi/recovery.h"

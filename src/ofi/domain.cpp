@@ -1,8 +1,8 @@
 #include "ofi/domain.h"
 
-#include "base/format.h"
-#include "ofi/left_out.h"
+#include "common/format.h"
 #include "ofi/signal_handlers.h"
+#include "ofi/skipped_rails.h"
 
 namespace weft::ofi {
 namespace {
@@ -39,7 +39,7 @@ Domain::Domain(Nic opened)
 std::vector<Domain> open_domains(std::span<const Nic> nics) {
   std::vector<Domain> domains;
   domains.reserve(nics.size());
-  LeftOut left_out;
+  SkippedRails left_out;
   for (unsigned rail = 0; rail < nics.size(); ++rail) {
     const Fault fault =
         left_out.attempt(rail, nics[rail], [&] { domains.emplace_back(nics[rail]); });

@@ -2,8 +2,8 @@
 
 #include <rdma/fi_errno.h>
 
-#include "base/format.h"
-#include "base/log.h"
+#include "common/format.h"
+#include "common/log.h"
 
 namespace weft::ofi {
 

@@ -2,8 +2,8 @@
 
 #include <sys/resource.h>
 
-#include "base/format.h"
-#include "base/pages.h"
+#include "common/format.h"
+#include "common/pages.h"
 #include "ofi/region.h"
 
 namespace weft::ofi {

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <optional>
 
-#include "base/format.h"
-#include "base/text.h"
+#include "common/format.h"
+#include "common/text.h"
 #include "ofi/fid.h"
 #include "ofi/startup.h"
 

@@ -2,12 +2,12 @@
 
 #include <rdma/fi_cm.h>
 
-#include "ofi/efa_errors.h"
+#include "ofi/efa/errors.h"
 
 namespace weft::ofi {
 namespace {
 
-using port::Role;
+using engine::Role;
 
 Fid<fid_cq> open_completions(const Domain& domain) {
   const fi_info& info = *domain.nic.info;
@@ -57,7 +57,7 @@ Fid<fid_cntr> open_primer(const Domain& domain) {
 
 }  // namespace
 
-port::Trouble trouble_of(Fault fault) {
+engine::AsyncError trouble_of(Fault fault) {
   const Explanation* known = explain_efa(fault);
   return {fault, known && known->blame == Blame::peer};
 }
@@ -114,7 +114,7 @@ void Rail::discard_completions() const {
   }
 }
 
-port::Trouble Rail::trouble() const {
+engine::AsyncError Rail::async_error() const {
   fi_eq_err_entry entry{};
   if (!events || fi_eq_readerr(events.get(), &entry, 0) <= 0) return {};
   return trouble_of({entry.err != 0 ? std::abs(entry.err) : FI_EOTHER, entry.prov_errno});

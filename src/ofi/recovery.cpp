@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "base/format.h"
-#include "ofi/efa_errors.h"
+#include "common/format.h"
+#include "ofi/efa/errors.h"
 #include "ofi/startup.h"
 
 namespace weft::ofi {
@@ -40,7 +40,7 @@ std::string obstacle_to_recovery(const Nic& nic, const Settings& settings) {
   return nic.mode.direct ? "" : "the efa fabric has none";
 }
 
-bool of_path(const Nic& nic, Fault fault) {
+bool is_retryable(const Nic& nic, Fault fault) {
   // Only EFA's own code tells a wrong key from a lost peer. TCP's is whatever errno last held.
   if (nic.efa() && fault.provider_code != 0) return efa_blames_path(fault);
   return std::ranges::count(kLostPath, fault.code) > 0 ||

@@ -2,18 +2,18 @@
 
 #include <sys/uio.h>
 
-#include "base/format.h"
-#include "base/log.h"
-#include "base/opaque.h"
-#include "base/pages.h"
-#include "ofi/left_out.h"
+#include "common/format.h"
+#include "common/log.h"
+#include "common/opaque.h"
+#include "common/pages.h"
+#include "ofi/skipped_rails.h"
 
 namespace weft::ofi {
 namespace {
 
 void place_on(const GpuPlace& gpu, fi_mr_attr& attributes) {
   switch (gpu.kind) {
-    case platform::Accelerator::Kind::cuda:
+    case gpu::Accelerator::Kind::cuda:
       attributes.iface = FI_HMEM_CUDA;
       attributes.device.cuda = gpu.device;
   }
@@ -70,7 +70,7 @@ Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
   memory_.on_gpu = gpu.has_value();
 
   registrations_.reserve(domains.size());
-  LeftOut left_out;
+  SkippedRails left_out;
   std::array<Fault, kMaxRails> refusals{};
   for (unsigned rail = 0; rail < domains.size(); ++rail) {
     memory_.keys[rail] = kNoKey;
@@ -78,7 +78,7 @@ Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
       registrations_.push_back(register_on(
           domains[rail], {bytes.data() - lead, bytes.size() + lead}, memory_.serial, gpu));
       fid_mr* registration = registrations_.back().get();
-      memory_.descriptors[rail] = Opaque<port::Descriptor>::unwrap(fi_mr_desc(registration));
+      memory_.descriptors[rail] = Opaque<engine::MemoryDesc>::unwrap(fi_mr_desc(registration));
       memory_.keys[rail] = RemoteKey{fi_mr_key(registration)};
     });
     if (fault && !domains[rail].fault) refusals[rail] = fault;

@@ -4,8 +4,8 @@
 #include <link.h>
 #include <rdma/fabric.h>
 
-#include "base/blocked_signals.h"
-#include "base/environment.h"
+#include "common/blocked_signals.h"
+#include "common/environment.h"
 
 namespace weft::ofi {
 namespace {

@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/environment.h"
-#include "base/format.h"
-#include "base/log.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "common/environment.h"
+#include "common/format.h"
+#include "common/log.h"
+#include "common/quantity.h"
+#include "common/text.h"
 
 namespace weft::ofi {
 

@@ -3,9 +3,9 @@
 #include <memory>
 #include <mutex>
 
-#include "base/error.h"
-#include "base/text.h"
-#include "tuner/abi.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "nccl/abi_tuner.h"
 #include "tuner/policy.h"
 #include "tuner/safe_choices.h"
 

@@ -19,7 +19,7 @@
 #include <sstream>
 #include <thread>
 
-#include "bench/socket.h"
+#include "tool/bench/socket.h"
 
 namespace weft::bench::test {
 namespace {

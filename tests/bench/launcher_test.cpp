@@ -1,12 +1,12 @@
 // Ranks that a launcher started find their places and each other.
-#include "bench/launcher.h"
+#include "tool/bench/launcher.h"
 
 #include <gmock/gmock.h>
 
 #include <csignal>
 
 #include "bench/command.h"
-#include "bench/options.h"
+#include "tool/bench/options.h"
 
 namespace weft::bench::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <iterator>
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "bench/command.h"
+#include "common/text.h"
 
 namespace weft::bench::test {
 namespace {

@@ -10,8 +10,8 @@
 #include <random>
 #include <system_error>
 
-#include "base/format.h"
-#include "base/text.h"
+#include "common/format.h"
+#include "common/text.h"
 #include "efa/pci_tree.h"
 
 namespace efa {
@@ -26,8 +26,8 @@ constexpr std::string_view kPrefix = "/dev/shm/emulated-efa-";
   throw std::system_error(errno, std::generic_category(), what);
 }
 
-weft::Descriptor lock(const fs::path& folder, int how) {
-  weft::Descriptor held(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+weft::UniqueFd lock(const fs::path& folder, int how) {
+  weft::UniqueFd held(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (flock(held.number(), how) != 0) return {};
   return held;
 }

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "base/descriptor.h"
+#include "common/unique_fd.h"
 #include "efa/spec.h"
 
 namespace efa {
@@ -56,7 +56,7 @@ class Machine {
 
   std::string folder_;
   pid_t maker_ = 0;
-  weft::Descriptor in_use_;
+  weft::UniqueFd in_use_;
   Mapping state_;
   std::map<std::string, std::string> environment_;
 };

@@ -10,9 +10,9 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "base/format.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "common/format.h"
+#include "common/quantity.h"
+#include "common/text.h"
 #include "efa/machine.h"
 
 namespace efa {

@@ -6,8 +6,8 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "base/format.h"
-#include "base/text.h"
+#include "common/format.h"
+#include "common/text.h"
 
 namespace efa {
 namespace {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <stdexcept>
 
-#include "base/format.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "common/format.h"
+#include "common/quantity.h"
+#include "common/text.h"
 
 namespace efa {
 namespace {

@@ -10,7 +10,7 @@
 #include <cstring>
 #include <ctime>
 
-#include "base/descriptor.h"
+#include "common/unique_fd.h"
 
 namespace efa {
 namespace {
@@ -18,14 +18,14 @@ namespace {
 bool is_stopped(pid_t thread) {
   std::array<char, 128> text{};
   std::snprintf(text.data(), text.size(), "/proc/%d/stat", thread);
-  const weft::Descriptor file(open(text.data(), O_RDONLY | O_CLOEXEC));
+  const weft::UniqueFd file(open(text.data(), O_RDONLY | O_CLOEXEC));
   return read(file.number(), text.data(), text.size() - 1) > 0 &&
          std::strstr(text.data(), ") T ") != nullptr;
 }
 
 std::size_t size_for(int nics) { return sizeof(State) + (nics - 1) * sizeof(Nic); }
 
-Mapping map(const weft::Descriptor& file, std::size_t size) {
+Mapping map(const weft::UniqueFd& file, std::size_t size) {
   void* const start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
   if (start == MAP_FAILED) return {};
   madvise(start, size, MADV_DONTDUMP);
@@ -82,7 +82,7 @@ std::uint64_t State::held(int index, Resource resource) {
 void Unmap::operator()(State* state) const { munmap(state, size); }
 
 Mapping create_state(const std::string& folder, int nics) {
-  const weft::Descriptor file(
+  const weft::UniqueFd file(
       open((folder + "/state").c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   const std::size_t size = size_for(nics);
   if (!file.is_open() || ftruncate(file.number(), static_cast<off_t>(size)) != 0) return {};
@@ -97,7 +97,7 @@ Mapping create_state(const std::string& folder, int nics) {
 }
 
 Mapping open_state(const std::string& folder) {
-  const weft::Descriptor file(open((folder + "/state").c_str(), O_RDWR | O_CLOEXEC));
+  const weft::UniqueFd file(open((folder + "/state").c_str(), O_RDWR | O_CLOEXEC));
   if (!file.is_open()) return {};
   const auto size = static_cast<std::size_t>(lseek(file.number(), 0, SEEK_END));
   Mapping state = size >= sizeof(State) ? map(file, size) : Mapping();

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "base/error.h"
-#include "wire/handle.h"
-#include "wire/packed_addresses.h"
-#include "wire/parse.h"
+#include "common/error.h"
+#include "engine/wire/handle.h"
+#include "engine/wire/packed_addresses.h"
+#include "engine/wire/parse.h"
 
 namespace weft::wire {
 namespace {

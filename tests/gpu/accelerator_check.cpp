@@ -10,7 +10,7 @@
 namespace weft::gpu {
 namespace {
 
-using platform::Accelerator;
+using gpu::Accelerator;
 using Bytes = std::span<std::byte>;
 
 constexpr int kNoGpu = 77;
@@ -53,7 +53,7 @@ void examine(const Application& application, const Accelerator& accelerator, Byt
   }
   if (accelerator.exports_dma_buf()) {
     for (const Bytes part : {pages, pages.subspan(getpagesize(), getpagesize())}) {
-      const Descriptor exported = must(accelerator.export_dma_buf(part));
+      const UniqueFd exported = must(accelerator.export_dma_buf(part));
       expect(fcntl(exported.number(), F_GETFD) == FD_CLOEXEC, "the descriptor is bad or inherited");
     }
   }
@@ -64,7 +64,7 @@ void examine(const Application& application, const Accelerator& accelerator, Byt
 void on_new_thread(const auto& work) { std::async(std::launch::async, work).get(); }
 
 int run() {
-  const auto found = platform::find_accelerator();
+  const auto found = gpu::find_accelerator();
   if (!found) {
     std::printf("no GPU: %s\n", found.error().c_str());
     return kNoGpu;
@@ -87,7 +87,7 @@ int run() {
     good &= passes(name + ", on a thread with no context", [&] { on_new_thread(here); });
     good &= passes(name + ", during graph capture", [&] {
       application.begin_capture();
-      must(platform::find_accelerator());
+      must(gpu::find_accelerator());
       here();
       on_new_thread(here);
       expect(application.end_capture(), "the capture was invalidated");

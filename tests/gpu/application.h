@@ -9,10 +9,10 @@
 
 namespace weft::gpu {
 
-namespace cuda = platform::cuda;
+namespace cuda = gpu::cuda;
 
 template <class T>
-T must(platform::Answer<T> answer) {
+T must(gpu::Answer<T> answer) {
   if (!answer) throw std::runtime_error(answer.error());
   if constexpr (!std::is_void_v<T>) return std::move(*answer);
 }

@@ -59,8 +59,8 @@ Result try_register(Connection& connection, Bytes on_gpu, Route route, Memory*& 
   if (route == Route::reg_mr)
     return plugin.reg_mr(connection.comm(), on_gpu, abi::kPtrCuda, memory);
   const std::size_t page = getpagesize();
-  const Descriptor exported =
-      gpu::must(gpu::must(platform::find_accelerator())
+  const UniqueFd exported =
+      gpu::must(gpu::must(gpu::find_accelerator())
                     ->export_dma_buf({on_gpu.data(), (on_gpu.size() + page - 1) / page * page}));
   return plugin.reg_mr_dma_buf(connection.comm(), on_gpu, abi::kPtrCuda, 0, exported.number(),
                                memory);

@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdint>
 
-#include "platform/cuda_driver.h"
+#include "gpu/cuda_driver.h"
 
-namespace weft::platform::cuda {
+namespace weft::gpu::cuda {
 
 using Stream = struct OpaqueStream*;
 using Graph = struct OpaqueGraph*;
@@ -57,4 +57,4 @@ inline constexpr Call<Stream, CaptureMode> begin_capture{"cuStreamBeginCapture_v
 inline constexpr Call<Stream, Graph*> end_capture{"cuStreamEndCapture"};
 inline constexpr Call<Graph> destroy_graph{"cuGraphDestroy"};
 
-}  // namespace weft::platform::cuda
+}  // namespace weft::gpu::cuda

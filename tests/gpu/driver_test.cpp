@@ -17,7 +17,7 @@ void in_child(const std::function<void()>& body) { EXPECT_EQ(efa::test::Child(bo
 
 auto accelerator_with(const char* variable, const char* value) {
   setenv(variable, value, 1);
-  return must(platform::find_accelerator());
+  return must(gpu::find_accelerator());
 }
 
 void nic_writes(const char* nic, std::span<std::byte> memory) {
@@ -77,7 +77,7 @@ TEST(StandInDriver, AnUnsafeCallOnAnyThreadInvalidatesACapture) {
     cuda::Context context = nullptr, other = nullptr;
     must(driver(cuda::get_context, &context));
     char byte = 0;
-    const std::function<platform::Answer<void>()> calls[] = {
+    const std::function<gpu::Answer<void>()> calls[] = {
         [&] { return driver(cuda::allocate, &memory, 8); },
         [&] { return driver(cuda::deallocate, memory); },
         [&] { return driver(cuda::copy_to_device, memory, &byte, 1); },
@@ -136,7 +136,7 @@ TEST(StandInDriver, EndsAProcessThatMisusesIt) {
 TEST(Accelerator, SaysWhyTheDriverDidNotStart) {
   in_child([] {
     setenv("STAND_IN_GPU_REFUSE", "init", 1);
-    const auto found = platform::find_accelerator();
+    const auto found = gpu::find_accelerator();
     ASSERT_FALSE(found);
     EXPECT_EQ(found.error(), "cuInit gave CUDA_ERROR_NO_DEVICE (100)");
   });
@@ -166,7 +166,7 @@ TEST(Accelerator, MapsThroughPcieOnlyWhereTheDriverCan) {
     in_child([&] {
       const auto accelerator = accelerator_with(known.variable, known.value);
       const auto memory = Application().map(1);
-      const Descriptor exported = must(accelerator->export_dma_buf(memory));
+      const UniqueFd exported = must(accelerator->export_dma_buf(memory));
       EXPECT_EQ(accelerator->describe(), known.driver);
       EXPECT_EQ(find_stand_in()->exported_as(exported.number()),
                 (Range{address_of(memory.data()), memory.size()}));
@@ -182,7 +182,7 @@ TEST(Accelerator, ExportsOneGpusMemoryFromAnotherGpusThread) {
     cuda::Context other = nullptr, after = nullptr;
     must(application.driver()(cuda::retain_primary, &other, 0));
     must(application.driver()(cuda::push_context, other));
-    must(must(platform::find_accelerator())->export_dma_buf(memory));
+    must(must(gpu::find_accelerator())->export_dma_buf(memory));
     must(application.driver()(cuda::get_context, &after));
     EXPECT_EQ(after, other);
     EXPECT_EQ(find_stand_in()->count("cuDevicePrimaryCtxRetain") -

@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "base/descriptor.h"
+#include "common/unique_fd.h"
 #include "gpu/stand_in.h"
 
 namespace weft::gpu {
@@ -17,16 +17,16 @@ struct Write {
   auto operator<=>(const Write&) const = default;
 };
 
-inline Descriptor open_journal(pid_t owner, int flags) {
+inline UniqueFd open_journal(pid_t owner, int flags) {
   const char* folder = std::getenv("STAND_IN_GPU_JOURNALS");
   if (!folder) return {};
   std::array<char, 4096> path{};
   std::snprintf(path.data(), path.size(), "%s/%d", folder, owner);
-  return Descriptor(open(path.data(), flags | O_CLOEXEC, 0600));
+  return UniqueFd(open(path.data(), flags | O_CLOEXEC, 0600));
 }
 
 inline void note_write(pid_t owner, std::string_view nic, Range window) {
-  const Descriptor journal = open_journal(owner, O_WRONLY | O_APPEND);
+  const UniqueFd journal = open_journal(owner, O_WRONLY | O_APPEND);
   if (!journal.is_open()) return;
   Write entry{.window = window};
   nic.copy(entry.nic.data(), entry.nic.size() - 1);

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "gpu/buffer.h"
+#include "gpu/gdrcopy.h"
 #include "gpu/paths.h"
-#include "platform/gdrcopy.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/member.h"
 
@@ -116,7 +116,7 @@ TEST(GpuSignal, WhosePageCannotBeMappedFailsItsGroupWithTheCause) {
 TEST(StandInGdrCopy, PinsWithinOneHandleOnly) {
   run_alone({}, [](Rank&) {
     const Bytes memory = Application().map(1, 2);
-    const auto gdrcopy = gpu::must(platform::GdrCopy::open());
+    const auto gdrcopy = gpu::must(gpu::GdrCopy::open());
     EXPECT_TRUE(gdrcopy->map(memory.first(gpu::cuda::granule)).has_value());
     EXPECT_TRUE(gdrcopy->map(memory.last(gpu::cuda::granule)).has_value());
     EXPECT_FALSE(gdrcopy->map(memory.first(gpu::cuda::granule + 1)).has_value());

@@ -170,8 +170,7 @@ TEST(GpuRegistrations, TakeAPartOfADmaBufAtAnOffset) {
     Session session;
     Ends ends = session.connect_to_self();
     const Bytes whole = application.map(1), part = whole.subspan(MiB, 64 * KiB);
-    const Descriptor exported =
-        gpu::must(gpu::must(platform::find_accelerator())->export_dma_buf(whole));
+    const UniqueFd exported = gpu::must(gpu::must(gpu::find_accelerator())->export_dma_buf(whole));
     Memory* memory = nullptr;
     EXPECT_OK(session.plugin().reg_mr_dma_buf(ends.receiver.comm(), part, abi::kPtrCuda, MiB,
                                               exported.number(), memory));

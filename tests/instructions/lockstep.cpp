@@ -9,12 +9,12 @@
 #include <string_view>
 #include <vector>
 
-#include "bench/logger.h"
-#include "client/plugin.h"
+#include "tool/bench/logger.h"
+#include "tool/loader/plugin.h"
 
 namespace {
 
-using namespace weft::client;
+using namespace weft::loader;
 
 void require(weft::abi::Result result) {
   if (result != weft::abi::Result::success) throw std::runtime_error(name_of(result));

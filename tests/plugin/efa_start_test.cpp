@@ -5,7 +5,7 @@
 #include <fstream>
 #include <set>
 
-#include "base/text.h"
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"

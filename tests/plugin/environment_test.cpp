@@ -1,11 +1,11 @@
 // Changes to the environment, which other threads of the application may be reading.
-#include "base/environment.h"
+#include "common/environment.h"
 
 #include <unistd.h>
 
 #include <atomic>
 
-#include "base/text.h"
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 

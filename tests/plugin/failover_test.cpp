@@ -288,7 +288,7 @@ TEST(Failover, EndsInAnErrorWhenEveryRailIsLost) {
     // Only the sender can have an error of its own NIC's to report.
     EXPECT_TRUE(result == Result::remote_error ||
                 (connection.sends() && result == Result::system_error))
-        << client::name_of(result);
+        << loader::name_of(result);
     take_rail_events();
     expect_one_warning({"Remedy"});
     expect_all(region.bytes(), kBlank);

@@ -1,5 +1,5 @@
 // What standard error says when init fails, and NCCL goes on over another network.
-#include "base/text.h"
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 

@@ -1,7 +1,7 @@
 // NCCL's fusion of devices: which requests are granted, and how long the result lasts.
 #include <fstream>
 
-#include "base/text.h"
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"

@@ -91,7 +91,7 @@ TEST_P(OneSidedVersion, PutsGetsAndSignalsReachEveryRankAndOurOwn) {
 class Storm {
  public:
   static constexpr std::size_t kSize = 24;
-  static constexpr std::size_t kOpen = 32 * client::kMaxGroup;  // NCCL's most, to one rank.
+  static constexpr std::size_t kOpen = 32 * loader::kMaxGroup;  // NCCL's most, to one rank.
 
   Storm(Rank& rank, Member& member, std::size_t to_each)
       : member_(member), windows_(rank, member, to_each * kSize), to_each_(to_each) {

@@ -1,8 +1,8 @@
 // NCCL's LL and LL128 protocols never reach a NIC that cannot order their bytes.
 #include <dlfcn.h>
 
-#include "base/format.h"
-#include "base/text.h"
+#include "common/format.h"
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"

@@ -1,5 +1,5 @@
 // The table of another maker's tuner for NCCL 2.21. Only its name is ever read.
-#include "tuner/abi.h"
+#include "nccl/abi_tuner.h"
 
 #pragma GCC visibility push(default)
 extern "C" {

@@ -1,5 +1,5 @@
 // The libfabric port by itself, with NICs that fail under it.
-#include "ofi/port.h"
+#include "ofi/transport.h"
 
 #include <set>
 
@@ -10,11 +10,11 @@
 namespace weft::test {
 namespace {
 
-using ofi::Port;
-using port::Operation;
+using engine::Operation;
+using ofi::Transport;
 
-constexpr auto kControl = port::Role::control, kEgress = port::Role::egress,
-               kIngress = port::Role::ingress;
+constexpr auto kControl = engine::Role::control, kEgress = engine::Role::egress,
+               kIngress = engine::Role::ingress;
 
 // On p5 each write uses up a landing.
 Job on_two_nics() { return {.network = {.rails = 2}, .machine = {"--profile=p5"}}; }
@@ -41,19 +41,19 @@ std::vector<ofi::Domain> domains_of(const Rank& rank) {
 }
 
 // From the rail's egress to its own ingress. Gives the fault of the post or of the completion.
-Fault write_across(Port& port, unsigned rail, const port::Memory& memory) {
+Fault write_across(Port& port, unsigned rail, const engine::Memory& memory) {
   const auto peer = port.insert(rail, port.address(rail, kIngress));
   const auto from = port.insert(rail, port.address(rail, kEgress));
   Operation operation(Operation::Kind::stripe);
-  const port::Transmission out{
-      rail, peer.value_or(port::Peer{}), memory.bytes.first(8), memory, 7, operation};
+  const engine::SendDesc out{
+      rail, peer.value_or(engine::AddressHandle{}), memory.bytes.first(8), memory, 7, operation};
   const std::byte value{static_cast<unsigned char>(std::to_integer<int>(memory.bytes[0]) + 1)};
   memory.bytes[0] = value;
-  port::Posted posted{false};
+  engine::Posted posted{false};
   bool completed = false, arrived = false;
   until("the write has ended", [&] {
     if (!posted.accepted) posted = port.write(out, memory.remote_start + kLine, memory.keys[rail]);
-    EXPECT_TRUE(port.poll(rail, [&](const port::Completion& completion) {
+    EXPECT_TRUE(port.poll(rail, [&](const engine::Completion& completion) {
       arrived |= !completion.operation && completion.immediate == 7 && completion.length == 8;
       if (completion.operation != &operation) return;
       completed = true;
@@ -69,8 +69,8 @@ Fault write_across(Port& port, unsigned rail, const port::Memory& memory) {
 }
 
 void drain(Port& port) {
-  for (unsigned rail = 0; rail < port.shape().rails; ++rail) {
-    while (port.poll(rail, [](const port::Completion&) {}).value()) {
+  for (unsigned rail = 0; rail < port.capabilities().rails; ++rail) {
+    while (port.poll(rail, [](const engine::Completion&) {}).value()) {
     }
   }
 }
@@ -79,8 +79,8 @@ TEST(Port, CompletesAWriteOnlyOnceItIsPlaced) {
   run({.network = {.rails = 2}}, {[](Rank& rank) {
         const auto domains = domains_of(rank);
         Port port(domains);
-        EXPECT_TRUE(port.shape().recovers);
-        const port::Memory& memory = port.allocate(2 * kLine);
+        EXPECT_TRUE(port.capabilities().recovers);
+        const engine::Memory& memory = port.allocate(2 * kLine);
         for (unsigned i = 0; i < 20; ++i) EXPECT_FALSE(write_across(port, i % 2, memory));
         port.shut();
       }});
@@ -90,13 +90,13 @@ TEST(Port, TellsALostPathFromAMistake) {
   const ofi::Nic tcp{.provider = "tcp"}, efa{.provider = "efa"};
   for (int code = 1; code < 20; ++code) {
     const bool path = std::set{1, 2, 4, 8, 9, 10, 12, 13, 14, 15}.contains(code);
-    EXPECT_EQ(ofi::of_path(efa, {FI_EIO, code}), path) << code;
-    EXPECT_TRUE(ofi::of_path(tcp, {FI_ENOTCONN, code}));
+    EXPECT_EQ(ofi::is_retryable(efa, {FI_EIO, code}), path) << code;
+    EXPECT_TRUE(ofi::is_retryable(tcp, {FI_ENOTCONN, code}));
   }
-  EXPECT_TRUE(ofi::of_path(efa, {FI_ENODEV}));
-  EXPECT_FALSE(ofi::of_path(efa, {FI_EINVAL}));
+  EXPECT_TRUE(ofi::is_retryable(efa, {FI_ENODEV}));
+  EXPECT_FALSE(ofi::is_retryable(efa, {FI_EINVAL}));
   for (const int code : {0, 987, +FI_ETRUNC, +FI_ENOKEY, +FI_ENOMEM, +FI_EMSGSIZE}) {
-    EXPECT_FALSE(ofi::of_path(tcp, {code})) << code;
+    EXPECT_FALSE(ofi::is_retryable(tcp, {code})) << code;
   }
 }
 
@@ -105,9 +105,9 @@ TEST(EfaPort, ReopensAroundAFailedNicAndRevivesIt) {
         const efa::Machine& machine = *rank.host.machine;
         const auto domains = domains_of(rank);
         Port port(domains);
-        const port::Memory& memory = port.allocate(2 * kLine);
+        const engine::Memory& memory = port.allocate(2 * kLine);
         machine.fail(0);
-        EXPECT_TRUE(port.of_path(write_across(port, 0, memory)));
+        EXPECT_TRUE(port.is_retryable(write_across(port, 0, memory)));
         for (const auto role : {kIngress, kEgress, kIngress}) {
           EXPECT_FALSE(port.reopen(role));
           drain(port);
@@ -116,7 +116,7 @@ TEST(EfaPort, ReopensAroundAFailedNicAndRevivesIt) {
           EXPECT_FALSE(port.revive());
         }
         EXPECT_EQ(machine.counters(0).queue_pairs, 1U);
-        EXPECT_TRUE(port.of_path(write_across(port, 0, memory)));
+        EXPECT_TRUE(port.is_retryable(write_across(port, 0, memory)));
         EXPECT_FALSE(write_across(port, 1, memory));
 
         machine.fail(1);
@@ -133,7 +133,7 @@ TEST(EfaPort, ReopensAroundAFailedNicAndRevivesIt) {
         for (std::size_t i = 0; i < ofi::kEfaQueueDepth + 50; ++i) {
           ASSERT_FALSE(write_across(port, 0, memory));
         }
-        EXPECT_FALSE(port.trouble().fault);
+        EXPECT_FALSE(port.async_error().fault);
       }});
 }
 
@@ -153,7 +153,7 @@ TEST(EfaPort, LeavesOutANicThatFailsAtAnyStepOfOpening) {
           reach(worker);
           Port port(domains);
           reach(allocation);
-          const port::Memory& memory = port.allocate(2 * kLine);
+          const engine::Memory& memory = port.allocate(2 * kLine);
           EXPECT_EQ(memory.rails & 3, 2U);
           EXPECT_EQ(memory.keys[0], kNoKey);
 
@@ -163,7 +163,7 @@ TEST(EfaPort, LeavesOutANicThatFailsAtAnyStepOfOpening) {
           drain(port);
           EXPECT_EQ(port.missing(), 1U);
           EXPECT_EQ(port.address(0, kControl), Address{});
-          EXPECT_TRUE(port.of_path(write_across(port, 0, memory)));
+          EXPECT_TRUE(port.is_retryable(write_across(port, 0, memory)));
           EXPECT_FALSE(write_across(port, 1, memory));
         }});
   }
@@ -206,7 +206,7 @@ TEST(EfaPort, LeavesOutAStandbyThatRefusesForAnyReason) {
         need_recovery(nics);
         nics[1].standby = true;
         const auto domains = ofi::open_domains(nics);
-        EXPECT_EQ(Port(domains).shape().standby, 2U);
+        EXPECT_EQ(Port(domains).capabilities().standby, 2U);
         EXPECT_EQ(Port(domains).missing(), 0U);
 
         const Pages pages(kLine);

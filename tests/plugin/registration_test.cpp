@@ -60,7 +60,7 @@ TEST(Registration, HoldsAThousandRegionsUsedInTurn) {
 
 TEST(Registration, GivesEveryOpenBufferItsOwnRegion) {
   run_connected({.network = {.rails = 8}}, [](Rank&, Connection& end) {
-    stream(end, {.groups = std::vector(128, Group(client::kMaxGroup, {.size = 9000})),
+    stream(end, {.groups = std::vector(128, Group(loader::kMaxGroup, {.size = 9000})),
                  .depth = abi::kMaxRequests,
                  .register_each = true});
   });

@@ -35,7 +35,7 @@ TEST(Send, GetsNoRequestFromAReceiveWithAnotherTag) {
 }
 
 TEST(Requests, Reach32ReceivesOfEightAnd256SendsAndNoMore) {
-  constexpr std::size_t kGroup = client::kMaxGroup, kSends = abi::kMaxRequests * kGroup;
+  constexpr std::size_t kGroup = loader::kMaxGroup, kSends = abi::kMaxRequests * kGroup;
   run_connected({}, [&](Rank& rank, Connection& connection) {
     // Three rounds show that finished requests come back, and wrap any count of open entries.
     for (int round = 0; round < 3; ++round) {

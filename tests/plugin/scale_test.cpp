@@ -149,12 +149,12 @@ TEST(Scale, TheDataPathNeverCallsOperatorNew) {
   run_pair({.network = {.rails = 3}}, [](Rank& rank) {
     Session session;
     Connection end = session.open(rank);
-    const Region region(end, client::kMaxGroup * MiB);
+    const Region region(end, loader::kMaxGroup * MiB);
     const auto rounds = [&](std::size_t count) {
       constexpr std::size_t sizes[] = {0, 8, 100, 8, 4 * KiB, 20 * KiB, 400 * KiB};
       for (std::size_t round = 0; round < count; ++round) {
-        std::array<ReceiveBuffer, client::kMaxGroup> buffers;
-        std::array<Request*, client::kMaxGroup> requests{};
+        std::array<ReceiveBuffer, loader::kMaxGroup> buffers;
+        std::array<Request*, loader::kMaxGroup> requests{};
         const std::size_t length = 1 + round % buffers.size(), size = sizes[round % 7];
         for (std::size_t i = 0; i < length; ++i) {
           buffers[i] = region.slice(i * MiB, size, static_cast<int>(i));

@@ -26,7 +26,7 @@ class CostlyPosts : public TwoWorkers {
   // Returns the receiver's sweeps, with each end calling as NCCL would.
   unsigned move(std::size_t size) {
     const std::uint32_t before = b.engine.sweeps();
-    rdma::Request *in = receive(kLarge), *out = nullptr;
+    engine::Request *in = receive(kLarge), *out = nullptr;
     for (int step = 0; step < 1000 && !(b.engine.test(*in) && out && a->engine.test(*out));
          ++step) {
       if (!out) out = send(size);
@@ -85,7 +85,7 @@ class ManyConnections : public TwoWorkers {
   }
   unsigned sweeps_in_ten_passes() {
     const auto pass = [&] {
-      for (rdma::Request* request : waiting) b.engine.test(*request);
+      for (engine::Request* request : waiting) b.engine.test(*request);
     };
     pass();
     const std::uint32_t before = b.engine.sweeps();
@@ -93,7 +93,7 @@ class ManyConnections : public TwoWorkers {
     return b.engine.sweeps() - before;
   }
 
-  std::vector<rdma::Request*> waiting;
+  std::vector<engine::Request*> waiting;
 };
 
 TEST_F(ManyConnections, ShareOneSweepUnlessThePassIsLong) {

@@ -60,7 +60,7 @@ TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasGone) {
   a.reset();
   pass(31s, {&b});
   ASSERT_TRUE(accepted());
-  rdma::Request* request = receive(8);
+  engine::Request* request = receive(8);
   EXPECT_FALSE(request && b.engine.test(*request));
   EXPECT_NE(cause(*receiver), "none");
 }

@@ -53,7 +53,7 @@ class Failover : public Watched {
     return longest;
   }
   RailMask rails_in_use() {
-    const link::Counters before = sender->counters;
+    const engine::Counters before = sender->counters;
     stream(50ms);
     RailMask used = 0;
     for (unsigned rail = 0; rail < kMaxRails; ++rail) {
@@ -62,13 +62,13 @@ class Failover : public Watched {
     return used;
   }
   void tell(Node& node, const auto& frame) {
-    network.inject(node.port.id(0, port::Role::control), wire::PacketImmediate{}.pack(),
+    network.inject(node.port.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
                    wire::encode(frame));
     settle();
   }
 
   std::list<Node> strangers;
-  rdma::Request *in = nullptr, *out = nullptr;
+  engine::Request *in = nullptr, *out = nullptr;
 };
 
 TEST_F(Failover, ASilentRailCostsOneShortPauseAndIsNamed) {

@@ -5,7 +5,7 @@ namespace weft::sim {
 namespace {
 
 TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
-  rdma::Sender& dialling = dial();
+  engine::Sender& dialling = dial();
   const auto wait = [&](Duration time) {
     network.skip(time);
     for (int call = 0; call < 100; ++call) EXPECT_FALSE(a->engine.connected(dialling));
@@ -18,7 +18,7 @@ TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
 }
 
 TEST_F(TwoWorkers, AClosedListenerRefuses) {
-  rdma::Sender& dialling = dial();
+  engine::Sender& dialling = dial();
   b.engine.close(*listener);
   settle();
   EXPECT_THAT(cause(dialling), HasSubstr("no longer listening"));
@@ -52,16 +52,16 @@ TEST_F(TwoWorkers, OneConnectionPastTheLimitIsRefused) {
 TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
   connect();
   earn_credit();
-  rdma::Request* out = send(100);
+  engine::Request* out = send(100);
   settle();
   ASSERT_TRUE(out && a->engine.test(*out));
   a->engine.close(*sender);
   settle(1h);
 
-  rdma::Request* in = receive(200);
+  engine::Request* in = receive(200);
   ASSERT_TRUE(in && b.engine.test(*in));
   EXPECT_EQ(in->sizes[0], 100U);
-  rdma::Request* extra = receive(200);
+  engine::Request* extra = receive(200);
   ASSERT_NE(extra, nullptr);
   EXPECT_FALSE(b.engine.test(*extra));
   EXPECT_THAT(cause(*receiver), HasSubstr("closed the connection after 3 messages"));
@@ -94,7 +94,7 @@ TEST_F(TwoWorkers, AnOversizedEagerSendFailsBothEnds) {
 TEST_F(TwoWorkers, AControlMessageThatFailsEndsTheWaitAfterAGrace) {
   connect();
   a.reset();
-  rdma::Request* in = receive(8);
+  engine::Request* in = receive(8);
   ASSERT_NE(in, nullptr);
   settle(2s);
   EXPECT_FALSE(b.engine.test(*in));
@@ -114,13 +114,13 @@ TEST_F(TwoWorkers, AGrantIsVoidAtANewIngressEvenIfItsCloseIsLate) {
                            .epoch = next_epoch,
                            .ingress_epoch = next_epoch,
                            .rails = 2}};
-  b.port.reopen(port::Role::ingress);
+  b.port.reopen(engine::Role::ingress);
   for (unsigned rail = 0; rail < card.head.rails; ++rail) {
-    card.rails[rail] = {b.port.address(rail, port::Role::control),
-                        b.port.address(rail, port::Role::egress),
-                        b.port.address(rail, port::Role::ingress)};
+    card.rails[rail] = {b.port.address(rail, engine::Role::control),
+                        b.port.address(rail, engine::Role::egress),
+                        b.port.address(rail, engine::Role::ingress)};
   }
-  network.inject(a->port.id(0, port::Role::control), wire::PacketImmediate{}.pack(),
+  network.inject(a->port.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
                  wire::encode(wire::Moved{}, &card));
   settle();
   EXPECT_EQ(send(1000), nullptr);
@@ -132,8 +132,8 @@ TEST_F(TwoWorkers, AHelloReadDuringAnAbortIsAnswered) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   settle();
-  std::vector<rdma::Sender*> dialling(40);  // Enough to grow the table under the abort's feet.
-  for (rdma::Sender*& one : dialling) one = &dial();
+  std::vector<engine::Sender*> dialling(40);  // Enough to grow the table under the abort's feet.
+  for (engine::Sender*& one : dialling) one = &dial();
   for (int step = 0; step < 300; ++step) {
     a->engine.sweep();
     network.step();
@@ -141,7 +141,7 @@ TEST_F(TwoWorkers, AHelloReadDuringAnAbortIsAnswered) {
   b.engine.withdraw(destination.memory);
   settle();
   EXPECT_THAT(cause(*receiver), HasSubstr("deregistered"));
-  for (rdma::Sender* one : dialling) EXPECT_TRUE(a->engine.connected(*one));
+  for (engine::Sender* one : dialling) EXPECT_TRUE(a->engine.connected(*one));
 }
 
 TEST_F(TwoWorkers, AWorkerThatCouldNotReopenItsEndpointsFailsNewTransfers) {
@@ -171,14 +171,14 @@ TEST_F(TwoWorkers, AFailureOfTheProviderItselfFailsEveryConnection) {
 TEST_F(TwoWorkers, AFlushPastTheLimitIsAnErrorAndNotTakenForFinished) {
   connect();
   const Region gpu(network, 4096, true);
-  const rdma::Buffer buffer = part(gpu, 1000);
+  const engine::Buffer buffer = part(gpu, 1000);
   network.expect_writes(buffer.bytes);
   ASSERT_NE(b.engine.receive(*receiver, {&buffer, 1}), nullptr);
   settle();
   ASSERT_NE(send(1000), nullptr);
   settle();
   // As NCCL 2.23 gives after the first part of a long message.
-  const rdma::Buffer overrunning{{&gpu.memory.bytes.back(), 1000}, 0, &gpu.memory};
+  const engine::Buffer overrunning{{&gpu.memory.bytes.back(), 1000}, 0, &gpu.memory};
   ASSERT_TRUE(b.engine.flush(*receiver, {&overrunning, 1}));
   for (unsigned i = 1; i < kMaxReceives; ++i) ASSERT_TRUE(b.engine.flush(*receiver, {&buffer, 1}));
   EXPECT_EQ(b.engine.flush(*receiver, {&buffer, 1}), nullptr);
@@ -204,7 +204,7 @@ TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
     for (std::byte& byte : packet) byte = static_cast<std::byte>(random.one_of({0U, 1U, 0U, i}));
     packet[0] = static_cast<std::byte>(random.below(15));
     Node& node = random.percent(50) ? *a : b;
-    network.inject(node.port.id(0, port::Role::control),
+    network.inject(node.port.id(0, engine::Role::control),
                    wire::PacketImmediate{random.one_of({0U, 0U, 8U, 9000U})}.pack(), packet);
     if (i % 30 == 0) settle();
   }
@@ -228,13 +228,13 @@ bool abort_ahead_of_a_finished_send(std::uint64_t seed) {
       b.engine.sweep();
     }
   };
-  std::array<rdma::Sender*, 2> senders{};
+  std::array<engine::Sender*, 2> senders{};
   for (std::size_t i = 0; i < 2; ++i) {
-    link::Listener& listener = b.engine.listen();
+    engine::Listener& listener = b.engine.listen();
     senders[i] = &a.engine.dial(b.engine.handle(listener));
     run_until([&] { return a.engine.connected(*senders[i]) && b.engine.all_said(); });
-    const rdma::Buffer buffer{destination.memory.bytes.subspan(1000 * i, 1000), 0,
-                              &destination.memory};
+    const engine::Buffer buffer{destination.memory.bytes.subspan(1000 * i, 1000), 0,
+                                &destination.memory};
     b.engine.receive(*b.engine.accept(listener), {&buffer, 1});
     run_until([&] { return senders[i]->grants.oldest_with(0); });
   }
@@ -242,7 +242,7 @@ bool abort_ahead_of_a_finished_send(std::uint64_t seed) {
     return a.engine.send(*senders[i], {sources[i].memory.bytes, 0, &sources[i].memory});
   };
   send(0);
-  const rdma::Request* second = send(1);
+  const engine::Request* second = send(1);
   run_until([&] { return second->pending == 0; });
   if (destination.memory.bytes.back() != Region::kUntouched) return false;
 

@@ -28,7 +28,7 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly
   destinations_.port = &to.port;
 }
 
-rdma::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
+engine::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
   if (size == 0) return {{}, tag, nullptr};
   const std::size_t gap = random_.between(1, 40);
   if (memories.live.empty() || memories.used + gap + size > kRegionSize) {
@@ -36,7 +36,7 @@ rdma::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
                                memories.port ? memories.port->alive() : kAnyRail);
     memories.used = 0;
   }
-  const port::Memory& memory = memories.live.back().memory;
+  const engine::Memory& memory = memories.live.back().memory;
   memories.used += gap + size;
   return {memory.bytes.subspan(memories.used - size, size), tag, &memory};
 }
@@ -44,7 +44,7 @@ rdma::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
 // These messages are too small to be measured.
 void Flow::weigh_at_random() {
   sender_->link.uneven = true;
-  for (link::Route& route : sender_->link.routes) route.pace.weight = random_.between(16, 256);
+  for (engine::Route& route : sender_->link.routes) route.pace.weight = random_.between(16, 256);
 }
 
 void Flow::plan(bool last, unsigned groups) {
@@ -90,7 +90,7 @@ void Flow::step_sender() {
   if (!connected_) {
     // Without a backstop, the plugin's connect sweeps until its Confirm has left.
     connected_ = from_.engine.connected(*sender_) &&
-                 (sender_->confirmation == link::Confirmation::not_needed ||
+                 (sender_->confirmation == engine::Confirmation::not_needed ||
                   sender_->link.settled(sender_->handshake.ticket));
     if (!connected_ && sender_->established()) from_.engine.sweep();
   } else if (!to_send_.empty() && sends_.size() < kMaxGroup * depth_ && random_.percent(50)) {
@@ -124,7 +124,7 @@ void Flow::post_send() {
     message.source.bytes[i] = pattern_at(message.pattern, i);
   }
   message.offered = true;
-  rdma::Request* request = from_.engine.send(*sender_, message.source);
+  engine::Request* request = from_.engine.send(*sender_, message.source);
   if (!request) return;
   sends_.push_back({request, {&message}});
   if (request->pending > 1) ++traffic_.striped;
@@ -133,11 +133,11 @@ void Flow::post_send() {
 }
 
 void Flow::post_receive() {
-  std::vector<rdma::Buffer> buffers;
+  std::vector<engine::Buffer> buffers;
   for (const Message* message : to_receive_.front()) buffers.push_back(message->destination);
-  rdma::Request* request = to_.engine.receive(*receiver_, buffers);
+  engine::Request* request = to_.engine.receive(*receiver_, buffers);
   if (!request) return;
-  for (const rdma::Buffer& buffer : buffers) network_.expect_writes(buffer.bytes);
+  for (const engine::Buffer& buffer : buffers) network_.expect_writes(buffer.bytes);
   receives_.push_back({request, std::move(to_receive_.front())});
   to_receive_.pop_front();
 }
@@ -158,12 +158,12 @@ void Flow::test(Node& node, std::deque<Posted>& posted, bool sending) {
 }
 
 void Flow::flush(const std::vector<const Message*>& messages) {
-  std::vector<rdma::Buffer> buffers;
+  std::vector<engine::Buffer> buffers;
   for (const Message* message : messages) {
     buffers.push_back(message->destination);
     buffers.back().bytes = message->destination.bytes.first(message->size);
   }
-  if (rdma::Request* request = to_.engine.flush(*receiver_, buffers)) {
+  if (engine::Request* request = to_.engine.flush(*receiver_, buffers)) {
     flushes_.push_back({request, messages});
     ++traffic_.flushes;
   } else if (!receiver_->failure()) {
@@ -198,7 +198,7 @@ void Flow::check_arrival(const Message& message, std::uint32_t size) {
   ++traffic_.messages;
 }
 
-bool Flow::failed(const link::Connection& connection) {
+bool Flow::failed(const engine::Connection& connection) {
   if (!connection.failure()) return false;
   if (!may_fail_) throw Violation("a connection failed: " + connection.failure()->describe_cause());
   ++traffic_.failures;
@@ -235,7 +235,7 @@ void Flow::close_receiver() {
 }
 
 // As NCCL does: memory goes first, and the connection afterwards.
-void Flow::release(Node& node, link::Connection& connection, Memories& memories) {
+void Flow::release(Node& node, engine::Connection& connection, Memories& memories) {
   for (const Region& region : memories.live) {
     node.engine.withdraw(connection, &region.memory);
     network_.deregister_memory(region.memory);

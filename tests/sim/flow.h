@@ -42,11 +42,11 @@ class Flow {
   struct Message {
     std::uint64_t pattern;
     std::size_t size;
-    rdma::Buffer source, destination;
+    engine::Buffer source, destination;
     bool offered = false;
   };
   struct Posted {
-    rdma::Request* request;
+    engine::Request* request;
     std::vector<const Message*> messages;
   };
   struct Memories {
@@ -56,7 +56,7 @@ class Flow {
     const Port* port = nullptr;  // If its dead NICs matter.
   };
 
-  rdma::Buffer carve(Memories& memories, std::size_t size, int tag);
+  engine::Buffer carve(Memories& memories, std::size_t size, int tag);
   void weigh_at_random();
   bool sender_busy() const;
   bool receiver_busy() const;
@@ -69,19 +69,19 @@ class Flow {
   void flush(const std::vector<const Message*>& messages);
   void test_flush();
   void check_visible(const std::vector<const Message*>& messages);
-  bool failed(const link::Connection& connection);
+  bool failed(const engine::Connection& connection);
   void close_sender();
   void close_receiver();
-  void release(Node& node, link::Connection& connection, Memories& memories);
+  void release(Node& node, engine::Connection& connection, Memories& memories);
 
   Network& network_;
   Random& random_;
   Node& from_;
   Node& to_;
   Traffic& traffic_;
-  link::Listener* listener_;
-  rdma::Sender* sender_;
-  rdma::Receiver* receiver_ = nullptr;
+  engine::Listener* listener_;
+  engine::Sender* sender_;
+  engine::Receiver* receiver_ = nullptr;
   bool connected_ = false;
   bool last_ = false;
   bool may_fail_ = false;

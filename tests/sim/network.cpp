@@ -89,12 +89,12 @@ void Network::close_endpoint(Id id) {
   endpoints_.erase(id);
 }
 
-port::Memory Network::register_memory(std::span<std::byte> bytes, bool on_gpu, RailMask rails) {
-  port::Memory memory{.bytes = bytes,
-                      .remote_start = RemoteAddr{number_of(bytes.data())},
-                      .serial = ++last_id_,
-                      .on_gpu = on_gpu,
-                      .rails = rails};
+engine::Memory Network::register_memory(std::span<std::byte> bytes, bool on_gpu, RailMask rails) {
+  engine::Memory memory{.bytes = bytes,
+                        .remote_start = RemoteAddr{number_of(bytes.data())},
+                        .serial = ++last_id_,
+                        .on_gpu = on_gpu,
+                        .rails = rails};
   if (on_gpu) gpu_regions_.insert(memory.serial);
   for (unsigned rail = 0; rail < kMaxRails; ++rail) {
     memory.keys[rail] = has_rail(rails, rail) ? key_of(memory.serial, rail) : kNoKey;
@@ -103,7 +103,7 @@ port::Memory Network::register_memory(std::span<std::byte> bytes, bool on_gpu, R
   return memory;
 }
 
-void Network::deregister_memory(const port::Memory& memory) {
+void Network::deregister_memory(const engine::Memory& memory) {
   require(std::ranges::count(flights_, memory.serial, &Flight::source_serial) == 0,
           "memory was released while the provider could still read it");
   for (const auto& [id, endpoint] : endpoints_) {
@@ -135,7 +135,7 @@ void Network::expect_writes(std::span<const std::byte> buffer) {
 void Network::forbid_writes(std::span<const std::byte> buffer) { expected_.erase(buffer.data()); }
 
 void Network::require_registered(std::span<const std::byte> bytes,
-                                 const port::Memory& memory) const {
+                                 const engine::Memory& memory) const {
   require(regions_.contains(memory.serial) && memory.contains(bytes), "a buffer is not registered");
 }
 
@@ -143,8 +143,8 @@ std::uint64_t Network::later() {
   return steps_ + random_.below(random_.percent(weather_.straggle) ? 400 : 6);
 }
 
-port::Posted Network::transmit(Id from, const port::Transmission& out, std::optional<Target> target,
-                               std::optional<port::Match> match) {
+engine::Posted Network::transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
+                                 std::optional<engine::Match> match) {
   Endpoint& endpoint = endpoints_.at(from);
   const auto to = static_cast<Id>(out.peer);
   require_registered(out.bytes, out.memory);
@@ -183,7 +183,7 @@ void Network::cut(Flight& flight) {
   if (flight.pieces.size() > 1) ++tally_.split;
 }
 
-port::Posted Network::receive(Id at, const Receive& receive, const port::Memory& memory) {
+engine::Posted Network::receive(Id at, const Receive& receive, const engine::Memory& memory) {
   require_registered(receive.buffer, memory);
   // Not so often that a worker is ever left with none: it could not be woken to post more.
   std::deque<Receive>& receives = endpoints_.at(at).receives;
@@ -193,8 +193,8 @@ port::Posted Network::receive(Id at, const Receive& receive, const port::Memory&
   return {true};
 }
 
-port::Posted Network::receive_tagged(Id at, const Receive& receive, const port::Memory& memory,
-                                     port::Match match) {
+engine::Posted Network::receive_tagged(Id at, const Receive& receive, const engine::Memory& memory,
+                                       engine::Match match) {
   require_registered(receive.buffer, memory);
   if (random_.percent(weather_.try_again / 4)) return {false};
   require(busy_.insert(receive.operation).second, "a receive buffer was posted twice");
@@ -203,7 +203,7 @@ port::Posted Network::receive_tagged(Id at, const Receive& receive, const port::
   return {true};
 }
 
-void Network::pair_tagged(Endpoint& at, port::Match match) {
+void Network::pair_tagged(Endpoint& at, engine::Match match) {
   if (!at.tagged_receives.contains(match) || !at.unmatched.contains(match)) return;
   const auto [receive, serial] =
       at.tagged_receives.extract(at.tagged_receives.lower_bound(match)).mapped();
@@ -286,7 +286,7 @@ void Network::time_out(Flight& flight) {
 }
 
 void Network::advance(Flight& flight) {
-  const port::Shape* host = flight.operation ? nics_.at(flight.from)->host : nullptr;
+  const engine::Capabilities* host = flight.operation ? nics_.at(flight.from)->host : nullptr;
   const bool confirmed = host && (flight.target ? host->recovers : host->fails_over());
   const bool early =
       weather_.completes_early && !confirmed && !(flight.target && flight.target->read);

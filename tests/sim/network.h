@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "port/port.h"
+#include "engine/transport.h"
 #include "sim/call_hash.h"
 #include "sim/random.h"
 
@@ -44,7 +44,7 @@ class Network {
   using Id = std::uint64_t;
 
   struct Unread {
-    port::Completion completion;
+    engine::Completion completion;
     Id endpoint;
   };
   // What the endpoints of one rail share.
@@ -52,14 +52,14 @@ class Network {
     std::vector<Unread> completions;
     std::map<Id, unsigned> known;  // The address vector, with reference counts.
     std::vector<Id> endpoints;     // Closed ones too.
-    const port::Shape* host = nullptr;
+    const engine::Capabilities* host = nullptr;
     bool mute = false, deaf = false;
     bool dead = false;  // Then it cannot even reach itself, or open anything.
     bool ever_dead = false;
   };
   struct Receive {
     std::span<std::byte> buffer;
-    port::Operation* operation;
+    engine::Operation* operation;
   };
   struct Target {
     RemoteAddr address;
@@ -73,9 +73,9 @@ class Network {
   void close_endpoint(Id id);
   void forget(const Nic& nic);
 
-  port::Memory register_memory(std::span<std::byte> bytes, bool on_gpu = false,
-                               RailMask rails = kAnyRail);
-  void deregister_memory(const port::Memory& memory);
+  engine::Memory register_memory(std::span<std::byte> bytes, bool on_gpu = false,
+                                 RailMask rails = kAnyRail);
+  void deregister_memory(const engine::Memory& memory);
 
   // The shadow of what the application has posted: a write may land nowhere else.
   void expect_writes(std::span<const std::byte> buffer);
@@ -84,11 +84,11 @@ class Network {
   // How much of this GPU memory a NIC has written, and that same NIC has since flushed.
   std::size_t take_visible(std::span<const std::byte> buffer);
 
-  port::Posted transmit(Id from, const port::Transmission& out, std::optional<Target> target,
-                        std::optional<port::Match> match = {});
-  port::Posted receive(Id at, const Receive& receive, const port::Memory& memory);
-  port::Posted receive_tagged(Id at, const Receive& receive, const port::Memory& memory,
-                              port::Match match);
+  engine::Posted transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
+                          std::optional<engine::Match> match = {});
+  engine::Posted receive(Id at, const Receive& receive, const engine::Memory& memory);
+  engine::Posted receive_tagged(Id at, const Receive& receive, const engine::Memory& memory,
+                                engine::Match match);
 
   // Delivers one packet unasked, as a stranger might.
   void inject(Id to, std::uint32_t immediate, std::span<const std::byte> packet);
@@ -119,8 +119,8 @@ class Network {
     Nic* nic;
     unsigned rail;
     std::deque<Receive> receives;
-    std::multimap<port::Match, TaggedReceive> tagged_receives;  // Equal ones keep their order.
-    std::multimap<port::Match, TaggedMessage> unmatched;
+    std::multimap<engine::Match, TaggedReceive> tagged_receives;  // Equal ones keep their order.
+    std::multimap<engine::Match, TaggedMessage> unmatched;
     unsigned queued = 0;
   };
   struct Piece {
@@ -135,8 +135,8 @@ class Network {
     Id from, to;
     std::uint32_t immediate;
     std::optional<Target> target;
-    std::optional<port::Match> match;
-    port::Operation* operation;        // Null once completed.
+    std::optional<engine::Match> match;
+    engine::Operation* operation;      // Null once completed.
     std::span<const std::byte> bytes;  // The sender's own memory, until `copy` replaces it.
     std::uint64_t source_serial = 0;
     std::vector<std::byte> copy;
@@ -148,7 +148,7 @@ class Network {
     Fault fault;
   };
 
-  void require_registered(std::span<const std::byte> bytes, const port::Memory& memory) const;
+  void require_registered(std::span<const std::byte> bytes, const engine::Memory& memory) const;
   std::uint64_t later();
   void cut(Flight& flight);
   static void detach(Flight& flight);
@@ -161,7 +161,7 @@ class Network {
   void place(Flight& flight, Endpoint& to);
   void deliver(Flight& flight, Endpoint& to);
   void deliver_tagged(Flight& flight, Endpoint& to);
-  void pair_tagged(Endpoint& at, port::Match match);
+  void pair_tagged(Endpoint& at, engine::Match match);
   void note_write(std::span<const std::byte> bytes, std::uint64_t serial, const Nic& nic);
   void complete(Flight& flight);
 
@@ -177,7 +177,7 @@ class Network {
   std::map<const std::byte*, std::size_t, std::greater<>> expected_;  // Highest first.
   std::set<std::uint64_t> gpu_regions_;
   std::map<const std::byte*, GpuWrite> gpu_writes_;
-  std::set<const port::Operation*> busy_;
+  std::set<const engine::Operation*> busy_;
   std::list<Flight> flights_;
 };
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "rma/engine.h"
+#include "engine/rma/engine.h"
 #include "sim/port.h"
 
 namespace weft::sim {
@@ -13,12 +13,12 @@ using Engine = rma::Engine<Port>;
 struct Build {
   unsigned rails = 1;
   unsigned receive_depth = 64;
-  port::ArrivalRoom arrival_room{4096, 2048};
+  engine::ArrivalRoom arrival_room{4096, 2048};
   std::uint32_t eager_max = 512;
   std::uint32_t stripe_min = 256;  // So that small, quick messages are striped.
   std::chrono::seconds connect_timeout{3600};
   bool tagged = false;
-  link::Patience patience{};
+  engine::Patience patience{};
   bool backstop = false;
   bool recovers = false;
   RailMask standby = 0;
@@ -49,7 +49,7 @@ struct Node {
                       .patience = build.patience,
                       .backstop = build.backstop}) {}
 
-  link::Ledger ledger;
+  engine::WorkerCounters ledger;
   Port port;
   Engine engine;
   bool paused = false;
@@ -64,7 +64,7 @@ struct Region {
   }
 
   Pages pages;  // Aligned alike in every run, so a seed cuts the same stripes.
-  port::Memory memory;
+  engine::Memory memory;
 };
 
 }  // namespace weft::sim

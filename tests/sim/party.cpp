@@ -223,7 +223,7 @@ void Party::withdraw(Rank& rank) {
       std::ranges::any_of(rank.targets, [](auto* end) { return end->failure().has_value(); });
   rank.node.engine.drop(window);
   rank.windows.pop_back();
-  const port::Memory& memory = rank.regions[rank.windows.size()].memory;
+  const engine::Memory& memory = rank.regions[rank.windows.size()].memory;
   rank.node.engine.withdraw(memory);
   network_.deregister_memory(memory);
   revoke_next(rank);

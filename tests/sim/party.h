@@ -49,7 +49,7 @@ class Party {
     Node& node;
     const unsigned number;
     Stage stage = Stage::connecting;
-    link::Listener* listener = nullptr;
+    engine::Listener* listener = nullptr;
     std::vector<rma::Origin*> origins;
     std::vector<rma::Target*> targets;
     rma::Group* group = nullptr;

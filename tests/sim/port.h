@@ -6,18 +6,18 @@
 #include <functional>
 #include <list>
 
-#include "base/pages.h"
+#include "common/pages.h"
+#include "engine/wire/frames.h"
 #include "sim/network.h"
-#include "wire/frames.h"
 
 namespace weft::sim {
 
-class Port final : public port::Endpoints {
+class Port final : public engine::Endpoints {
  public:
-  Port(Network& network, port::Shape shape)
-      : network_(network), shape_(std::move(shape)), rails_(shape_.rails) {
-    for (unsigned rail = 0; rail < shape_.rails; ++rail) {
-      rails_[rail].nic.host = &shape_;
+  Port(Network& network, engine::Capabilities capabilities)
+      : network_(network), capabilities_(std::move(capabilities)), rails_(capabilities_.rails) {
+    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+      rails_[rail].nic.host = &capabilities_;
       for (Network::Id& id : rails_[rail].endpoints) {
         id = network_.open_endpoint(rails_[rail].nic, rail);
       }
@@ -29,14 +29,14 @@ class Port final : public port::Endpoints {
     for (const Rail& rail : rails_) network_.forget(rail.nic);
   }
 
-  const port::Shape& shape() const override { return shape_; }
-  port::Trouble trouble() override {
+  const engine::Capabilities& capabilities() const override { return capabilities_; }
+  engine::AsyncError async_error() override {
     hash("async error");
     return {provider_fault};
   }
   Time now() const override { return network_.now(); }
 
-  bool of_path(Fault fault) const override { return fault.code != EACCES; }
+  bool is_retryable(Fault fault) const override { return fault.code != EACCES; }
 
   Network::Nic& nic(unsigned rail) { return rails_[rail].nic; }
   RailMask alive() const {
@@ -44,13 +44,13 @@ class Port final : public port::Endpoints {
   }
   RailMask missing() const override {
     hash("missing");
-    if (!shape_.recovers) return 0;
+    if (!capabilities_.recovers) return 0;
     return rails_where([](const Rail& rail) { return std::ranges::count(rail.endpoints, 0) > 0; });
   }
   bool revive() override {
     hash("revive");
     const RailMask revived = missing() & alive();
-    for (unsigned rail = 0; rail < shape_.rails; ++rail) {
+    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
       for (Network::Id& id : rails_[rail].endpoints) {
         if (id == 0 && has_rail(revived, rail)) id = network_.open_endpoint(nic(rail), rail);
       }
@@ -58,10 +58,10 @@ class Port final : public port::Endpoints {
     return revived != 0;
   }
 
-  Network::Id id(unsigned rail, port::Role role) const {
+  Network::Id id(unsigned rail, engine::Role role) const {
     return rails_[rail].endpoints[static_cast<int>(role)];
   }
-  Address address(unsigned rail, port::Role role) const override {
+  Address address(unsigned rail, engine::Role role) const override {
     hash("address", rail, role);
     Address address;
     const Network::Id endpoint = id(rail, role);
@@ -69,16 +69,16 @@ class Port final : public port::Endpoints {
     return address;
   }
 
-  std::optional<port::Peer> insert(unsigned rail, const Address& address) override {
+  std::optional<engine::AddressHandle> insert(unsigned rail, const Address& address) override {
     hash("insert", rail);
     network_.calls.add_bytes(std::as_bytes(std::span(address.bytes)));
     Network::Id endpoint = 0;
     std::memcpy(&endpoint, address.bytes.data(), sizeof endpoint);
     if (endpoint == 0) return {};
     ++rails_[rail].nic.known[endpoint];
-    return port::Peer{endpoint};
+    return engine::AddressHandle{endpoint};
   }
-  void remove(unsigned rail, port::Peer peer) override {
+  void remove(unsigned rail, engine::AddressHandle peer) override {
     hash("remove", rail, peer);
     auto& known = rails_[rail].nic.known;
     const auto at = known.find(static_cast<Network::Id>(peer));
@@ -93,12 +93,12 @@ class Port final : public port::Endpoints {
     return count;
   }
 
-  const port::Memory& allocate(std::size_t size) override {
+  const engine::Memory& allocate(std::size_t size) override {
     hash("allocate", size);
     return memories_.emplace_back(network_.register_memory(pages_.emplace_back(size).bytes()));
   }
 
-  Fault reopen(port::Role role) override {
+  Fault reopen(engine::Role role) override {
     hash("reopen", role);
     network_.count_reopening();
     if (reopen_fault) {
@@ -107,7 +107,7 @@ class Port final : public port::Endpoints {
       }
       return reopen_fault;
     }
-    for (unsigned rail = 0; rail < shape_.rails; ++rail) {
+    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
       Network::Id& id = rails_[rail].endpoints[static_cast<int>(role)];
       const Network::Id fresh = nic(rail).dead ? 0 : network_.open_endpoint(nic(rail), rail);
       if (const Network::Id old = std::exchange(id, fresh)) network_.close_endpoint(old);
@@ -123,7 +123,7 @@ class Port final : public port::Endpoints {
     }
   }
 
-  port::Posted send(port::Role role, const port::Transmission& out) {
+  engine::Posted send(engine::Role role, const engine::SendDesc& out) {
     hash_out("send", out, role);
     network_.calls.add_bytes(out.bytes);
     if (refuses_packets) return {false};
@@ -137,10 +137,10 @@ class Port final : public port::Endpoints {
             {{.operation = &out.operation, .fault = mute_fault}});
       return {true};
     }
-    require(role != port::Role::ingress, "ingress never sends");
+    require(role != engine::Role::ingress, "ingress never sends");
     return transmit(id(out.rail, role), out, {});
   }
-  port::Posted write(const port::Transmission& out, RemoteAddr to, RemoteKey key) {
+  engine::Posted write(const engine::SendDesc& out, RemoteAddr to, RemoteKey key) {
     hash_out("write", out, to, key);
     if (refuses_writes) return {false};
     if (has_rail(swallows_writes, out.rail)) return {true};
@@ -148,30 +148,30 @@ class Port final : public port::Endpoints {
       nic(out.rail).completions.push_back({{.operation = &out.operation, .fault = write_fault}});
       return {true};
     }
-    return transmit(id(out.rail, port::Role::egress), out, Network::Target{to, key});
+    return transmit(id(out.rail, engine::Role::egress), out, Network::Target{to, key});
   }
-  port::Posted receive(unsigned rail, std::span<std::byte> buffer, const port::Memory& memory,
-                       port::Operation& operation) {
+  engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,
+                         engine::Operation& operation) {
     if (nic(rail).dead) return {false, {EIO}};
     hash("receive", rail, place(buffer), buffer.size());
-    return network_.receive(id(rail, port::Role::control), {buffer, &operation}, memory);
+    return network_.receive(id(rail, engine::Role::control), {buffer, &operation}, memory);
   }
 
-  port::Posted send_tagged(const port::Transmission& out, port::Match match) {
+  engine::Posted send_tagged(const engine::SendDesc& out, engine::Match match) {
     hash_out("send tagged", out, match);
-    return network_.transmit(id(out.rail, port::Role::egress), out, {}, match);
+    return network_.transmit(id(out.rail, engine::Role::egress), out, {}, match);
   }
-  port::Posted receive_tagged(unsigned rail, std::span<std::byte> buffer,
-                              const port::Memory& memory, port::Match match,
-                              port::Operation& operation) {
+  engine::Posted receive_tagged(unsigned rail, std::span<std::byte> buffer,
+                                const engine::Memory& memory, engine::Match match,
+                                engine::Operation& operation) {
     hash("receive tagged", rail, place(buffer), buffer.size(), match);
-    return network_.receive_tagged(id(rail, port::Role::ingress), {buffer, &operation}, memory,
+    return network_.receive_tagged(id(rail, engine::Role::ingress), {buffer, &operation}, memory,
                                    match);
   }
-  port::Posted write_to_self(const port::Loopback& loop, std::uint32_t immediate) {
+  engine::Posted write_to_self(const engine::Loopback& loop, std::uint32_t immediate) {
     return to_self(loop, immediate, false);
   }
-  port::Posted read_from_self(const port::Loopback& loop) { return to_self(loop, 0, true); }
+  engine::Posted read_from_self(const engine::Loopback& loop) { return to_self(loop, 0, true); }
 
   // Some of the queue, in any order.
   template <class Handler>
@@ -181,7 +181,7 @@ class Port final : public port::Endpoints {
     if (queue.empty()) return false;
     for (unsigned left = 1 + network_.random().below(queue.size()); left > 0; --left) {
       std::swap(queue[network_.random().below(queue.size())], queue.back());
-      const port::Completion completion = queue.back().completion;
+      const engine::Completion completion = queue.back().completion;
       queue.pop_back();
       handle(completion);
     }
@@ -204,29 +204,30 @@ class Port final : public port::Endpoints {
   void hash(const char* call, auto... numbers) const {
     network_.calls.add(call, number_, numbers...);
   }
-  void hash_out(const char* call, const port::Transmission& out, auto... numbers) const {
+  void hash_out(const char* call, const engine::SendDesc& out, auto... numbers) const {
     hash(call, out.rail, out.peer, place(out.bytes), out.bytes.size(), out.immediate, numbers...);
   }
 
   RailMask rails_where(auto holds) const {
     RailMask found = 0;
-    for (unsigned rail = 0; rail < shape_.rails; ++rail) {
+    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
       if (holds(rails_[rail])) found |= rail_bit(rail);
     }
     return found;
   }
-  port::Posted transmit(Network::Id from, const port::Transmission& out,
-                        std::optional<Network::Target> target) {
+  engine::Posted transmit(Network::Id from, const engine::SendDesc& out,
+                          std::optional<Network::Target> target) {
     if (from == 0) return {false, {ENODEV}};
     return network_.transmit(from, out, target);
   }
-  port::Posted to_self(const port::Loopback& loop, std::uint32_t immediate, bool read) {
+  engine::Posted to_self(const engine::Loopback& loop, std::uint32_t immediate, bool read) {
     hash("loopback", loop.rail, place(loop.bytes), loop.bytes.size(), loop.remote, loop.key,
          immediate, read);
-    const Network::Id self = id(loop.rail, port::Role::ingress);
-    return transmit(
-        self, {loop.rail, port::Peer{self}, loop.bytes, loop.memory, immediate, loop.operation},
-        Network::Target{loop.remote, loop.key, read});
+    const Network::Id self = id(loop.rail, engine::Role::ingress);
+    return transmit(self,
+                    {loop.rail, engine::AddressHandle{self}, loop.bytes, loop.memory, immediate,
+                     loop.operation},
+                    Network::Target{loop.remote, loop.key, read});
   }
 
   struct Rail {
@@ -236,11 +237,11 @@ class Port final : public port::Endpoints {
 
   Network& network_;
   Network::Id number_;
-  const port::Shape shape_;
+  const engine::Capabilities capabilities_;
   std::vector<Rail> rails_;
   std::list<Pages> pages_;
-  std::list<port::Memory> memories_;
+  std::list<engine::Memory> memories_;
 };
-static_assert(port::Port<Port>);
+static_assert(engine::Transport<Port>);
 
 }  // namespace weft::sim

@@ -13,7 +13,8 @@ Saboteur::Saboteur(Random& random, std::list<Node>& nodes, unsigned period)
       moves_lifeline_(random.percent(40)),
       period_(period),
       deeds_left_(random.between(1, 30)) {
-  for (const Node& node : nodes) shared_rails_ = std::min(shared_rails_, node.port.shape().rails);
+  for (const Node& node : nodes)
+    shared_rails_ = std::min(shared_rails_, node.port.capabilities().rails);
   lifeline_ = random.below(shared_rails_);
   while (random.percent(25)) break_nic();
 }
@@ -40,7 +41,7 @@ void Saboteur::step() {
 
 void Saboteur::break_nic() {
   Port& port = any_node().port;
-  const unsigned rail = random_.below(port.shape().rails);
+  const unsigned rail = random_.below(port.capabilities().rails);
   if (rail == lifeline_) return;
   Network::Nic& nic = port.nic(rail);
   const unsigned way = random_.between(1, 4);
@@ -61,7 +62,7 @@ void Saboteur::move_lifeline() {
 
 void Saboteur::mend(unsigned rail) {
   for (Node& node : nodes_) {
-    if (rail < node.port.shape().rails) mend_nic(node.port.nic(rail));
+    if (rail < node.port.capabilities().rails) mend_nic(node.port.nic(rail));
   }
 }
 

@@ -5,8 +5,8 @@
 #include <cinttypes>
 #include <list>
 
-#include "base/quantity.h"
-#include "base/text.h"
+#include "common/quantity.h"
+#include "common/text.h"
 #include "plugin/harness/process.h"
 #include "sim/node.h"
 
@@ -34,7 +34,7 @@ class Exchange {
   // True once it is over.
   bool advance() {
     if (!receive_) {
-      if (rdma::Receiver* receiver = to_.accept(listener_)) {
+      if (engine::Receiver* receiver = to_.accept(listener_)) {
         to_.close(listener_);
         network_.expect_writes(in_.bytes);
         receive_ = to_.receive(*receiver, {&in_, 1});
@@ -53,10 +53,10 @@ class Exchange {
  private:
   Network& network_;
   Engine &from_, &to_;
-  link::Listener& listener_;
-  rdma::Sender& sender_;
-  const rdma::Buffer out_, in_;
-  rdma::Request *send_ = nullptr, *receive_ = nullptr;
+  engine::Listener& listener_;
+  engine::Sender& sender_;
+  const engine::Buffer out_, in_;
+  engine::Request *send_ = nullptr, *receive_ = nullptr;
 };
 
 struct Footprint {

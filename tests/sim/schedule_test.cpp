@@ -1,8 +1,8 @@
 // Random schedules. SIM_SEEDS sets how many, and SIM_FIRST_SEED where they start.
 #include <gtest/gtest.h>
 
-#include "base/quantity.h"
-#include "base/text.h"
+#include "common/quantity.h"
+#include "common/text.h"
 #include "sim/world.h"
 
 namespace weft::sim {

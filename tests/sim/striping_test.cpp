@@ -1,10 +1,10 @@
 // How messages are cut, and rails chosen and weighed.
-#include "rdma/striping.h"
+#include "engine/p2p/striping.h"
 
-#include "link/pacing.h"
+#include "engine/failover/rail_weights.h"
 #include "sim/two_workers.h"
 
-namespace weft::rdma {
+namespace weft::engine {
 namespace {
 
 using testing::ElementsAre;
@@ -17,10 +17,10 @@ struct Striping : sim::TwoWorkers {
   // Each rail delivers the same bytes, in that many sweeps.
   void sample(std::array<std::uint32_t, 3> sweeps) {
     for (unsigned rail = 0; rail < 3; ++rail) {
-      link::Pace& pace = sender->link.routes[rail].pace;
+      engine::Pace& pace = sender->link.routes[rail].pace;
       pace = {.bytes = 10 << 20, .stripes = 10, .busy_sweeps = sweeps[rail], .weight = pace.weight};
     }
-    for (int round = 0; round < 8; ++round) link::weigh_rails(sender->link, 0);
+    for (int round = 0; round < 8; ++round) engine::weigh_rails(sender->link, 0);
   }
 };
 
@@ -46,7 +46,7 @@ TEST_F(Striping, StripesCoverTheMessageEvenlyAndNeverDivideALine) {
 }
 
 TEST_F(Striping, IdleRailsTakeTurnsAndABusyOneIsPassedOver) {
-  link::Link& link = sender->link;
+  engine::Link& link = sender->link;
   const auto next = [&] { return pick_rail(link, kAll, 1); };
   const auto next_four = [&] { return std::array{next(), next(), next(), next()}; };
   EXPECT_THAT(next_four(), ElementsAre(0, 1, 2, 0));
@@ -56,9 +56,9 @@ TEST_F(Striping, IdleRailsTakeTurnsAndABusyOneIsPassedOver) {
 }
 
 TEST_F(Striping, UnevenCutsAlsoCoverTheMessageAndNeverDivideALine) {
-  link::Link& link = sender->link;
+  engine::Link& link = sender->link;
   for (int i = 0; i < 20000; ++i) {
-    for (link::Route& route : link.routes) {
+    for (engine::Route& route : link.routes) {
       route.pace.weight = random.between(16, 256);
       route.queued_bytes = random.below(kMaxMessage) >> random.below(31);
     }
@@ -96,4 +96,4 @@ TEST_F(Striping, ARailAtHalfSpeedGetsHalfAShareUntilItRecovers) {
 }
 
 }  // namespace
-}  // namespace weft::rdma
+}  // namespace weft::engine

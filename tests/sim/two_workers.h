@@ -27,7 +27,7 @@ class TwoWorkers : public testing::Test {
     }
   }
 
-  rdma::Sender& dial(bool tentative = false) {
+  engine::Sender& dial(bool tentative = false) {
     listener = &b.engine.listen();
     return a->engine.dial(b.engine.handle(*listener), {}, tentative);
   }
@@ -39,20 +39,20 @@ class TwoWorkers : public testing::Test {
     ASSERT_TRUE(receiver && a->engine.connected(*sender));
   }
 
-  static rdma::Buffer part(const Region& region, std::size_t size) {
+  static engine::Buffer part(const Region& region, std::size_t size) {
     return {region.memory.bytes.first(size), 0, &region.memory};
   }
-  rdma::Request* receive(std::size_t size) {
-    const rdma::Buffer buffer = part(destination, size);
+  engine::Request* receive(std::size_t size) {
+    const engine::Buffer buffer = part(destination, size);
     network.expect_writes(buffer.bytes);
     return b.engine.receive(*receiver, {&buffer, 1});
   }
-  rdma::Request* send(std::size_t size) { return a->engine.send(*sender, part(source, size)); }
+  engine::Request* send(std::size_t size) { return a->engine.send(*sender, part(source, size)); }
 
   void transfer(std::size_t size) {
-    rdma::Request* in = receive(size);
+    engine::Request* in = receive(size);
     settle();
-    rdma::Request* out = send(size);
+    engine::Request* out = send(size);
     settle();
     ASSERT_TRUE(in && out && b.engine.test(*in) && a->engine.test(*out));
     EXPECT_EQ(in->sizes[0], size);
@@ -66,7 +66,7 @@ class TwoWorkers : public testing::Test {
     transfer(8);
   }
 
-  static std::string cause(const link::Connection& connection) {
+  static std::string cause(const engine::Connection& connection) {
     return connection.failure() ? connection.failure()->describe_cause() : "none";
   }
 
@@ -76,9 +76,9 @@ class TwoWorkers : public testing::Test {
   Region destination{network, 4096};
   std::optional<Node> a;
   Node b;
-  link::Listener* listener = nullptr;
-  rdma::Sender* sender = nullptr;
-  rdma::Receiver* receiver = nullptr;
+  engine::Listener* listener = nullptr;
+  engine::Sender* sender = nullptr;
+  engine::Receiver* receiver = nullptr;
 };
 
 }  // namespace weft::sim

@@ -32,13 +32,13 @@ TEST_F(Watched, SoDoesASenderThatHasNoRequestYet) {
 TEST_F(Watched, OtherLinksCarryOn) {
   connect();
   Node third(network, {.rails = 2, .backstop = true});
-  link::Listener& door = b.engine.listen();
+  engine::Listener& door = b.engine.listen();
   third.engine.dial(b.engine.handle(door));
   pass(1s, {&b, &third});
-  rdma::Receiver* doomed = b.engine.accept(door);
-  const rdma::Buffer nothing{};
+  engine::Receiver* doomed = b.engine.accept(door);
+  const engine::Buffer nothing{};
   ASSERT_TRUE(doomed && b.engine.receive(*doomed, {&nothing, 1}));
-  rdma::Request* in = receive(1000);
+  engine::Request* in = receive(1000);
   pass(40s);
   EXPECT_THAT(cause(*doomed), HasSubstr("silent"));
   ASSERT_NE(send(1000), nullptr);
@@ -88,7 +88,7 @@ TEST_F(Watched, AReceiverThatIsTenMinutesLateGetsOneWarningAndItsData) {
 
 TEST_F(Watched, ASenderThatIsTenMinutesLateLikewise) {
   connect();
-  rdma::Request* in = receive(1000);
+  engine::Request* in = receive(1000);
   pass(10min);
   EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("is alive"), HasSubstr("data has not come"))));
   ASSERT_NE(send(1000), nullptr);
@@ -149,7 +149,7 @@ TEST_F(Watched, AStrangersPulseIsDropped) {
   connect();
   const wire::Notice pulse =
       wire::encode(wire::Pulse{.wants_answer = 1, .worker = wire::WorkerId{5}});
-  network.inject(b.port.id(0, port::Role::control), wire::PacketImmediate{}.pack(), pulse);
+  network.inject(b.port.id(0, engine::Role::control), wire::PacketImmediate{}.pack(), pulse);
   settle();
   EXPECT_EQ(b.engine.dropped(), 1U);
 }

@@ -1,7 +1,7 @@
 // Two workers on simulated time, and what they log.
 #pragma once
 
-#include "base/log.h"
+#include "common/log.h"
 #include "sim/two_workers.h"
 
 namespace weft::sim {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/format.h"
-#include "runtime/device_plan.h"
+#include "common/format.h"
+#include "topology/device_plan.h"
 
 namespace weft::test {
 
@@ -29,11 +29,11 @@ class Machine {
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n"
         "<topology version=\"2.0\">\n" +
         object("Machine", sets(0, 3), inside) + "</topology>\n";
-    host = platform::read_host(xml, "the generated machine");
+    host = topology::read_host(xml, "the generated machine");
   }
 
-  std::vector<runtime::DevicePlan> plan(const RailGroups& groups = {}) const {
-    return runtime::plan_devices({.nics = nics}, host, groups, "");
+  std::vector<topology::DevicePlan> plan(const RailGroups& groups = {}) const {
+    return topology::plan_devices({.nics = nics}, host, groups, "");
   }
 
   // As a container does: they stay in sysfs.
@@ -42,7 +42,7 @@ class Machine {
   }
 
   std::string xml;
-  platform::Host host;
+  topology::Host host;
   std::vector<ofi::Nic> nics;  // e0, e1 and so on, in bus order.
 
  private:

@@ -5,23 +5,23 @@
 #include <fstream>
 #include <random>
 
-#include "base/error.h"
-#include "base/log.h"
-#include "base/text.h"
 #include "bench/command.h"
-#include "platform/instance.h"
-#include "platform/kernel_files.h"
-#include "runtime/gpu_affinity.h"
-#include "runtime/nccl_hints.h"
-#include "runtime/nccl_topology.h"
+#include "common/error.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "topology/gpu_affinity.h"
+#include "topology/instance.h"
+#include "topology/kernel_files.h"
 #include "topology/machine.h"
+#include "topology/nccl_hints.h"
+#include "topology/nccl_topology.h"
 
 namespace weft::test {
 namespace {
 
 namespace fs = std::filesystem;
-using runtime::DevicePlan;
-using runtime::NcclHints;
+using topology::DevicePlan;
+using topology::NcclHints;
 using Plans = std::vector<DevicePlan>;
 
 std::string names(const Plans& plans) {
@@ -151,7 +151,7 @@ TEST_F(Topology, SysfsGivesThePathAndEachRailsIndexOnItsCard) {
       fs::create_symlink("../../../" + device,
                          folder / formatted("class/infiniband/e{}/device", i));
     }
-    platform::read_sysfs(machine.host, folder);
+    topology::read_sysfs(machine.host, folder);
     const Plans plans = machine.plan();
     EXPECT_EQ(names(plans), order);
     EXPECT_EQ(plans[0].facts.pci_path,
@@ -193,7 +193,7 @@ TEST_F(Topology, AnyMachineUsesEachNicOnceWhateverTheirOrder) {
     ASSERT_EQ(gpus.size(), machine.host.gpus.size());
 
     std::shuffle(machine.nics.begin(), machine.nics.end(), random);
-    for (platform::PciDevice& gpu : machine.host.gpus) gpu.hidden = below(2) == 0;
+    for (topology::PciDevice& gpu : machine.host.gpus) gpu.hidden = below(2) == 0;
     ASSERT_EQ(names(machine.plan()), names(plans));
   }
 }
@@ -218,7 +218,7 @@ TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
   write("proc/driver/nvidia/gpus/0000:37:00.0/information", "Model: H100\nDevice Minor: \t 2\n");
   write("proc/driver/nvidia/gpus/0000:47:00.0/information", "Model: H100\nDevice Minor: \t 3\n");
   write("dev/nvidia2", "");
-  platform::mark_hidden_gpus(machine.host, folder);
+  topology::mark_hidden_gpus(machine.host, folder);
   machine.host.processor = {"aarch64", "A\"<b>", "25", "1"};
   const Plans plans = machine.plan();
   EXPECT_EQ(names(plans), "e8+e9+e10+e11");
@@ -240,7 +240,7 @@ TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
 // From 2.28, NCCL reads the width of everything beneath the common parent of NICs that it fuses.
 TEST_F(Topology, EveryGpuAndSwitchInTheFileHasItsLinkWidth) {
   Machine machine = p5en();
-  const platform::PciDevice& gpu = machine.host.gpus.front();
+  const topology::PciDevice& gpu = machine.host.gpus.front();
   fs::create_directories(folder / "bus/pci/devices");
   const auto describe_link = [&](const std::string& address, const char* own, const char* ports) {
     const std::string port = "devices/above-" + address;
@@ -250,7 +250,7 @@ TEST_F(Topology, EveryGpuAndSwitchInTheFileHasItsLinkWidth) {
   };
   describe_link(gpu.address, "16\n", "8\n");
   describe_link(gpu.switches().front(), "4\n", "32\n");
-  platform::read_sysfs(machine.host, folder);
+  topology::read_sysfs(machine.host, folder);
   const std::string file = nccl_topology(machine.host, machine.plan());
   EXPECT_EQ(occurrences(file, "link_width="), occurrences(file, "<pci "));
   EXPECT_HAS(file,
@@ -353,7 +353,7 @@ TEST_F(Topology, DefaultsGoToTheLargestSizeOfEachFamily) {
       {"g5.48xlarge", ""},      {"", ""}};
   for (const auto& [type, defaults] : cases) {
     forget_nccl_variables();
-    const platform::Instance instance = platform::instance_of(type);
+    const topology::Instance instance = topology::instance_of(type);
     EXPECT_EQ(joined(apply_nccl_defaults(instance), " "), defaults) << type;
     EXPECT_EQ(instance.exempt_from_ordering_flag, type == "p5en.48xlarge") << type;
   }
@@ -363,7 +363,7 @@ TEST_F(Topology, AnNvlsTreesChunkFitsWhicheverSizeTheUserSet) {
   const auto other = [](const char* set, const char* value, const char* read) {
     forget_nccl_variables();
     setenv(set, value, 1);
-    apply_nccl_defaults(platform::instance_of("p5.48xlarge"));
+    apply_nccl_defaults(topology::instance_of("p5.48xlarge"));
     return environment(read);
   };
   const char* const chunk = "NCCL_NVLS_CHUNKSIZE";

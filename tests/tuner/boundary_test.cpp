@@ -9,10 +9,10 @@
 #include <fstream>
 #include <new>
 
+#include "nccl/abi_tuner.h"
 #include "plugin/abi/reference.h"
 #include "plugin/abi/shape.h"
 #include "plugin/harness/process.h"
-#include "tuner/abi.h"
 
 namespace {
 std::uint64_t allocated, failing_allocation;

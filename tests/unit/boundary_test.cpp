@@ -1,11 +1,11 @@
 // What crosses a C interface.
-#include "nccl/boundary.h"
+#include "plugin/api/boundary.h"
 
 #include <gmock/gmock.h>
 
 #include <cstdarg>
 
-#include "base/opaque.h"
+#include "common/opaque.h"
 
 namespace weft {
 namespace {
@@ -51,8 +51,8 @@ void collect(abi::LogLevel level, unsigned long flags, const char* /*file*/, int
 template <class Exception>
 abi::Result throwing(const Exception& exception) {
   warnings.clear();
-  nccl::use_logger(collect);
-  return nccl::at_boundary("listen", [&]() -> Result<> { throw exception; });
+  plugin::api::use_logger(collect);
+  return plugin::api::at_boundary("listen", [&]() -> Result<> { throw exception; });
 }
 
 TEST(Boundary, AnExceptionBecomesAResultAndOneWarning) {
@@ -66,7 +66,8 @@ TEST(Boundary, AnExceptionBecomesAResultAndOneWarning) {
 }
 
 TEST(Boundary, TeardownSucceedsWhateverHappens) {
-  EXPECT_EQ(nccl::during_teardown("close", [] { throw std::bad_alloc(); }), abi::Result::success);
+  EXPECT_EQ(plugin::api::during_teardown("close", [] { throw std::bad_alloc(); }),
+            abi::Result::success);
 }
 
 }  // namespace

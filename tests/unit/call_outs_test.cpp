@@ -1,5 +1,5 @@
 // The queue of work that must not run under a worker's lock.
-#include "base/call_outs.h"
+#include "common/call_outs.h"
 
 #include <gmock/gmock.h>
 
@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/log.h"
+#include "common/log.h"
 
 namespace weft {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <set>
 
-#include "base/pool.h"
-#include "base/serial.h"
-#include "rdma/placement.h"
+#include "common/pool.h"
+#include "common/serial.h"
+#include "engine/p2p/placement.h"
 
-namespace weft::rdma {
+namespace weft::engine {
 namespace {
 
 TEST(Placement, CopiesEveryLengthAtEveryAlignmentAndNothingElse) {
@@ -46,4 +46,4 @@ TEST(Pool, EveryClaimIsHonouredWithDistinctRecords) {
 }
 
 }  // namespace
-}  // namespace weft::rdma
+}  // namespace weft::engine

@@ -1,14 +1,14 @@
-#include "runtime/device_plan.h"
+#include "topology/device_plan.h"
 
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "base/error.h"
+#include "common/error.h"
 #include "ofi/startup.h"
-#include "runtime/protocol_routes.h"
+#include "plugin/protocol_routes.h"
 
-namespace weft::runtime {
+namespace weft::topology {
 namespace {
 
 using testing::ElementsAre;
@@ -36,7 +36,7 @@ struct Machine {
   }
 
   ofi::Discovery found;
-  platform::Host host;
+  topology::Host host;
 };
 
 TEST(DevicePlan, LoopbackIsUsedOnlyWhenNamedOrAlone) {
@@ -158,4 +158,4 @@ TEST(DevicePlan, SaysWhenAnInstanceWithEfaHasOnlyTcp) {
 }
 
 }  // namespace
-}  // namespace weft::runtime
+}  // namespace weft::topology

@@ -1,4 +1,4 @@
-#include "base/journal.h"
+#include "common/journal.h"
 
 #include <gmock/gmock.h>
 #include <sys/resource.h>

@@ -1,4 +1,4 @@
-#include "base/lock.h"
+#include "common/lock.h"
 
 #include <gtest/gtest.h>
 
@@ -10,17 +10,17 @@
 namespace weft {
 namespace {
 
-TEST(PollingLock, CannotBeTakenTwice) {
-  PollingLock lock;
+TEST(SpinLock, CannotBeTakenTwice) {
+  SpinLock lock;
   ASSERT_TRUE(lock.try_lock());
   EXPECT_FALSE(lock.try_lock());
   lock.unlock();
   EXPECT_TRUE(lock.try_lock());
 }
 
-TEST(PollingLock, LosesNoUpdateThoughItsHoldersSleep) {
+TEST(SpinLock, LosesNoUpdateThoughItsHoldersSleep) {
   constexpr int kThreads = 4, kUpdates = 20'000;
-  PollingLock lock;
+  SpinLock lock;
   int total = 0;
   std::vector<std::jthread> threads(kThreads);
   for (std::jthread& thread : threads) {

@@ -1,9 +1,9 @@
 // What is assumed of each release of NCCL, as read from its proxy.cc and init.cc.
-#include "runtime/nccl_release.h"
+#include "plugin/nccl_release.h"
 
 #include <gtest/gtest.h>
 
-namespace weft::runtime {
+namespace weft::plugin {
 namespace {
 
 TEST(NcclRelease, IsKnownByItsTableAndItsVersion) {
@@ -38,4 +38,4 @@ TEST(NcclRelease, OnlyOneReleaseFusesDevicesForEveryCommunicator) {
 }
 
 }  // namespace
-}  // namespace weft::runtime
+}  // namespace weft::plugin

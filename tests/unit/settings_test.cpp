@@ -1,4 +1,4 @@
-#include "base/settings.h"
+#include "common/settings/settings.h"
 
 #include <gmock/gmock.h>
 
@@ -6,9 +6,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/error.h"
-#include "base/quantity.h"
-#include "base/text.h"
+#include "common/error.h"
+#include "common/quantity.h"
+#include "common/text.h"
 #include "sim/random.h"
 
 namespace weft {

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
-#include "base/error.h"
+#include "common/error.h"
+#include "engine/wire/handle.h"
+#include "engine/wire/packed_addresses.h"
+#include "engine/wire/parse.h"
 #include "sim/random.h"
-#include "wire/handle.h"
-#include "wire/packed_addresses.h"
-#include "wire/parse.h"
 
 namespace weft::wire {
 namespace {

@@ -11,7 +11,7 @@
 #include <set>
 #include <span>
 
-#include "base/pages.h"
+#include "common/pages.h"
 #include "efa/self_test/processes.h"
 
 namespace {
@@ -237,7 +237,7 @@ TEST(Registration, NeedsAccessibleMemoryAndADeviceThatCan) {
 
 TEST(Registration, OfADmabufIsAddressedFromTheGivenStart) {
   with_pair([](const Machine&, End& a, End& b) {
-    const weft::Descriptor file(memfd_create("dmabuf", 0));
+    const weft::UniqueFd file(memfd_create("dmabuf", 0));
     ASSERT_EQ(ftruncate(file.number(), 8192), 0);
     a.peer.memory = 0x70'0010;
     a.peer.memory_key =

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <map>
 
-#include "base/text.h"
+#include "common/text.h"
 #include "efa/self_test/processes.h"
 
 namespace efa::test {

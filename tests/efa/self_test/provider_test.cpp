@@ -11,7 +11,7 @@
 #include <span>
 #include <stdexcept>
 
-#include "base/format.h"
+#include "common/format.h"
 #include "efa/self_test/processes.h"
 
 namespace efa::test {

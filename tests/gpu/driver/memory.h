@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "base/pages.h"
+#include "common/pages.h"
 #include "gpu/journal.h"
 
 namespace weft::gpu {
@@ -41,7 +41,7 @@ class Memory {
   void catch_up();
 
   std::map<std::uint64_t, Allocation, std::greater<>> allocations_;  // By first page.
-  Descriptor journal_;
+  UniqueFd journal_;
 };
 
 // The whole pages that hold a range.

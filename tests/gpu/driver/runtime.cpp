@@ -1,6 +1,6 @@
 #include "gpu/driver/runtime.h"
 
-#include "platform/cuda_driver.h"
+#include "gpu/cuda_driver.h"
 
 namespace weft::gpu::runtime {
 namespace {
@@ -24,7 +24,7 @@ bool call(const char* symbol, Arguments... arguments) {
 bool is_loaded() { return library() != nullptr; }
 
 std::optional<int> owner_of(std::uint64_t address) {
-  using platform::cuda::MemoryType;
+  using gpu::cuda::MemoryType;
   struct {
     MemoryType type;
     int gpu;

@@ -11,7 +11,7 @@
 
 namespace weft::gpu {
 
-namespace cuda = platform::cuda;
+namespace cuda = gpu::cuda;
 
 enum Status : cuda::Status {
   kSuccess = 0,

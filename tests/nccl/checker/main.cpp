@@ -5,7 +5,7 @@
 #include <iostream>
 #include "nccl/checker/scenarios.h"
 
-#include "base/format.h"
+#include "common/format.h"
 
 namespace weft::checker {
 namespace {

@@ -1,7 +1,7 @@
 // Puts with signals between all ranks, by each of the two ways that NCCL offers.
 #include <chrono>
 
-#include "base/format.h"
+#include "common/format.h"
 #include "nccl/checker/gin_proxy.h"
 #include "nccl/checker/scenarios.h"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <thread>
 
-#include "base/format.h"
+#include "common/format.h"
 
 namespace weft::checker {
 namespace {

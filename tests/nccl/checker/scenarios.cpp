@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "base/format.h"
+#include "common/format.h"
 
 namespace weft::checker {
 namespace {

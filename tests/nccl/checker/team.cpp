@@ -11,7 +11,7 @@
 #include <iostream>
 #include <system_error>
 
-#include "base/format.h"
+#include "common/format.h"
 
 namespace weft::checker {
 namespace {

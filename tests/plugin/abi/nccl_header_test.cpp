@@ -1,8 +1,8 @@
 // The one part of the plugin ABI that NCCL's installed header declares.
 #include <gtest/gtest.h>
 
-#include "client/plugin.h"
 #include "nccl/abi.h"
+#include "tool/loader/plugin.h"
 
 // nccl.h includes CUDA's headers.
 #if __has_include(<nccl.h>) && __has_include(<cuda_runtime.h>)
@@ -13,7 +13,7 @@ TEST(NcclHeader, AgreesOnResultCodesAndTheirNames) {
   static_assert(sizeof(Result) == sizeof(ncclResult_t));
 #define EXPECT_SAME(ours, theirs)                                      \
   EXPECT_EQ(static_cast<int>(Result::ours), static_cast<int>(theirs)); \
-  EXPECT_STREQ(weft::client::name_of(Result::ours), #theirs)
+  EXPECT_STREQ(weft::loader::name_of(Result::ours), #theirs)
   EXPECT_SAME(success, ncclSuccess);
   EXPECT_SAME(unhandled_cuda_error, ncclUnhandledCudaError);
   EXPECT_SAME(system_error, ncclSystemError);

@@ -5,25 +5,25 @@
 #include <ostream>
 #include <utility>
 
-#include "client/plugin.h"
 #include "plugin/harness/buffer.h"
+#include "tool/loader/plugin.h"
 
 #define EXPECT_OK(call) EXPECT_EQ(call, ::weft::abi::Result::success)
 
 namespace weft::abi {
-inline void PrintTo(Result result, std::ostream* out) { *out << client::name_of(result); }
+inline void PrintTo(Result result, std::ostream* out) { *out << loader::name_of(result); }
 }  // namespace weft::abi
 
 namespace weft::test {
 
 using abi::Result;
-using client::Comm;
-using client::Memory;
-using client::Plugin;
-using client::ReceiveBuffer;
-using client::Request;
+using loader::Comm;
+using loader::Memory;
+using loader::Plugin;
+using loader::ReceiveBuffer;
+using loader::Request;
 
-using Sizes = std::array<int, client::kMaxGroup + 1>;
+using Sizes = std::array<int, loader::kMaxGroup + 1>;
 inline constexpr int kUnwritten = -77;
 
 // What NCCL may leave in an output: a pointer that is not null and means nothing.

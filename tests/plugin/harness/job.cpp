@@ -13,7 +13,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "base/text.h"
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 

@@ -1,15 +1,15 @@
 // One rank of a one-sided group, called as NCCL calls it. Whatever returns no Result must succeed.
 #pragma once
 
-#include "client/one_sided.h"
 #include "plugin/harness/session.h"
+#include "tool/loader/one_sided.h"
 
 namespace weft::test {
 
-using client::OneSided;
-using client::Place;
-using client::Signal;
-using client::Window;
+using loader::OneSided;
+using loader::Place;
+using loader::Signal;
+using loader::Window;
 
 struct Roster;  // What the ranks share without the plugin.
 

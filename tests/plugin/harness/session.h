@@ -9,9 +9,9 @@
 
 namespace weft::test {
 
-using client::Context;
-using client::Handle;
-using client::Listener;
+using loader::Context;
+using loader::Handle;
+using loader::Listener;
 
 // Tests run in the build's root.
 inline constexpr const char* kLibrary = "./libnccl-net-weft.so";

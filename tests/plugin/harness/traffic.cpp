@@ -61,7 +61,7 @@ Plan random_plan(std::uint64_t seed, int groups) {
   // Equal in their low 16 bits, or in all but the sign, in case a tag is cut short.
   constexpr int tags[] = {0, 1, 0x10000, 0x10001, 2, INT_MAX, -1, INT_MIN};
   const std::size_t tag_count = 1 + random() % std::size(tags);
-  const std::size_t longest = 1 + random() % client::kMaxGroup;
+  const std::size_t longest = 1 + random() % loader::kMaxGroup;
   Plan plan{
       .seed = seed, .depth = std::size_t{1} << random() % 6, .register_each = random() % 2 == 0};
   for (int i = 0; i < groups; ++i) {
@@ -76,7 +76,7 @@ Plan random_plan(std::uint64_t seed, int groups) {
 Stream::Stream(Connection& connection, const Plan& plan)
     : connection_(connection),
       seed_(plan.seed),
-      depth_(connection.sends() ? abi::kMaxRequests * client::kMaxGroup : plan.depth),
+      depth_(connection.sends() ? abi::kMaxRequests * loader::kMaxGroup : plan.depth),
       random_(2 * plan.seed + connection.sends()),
       arena_(arena_size(plan)),
       whole_(plan.register_each ? nullptr : connection.reg(arena_.bytes())) {

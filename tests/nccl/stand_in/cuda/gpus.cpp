@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <utility>
 
-#include "base/text.h"
+#include "common/text.h"
 #include "gpu/stand_in.h"
 
 namespace weft::stand_in {

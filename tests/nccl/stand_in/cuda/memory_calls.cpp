@@ -2,7 +2,7 @@
 #include <cstring>
 #include <string>
 
-#include "base/pages.h"
+#include "common/pages.h"
 #include "nccl/stand_in/cuda/calls.h"
 #include "nccl/stand_in/cuda/gpus.h"
 #include "nccl/stand_in/cuda/mappings.h"

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <mutex>
 
-#include "base/descriptor.h"
+#include "common/unique_fd.h"
 #include "nccl/stand_in/cuda/calls.h"
 #include "nccl/stand_in/cuda/gpus.h"
 #include "nccl/stand_in/cuda/mappings.h"
@@ -28,7 +28,7 @@ struct Properties {
 
 // A handle is the address of one of these. The file holds the properties after the memory.
 struct Physical {
-  Descriptor file;
+  UniqueFd file;
   Properties properties;
   int handles = 0;
   std::shared_ptr<Physical> self;  // Set while there are handles. Mappings hold references too.
@@ -50,8 +50,7 @@ int release(Physical* physical) {
 }
 
 int import_file(Physical** handle, std::intptr_t descriptor) {
-  auto physical =
-      std::make_shared<Physical>(Physical{Descriptor(dup(static_cast<int>(descriptor)))});
+  auto physical = std::make_shared<Physical>(Physical{UniqueFd(dup(static_cast<int>(descriptor)))});
   constexpr off_t kSize = sizeof(Properties);
   struct stat file{};
   if (fstat(physical->file.number(), &file) != 0 ||
@@ -63,7 +62,7 @@ int import_file(Physical** handle, std::intptr_t descriptor) {
 
 int create(Physical** handle, off_t size, const Properties* properties) {
   if (properties->handle_types > Properties::kFileHandles) return kNotSupported;
-  const Descriptor file(memfd_create("stand-in GPU memory", MFD_CLOEXEC));
+  const UniqueFd file(memfd_create("stand-in GPU memory", MFD_CLOEXEC));
   if (pwrite(file.number(), properties, sizeof *properties, size) < 0) return kOutOfMemory;
   return import_file(handle, file.number());
 }

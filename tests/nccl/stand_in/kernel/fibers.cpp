@@ -7,7 +7,7 @@
 #include <list>
 #include <thread>
 
-#include "base/pages.h"
+#include "common/pages.h"
 
 namespace weft::stand_in {
 namespace {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <map>
 
-#include "base/format.h"
+#include "common/format.h"
 #include "nccl/stand_in/unsupported.h"
 
 namespace weft::stand_in {

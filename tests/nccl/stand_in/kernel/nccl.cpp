@@ -6,7 +6,7 @@
 #include <cstring>
 #include <utility>
 
-#include "base/format.h"
+#include "common/format.h"
 #include "nccl/stand_in/kernel/records.h"
 #include "nccl/stand_in/kernel/send_receive.h"
 #include "nccl/stand_in/unsupported.h"

@@ -1,0 +1,120 @@
+#include "common/journal.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <mutex>
+#include <vector>
+
+#include "common/format.h"
+#include "common/text.h"
+#include "common/unique_fd.h"
+
+namespace weft::journal {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Event {
+  timespec time;
+  std::array<char, 32> peer;  // Ends with a zero.
+  const char* what;
+  std::uint64_t first, second;
+};
+
+struct Ring {
+  std::mutex mutex;
+  std::array<Event, 512> events{};
+  std::uint64_t noted = 0;
+};
+constinit Ring ring;
+
+// Has its own lock, so that a slow disk holds up no note.
+struct File {
+  std::mutex mutex;
+  std::string stem;  // Differs for another folder, and in a forked child.
+  std::string path;
+  std::chrono::steady_clock::time_point next_try;
+};
+
+std::vector<Event> oldest_first() {
+  std::vector<Event> events;
+  events.reserve(ring.events.size());
+  const std::scoped_lock lock(ring.mutex);
+  const std::uint64_t kept = std::min<std::uint64_t>(ring.noted, ring.events.size());
+  for (std::uint64_t i = ring.noted - kept; i < ring.noted; ++i) {
+    events.push_back(ring.events[i % ring.events.size()]);
+  }
+  return events;
+}
+
+std::string line_of(const Event& event) {
+  std::tm utc{};
+  gmtime_r(&event.time.tv_sec, &utc);
+  std::array<char, 32> date{};
+  std::strftime(date.data(), date.size(), "%FT%T", &utc);
+  const std::string peer = printable(event.peer.data());
+  return formatted("{}.{:06}Z {} {}\n", date.data(), event.time.tv_nsec / 1000,
+                   peer.empty() ? "-" : peer,
+                   format_with(event.what, fmt::make_format_args(event.first, event.second)));
+}
+
+// Gives the path of a new file, whose name nobody could have guessed and so have made a link.
+std::string create(const std::string& stem, std::string_view text) {
+  // Writing past this limit would kill the process.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < text.size())
+    return {};
+  constexpr std::string_view kSuffix = ".log";
+  std::string path = formatted("{}-XXXXXX{}", stem, kSuffix);
+  const UniqueFd file(mkostemps(path.data(), static_cast<int>(kSuffix.size()), O_CLOEXEC));
+  if (!file.is_open()) return {};
+  if (write(file.number(), text.data(), text.size()) == std::ssize(text)) return path;
+  unlink(path.c_str());
+  return {};
+}
+
+}  // namespace
+
+void note(std::string_view peer, const char* what, std::uint64_t first,
+          std::uint64_t second) noexcept {
+  Event event{.what = what, .first = first, .second = second};
+  peer.copy(event.peer.data(), event.peer.size() - 1);
+  const std::scoped_lock lock(ring.mutex);
+  clock_gettime(CLOCK_REALTIME, &event.time);
+  ring.events[ring.noted++ % ring.events.size()] = event;
+}
+
+std::string save(const std::string& folder, std::string_view host) noexcept try {
+  static File& file = *new File;  // NCCL's threads may still be calling while the process exits.
+  const std::string stem = formatted("{}/weft-events-{}-{}", folder, host, getpid());
+  const std::scoped_lock lock(file.mutex);
+  const auto now = std::chrono::steady_clock::now();
+  if (stem != file.stem) {
+    file.path.clear();
+    file.stem = stem;
+  } else if (now < file.next_try) {
+    return file.path;
+  }
+  file.next_try = now + 1s;
+
+  std::string text;
+  for (const Event& event : oldest_first()) text += line_of(event);
+  std::string fresh = create(stem, text);
+  if (fresh.empty()) return file.path;
+  // A rename replaces a link, and does not follow it.
+  if (file.path.empty() || std::rename(fresh.c_str(), file.path.c_str()) != 0) {
+    file.path = std::move(fresh);
+  }
+  return file.path;
+} catch (...) {
+  return {};
+}
+
+}  // namespace weft::journal

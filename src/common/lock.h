@@ -1,0 +1,27 @@
+// A lock for threads that poll anyway. Releasing it is a plain store, where a mutex needs a second
+// atomic operation to learn whether to wake anyone.
+#pragma once
+
+#include <atomic>
+
+namespace weft {
+
+class SpinLock {
+ public:
+  SpinLock();
+  ~SpinLock();
+
+  bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
+  // Throws shutdown::Refusal in a process that is exiting.
+  void lock() {
+    if (!try_lock()) wait();
+  }
+  void unlock() { held_.store(false, std::memory_order_release); }
+
+ private:
+  [[gnu::cold]] void wait();
+
+  std::atomic<bool> held_ = false;
+};
+
+}  // namespace weft

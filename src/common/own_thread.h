@@ -1,0 +1,19 @@
+// Starts a thread in the application's process. It never takes one of the application's signals.
+#pragma once
+
+#include <pthread.h>
+
+#include <thread>
+
+#include "common/blocked_signals.h"
+
+namespace weft {
+
+std::thread start_own_thread(const char* name, auto body) {
+  const BlockedSignals inherited(BlockedSignals::Which::all);
+  std::thread thread(body);
+  pthread_setname_np(thread.native_handle(), name);
+  return thread;
+}
+
+}  // namespace weft

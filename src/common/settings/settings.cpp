@@ -1,0 +1,315 @@
+#include "common/settings/settings.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <variant>
+
+#include "common/error.h"
+#include "common/format.h"
+#include "common/quantity.h"
+#include "common/settings/ofi_settings.h"
+#include "common/text.h"
+
+namespace weft {
+namespace {
+
+struct Unit {
+  const char* noun;
+  std::optional<std::uint64_t> (*parse)(std::string_view);
+  std::string (*format)(std::uint64_t);
+};
+
+std::string format_count(std::uint64_t value) { return std::to_string(value); }
+
+constexpr Unit kBytes{"bytes", parse_size, format_size};
+constexpr Unit kCount{"a whole number", parse_count, format_count};
+constexpr Unit kSeconds{"seconds", parse_seconds, format_count};
+constexpr Unit kMilliseconds{"milliseconds", parse_milliseconds, format_count};
+
+struct Number {
+  std::uint32_t Settings::* field;
+  Unit unit;
+  std::uint32_t least, most;  // What may be typed.
+  // What the engine can do. A value between the two ranges is rounded to the nearer of these.
+  std::uint32_t least_used = least, most_used = most;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    const std::optional<std::uint64_t> value = unit.parse(text);
+    if (!value || *value < least || *value > most) return false;
+    settings.*field = std::clamp(static_cast<std::uint32_t>(*value), least_used, most_used);
+    return true;
+  }
+  std::string show(const Settings& settings) const { return unit.format(settings.*field); }
+  std::string allowed() const {
+    return formatted("{}, from {} to {}", unit.noun, unit.format(least), unit.format(most));
+  }
+};
+
+struct Switch {
+  bool Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    const std::optional<bool> value = parse_switch(text);
+    if (value) settings.*field = *value;
+    return value.has_value();
+  }
+  std::string show(const Settings& settings) const { return settings.*field ? "yes" : "no"; }
+  std::string allowed() const { return "yes or no"; }
+};
+
+template <class Enum, std::size_t Count = 3>
+struct Choice {
+  Enum Settings::* field;
+  std::array<std::string_view, Count> names;  // By value.
+
+  bool assign(Settings& settings, std::string_view text) const {
+    std::string spelt(text);
+    std::ranges::replace(spelt, '_', '-');
+    const auto name = std::ranges::find_if(names, [&](auto one) { return iequals(one, spelt); });
+    if (name != names.end()) settings.*field = static_cast<Enum>(name - names.begin());
+    return name != names.end();
+  }
+  std::string show(const Settings& settings) const {
+    return std::string(names[static_cast<std::size_t>(settings.*field)]);
+  }
+  std::string allowed() const {
+    return formatted("{} or {}", joined(std::span(names).first(Count - 1), ", "), names.back());
+  }
+};
+
+struct SwitchOrAuto {
+  Offering Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    const std::optional<bool> value = parse_switch(text);
+    if (value) settings.*field = *value ? Offering::yes : Offering::no;
+    return value || iequals(text, "auto");
+  }
+  std::string show(const Settings& settings) const {
+    return std::array{"auto", "yes", "no"}[static_cast<std::size_t>(settings.*field)];
+  }
+  std::string allowed() const { return "auto, yes or no"; }
+};
+
+struct Groups {
+  RailGroups Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    RailGroups groups;
+    for (const std::string_view group : split(text, ';')) {
+      std::vector<std::string> names;
+      for (const std::string_view name : split(group, ',')) {
+        if (name.find_first_of(" \t") != std::string_view::npos) return false;
+        if (!name.empty()) names.emplace_back(name);
+      }
+      if (names.size() > kMaxRails) return false;
+      if (!names.empty()) groups.push_back(std::move(names));
+    }
+    if (groups.empty() || groups.size() > kMaxDevices) return false;
+    settings.*field = std::move(groups);
+    return true;
+  }
+  std::string show(const Settings& settings) const {
+    std::vector<std::string> groups;
+    for (const auto& names : settings.*field) {
+      groups.push_back(joined(names, ","));
+    }
+    return groups.empty() ? "automatic" : joined(groups, ";");
+  }
+  std::string allowed() const {
+    return formatted("names as in a,b;c,d, with 1 to {} rails in each of up to {} devices",
+                     kMaxRails, kMaxDevices);
+  }
+};
+
+struct Folder {
+  std::string Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    settings.*field = iequals(text, kNoFolder) ? kNoFolder : text;
+    return true;
+  }
+  std::string show(const Settings& settings) const {
+    return (settings.*field).empty() ? "TMPDIR, or /tmp" : settings.*field;
+  }
+  std::string allowed() const { return formatted("a folder, or {}", kNoFolder); }
+};
+
+struct File {
+  std::string Settings::* field;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    settings.*field = text;
+    return true;
+  }
+  std::string show(const Settings& settings) const {
+    return (settings.*field).empty() ? "none" : settings.*field;
+  }
+  std::string allowed() const { return "a file"; }
+};
+
+struct Setting {
+  const char* name;
+  std::variant<Number, Switch, SwitchOrAuto, File, Choice<Protocol>, Choice<Fabric>,
+               Choice<TraceRows, 2>, Groups, Folder>
+      kind;
+  const char* meaning;
+
+  bool assign(Settings& settings, std::string_view text) const {
+    return std::visit([&](const auto& k) { return k.assign(settings, text); }, kind);
+  }
+  std::string show(const Settings& settings) const {
+    return std::visit([&](const auto& k) { return k.show(settings); }, kind);
+  }
+  std::string allowed() const {
+    return std::visit([](const auto& k) { return k.allowed(); }, kind);
+  }
+};
+
+constexpr std::string_view kPrefix = "WEFT_";
+
+constexpr const char* kStrict = "WEFT_STRICT";
+
+constexpr Setting kSettings[] = {
+    {"WEFT_RAILS", Groups{&Settings::rails},
+     "Groups libfabric domains (interfaces, on TCP) into devices. Commas separate rails and "
+     "semicolons devices. Rail i talks to the peer's rail i, and a name may repeat. Overrides "
+     "NCCL_SOCKET_IFNAME. By default each interface is a device with one rail, and EFA's NICs are "
+     "grouped beside their GPUs."},
+    {"WEFT_PROTOCOL", Choice<Protocol>{&Settings::protocol, {"auto", "rdma", "tagged"}},
+     "How data travels: in remote writes, or in tagged messages. By default, in writes wherever "
+     "the NIC has them. All ranks must agree."},
+    {"WEFT_FABRIC", Choice<Fabric>{&Settings::fabric, {"auto", "efa-direct", "efa"}},
+     "Which of libfabric's two fabrics drives EFA. By default efa-direct, wherever it is offered. "
+     "All ranks must agree."},
+    {"WEFT_DMABUF", Switch{&Settings::dma_buf},
+     "Lets Weft register GPU memory by dma-buf, where the driver and libfabric can. Without it, "
+     "that takes the kernel's peer-memory support."},
+    {"WEFT_EAGER_MAX", Number{&Settings::eager_max, kBytes, 0, kMaxPacket, 0, kMaxEager},
+     "The largest message that may be sent before its receive is posted. 0 turns eager sends "
+     "off. A packet of 8K holds a header too, so anything above 8064 counts as 8064."},
+    {"WEFT_STRIPE_MIN", Number{&Settings::stripe_min, kBytes, 0, kMaxMessage, kLine},
+     "A message is cut across rails only into stripes of at least this average size. Anything "
+     "below 128 counts as 128."},
+    {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
+     "How many sets of endpoints a device opens at most, and as many again for RMA and GIN. "
+     "Communicators share them in turn; those "
+     "on one set share its lock, and without failover an abort in one can fail another's "
+     "transfers."},
+    {"WEFT_CONNECT_TIMEOUT", Number{&Settings::connect_timeout, kSeconds, 1, 86400},
+     "How long connect waits for a peer that does not answer."},
+    {"WEFT_PEER_TIMEOUT", Number{&Settings::peer_timeout, kSeconds, 0, 86400},
+     "How long a transfer waits for a peer that has stopped answering. A peer that is only late "
+     "still answers. 0 waits for ever, as when a rank is to be held in a debugger."},
+    {"WEFT_STALL_WARNING", Number{&Settings::stall_warning, kSeconds, 0, 86400},
+     "How long a connection may wait without progress before a warning says for whom, and why. 0 "
+     "turns that off."},
+    {"WEFT_FAILOVER", Switch{&Settings::failover},
+     "Finishes transfers on the other rails when one fails, and takes it back when it recovers. It "
+     "needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.3."},
+    {"WEFT_RAIL_TIMEOUT", Number{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
+     "How long a rail may stay silent, while another answers, before its transfers move to the "
+     "others."},
+    {"WEFT_EVENTS_DIR", Folder{&Settings::events_dir},
+     "Where a process writes its last 512 events when a connection fails. The warning names the "
+     "file, unless it could not be written."},
+    {kStrict, Switch{&Settings::strict},
+     "Ends the process, with status 1, if Weft cannot start, so that NCCL cannot go on over "
+     "another network. To rule out Weft's own TCP too, set FI_PROVIDER=efa."},
+    {"WEFT_EXIT_ON_ERROR", SwitchOrAuto{&Settings::exit_on_error},
+     "Whether a failed connection ends the process, with status 1. By default it does only where "
+     "NCCL 2.18 to 2.27 would hang, after a further WEFT_PEER_TIMEOUT. With yes it does at once."},
+    {"WEFT_BACKSTOP", Switch{&Settings::backstop},
+     "Runs the thread that answers peers while NCCL is not calling. Without it, a connect or a "
+     "failover may wait until NCCL next calls Weft, and peers cannot tell that this process has "
+     "died."},
+    {"WEFT_RMA", SwitchOrAuto{&Settings::rma},
+     "Whether to offer NCCL one-sided operations (RMA and GIN). By default, unless this host has a "
+     "GPU that they cannot reach. With yes they are offered even then, for host memory."},
+    {"WEFT_TUNER_FILE", File{&Settings::tuner_file},
+     "The table that the tuner follows, if NCCL_TUNER_PLUGIN is weft. Every rank must see the "
+     "same."},
+    {"WEFT_TRACE_ROWS", Choice<TraceRows, 2>{&Settings::trace_rows, {"rail", "connection"}},
+     "In Nsight Systems, whether there is a row for each rail and each peer, or one for each "
+     "connection. It takes a build configured --with-nvtx."},
+};
+
+std::string value_of(const char* name) {
+  const std::string typed = setting_text(name);
+  return typed.empty() ? inherited_value(name).value_or("") : typed;
+}
+
+}  // namespace
+
+Settings read_settings() {
+  Settings settings;
+  std::vector<std::string> causes;
+  std::vector<std::string> remedies;
+  for (const Setting& setting : kSettings) {
+    const std::string text = value_of(setting.name);
+    if (text.empty() || setting.assign(settings, text)) continue;
+    causes.push_back(
+        formatted("{}=\"{}\" is not allowed", setting.name, printable(text.substr(0, 200))));
+    remedies.push_back(formatted("set {} to {}", setting.name, setting.allowed()));
+  }
+  settings.interfaces = value_of("NCCL_SOCKET_IFNAME");
+  if (settings.events_dir.empty()) settings.events_dir = environment("TMPDIR");
+  if (settings.events_dir.empty()) settings.events_dir = "/tmp";
+  if (causes.empty()) return settings;
+  throw SetupError(Blame::usage, joined(causes, "; "), joined(remedies, "; "));
+}
+
+bool strict_is_asked_for() {
+  const std::string text = setting_text(kStrict);
+  return !text.empty() && parse_switch(text).value_or(true);
+}
+
+std::vector<std::string> misspelt_settings() {
+  std::vector<std::string> warnings;
+  for (const std::string& name : variables_starting(kPrefix)) {
+    const Setting& nearest = *std::ranges::min_element(
+        kSettings, {}, [&](const Setting& setting) { return edit_distance(name, setting.name); });
+    if (name == nearest.name) continue;
+    warnings.push_back(formatted("{} is not a setting and has no effect. Did you mean {}?",
+                                 printable(name), nearest.name));
+  }
+  return warnings;
+}
+
+std::string describe_settings() {
+  const Settings settings = read_settings();
+  std::string text;
+  for (const Setting& setting : kSettings) {
+    text += formatted("{:<22}{:<12} {:<9}{}\n", setting.name, printable(setting.show(settings)),
+                      value_of(setting.name).empty() ? "default" : "set", setting.allowed());
+  }
+  for (const std::string& warning : misspelt_settings()) text += "Warning: " + warning + "\n";
+  for (const OfiNote& note : describe_ofi_settings())
+    text += (note.has_effect ? "Weft " : "Warning: ") + note.text + "\n";
+  return text;
+}
+
+std::string settings_reference() {
+  std::string page =
+      "# Settings\n\n"
+      "<!-- Written by `weft settings --markdown`. Edit src/common/settings/settings.cpp instead. "
+      "-->\n\n"
+      "Settings are environment variables, read when NCCL initialises the plugin. `weft settings`\n"
+      "prints the values in force. Case, surrounding spaces and quotes do not matter in a value,\n"
+      "except that interfaces and paths keep their case. An empty value means the default. Sizes "
+      "take\n"
+      "`K`, `M` and `G`, as powers of 1,024. A bad value fails initialisation; a misspelt name "
+      "gets\n"
+      "a warning.\n\n"
+      "| Name | Default | Allowed | Meaning |\n|---|---|---|---|\n";
+  for (const Setting& setting : kSettings) {
+    page += formatted("| `{}` | {} | {} | {} |\n", setting.name, setting.show(Settings{}),
+                      setting.allowed(), setting.meaning);
+  }
+  return page +
+         "\n[Running](running.md) says how `FI_PROVIDER` and `NCCL_SOCKET_IFNAME` choose "
+         "devices, and\n[Migrating](migrating.md) what becomes of `OFI_NCCL_` variables.\n";
+}
+
+}  // namespace weft

@@ -1,0 +1,113 @@
+#include "common/shutdown.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <set>
+#include <thread>
+
+#include "common/spin_wait.h"
+
+namespace weft::shutdown {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// These waits run out only if a call waits for a late peer, is stuck in the application's logger,
+// or was interrupted by a signal handler that called exit.
+constexpr auto kWaitBeforeTakingLocks = 1s;
+constexpr auto kWaitForLocks = 2s;
+constexpr auto kWaitAfterTakingLocks = 10s;
+
+constexpr auto kDelayOfRefusals = 3s;
+
+enum class Stage { running, refusing_control_calls, taking_locks, finished };
+
+std::atomic<Stage> stage = Stage::running;
+std::atomic<pid_t> armed_process;
+std::atomic<Clock::time_point> finished_at;
+std::atomic<int> control_calls;
+thread_local int own_control_calls = 0;
+thread_local bool is_exiting_thread = false;
+
+constinit std::mutex locks_mutex;
+std::set<SpinLock*>& locks() {
+  static auto& all = *new std::set<SpinLock*>;
+  return all;
+}
+
+void wait_for_control_calls(Clock::duration patience) {
+  spin_until(Clock::now() + patience, [] { return control_calls == own_control_calls; });
+}
+
+void take_locks() {
+  const std::scoped_lock guard(locks_mutex);
+  const Clock::time_point deadline = Clock::now() + kWaitForLocks;
+  for (SpinLock* lock : locks()) spin_until(deadline, [&] { return lock->try_lock(); });
+}
+
+}  // namespace
+
+ControlCall::ControlCall() {
+  // Counting comes first, so that either the shutdown sees this call or this call sees the
+  // shutdown.
+  ++control_calls;
+  admitted_ = stage == Stage::running;
+  admitted_ ? ++own_control_calls : --control_calls;
+}
+
+ControlCall::~ControlCall() {
+  if (!admitted_) return;
+  --own_control_calls;
+  --control_calls;
+}
+
+void await_finish() {
+  while (!is_exiting_thread && !has_finished()) std::this_thread::sleep_for(10ms);
+}
+
+void refuse() {
+  if (is_exiting_thread) throw Refusal();
+  await_finish();
+  std::this_thread::sleep_until(finished_at.load() + kDelayOfRefusals);
+  throw Refusal();
+}
+
+void arm() { armed_process = getpid(); }
+
+void run() {
+  if (armed_process != getpid()) return;
+  is_exiting_thread = true;
+  stage = Stage::refusing_control_calls;
+  wait_for_control_calls(kWaitBeforeTakingLocks);
+  stage = Stage::taking_locks;
+  take_locks();
+  wait_for_control_calls(kWaitAfterTakingLocks);
+  finished_at = Clock::now();
+  stage = Stage::finished;
+}
+
+bool has_finished() { return stage == Stage::finished; }
+
+void add(SpinLock& lock) {
+  const std::scoped_lock guard(locks_mutex);
+  locks().insert(&lock);
+}
+
+void remove(SpinLock& lock) {
+  const std::scoped_lock guard(locks_mutex);
+  locks().erase(&lock);
+}
+
+void leave_if_locks_are_taken() {
+  if (stage < Stage::taking_locks) return;
+  if (own_control_calls == 0 || is_exiting_thread) refuse();
+  // A control call cannot be unwound, because its destructors would close libfabric's objects.
+  control_calls -= own_control_calls;
+  for (;;) pause();
+}
+
+}  // namespace weft::shutdown

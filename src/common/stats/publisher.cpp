@@ -1,0 +1,49 @@
+#include "common/stats/publisher.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <utility>
+
+#include "common/own_thread.h"
+#include "common/stats/memfd.h"
+
+namespace weft::stats {
+
+Publisher::Publisher(std::function<Snapshot()> take_snapshot)
+    : take_snapshot_(std::move(take_snapshot)), slate_(memfd_create(memfd::kName, MFD_CLOEXEC)) {
+  fchmod(slate_.number(), S_IRUSR | S_IWUSR);
+  thread_ = start_own_thread(memfd::kName, [this] { run(); });
+}
+
+Publisher::~Publisher() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Publisher::run() {
+  constexpr std::chrono::milliseconds kPeriod{50};
+  std::uint64_t latest = 0;
+  for (std::unique_lock lock(mutex_);
+       !wake_.wait_for(lock, kPeriod, [this] { return stopping_; });) {
+    const std::uint64_t question = memfd::read(slate_, memfd::kAsked);
+    if (std::exchange(latest, question) != question) answer(question);
+  }
+}
+
+// Whatever goes wrong, the reader reports that it got no answer.
+void Publisher::answer(std::uint64_t question) const noexcept try {
+  const std::string bytes = encode(take_snapshot_());
+  if (memfd::write(slate_, memfd::kAnswered, 0) &&
+      pwrite(slate_.number(), bytes.data(), bytes.size(), memfd::kSnapshot) == std::ssize(bytes)) {
+    memfd::write(slate_, memfd::kAnswered, question);
+  }
+} catch (const std::exception&) {
+  return;
+}
+
+}  // namespace weft::stats

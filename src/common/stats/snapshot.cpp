@@ -1,0 +1,86 @@
+#include "common/stats/snapshot.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <functional>
+
+#include "common/text.h"
+
+namespace weft::stats {
+namespace {
+
+constexpr std::uint64_t kLayout = 1;  // Raise it when a record changes.
+
+Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
+  using Words = std::array<std::uint64_t, sizeof(Traffic) / sizeof(std::uint64_t)>;
+  Words words{};
+  std::ranges::transform(std::bit_cast<Words>(into), std::bit_cast<Words>(other), words.begin(),
+                         operation);
+  return into = std::bit_cast<Traffic>(words);
+}
+
+// Calls `copy` on each record in turn, and on each list's length before its records.
+bool visit(auto& snapshot, auto copy, auto resize) {
+  const auto list = [&](auto& items, auto each) {
+    std::uint64_t count = items.size();
+    return copy(count) && resize(items, count) && std::ranges::all_of(items, each);
+  };
+  std::uint64_t layout = kLayout;
+  return copy(layout) && layout == kLayout && copy(snapshot.process) && copy(snapshot.version) &&
+         list(snapshot.devices, [&](auto& device) {
+           return copy(device.totals) && list(device.rails, copy) && list(device.peers, copy) &&
+                  list(device.pending, copy);
+         });
+}
+
+}  // namespace
+
+void Traffic::add_latency(std::chrono::nanoseconds time) {
+  const auto nanoseconds = static_cast<std::uint64_t>(std::max<std::int64_t>(time.count(), 1));
+  latency_ns += nanoseconds;
+  ++latencies[std::min<std::uint64_t>(std::bit_width((nanoseconds - 1) / 1000), kBuckets - 1)];
+}
+
+Traffic& Traffic::operator+=(const Traffic& other) { return combine(*this, other, std::plus()); }
+Traffic& Traffic::operator-=(const Traffic& other) {
+  return combine(*this, other, [](auto now, auto then) { return now - std::min(now, then); });
+}
+
+std::string Name::text() const {
+  return printable({letters.data(), strnlen(letters.data(), letters.size())});
+}
+
+std::string encode(const Snapshot& snapshot) {
+  std::string bytes;
+  const auto append = [&](const auto& record) {
+    bytes.append(reinterpret_cast<const char*>(&record), sizeof record);
+    return true;
+  };
+  visit(snapshot, append, [](const auto&, std::uint64_t) { return true; });
+  return bytes;
+}
+
+std::optional<Snapshot> decode(std::string_view bytes) {
+  const auto take = [&](auto& record) {
+    if (bytes.size() < sizeof record) return false;
+    bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&record), sizeof record));
+    return true;
+  };
+  const auto resize = [&](auto& items, std::uint64_t count) {
+    if (count > bytes.size() / sizeof(Name)) return false;
+    items.resize(count);
+    return true;
+  };
+  Snapshot snapshot;
+  const auto unknown = [](const Pending& one) {
+    return one.work > Work::window || one.awaited > Awaited::part;
+  };
+  const auto sound = [&](const Device& device) {
+    return std::ranges::none_of(device.pending, unknown);
+  };
+  if (!visit(snapshot, take, resize) || !std::ranges::all_of(snapshot.devices, sound)) return {};
+  return snapshot;
+}
+
+}  // namespace weft::stats

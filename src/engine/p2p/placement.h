@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+namespace weft::engine {
+
+// Copies into a buffer that a GPU may be polling. NCCL's LL protocols keep a flag in each 8-byte
+// word or in the last word of each line, and memcpy could show a flag ahead of its data.
+inline void place_in_order(std::span<const std::byte> payload, std::byte* destination) {
+  using Word = std::uint64_t;
+  std::size_t done = 0;
+  // NCCL aligns such buffers; others need no care.
+  if (reinterpret_cast<std::uintptr_t>(destination) % sizeof(Word) == 0) {
+#pragma GCC unroll 8
+    for (; done + sizeof(Word) <= payload.size(); done += sizeof(Word)) {
+      Word word;
+      std::memcpy(&word, payload.data() + done, sizeof(Word));
+      __atomic_store_n(reinterpret_cast<Word*>(destination + done), word, __ATOMIC_RELEASE);
+    }
+  }
+  if (done < payload.size()) {
+    std::memcpy(destination + done, payload.data() + done, payload.size() - done);
+  }
+}
+
+}  // namespace weft::engine

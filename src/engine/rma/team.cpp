@@ -1,0 +1,205 @@
+#include "engine/rma/team.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/rma/errors.h"
+
+namespace weft::rma {
+
+using Action = wire::Effect::Action;
+using State = Window::Part::State;
+
+Group::Group(std::vector<Origin*> origins, std::vector<Target*> targets, unsigned depth,
+             std::uint32_t max_size)
+    : origins_(std::move(origins)), targets_(std::move(targets)), depth_(depth), tickets_(ranks()) {
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    target(rank).join(*this, depth);
+    origin(rank).group = this;
+    origin(rank).rank = rank;
+    origin(rank).max_size = max_size;
+    if (const auto& offer = origin(rank).early_offer) on_offer(origin(rank), *offer);
+  }
+}
+
+Group::~Group() {
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    target(rank).leave();
+    origin(rank).group = nullptr;
+    if (origin(rank).busy_with(nullptr)) origin(rank).fail(errors::closed_early());
+  }
+}
+
+Window* Group::find(std::uint32_t id) {
+  const auto found = windows_.find(id);
+  return found == windows_.end() ? nullptr : &found->second;
+}
+
+// Another rank can be one window ahead of us, since it needs our part to go further.
+Window* Group::find_or_expect(std::uint32_t id) {
+  if (id != made_ || windows_.contains(id)) return find(id);
+  return &windows_.emplace(id, Window{*this, id, std::vector<Window::Part>(ranks())}).first->second;
+}
+
+Window& Group::offer(const engine::Memory* memory, SignalWords* words) {
+  Window& window = *find_or_expect(made_);
+  ++made_;
+  window.memory = memory;
+  window.words = words;
+  if (memory && memory->on_gpu) on_gpu_.push_back(words);
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    tickets_[rank] = target(rank).offer(window);
+    origin(rank).awaits_offer = window.parts[rank].state == State::awaited;
+  }
+  return window;
+}
+
+bool Group::exchanged(const Window& window) {
+  bool all = true;
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    Origin& peer = origin(rank);
+    if (window.parts[rank].state == State::awaited) {
+      if (peer.given_up()) peer.fail(*peer.ending());
+      all = false;
+    }
+    all = all && (peer.ending() || target(rank).link.settled(tickets_[rank]));
+  }
+  return all;
+}
+
+bool Group::on_offer(Origin& origin, const wire::Offer& offer) {
+  Window* window = find_or_expect(offer.window);
+  if (!window || offer.depth < 1 || offer.depth > kMaxDepth) return false;
+  Window::Part& part = window->parts[origin.rank];
+  if (part.state != State::awaited) return false;
+  part = {.state = offer.refused != 0 ? State::refused : State::open,
+          .start = offer.start,
+          .size = offer.size,
+          .signal_bytes = offer.signal_bytes,
+          .keys = offer.keys};
+  for (unsigned rail = 0; rail < origin.link.rails; ++rail) {
+    if (offer.keys[rail] != kNoKey) part.rails |= rail_bit(rail);
+  }
+  origin.depth = offer.depth;
+  if (offer.window + 1 == made_) origin.awaits_offer = false;
+  return true;
+}
+
+void Group::revoke(const Window& window) {
+  if (!window.memory) return;
+  for (Target* target : targets_) target->revoke(window);
+}
+
+bool Group::on_revoke(Origin& origin, const wire::Revoke& revoke) {
+  Window* window = find_or_expect(revoke.window);
+  if (!window) return false;
+  Window::Part& part = window->parts[origin.rank];
+  part.state = State::revoked;
+  if (revoke.window + 1 == made_) origin.awaits_offer = false;
+  origin.link.notify(wire::encode(wire::Revoked{.connection = origin.peer_id,
+                                                .nonce = origin.short_nonce(),
+                                                .window = revoke.window,
+                                                .operations = part.last_use}));
+  erase_if_unused(*window);
+  return true;
+}
+
+bool Group::in_use(const Window& window) const {
+  return std::ranges::any_of(targets_, &Target::awaits_revocation) ||
+         std::ranges::any_of(origins_, [&](const Origin* origin) {
+           return !origin->failure() && origin->busy_with(&window);
+         });
+}
+
+void Group::forget(Window& window) {
+  write_signals();
+  if (window.memory) {
+    for (Target* target : targets_) target->forget_revoked();
+  }
+  std::erase(on_gpu_, window.words);
+  window.memory = nullptr;
+  window.words = nullptr;
+  window.withdrawn = true;
+  erase_if_unused(window);
+}
+
+void Group::erase_if_unused(const Window& window) {
+  const auto lives = [](const Window::Part& part) {
+    return part.state == State::open || part.state == State::awaited;
+  };
+  const auto needs_it = [&](const Origin* origin) { return origin->busy_with(&window); };
+  if (window.withdrawn && std::ranges::none_of(window.parts, lives) &&
+      std::ranges::none_of(origins_, needs_it))
+    windows_.erase(std::uint32_t{window.id});
+}
+
+bool Group::apply(unsigned rank, const wire::Effect& effect) {
+  if (!effect.signals()) {
+    if (effect.action == Action::get) return answer(rank, effect);
+    return effect.action == Action::none ||
+           (effect.action == Action::answer && origin(rank).on_answer());
+  }
+  if (!sum_.window || sum_.window->id != effect.window || sum_.offset != effect.offset) {
+    Window* window = find(effect.window);
+    if (!window || !window->words || !is_word(effect.offset, window->words->size())) return false;
+    write_signals();
+    if (!window->words->reach(effect.offset)) {
+      // Callers hear of failures from the origin, where the peer's reaction must not come first.
+      origin(rank).fail(errors::signal_out_of_reach(effect.offset));
+      target(rank).fail(errors::signal_out_of_reach(effect.offset));
+      return false;
+    }
+    sum_ = {window, effect.offset, 0};
+  }
+  sum_.value += effect.value;
+  return true;
+}
+
+void Group::write_signals() {
+  Window* window = std::exchange(sum_.window, nullptr);
+  if (!window) return;
+  if (!window->memory->on_gpu) flush_gpu();
+  window->words->add(sum_.offset, sum_.value);
+}
+
+void Group::flush_gpu() const {
+  if (!on_gpu_.empty()) on_gpu_.front()->flush();
+}
+
+bool Group::answer(unsigned rank, const wire::Effect& get) {
+  Window* source = find(get.window);
+  if (!source || !source->memory || get.value == 0) return false;
+  Operation* put =
+      origin(rank).put({source, get.offset}, {find(get.reply_window), get.reply_offset}, get.value,
+                       nullptr, {.action = Action::answer});
+  if (put) origin(rank).let_go(*put);
+  return true;
+}
+
+bool Group::leave() {
+  bool all = true;
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    Origin& peer = origin(rank);
+    if (peer.ending()) continue;
+    if (!peer.failure() && (peer.busy_with(nullptr) || peer.waits_for() != engine::Wait::nothing)) {
+      all = false;
+      continue;
+    }
+    peer.fail(errors::exiting(), wire::Close::Reason::finished);
+    target(rank).fail(errors::exiting(), wire::Close::Reason::finished);
+    all = all && peer.link.all_settled();
+  }
+  return all;
+}
+
+void Group::review() {
+  for (unsigned rank = 0; rank < ranks(); ++rank) {
+    Origin& peer = origin(rank);
+    target(rank).review();
+    if (target(rank).failure()) peer.fail(*target(rank).failure());
+    if (peer.ending()) peer.conclude();
+    if (peer.failure() && !failed_) failed_ = &peer;
+  }
+}
+
+}  // namespace weft::rma

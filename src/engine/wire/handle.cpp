@@ -1,0 +1,88 @@
+#include "engine/wire/handle.h"
+
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/format.h"
+#include "common/text.h"
+#include "engine/wire/packed_addresses.h"
+
+namespace weft::wire {
+namespace {
+
+// Magic and version keep their place in every protocol version.
+struct Layout {
+  std::array<char, 4> magic;
+  std::uint16_t version;
+  std::uint8_t rails;
+  std::uint8_t terms;
+  WorkerId worker;
+  std::uint64_t listener;
+  PackedAddresses control;
+  Family family;
+  Name name;
+  std::uint32_t checksum;
+};
+static_assert(sizeof(Layout) == kHandleSize && Record<Layout>);
+
+constexpr std::array<char, 4> kMagic{'W', 'e', 'f', 't'};
+
+// FNV-1a, which any change to one byte alters.
+std::uint32_t checksum(const Layout& layout) {
+  std::uint32_t hash = 2166136261U;
+  for (std::byte byte : std::as_bytes(std::span(&layout, 1)).first(offsetof(Layout, checksum))) {
+    hash = (hash ^ std::to_integer<std::uint32_t>(byte)) * 16777619U;
+  }
+  return hash;
+}
+
+}  // namespace
+
+void write_handle(const Handle& handle, std::span<std::byte, kHandleSize> bytes) {
+  auto kept = std::span(handle.control).first(std::min(handle.rails, kMaxRails));
+  while (!pack(kept)) kept = kept.first(kept.size() - 1);
+  Layout layout{.magic = kMagic,
+                .version = kVersion,
+                .rails = static_cast<std::uint8_t>(kept.size()),
+                .terms = handle.terms,
+                .worker = handle.worker,
+                .listener = handle.listener,
+                .control = *pack(kept),
+                .family = handle.family,
+                .name = handle.name};
+  layout.checksum = checksum(layout);
+  Writer(bytes).put(layout);
+}
+
+Handle read_handle(std::span<const std::byte, kHandleSize> bytes) {
+  Layout layout;
+  if (!Reader(bytes).get(layout) || layout.magic != kMagic) {
+    throw SetupError(Blame::usage, "the peer's connection handle was not made by Weft",
+                     "load the same NCCL_NET_PLUGIN on every rank, and look in the peer's log for "
+                     "why Weft did not start there");
+  }
+  if (layout.version != kVersion) {
+    throw SetupError(Blame::usage,
+                     formatted("the peer's handle is of protocol version {}, and ours is {}",
+                               layout.version, kVersion),
+                     "install the same release of Weft on every host");
+  }
+  const auto control = unpack(layout.control, layout.rails);
+  if (layout.checksum != checksum(layout) || layout.rails < 1 || !control) {
+    throw SetupError(Blame::usage, "the peer's connection handle is damaged",
+                     "pass all 128 bytes from listen to connect unchanged");
+  }
+  return {.worker = layout.worker,
+          .listener = layout.listener,
+          .control = *control,
+          .family = layout.family,
+          .name = layout.name,
+          .rails = layout.rails,
+          .terms = layout.terms};
+}
+
+std::string from_field(std::span<const char> field) {
+  return printable({field.begin(), std::ranges::find(field, '\0')});
+}
+
+}  // namespace weft::wire

@@ -1,0 +1,62 @@
+// The 32 bits that ride with every send and every write.
+#pragma once
+
+#include <cassert>
+#include <cstdint>
+
+#include "common/limits.h"
+
+namespace weft::wire {
+
+inline constexpr std::uint16_t kVersion = 3;
+
+template <unsigned Low, unsigned Width>
+struct Bits {
+  static constexpr unsigned end = Low + Width;
+  static constexpr std::uint32_t max = (1U << Width) - 1;
+  static constexpr std::uint32_t get(std::uint32_t word) { return (word >> Low) & max; }
+  static constexpr std::uint32_t put(std::uint32_t value) {
+    assert(value <= max);
+    return value << Low;
+  }
+};
+
+struct WriteImmediate {
+  std::uint32_t connection, generation, entry, stripe;
+  bool last;
+
+  using Last = Bits<0, 1>;
+  using Stripe = Bits<Last::end, 3>;
+  using Entry = Bits<Stripe::end, 9>;
+  using Generation = Bits<Entry::end, 4>;
+  using Connection = Bits<Generation::end, 15>;
+  static_assert(Connection::end == 32, "EFA carries 32 bits");
+  static_assert(Connection::max + 1 == kMaxConnections && Stripe::max + 1 == kMaxRails);
+  static_assert(Entry::max >= kMaxEntries, "a retired entry must not look like an open one");
+
+  constexpr std::uint32_t pack() const {
+    return Connection::put(connection) | Generation::put(generation) | Entry::put(entry) |
+           Stripe::put(stripe) | Last::put(last);
+  }
+  static constexpr WriteImmediate unpack(std::uint32_t word) {
+    return {Connection::get(word), Generation::get(word), Entry::get(word), Stripe::get(word),
+            Last::get(word) != 0};
+  }
+  bool operator==(const WriteImmediate&) const = default;
+};
+
+// A packet is an eager payload, often empty, and then frames. This says where they begin.
+struct PacketImmediate {
+  std::uint32_t payload = 0;
+  std::uint32_t version = kVersion;
+
+  using Payload = Bits<0, 16>;
+  using Version = Bits<Payload::end, 16>;
+
+  constexpr std::uint32_t pack() const { return Payload::put(payload) | Version::put(version); }
+  static constexpr PacketImmediate unpack(std::uint32_t word) {
+    return {Payload::get(word), Version::get(word)};
+  }
+};
+
+}  // namespace weft::wire

@@ -1,0 +1,139 @@
+// The accelerator for NVIDIA's GPUs.
+#include <fcntl.h>
+
+#include <array>
+
+#include "common/format.h"
+#include "gpu/accelerator.h"
+#include "gpu/cuda_driver.h"
+
+namespace weft::gpu {
+namespace {
+
+using cuda::Driver;
+
+// Makes a GPU's primary context current for a while, if the application has started it. Starting
+// it ourselves would cost the GPU hundreds of megabytes.
+class BorrowedContext {
+ public:
+  BorrowedContext(const Driver& driver, int ordinal) : driver_(driver) {
+    unsigned flags = 0;
+    int active = 0;
+    cuda::Context context = nullptr;
+    retained_ = driver_(cuda::get_device, &device_, ordinal) &&
+                driver_(cuda::get_primary_state, device_, &flags, &active) && active != 0 &&
+                driver_(cuda::retain_primary, &context, device_);
+    pushed_ = retained_ && driver_(cuda::push_context, context);
+  }
+  BorrowedContext(const BorrowedContext&) = delete;
+  ~BorrowedContext() {
+    cuda::Context context = nullptr;
+    if (pushed_) driver_(cuda::pop_context, &context);
+    if (retained_) driver_(cuda::release_primary, device_);
+  }
+
+ private:
+  const Driver& driver_;
+  cuda::Device device_ = 0;
+  bool retained_ = false;
+  bool pushed_ = false;
+};
+
+bool supports_dma_buf(const Driver& driver, int ordinal) {
+  cuda::Device device = 0;
+  int supported = 0;
+  return driver(cuda::get_device, &device, ordinal) &&
+         driver(cuda::get_device_attribute, &supported, cuda::DeviceAttribute::dma_buf_supported,
+                device) &&
+         supported != 0;
+}
+
+class Cuda final : public Accelerator {
+ public:
+  Cuda(Driver driver, int version, int gpus)
+      : driver_(driver), version_(version), exports_dma_buf_(version >= cuda::dma_buf_since) {
+    for (int ordinal = 0; ordinal < gpus && exports_dma_buf_; ++ordinal) {
+      exports_dma_buf_ = supports_dma_buf(driver_, ordinal);
+    }
+  }
+
+  Kind kind() const override { return Kind::cuda; }
+
+  std::string describe() const override {
+    return formatted("CUDA driver {}.{}", version_ / 1000, version_ % 1000 / 10);
+  }
+
+  bool exports_dma_buf() const override { return exports_dma_buf_; }
+
+  // By ordinal and not by context, which memory from cuMemCreate lacks.
+  Answer<int> owner_of(const std::byte* memory) const override {
+    using enum cuda::PointerAttribute;
+    auto type = cuda::MemoryType::unknown;
+    unsigned managed = 0;
+    int ordinal = -1;
+    std::array attributes{memory_type, is_managed, device_ordinal};
+    std::array<void*, attributes.size()> values{&type, &managed, &ordinal};
+    const auto asked = driver_(cuda::get_pointer_attributes, attributes.size(), attributes.data(),
+                               values.data(), cuda::device_pointer(memory));
+    if (!asked) return tl::unexpected(asked.error());
+    if (managed != 0) {
+      return tl::unexpected<std::string>(
+          "cuPointerGetAttributes says that it is managed memory, which moves");
+    }
+    if (type != cuda::MemoryType::device) {
+      return tl::unexpected<std::string>("cuPointerGetAttributes says that it is not GPU memory");
+    }
+    return ordinal;
+  }
+
+  Answer<UniqueFd> export_dma_buf(std::span<std::byte> pages) const override {
+    if (!exports_dma_buf_) {
+      return tl::unexpected(
+          formatted("{} exports no dma-buf here (that takes 11.7 and NVIDIA's open kernel modules)",
+                    describe()));
+    }
+    const Answer<int> owner = owner_of(pages.data());
+    if (!owner) return tl::unexpected(owner.error());
+
+    // The export needs a context, and the calling thread may have none, or another GPU's.
+    const BorrowedContext context(driver_, *owner);
+    // A GPU that also has a link to its CPU would be mapped through that, away from the NIC on
+    // its own PCIe switch. Other GPUs refuse the flag.
+    if (version_ >= cuda::map_through_pcie_since) {
+      if (auto exported = export_with(pages, cuda::map_through_pcie)) return exported;
+    }
+    return export_with(pages, 0);
+  }
+
+ private:
+  Answer<UniqueFd> export_with(std::span<std::byte> pages, unsigned long long flags) const {
+    int number = -1;
+    const auto exported =
+        driver_(cuda::get_range_handle, &number, cuda::device_pointer(pages.data()), pages.size(),
+                cuda::RangeHandle::dma_buf, flags);
+    if (!exported) return tl::unexpected(exported.error());
+    fcntl(number, F_SETFD, FD_CLOEXEC);  // Or a program that we start would pin the memory.
+    return UniqueFd(number);
+  }
+
+  Driver driver_;
+  int version_;
+  bool exports_dma_buf_;
+};
+
+}  // namespace
+
+Answer<std::unique_ptr<Accelerator>> find_accelerator() {
+  const Answer<Driver> driver = Driver::load();
+  if (!driver) return tl::unexpected(driver.error());
+  int version = 0;
+  int gpus = 0;
+  const auto asked = (*driver)(cuda::get_version, &version).and_then([&] {
+    return (*driver)(cuda::count_devices, &gpus);
+  });
+  if (!asked) return tl::unexpected(asked.error());
+  if (gpus == 0) return tl::unexpected<std::string>("CUDA's driver sees no GPU");
+  return std::make_unique<Cuda>(*driver, version, gpus);
+}
+
+}  // namespace weft::gpu

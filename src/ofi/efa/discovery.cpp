@@ -1,0 +1,135 @@
+#include "ofi/efa/discovery.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+
+#include "common/format.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "ofi/locked_memory.h"
+#include "ofi/offers.h"
+#include "ofi/rail.h"
+#include "ofi/recovery.h"
+#include "ofi/startup.h"
+
+namespace weft::ofi {
+namespace {
+
+const char* fabric_of(const Mode& mode) { return mode.direct ? "efa-direct" : "efa"; }
+
+// The best first. Reaching the GPU is worth more than any other difference.
+std::vector<Mode> modes_allowed(const Settings& settings) {
+  std::vector<Mode> modes;
+  for (const bool gpu : {true, false}) {
+    if (settings.protocol != Protocol::tagged && settings.fabric != Fabric::efa) {
+      // Offering to post receives turns unsolicited writes off, even where the NIC has them.
+      modes.push_back({.direct = true, .reaches_gpu = gpu});
+      modes.push_back({.direct = true, .writes_take_receives = true, .reaches_gpu = gpu});
+    }
+    if (settings.fabric == Fabric::efa_direct) continue;
+    if (settings.protocol != Protocol::tagged) modes.push_back({.reaches_gpu = gpu});
+    if (settings.protocol != Protocol::rdma) modes.push_back({.tagged = true, .reaches_gpu = gpu});
+  }
+  return modes;
+}
+
+template <class T>
+std::optional<T> option_of(fid_ep& endpoint, Option option) {
+  T value{};
+  std::size_t size = sizeof value;
+  if (fi_getopt(&endpoint.fid, FI_OPT_ENDPOINT, option, &value, &size) != 0) return {};
+  return value;
+}
+
+// Adds to the NIC's mode what only an endpoint can tell.
+Mode ask_device(const Domain& domain) {
+  Mode mode = domain.nic.mode;
+  const Fid<fid_ep> endpoint = domain.bare_endpoint(*domain.nic.info);
+  // A library too old to say also emulates, on the NICs of its day.
+  mode.native_reads = option_of<bool>(*endpoint, kEfaEmulatedRead) == false;
+  mode.native_writes = option_of<bool>(*endpoint, kEfaEmulatedWrite) == false;
+  mode.lines_in_order =
+      (mode.tagged || mode.native_writes) && set_option(*endpoint, order_option(mode), true) == 0;
+  const std::size_t longest = option_of<std::size_t>(*endpoint, kMaxMsgSize).value_or(kMaxPacket);
+  if (longest < kMaxPacket) {
+    throw CallError({FI_EMSGSIZE},
+                    formatted("{} sends at most {} bytes at once, and Weft needs {}",
+                              domain.nic.name, longest, kMaxPacket),
+                    "use the efa fabric");
+  }
+  return mode;
+}
+
+// Nothing if a later mode suits the NIC better.
+std::optional<Mode> try_out(const Nic& nic, const Settings& settings) {
+  Domain domain(nic);
+  require_locked_memory(domain, 1);
+  const Mode mode = domain.nic.mode = ask_device(domain);
+  if (!mode.tagged && !mode.native_writes && settings.protocol != Protocol::rdma) return {};
+  // The efa fabric offers FI_HMEM even so, but then has no way to copy into a GPU or to flush.
+  if (mode.reaches_gpu && !mode.native_reads && fi_version() >= FI_VERSION(1, 18)) return {};
+  const Rail trial(domain);
+  return mode;
+}
+
+// A host's NICs are of one kind, so the first that works speaks for all.
+bool settle_mode(std::vector<Nic>& nics, const Settings& settings) {
+  // The provider's own depths would lock 100 MiB for each endpoint of the efa fabric.
+  for (Nic& nic : nics) {
+    nic.info->tx_attr->size = std::min(nic.info->tx_attr->size, kEfaQueueDepth);
+    nic.info->rx_attr->size = std::min(nic.info->rx_attr->size, kEfaQueueDepth);
+    nic.mode.recovers = obstacle_to_recovery(nic, settings).empty();
+  }
+  std::optional<Mode> mode;
+  for (const Nic& nic : nics) {
+    try {
+      mode = try_out(nic, settings);
+      break;
+    } catch (const CallError& error) {
+      if (&nic == &nics.back() || !dispensable(nic, error.fault)) throw;
+    }
+  }
+  if (!mode) return false;
+  for (Nic& nic : nics) nic.mode = *mode;
+  return true;
+}
+
+}  // namespace
+
+std::vector<Nic> discover_efa(const Settings& settings) {
+  std::optional<CallError> refusal;
+  for (const Mode& mode : modes_allowed(settings)) {
+    std::vector<Nic> nics = offers(mode, "efa", fabric_of(mode));
+    try {
+      if (!nics.empty() && settle_mode(nics, settings)) return nics;
+    } catch (const CallError& error) {
+      log(Severity::startup,
+          formatted("passes over a mode of the {} fabric: {}", fabric_of(mode), error.cause()));
+      refusal.emplace(error);
+    }
+  }
+  if (refusal) throw CallError(*refusal);
+  if (settings.fabric != Fabric::efa_direct || offers({.tagged = true}, "efa", "efa").empty()) {
+    return {};
+  }
+  throw SetupError(Blame::usage,
+                   formatted("WEFT_FABRIC=efa-direct needs the RDMA protocol, a NIC with native "
+                             "writes and libfabric 2.2, and libfabric {} does not offer it here",
+                             library_version()),
+                   "unset WEFT_FABRIC");
+}
+
+void check_device_rdma_variable(const Nic& nic) {
+  const char* text = std::getenv(kDeviceRdmaVariable);
+  if (!text) return;
+  const std::optional<bool> on = libfabric_switch(kDeviceRdmaVariable);
+  if (on == false || (on && (nic.mode.native_reads || fi_version() < FI_VERSION(1, 18)))) return;
+  throw SetupError(
+      Blame::usage,
+      formatted("{}=\"{}\" would make libfabric abort, because {}", kDeviceRdmaVariable,
+                printable(text), on ? "this NIC has no RDMA" : "it is not 0 or 1"),
+      "unset it: Weft uses RDMA wherever the NIC has it");
+}
+
+}  // namespace weft::ofi

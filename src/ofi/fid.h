@@ -1,0 +1,62 @@
+// Ownership of libfabric's handles, and its errors in our terms.
+#pragma once
+
+#include <cerrno>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "common/blocked_signals.h"
+#include "common/error.h"
+#include "ofi/compat.h"
+
+namespace weft::ofi {
+
+void close(fid& handle) noexcept;
+
+struct FidCloser {
+  template <class T>
+  void operator()(T* handle) const noexcept {
+    close(handle->fid);
+  }
+};
+template <class T>
+using Fid = std::unique_ptr<T, FidCloser>;
+
+struct InfoFreer {
+  void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }
+};
+using Info = std::unique_ptr<fi_info, InfoFreer>;
+
+std::string describe(Fault fault);
+
+class CallError : public SetupError {
+ public:
+  CallError(std::string_view call, std::string_view domain, Fault what);
+  CallError(Fault what, std::string_view cause, std::string_view remedy);
+  const Fault fault;
+};
+
+inline void check(int result, const char* call, std::string_view domain) {
+  if (result != 0) throw CallError(call, domain, {-result});
+}
+
+// The efa provider says ENOMEM of any domain that it is refused, and EINVAL of any queue. Only
+// errno tells that the NIC has failed.
+int unmasked(auto call) {
+  errno = 0;
+  const int result = call();
+  const bool vague = result == -ENOMEM || result == -EINVAL;
+  return vague && (errno == EIO || errno == ENODEV) ? -errno : result;
+}
+
+// Owns what `call` makes through its one output.
+template <class T, class Call>
+Fid<T> open(const char* name, std::string_view domain, Call call) {
+  const BlockedSignals inherited;  // By any thread that the provider starts.
+  T* handle = nullptr;
+  check(unmasked([&] { return call(&handle); }), name, domain);
+  return Fid<T>(handle);
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,121 @@
+#include "ofi/gpu_access.h"
+
+#include "common/format.h"
+#include "common/log.h"
+#include "common/pages.h"
+
+namespace weft::ofi {
+namespace {
+
+using Domains = std::span<const Domain>;
+
+gpu::Answer<std::shared_ptr<const Region>> attempt(Domains domains, std::span<std::byte> bytes,
+                                                   const GpuPlace& place) {
+  try {
+    return std::make_shared<const Region>(domains, bytes, place);
+  } catch (const CallError& error) {
+    return tl::unexpected(std::string(error.cause()));
+  }
+}
+
+// From 2.5 the provider exports a dma-buf of its own, until that has failed once.
+auto as_peer_memory(Domains domains, std::span<std::byte> bytes, GpuPlace place) {
+  place.dma_buf.reset();
+  auto region = attempt(domains, bytes, place);
+  return region ? region : attempt(domains, bytes, place);
+}
+
+std::span<std::byte> pages_around(std::span<std::byte> bytes) {
+  const std::size_t page = page_size();
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
+  return {bytes.data() - lead, (lead + bytes.size() + page - 1) / page * page};
+}
+
+std::string missing_for_dma_buf(const gpu::Accelerator& accelerator, bool allowed) {
+  std::vector<std::string> missing;
+  if (!allowed) missing.emplace_back("WEFT_DMABUF is off");
+  if (!registers_dma_buf()) {
+    missing.push_back(formatted("libfabric is {} and must be 1.20", library_version()));
+  }
+  if (!accelerator.exports_dma_buf()) {
+    missing.push_back(
+        formatted("{} exports none, which takes 11.7, NVIDIA's open kernel module and Linux 5.12",
+                  accelerator.describe()));
+  }
+  return joined(missing, "; ");
+}
+
+}  // namespace
+
+GpuAccess::GpuAccess(const Nic& nic, bool dma_buf_allowed) {
+  if (!nic.efa()) return;
+  if (!nic.mode.reaches_gpu && !nic.mode.native_reads && fi_version() >= FI_VERSION(1, 18)) {
+    no_direct_path_ = "the NIC has no RDMA, or FI_EFA_USE_DEVICE_RDMA turns it off";
+    return;
+  }
+  auto found = gpu::find_accelerator();
+  if (found && nic.mode.reaches_gpu) {
+    accelerator_ = std::move(*found);
+    no_dma_buf_ = missing_for_dma_buf(*accelerator_, dma_buf_allowed);
+    return;
+  }
+  std::vector<std::string> missing;
+  if (!found) missing.push_back(found.error());
+  if (!nic.mode.reaches_gpu) {
+    missing.push_back(formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}",
+                                library_version(), nic.name));
+  }
+  no_direct_path_ = joined(missing, "; ");
+  log(Severity::warning,
+      formatted("GPU memory cannot be used directly, so NCCL will copy all data through host "
+                "memory, at a fraction of the bandwidth: {}. Remedy: {}",
+                no_direct_path_, kGetGpuDirect));
+}
+
+std::string GpuAccess::describe(const Nic& nic) const {
+  if (takes_dma_buf(nic)) return "GPUDirect on, with dma-buf";
+  if (reaches(nic)) return formatted("GPUDirect on, without dma-buf ({})", no_dma_buf_);
+  return formatted("host memory only ({})", nic.efa() ? no_direct_path_ : "GPUDirect needs EFA");
+}
+
+GpuAccess::Attempt GpuAccess::by_dma_buf(Domains domains, std::span<std::byte> bytes,
+                                         GpuPlace place) const {
+  if (!no_dma_buf_.empty()) return tl::unexpected(no_dma_buf_);
+  if (place.dma_buf) return attempt(domains, bytes, place);
+  return accelerator_->export_dma_buf(pages_around(bytes)).and_then([&](const UniqueFd& exported) {
+    place.dma_buf = {exported.number(), 0};  // The NIC keeps its own reference.
+    return attempt(domains, bytes, place);
+  });
+}
+
+std::shared_ptr<const Region> GpuAccess::register_memory(Domains domains,
+                                                         std::span<std::byte> bytes,
+                                                         std::optional<DmaBuf> dma_buf) const {
+  const gpu::Answer<int> owner = accelerator_->owner_of(bytes.data());
+  if (!owner) {
+    throw SetupError(Blame::system, owner.error(), "register as GPU memory only what a GPU holds");
+  }
+  const GpuPlace place{accelerator_->kind(), *owner, dma_buf};
+  std::vector<std::string> refusals;
+  for (const bool use_dma_buf : {dma_buf.has_value(), !dma_buf.has_value()}) {
+    const char* way = use_dma_buf ? "dma-buf" : "peer memory";
+    const Attempt region =
+        use_dma_buf ? by_dma_buf(domains, bytes, place) : as_peer_memory(domains, bytes, place);
+    if (!region) {
+      refusals.push_back(formatted("by {}: {}", way, region.error()));
+      continue;
+    }
+    if (!refusals.empty() && !fell_back_.test_and_set()) {
+      log(Severity::startup,
+          formatted("registers GPU memory by {}, having failed {}", way, refusals.front()));
+    }
+    return *region;
+  }
+  throw SetupError(Blame::system,
+                   formatted("{}; with libfabric {} and {}", joined(refusals, "; "),
+                             library_version(), accelerator_->describe()),
+                   "load efa_nv_peermem or use NVIDIA's open kernel module; if earlier buffers "
+                   "did register, the GPU's BAR1 space may be full, so register fewer");
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,39 @@
+// Memory that is registered on all of a device's NICs that work.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/transport.h"
+#include "gpu/accelerator.h"
+#include "ofi/domain.h"
+
+namespace weft::ofi {
+
+struct DmaBuf {
+  int descriptor;
+  std::uint64_t offset;  // Of the page that the memory starts in.
+};
+
+struct GpuPlace {
+  gpu::Accelerator::Kind kind;
+  int device;
+  std::optional<DmaBuf> dma_buf;
+};
+
+inline bool registers_dma_buf() { return api_version() >= kDmaBufApi; }
+
+class Region {
+ public:
+  // Throws CallError, with nothing left registered.
+  Region(std::span<const Domain> domains, std::span<std::byte> bytes,
+         const std::optional<GpuPlace>& gpu = {});
+  const engine::Memory& memory() const { return memory_; }
+
+ private:
+  engine::Memory memory_{};
+  std::vector<Fid<fid_mr>> registrations_;
+};
+
+}  // namespace weft::ofi

@@ -1,0 +1,255 @@
+#include "ofi/transport.h"
+
+#include <algorithm>
+#include <bit>
+#include <climits>
+#include <utility>
+
+#include "ofi/recovery.h"
+#include "ofi/skipped_rails.h"
+#include "ofi/startup.h"
+#include "ofi/tcp/shutdown_sockets.h"
+
+namespace weft::ofi {
+namespace {
+
+using engine::Role;
+
+constexpr std::initializer_list<Role> kRoles = {Role::control, Role::egress, Role::ingress};
+
+engine::ArrivalRoom arrival_room_of(const Nic& nic) {
+  if (nic.over_ip) return {UINT_MAX, UINT_MAX};
+  // A tagged message completes a posted receive, for which the queue has room already.
+  return {nic.mode.tagged ? UINT_MAX : kArrivalRoom.in_all, kArrivalRoom.for_depth};
+}
+
+Fault fault_of(auto work) {
+  try {
+    work();
+    return {};
+  } catch (const CallError& error) {
+    return error.fault;
+  } catch (const std::bad_alloc&) {
+    return {FI_ENOMEM};
+  }
+}
+
+}  // namespace
+
+Transport::Transport(std::span<const Domain> domains)
+    : domains_(domains),
+      tcp_(is_tcp(domains.front().nic.provider)),
+      confirm_writes_(tcp_ && domains.front().nic.mode.recovers),
+      confirm_sends_(confirm_writes_ && domains.size() > 1),
+      has_landings_(ZeroByteRecvs::needed_on(domains.front().nic)) {
+  const Nic& first = domains.front().nic;
+  capabilities_ = {.rails = static_cast<unsigned>(domains.size()),
+                   .receive_depth = UINT_MAX,
+                   .arrival_room = arrival_room_of(first),
+                   .family = first.family,
+                   .tagged = first.mode.tagged,
+                   .sequenced = first.efa() && !first.mode.direct,
+                   .recovers = first.mode.recovers,
+                   .sends_are_cheaper = confirm_writes_ && !confirm_sends_,
+                   .posts_are_costly = tcp_};
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    const Nic& nic = domains[rail].nic;
+    capabilities_.nics[rail] = nic.name;
+    if (nic.standby) capabilities_.standby |= 1U << rail;
+    capabilities_.receive_depth = static_cast<unsigned>(
+        std::min<std::size_t>(capabilities_.receive_depth, nic.info->rx_attr->size));
+  }
+  const engine::Memory* anywhere = has_landings_ ? &allocate(kLine) : nullptr;
+  SkippedRails left_out;
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    const Nic& nic = domains[rail].nic;
+    const Fault fault = left_out.attempt(rail, domains[rail], [&] {
+      if (lost(rail)) throw CallError("fi_mr_regattr", nic.name, kMissing.fault);
+      rails_[rail].emplace(domains[rail]);
+      if (anywhere) landings_[rail].emplace(rail, nic, *anywhere);
+      prepare_ingress(rail);
+    });
+    if (fault) rails_[rail].reset();
+  }
+  left_out.require_one_of(capabilities_.rails);
+  lost_ = left_out.rails();
+  refresh_endpoints();
+}
+
+void Transport::prepare_ingress(unsigned rail) {
+  const Nic& nic = domains_[rail].nic;
+  const Endpoint& ingress = rails_[rail]->endpoint(Role::ingress);
+  if (nic.mode.reaches_gpu) {
+    selves_[rail] = insert(rail, ingress.address);
+    if (!selves_[rail]) throw CallError("fi_av_insert", nic.name, {FI_EINVAL});
+  }
+  if (landings_[rail]) check(-landings_[rail]->post_all(*ingress.handle).code, "fi_recv", nic.name);
+}
+
+void Transport::forget_self(unsigned rail) {
+  if (const auto old = std::exchange(selves_[rail], std::nullopt)) remove(rail, *old);
+}
+
+// For an endpoint that has just been opened, or has failed to. On a fault it is left missing.
+Fault Transport::put_to_use(unsigned rail, Role role) {
+  if (role != Role::ingress) return {};
+  const Fault fault = fault_of([&] {
+    forget_self(rail);
+    if (endpoint(rail, role)) prepare_ingress(rail);
+  });
+  if (fault) {
+    prepare_to_close(1U << rail, {role});
+    rails_[rail]->close(role);
+  }
+  return fault;
+}
+
+void Transport::refresh_endpoints() {
+  missing_ = 0;
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    queues_[rail] = rails_[rail] ? rails_[rail]->completions.get() : nullptr;
+    for (const Role role : kRoles) {
+      fid_ep* open = endpoint(rail, role);
+      lanes_[static_cast<int>(role)][rail] = {
+          open, open ? rails_[rail]->endpoint(role).peers.get() : nullptr};
+      if (!open && capabilities_.recovers) missing_ |= 1U << rail;
+    }
+  }
+}
+
+Address Transport::address(unsigned rail, Role role) const {
+  return endpoint(rail, role) ? rails_[rail]->endpoint(role).address : Address{};
+}
+
+bool Transport::is_retryable(Fault fault) const {
+  return ofi::is_retryable(domains_.front().nic, fault);
+}
+
+std::optional<engine::AddressHandle> Transport::insert(unsigned rail, const Address& address) {
+  if (address == Address{}) return {};
+  // Any will do where nothing can be posted.
+  return rails_[rail] ? rails_[rail]->peers.insert(address) : engine::AddressHandle{};
+}
+
+void Transport::remove(unsigned rail, engine::AddressHandle peer) {
+  if (rails_[rail]) rails_[rail]->peers.remove(peer);
+}
+
+const engine::Memory& Transport::allocate(std::size_t size) {
+  const engine::Memory& memory = allocations_.emplace_back(domains_, size).region.memory();
+  const RailMask lost = (lost_ | ~memory.rails) & all_rails();
+  if (lost == all_rails()) {
+    const int refusing = std::countr_one(lost_);
+    throw CallError("fi_mr_regattr", capabilities_.nics[refusing], kMissing.fault);
+  }
+  lost_ = lost;
+  refresh_endpoints();
+  return memory;
+}
+
+void Transport::prepare_to_close(RailMask rails, std::initializer_list<Role> roles) const {
+  if (!tcp_) return;
+  std::array<Listening, 3 * kMaxRails> closing;
+  std::size_t count = 0;
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    if ((rails >> rail & 1) == 0 || !rails_[rail]) continue;
+    for (const Role role : roles) {
+      const Endpoint& one = rails_[rail]->endpoint(role);
+      if (one.handle) closing[count++] = {one.address, rails_[rail]->completions.get()};
+    }
+  }
+  shutdown_sockets(std::span(closing).first(count));
+}
+
+Fault Transport::reopen(Role role) {
+  Fault first;
+  const auto note = [&](Fault fault) { first = first ? first : fault; };
+  // Opened while the old ones still hold their addresses, so that none is given out again.
+  std::array<Endpoint, kMaxRails> fresh;
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    if (!lost(rail)) note(fault_of([&] { fresh[rail] = rails_[rail]->open_endpoint(role); }));
+  }
+  prepare_to_close(kAnyRail, {role});
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    if (!rails_[rail]) continue;
+    rails_[rail]->close(role);
+    rails_[rail]->endpoint(role) = std::move(fresh[rail]);
+    note(put_to_use(rail, role));
+  }
+  refresh_endpoints();
+  if (!capabilities_.recovers) return first;
+  if (missing_ == all_rails()) revive();  // Closing the old ones may have made room.
+  note(kMissing.fault);                   // It may be the other role that every rail lacks.
+  return missing_ == all_rails() ? first : Fault{};
+}
+
+bool Transport::revive() {
+  const RailMask before = missing_;
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    if ((before >> rail & 1) == 0 || lost(rail)) continue;
+    for (const Role role : {Role::egress, Role::ingress}) {
+      if (endpoint(rail, role)) continue;
+      const auto open = [&] { rails_[rail]->endpoint(role) = rails_[rail]->open_endpoint(role); };
+      if (fault_of(open) || put_to_use(rail, role)) break;
+    }
+  }
+  refresh_endpoints();
+  return (before & ~missing_) != 0;
+}
+
+engine::AsyncError Transport::async_error() {
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    fid_ep* ingress = endpoint(rail, Role::ingress);
+    if (ingress && landings_[rail]) landings_[rail]->catch_up(*ingress);
+  }
+  for (const std::optional<Rail>& rail : rails_) {
+    if (const auto found = rail ? rail->async_error() : engine::AsyncError{}; found.fault)
+      return found;
+  }
+  return trouble_ ? engine::AsyncError{trouble_} : std::exchange(peer_trouble_, {});
+}
+
+std::string Transport::provider_text(Fault fault) const {
+  const Rail& any = **std::ranges::find_if(rails_, [](auto& rail) { return rail.has_value(); });
+  std::array<char, 200> buffer{};
+  const char* text = fault.provider_code == 0
+                         ? nullptr
+                         : fi_cq_strerror(any.completions.get(), fault.provider_code, nullptr,
+                                          buffer.data(), buffer.size());
+  return text ? text : "";
+}
+
+void Transport::shut() {
+  prepare_to_close(kAnyRail, kRoles);
+  for (std::optional<Rail>& rail : rails_) {
+    if (!rail) continue;
+    if (!tcp_) rail->discard_completions();
+    for (Endpoint& endpoint : rail->endpoints) endpoint.handle.reset();
+  }
+  refresh_endpoints();
+}
+
+tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssize_t result) {
+  Grown<fi_cq_err_entry> grown;
+  fi_cq_err_entry& entry = grown.fields;
+  if (result == -FI_EAVAIL) result = fi_cq_readerr(rails_[rail]->completions.get(), &entry, 0);
+  if (result < 0) return tl::unexpected(Fault{static_cast<int>(-result)});
+  if (landings_[rail] && capabilities_.recovers) {
+    // A failed queue pair flushes each receive at once, so reposting now would never let us drain.
+    landings_[rail]->put_off(Context::unwrap(entry.op_context));
+  } else if (landings_[rail]) {
+    replace_landing(rail, entry.op_context);
+  }
+  engine::Completion completion = translate(entry);
+  if (entry.err == FI_ETRUNC) completion.length += static_cast<std::uint32_t>(entry.olen);
+  completion.fault = {entry.err != 0 ? entry.err : FI_EOTHER, entry.prov_errno};
+  // Before libfabric 2.3: an entry that a closed queue pair left, or a failed handshake.
+  if (!completion.operation && entry.data == 0) {
+    completion.operation = &nobodys_;
+    const engine::AsyncError found = trouble_of(completion.fault);
+    if (found.of_some_peer) peer_trouble_ = found;
+  }
+  return completion;
+}
+
+}  // namespace weft::ofi

@@ -1,0 +1,247 @@
+// The port over libfabric: one worker's endpoints and queues on each rail of a device.
+#pragma once
+
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+#include <array>
+#include <list>
+#include <optional>
+
+#include "common/opaque.h"
+#include "common/pages.h"
+#include "engine/transport.h"
+#include "ofi/rail.h"
+#include "ofi/region.h"
+#include "ofi/zero_byte_recvs.h"
+
+namespace weft::ofi {
+
+class Transport final : public engine::Endpoints {
+ public:
+  explicit Transport(std::span<const Domain> domains);  // Throws SetupError.
+
+  const engine::Capabilities& capabilities() const override { return capabilities_; }
+  Address address(unsigned rail, engine::Role role) const override;
+  RailMask missing() const override { return missing_; }
+  bool revive() override;
+  bool is_retryable(Fault fault) const override;
+  std::optional<engine::AddressHandle> insert(unsigned rail, const Address& address) override;
+  void remove(unsigned rail, engine::AddressHandle peer) override;
+  const engine::Memory& allocate(std::size_t size) override;
+  Fault reopen(engine::Role role) override;
+  void shut() override;
+  engine::AsyncError async_error() override;
+  Time now() const override { return std::chrono::steady_clock::now(); }
+
+  // The provider's own words for its code, if it gave one.
+  std::string provider_text(Fault fault) const;
+
+  engine::Posted send(engine::Role role, const engine::SendDesc& out) {
+    fid_ep* from = lane(out.rail, role).endpoint;
+    if (!from) [[unlikely]]
+      return kMissing;
+    void* local = descriptor(out.memory, out.rail);
+    const fi_addr_t to = index(out.rail, role, out.peer);
+    if (!confirm_sends_) {
+      return posted(fi_senddata(from, out.bytes.data(), out.bytes.size(), local, out.immediate, to,
+                                Context::wrap(&out.operation)));
+    }
+    const iovec source = vector_of(out.bytes);
+    const fi_msg message{&source, &local, 1, to, Context::wrap(&out.operation), out.immediate};
+    return posted(fi_sendmsg(from, &message, kConfirmed));
+  }
+
+  engine::Posted write(const engine::SendDesc& out, RemoteAddr target, RemoteKey key) {
+    fid_ep* from = lane(out.rail, engine::Role::egress).endpoint;
+    if (!from) [[unlikely]]
+      return kMissing;
+    void* local = descriptor(out.memory, out.rail);
+    const fi_addr_t to = index(out.rail, engine::Role::egress, out.peer);
+    // TCP providers report no length for a remote write, but they carry 64 bits of data.
+    const std::uint64_t length = tcp_ ? out.bytes.size() : 0;
+    const std::uint64_t data = length << 32 | out.immediate;
+    const fi_rma_iov remote{static_cast<std::uint64_t>(target), out.bytes.size(),
+                            static_cast<std::uint64_t>(key)};
+    if (!confirm_writes_) {
+      return posted(fi_writedata(from, out.bytes.data(), out.bytes.size(), local, data, to,
+                                 remote.addr, remote.key, Context::wrap(&out.operation)));
+    }
+    const iovec source = vector_of(out.bytes);
+    const fi_msg_rma message{&source, &local, 1, to, &remote, 1, Context::wrap(&out.operation),
+                             data};
+    return posted(fi_writemsg(from, &message, kConfirmed));
+  }
+
+  engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,
+                         engine::Operation& operation) {
+    fid_ep* control = lane(rail, engine::Role::control).endpoint;
+    if (!control) [[unlikely]]
+      return kMissing;
+    return posted(fi_recv(control, buffer.data(), buffer.size(), descriptor(memory, rail),
+                          FI_ADDR_UNSPEC, Context::wrap(&operation)));
+  }
+
+  engine::Posted send_tagged(const engine::SendDesc& out, engine::Match match) {
+    fid_ep* from = lane(out.rail, engine::Role::egress).endpoint;
+    if (!from) [[unlikely]]
+      return kMissing;
+    return posted(fi_tsenddata(from, out.bytes.data(), out.bytes.size(),
+                               descriptor(out.memory, out.rail), out.immediate,
+                               index(out.rail, engine::Role::egress, out.peer),
+                               static_cast<std::uint64_t>(match), Context::wrap(&out.operation)));
+  }
+
+  engine::Posted receive_tagged(unsigned rail, std::span<std::byte> buffer,
+                                const engine::Memory& memory, engine::Match match,
+                                engine::Operation& operation) {
+    fid_ep* ingress = lane(rail, engine::Role::ingress).endpoint;
+    if (!ingress) [[unlikely]]
+      return kMissing;
+    return posted(fi_trecv(ingress, buffer.data(), buffer.size(), descriptor(memory, rail),
+                           FI_ADDR_UNSPEC, static_cast<std::uint64_t>(match), 0,
+                           Context::wrap(&operation)));
+  }
+
+  engine::Posted write_to_self(const engine::Loopback& loop, std::uint32_t immediate) {
+    fid_ep* ingress = lane(loop.rail, engine::Role::ingress).endpoint;
+    if (!ingress) [[unlikely]]
+      return kMissing;
+    return posted(fi_writedata(
+        ingress, loop.bytes.data(), loop.bytes.size(), descriptor(loop.memory, loop.rail),
+        immediate, self(loop.rail), static_cast<std::uint64_t>(loop.remote),
+        static_cast<std::uint64_t>(loop.key), Context::wrap(&loop.operation)));
+  }
+
+  engine::Posted read_from_self(const engine::Loopback& loop) {
+    fid_ep* ingress = lane(loop.rail, engine::Role::ingress).endpoint;
+    if (!ingress) [[unlikely]]
+      return kMissing;
+    return posted(fi_read(ingress, loop.bytes.data(), loop.bytes.size(),
+                          descriptor(loop.memory, loop.rail), self(loop.rail),
+                          static_cast<std::uint64_t>(loop.remote),
+                          static_cast<std::uint64_t>(loop.key), Context::wrap(&loop.operation)));
+  }
+
+  template <class Handler>
+  tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
+    fid_cq* queue = queues_[rail];
+    if (!queue) [[unlikely]]
+      return false;
+    std::array<fi_cq_data_entry, 64> entries;
+    const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
+    if (count == -FI_EAGAIN) return false;
+    if (count < 0) return poll_error(rail, count, handle);
+    const std::span read(entries.data(), count);
+    if (has_landings_) {
+      for (const fi_cq_data_entry& entry : read) replace_landing(rail, entry.op_context);
+    }
+    for (const fi_cq_data_entry& entry : read) handle(translate(entry));
+    return count > 0;
+  }
+
+ private:
+  using Context = Opaque<engine::Operation>;
+  static_assert(offsetof(engine::Operation, provider_context) == 0 &&
+                sizeof(engine::Operation::provider_context) >= sizeof(fi_context2));
+
+  static constexpr engine::Posted kMissing{false, {FI_ENODEV}};
+  static constexpr std::uint64_t kConfirmed =
+      FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA;
+
+  struct Allocation {
+    Allocation(std::span<const Domain> domains, std::size_t size)
+        : pages(size), region(domains, pages.bytes()) {}
+    Pages pages;
+    Region region;
+  };
+
+  // What a post needs of an endpoint, in one place. Stale until `refresh_endpoints` has run.
+  struct Lane {
+    fid_ep* endpoint;
+    const AddressVector* peers;
+  };
+  const Lane& lane(unsigned rail, engine::Role role) const {
+    return lanes_[static_cast<int>(role)][rail];
+  }
+
+  // Null if it is missing.
+  fid_ep* endpoint(unsigned rail, engine::Role role) const {
+    return lost(rail) || !rails_[rail] ? nullptr : rails_[rail]->endpoint(role).handle.get();
+  }
+  bool lost(unsigned rail) const { return (lost_ >> rail & 1) != 0; }
+  fi_addr_t index(unsigned rail, engine::Role role, engine::AddressHandle peer) const {
+    return (*lane(rail, role).peers)[peer];
+  }
+  fi_addr_t self(unsigned rail) const { return index(rail, engine::Role::ingress, *selves_[rail]); }
+  static void* descriptor(const engine::Memory& memory, unsigned rail) {
+    return Opaque<engine::MemoryDesc>::wrap(memory.descriptors[rail]);
+  }
+  static iovec vector_of(std::span<const std::byte> bytes) {
+    return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+  }
+  static engine::Posted posted(ssize_t result) {
+    if (result == 0) [[likely]]
+      return {true};
+    if (result == -FI_EAGAIN) return {false};
+    return {false, {static_cast<int>(-result)}};
+  }
+
+  template <class Handler>
+  [[gnu::cold, gnu::noinline]] tl::expected<bool, Fault> poll_error(unsigned rail, ssize_t result,
+                                                                    Handler& handle) {
+    return read_error(rail, result).map([&](const engine::Completion& failed) {
+      handle(failed);
+      return true;
+    });
+  }
+
+  template <class Entry>
+  engine::Completion translate(const Entry& entry) const {
+    const auto immediate = static_cast<std::uint32_t>(entry.data);
+    if ((entry.flags & FI_REMOTE_WRITE) == 0)
+      return {Context::unwrap(entry.op_context), immediate, static_cast<std::uint32_t>(entry.len)};
+    return {nullptr, immediate, static_cast<std::uint32_t>(tcp_ ? entry.data >> 32 : entry.len)};
+  }
+  void replace_landing(unsigned rail, void* context) {
+    fid_ep* ingress = lane(rail, engine::Role::ingress).endpoint;
+    const Fault fault =
+        ingress ? landings_[rail]->replace(*ingress, Context::unwrap(context)) : Fault{};
+    if (fault && !can_spare(rail)) trouble_ = fault;
+  }
+  RailMask all_rails() const { return (1U << capabilities_.rails) - 1; }
+  bool can_spare(unsigned rail) const {
+    return capabilities_.recovers && (missing_ | 1U << rail) != all_rails();
+  }
+  void refresh_endpoints();
+  void prepare_ingress(unsigned rail);
+  Fault put_to_use(unsigned rail, engine::Role role);
+  void forget_self(unsigned rail);
+  tl::expected<engine::Completion, Fault> read_error(unsigned rail, ssize_t result);
+  void prepare_to_close(RailMask rails, std::initializer_list<engine::Role> roles) const;
+
+  const std::span<const Domain> domains_;
+  const bool tcp_;
+  // TCP completes what the socket has taken, unless a post asks to hear from the peer.
+  const bool confirm_writes_, confirm_sends_;
+  const bool has_landings_;
+  std::array<std::array<Lane, kMaxRails>, 3> lanes_{};
+  std::array<fid_cq*, kMaxRails> queues_{};
+  engine::Capabilities capabilities_;
+  RailMask missing_ = 0;
+  // Missing for good. One that was open stays so, unused, since it may have work in hand.
+  RailMask lost_ = 0;
+  std::list<Allocation> allocations_;
+  std::array<std::optional<ZeroByteRecvs>, kMaxRails> landings_;  // Where needed.
+  std::array<std::optional<Rail>, kMaxRails> rails_;
+  std::array<std::optional<engine::AddressHandle>, kMaxRails>
+      selves_;  // Our ingress, if GPUs need it.
+  Fault trouble_;
+  engine::AsyncError peer_trouble_;
+  engine::Operation nobodys_{engine::Operation::Kind::ignored};
+};
+static_assert(engine::Transport<Transport>);
+
+}  // namespace weft::ofi

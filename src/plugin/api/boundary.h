@@ -1,0 +1,52 @@
+// Where Weft meets NCCL: no exception passes, and every line goes to NCCL's logger.
+#pragma once
+
+#include <exception>
+
+#include "common/call_outs.h"
+#include "common/error.h"
+#include "nccl/abi.h"
+
+namespace weft::plugin::api {
+
+void use_logger(abi::Logger logger);
+
+abi::Result result_of(Blame blame) noexcept;
+
+// Logs the exception being handled. If it is `fatal`, the process ends.
+abi::Result report_exception(const char* call, const char* consequence,
+                             bool fatal = false) noexcept;
+
+// Lets every queued line reach NCCL's logger before NCCL sees the result: an error must follow its
+// warning, and NCCL may unload its logger after a close or a finalize.
+[[gnu::cold, gnu::noinline]] inline abi::Result after_logging(abi::Result result) noexcept {
+  call_outs::run_all();
+  return result;
+}
+
+template <class Body>
+abi::Result at_boundary(const char* call, Body&& body, const char* consequence = "") noexcept {
+  try {
+    const Result<> result = body();
+    if (result) {
+      call_outs::run_own();
+      return abi::Result::success;
+    }
+    return after_logging(result_of(result.error()));
+  } catch (...) {
+    return after_logging(report_exception(call, consequence));
+  }
+}
+
+// One error would make NCCL abandon the clean-up of every other connection.
+template <class Body>
+abi::Result during_teardown(const char* call, Body&& body) noexcept {
+  try {
+    body();
+  } catch (...) {
+    report_exception(call, "");
+  }
+  return after_logging(abi::Result::success);
+}
+
+}  // namespace weft::plugin::api

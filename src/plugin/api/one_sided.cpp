@@ -1,0 +1,152 @@
+#include "plugin/api/one_sided.h"
+
+#include "plugin/api/arguments.h"
+#include "plugin/api/control_calls.h"
+#include "plugin/api/entry_points.h"
+#include "plugin/process.h"
+#include "plugin/rma_comm.h"
+
+namespace weft::plugin::api::one_sided {
+namespace {
+
+using Action = wire::Effect::Action;
+
+rma::Access access_of(Place place) {
+  return {Opaque<rma::Window>::unwrap(place.window), place.offset};
+}
+
+wire::Effect effect_of(const Signal& signal) {
+  if (signal.operation != abi::kSignalIncrement && signal.operation != abi::kSignalAdd) {
+    throw SetupError(Blame::caller, formatted("a signal has the operation {}", signal.operation),
+                     "pass 1 to increment, or 2 to add");
+  }
+  return {.action = Action::signal,
+          .offset = signal.word.offset,
+          .value = signal.operation == abi::kSignalAdd ? signal.value : 1};
+}
+
+}  // namespace
+
+abi::Result init(void** context, std::uint64_t /*comm_id*/, abi::Logger logger) noexcept {
+  use_logger(logger);
+  *context = nullptr;
+  return setup_call("RMA init", [&]() -> Result<> {
+    Context* opened = process::open_one_sided_context();
+    if (!opened) return tl::unexpected(Blame::usage);
+    return give<Context>(context, opened);
+  });
+}
+
+abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
+  const abi::Result result = api::properties(device, properties);
+  // ptrSupport stays the net device's: NCCL keeps one record for both, and takes ours first.
+  if (result == abi::Result::success) properties->netDeviceType = abi::kNetDeviceGinProxy;
+  return result;
+}
+
+abi::Result listen(void* context, int device, void* handle, void** listener) noexcept {
+  *listener = nullptr;
+  return setup_call("RMA listen", [&] {
+    // NCCL 2.29.7 calls init for its first communicator only.
+    Context& owner =
+        context ? *Opaque<Context>::unwrap(context) : process::shared_one_sided_context();
+    if (const Device& chosen = owner.runtime().device(device); chosen.nic(0).mode.tagged) {
+      throw SetupError(Blame::usage, formatted("{} has no remote writes", chosen.facts().name),
+                       "leave it out with WEFT_RAILS, or set WEFT_RMA=no");
+    }
+    return give<Listener>(listener, &owner.listen(device, handle_bytes(handle), true));
+  });
+}
+
+abi::Result connect(void** handles, int ranks, int rank, void* listener, void** group) noexcept {
+  *group = nullptr;
+  return setup_call("RMA connect", [&] {
+    if (rank < 0 || rank >= ranks || std::cmp_greater(ranks, kMaxConnections)) {
+      throw SetupError(Blame::usage, formatted("this is rank {} of {}", rank, ranks),
+                       formatted("make groups of 1 to {} ranks", kMaxConnections));
+    }
+    if (!handles) refuse_null("list of handles");
+    std::vector<RmaComm::Handle> all;
+    for (void* handle : std::span(handles, ranks)) all.emplace_back(handle_bytes(handle));
+    return give(group, RmaComm::connect(required<Listener>(listener, "listener"), all, rank));
+  });
+}
+
+abi::Result close(void* group) noexcept {
+  return teardown_call("closeColl", [&] {
+    if (RmaComm* open = Opaque<RmaComm>::unwrap(group)) open->lease().context.close(*open);
+  });
+}
+
+abi::Result register_window(void* group, void* data, std::size_t size, int type,
+                            std::uint64_t offset, int descriptor, std::uint64_t /*flags*/,
+                            void** window) noexcept {
+  *window = nullptr;
+  return setup_call("regMrSym", [&] {
+    auto& comm = required<RmaComm>(group, "collComm");
+    const auto kind = [&] {
+      return memory_kind(comm.lease().device, data, size, type, offset, descriptor);
+    };
+    // Every window takes signals in order, so the flag for strict ordering changes nothing.
+    return give(window, comm.register_window(bytes_of(data, size), kind));
+  });
+}
+
+abi::Result deregister_window(void* group, void* window) noexcept {
+  return teardown_call("deregMrSym", [&] {
+    if (group && window)
+      Opaque<RmaComm>::unwrap(group)->deregister_window(*Opaque<rma::Window>::unwrap(window));
+  });
+}
+
+abi::Result put(void* group, Place from, Place to, std::size_t size, std::uint32_t rank,
+                const Signal* signal, void** request) noexcept {
+  *request = nullptr;
+  return at_boundary("iput", [&] {
+    return give(request, required<RmaComm>(group, "context")
+                             .put(rank, access_of(from), access_of(to), size,
+                                  signal ? access_of(signal->word).window : nullptr,
+                                  signal ? effect_of(*signal) : wire::Effect{}));
+  });
+}
+
+abi::Result get(void* group, Place from, Place to, std::size_t size, std::uint32_t rank,
+                void** request) noexcept {
+  *request = nullptr;
+  return at_boundary("iget", [&] {
+    return give(
+        request,
+        required<RmaComm>(group, "context").get(rank, access_of(from), access_of(to), size));
+  });
+}
+
+abi::Result flush(void* group, void** request) noexcept {
+  *request = nullptr;  // Which says that it is finished.
+  return at_boundary("iflush", [&]() -> Result<> {
+    required<RmaComm>(group, "context").flush();
+    return {};
+  });
+}
+
+abi::Result test(void* group, void* request, int* done) noexcept {
+  *done = 0;
+  return at_boundary("test", [&] {
+    return required<RmaComm>(group, "collComm")
+        .test(required<rma::Operation>(request, "request"))
+        .map([&](bool finished) { *done = finished; });
+  });
+}
+
+abi::Result progress(void* group) noexcept {
+  return at_boundary("rmaProgress", [&] { return required<RmaComm>(group, "context").progress(); });
+}
+
+abi::Result last_error(void* group, bool* failed) noexcept {
+  return at_boundary("queryLastError", [&]() -> Result<> {
+    // NCCL 2.30.3 and 2.30.4 pass a record of their own, which also starts with the group.
+    *failed = required<RmaComm::Start>(group, "context").group->failed();
+    return {};
+  });
+}
+
+}  // namespace weft::plugin::api::one_sided

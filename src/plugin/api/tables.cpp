@@ -1,0 +1,113 @@
+// The exported tables. Adapters drop arguments and widen sizes, and note which table NCCL chose.
+#include <algorithm>
+
+#include "common/settings/ofi_settings.h"
+#include "nccl/abi.h"
+#include "plugin/api/default_name.h"
+#include "plugin/api/entry_points.h"
+#include "plugin/api/properties.h"
+#include "plugin/nccl_release.h"
+
+namespace weft::plugin::api {
+namespace {
+
+using abi::Result;
+
+template <int Version>
+Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
+  NcclRelease::identify(Version, logger);
+  const Result result = init(context, logger, profiler);
+  // After a failure the name must stay free, since NCCL may try another plugin under it next.
+  if ((Version == 10 || Version == 11) && result == Result::success) answer_to_default_name();
+  return result;
+}
+
+// Each lambda takes the form of the member that it is assigned to; `auto...` is what we ignore.
+// Members left null (device offload, hints) are optional to NCCL.
+template <int Version, class Table>
+constexpr Table make_table() noexcept {
+  Table net{};
+  net.devices = devices;
+  net.getProperties = properties_as<properties>;
+  net.accept = [](void* listener, void** comm, auto...) { return accept(listener, comm); };
+  net.regMr = [](void* comm, void* data, auto size, int type, void** memory) {
+    return reg_mr(comm, data, size, type, memory);
+  };
+  net.regMrDmaBuf = reg_mr_dma_buf;
+  net.deregMr = dereg_mr;
+  net.iflush = iflush;
+  net.test = test;
+  net.closeSend = close_comm;
+  net.closeRecv = close_comm;
+  net.closeListen = close_listen;
+
+  if constexpr (Version >= 11) {
+    net.init = [](void** context, std::uint64_t, abi::CommConfig*, abi::Logger logger,
+                  abi::ProfilerCallback profiler) {
+      return init_as<Version>(context, logger, profiler);
+    };
+    net.finalize = finalize;
+    net.listen = listen;
+    net.connect = [](void* context, int device, void* handle, void** comm, auto...) {
+      return connect(context, device, handle, comm);
+    };
+  } else {
+    net.listen = [](int device, void* handle, void** listener) {
+      return listen(nullptr, device, handle, listener);
+    };
+    if constexpr (Version == 10) {
+      net.init = [](abi::Logger logger, abi::ProfilerCallback profiler) {
+        return init_as<Version>(nullptr, logger, profiler);
+      };
+      net.connect = [](int device, abi::CommConfig*, void* handle, void** comm, auto...) {
+        return connect(nullptr, device, handle, comm);
+      };
+    } else {
+      net.init = [](abi::Logger logger) { return init_as<Version>(nullptr, logger, nullptr); };
+      net.connect = [](int device, void* handle, void** comm, auto...) {
+        return connect(nullptr, device, handle, comm);
+      };
+    }
+  }
+
+  if constexpr (Version >= 10) {
+    // Not in version 9, whose releases of NCCL cannot take a refusal.
+    net.makeVDevice = [](int* device, auto* fused) {
+      const std::span members(fused->devs);
+      return make_vdevice(device, members.first(std::clamp<int>(fused->ndevs, 0, members.size())));
+    };
+    net.isend = isend;
+    net.irecv = irecv;
+  } else {
+    net.isend = [](void* comm, void* data, auto size, int tag, void* memory, void** request) {
+      return isend(comm, data, size, tag, memory, nullptr, request);
+    };
+    net.irecv = [](void* comm, int count, void** data, auto* sizes, int* tags, void** memories,
+                   void** request) {
+      return irecv(comm, count, data, sizes, tags, memories, nullptr, request);
+    };
+  }
+  return net;
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+constinit abi::NetV6 ncclNetPlugin_v6 = make_table<6, abi::NetV6>();
+constinit abi::NetV7 ncclNetPlugin_v7 = make_table<7, abi::NetV7>();
+constinit abi::NetV8 ncclNetPlugin_v8 = make_table<8, abi::NetV8>();
+constinit abi::NetV9 ncclNetPlugin_v9 = make_table<9, abi::NetV9>();
+constinit abi::NetV10 ncclNetPlugin_v10 = make_table<10, abi::NetV10>();
+constinit abi::NetV11 ncclNetPlugin_v11 = make_table<11, abi::NetV11>();
+constinit abi::NetV12 ncclNetPlugin_v12 = make_table<12, abi::NetV12>();
+}
+#pragma GCC visibility pop
+
+// NCCL compares the name with NCCL_NET before it makes any call.
+[[gnu::constructor]] static void answer_to_the_name_asked_for() {
+  ncclNetPlugin_v6.name = ncclNetPlugin_v7.name = ncclNetPlugin_v8.name = ncclNetPlugin_v9.name =
+      ncclNetPlugin_v10.name = ncclNetPlugin_v11.name = ncclNetPlugin_v12.name = network_name();
+}
+
+}  // namespace weft::plugin::api

@@ -1,0 +1,100 @@
+// The calls that NCCL makes for every message. Each compiles to one function, less its rare paths.
+#include "plugin/api/arguments.h"
+#include "plugin/api/boundary.h"
+#include "plugin/api/entry_points.h"
+#include "plugin/comm.h"
+
+namespace weft::plugin::api {
+namespace {
+
+using engine::Request;
+
+// The arrays of irecv and iflush.
+class Group {
+ public:
+  Group(const Comm& comm, int count, void** data, const auto* sizes, const int* tags,
+        void** memories)
+      // An empty group fails the connection, with a message that gives the limit.
+      : count_(static_cast<unsigned>(count) <= kMaxGroup ? count : 0) {
+    for (unsigned i = 0; i < count_; ++i) {
+      new (&buffers_[i]) engine::Buffer(
+          comm.buffer(bytes_of(data[i], sizes[i]), tags ? tags[i] : 0,
+                      Opaque<Registration>::unwrap(memories ? memories[i] : nullptr)));
+    }
+  }
+  std::span<const engine::Buffer> buffers() const { return std::span(buffers_).first(count_); }
+
+ private:
+  unsigned count_;
+  union {  // Spares every call the clearing of all eight.
+    std::array<engine::Buffer, kMaxGroup> buffers_;
+  };
+};
+
+abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, void** memories,
+                    void** profiles, void** request) noexcept {
+  *request = nullptr;  // It may hold the optional-completion marker, which we ignore.
+  return at_boundary("irecv", [&] {
+    auto& receiver = required<Comm>(comm, "comm");
+    return give(
+        request,
+        receiver.receive(Group(receiver, count, data, sizes, tags, memories).buffers(), profiles));
+  });
+}
+
+[[gnu::flatten, gnu::noinline]] abi::Result receive_group(auto... arguments) noexcept {
+  return receive(arguments...);
+}
+
+[[gnu::flatten, gnu::noinline]] abi::Result test_in_full(void* request, int* done,
+                                                         int* sizes) noexcept {
+  *done = 0;
+  return at_boundary("test", [&] {
+    return Comm::test(required<Request>(request, "request"), sizes).map([&](bool finished) {
+      *done = finished;
+    });
+  });
+}
+
+}  // namespace
+
+[[gnu::flatten]] abi::Result isend(void* comm, void* data, std::size_t size, int tag, void* memory,
+                                   void* profile, void** request) noexcept {
+  *request = nullptr;
+  return at_boundary("isend", [&] {
+    auto& sender = required<Comm>(comm, "comm");
+    return give(request, sender.send(sender.buffer(bytes_of(data, size), tag,
+                                                   Opaque<Registration>::unwrap(memory)),
+                                     profile));
+  });
+}
+
+template <class Size>
+[[gnu::flatten]] abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags,
+                                   void** memories, void** profiles, void** request) noexcept {
+  // Told the usual count, the compiler removes every loop.
+  return count == 1 ? receive(comm, 1, data, sizes, tags, memories, profiles, request)
+                    : receive_group(comm, count, data, sizes, tags, memories, profiles, request);
+}
+template abi::Result irecv(void*, int, void**, int*, int*, void**, void**, void**) noexcept;
+template abi::Result irecv(void*, int, void**, std::size_t*, int*, void**, void**, void**) noexcept;
+
+abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memories,
+                   void** request) noexcept {
+  *request = nullptr;  // Which says that it is finished.
+  return at_boundary("iflush", [&]() -> Result<> {
+    auto& receiver = required<Comm>(comm, "comm");
+    if (!receiver.lease().device.reaches_gpu()) return {};
+    return give(request,
+                receiver.flush(Group(receiver, count, data, sizes, nullptr, memories).buffers()));
+  });
+}
+
+[[gnu::flatten]] abi::Result test(void* request, int* done, int* sizes) noexcept {
+  const auto seen = request ? Comm::glance(*Opaque<Request>::unwrap(request), sizes) : std::nullopt;
+  if (!seen) return test_in_full(request, done, sizes);
+  *done = *seen;
+  return abi::Result::success;
+}
+
+}  // namespace weft::plugin::api

@@ -1,0 +1,76 @@
+#include "plugin/backstop.h"
+
+#include "common/call_outs.h"
+#include "common/own_thread.h"
+#include "plugin/worker.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::plugin {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kName = "weft-backstop";
+constexpr auto kIdlePeriod = 10ms;
+constexpr auto kListeningPeriod = 1ms;
+constexpr int kSweepsPerVisit = 16;  // Then the lock is NCCL's again.
+
+}  // namespace
+
+void Backstop::watch(Worker& worker) {
+  const std::scoped_lock lock(control_, mutex_);
+  if (!enabled_) return;
+  watched_.reserve(watched_.size() + 1);
+  if (!thread_.joinable()) {
+    stopping_ = false;
+    thread_ = start_own_thread(kName, [this] { run(); });
+  }
+  watched_.push_back({&worker, 0});
+}
+
+void Backstop::forget(Worker& worker) {
+  const std::scoped_lock control(control_);
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(watched_, [&](const Watched& watched) { return watched.worker == &worker; });
+    if (!watched_.empty()) return;
+  }
+  stop();
+}
+
+void Backstop::stop() {
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Backstop::run() {
+  trace::Selected::name_this_thread(kName);
+
+  std::unique_lock lock(mutex_);
+  bool listening = true;
+  while (!wake_.wait_for(lock, listening ? kListeningPeriod : kIdlePeriod,
+                         [this] { return stopping_; })) {
+    listening = false;
+    for (Watched& watched : watched_) listening |= visit(watched);
+    call_outs::run_in_background();
+  }
+}
+
+// True if the worker has a listener.
+bool Backstop::visit(Watched& watched) {
+  const Worker::Access engine = watched.worker->try_lock();
+  if (!engine) return false;
+  if (engine->sweeps() == watched.sweeps) {
+    for (int i = 0; i < kSweepsPerVisit && engine->sweep();) ++i;
+    engine->tick();
+  }
+  watched.sweeps = engine->sweeps();
+  return engine->listening();
+}
+
+}  // namespace weft::plugin

@@ -1,0 +1,203 @@
+#include "plugin/comm.h"
+
+#include <thread>
+#include <utility>
+
+#include "common/call_outs.h"
+#include "common/format.h"
+#include "common/journal.h"
+#include "common/log.h"
+#include "common/text.h"
+#include "engine/connection/timeline.h"
+#include "ofi/efa/errors.h"
+#include "plugin/hang_guard.h"
+
+namespace weft::plugin {
+namespace {
+
+// Gives the end of a warning.
+std::string save_events(const std::string& folder) {
+  if (folder == kNoFolder) return {};
+  const std::string path = journal::save(folder, topology::host_name());
+  return path.empty() ? "" : ". Recent events: " + printable(path);
+}
+
+void announce_failure(const std::string& failure, const Settings& settings) {
+  call_outs::submit(
+      [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Offering::yes] {
+        const std::string line = failure + save_events(folder);
+        if (fatal)
+          exit_with((line + ". WEFT_EXIT_ON_ERROR is on, so this process now ends").c_str());
+        log(Severity::warning, line);
+      });
+}
+
+}  // namespace
+
+Comm::Comm(const WorkerLease& lease, engine::Connection& connection)
+    : lease_(lease),
+      connection_(connection),
+      profiler_(connection, lease.device.nic(0).mode.tagged) {
+  connection.owner = this;
+  profiler_.set_rails(connection.link.rails);
+  journal::note(connection.link.name,
+                sending() ? "dialling send connection {}" : "accepted receive connection {}",
+                connection.id);
+}
+
+Comm::~Comm() = default;
+
+Result<bool> Comm::connected() {
+  {
+    const auto engine = lease_.worker.lock();
+    if (!engine->connected(static_cast<engine::Sender&>(connection_))) {
+      if (connection_.failure()) return report_failure();
+      return false;
+    }
+    journal::note(connection_.link.name, "connected send connection {}", connection_.id);
+    profiler_.set_rails(connection_.link.rails);
+  }
+  if (!lease_.device.settings().backstop) await_confirm_leaving();
+  return true;
+}
+
+// NCCL may make no further call, and without the backstop nothing else would send the Confirm that
+// the peer's accept needs. Answering "not yet" instead would let NCCL keep another connection.
+void Comm::await_confirm_leaving() {
+  constexpr std::chrono::milliseconds kLongestWait{100};
+  const Time give_up = std::chrono::steady_clock::now() + kLongestWait;
+  for (; std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
+    const auto engine = lease_.worker.lock();
+    if (connection_.confirmation == engine::Confirmation::not_needed ||
+        connection_.link.settled(connection_.handshake.ticket)) {
+      return;
+    }
+    engine->sweep();
+  }
+}
+
+Result<bool> Comm::test_profiled(engine::Request& request, int* sizes) {
+  Comm& comm = *static_cast<Comm*>(request.connection->owner);
+  const Result<bool> done = [&]() -> Result<bool> {
+    const auto engine = comm.lease_.worker.lock();
+    if (engine->test(request)) return true;
+    if (comm.connection_.failure()) return comm.report_failure();
+    return false;
+  }();
+  if (done && !*done) return false;
+  comm.profiler_.stop(request, !done);
+  if (done) hand_back(comm.lease_.worker.lock(), request, sizes);
+  return done;
+}
+
+Registration& Comm::register_memory(std::span<std::byte> bytes, const ofi::MemoryKind& kind) {
+  Registration& registration = lease_.device.register_memory(bytes, kind);
+  const auto engine = lease_.worker.lock();
+  ++registrations_[&registration];
+  return registration;
+}
+
+void Comm::deregister_memory(Registration& registration) {
+  {
+    const auto engine = lease_.worker.lock();
+    const auto held = registrations_.find(&registration);
+    if (held != registrations_.end() && --held->second == 0) {
+      registrations_.erase(held);
+      engine->withdraw(connection_, &registration.memory);
+    }
+  }
+  registration.device.deregister_memory(registration);
+}
+
+Result<engine::Request*> Comm::flush(std::span<const engine::Buffer> buffers) {
+  const auto engine = lease_.worker.lock();
+  if (sending()) return wrong_direction();
+  engine::Request* request = engine->flush(static_cast<engine::Receiver&>(connection_), buffers);
+  if (connection_.failure()) return report_failure();
+  return request;
+}
+
+void Comm::close() {
+  const auto engine = lease_.worker.lock();
+  hang_guard_.reset();
+  if (connection_.established()) {
+    log(Severity::detail, formatted("closed {}: {}", describe(), describe_counts()));
+  }
+  journal::note(connection_.link.name,
+                sending() ? "closed send connection {} after {} messages"
+                          : "closed receive connection {} after {} messages",
+                connection_.id, connection_.counters.messages);
+  engine->close(connection_);
+}
+
+tl::unexpected<Blame> Comm::wrong_direction() {
+  connection_.fail({Blame::caller, "isend was called on a receive comm, or irecv on a send comm",
+                    "send on what connect gave, and receive on what accept gave"});
+  return report_failure();
+}
+
+tl::unexpected<Blame> Comm::report_failure() {
+  const Error& error = *connection_.failure();
+  const ofi::Explanation* known =
+      lease_.device.nic(0).efa() ? ofi::explain_efa(error.fault) : nullptr;
+  if (!std::exchange(reported_, true)) {
+    std::string cause = error.describe_cause();
+    const std::string meaning = known ? known->meaning : lease_.worker.provider_text(error.fault);
+    if (!meaning.empty()) cause += ": " + printable(meaning);
+    if (error.fault) cause += formatted(" ({})", ofi::describe(error.fault));
+    if (trace::on())
+      trace::mark(
+          trace::Error{{.end = engine::end_of(connection_), .cause = std::string_view(cause)}});
+    note_failure(error);
+    const std::string line =
+        formatted("{} failed on {} of {}: {}. Remedy: {}", describe(), lease_.device.facts().name,
+                  topology::host_name(), cause, known ? known->remedy : error.remedy);
+    announce_failure(line, lease_.device.settings());
+    guard_against_hang(line);
+  } else if (hang_guard_) {
+    hang_guard_->on_repeat();
+  }
+  return tl::unexpected(known ? known->blame : error.blame);
+}
+
+void Comm::guard_against_hang(const std::string& failure) {
+  const Settings& settings = lease_.device.settings();
+  // Every release of NCCL passes on the errors of connect.
+  if (connection_.dialling || connection_.member || settings.exit_on_error != Offering::automatic ||
+      settings.peer_timeout == 0) {
+    return;
+  }
+  hang_guard_ = std::make_unique<HangGuard>(NcclRelease::current().on_transfer_error,
+                                            std::chrono::seconds(settings.peer_timeout), failure);
+}
+
+void Comm::note_failure(const Error& error) const {
+  const std::string& peer = connection_.link.name;
+  journal::note(peer,
+                sending() ? "send connection {} failed after {} messages:"
+                          : "receive connection {} failed after {} messages:",
+                connection_.id, connection_.counters.messages);
+  journal::note(peer, error.cause, error.values[0], error.values[1]);
+  if (!error.fault) return;
+  journal::note(peer, "libfabric error {}, provider code {}",
+                static_cast<unsigned>(error.fault.code),
+                static_cast<unsigned>(error.fault.provider_code));
+}
+
+std::string Comm::describe() const {
+  const char* kind = connection_.member ? "one-sided" : sending() ? "send" : "receive";
+  return formatted("{} connection {} {}", kind, sending() ? "to" : "from", connection_.link.name);
+}
+
+std::string Comm::describe_counts() const {
+  const engine::Counters& counters = connection_.counters;
+  std::string rails;
+  for (unsigned rail = 0; rail < connection_.link.rails; ++rail) {
+    rails += formatted("; rail {} {}: {} bytes, {} transfers", rail, lease_.device.nic(rail).name,
+                       counters.rails[rail].bytes, counters.rails[rail].transfers);
+  }
+  return formatted("{} bytes, {} messages ({} eager){}", counters.bytes(), counters.messages,
+                   counters.eager, rails);
+}
+
+}  // namespace weft::plugin

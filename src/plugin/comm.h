@@ -1,0 +1,137 @@
+// One of NCCL's send or receive comms: takes the lock, and reports a failure once.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "plugin/device.h"
+#include "plugin/profiler.h"
+#include "plugin/worker.h"
+
+namespace weft::plugin {
+
+class Context;
+class HangGuard;
+
+// Where a listener or a comm lives.
+struct WorkerLease {
+  Context& context;
+  Device& device;
+  Worker& worker;
+};
+
+class Comm : public engine::Owner {
+ public:
+  Comm(const WorkerLease& lease, engine::Connection& connection);
+  ~Comm();
+
+  const WorkerLease& lease() const { return lease_; }
+  engine::Connection& connection() const { return connection_; }
+
+  // False while the peer has not answered.
+  Result<bool> connected();
+
+  Registration& register_memory(std::span<std::byte> bytes, const ofi::MemoryKind& kind);
+  void deregister_memory(Registration& registration);
+
+  engine::Buffer buffer(std::span<std::byte> bytes, int tag, const Registration* memory) const {
+    const bool ours = memory && &memory->device == &lease_.device;
+    return {bytes, tag, ours ? &memory->memory : nullptr};
+  }
+
+  // A null request means "not now". The last argument is what NCCL gave for its profiler.
+  Result<engine::Request*> send(const engine::Buffer& buffer, void* profile);
+  Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles);
+  // Here it means "done".
+  Result<engine::Request*> flush(std::span<const engine::Buffer> buffers);
+
+  // Once done, the request is gone and `sizes`, unless null, holds a size for each buffer.
+  static Result<bool> test(engine::Request& request, int* sizes);
+  // The same, if that needs no call: most tests find a sweep done for them.
+  static std::optional<bool> glance(engine::Request& request, int* sizes);
+
+  // For a connection that has failed, under its worker's lock. The warning is logged, or the
+  // process ended, once the caller has let go of that lock.
+  [[gnu::cold]] tl::unexpected<Blame> report_failure();
+
+  // Logs the counts and ends the connection. Nothing else may be called afterwards.
+  void close();
+
+ private:
+  static void hand_back(const Worker::Access& engine, engine::Request& request, int* sizes);
+  [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
+  void await_confirm_leaving();
+  void guard_against_hang(const std::string& failure);
+  bool sending() const { return connection_.direction == engine::Direction::sending; }
+  [[gnu::cold]] tl::unexpected<Blame> wrong_direction();
+  void note_failure(const Error& error) const;
+  std::string describe() const;
+  std::string describe_counts() const;
+
+  const WorkerLease lease_;
+  engine::Connection& connection_;
+  Profiler profiler_;
+  bool reported_ = false;
+  std::unique_ptr<HangGuard> hang_guard_;                            // Once a transfer has failed.
+  std::unordered_map<const Registration*, unsigned> registrations_;  // Under the worker's lock.
+};
+
+inline Result<engine::Request*> Comm::send(const engine::Buffer& buffer, void* profile) {
+  engine::Request* request = nullptr;
+  {
+    const auto engine = lease_.worker.lock();
+    if (!sending()) return wrong_direction();
+    request = engine->send(static_cast<engine::Sender&>(connection_), buffer);
+    if (connection_.failure()) return report_failure();
+  }
+  if (request && profile) profiler_.start(*request, 0, buffer, profile);
+  return request;
+}
+
+inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> buffers,
+                                              void** profiles) {
+  engine::Request* request = nullptr;
+  {
+    const auto engine = lease_.worker.lock();
+    if (sending()) return wrong_direction();
+    request = engine->receive(static_cast<engine::Receiver&>(connection_), buffers);
+    if (connection_.failure()) return report_failure();
+  }
+  for (unsigned i = 0; request && profiles && i < buffers.size(); ++i) {
+    if (profiles[i]) profiler_.start(*request, i, buffers[i], profiles[i]);
+  }
+  return request;
+}
+
+inline void Comm::hand_back(const Worker::Access& engine, engine::Request& request, int* sizes) {
+  if (sizes && request.count == 1) [[likely]] {
+    *sizes = static_cast<int>(request.sizes[0]);
+  } else if (sizes) {
+    for (unsigned i = 0; i < request.count; ++i) sizes[i] = static_cast<int>(request.sizes[i]);
+  }
+  engine->release(request);
+}
+
+inline std::optional<bool> Comm::glance(engine::Request& request, int* sizes) {
+  const auto engine = static_cast<Comm*>(request.connection->owner)->lease_.worker.try_lock();
+  if (!engine || request.profiled != 0) return {};
+  const std::optional<bool> done = engine->glance(request);
+  if (done == true) hand_back(engine, request, sizes);
+  return done;
+}
+
+inline Result<bool> Comm::test(engine::Request& request, int* sizes) {
+  if (request.profiled != 0) return test_profiled(request, sizes);
+  Comm& comm = *static_cast<Comm*>(request.connection->owner);
+  const auto engine = comm.lease_.worker.lock();
+  if (engine->test(request)) {
+    hand_back(engine, request, sizes);
+    return true;
+  }
+  if (!comm.connection_.failure()) return false;
+  return comm.report_failure();
+}
+
+}  // namespace weft::plugin

@@ -1,0 +1,240 @@
+#include "plugin/context.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "plugin/nccl_release.h"
+#include "plugin/rma_comm.h"
+
+namespace weft::plugin {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// The contexts that NCCL may use after their finalize, oldest first. Nothing says which
+// communicator was split from which, but a child is always younger than its parent.
+struct PossibleParents {
+  struct Entry {
+    Context* context;
+    bool finalized;
+  };
+  std::mutex mutex;
+  std::vector<Entry> entries;
+};
+
+// Never destroyed: NCCL's threads may still be calling while the process exits.
+PossibleParents& possible_parents() {
+  static PossibleParents& instance = *new PossibleParents;
+  return instance;
+}
+
+}  // namespace
+
+Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use)
+    : runtime_(runtime), release_(release), protocols_(std::move(protocols)), use_(use) {
+  if (use != Use::two_sided || !NcclRelease::current().uses_finalized_contexts ||
+      release != Release::at_finalize) {
+    return;
+  }
+  const std::scoped_lock lock(possible_parents().mutex);
+  possible_parents().entries.push_back({this, false});
+}
+
+Context::~Context() = default;
+
+WorkerLease Context::take_seat(Device& device) {
+  auto lease = leases_.find(&device);
+  if (lease == leases_.end()) {
+    lease = leases_.emplace(&device, Lease{&device.acquire_worker(use_), 0}).first;
+  }
+  ++lease->second.users;
+  return {*this, device, *lease->second.worker};
+}
+
+void Context::leave_seat(const WorkerLease& lease) {
+  if (--leases_.at(&lease.device).users == 0) release_unused_workers();
+}
+
+void Context::release_unused_workers() {
+  if (release_ == Release::at_finalize && !finalized_) return;
+  std::erase_if(leases_, [](const auto& entry) {
+    const auto& [device, lease] = entry;
+    if (lease.users == 0) device->release_worker(*lease.worker);
+    return lease.users == 0;
+  });
+}
+
+Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> handle,
+                          bool one_sided) {
+  const std::scoped_lock lock(mutex_);
+  const WorkerLease lease = take_seat(runtime_.device(device));
+  const auto engine = lease.worker.lock();
+  auto listener = std::make_unique<Listener>(Listener{lease, device, engine->listen(one_sided)});
+  wire::Handle ours = engine->handle(listener->listener);
+  ours.terms = terms_of(lease.device.nic(0), protocols_);
+  wire::write_handle(ours, handle);
+  return *listeners_.emplace(listener.get(), std::move(listener)).first->second;
+}
+
+Result<Comm*> Context::connect(int device, std::span<const std::byte, wire::kHandleSize> handle,
+                               std::optional<std::uint16_t> member) {
+  AttemptKey key;
+  std::memcpy(key.data(), handle.data(), handle.size());
+  std::memcpy(key.data() + handle.size(), &device, sizeof device);
+  const std::scoped_lock lock(mutex_);
+  auto attempt = attempts_.find(key);
+  if (attempt == attempts_.end()) {
+    Comm& dialled = dial(device, wire::read_handle(handle), member);
+    attempt = attempts_.emplace(key, Attempt{.comm = &dialled}).first;
+  }
+  attempt->second.last_call = Clock::now();
+  collect_stale_attempts(attempt->second.last_call);
+
+  Comm& comm = *attempt->second.comm;
+  const Result<bool> connected = comm.connected();
+  if (connected && !*connected) return nullptr;
+  attempts_.erase(attempt);
+  if (connected) return &comm;
+  close_locked(comm);
+  return tl::unexpected(connected.error());
+}
+
+// Without a finalize, nothing says that NCCL has stopped asking for a connection. A wrong guess
+// does no harm: the receiver cannot have accepted a tentative connection, and a later call dials
+// again.
+void Context::close_attempts_if(const auto& is_abandoned) {
+  if (release_ == Release::at_finalize) return;
+  std::erase_if(attempts_, [&](const auto& entry) {
+    if (!is_abandoned(entry.second)) return false;
+    close_locked(*entry.second.comm);
+    return true;
+  });
+}
+
+void Context::collect_stale_attempts(Time now) {
+  if (now < next_collection_) return;
+  next_collection_ = now + std::chrono::seconds(1);
+  close_attempts_if([&](const Attempt& attempt) {
+    const Settings& settings = attempt.comm->lease().device.settings();
+    return now - attempt.last_call > std::chrono::seconds(settings.connect_timeout);
+  });
+}
+
+void Context::collect_after_close(Device& device) {
+  collect_stale_attempts(Clock::now());
+  // Attempts must not keep a worker, and with it the backstop thread, after NCCL's last close.
+  const auto on_device = [&](const Attempt& attempt) {
+    return &attempt.comm->lease().device == &device;
+  };
+  const auto lease = leases_.find(&device);
+  if (lease == leases_.end() || lease->second.users > attempts_.size()) return;
+  if (std::ranges::count_if(attempts_, on_device, &decltype(attempts_)::value_type::second) ==
+      lease->second.users)
+    close_attempts_if(on_device);
+}
+
+Comm& Context::dial(int device, const wire::Handle& handle, std::optional<std::uint16_t> member) {
+  const ofi::Nic& nic = runtime_.device(device).nic(0);
+  // Another network is the first thing to put right, and dialling reports it.
+  if (handle.family == wire::to_field<wire::Family>(nic.family)) {
+    require_agreement(nic, protocols_, handle);
+  }
+  const WorkerLease lease = take_seat(runtime_.device(device));
+  // Up to 2.26, NCCL dials several listeners for one shared comm, and keeps its first success.
+  const bool tentative = release_ == Release::at_last_close && !member;
+  try {
+    return adopt(lease, lease.worker.lock()->dial(handle, member, tentative));
+  } catch (...) {
+    leave_seat(lease);
+    throw;
+  }
+}
+
+Comm* Context::accept(Listener& listener) {
+  auto* connection = listener.lease.worker.lock()->accept<engine::Connection>(listener.listener);
+  if (!connection) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  const WorkerLease lease = take_seat(listener.lease.device);
+  const auto engine = lease.worker.lock();  // The new comm reads its link.
+  return &adopt(lease, *connection);
+}
+
+Comm& Context::adopt(const WorkerLease& lease, engine::Connection& connection) {
+  auto comm = std::make_unique<Comm>(lease, connection);
+  return *comms_.emplace(comm.get(), std::move(comm)).first->second;
+}
+
+RmaComm& Context::adopt(std::unique_ptr<RmaComm> group) {
+  const std::scoped_lock lock(mutex_);
+  return *groups_.emplace(group.get(), std::move(group)).first->second;
+}
+
+void Context::close(RmaComm& group) {
+  std::unique_lock lock(mutex_);
+  const auto owned = groups_.extract(&group);
+  lock.unlock();  // It closes its own comms.
+}
+
+void Context::close(Listener& listener) {
+  const std::scoped_lock lock(mutex_);
+  Device& device = listener.lease.device;
+  close_locked(listener);
+  collect_after_close(device);
+}
+
+void Context::close(Comm& comm) {
+  const std::scoped_lock lock(mutex_);
+  Device& device = comm.lease().device;
+  close_locked(comm);
+  collect_after_close(device);
+}
+
+void Context::close_locked(Listener& listener) {
+  const auto owned = listeners_.extract(&listener);
+  listener.lease.worker.lock()->close(listener.listener);
+  leave_seat(listener.lease);
+}
+
+void Context::close_locked(Comm& comm) {
+  const auto owned = comms_.extract(&comm);
+  comm.close();
+  leave_seat(comm.lease());
+}
+
+bool Context::idle() {
+  const std::scoped_lock lock(mutex_);
+  if (listeners_.empty() && comms_.size() == attempts_.size())
+    close_attempts_if([](const Attempt&) { return true; });
+  return leases_.empty();
+}
+
+std::vector<Context*> Context::finalize() {
+  {
+    const std::scoped_lock lock(mutex_);
+    finalized_ = true;
+    release_unused_workers();
+  }
+  const std::scoped_lock lock(possible_parents().mutex);
+  auto& entries = possible_parents().entries;
+  const auto own = std::ranges::find(entries, this, &PossibleParents::Entry::context);
+  if (own == entries.end()) return {this};
+  own->finalized = true;
+  std::vector<Context*> unused;
+  for (; !entries.empty() && entries.back().finalized; entries.pop_back())
+    unused.push_back(entries.back().context);
+  return unused;
+}
+
+void Context::close_all() {
+  while (!groups_.empty()) close(*groups_.begin()->first);
+  const std::scoped_lock lock(mutex_);
+  attempts_.clear();
+  while (!listeners_.empty()) close_locked(*listeners_.begin()->first);
+  while (!comms_.empty()) close_locked(*comms_.begin()->first);
+  for (const auto& [device, lease] : std::exchange(leases_, {})) {
+    device->release_worker(*lease.worker);
+  }
+}
+
+}  // namespace weft::plugin

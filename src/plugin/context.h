@@ -1,0 +1,100 @@
+// What one NCCL communicator has open. Thread-safe; set-up calls throw SetupError.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "plugin/comm.h"
+#include "plugin/runtime.h"
+
+namespace weft::plugin {
+
+class RmaComm;
+
+struct Listener {
+  WorkerLease lease;
+  int device;
+  engine::Listener& listener;
+};
+
+class Context {
+ public:
+  // Before ABI v11 there is no finalize, so the last close must give a worker back.
+  enum class Release { at_finalize, at_last_close };
+
+  Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use);
+  ~Context();
+
+  Runtime& runtime() const { return runtime_; }
+
+  Listener& listen(int device, std::span<std::byte, wire::kHandleSize> handle,
+                   bool one_sided = false);
+  // Each gives null while the caller should try again.
+  Result<Comm*> connect(int device, std::span<const std::byte, wire::kHandleSize> handle,
+                        std::optional<std::uint16_t> member = {});
+  Comm* accept(Listener& listener);
+
+  RmaComm& adopt(std::unique_ptr<RmaComm> group);
+
+  void close(RmaComm& group);
+  void close(Listener& listener);
+  void close(Comm& comm);
+
+  // Whether nothing is open, after closing any attempts that are all that is left.
+  bool idle();
+  // For NCCL's finalize. Gives the contexts that nothing can use any longer, which the caller must
+  // close and destroy. This one is among them, unless a communicator that was split from its own
+  // may still be using it; then a later finalize of another context gives it.
+  std::vector<Context*> finalize();
+  // Closes what NCCL dropped without a call. Must precede destruction.
+  void close_all();
+
+ private:
+  struct Lease {
+    Worker* worker;
+    unsigned users;  // Listeners and comms, attempts included.
+  };
+  // An attempt is found by the handle's bytes and then the device's number, so nothing is stored in
+  // the caller's copy and a repeated call decodes nothing.
+  using AttemptKey = std::array<char, wire::kHandleSize + sizeof(int)>;
+  struct HashOfKey {
+    std::size_t operator()(const AttemptKey& key) const {
+      return std::hash<std::string_view>()({key.data(), key.size()});
+    }
+  };
+  // A connection that connect has dialled and not yet returned.
+  struct Attempt {
+    Comm* comm;
+    Time last_call;
+  };
+
+  WorkerLease take_seat(Device& device);
+  void leave_seat(const WorkerLease& lease);
+  Comm& dial(int device, const wire::Handle& handle, std::optional<std::uint16_t> member);
+  Comm& adopt(const WorkerLease& lease, engine::Connection& connection);
+  void close_locked(Listener& listener);
+  void close_locked(Comm& comm);
+  void release_unused_workers();
+  void close_attempts_if(const auto& is_abandoned);
+  void collect_stale_attempts(Time now);
+  void collect_after_close(Device& device);
+
+  Runtime& runtime_;
+  const Release release_;
+  const FlagProtocols protocols_;
+  const Use use_;
+  std::mutex mutex_;  // Taken before a device's.
+  std::unordered_map<Device*, Lease> leases_;
+  std::unordered_map<Listener*, std::unique_ptr<Listener>> listeners_;
+  std::unordered_map<Comm*, std::unique_ptr<Comm>> comms_;
+  std::unordered_map<RmaComm*, std::unique_ptr<RmaComm>> groups_;
+  std::unordered_map<AttemptKey, Attempt, HashOfKey> attempts_;
+  Time next_collection_{};
+  bool finalized_ = false;
+};
+
+}  // namespace weft::plugin

@@ -1,0 +1,59 @@
+#include "plugin/nccl_release.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+namespace weft::plugin {
+namespace {
+
+std::atomic<NcclRelease> identified;
+
+// Gives 0 where NCCL is linked into a program or library that does not export its functions.
+int version_of_library_with(abi::Logger logger) {
+  Dl_info place{};
+  if (dladdr(reinterpret_cast<void*>(logger), &place) == 0) return 0;
+  // The library must also stay loaded. Before ABI v11, what an abort has dropped stays open, and
+  // the backstop may log about it after the program has closed NCCL.
+  void* library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  if (!library) return 0;
+  int version = 0;
+  if (void* get_version = dlsym(library, "ncclGetVersion"))
+    reinterpret_cast<abi::Result (*)(int*)>(get_version)(&version);
+  dlclose(library);
+  return version;
+}
+
+NcclReleases possible_releases(int abi_version, int version) {
+  const auto release = static_cast<std::uint8_t>(version / 100 % 100);  // 22203 is 2.22.3.
+  if (version != 0) return {release, release};
+  if (abi_version == 6) return {13, 18};
+  if (abi_version == 7) return {19, 19};
+  return abi_version == 8 ? NcclReleases{20, 23} : NcclReleases{};
+}
+
+}  // namespace
+
+NcclRelease NcclRelease::of(int abi_version, int version) {
+  constexpr int kFirstWithOneContextForSharedSplits = 22807;
+  NcclRelease release;
+  release.possible = possible_releases(abi_version, version);
+  // Only 2.26 and 2.27 choose version 10, and only 2.19 to 2.25 choose versions 7 to 9.
+  if (abi_version == 10 || version / 100 == 218) {
+    release.on_transfer_error = OnTransferError::discards;
+  } else if (abi_version >= 7 && abi_version <= 9) {
+    release.on_transfer_error = OnTransferError::reports_and_retries;
+  }
+  release.uses_finalized_contexts =
+      abi_version == 11 && version < kFirstWithOneContextForSharedSplits;
+  release.fuses_for_every_communicator = version == 22803;
+  return release;
+}
+
+void NcclRelease::identify(int abi_version, abi::Logger logger) noexcept {
+  identified = of(abi_version, version_of_library_with(logger));
+}
+
+NcclRelease NcclRelease::current() { return identified; }
+
+}  // namespace weft::plugin

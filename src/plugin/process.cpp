@@ -1,0 +1,125 @@
+#include "plugin/process.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <list>
+#include <tuple>
+
+#include "common/blocked_signals.h"
+#include "common/shutdown.h"
+#include "ofi/signal_handlers.h"
+
+namespace weft::plugin::process {
+namespace {
+
+struct State {
+  std::mutex mutex;
+  std::unique_ptr<Runtime> runtime;
+  Fusions fusions;
+  std::list<Context> contexts;
+  Context* shared = nullptr;
+  Context* shared_one_sided = nullptr;
+  std::atomic<pid_t> owner = 0;  // A forked child inherits the runtime, but not its thread.
+};
+
+// Never destroyed: NCCL's threads may still be calling while the process exits.
+State& state() {
+  static State* const instance = new State;
+  return *instance;
+}
+
+// libfabric, CUDA's driver and the tracing libraries may start threads and install handlers here.
+std::unique_ptr<Runtime> start_runtime() {
+  const BlockedSignals inherited;
+  const ofi::KeptSignalHandlers kept;
+  shutdown::arm();
+  return std::make_unique<Runtime>();
+}
+
+Context& open(State& process, Context::Release release) {
+  auto fresh = process.runtime ? nullptr : start_runtime();
+  const FlagProtocols protocols = (fresh ? fresh : process.runtime)->admit_communicator();
+  if (fresh) {
+    process.runtime = std::move(fresh);
+    process.owner = getpid();
+    process.fusions.start_runtime();
+  }
+  return process.contexts.emplace_back(*process.runtime, release, protocols, Use::two_sided);
+}
+
+void forget(State& process, const Context& context) {
+  process.contexts.remove_if([&](const Context& other) { return &other == &context; });
+  if (process.contexts.size() == 1 && process.shared_one_sided && process.shared_one_sided->idle())
+    return forget(process, *std::exchange(process.shared_one_sided, nullptr));
+  if (!process.contexts.empty()) return;
+  // A forked child would wait for ever for threads that it does not have.
+  if (process.owner != getpid()) std::ignore = process.runtime.release();
+  process.runtime.reset();
+}
+
+template <class T>
+T& initialised(T* object) {
+  if (object) return *object;
+  throw SetupError(Blame::caller, "the plugin was used without a successful init",
+                   "call init first, and check its result");
+}
+
+}  // namespace
+
+Context& open_context() {
+  const std::scoped_lock lock(state().mutex);
+  Fusions::note_init();
+  return open(state(), Context::Release::at_finalize);
+}
+
+void close_context(Context& context) {
+  for (Context* unused : context.finalize()) {
+    unused->close_all();
+    const std::scoped_lock lock(state().mutex);
+    forget(state(), *unused);
+  }
+}
+
+void open_shared_context() {
+  State& process = state();
+  const std::scoped_lock lock(process.mutex);
+  // The library stays mapped when NCCL unloads it, but a reload should read the settings afresh.
+  if (process.shared && process.shared->idle()) {
+    forget(process, *std::exchange(process.shared, nullptr));
+  }
+  if (!process.shared) process.shared = &open(process, Context::Release::at_last_close);
+}
+
+Context* open_one_sided_context() {
+  State& process = state();
+  const std::scoped_lock lock(process.mutex);
+  if (!process.runtime || !process.runtime->signals().offered()) return nullptr;
+  return &process.contexts.emplace_back(*process.runtime, Context::Release::at_finalize,
+                                        FlagProtocols{}, Use::one_sided);
+}
+
+Context& shared_one_sided_context() {
+  State& process = state();
+  const std::scoped_lock lock(process.mutex);
+  if (!process.shared_one_sided) {
+    process.shared_one_sided = &process.contexts.emplace_back(initialised(process.runtime.get()),
+                                                              Context::Release::at_last_close,
+                                                              FlagProtocols{}, Use::one_sided);
+  }
+  return *process.shared_one_sided;
+}
+
+Context& shared_context() {
+  const std::scoped_lock lock(state().mutex);
+  return initialised(state().shared);
+}
+
+Runtime& runtime() {
+  const std::scoped_lock lock(state().mutex);
+  return initialised(state().runtime.get());
+}
+
+Fusions& fusions() { return state().fusions; }
+
+}  // namespace weft::plugin::process

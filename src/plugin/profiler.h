@@ -1,0 +1,73 @@
+// Reports a comm's transfers to NCCL's profiler plugin, and only ever from within NCCL's calls.
+// That plugin may block, so no caller holds a worker's lock.
+#pragma once
+
+#include <atomic>
+#include <cstring>
+
+#include "engine/p2p/request.h"
+#include "nccl/abi.h"
+#include "nccl/profiler_event.h"
+
+namespace weft::plugin {
+
+class Profiler {
+ public:
+  static void use(abi::ProfilerCallback callback) {
+    if (callback) callback_ = callback;
+  }
+
+  // For ABI v10. NCCL 2.27 leaves a handle blank unless its profiler follows the proxy's steps, and
+  // then crashes on it. A handle of 2.26's begins with a pointer that is never null.
+  static void use_unless_blank(abi::ProfilerCallback callback) {
+    static std::atomic<abi::ProfilerCallback> unguarded;
+    if (!callback) return;
+    unguarded = callback;
+    use([](void** event, int action, void* parent, std::int64_t id, void* data) {
+      constexpr std::array<void*, 2> kBlank{};
+      if (action == kStart && std::memcmp(parent, kBlank.data(), sizeof kBlank) == 0)
+        return abi::Result::success;
+      return unguarded.load()(event, action, parent, id, data);
+    });
+  }
+
+  Profiler(const engine::Connection& connection, bool tagged)
+      : event_{.sending = connection.direction == engine::Direction::sending,
+               .tagged = tagged,
+               .connection = connection.nonce,
+               .peer = connection.link.name.c_str()} {}
+
+  // A link's rails are known once its handshake has ended.
+  void set_rails(unsigned rails) { event_.rails = static_cast<std::uint8_t>(rails); }
+
+  // NCCL would crash on a null `parent`, which its bootstrap gives.
+  void start(engine::Request& request, unsigned index, const engine::Buffer& buffer, void* parent) {
+    event_.tag = buffer.tag;
+    event_.bytes = buffer.bytes.size();
+    void*& handle = request.profiler_events[index] = nullptr;  // So it stays, without a profiler.
+    callback_.load(std::memory_order_relaxed)(&handle, kStart, parent, abi::kProfilerEventId,
+                                              &event_);
+    if (handle) request.profiled |= 1U << index;
+  }
+
+  [[gnu::cold, gnu::noinline]] void stop(engine::Request& request, bool failed) {
+    for (unsigned index = 0; request.profiled != 0; ++index, request.profiled >>= 1) {
+      if ((request.profiled & 1) == 0) continue;
+      abi::ProfilerEvent outcome = event_;
+      outcome.failed = failed;
+      outcome.tag = 0;
+      outcome.bytes = failed ? 0 : request.sizes[index];
+      callback_.load()(&request.profiler_events[index], kUpdateAndStop, nullptr,
+                       abi::kProfilerEventId, &outcome);
+    }
+  }
+
+ private:
+  static constexpr int kStart = 0, kUpdateAndStop = 3;
+  static inline std::atomic<abi::ProfilerCallback> callback_ =
+      +[](void**, int, void*, std::int64_t, void*) { return abi::Result::success; };
+
+  abi::ProfilerEvent event_;
+};
+
+}  // namespace weft::plugin

@@ -1,0 +1,65 @@
+#include "plugin/registration_cache.h"
+
+#include "common/format.h"
+#include "ofi/locked_memory.h"
+
+namespace weft::plugin {
+
+Registration& RegistrationCache::acquire(std::span<std::byte> bytes, const ofi::MemoryKind& kind) {
+  auto at = live_.find(range_of(bytes));
+  if (at == live_.end()) {
+    Registration added{.device = device_, .memory = {}};
+    if (!bytes.empty()) {
+      added.region = covering(bytes);
+      if (!added.region) added.region = register_anew(bytes, kind);
+      added.memory = added.region->memory();
+      added.memory.remote_start = added.memory.remote(bytes.data());
+    }
+    added.memory.bytes = bytes;
+    at = live_.emplace(range_of(bytes), std::move(added)).first;
+  }
+  ++at->second.references;
+  return at->second;
+}
+
+// Only a range that a caller still holds is known to be mapped as it was when registered, so the
+// rest of a region that outlives its first owner is never offered.
+std::shared_ptr<const ofi::Region> RegistrationCache::covering(std::span<std::byte> bytes) const {
+  constexpr int kNeighbours = 16;  // A miss costs only a second registration.
+  auto at = live_.upper_bound({range_of(bytes).first, SIZE_MAX});
+  for (int i = 0; i < kNeighbours && at != live_.begin(); ++i) {
+    const Registration& other = (--at)->second;
+    if (other.memory.contains(bytes)) return other.region;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const ofi::Region> RegistrationCache::register_anew(
+    std::span<std::byte> bytes, const ofi::MemoryKind& kind) const {
+  try {
+    return kind.on_gpu ? gpu_.register_memory(domains_, bytes, kind.dma_buf)
+                       : std::make_shared<const ofi::Region>(domains_, bytes);
+  } catch (const SetupError& error) {
+    throw SetupError(
+        Blame::system,
+        formatted("{} bytes of {} memory could not be registered, with {} bytes in {} buffers "
+                  "held already: {}",
+                  bytes.size(), kind.on_gpu ? "GPU" : "host", this->bytes(), buffers(),
+                  error.cause()),
+        kind.on_gpu ? error.remedy()
+                    : formatted("register fewer buffers, or {}", ofi::kRaiseLockedMemory));
+  }
+}
+
+std::size_t RegistrationCache::bytes() const {
+  std::size_t total = 0;
+  for (const auto& [range, registration] : live_) total += range.second;
+  return total;
+}
+
+RegistrationCache::Map::node_type RegistrationCache::release(Registration& registration) {
+  if (--registration.references > 0) return {};
+  return live_.extract(range_of(registration.memory.bytes));
+}
+
+}  // namespace weft::plugin

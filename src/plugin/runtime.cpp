@@ -1,0 +1,125 @@
+#include "plugin/runtime.h"
+
+#include <algorithm>
+
+#include "common/format.h"
+#include "common/log.h"
+#include "common/settings/ofi_settings.h"
+#include "common/text.h"
+#include "ofi/recovery.h"
+#include "topology/instance.h"
+#include "tracing_impl/tracer.h"
+
+namespace weft::plugin {
+namespace {
+
+Settings start_with_settings() {
+  for (const std::string& warning : misspelt_settings()) log(Severity::warning, warning);
+  if (static bool told = false; !std::exchange(told, true)) {
+    for (const OfiNote& note : describe_ofi_settings())
+      log(note.has_effect ? Severity::startup : Severity::warning, note.text);
+  }
+  Settings settings = read_settings();
+  trace::Selected::start(settings.trace_rows);
+  return settings;
+}
+
+const ofi::Nic& best_nic(const std::vector<topology::DevicePlan>& plans) {
+  const auto efa = std::ranges::find_if(plans, [](auto& plan) { return plan.rails.front().efa(); });
+  return (efa == plans.end() ? plans.front() : *efa).rails.front();
+}
+
+std::string describe_failover(const topology::DevicePlan& plan, const Settings& settings) {
+  const std::string obstacle = ofi::obstacle_to_recovery(plan.rails.front(), settings);
+  if (!obstacle.empty()) return formatted("failover off ({})", obstacle);
+  if (plan.standby) return formatted("failover on (standby {})", plan.standby->name);
+  return plan.rails.size() > 1 ? "failover on" : "failover off (one rail)";
+}
+
+std::string describe(const topology::DevicePlan& plan, const Settings& settings,
+                     const ofi::GpuAccess& gpu) {
+  const ofi::Nic& nic = plan.rails.front();
+  const char* fabric = !nic.efa() ? "" : nic.mode.direct ? ", fabric efa-direct" : ", fabric efa";
+  return formatted("{}, provider {} of libfabric {}{}, {} protocol, {} rail{}, {} Mbit/s, {}, {}",
+                   plan.facts.name, nic.provider, ofi::library_version(), fabric,
+                   nic.mode.tagged ? "tagged" : "RDMA", plan.rails.size(),
+                   plan.rails.size() == 1 ? "" : "s", plan.facts.speed, gpu.describe(nic),
+                   describe_failover(plan, settings));
+}
+
+}  // namespace
+
+Runtime::Runtime()
+    : settings_(start_with_settings()),
+      host_(topology::survey_host()),
+      plans_(topology::plan_devices(ofi::discover(settings_), host_, settings_.rails,
+                                    settings_.interfaces)),
+      gpu_(best_nic(plans_), settings_.dma_buf),
+      backstop_(settings_.backstop) {
+  for (const topology::DevicePlan& plan : plans_) {
+    listings_.push_back({plan.facts, open_device(plan), {static_cast<int>(listings_.size())}});
+  }
+  for (std::size_t index = 0; index < plans_.size(); ++index) {
+    log(Severity::startup, formatted("{} device {}: {}", PACKAGE_VERSION, index,
+                                     describe(plans_[index], settings_, gpu_)));
+  }
+  if (const ofi::Nic& nic = plans_.front().rails.front(); !ofi::tested(nic)) {
+    log(Severity::warning,
+        formatted("has not been tested on the provider {}. Remedy: check your results, or set "
+                  "FI_PROVIDER=tcp",
+                  nic.provider));
+  }
+  if (const std::string warning = topology::missing_efa_warning(plans_, host_); !warning.empty())
+    log(Severity::warning, warning);
+  publisher_.emplace([this] { return snapshot(); });
+}
+
+stats::Snapshot Runtime::snapshot() {
+  const std::scoped_lock lock(mutex_);
+  stats::Snapshot snapshot{{process_name()}, {PACKAGE_VERSION}};
+  const Time deadline = std::chrono::steady_clock::now() + stats::kLongestWaitForLocks;
+  for (Device& device : devices_) snapshot.devices.push_back(device.snapshot(deadline));
+  return snapshot;
+}
+
+Device& Runtime::open_device(const topology::DevicePlan& plan) {
+  return devices_.emplace_back(plan, settings_, gpu_, backstop_);
+}
+
+FlagProtocols Runtime::admit_communicator() {
+  const std::scoped_lock lock(mutex_);
+  FlagProtocols protocols = settle_flag_protocols(
+      best_nic(plans_), topology::instance_of(host_.product).exempt_from_ordering_flag);
+  if (!hints_) hints_.emplace(host_, plans_);
+  return protocols;
+}
+
+const SignalAccess& Runtime::signals() {
+  const std::scoped_lock lock(mutex_);
+  return signals_ ? *signals_ : signals_.emplace(best_nic(plans_), gpu_, settings_.rma);
+}
+
+int Runtime::device_count() const {
+  const std::scoped_lock lock(mutex_);
+  return static_cast<int>(listings_.size());
+}
+
+const Listing& Runtime::listing(int index) const {
+  const std::scoped_lock lock(mutex_);
+  if (index >= 0 && std::cmp_less(index, listings_.size())) return listings_[index];
+  throw SetupError(Blame::caller, formatted("there is no device {}", index),
+                   formatted("use a number below {}", listings_.size()));
+}
+
+int Runtime::fuse(std::span<const int> members) {
+  const std::scoped_lock lock(mutex_);
+  topology::DevicePlan plan = fuse_devices(plans_, members, host_);
+  Device& device = members.size() == 1 ? listings_[members.front()].device : open_device(plan);
+  const auto index = static_cast<int>(listings_.size());
+  log(Severity::startup, formatted("fused device {}: {}", index, describe(plan, settings_, gpu_)));
+  listings_.push_back({plan.facts, device, {members.begin(), members.end()}});
+  plans_.push_back(std::move(plan));
+  return index;
+}
+
+}  // namespace weft::plugin

@@ -1,0 +1,140 @@
+#include "plugin/signal_access.h"
+
+#include <atomic>
+#include <unordered_map>
+
+#include "common/format.h"
+#include "common/log.h"
+#include "engine/rma/errors.h"
+
+namespace weft::plugin {
+namespace {
+
+using gpu::GdrCopy;
+using Word = std::uint64_t;
+
+constexpr const char* kForGpu =
+    "use EFA with native writes and GPUDirect, install GDRCopy, and give the container /dev/gdrdrv";
+
+std::uint64_t aligned_size(std::span<std::byte> bytes) {
+  return reinterpret_cast<std::uintptr_t>(bytes.data()) % sizeof(Word) == 0 ? bytes.size() : 0;
+}
+
+class HostWords final : public rma::SignalWords {
+ public:
+  explicit HostWords(std::span<std::byte> bytes) : bytes_(bytes) {}
+
+  std::uint64_t size() const override { return aligned_size(bytes_); }
+  void add(std::uint64_t offset, Word value) override {
+    std::atomic_ref(*reinterpret_cast<Word*>(&bytes_[offset]))
+        .fetch_add(value, std::memory_order_release);
+  }
+  void flush() override {}
+
+ private:
+  const std::span<std::byte> bytes_;
+};
+
+// Any word of a window may get a signal, but few do, and BAR1 space is scarce. So a GPU page is
+// mapped when its first signal comes. One page also never spans two cuMemCreate handles, which
+// GDRCopy could not pin together.
+class GpuWords final : public rma::SignalWords {
+ public:
+  // Throws SetupError.
+  GpuWords(const GdrCopy& gdrcopy, std::span<std::byte> bytes)
+      : gdrcopy_(gdrcopy),
+        lead_(reinterpret_cast<std::uintptr_t>(bytes.data()) % kPage),
+        first_page_(bytes.data() - lead_),
+        size_(aligned_size(bytes)) {
+    auto mapping = map(0);
+    if (!mapping) throw SetupError(Blame::system, mapping.error(), rma::errors::kCheckGdrCopy);
+    first_ = std::move(*mapping);
+  }
+
+  std::uint64_t size() const override { return size_; }
+
+  bool reach(std::uint64_t offset) override try {
+    const std::uint64_t page = (lead_ + offset) / kPage;
+    if (page == 0 || others_.contains(page)) return true;
+    if (others_.size() == kMostPages) others_.clear();
+    auto mapping = map(page);
+    if (!mapping && !others_.empty()) {
+      others_.clear();  // Our own pages may be what fills BAR1.
+      mapping = map(page);
+    }
+    if (mapping) others_.emplace(page, std::move(*mapping));
+    return mapping.has_value();
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+
+  // The read that starts an addition pushes through the data of earlier puts, so a window needs no
+  // strict ordering for its signals to follow their data.
+  void add(std::uint64_t offset, Word value) override {
+    const std::uint64_t page = (lead_ + offset) / kPage;
+    (page == 0 ? first_ : others_.at(page))->add((lead_ + offset) % kPage, value);
+  }
+
+  void flush() override { first_->read(lead_ / sizeof(Word) * sizeof(Word)); }
+
+ private:
+  static constexpr std::size_t kPage = GdrCopy::kGpuPage;
+  static constexpr std::size_t kMostPages = 256;  // 16 MiB of BAR1.
+
+  gpu::Answer<std::unique_ptr<GdrCopy::Mapping>> map(std::uint64_t page) const {
+    return gdrcopy_.map({first_page_ + page * kPage, kPage});
+  }
+
+  const GdrCopy& gdrcopy_;
+  const std::size_t lead_;  // From the start of the first page to the start of the window.
+  std::byte* const first_page_;
+  const std::uint64_t size_;
+  std::unique_ptr<GdrCopy::Mapping> first_;  // Always mapped, because a flush reads it.
+  std::unordered_map<std::uint64_t, std::unique_ptr<GdrCopy::Mapping>> others_;  // By page number.
+};
+
+}  // namespace
+
+SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Offering asked) {
+  if (asked == Offering::no) {
+    log(Severity::startup, "declines RMA and GIN, as WEFT_RMA asks");
+    return;
+  }
+  std::vector<std::string> missing;
+  if (nic.mode.tagged)
+    missing.push_back(
+        formatted("{} uses the tagged protocol, which has no remote writes", nic.name));
+  if (!gpu.reaches(nic)) missing.push_back(formatted("{} reaches {}", nic.name, gpu.describe(nic)));
+  if (auto opened = GdrCopy::open()) {
+    gdrcopy_ = std::move(*opened);
+  } else {
+    missing.push_back(opened.error());
+  }
+  missing_for_gpu_ = joined(missing, "; ");
+
+  // Where there is a GPU, NCCL puts its windows there, and takes their refusal for an error.
+  offered_ =
+      reaches_gpu() || (!nic.mode.tagged && (asked == Offering::yes || !gpu::find_accelerator()));
+  if (offered_) {
+    log(Severity::startup,
+        reaches_gpu() ? "offers RMA and GIN, with signals through GDRCopy"
+                      : formatted("offers RMA and GIN in host memory only: {}", missing_for_gpu_));
+  } else {
+    log(Severity::startup,
+        formatted("declines RMA and GIN: {}. Collectives, sends and receives are not affected. "
+                  "Remedy, for symmetric memory and the device API between nodes: {}. All hosts "
+                  "must agree; WEFT_RMA=no declines everywhere",
+                  missing_for_gpu_, kForGpu));
+  }
+}
+
+std::unique_ptr<rma::SignalWords> SignalAccess::open(std::span<std::byte> window,
+                                                     bool on_gpu) const {
+  if (!on_gpu) return std::make_unique<HostWords>(window);
+  if (!reaches_gpu())
+    throw SetupError(Blame::usage, formatted("a window is in GPU memory, but {}", missing_for_gpu_),
+                     kForGpu);
+  return std::make_unique<GpuWords>(*gdrcopy_, window);
+}
+
+}  // namespace weft::plugin

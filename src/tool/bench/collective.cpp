@@ -1,0 +1,98 @@
+#include "tool/bench/collective.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/format.h"
+
+namespace weft::bench {
+namespace {
+
+struct Outcome {
+  double seconds;
+  std::uint64_t wrong;
+};
+
+// The check has a run of its own: in place, the timed runs feed on each other's results.
+Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool in_place) {
+  const auto repeat = [&](std::size_t count) {
+    job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), bytes));
+    for (std::size_t i = 0; i < count; ++i) collective.run();
+  };
+  const std::uint64_t seed = bytes * 4 + (in_place ? 2 : 0);
+
+  collective.fill(in_place, seed);
+  repeat(job.options.warmup);
+  job.team.barrier([&] { job.pacer.after_pass(false); });
+  const Stopwatch stopwatch;
+  repeat(job.options.iterations);
+  const double seconds = stopwatch.seconds() / static_cast<double>(job.options.iterations);
+
+  job.team.barrier();  // Filling must not take the processor from a rank that is still timed.
+  collective.fill(in_place, seed + 1);
+  repeat(1);
+  return {seconds, collective.count_wrong()};
+}
+
+CollectiveRow::Half over_all_ranks(Job& job, const Collective::Shape& shape, const Outcome& ours) {
+  CollectiveRow::Half half{};
+  for (const Outcome& outcome : job.team.gather(ours)) {
+    half.seconds += outcome.seconds / job.team.size();
+    half.wrong += outcome.wrong;
+  }
+  half.algorithm_gb_per_s = static_cast<double>(shape.bytes) / half.seconds / 1e9;
+  half.bus_gb_per_s = half.algorithm_gb_per_s * shape.bus_factor;
+  return half;
+}
+
+void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_place,
+                const Outcome& in_place) {
+  job.report.add(CollectiveRow{shape.bytes, shape.count, over_all_ranks(job, shape, out_of_place),
+                               over_all_ranks(job, shape, in_place)});
+}
+
+// Sweeps the sizes until the time is up or a value is wrong. Each operation has data of its own,
+// so that none can pass on what an earlier one left behind.
+void soak(Job& job, Collective& collective) {
+  const std::vector<std::size_t> sizes = sizes_of(job.options);
+  std::vector<std::array<Outcome, 2>> totals(sizes.size());
+  std::uint64_t operations = 0, sweeps = 0;
+  const Stopwatch whole;
+  for (bool over = false; !over; ++sweeps) {
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      collective.resize(sizes[i]);
+      job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), sizes[i]));
+      for (const bool in_place : {false, true}) {
+        Outcome& total = totals[i][in_place];
+        collective.fill(in_place, operations++);
+        const Stopwatch stopwatch;
+        collective.run();
+        total.seconds += stopwatch.seconds();
+        total.wrong += collective.count_wrong();
+        over |= total.wrong > 0;
+      }
+    }
+    const std::vector<int> votes =
+        job.team.gather<int>(over || whole.seconds() >= *job.options.soak_seconds);
+    over = std::ranges::max(votes) != 0;
+  }
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    for (Outcome& total : totals[i]) total.seconds /= static_cast<double>(sweeps);
+    report_row(job, collective.resize(sizes[i]), totals[i][0], totals[i][1]);
+  }
+  job.report.set_soaked(operations);
+}
+
+}  // namespace
+
+void measure_collective(Job& job, Collective& collective) {
+  job.team.barrier();  // As in NCCL, nothing is posted until both ends have connected.
+  if (job.options.soak_seconds) return soak(job, collective);
+  for (const std::size_t bytes : sizes_of(job.options)) {
+    const Collective::Shape shape = collective.resize(bytes);
+    const Outcome out_of_place = time_and_check(job, collective, shape.bytes, false);
+    report_row(job, shape, out_of_place, time_and_check(job, collective, shape.bytes, true));
+  }
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,137 @@
+#include "tool/bench/launcher.h"
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+
+#include "common/format.h"
+#include "tool/bench/options.h"
+
+namespace weft::bench {
+namespace {
+
+constexpr int kHighestPort = 65535;
+
+int parse_number(std::string_view name, std::string_view text, int lowest, int highest) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc{} || end != text.end() || value < lowest || value > highest) {
+    throw UsageError(
+        formatted("{} is '{}', but must be a number from {} to {}", name, text, lowest, highest));
+  }
+  return value;
+}
+
+// Jobs that share a host get different ports, below the range that Linux hands to clients.
+std::uint16_t port_for_job(const std::string& identity) {
+  return static_cast<std::uint16_t>(20000 + std::hash<std::string>{}(identity) % 10000);
+}
+
+// "gpu[07-09,12]-ib,other" gives "gpu07-ib".
+std::string first_slurm_host(std::string_view list) {
+  std::string host;
+  bool in_brackets = false;
+  bool past_first_number = false;
+  for (const char c : list) {
+    if (c == '[' || c == ']') {
+      in_brackets = c == '[';
+      past_first_number = false;
+    } else if (in_brackets && (c == '-' || c == ',')) {
+      past_first_number = true;
+    } else if (c == ',') {
+      break;
+    } else if (!past_first_number) {
+      host += c;
+    }
+  }
+  return host;
+}
+
+// A batch script has SLURM_PROCID and SLURM_NTASKS but no step. The shell of salloc has a step,
+// with one of the numbers that Slurm reserves just below 2^32.
+bool in_slurm_step(const Environment& environment) {
+  const auto step = environment("SLURM_STEP_ID");
+  return step && std::strtoull(step->c_str(), nullptr, 10) < 0xffff'fff0;
+}
+
+Address default_root(const Environment& environment, const std::string& size) {
+  const auto master = environment("MASTER_ADDR");
+  const auto master_port = environment("MASTER_PORT");
+  if (master && master_port) {
+    // torchrun's own store listens on MASTER_PORT.
+    const int taken = parse_number("MASTER_PORT", *master_port, 1, kHighestPort - 1);
+    return {*master, static_cast<std::uint16_t>(taken + 1)};
+  }
+  if (environment("OMPI_COMM_WORLD_LOCAL_SIZE") == size || environment("MPI_LOCALNRANKS") == size) {
+    return {"127.0.0.1", port_for_job(environment("PMIX_NAMESPACE").value_or(""))};
+  }
+  // Under mpirun, a step holds its daemons, which need not include rank 0's host.
+  const auto hosts = environment("SLURM_STEP_NODELIST");
+  if (hosts && in_slurm_step(environment) && !environment("OMPI_COMM_WORLD_SIZE")) {
+    return {first_slurm_host(*hosts), port_for_job(environment("SLURM_JOB_ID").value_or("") + "." +
+                                                   *environment("SLURM_STEP_ID"))};
+  }
+  throw UsageError(
+      "the launcher does not say where rank 0 runs: pass --root HOST:PORT, with rank 0's host "
+      "and a free port");
+}
+
+}  // namespace
+
+std::optional<std::string> process_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+Address Address::parse(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  std::string host = text.substr(0, colon);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  if (colon == std::string::npos || host.empty() ||
+      (!bracketed && host.find(':') != std::string::npos)) {
+    throw UsageError(formatted(
+        "--root is '{}', but must be HOST:PORT, such as node1:29600 or [fd00::1]:29600", text));
+  }
+  const int port = parse_number("the port of --root", text.substr(colon + 1), 1, kHighestPort);
+  return {host, static_cast<std::uint16_t>(port)};
+}
+
+std::string Address::text() const {
+  if (host.find(':') != std::string::npos) return formatted("[{}]:{}", host, port);
+  return formatted("{}:{}", host, port);
+}
+
+std::optional<Placement> find_placement(const Environment& environment,
+                                        const std::optional<std::string>& root) {
+  struct Launcher {
+    const char* rank;
+    const char* size;
+    bool applies = true;
+  };
+  // Innermost first: srun may start either of the others, and mpirun may start torchrun.
+  const std::array launchers{Launcher{"RANK", "WORLD_SIZE"},
+                             Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                             Launcher{"PMI_RANK", "PMI_SIZE"},
+                             Launcher{"SLURM_PROCID", "SLURM_NTASKS", in_slurm_step(environment)}};
+  for (const Launcher& launcher : launchers) {
+    const auto rank = environment(launcher.rank);
+    const auto size = environment(launcher.size);
+    if (!launcher.applies || !rank || !size) continue;
+    const int ranks = parse_number(launcher.size, *size, 1, kMaxRanks);
+    if (ranks == 1) break;
+    const int own_rank = parse_number(launcher.rank, *rank, 0, ranks - 1);
+    return Placement{own_rank, ranks,
+                     root ? Address::parse(*root) : default_root(environment, *size)};
+  }
+  if (root) {
+    throw UsageError(
+        "--root is for two or more ranks started by mpirun, srun or torchrun: use one of those, "
+        "or set RANK and WORLD_SIZE for each process");
+  }
+  return std::nullopt;
+}
+
+}  // namespace weft::bench

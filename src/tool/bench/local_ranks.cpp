@@ -1,0 +1,135 @@
+#include "tool/bench/local_ranks.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <sstream>
+#include <system_error>
+#include <thread>
+
+#include "common/format.h"
+
+namespace weft::bench {
+namespace {
+
+// Once a rank has failed, the others get this long to print their own errors.
+constexpr std::chrono::seconds kGrace(1);
+
+class Children {
+ public:
+  ~Children() {
+    for (const auto& [pid, rank] : ranks_) kill(pid, SIGKILL);
+    for (const auto& [pid, rank] : ranks_) waitpid(pid, nullptr, 0);
+  }
+
+  // Returns true in the child, which must leave by exit and never by unwinding.
+  bool fork_rank(int rank) {
+    const pid_t parent = getpid();
+    const pid_t child = fork();
+    if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a rank");
+    if (child > 0) {
+      ranks_[child] = rank;
+      return false;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) std::_Exit(EXIT_FAILURE);
+    return true;
+  }
+
+  bool all_succeed() {
+    while (!ranks_.empty() && !failed_) reap(0);
+    const auto deadline = std::chrono::steady_clock::now() + kGrace;
+    while (!ranks_.empty() && std::chrono::steady_clock::now() < deadline) {
+      if (!reap(WNOHANG)) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+    return !failed_;
+  }
+
+ private:
+  bool reap(int flags) {
+    int status = 0;
+    const auto child = ranks_.extract(waitpid(-1, &status, flags));
+    if (!child) return false;
+    if (WIFSIGNALED(status)) {
+      std::cerr << formatted("weft bench: rank {} died of signal {} ({})\n", child.mapped(),
+                             WTERMSIG(status), strsignal(WTERMSIG(status)));
+    }
+    failed_ |= status != 0;
+    return true;
+  }
+
+  std::map<pid_t, int> ranks_;
+  bool failed_ = false;
+};
+
+// Holds a rank and the descriptors of its links, across an exec.
+constexpr const char* kHandover = "_WEFT_BENCH_RANK";
+
+// Nsight Systems records nothing of a child that has only forked.
+void restart_as_rank(int rank, const std::vector<Socket>& links) {
+  std::string handover = std::to_string(rank);
+  for (const Socket& link : links) {
+    handover += formatted(" {}", link.descriptor());
+    if (link.is_open()) fcntl(link.descriptor(), F_SETFD, 0);
+  }
+  setenv(kHandover, handover.c_str(), 1);
+  std::vector<std::string> words;
+  std::ifstream command("/proc/self/cmdline");
+  for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  execv(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data());
+  std::perror("weft bench: cannot start a rank under the profiler");
+  std::_Exit(EXIT_FAILURE);
+}
+
+[[noreturn]] void resume_as_rank(const RankMain& rank_main, std::istringstream handover) {
+  int rank = 0;
+  handover >> rank;
+  std::vector<Socket> links;
+  for (int descriptor = 0; handover >> descriptor;) links.emplace_back(descriptor);
+  std::exit(rank_main(rank, std::move(links)));
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a child must not unwind into its parent's frames.
+[[noreturn]] void become_rank(const RankMain& rank_main, int rank,
+                              std::vector<Socket> links) noexcept {
+  if (std::getenv("NVTX_INJECTION64_PATH")) restart_as_rank(rank, links);
+  std::exit(rank_main(rank, std::move(links)));
+}
+
+}  // namespace
+
+bool run_local_ranks(int count, const RankMain& rank_main) {
+  if (const char* handover = std::getenv(kHandover))
+    resume_as_rank(rank_main, std::istringstream(handover));
+  std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, exit statuses would be lost.
+  Children children;
+  // Each end stays open in one process only, so that its closing tells of that rank's death.
+  std::vector<Socket> root_links(1);
+  for (int rank = 1; rank < count; ++rank) {
+    std::vector<Socket> links(1);
+    std::tie(root_links.emplace_back(), links[0]) = Socket::pair();
+    if (children.fork_rank(rank)) {
+      root_links.clear();
+      become_rank(rank_main, rank, std::move(links));
+    }
+  }
+  if (children.fork_rank(0)) become_rank(rank_main, 0, std::move(root_links));
+  root_links.clear();
+  return children.all_succeed();
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,38 @@
+#include "tool/bench/pacer.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+namespace weft::bench {
+namespace {
+
+// Even with a processor each, two ranks can be scheduled on the same one.
+constexpr unsigned kPassesWithOwnProcessor = 256;
+
+struct WorkerLease {
+  std::array<char, HOST_NAME_MAX + 1> host;
+  cpu_set_t processors;
+};
+
+bool oversubscribed(Team& team) {
+  WorkerLease mine{};
+  gethostname(mine.host.data(), mine.host.size());
+  sched_getaffinity(0, sizeof mine.processors, &mine.processors);
+  const auto contenders = std::ranges::count_if(team.gather(mine), [&](const WorkerLease& theirs) {
+    cpu_set_t shared;
+    CPU_AND(&shared, &mine.processors, &theirs.processors);
+    return theirs.host == mine.host && CPU_COUNT(&shared) > 0;
+  });
+  return contenders > CPU_COUNT(&mine.processors);
+}
+
+}  // namespace
+
+Pacer::Pacer(Team& team, Watchdog& watchdog)
+    : watchdog_(watchdog),
+      passes_before_yield_(oversubscribed(team) ? 1 : kPassesWithOwnProcessor) {}
+
+}  // namespace weft::bench

@@ -1,0 +1,150 @@
+// The requests in flight on one comm. Like NCCL's proxy, these test only the oldest.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "tool/bench/connections.h"
+#include "tool/bench/net.h"
+
+namespace weft::bench {
+
+[[noreturn]] void throw_wrong_size(int peer, std::size_t sent, int reported);
+
+class RequestQueue {
+ public:
+  // Counted from the last restart.
+  std::size_t posted() const { return posted_; }
+  std::size_t completed() const { return completed_; }
+  bool has_room() const { return posted_ - completed_ < depth_; }
+  // Only with nothing in flight.
+  void restart() { posted_ = completed_ = 0; }
+
+ protected:
+  // Registers `memory`, within which every transfer must lie.
+  RequestQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
+               std::size_t depth)
+      : plugin_(net.plugin()),
+        comm_(connection.comm.get()),
+        peer_(connection.peer),
+        registration_(net, comm_, memory),
+        depth_(depth) {}
+
+  // A null request means "call again".
+  bool push(loader::Request* request) {
+    if (request != nullptr) request_at(posted_++) = request;
+    return request != nullptr;
+  }
+
+  bool is_done(loader::Request* request, int* sizes) {
+    int done = 0;
+    require("test", plugin_.test(request, done, sizes), peer_);
+    return done != 0;
+  }
+
+  loader::Request*& request_at(std::size_t index) { return requests_[index % requests_.size()]; }
+  void pop() { ++completed_; }
+
+  bool pop_if_done(int* sizes) {
+    const bool done = completed_ < posted_ && is_done(request_at(completed_), sizes);
+    completed_ += done;
+    return done;
+  }
+
+  loader::Plugin& plugin_;
+  loader::Comm* comm_;
+  int peer_;
+  Registration registration_;
+
+ private:
+  std::size_t depth_;
+  std::size_t posted_ = 0;
+  std::size_t completed_ = 0;
+  std::array<loader::Request*, abi::kMaxRequests * loader::kMaxGroup> requests_{};
+};
+
+// Each call returns whether anything happened.
+class SendQueue : public RequestQueue {
+ public:
+  SendQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
+            std::size_t depth)
+      : RequestQueue(net, connection, memory, depth) {}
+
+  bool post(std::span<std::byte> bytes, int tag) {
+    if (!has_room()) return false;
+    loader::Request* request = nullptr;
+    require("isend", plugin_.isend(comm_, bytes, tag, registration_.memory(), request), peer_);
+    return push(request);
+  }
+
+  bool complete() {
+    int size = 0;
+    return pop_if_done(&size);
+  }
+};
+
+class ReceiveQueue : public RequestQueue {
+ public:
+  // Each receive takes `group` messages.
+  ReceiveQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
+               std::size_t depth, std::size_t group = 1)
+      : RequestQueue(net, connection, memory, depth),
+        group_(group),
+        arrivals_(net.gpu() ? depth : 0) {}
+
+  // Cuts `room` into one buffer for each message. Their tags count up from the sender's rank,
+  // as when neighbouring ranks share a comm.
+  bool post(std::span<std::byte> room) {
+    if (!has_room()) return false;
+    if (on_gpu()) arrival_at(posted()).room = room;
+    cut(room);
+    loader::Request* request = nullptr;
+    require("irecv", plugin_.irecv(comm_, std::span(buffers_).first(group_), request), peer_);
+    return push(request);
+  }
+
+  // Throws unless every message of the oldest receive has `expected_bytes`.
+  bool complete(std::size_t expected_bytes) {
+    if (on_gpu()) return complete_after_flush(expected_bytes);
+    Sizes sizes;
+    sizes.fill(-1);
+    if (!pop_if_done(sizes.data())) return false;
+    check(sizes, expected_bytes);
+    return true;
+  }
+
+ private:
+  using Sizes = std::array<int, loader::kMaxGroup>;
+  struct Arrival {
+    std::span<std::byte> room;
+    Sizes sizes;
+  };
+
+  void cut(std::span<std::byte> room) {
+    const std::size_t capacity = room.size() / group_;
+    for (std::size_t i = 0; i < group_; ++i) {
+      buffers_[i] = {room.subspan(i * capacity, capacity), peer_ + static_cast<int>(i),
+                     registration_.memory()};
+    }
+  }
+
+  void check(const Sizes& sizes, std::size_t expected_bytes) const {
+    for (const int size : std::span(sizes).first(group_)) {
+      if (size != static_cast<int>(expected_bytes)) throw_wrong_size(peer_, expected_bytes, size);
+    }
+  }
+
+  bool on_gpu() const { return !arrivals_.empty(); }
+  Arrival& arrival_at(std::size_t index) { return arrivals_[index % arrivals_.size()]; }
+  bool flush_next_arrival();
+  bool complete_after_flush(std::size_t expected_bytes);
+
+  std::size_t group_;
+  std::vector<Arrival> arrivals_;  // For GPU memory: one for each receive in flight.
+  std::size_t flushing_ = 0;       // The oldest requests are flushes, or null for none.
+  std::array<loader::ReceiveBuffer, loader::kMaxGroup> buffers_;
+};
+
+}  // namespace weft::bench

@@ -1,0 +1,56 @@
+#include "tool/bench/report.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include "tool/output/terminal.h"
+
+namespace weft::bench {
+namespace {
+
+// Flushed at once: a later failure ends the process without flushing.
+void print(const std::string& text) {
+  terminal::show_progress();
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the results");
+  }
+}
+
+std::uint64_t wrong_in(const CollectiveRow& row) {
+  return row.out_of_place.wrong + row.in_place.wrong;
+}
+std::uint64_t wrong_in(const auto& row) { return row.wrong; }
+
+}  // namespace
+
+void Report::begin(Transport transport) {
+  transport_ = std::move(transport);
+  if (prints_ && !options_.json) print(table_head());
+}
+
+void Report::add(const Row& row) {
+  rows_.push_back(row);
+  if (prints_ && !options_.json) print(table_row(row));
+}
+
+void Report::end() const {
+  if (prints_) print(options_.json ? json_document() : table_foot());
+}
+
+std::uint64_t Report::wrong() const {
+  std::uint64_t total = 0;
+  for (const Row& row : rows_) total += std::visit([](const auto& r) { return wrong_in(r); }, row);
+  return total;
+}
+
+double Report::mean_bus_gb_per_s() const {
+  double total = 0;
+  for (const Row& row : rows_) {
+    const auto& halves = std::get<CollectiveRow>(row);
+    total += (halves.out_of_place.bus_gb_per_s + halves.in_place.bus_gb_per_s) / 2;
+  }
+  return total / static_cast<double>(rows_.size());
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,72 @@
+#include "tool/bench/socket.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <system_error>
+
+namespace weft::bench {
+namespace {
+
+using Length = std::uint32_t;
+
+// Grows only as bytes arrive, so a length from some other program allocates nothing.
+std::optional<std::string> read_exactly(int descriptor, std::size_t length,
+                                        const WhileWaiting& while_waiting) {
+  std::string bytes;
+  std::array<char, 16384> piece;
+  while (bytes.size() < length) {
+    const ssize_t got =
+        recv(descriptor, piece.data(), std::min(piece.size(), length - bytes.size()),
+             while_waiting ? MSG_DONTWAIT : 0);
+    if (got > 0) {
+      bytes.append(piece.data(), got);
+    } else if (got < 0 && errno == EAGAIN && while_waiting) {
+      while_waiting();
+    } else if (got == 0 || errno != EINTR) {
+      return std::nullopt;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Socket::~Socket() {
+  if (is_open()) close(descriptor_);
+}
+
+std::pair<Socket, Socket> Socket::pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot link the ranks");
+  }
+  return {Socket(ends[0]), Socket(ends[1])};
+}
+
+bool Socket::send(std::string_view message) const {
+  const auto length = static_cast<Length>(message.size());
+  std::string frame(reinterpret_cast<const char*>(&length), sizeof length);
+  frame += message;
+  for (std::string_view rest = frame; !rest.empty();) {
+    const ssize_t sent = ::send(descriptor_, rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return false;
+    if (sent > 0) rest.remove_prefix(sent);
+  }
+  return true;
+}
+
+std::optional<std::string> Socket::receive(const WhileWaiting& while_waiting) const {
+  const auto header = read_exactly(descriptor_, sizeof(Length), while_waiting);
+  if (!header) return std::nullopt;
+  Length length = 0;
+  std::memcpy(&length, header->data(), sizeof length);
+  return read_exactly(descriptor_, length, while_waiting);
+}
+
+}  // namespace weft::bench

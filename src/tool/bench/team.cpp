@@ -1,0 +1,94 @@
+#include "tool/bench/team.h"
+
+#include <charconv>
+#include <string_view>
+
+#include "common/format.h"
+
+namespace weft::bench {
+namespace {
+
+// Each part follows its length and a colon.
+std::string pack(const std::vector<std::string>& parts) {
+  std::string packed;
+  for (const std::string& part : parts) packed += std::to_string(part.size()) + ':' + part;
+  return packed;
+}
+
+// Stops at the first damage.
+std::vector<std::string> unpack(std::string_view packed) {
+  std::vector<std::string> parts;
+  for (;;) {
+    std::size_t length = 0;
+    const auto [colon, error] = std::from_chars(packed.begin(), packed.end(), length);
+    if (error != std::errc{} || length >= static_cast<std::size_t>(packed.end() - colon)) {
+      return parts;
+    }
+    packed.remove_prefix(colon - packed.begin() + 1);
+    parts.emplace_back(packed.substr(0, length));
+    packed.remove_prefix(length);
+  }
+}
+
+std::runtime_error departure_of(int peer) {
+  return std::runtime_error(formatted("rank {} left the run", peer));
+}
+
+}  // namespace
+
+Team::Team(int rank, int size, std::vector<Socket> links, Watchdog& watchdog)
+    : rank_(rank), size_(size), links_(std::move(links)), watchdog_(watchdog) {
+  std::vector<Watchdog::Lifeline> lifelines;
+  for (int peer = 0; peer < std::ssize(links_); ++peer) {
+    if (peer != rank_) lifelines.push_back({links_[peer].descriptor(), peer});
+  }
+  watchdog_.watch(std::move(lifelines));
+}
+
+Team::~Team() { watchdog_.watch({}); }
+
+std::vector<std::string> Team::exchange(std::vector<std::string> to_each,
+                                        const WhileWaiting& while_waiting) {
+  if (rank_ != 0) {
+    send_to(0, to_each);
+    return receive_from(0, while_waiting);
+  }
+  std::vector<std::vector<std::string>> by_sender;
+  by_sender.push_back(std::move(to_each));
+  for (int peer = 1; peer < size_; ++peer) by_sender.push_back(receive_from(peer, while_waiting));
+  const auto mail_for = [&](int receiver) {
+    std::vector<std::string> mail;
+    mail.reserve(size_);
+    for (std::vector<std::string>& sent : by_sender) mail.push_back(std::move(sent[receiver]));
+    return mail;
+  };
+  for (int peer = 1; peer < size_; ++peer) send_to(peer, mail_for(peer));
+  return mail_for(0);
+}
+
+void Team::barrier(const WhileWaiting& while_waiting) {
+  exchange(std::vector<std::string>(size_), while_waiting);
+}
+
+void Team::disband() {
+  watchdog_.watch({});
+  barrier();
+}
+
+void Team::send_to(int peer, const std::vector<std::string>& parts) {
+  if (!links_[peer].send(pack(parts))) throw departure_of(peer);
+}
+
+std::vector<std::string> Team::receive_from(int peer, const WhileWaiting& while_waiting) {
+  watchdog_.expect(rank_ == 0 ? formatted("rank {} to reach a barrier", peer)
+                              : "the other ranks to reach a barrier");
+  const std::optional<std::string> packed = links_[peer].receive(while_waiting);
+  if (!packed) throw departure_of(peer);
+  std::vector<std::string> parts = unpack(*packed);
+  if (std::ssize(parts) != size_) {
+    throw std::runtime_error(formatted("what answers as rank {} is not weft bench", peer));
+  }
+  return parts;
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,54 @@
+// The ranks' side channel for handles, barriers and results. It never uses the plugin.
+#pragma once
+
+#include <cstring>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "tool/bench/socket.h"
+#include "tool/bench/watchdog.h"
+
+namespace weft::bench {
+
+// Every rank must make the same calls in the same order.
+class Team {
+ public:
+  // links[r] leads to rank r. Rank 0 has one to every other rank; the others, only links[0].
+  Team(int rank, int size, std::vector<Socket> links, Watchdog& watchdog);
+  ~Team();
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  // Delivers to_each[r] to rank r, and returns what each rank addressed to this one.
+  std::vector<std::string> exchange(std::vector<std::string> to_each,
+                                    const WhileWaiting& while_waiting = {});
+  void barrier(const WhileWaiting& while_waiting = {});
+  // The last barrier: after it, a rank's exit is no failure.
+  void disband();
+
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  std::vector<T> gather(const T& mine) {
+    const std::string bytes(reinterpret_cast<const char*>(&mine), sizeof mine);
+    std::vector<T> all;
+    for (const std::string& theirs : exchange(std::vector(size_, bytes))) {
+      if (theirs.size() != sizeof(T)) throw std::runtime_error("the ranks are out of step");
+      std::memcpy(&all.emplace_back(), theirs.data(), sizeof(T));
+    }
+    return all;
+  }
+
+ private:
+  void send_to(int peer, const std::vector<std::string>& parts);
+  std::vector<std::string> receive_from(int peer, const WhileWaiting& while_waiting);
+
+  int rank_;
+  int size_;
+  std::vector<Socket> links_;
+  Watchdog& watchdog_;
+};
+
+}  // namespace weft::bench

@@ -1,0 +1,88 @@
+#include "tool/bench/watchdog.h"
+
+#include <poll.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <iostream>
+
+#include "common/format.h"
+#include "tool/output/terminal.h"
+
+namespace weft::bench {
+namespace {
+
+constexpr std::chrono::duration<double> kTick = std::chrono::milliseconds(100);
+constexpr int kTicksPerSecond = 10;
+// When a rank goes, this one may be failing too, and its own error says more.
+constexpr int kTicksToFailUnaided = 3;
+
+}  // namespace
+
+Watchdog::Watchdog(int rank, double timeout_seconds, const char* command)
+    : command_(command), rank_(rank), timeout_seconds_(timeout_seconds) {
+  terminal::show_progress();
+  thread_ = std::thread([this] { patrol(); });
+}
+
+Watchdog::~Watchdog() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  stop_requested_.notify_one();
+  thread_.join();
+  terminal::show_progress();
+}
+
+void Watchdog::expect(std::string what) {
+  const std::scoped_lock lock(mutex_);
+  expected_ = std::move(what);
+  advanced();
+}
+
+void Watchdog::watch(std::vector<Lifeline> lifelines) {
+  const std::scoped_lock lock(mutex_);
+  lifelines_ = std::move(lifelines);
+}
+
+// Counts ticks rather than time, so that a suspended job can be resumed.
+void Watchdog::patrol() {
+  std::uint64_t last_steps = 0;
+  int ticks = 0, stalled_ticks = 0;
+  int deserted_ticks = 0;
+  std::unique_lock lock(mutex_);
+  while (!stop_requested_.wait_for(lock, kTick, [this] { return stopping_; })) {
+    if (++ticks % kTicksPerSecond == 0 && rank_ == 0)
+      terminal::show_progress(
+          formatted("{} s: waiting for {}", ticks / kTicksPerSecond, expected_));
+    const std::optional<int> departed = departed_rank();
+    if (departed && ++deserted_ticks > kTicksToFailUnaided) {
+      give_up(formatted("rank {} left the run", *departed));
+    }
+    const std::uint64_t steps = steps_.load(std::memory_order_relaxed);
+    stalled_ticks = steps == last_steps ? stalled_ticks + 1 : 0;
+    last_steps = steps;
+    if (stalled_ticks * kTick.count() >= timeout_seconds_) {
+      give_up(formatted("no progress for {} s (--timeout)", timeout_seconds_));
+    }
+  }
+}
+
+std::optional<int> Watchdog::departed_rank() const {
+  for (const Lifeline& lifeline : lifelines_) {
+    pollfd shutdown_sockets{.fd = lifeline.socket, .events = POLLRDHUP};
+    if (poll(&shutdown_sockets, 1, 0) > 0) return lifeline.rank;
+  }
+  return std::nullopt;
+}
+
+// The main thread may be inside the plugin, so no destructor can safely run.
+void Watchdog::give_up(const std::string& reason) const {
+  terminal::show_progress();
+  std::cerr << formatted("weft {}: rank {}: {} while waiting for {}\n", command_, rank_, reason,
+                         expected_);
+  std::_Exit(EXIT_FAILURE);
+}
+
+}  // namespace weft::bench

@@ -1,0 +1,153 @@
+// Whether NCCL would load Weft, and with settings that agree.
+#include <dlfcn.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "common/error.h"
+#include "common/format.h"
+#include "common/settings/ofi_settings.h"
+#include "common/text.h"
+#include "nccl/abi.h"
+#include "tool/doctor/checks.h"
+#include "tuner/table/table.h"
+
+namespace weft::doctor {
+namespace {
+
+constexpr const char* kSettings = "settings";
+constexpr const char* kPlugin = "plugin";
+
+// The environment wins, and nothing is trimmed but the line's end.
+void read_nccl_file(const std::string& path) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    const std::size_t sign = line.find('=');
+    if (!line.starts_with('#') && sign != std::string::npos)
+      setenv(line.substr(0, sign).c_str(), line.substr(sign + 1).c_str(), 0);
+  }
+}
+
+bool mentions_weft(const char* variable) {
+  const std::string value = environment(variable);
+  return strcasestr(value.c_str(), "weft") != nullptr;
+}
+
+void check_tuner(const Settings& settings, Findings& findings) {
+  if (!mentions_weft("NCCL_TUNER_PLUGIN")) {
+    if (!settings.tuner_file.empty())
+      findings.warn(kSettings, "WEFT_TUNER_FILE is set, but NCCL will not load Weft's tuner",
+                    "set NCCL_TUNER_PLUGIN=weft");
+  } else if (settings.tuner_file.empty()) {
+    findings.fail(kSettings, "NCCL_TUNER_PLUGIN asks for Weft's tuner, which has no table",
+                  "set WEFT_TUNER_FILE to one from `weft tune`, or unset NCCL_TUNER_PLUGIN");
+  } else {
+    const tuner::Table table = tuner::read_table(settings.tuner_file);
+    findings.ok(kSettings, formatted("the tuner has {} rule(s), with the fingerprint {}",
+                                     table.size(), tuner::fingerprint(table)));
+  }
+}
+
+void check_conflicts(Findings& findings) {
+  const char* network = std::getenv("NCCL_NET");
+  if (network && !iequals(network, network_name())) {
+    findings.fail(kSettings, formatted("NCCL_NET=\"{}\" rules Weft out", network),
+                  "unset it, or set it to Weft, with no quotes or spaces");
+  }
+  if (environment("NCCL_TUNER_PLUGIN").find("libnccl-net") != std::string::npos) {
+    findings.warn(kSettings, "NCCL_TUNER_PLUGIN names a net plugin, and Weft's holds no tuner",
+                  "unset it, or make a table with `weft tune` and set it to weft");
+  }
+  if (const std::string level = environment("NCCL_NET_GDR_LEVEL");
+      level == "0" || iequals(level, "LOC")) {
+    findings.warn(kSettings, formatted("NCCL_NET_GDR_LEVEL={} turns GPUDirect off", level),
+                  "unset it");
+  }
+}
+
+struct Loaded {
+  std::string path, name;
+  bool is_weft;  // By its SONAME, since the file and the table can have aws-ofi-nccl's names.
+};
+
+// As NCCL tries them: as it stands, and then as a suffix. It stays loaded.
+std::optional<Loaded> load_as_nccl(std::string_view name, std::vector<std::string>& refusals) {
+  std::vector<std::string> files{name.empty() ? "libnccl-net.so" : std::string(name)};
+  if (!name.empty() && name.find('/') == std::string_view::npos &&
+      !(name.starts_with("lib") && name.ends_with(".so")))
+    files.push_back(formatted("libnccl-net-{}.so", name));
+  for (const std::string& file : files) {
+    void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+      if (&file == &files.back()) refusals.emplace_back(dlerror());
+      continue;
+    }
+    for (int version = abi::kNewestNet; version >= abi::kOldestNet; --version) {
+      const void* table = dlsym(library, formatted("ncclNetPlugin_v{}", version).c_str());
+      if (Dl_info place{}; table && dladdr(table, &place) != 0) {
+        const char* own_name =
+            static_cast<const abi::NetV6*>(table)->name;  // First in every version.
+        return Loaded{std::filesystem::weakly_canonical(place.dli_fname), own_name ? own_name : "",
+                      library == dlopen("libnccl-net-weft.so", RTLD_NOW | RTLD_NOLOAD)};
+      }
+    }
+    refusals.push_back(file + " is no net plugin");
+    break;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::optional<Settings> check_settings(Findings& findings) {
+  const std::string own_file = environment("NCCL_CONF_FILE");
+  read_nccl_file(own_file.empty() ? environment("HOME") + "/.nccl.conf" : own_file);
+  read_nccl_file("/etc/nccl.conf");
+
+  for (const std::string& warning : misspelt_settings())
+    findings.warn(kSettings, warning, "correct or unset it");
+  for (const OfiNote& note : describe_ofi_settings())
+    note.has_effect
+        ? findings.ok(kSettings, "Weft " + note.text)
+        : findings.warn(kSettings, note.text, "unset it, unless the job also runs on aws-ofi-nccl");
+  check_conflicts(findings);
+  std::optional<Settings> settings;
+  try {
+    settings = read_settings();
+    check_tuner(*settings, findings);
+    findings.ok(kSettings, "every WEFT_ value is allowed");
+  } catch (const SetupError& error) {
+    findings.fail(kSettings, error.what());
+  }
+  return settings;
+}
+
+std::string check_plugin(Findings& findings) {
+  const std::string asked = environment("NCCL_NET_PLUGIN");
+  std::vector<std::string> refusals;
+  std::optional<Loaded> first;
+  for (const std::string_view name : split(asked, ',')) {
+    if (!first && !iequals(name, "none")) first = load_as_nccl(name, refusals);
+  }
+  if (first && first->is_weft) {
+    findings.ok(kPlugin, "NCCL would load " + first->path);
+    return first->path;
+  }
+  const std::string detail =
+      first ? formatted("NCCL would load {} ({}), which is not Weft", first->path, first->name)
+            : formatted("NCCL would load no plugin: {}",
+                        refusals.empty() ? "NCCL_NET_PLUGIN is none" : joined(refusals, "; "));
+  constexpr const char* kRemedy =
+      "set NCCL_NET_PLUGIN=weft, and have Weft's lib folder in LD_LIBRARY_PATH or the system's "
+      "path";
+  // A prolog has no job's environment, and so asks for nothing.
+  if (asked.empty() && environment("NCCL_NET").empty()) {
+    findings.warn(kPlugin, detail, kRemedy);
+  } else {
+    findings.fail(kPlugin, detail, kRemedy);
+  }
+  return {};
+}
+
+}  // namespace weft::doctor

@@ -1,0 +1,120 @@
+#include "tool/doctor/probe.h"
+
+#include <cstdarg>
+#include <mutex>
+#include <thread>
+
+#include "common/format.h"
+#include "tool/bench/buffer.h"
+#include "tool/bench/pattern.h"
+
+namespace weft::doctor {
+namespace {
+
+constexpr std::size_t kMessage = 1 << 20;
+constexpr std::uint64_t kSeed = 1;
+
+std::mutex mutex;
+std::string latest_warning;
+
+[[gnu::format(printf, 5, 6)]] void keep_warning(abi::LogLevel level, unsigned long /*flags*/,
+                                                const char* /*file*/, int /*line*/,
+                                                const char* format, ...) {
+  if (level != abi::LogLevel::warn) return;
+  std::array<char, 2048> text{};
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(text.data(), text.size(), format, arguments);
+  va_end(arguments);
+  const std::scoped_lock lock(mutex);
+  latest_warning = text.data();
+}
+
+void require(abi::Result result) {
+  if (result == abi::Result::success) return;
+  const std::scoped_lock lock(mutex);
+  const std::size_t start = latest_warning.find(' ') + 1;  // After the plugin's name.
+  throw std::runtime_error(
+      latest_warning.substr(start, latest_warning.find(". NCCL will use") - start));
+}
+
+}  // namespace
+
+struct Probe::End {
+  bench::Buffer buffer{kMessage};
+  loader::Comm* comm = nullptr;
+  loader::Memory* memory = nullptr;
+  loader::Request* request = nullptr;
+  int done = 0;
+};
+
+Probe::Probe(const std::string& library, const std::string& rail)
+    : plugin_(loader::Plugin::load(library)) {
+  if (!rail.empty()) setenv("WEFT_RAILS", rail.c_str(), 1);
+  for (const char* name : {"WEFT_STRICT", "WEFT_EXIT_ON_ERROR"}) setenv(name, "no", 1);
+  setenv("WEFT_EVENTS_DIR", "none", 1);
+  setenv("WEFT_BACKSTOP", "yes", 1);
+  // The doctor reports a failed init itself, so the plugin need not print it on standard error.
+  setenv("NCCL_DEBUG", "WARN", 1);
+  for (const char* name : {"NCCL_DEBUG_FILE", "NCCL_DEBUG_SUBSYS"}) unsetenv(name);
+  require(plugin_->init(context_, keep_warning));
+}
+
+Probe::~Probe() {
+  for (const auto& end : ends_) {
+    if (end->memory) plugin_->dereg_mr(end->comm, end->memory);
+  }
+  plugin_->finalize(context_);  // It closes the rest.
+}
+
+loader::Handle Probe::listen() {
+  loader::Handle handle{};
+  require(plugin_->listen(context_, 0, handle, listener_));
+  return handle;
+}
+
+// With `next` it sends. True once it is done.
+bool Probe::advance(End& end, loader::Handle* next) {
+  const std::span bytes = end.buffer.bytes();
+  if (!end.comm) {
+    require(next ? plugin_->connect(context_, 0, *next, end.comm)
+                 : plugin_->accept(listener_, end.comm));
+  } else if (!end.memory) {
+    require(plugin_->reg_mr(end.comm, bytes, abi::kPtrHost, end.memory));
+  } else if (!end.request) {
+    const loader::ReceiveBuffer room{bytes, 0, end.memory};
+    require(next ? plugin_->isend(end.comm, bytes, 0, end.memory, end.request)
+                 : plugin_->irecv(end.comm, {&room, 1}, end.request));
+  } else if (end.done == 0) {
+    require(plugin_->test(end.request, end.done, nullptr));
+  }
+  return end.done != 0;
+}
+
+void Probe::pass_on(loader::Handle next, std::chrono::seconds patience) {
+  End& out = *ends_.emplace_back(std::make_unique<End>());
+  End& in = *ends_.emplace_back(std::make_unique<End>());
+  bench::fill_pattern(out.buffer.bytes(), kSeed);
+  bench::spoil_pattern(in.buffer.bytes(), kSeed);
+  std::optional<std::string> out_failure, in_failure;
+  const auto ended = [&](End& end, loader::Handle* to, std::optional<std::string>& failure) {
+    try {
+      return failure || advance(end, to);
+    } catch (const std::runtime_error& error) {
+      failure = error.what();
+      return true;
+    }
+  };
+  for (const auto give_up = std::chrono::steady_clock::now() + patience;
+       std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
+    const bool sent = ended(out, &next, out_failure);
+    if (ended(in, nullptr, in_failure) && sent) break;
+  }
+  if (in.done == 0)
+    throw std::runtime_error(in_failure.value_or(
+        out_failure.value_or(formatted("nothing arrived within {} s", patience.count()))));
+  if (const std::uint64_t wrong = bench::count_wrong_bytes(in.buffer.bytes(), kSeed))
+    throw std::runtime_error(formatted("{} bytes arrived wrong", wrong));
+}
+
+}  // namespace weft::doctor

@@ -1,0 +1,192 @@
+// Counters and pending transfers, for a person.
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "common/format.h"
+#include "tool/output/terminal.h"
+#include "tool/stats/stats.h"
+
+namespace weft::cli {
+namespace {
+
+using stats::Account;
+using stats::Traffic;
+using terminal::Colour;
+
+constexpr std::size_t kPeersInTop = 5, kStallsInTop = 10;
+constexpr std::uint32_t kStallMs = 1000;
+
+struct Wording {
+  const char *name, *explanation;
+};
+constexpr Wording kAwaited[] = {{"answer", "the peer to answer"},
+                                {"receive", "the peer to post its receive"},
+                                {"queue", "room in a local queue, or for libfabric to connect"},
+                                {"completion", "the NIC to finish"},
+                                {"repair", "the peer's report, after a failed rail or an abort"},
+                                {"send", "the peer to send"},
+                                {"rest", "the rest of its stripes"},
+                                {"room", "the peer to retire earlier operations"},
+                                {"receipt", "the peer's receipt"},
+                                {"part", "the peer to register its part"}};
+
+std::string scaled(double value, double step, std::initializer_list<const char*> units) {
+  const auto* unit = units.begin();
+  for (; value >= step && unit + 1 != units.end(); ++unit) value /= step;
+  return formatted("{:.{}f}{}", value, value < 100 && value != std::floor(value) ? 1 : 0, *unit);
+}
+std::string size(double bytes) {
+  return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB", " TiB", " PiB"});
+}
+std::string count(double number) { return scaled(number, 1000, {"", " k", " M", " G"}); }
+std::string time(double microseconds) { return scaled(microseconds, 1000, {" us", " ms", " s"}); }
+
+// The upper bound of the bucket that holds it.
+std::string percentile(const Traffic& traffic, std::uint64_t percent) {
+  std::array<std::uint64_t, stats::kBuckets> sums{};
+  std::partial_sum(traffic.latencies.begin(), traffic.latencies.end(), sums.begin());
+  if (sums.back() == 0) return "-";
+  const auto bucket =
+      std::ranges::lower_bound(sums, (sums.back() * percent + 99) / 100) - sums.begin();
+  return bucket + 1 == stats::kBuckets ? "over 4 s" : time(std::exp2(bucket));
+}
+
+std::string line(const auto&... cells) {
+  return formatted("    {:<32}{:>11}{:>10}{:>11}{:>10}{:>9}{:>9}{:>9}{:>8}{:>10}\n", cells...);
+}
+
+std::string row(const std::string& title, const Traffic& traffic, double seconds, bool is_peer) {
+  const auto per = [&](std::uint64_t total) { return static_cast<double>(total) / seconds; };
+  return line(title, size(per(traffic.sent_bytes)), count(per(traffic.sent_messages)),
+              size(per(traffic.received_bytes)), count(per(traffic.received_messages)),
+              percentile(traffic, 50), percentile(traffic, 99),
+              is_peer ? time(per(traffic.receiver_wait_ns) / 1000) : "", traffic.retries,
+              traffic.failovers);
+}
+
+// Alike ones share a line.
+std::vector<std::string> pending_lines(const stats::Device& device) {
+  std::map<std::pair<std::int64_t, std::string>, unsigned> alike;  // The longest stall first.
+  for (const stats::Pending& one : device.pending) {
+    std::string text = formatted("{}{} with {}, on connection {}: waits for {}", name_of(one.work),
+                                 one.bytes > 0 ? " of " + size(one.bytes) : "", one.peer.text(),
+                                 one.connection, explain(one.awaited));
+    for (unsigned rail = 0; rail < std::min<std::size_t>(device.rails.size(), 8); ++rail) {
+      if ((one.rails >> rail & 1) != 0) text += formatted(", rail {}", rail);
+    }
+    if (one.stalled_ms >= kStallMs)
+      text += terminal::coloured(formatted("; stalled for {} s", one.stalled_ms / 1000),
+                                 Colour::yellow);
+    if (one.peer_silent != 0) text += terminal::coloured("; the peer is silent", Colour::red);
+    ++alike[{-std::int64_t{one.stalled_ms}, text}];
+  }
+  std::vector<std::string> lines;
+  lines.reserve(alike.size());
+  for (const auto& [key, number] : alike)
+    lines.push_back(formatted("    {} x {}\n", number, key.second));
+  return lines;
+}
+
+std::string table(const stats::Device& device, double seconds) {
+  const stats::Device::Totals& totals = device.totals;
+  std::string text =
+      formatted("{} registered, in {} buffers\n",
+                size(static_cast<double>(totals.registered_bytes)), totals.registered_buffers);
+  text += line("", "sent", "messages", "received", "messages", "median", "99%", "waited", "retries",
+               "failovers");
+  for (unsigned number = 0; const Account& rail : device.rails)
+    text += row(formatted("rail {} {}", number++, rail.name.text()), rail.traffic, seconds, false);
+  for (const Account& peer : device.peers)
+    text += row("peer " + peer.name.text(), peer.traffic, seconds, true);
+  return text;
+}
+
+std::string describe(const stats::Device& device, double seconds, std::size_t most_pending) {
+  constexpr const char* kStuck =
+      "a call has held a lock for seconds, in libfabric or a driver, so its counts are unknown";
+  const stats::Device::Totals& totals = device.totals;
+  std::string text = formatted(
+      "  Device {}: {}", totals.name.text(),
+      totals.stuck != 0 ? terminal::coloured(kStuck, Colour::red) + '\n' : table(device, seconds));
+  const std::vector<std::string> lines = pending_lines(device);
+  const std::size_t shown = std::min(lines.size(), most_pending);
+  if (shown > 0) text += "  Pending:\n" + joined(std::span(lines).first(shown), "");
+  if (shown < lines.size() || totals.pending_omitted > 0) text += "    and more\n";
+  return text;
+}
+
+// Devices that a process has never used would crowd out its own.
+std::string describe_each(Processes processes, const auto& describe_device) {
+  std::string text =
+      processes.empty() ? "No process of this user on this host has Weft running.\n" : "";
+  for (const stats::Process& process : processes) {
+    text += formatted("Process {} ({})", process.pid, process.command);
+    if (!process.snapshot) {
+      text += formatted(" {}\n", terminal::coloured(process.problem, Colour::red));
+      continue;
+    }
+    text += formatted(", known to peers as {}, Weft {}\n", process.snapshot->process.text(),
+                      process.snapshot->version.text());
+    for (const stats::Device& device : process.snapshot->devices) {
+      if (!device.peers.empty() || device.totals.stuck != 0)
+        text += describe_device(process, device);
+    }
+  }
+  return text;
+}
+
+// False if they cannot be compared.
+bool subtract(stats::Device& device, const stats::Device& before) {
+  if (before.totals.stuck != 0 || device.rails.size() != before.rails.size()) return false;
+  for (std::size_t rail = 0; rail < device.rails.size(); ++rail)
+    device.rails[rail].traffic -= before.rails[rail].traffic;
+  std::map<std::string, Traffic> earlier;
+  for (const Account& peer : before.peers) earlier[peer.name.text()] = peer.traffic;
+  for (Account& peer : device.peers) peer.traffic -= earlier[peer.name.text()];
+  return true;
+}
+
+}  // namespace
+
+const char* name_of(stats::Work work) {
+  return std::array{"connect", "send", "receive", "flush", "put", "get", "signal", "window"}.at(
+      static_cast<std::size_t>(work));
+}
+const char* name_of(stats::Awaited awaited) {
+  return kAwaited[static_cast<std::size_t>(awaited)].name;
+}
+const char* explain(stats::Awaited awaited) {
+  return kAwaited[static_cast<std::size_t>(awaited)].explanation;
+}
+
+std::string to_text(Processes processes) {
+  return describe_each(processes, [](const stats::Process&, const stats::Device& device) {
+    return describe(device, 1, SIZE_MAX);
+  });
+}
+
+std::string to_rates(Processes processes, Processes before) {
+  return describe_each(
+      processes, [&](const stats::Process& process, stats::Device device) -> std::string {
+        if (device.totals.stuck != 0) return describe(device, 1, kStallsInTop);
+        const auto earlier = std::ranges::find(before, process.pid, &stats::Process::pid);
+        if (earlier == before.end() || !earlier->snapshot) return {};
+        const auto& devices = earlier->snapshot->devices;
+        const auto same =
+            std::ranges::find(devices, device.totals.name.text(),
+                              [](const stats::Device& one) { return one.totals.name.text(); });
+        if (same == devices.end() || !subtract(device, *same)) return {};
+        std::ranges::stable_sort(device.peers, std::greater(), [](const Account& peer) {
+          return peer.traffic.sent_bytes + peer.traffic.received_bytes;
+        });
+        device.peers.resize(std::min(device.peers.size(), kPeersInTop));
+        std::erase_if(device.pending,
+                      [](const stats::Pending& one) { return one.stalled_ms < kStallMs; });
+        return describe(device, std::chrono::duration<double>(process.time - earlier->time).count(),
+                        kStallsInTop);
+      });
+}
+
+}  // namespace weft::cli

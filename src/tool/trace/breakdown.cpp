@@ -1,0 +1,263 @@
+#include "tool/trace/breakdown.h"
+
+#include <numeric>
+#include <utility>
+
+#include "tool/trace/clocks.h"
+
+namespace weft::analysis {
+namespace {
+
+// A rail is slow at this share of the others' speed, by two measures: one stall cannot move both.
+constexpr double kSlowShare = 0.6;
+constexpr std::size_t kFewestStripes = 8;
+constexpr Nanos kClosingTime = 1'000'000;
+
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+// A part, for as long as either end saw it under way. Over TCP a send completes long before that.
+std::vector<Part> flights_of(const Transfer& transfer) {
+  std::vector<Part> flights = transfer.send.parts;
+  for (const Part& arrived : transfer.recv.parts) {
+    const Nanos posted = transfer.recv.whole ? transfer.recv.whole->start : arrived.time.start;
+    const auto sent = std::ranges::find(flights, arrived.rail, &Part::rail);
+    if (sent == flights.end()) {
+      flights.push_back({{posted, arrived.time.end}, arrived.rail, arrived.bytes, false, true});
+    } else if (sent->time.start >= posted || !sent->eager) {
+      sent->time.end = std::max(sent->time.end, arrived.time.end);
+    }
+  }
+  for (Part& flight : flights) {
+    const Side &send = transfer.send, &recv = transfer.recv;
+    if (std::ranges::count(recv.parts, flight.rail, &Part::rail) > 0) {
+      flight.finished = true;
+    } else if (recv.whole && !recv.finished) {
+      flight.time.end = std::max(flight.time.end, recv.whole->end);
+      flight.finished = false;
+    } else if (send.whole && !send.finished) {
+      // Closing a connection ends its stripes and then their send.
+      flight.finished &= send.whole->end - flight.time.end > kClosingTime;
+    }
+  }
+  return flights;
+}
+
+// Without the receive, all that can be seen of a late receiver is the wait for its grant.
+Interval wait_for_receiver(const Transfer& transfer) {
+  const Side &send = transfer.send, &recv = transfer.recv;
+  if (!send.whole) return {};
+  if (recv.whole)
+    return {send.whole->start,
+            std::min(recv.whole->start, send.finished ? INT64_MAX : send.whole->end)};
+  return {send.whole->start, send.parts.empty() ? send.whole->end : send.parts.front().time.start};
+}
+
+struct RailTally {
+  RailUse use;
+  std::vector<Interval> flights;
+  std::vector<std::pair<double, std::uint64_t>> speeds;  // Of stripes, with their bytes.
+
+  void add(const Part& flight) {
+    ++use.parts;
+    use.bytes += flight.bytes;
+    flights.push_back(flight.time);
+    if (!flight.finished) use.stuck = std::max(use.stuck, flight.time.length());
+    if (flight.eager || !flight.finished || flight.time.length() == 0) return;
+    speeds.emplace_back(
+        static_cast<double>(flight.bytes) / static_cast<double>(flight.time.length()),
+        flight.bytes);
+  }
+  // That of the stripe which holds the middle byte.
+  double typical_speed() {
+    std::ranges::sort(speeds);
+    std::uint64_t left = 0;
+    for (const auto& [speed, bytes] : speeds) left += bytes;
+    left /= 2;
+    for (const auto& [speed, bytes] : speeds) {
+      if (bytes > left) return speed;
+      left -= bytes;
+    }
+    return 0;
+  }
+};
+
+class PathTally {
+ public:
+  void add(const Connection& connection, const std::vector<Capture>& captures) {
+    path_.sender = connection.sender.name;
+    path_.receiver = connection.receiver.name;
+    path_.sender_seen |= connection.sender.report.has_value();
+    path_.receiver_seen |= connection.receiver.report.has_value();
+    for (const End* end : {&connection.receiver, &connection.sender}) {
+      for (const auto& [rail, nic] : end->nics) rails_[rail].use.nic = nic;
+      append(kBackPressure, end->back_pressure);
+      append(kFlush, end->flushes);
+    }
+    const auto& report = connection.sender.report;
+    const Interval sender_recorded{0, report ? captures[*report].duration : 0};
+    for (const auto& [label, transfer] : connection.transfers) {
+      add(transfer, sender_recorded);
+      path_.unjoined += report && connection.receiver.report &&
+                        transfer.send.whole.has_value() != transfer.recv.whole.has_value();
+    }
+  }
+
+  Path finish() {
+    std::vector<Interval> so_far;
+    Nanos counted = 0;
+    const auto count = [&](Cause cause, const std::vector<Interval>& intervals) {
+      so_far.insert(so_far.end(), intervals.begin(), intervals.end());
+      const Nanos total = covered(so_far);
+      path_.time[cause] += total - std::exchange(counted, total);
+    };
+    for (const Cause cause : {kWire, kFlush, kBackPressure, kLateReceiver})
+      count(cause, causes_[cause]);
+    count(kOther, sends_);  // A sender with something on offer is not late.
+    for (const Cause cause : {kLateSender, kOther}) count(cause, causes_[cause]);
+    judge_rails();
+    return path_;
+  }
+
+ private:
+  void append(Cause cause, const std::vector<Interval>& intervals) {
+    causes_[cause].insert(causes_[cause].end(), intervals.begin(), intervals.end());
+  }
+
+  void add(const Transfer& transfer, Interval sender_recorded) {
+    const Side &send = transfer.send, &recv = transfer.recv;
+    if (!send.whole && !recv.whole) return;
+    ++path_.transfers;
+    path_.unfinished += !send.finished || !recv.finished;
+    for (const Part& flight : flights_of(transfer)) {
+      path_.bytes += flight.bytes;
+      rails_[flight.rail].add(flight);
+      // The receiver alone cannot tell when it left.
+      if (!send.parts.empty()) causes_[kWire].push_back(flight.time);
+    }
+    for (const Side* side : {&send, &recv}) {
+      if (side->whole && !side->finished)
+        path_.oldest_unfinished = std::max(path_.oldest_unfinished, side->whole->length());
+    }
+    causes_[kLateReceiver].push_back(wait_for_receiver(transfer));
+    if (send.whole) sends_.push_back(*send.whole);
+    if (!recv.whole) return;
+    causes_[kOther].push_back(*recv.whole);
+    if (send.whole || (!recv.finished && send.parts.empty() && recv.parts.empty())) {
+      const Nanos offered = send.whole ? send.whole->start : recv.whole->end;
+      causes_[kLateSender].push_back({std::max(recv.whole->start, sender_recorded.start),
+                                      std::min(offered, sender_recorded.end)});
+    }
+  }
+
+  void judge_rails() {
+    std::map<unsigned, double> typical;
+    for (auto& [rail, tally] : rails_) {
+      tally.use.rail = rail;
+      tally.use.busy = covered(tally.flights);
+      if (tally.speeds.size() >= kFewestStripes) typical[rail] = tally.typical_speed();
+    }
+    for (auto& [rail, tally] : rails_) {
+      std::vector<double> speeds, rates;
+      for (const auto& [other, speed] : typical) {
+        if (other == rail) continue;
+        speeds.push_back(speed);
+        rates.push_back(rails_.at(other).use.bytes_per_second());
+      }
+      tally.use.slow = typical.contains(rail) && typical[rail] < kSlowShare * median(speeds) &&
+                       tally.use.bytes_per_second() < kSlowShare * median(rates);
+      path_.rails.push_back(tally.use);
+    }
+  }
+
+  Path path_;
+  std::array<std::vector<Interval>, kCauses> causes_;
+  std::vector<Interval> sends_;
+  std::map<unsigned, RailTally> rails_;
+};
+
+// From the first offer of the send, where that is known: a receive is often posted far ahead.
+SlowTransfer describe(std::uint64_t id, Label label, const Transfer& transfer) {
+  const Side &send = transfer.send, &recv = transfer.recv;
+  const Side& first = send.whole ? send : recv;
+  SlowTransfer slow{.connection = id,
+                    .label = label,
+                    .bytes = send.bytes,
+                    .time = *first.whole,
+                    .finished = first.finished && (!recv.whole || recv.finished),
+                    .late_receiver = wait_for_receiver(transfer).length()};
+  const std::vector<Part> flights = flights_of(transfer);
+  if (!flights.empty()) {
+    slow.last_rail =
+        std::ranges::max(flights, {}, [](const Part& part) { return part.time.end; }).rail;
+    slow.bytes = 0;
+    for (const Part& flight : flights) slow.bytes += flight.bytes;
+  }
+  if (recv.whole) slow.time.end = std::max(slow.time.end, recv.whole->end);
+  return slow;
+}
+
+std::vector<SlowTransfer> slowest_of(const Recording& recording, std::size_t count) {
+  std::vector<SlowTransfer> all;
+  for (const auto& [id, connection] : recording.connections) {
+    for (const auto& [label, transfer] : connection.transfers) {
+      if (transfer.send.whole || transfer.recv.whole) all.push_back(describe(id, label, transfer));
+    }
+  }
+  std::ranges::stable_sort(all, std::greater(),
+                           [](const SlowTransfer& one) { return one.time.length(); });
+  all.resize(std::min(count, all.size()));
+  for (SlowTransfer& one : all) {
+    one.sender = recording.connections.at(one.connection).sender.name;
+    one.receiver = recording.connections.at(one.connection).receiver.name;
+  }
+  return all;
+}
+
+// A rank that waits nearly as long for another is only passing the delay on.
+void name_late_ranks(std::vector<Path>& paths) {
+  std::map<std::string, Nanos> waited;
+  for (const Path& path : paths) {
+    waited[path.sender] = std::max(waited[path.sender], path.time[kLateReceiver]);
+    waited[path.receiver] = std::max(waited[path.receiver], path.time[kLateSender]);
+  }
+  for (Path& path : paths) {
+    const auto late = [&](Cause cause, const std::string& rank) {
+      return path.time[cause] > path.total() / 2 && path.time[cause] / 2 > waited[rank];
+    };
+    path.late_receiver = late(kLateReceiver, path.receiver);
+    path.late_sender = late(kLateSender, path.sender);
+  }
+}
+
+}  // namespace
+
+Nanos Path::total() const { return std::accumulate(time.begin(), time.end(), Nanos{0}); }
+
+double Path::usual_bytes_per_second() const {
+  std::vector<double> rates;
+  for (const RailUse& rail : rails) {
+    if (!rail.slow) rates.push_back(rail.bytes_per_second());
+  }
+  return median(rates);
+}
+
+Breakdown break_down(Recording recording, std::size_t slowest) {
+  align_clocks(recording);
+  std::map<std::pair<std::string, std::string>, PathTally> tallies;
+  for (const auto& [id, connection] : recording.connections) {
+    tallies[{connection.sender.name, connection.receiver.name}].add(connection, recording.captures);
+  }
+  Breakdown breakdown{.slowest = slowest_of(recording, slowest),
+                      .failures = std::move(recording.failures),
+                      .unlabelled = recording.unlabelled};
+  for (auto& [ranks, tally] : tallies) breakdown.paths.push_back(tally.finish());
+  name_late_ranks(breakdown.paths);
+  std::ranges::stable_sort(breakdown.paths, std::greater(), &Path::total);
+  return breakdown;
+}
+
+}  // namespace weft::analysis

@@ -1,0 +1,104 @@
+#include "tool/trace/clocks.h"
+
+namespace weft::analysis {
+namespace {
+
+constexpr Nanos kStep = 100'000'000;
+constexpr Nanos kDriftPerStep = kStep / 10'000;  // Twice what a poor quartz does.
+constexpr Nanos kUnbounded = INT64_MAX / 2;
+
+// How far one report's clock is ahead of another's, at each step of the former.
+class Lead {
+ public:
+  explicit Lead(Nanos by_calendar) : by_calendar_(by_calendar) {}
+
+  // For a transfer towards the report that leads, or with `reverse` from it.
+  void learn(const Transfer& transfer, bool reverse) {
+    for (const Part& sent : transfer.send.parts) {
+      const auto arrived = std::ranges::find(transfer.recv.parts, sent.rail, &Part::rail);
+      if (arrived == transfer.recv.parts.end()) continue;
+      Step& step = steps_[(reverse ? sent : *arrived).time.start / kStep];
+      const Nanos most = arrived->time.start - sent.time.start;
+      const bool granted = !sent.eager && transfer.recv.whole;
+      const Nanos least = granted ? transfer.recv.whole->start - sent.time.start : -kUnbounded;
+      step.least = std::max(step.least, reverse ? -most : least);
+      step.most = std::min(step.most, reverse ? -least : most);
+      // An eager payload may wait long for its receive.
+      if (sent.eager || !sent.finished) continue;
+      const Nanos guess = arrived->time.start - sent.time.end;
+      step.guesses.push_back(reverse ? -guess : guess);
+    }
+  }
+
+  void settle() {
+    spread_bounds(steps_.begin(), steps_.end());
+    spread_bounds(steps_.rbegin(), steps_.rend());
+    Nanos guess = by_calendar_;
+    for (auto& [number, step] : steps_) {
+      std::ranges::sort(step.guesses);
+      if (!step.guesses.empty()) guess = step.guesses[step.guesses.size() / 2];
+      guess = step.lead = std::min(std::max(guess, step.least), step.most);
+    }
+  }
+
+  Nanos at(Nanos time) const {
+    if (steps_.empty()) return by_calendar_;
+    const auto step = steps_.lower_bound(time / kStep);
+    return (step == steps_.end() ? std::prev(step) : step)->second.lead;
+  }
+
+ private:
+  struct Step {
+    Nanos least = -kUnbounded, most = kUnbounded, lead = 0;
+    std::vector<Nanos> guesses;
+  };
+
+  static void spread_bounds(auto step, const auto& end) {
+    for (auto before = step; step != end; before = step++) {
+      const Nanos drift = std::abs(step->first - before->first) * kDriftPerStep;
+      step->second.least = std::max(step->second.least, before->second.least - drift);
+      step->second.most = std::min(step->second.most, before->second.most + drift);
+    }
+  }
+
+  const Nanos by_calendar_;
+  std::map<Nanos, Step> steps_;
+};
+
+void move_receiver(Connection& connection, const Lead& lead) {
+  const auto move = [&](Interval& time) {
+    time = {time.start - lead.at(time.start), time.end - lead.at(time.end)};
+  };
+  std::ranges::for_each(connection.receiver.back_pressure, move);
+  std::ranges::for_each(connection.receiver.flushes, move);
+  for (auto& [label, transfer] : connection.transfers) {
+    if (transfer.recv.whole) move(*transfer.recv.whole);
+    for (Part& part : transfer.recv.parts) move(part.time);
+  }
+}
+
+}  // namespace
+
+void align_clocks(Recording& recording) {
+  std::map<std::pair<std::size_t, std::size_t>, Lead> leads;  // Of the second over the first.
+  const auto lead = [&](std::size_t from, std::size_t to) -> Lead& {
+    return leads.try_emplace({from, to}, recording.captures[from].utc - recording.captures[to].utc)
+        .first->second;
+  };
+  std::vector<Connection*> across;
+  for (auto& [id, connection] : recording.connections) {
+    const auto &from = connection.sender.report, &to = connection.receiver.report;
+    if (!from || !to || from == to) continue;
+    across.push_back(&connection);
+    for (const auto& [label, transfer] : connection.transfers) {
+      lead(*from, *to).learn(transfer, false);
+      lead(*to, *from).learn(transfer, true);
+    }
+  }
+  for (auto& [reports, one] : leads) one.settle();
+  for (Connection* connection : across) {
+    move_receiver(*connection, lead(*connection->sender.report, *connection->receiver.report));
+  }
+}
+
+}  // namespace weft::analysis

@@ -1,0 +1,131 @@
+#include "tool/trace/export_file.h"
+
+#include <sqlite3.h>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "common/error.h"
+#include "common/format.h"
+#include "common/text.h"
+
+namespace weft::analysis {
+namespace {
+
+constexpr const char* kExport =
+    "run `nsys export --type sqlite --include-json true REPORT.nsys-rep`, and give its output";
+constexpr const char* kRecord =
+    "configure Weft --with-nvtx, check in NCCL's log that it is used, and run `nsys profile "
+    "--trace nvtx`";
+
+// Event types 34, 60 and 75 are marks, ranges and domains. A thread's id begins with its process's.
+constexpr const char* kEvents = R"(
+  SELECT s.value, e.start, coalesce(e.end, e.start), coalesce(e.jsonText, e.text), e.globalTid,
+         (SELECT max(duration) FROM ANALYSIS_DETAILS),
+         (SELECT max(utcEpochNs) FROM TARGET_INFO_SESSION_START_TIME)
+  FROM NVTX_EVENTS e LEFT JOIN StringIds s ON s.id = e.textId
+  WHERE e.eventType IN (34, 60) AND (e.globalTid >> 24, e.domainId) IN
+    (SELECT globalTid >> 24, domainId FROM NVTX_EVENTS WHERE eventType = 75 AND text = 'weft')
+  ORDER BY e.globalTid, e.start, e.rowid)";
+
+class Rows {
+ public:
+  explicit Rows(const std::string& path) : path_(path) {
+    std::error_code error;
+    if (!std::filesystem::is_regular_file(path, error)) {
+      refuse(error ? formatted("cannot be read ({})", error.message()) : "is not a plain file",
+             kExport);
+    }
+    sqlite3* database = nullptr;
+    // As an absolute path, no name is special to SQLite.
+    const int opened = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &database,
+                                       SQLITE_OPEN_READONLY, nullptr);
+    database_.reset(database);
+    check(opened);
+    const auto has = [&](const char* table) {
+      const int result = sqlite3_table_column_metadata(database, nullptr, table, nullptr, nullptr,
+                                                       nullptr, nullptr, nullptr, nullptr);
+      if (result != SQLITE_ERROR) check(result);
+      return result == SQLITE_OK;
+    };
+    if (!has("StringIds")) refuse("is not an export of Nsight Systems", kExport);
+    if (!has("NVTX_EVENTS")) refuse("has no NVTX events", kRecord);
+    sqlite3_stmt* statement = nullptr;
+    check(sqlite3_prepare_v2(database, kEvents, -1, &statement, nullptr));
+    statement_.reset(statement);
+  }
+
+  bool next() {
+    const int result = sqlite3_step(statement_.get());
+    if (result != SQLITE_ROW && result != SQLITE_DONE) check(result);
+    return result == SQLITE_ROW;
+  }
+  std::int64_t number(int column) const { return sqlite3_column_int64(statement_.get(), column); }
+  std::string_view text(int column) const {
+    const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement_.get(), column));
+    return text ? text : "";
+  }
+
+  [[noreturn]] void refuse(std::string_view cause, const char* remedy) const {
+    throw SetupError(Blame::usage, formatted("{} {}", printable(path_), cause), remedy);
+  }
+
+ private:
+  void check(int result) const {
+    if (result == SQLITE_OK) return;
+    refuse(formatted("cannot be read as an export of Nsight Systems ({})",
+                     printable(sqlite3_errmsg(database_.get()))),
+           kExport);
+  }
+
+  const std::string& path_;
+  std::unique_ptr<sqlite3, int (*)(sqlite3*)> database_{nullptr, sqlite3_close};
+  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_{nullptr, sqlite3_finalize};
+};
+
+}  // namespace
+
+Capture read_export(const std::string& path,
+                    const std::function<void(const ExportedEvent&)>& visit) {
+  constexpr Nanos kLongest = INT64_MAX / 24;  // 12 years, so that sums of a few still fit.
+  Rows rows(path);
+  Capture capture{};
+  std::size_t seen = 0, visited = 0;
+  // Under CUDA 12's NVTX an event's fields are the text of its thread's next mark.
+  std::optional<ExportedEvent> bare;
+  std::int64_t bare_thread = 0;
+  while (rows.next()) {
+    capture = {.duration = rows.number(5), .utc = rows.number(6)};
+    const Interval time{rows.number(1), rows.number(2)};
+    for (const Nanos instant : {time.start, time.end, capture.duration, capture.utc / 8}) {
+      if (instant > kLongest || instant < -kLongest) rows.refuse("has an impossible time", kExport);
+    }
+    // A range that was left open ends at some later time, by another clock.
+    ExportedEvent event{.name = std::string(rows.text(0)),
+                        .time = {time.start, std::min(time.end, capture.duration)},
+                        .finished = time.end < capture.duration};
+    const std::int64_t thread = rows.number(4);
+    std::optional<ExportedEvent> before = std::exchange(bare, {});
+    if (event.name.empty()) {
+      if (!before || thread != bare_thread) continue;
+      event = *before;
+    } else {
+      ++seen;
+    }
+    event.json = rows.text(3);
+    if (event.json.empty()) {
+      bare = event;
+      bare_thread = thread;
+    } else {
+      ++visited;
+      visit(event);
+    }
+  }
+  if (seen == 0) rows.refuse("has no events of Weft's", kRecord);
+  if (visited == 0) rows.refuse("was exported without the fields of its events", kExport);
+  return capture;
+}
+
+}  // namespace weft::analysis

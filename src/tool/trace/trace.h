@@ -1,0 +1,14 @@
+// `weft trace`: what it prints of a breakdown.
+#pragma once
+
+#include <string>
+
+#include "tool/trace/breakdown.h"
+
+namespace weft::cli {
+
+// Each list stops after `top` entries, and says so.
+std::string to_text(const analysis::Breakdown& breakdown, std::size_t top);
+std::string to_json(const analysis::Breakdown& breakdown);
+
+}  // namespace weft::cli

@@ -1,0 +1,65 @@
+// From wins at the sizes that were measured to rules for ranges of sizes.
+#include <algorithm>
+#include <cmath>
+
+#include "tool/tune/study.h"
+
+namespace weft::cli::tune {
+namespace {
+
+// The size up to which a win is trusted on the way to a neighbouring size: half way on a
+// logarithmic scale, a factor of two at most, and not past where its gain would run out.
+std::uint64_t reach(const Comparison& here, const Contender& winner, const Comparison& neighbour) {
+  const auto there = std::ranges::find(neighbour.contenders, winner.choice, &Contender::choice);
+  if (there == neighbour.contenders.end()) return here.bytes;
+  const double lead = -std::log1p(-winner.gain), lead_there = -std::log1p(-there->gain);
+  const double share = lead_there < -lead ? lead / (lead - lead_there) : 0.5;
+
+  // Both neighbours work it out from the lower one, so that their ranges meet exactly.
+  const bool upward = neighbour.bytes > here.bytes;
+  const auto [low, high] = std::minmax(here.bytes, neighbour.bytes);
+  const auto start = static_cast<long double>(low);
+  const long double border = start * std::pow(high / start, upward ? share : 1 - share);
+  const auto last_below = std::clamp(static_cast<std::uint64_t>(border), low, high - 1);
+  return upward ? low + std::min(last_below - low, low) : std::max(last_below + 1, high / 2);
+}
+
+// Runners-up follow the winners, for when NCCL has ruled a winner out.
+void add_rules(const Study& study, tuner::Table& table) {
+  std::vector<tuner::Table> by_place;
+  for (std::size_t i = 0; i < study.sizes.size(); ++i) {
+    const Comparison& size = study.sizes[i];
+    std::size_t place = 0;
+    for (const Contender& contender : size.contenders) {
+      if (!contender.wins) continue;
+      const std::uint64_t from = i > 0 ? reach(size, contender, study.sizes[i - 1]) : size.bytes;
+      const std::uint64_t to =
+          i + 1 < study.sizes.size() ? reach(size, contender, study.sizes[i + 1]) : size.bytes;
+      if (place == by_place.size()) by_place.emplace_back();
+      tuner::Table& rules = by_place[place++];
+      if (!rules.empty() && rules.back().choice == contender.choice &&
+          rules.back().max_bytes + 1 == from) {
+        rules.back().max_bytes = to;
+      } else {
+        rules.push_back({.collective = study.collective,
+                         .min_bytes = from,
+                         .max_bytes = to,
+                         .choice = contender.choice,
+                         .nodes = study.nodes,
+                         .ranks = study.ranks,
+                         .pipelined = 1});  // As measured.
+      }
+    }
+  }
+  for (const tuner::Table& rules : by_place) table.insert(table.end(), rules.begin(), rules.end());
+}
+
+}  // namespace
+
+tuner::Table rules_from(const std::vector<Study>& studies) {
+  tuner::Table table;
+  for (const Study& study : studies) add_rules(study, table);
+  return table;
+}
+
+}  // namespace weft::cli::tune

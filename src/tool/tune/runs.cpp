@@ -1,0 +1,183 @@
+// Ties each run to what it measured, or says why it cannot be used.
+#include "tool/tune/runs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "common/error.h"
+#include "common/format.h"
+#include "common/quantity.h"
+#include "common/text.h"
+#include "tool/output/terminal.h"
+#include "tuner/table/file.h"
+
+namespace weft::cli::tune {
+namespace {
+
+std::vector<Record> read_records(const std::string& path) {
+  terminal::show_progress("Reading " + path);
+  const std::string text = tuner::read_text(path == "-" ? "/dev/stdin" : path, kMaxLogBytes,
+                                            "name logs of nccl-tests, split between runs if large");
+  const auto refusal = [&](std::string_view cause, std::string_view remedy) {
+    return SetupError(Blame::usage, formatted("{}: {}", printable(path), cause), remedy);
+  };
+  // A job's script may print its own settings in braces before a run's text.
+  const bool json = trim(text).starts_with('{') && text.find(" minBytes ") == std::string::npos;
+  if (json && text.size() > kMaxJsonBytes) {
+    throw refusal(formatted("larger than the limit of {}iB for JSON", format_size(kMaxJsonBytes)),
+                  "give the text that the run printed");
+  }
+  std::vector<Record> records = json ? parse_json_log(text, path) : parse_text_log(text, path);
+  if (records.empty()) {
+    throw refusal("no run of nccl-tests is in it",
+                  "give a whole log, from its '# nThread' line on, or leave this file out");
+  }
+  return records;
+}
+
+// NCCL's log is long, so a sweep turns it on for one run, which speaks for those like it.
+void share_node_counts(std::vector<Record>& records) {
+  std::map<std::pair<int, int>, int> nodes_by_shape;
+  for (Record& record : records) {
+    int& known =
+        nodes_by_shape.try_emplace({record.ranks, record.hosts}, record.hosts).first->second;
+    if (record.nodes > 0) known = record.nodes;
+    record.nodes = known;
+  }
+}
+
+// As in "Ring;allreduce:Tree", the last list that is for this collective counts.
+bool setting_allows(std::string_view setting, Collective collective, std::string_view name) {
+  bool allowed = true;
+  for (const std::string_view entry : split(setting, ';')) {
+    const auto parts = split(entry, ':');
+    if (!entry.empty() && (parts.size() == 1 || iequals(parts[0], tuner::name_of(collective)))) {
+      allowed = tuner::list_allows(parts.back(), name);
+    }
+  }
+  return allowed;
+}
+
+// Sets what was forced, or returns why that is unknown.
+std::string find_choice(const Record& record, Run& run) {
+  if (record.announced_default) return {};
+  const Variables& variables = record.variables;
+  const std::vector<Choice> all = tuner::choices_for(*run.collective);
+  std::vector<Choice> left = all;
+  std::erase_if(left, [&](Choice choice) {
+    return !setting_allows(variables.algorithms, *run.collective,
+                           tuner::nccl_name_of(choice.algorithm)) ||
+           !setting_allows(variables.protocols, *run.collective, tuner::name_of(choice.protocol));
+  });
+  if (left.size() == 1) run.forced = left[0];
+  if (left.size() == 1 || left == all) return {};
+  return formatted(
+      "NCCL_ALGO='{}' and NCCL_PROTO='{}' leave {} choices, not one; if your job has them too, put "
+      "the line '{}' before the run",
+      printable(variables.algorithms), printable(variables.protocols), left.size(), kAnnouncement);
+}
+
+std::string flaw_of(const Record& record) {
+  if (record.wrong) return "it found wrong values";
+  if (!record.finished)
+    return record.microseconds.empty() ? "it failed to run" : "it was cut short";
+  if (!record.damage.empty()) return record.damage;
+  if (record.microseconds.empty()) return "it has no results";
+  if (record.ranks == 0) return "it does not list its ranks";
+  if (record.ranks == 1) return "it has one rank, so NCCL has nothing to choose";
+  if (record.cpu_times) return "it timed the CPU (-C)";
+  if (record.grouped != 1) return "it grouped operations (-m), whose sizes NCCL adds up";
+  if (record.operands.size() > 1) return "it mixes data types or operators";
+  const std::string& plugin = record.variables.tuner;
+  if (!plugin.empty() && !iequals(plugin, "none")) {
+    return formatted("it ran with NCCL_TUNER_PLUGIN={}", printable(plugin));
+  }
+  return {};
+}
+
+Run identify(const Record& record, std::optional<Collective> assumed) {
+  const std::string_view program = record.program;
+  Run run{.place = record.place,
+          .collective = program.empty()
+                            ? assumed
+                            : tuner::named<Collective>(program.substr(0, program.find("_perf"))),
+          .nodes = record.nodes,
+          .ranks = record.ranks,
+          .conditions = joined(record.operands, ", ") + (record.graphs ? " in CUDA graphs" : ""),
+          .wrong = record.wrong};
+  for (const auto& [bytes, times] : record.microseconds) {
+    run.microseconds[bytes] =
+        std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());
+  }
+  if (run.collective) {
+    run.left_out = find_choice(record, run);
+  } else if (!program.empty()) {
+    run.left_out = formatted("a tuner has no say in {}", printable(program));
+  }
+  if (run.left_out.empty()) run.left_out = flaw_of(record);
+  if (run.left_out.empty() && !run.collective) {
+    run.left_out = "it does not name its program: give --collective";
+  }
+  return run;
+}
+
+// Up to the rounding of text, since one run can leave both text and JSON.
+bool same_run(const Run& a, const Run& b) {
+  return a.collective == b.collective && a.forced == b.forced && a.ranks == b.ranks &&
+         a.nodes == b.nodes &&
+         std::ranges::equal(a.microseconds, b.microseconds, [](const auto& x, const auto& y) {
+           return x.first == y.first && std::abs(x.second - y.second) <= 0.0051 + 6e-6 * x.second;
+         });
+}
+
+// A copy would pass for a repeat with no noise.
+void leave_out_copies(std::vector<Run>& runs) {
+  for (auto run = runs.begin(); run != runs.end(); ++run) {
+    if (!run->left_out.empty()) continue;
+    const auto original = std::find_if(runs.begin(), run, [&](const Run& earlier) {
+      return earlier.left_out.empty() && same_run(earlier, *run);
+    });
+    if (original != run) run->left_out = "it is a copy of " + original->place;
+  }
+}
+
+}  // namespace
+
+void Variables::set(std::string_view name, std::string_view value) {
+  std::string* variable = name == "NCCL_ALGO"           ? &algorithms
+                          : name == "NCCL_PROTO"        ? &protocols
+                          : name == "NCCL_TUNER_PLUGIN" ? &tuner
+                                                        : nullptr;
+  if (variable == nullptr) return;
+  *variable = value;
+  std::erase_if(*variable, [](char c) { return c == '"' || c == '\''; });
+}
+
+void Variables::assign(std::string_view name_equals_value) {
+  // A shell's trace quotes the whole word.
+  if (name_equals_value.starts_with('\'')) name_equals_value.remove_prefix(1);
+  const std::size_t equals = name_equals_value.find('=');
+  if (equals == std::string_view::npos) return;
+  set(name_equals_value.substr(0, equals), name_equals_value.substr(equals + 1));
+}
+
+std::vector<Run> read_runs(const LogArguments& arguments) {
+  std::vector<Record> records;
+  for (const std::string& path : arguments.paths) {
+    std::ranges::move(read_records(path), std::back_inserter(records));
+    if (records.size() > kMaxRuns) {
+      throw SetupError(Blame::usage,
+                       formatted("{}: more than the limit of {} runs", printable(path), kMaxRuns),
+                       "make a table for each size of job, and join them with cat");
+    }
+  }
+  share_node_counts(records);
+  std::vector<Run> runs;
+  runs.reserve(records.size());
+  for (const Record& record : records) runs.push_back(identify(record, arguments.collective));
+  leave_out_copies(runs);
+  return runs;
+}
+
+}  // namespace weft::cli::tune

@@ -1,0 +1,50 @@
+// `weft tune`: from a sweep of nccl-tests to a table for the tuner. Each function returns what its
+// subcommand prints, or throws SetupError.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/table/choice.h"
+
+namespace weft::cli::tune {
+
+using tuner::Algorithm;
+using tuner::Choice;
+using tuner::Collective;
+using tuner::Protocol;
+
+// Fewer runs say too little about the noise.
+inline constexpr std::uint64_t kMinRepeats = 3;
+
+struct SweepArguments {
+  std::string launcher, tests;
+  std::vector<Collective> collectives{Collective::all_reduce, Collective::all_gather,
+                                      Collective::reduce_scatter};
+  std::vector<Algorithm> algorithms{Algorithm::ring, Algorithm::tree, Algorithm::nvls,
+                                    Algorithm::nvls_tree, Algorithm::pat};
+  std::vector<Protocol> protocols{Protocol::ll, Protocol::ll128, Protocol::simple};
+  std::uint64_t min_bytes = 1 << 10, max_bytes = 1 << 30;
+  std::uint64_t gpus = 1, repeats = 7, timeout_seconds = 600;
+};
+
+struct LogArguments {
+  std::vector<std::string> paths;
+  std::optional<Collective> collective;  // Of the runs that do not name their program.
+};
+
+struct TableArguments {
+  LogArguments logs;
+  std::optional<std::string> output;
+  bool force = false;
+  std::uint64_t min_gain_percent = 3;
+};
+
+std::string sweep(const SweepArguments& arguments);
+std::string list_runs(const LogArguments& arguments);
+std::string make_table(const TableArguments& arguments);
+std::string check_table(const std::string& path);
+
+}  // namespace weft::cli::tune

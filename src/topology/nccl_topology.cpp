@@ -1,0 +1,182 @@
+#include "topology/nccl_topology.h"
+
+#include <algorithm>
+#include <map>
+
+#include "common/format.h"
+#include "common/text.h"
+#include "topology/instance.h"
+
+namespace weft::topology {
+namespace {
+
+constexpr std::string_view kMadeUpDomain = "feed";  // For addresses that do not exist.
+
+// A GPU or a device. Unless its link is given, NCCL reads that from sysfs.
+struct Leaf {
+  std::string numa_node;
+  std::vector<std::string> switches;  // From the top.
+  std::string attributes;
+  std::string inside;  // XML.
+};
+
+// NCCL starts from these attributes, and completes the elements that it goes on to use.
+struct Element {
+  std::string attributes;
+  std::string inside;                       // XML, in an element without children.
+  std::map<std::string, Element> children;  // By address.
+};
+
+Leaf leaf_of(const PciDevice& device, Concealed concealed) {
+  Leaf leaf{device.numa_node(), device.switches(),
+            formatted(R"( class="0x{:04x}00" vendor="0x{:04x}" device="0x{:04x}")", device.class_id,
+                      device.vendor, device.model)};
+  if (concealed == Concealed::switches && leaf.switches.empty() && !device.root_bus().empty()) {
+    leaf.switches = {formatted("{}{}:00.0", kMadeUpDomain, device.root_bus().substr(4))};
+  }
+  return leaf;
+}
+
+// The oldest PCIe from 3 on whose 16 lanes carry this many Mbit/s, or more lanes of the newest.
+std::string link_for(int speed) {
+  int transfers = 8;
+  int lanes = 16;
+  while (transfers * 1000LL * lanes < speed) (transfers < 64 ? transfers : lanes) *= 2;
+  return formatted(R"( link_speed="{}.0 GT/s PCIe" link_width="{}")", transfers, lanes);
+}
+
+// NCCL completes only its own GPU, the NICs and what is above them. From 2.28, fusing NICs fails
+// unless every other element beneath their common parent has a width too.
+std::string width_of(const std::string& address, const Host& host) {
+  constexpr int kWidthThatNcclAssumes = 16;
+  const auto known = host.link_widths.find(address);
+  return formatted(R"( link_width="{}")",
+                   known == host.link_widths.end() ? kWidthThatNcclAssumes : known->second);
+}
+
+// NCCL loses a device that it has fused from interfaces with no PCI address, such as veth.
+bool needs_made_up_address(const DevicePlan& plan) {
+  return plan.rails.front().over_ip && plan.facts.pci_path.empty() && fusion_is_asked_for();
+}
+
+// NCCL finds each by its name, and takes addresses that differ in the last digit for ports of one
+// card, as it does interfaces with no address. Each link can carry whatever is fused from them.
+void add_made_up_nics(std::map<std::string, Leaf>& leaves, const Host& host,
+                      const std::vector<DevicePlan>& plans) {
+  int total_speed = 0;
+  for (const DevicePlan& plan : plans) total_speed += plan.facts.speed;
+  unsigned count = 0;
+  for (const DevicePlan& plan : plans) {
+    if (!needs_made_up_address(plan)) continue;
+    leaves[formatted("{}:ff:{:02x}.{:x}", kMadeUpDomain, count / 16, count % 16)] = {
+        .numa_node = host.numa_nodes.empty() ? "" : host.numa_nodes.front(),
+        .attributes = R"( class="0x020000")" + link_for(total_speed),
+        .inside = formatted(R"(<nic><net name="{}"/></nic>)", plan.facts.name)};
+    ++count;
+  }
+}
+
+// A group hangs from the lowest switch that all its NICs share, by one link as fast as they are.
+void widen(Leaf& leaf, const DevicePlan& plan, const Host& host, Concealed concealed) {
+  for (const ofi::Nic& rail : plan.rails) {
+    if (const PciDevice* nic = host.find_nic(rail.pci_address, rail.device)) {
+      leaf.switches.resize(shared_depth(leaf.switches, leaf_of(*nic, concealed).switches));
+    }
+  }
+  leaf.attributes += link_for(plan.facts.speed);
+}
+
+std::map<std::string, Leaf> leaves_of(const Host& host, const std::vector<DevicePlan>& plans,
+                                      Concealed concealed) {
+  const auto& nodes = host.numa_nodes;
+  const bool spreading = concealed == Concealed::numa_nodes && !nodes.empty();
+  std::map<std::string, Leaf> leaves;
+  for (std::size_t i = 0; i < host.gpus.size(); ++i) {
+    if (host.gpus[i].hidden) continue;
+    Leaf& leaf = leaves[host.gpus[i].address] = leaf_of(host.gpus[i], concealed);
+    leaf.attributes += width_of(host.gpus[i].address, host);
+    if (spreading && leaf.numa_node.empty())
+      leaf.numa_node = nodes[i * nodes.size() / host.gpus.size()];
+  }
+  for (const DevicePlan& plan : plans) {
+    const PciDevice* nic = host.find_nic(plan.rails.front().pci_address, plan.rails.front().device);
+    if (!nic || needs_made_up_address(plan)) continue;
+    Leaf leaf = leaf_of(*nic, concealed);
+    if (spreading && leaf.numa_node.empty()) leaf.numa_node = nodes.back();
+    if (plan.rails.size() > 1) widen(leaf, plan, host, concealed);
+    leaves.emplace(nic->address, std::move(leaf));
+  }
+  add_made_up_nics(leaves, host, plans);
+  return leaves;
+}
+
+// NCCL's parser knows no escapes.
+std::string word(std::string text, const char* otherwise) {
+  std::erase_if(text, [](char c) { return c < '0' || c > 'z' || c == '<' || c == '>'; });
+  return text.empty() ? otherwise : text.substr(0, 32);
+}
+
+// NCCL attaches a NIC that has no PCI path to the first cpu element without completing that, and
+// then insists on these.
+std::string processor_attributes(const Processor& processor) {
+  std::string architecture = word(processor.architecture, "x86_64");
+  if (architecture == "aarch64") architecture = "arm64";
+  return formatted(R"( arch="{}" vendor="{}" familyid="{}" modelid="{}")", architecture,
+                   word(processor.vendor, "unknown"), word(processor.family, "0"),
+                   word(processor.model, "0"));
+}
+
+void write_children(const Element& parent, std::size_t indent, std::string& xml) {
+  for (const auto& [address, child] : parent.children) {
+    xml.append(indent, ' ') += formatted(R"(<pci busid="{}"{})", address, child.attributes);
+    if (child.children.empty()) {
+      xml += child.inside.empty() ? "/>\n" : formatted(">{}</pci>\n", child.inside);
+      continue;
+    }
+    xml += ">\n";
+    write_children(child, indent + 2, xml);
+    xml.append(indent, ' ') += "</pci>\n";
+  }
+}
+
+}  // namespace
+
+bool fusion_is_asked_for() {
+  const std::string level = environment("NCCL_NET_MERGE_LEVEL");
+  return (!level.empty() && !iequals(level, "LOC")) || !environment("NCCL_NET_FORCE_MERGE").empty();
+}
+
+std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans) {
+  const Concealed concealed = instance_of(host.product).concealed;
+  const bool needed = std::ranges::any_of(plans, [&](const DevicePlan& plan) {
+    const ofi::Nic& first = plan.rails.front();
+    return !first.over_ip && host.find_nic(first.pci_address, first.device) &&
+           (plan.rails.size() > 1 || concealed != Concealed::nothing);
+  });
+  if (!needed && std::ranges::none_of(plans, needs_made_up_address)) return {};
+
+  // Every node is listed: before 2.27, NCCL takes one that it has to add for another host's.
+  std::map<std::string, Element> nodes;
+  for (const std::string& node : host.numa_nodes) nodes[node];
+  if (host.gpus.empty()) nodes["-1"];  // NCCL puts a GPU that sysfs does not show on this node.
+  for (const auto& [address, leaf] : leaves_of(host, plans, concealed)) {
+    Element* parent = &nodes[leaf.numa_node.empty() ? "-1" : leaf.numa_node];
+    for (const std::string& bridge : leaf.switches) {
+      parent = &parent->children[bridge];
+      parent->attributes = R"( class="0x060400")";
+      // The switches that p4d conceals are PCIe 3.
+      parent->attributes +=
+          bridge.starts_with(kMadeUpDomain) ? link_for(0) : width_of(bridge, host);
+    }
+    parent->children[address] = {leaf.attributes, leaf.inside};
+  }
+  std::string xml = "<system version=\"1\" name=\"Weft\">\n";
+  for (const auto& [number, node] : nodes) {
+    xml += formatted("  <cpu numaid=\"{}\"{}>\n", number, processor_attributes(host.processor));
+    write_children(node, 4, xml);
+    xml += "  </cpu>\n";
+  }
+  return xml + "</system>\n";
+}
+
+}  // namespace weft::topology

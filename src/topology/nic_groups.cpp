@@ -1,0 +1,142 @@
+#include "topology/nic_groups.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "common/limits.h"
+#include "topology/instance.h"
+
+namespace weft::topology {
+namespace {
+
+using ofi::Nic;
+using Offers = std::map<std::string, const Nic*>;  // By name.
+
+// NICs that are divided among the same GPUs.
+struct Pool {
+  Ancestry place;
+  std::size_t gpus = 0;
+  std::size_t fitted = 0;  // With those that libfabric does not offer.
+  std::vector<const Nic*> offered;
+};
+
+std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
+
+Ancestry first_steps(const Ancestry& ancestry, std::size_t depth) {
+  return {ancestry.begin(), ancestry.begin() + static_cast<std::ptrdiff_t>(depth)};
+}
+
+// Each GPU climbs until it has a NIC beneath it. Counts the GPUs that stop at each place.
+std::map<Ancestry, std::size_t> stops_of_gpus(const Host& host,
+                                              const std::vector<const PciDevice*>& nics) {
+  std::map<Ancestry, std::size_t> stops;
+  for (const PciDevice& gpu : host.gpus) {
+    std::size_t depth = 0;
+    for (const PciDevice* nic : nics) {
+      depth = std::max(depth, shared_depth(gpu.ancestry, nic->ancestry));
+    }
+    ++stops[first_steps(gpu.ancestry, depth)];
+  }
+  return stops;
+}
+
+// A NIC belongs to the closest GPUs under its root bus; or else with the NICs on its switch; or
+// else to the GPUs of its NUMA node; or else to itself.
+Pool pool_of(const PciDevice& nic, const std::map<Ancestry, std::size_t>& stops) {
+  const bool on_switch = nic.bridges().size() >= 2;
+  for (std::size_t depth = nic.ancestry.size(); depth >= (on_switch ? kRootDepth : kNumaDepth);
+       --depth) {
+    const auto stop = stops.find(first_steps(nic.ancestry, depth));
+    if (stop != stops.end()) return {.place = stop->first, .gpus = stop->second};
+  }
+  if (on_switch) return {.place = first_steps(nic.ancestry, nic.ancestry.size() - 1)};
+  return {.place = {nic.address}};
+}
+
+// In the order of their first NICs' addresses.
+std::vector<Pool> pools_of(const std::map<const PciDevice*, Offers>& offers, const Host& host) {
+  std::vector<const PciDevice*> fitted;
+  for (const PciDevice& nic : host.nics) {
+    const auto alike = [&](const auto& offer) { return offer.first->same_model(nic); };
+    if (std::ranges::any_of(offers, alike)) fitted.push_back(&nic);
+  }
+  const auto stops = stops_of_gpus(host, fitted);
+  std::vector<Pool> pools;
+  for (const PciDevice* nic : fitted) {
+    const Pool empty = pool_of(*nic, stops);
+    auto pool = std::ranges::find(pools, empty.place, &Pool::place);
+    if (pool == pools.end()) pool = pools.insert(pool, empty);
+    const auto offer = offers.find(nic);
+    pool->fitted += offer == offers.end() ? 1 : offer->second.size();
+    if (offer == offers.end()) continue;
+    for (const auto& [name, offered] : offer->second) pool->offered.push_back(offered);
+  }
+  return pools;
+}
+
+// Two EFA NICs can share a card, in a bus order that varies between nodes. A GUID's low byte is the
+// index on the card, and equal indices should talk to each other, so the indices are made to
+// alternate.
+void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
+  std::array<std::vector<const Nic*>, 2> by_index;
+  for (const Nic* nic : nics) {
+    const auto guid = host.node_guids.find(nic->device);
+    if (nic->provider != "efa" || guid == host.node_guids.end()) return;
+    const std::size_t index = guid->second & 0xff;
+    if (index >= by_index.size()) return;
+    by_index[index].push_back(nic);
+  }
+  auto next = nics.begin();
+  for (std::size_t card = 0; next != nics.end(); ++card) {
+    for (const auto& alike : by_index) {
+      if (card < alike.size()) *next++ = alike[card];
+    }
+  }
+}
+
+// The same number for each GPU, if there are NICs enough.
+std::size_t groups_when_whole(const Pool& pool) {
+  const std::size_t users = std::max<std::size_t>(pool.gpus, 1);
+  return std::min(pool.fitted, users * divide_up(pool.fitted, users * kMaxRails));
+}
+
+}  // namespace
+
+std::vector<NicGroup> group_nics(const std::vector<Nic>& nics, const Host& host) {
+  std::map<const PciDevice*, Offers> placed;
+  Offers unplaced;
+  for (const Nic& nic : nics) {
+    const PciDevice* device = host.find_nic(nic.pci_address, nic.device);
+    (device ? placed[device] : unplaced)[nic.name] = &nic;
+  }
+  std::vector<Pool> pools = pools_of(placed, host);
+  const auto beside_gpu = [](const Pool& pool) {
+    return pool.gpus > 0 && pool.place.size() >= kRootDepth && !pool.offered.empty();
+  };
+  const bool choosy =
+      instance_of(host.product).skips_nics_without_gpu && std::ranges::any_of(pools, beside_gpu);
+
+  std::vector<NicGroup> groups;
+  std::size_t position = 0;
+  for (Pool& pool : pools) {
+    if (choosy && !beside_gpu(pool)) pool.offered.clear();
+    alternate_card_indices(pool.offered, host);
+    // Given only some NICs, make fewer groups rather than thinner ones: a GPU may use just one.
+    const std::size_t whole = groups_when_whole(pool);
+    const std::size_t size = pool.offered.size();
+    const std::size_t count = divide_up(size * whole, pool.fitted);
+    const std::size_t first = groups.size();
+    for (std::size_t i = 0; i < count; ++i) {
+      groups.push_back({.position = static_cast<int>(position + i)});
+    }
+    for (std::size_t i = 0; i < size; ++i) {
+      groups[first + i * count / size].rails.push_back(*pool.offered[i]);
+    }
+    position += whole;
+  }
+  for (const auto& [name, nic] : unplaced) groups.push_back({.rails = {*nic}});
+  return groups;
+}
+
+}  // namespace weft::topology

@@ -1,0 +1,19 @@
+// Divides RDMA NICs among the GPUs beside them. The result depends on neither the order of `nics`
+// nor which GPUs a process may use, so all of a node's processes agree, as do nodes of one type.
+#pragma once
+
+#include <vector>
+
+#include "ofi/discovery.h"
+#include "topology/host.h"
+
+namespace weft::topology {
+
+struct NicGroup {
+  std::vector<ofi::Nic> rails;
+  int position = -1;  // Among the groups that the whole machine would have; -1 if unknown.
+};
+
+std::vector<NicGroup> group_nics(const std::vector<ofi::Nic>& nics, const Host& host);
+
+}  // namespace weft::topology

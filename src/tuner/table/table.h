@@ -1,0 +1,37 @@
+// The tuning table, in the CSV layout of NCCL's example tuner.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/table/choice.h"
+
+namespace weft::tuner {
+
+inline constexpr int kAny = -1;
+inline constexpr std::size_t kMaxRules = 10'000;
+inline constexpr std::size_t kMaxTableBytes = 4 << 20;
+
+struct Rule {
+  Collective collective;
+  std::uint64_t min_bytes, max_bytes;  // Both included.
+  Choice choice;
+  int channels = kAny;
+  int nodes = kAny, ranks = kAny, pipelined = kAny, registered = kAny;
+  bool operator==(const Rule&) const = default;
+};
+using Table = std::vector<Rule>;
+
+// Both throw SetupError, which names the file and the line.
+Table parse_table(std::string_view text, std::string_view path);
+Table read_table(const std::string& path);
+
+// In a form that NCCL's example tuner reads too.
+std::string format_table(const Table& table);
+
+// The same for the same rules however they were saved, so that nodes can be compared.
+std::string fingerprint(const Table& table);
+
+}  // namespace weft::tuner
