@@ -6,7 +6,7 @@
 
 #include "common/blocked_signals.h"
 
-namespace weft::cli {
+namespace weft::tool {
 namespace {
 
 // A signal that arrives while the libraries start is delivered once the handlers are back.
@@ -25,4 +25,4 @@ void before_libraries_start() {
 }
 
 }  // namespace
-}  // namespace weft::cli
+}  // namespace weft::tool

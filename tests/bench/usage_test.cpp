@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "bench/command.h"
-#include "tool/bench/floor_provider.h"
+#include "tool/bench/libfabric_provider.h"
 
 namespace weft::bench::test {
 namespace {

@@ -59,8 +59,8 @@ class AllReduce final : public Collective {
  public:
   AllReduce(Job& job, const Net& net)
       : job_(job),
-        rank_(job.team.rank()),
-        ranks_(job.team.size()),
+        rank_(job.bootstrap.rank()),
+        ranks_(job.bootstrap.size()),
         depth_(job.options.depth),
         ring_(open_connections(job, net, {(rank_ + 1) % ranks_}, {(rank_ + ranks_ - 1) % ranks_})),
         input_(job.options.max_bytes),
@@ -106,7 +106,7 @@ class AllReduce final : public Collective {
           sends_.post(slot(send_slots_, sends_.posted()).first(send_bytes_[sends_.posted()]),
                       rank_);
       progressed |= sends_.complete();
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 
@@ -142,15 +142,15 @@ class AllReduce final : public Collective {
     const std::span<float> kept = result_.subspan(step.first, step.count);
     const std::span<std::byte> incoming = slot(receive_slots_, consumed_).first(own.size_bytes());
     const std::span<std::byte> outgoing = slot(send_slots_, staged_).first(own.size_bytes());
-    const std::span<float> from = step.receives ? as_floats(receive_slots_.fetch(incoming)) : own;
-    const std::span<float> to = step.forwards ? as_floats(send_slots_.draft(outgoing)) : kept;
+    const std::span<float> from = step.receives ? as_floats(receive_slots_.download(incoming)) : own;
+    const std::span<float> to = step.forwards ? as_floats(send_slots_.host_view(outgoing)) : kept;
     if (step.adds) {
       std::ranges::transform(from, own, to.begin(), std::plus{});
     } else {
       std::ranges::copy(from, to.begin());
     }
     if (step.keeps && step.forwards) std::ranges::copy(to, kept.begin());
-    if (step.forwards) send_slots_.publish(outgoing);
+    if (step.forwards) send_slots_.upload(outgoing);
     consumed_ += step.receives;
     staged_ += step.forwards;
     ++next_step_;

@@ -11,25 +11,25 @@
 namespace weft::bench {
 namespace {
 
-std::vector<int> others_in_turn(const Team& team) {
+std::vector<int> others_in_turn(const Bootstrap& bootstrap) {
   std::vector<int> others;
-  for (int i = 1; i < team.size(); ++i) others.push_back((team.rank() + i) % team.size());
+  for (int i = 1; i < bootstrap.size(); ++i) others.push_back((bootstrap.rank() + i) % bootstrap.size());
   return others;
 }
 
 void copy(const Buffer& from, const Buffer& to, std::size_t offset, std::size_t size) {
   const std::span<std::byte> target = to.bytes().subspan(offset, size);
-  std::ranges::copy(from.fetch(from.bytes().subspan(offset, size)), to.draft(target).begin());
-  to.publish(target);
+  std::ranges::copy(from.download(from.bytes().subspan(offset, size)), to.host_view(target).begin());
+  to.upload(target);
 }
 
 class AllToAll final : public Collective {
  public:
   AllToAll(Job& job, const Net& net)
       : job_(job),
-        rank_(job.team.rank()),
-        ranks_(job.team.size()),
-        mesh_(open_connections(job, net, others_in_turn(job.team), others_in_turn(job.team))),
+        rank_(job.bootstrap.rank()),
+        ranks_(job.bootstrap.size()),
+        mesh_(open_connections(job, net, others_in_turn(job.bootstrap), others_in_turn(job.bootstrap))),
         input_(job.options.max_bytes, net.gpu()),
         output_(job.options.max_bytes, net.gpu()) {
     for (std::size_t i = 0; i < mesh_.sending.size(); ++i) {
@@ -49,13 +49,13 @@ class AllToAll final : public Collective {
     in_place_ = in_place;
     seed_ = seed;
     const Buffer& source = in_place ? output_ : input_;
-    std::ranges::fill(as_floats(output_.draft(all_shares(output_))), 0.0F);
+    std::ranges::fill(as_floats(output_.host_view(all_shares(output_))), 0.0F);
     for (int peer = 0; peer < ranks_; ++peer) {
-      const std::span<float> values = as_floats(source.draft(share(source, peer)));
+      const std::span<float> values = as_floats(source.host_view(share(source, peer)));
       for (std::size_t i = 0; i < values.size(); ++i) values[i] = value(rank_, peer, i);
     }
-    output_.publish(all_shares(output_));
-    if (!in_place) input_.publish(all_shares(input_));
+    output_.upload(all_shares(output_));
+    if (!in_place) input_.upload(all_shares(input_));
   }
 
   void run() override {
@@ -74,14 +74,14 @@ class AllToAll final : public Collective {
         progressed |= advance(mesh_.sending[i].peer, sends_[i], receives_[i]);
         finished &= sends_[i].completed() == chunks_ && receives_[i].completed() == chunks_;
       }
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 
   std::uint64_t count_wrong() const override {
     std::uint64_t wrong = 0;
     for (int peer = 0; peer < ranks_; ++peer) {
-      const std::span<float> values = as_floats(output_.fetch(share(output_, peer)));
+      const std::span<float> values = as_floats(output_.download(share(output_, peer)));
       for (std::size_t i = 0; i < values.size(); ++i) wrong += values[i] != value(peer, rank_, i);
     }
     return wrong;

@@ -21,15 +21,15 @@ class Buffer {
   std::span<std::byte> bytes() const { return bytes_; }
 
   // The CPU reaches a part of bytes() through a copy, which for host memory is the part itself.
-  std::span<std::byte> draft(std::span<std::byte> part) const {
+  std::span<std::byte> host_view(std::span<std::byte> part) const {
     return on_host_.subspan(part.data() - bytes_.data(), part.size());
   }
-  void publish(std::span<std::byte> part) const {
-    if (gpu_) gpu_->copy_to_device(part, draft(part).data());
+  void upload(std::span<std::byte> part) const {
+    if (gpu_) gpu_->copy_to_device(part, host_view(part).data());
   }
-  std::span<std::byte> fetch(std::span<std::byte> part) const {
-    if (gpu_) gpu_->copy_to_host(draft(part).data(), part);
-    return draft(part);
+  std::span<std::byte> download(std::span<std::byte> part) const {
+    if (gpu_) gpu_->copy_to_host(host_view(part).data(), part);
+    return host_view(part);
   }
 
  private:

@@ -23,26 +23,26 @@ Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool
 
   collective.fill(in_place, seed);
   repeat(job.options.warmup);
-  job.team.barrier([&] { job.pacer.after_pass(false); });
+  job.bootstrap.barrier([&] { job.backoff.after_pass(false); });
   const Stopwatch stopwatch;
   repeat(job.options.iterations);
   const double seconds = stopwatch.seconds() / static_cast<double>(job.options.iterations);
 
-  job.team.barrier();  // Filling must not take the processor from a rank that is still timed.
+  job.bootstrap.barrier();  // Filling must not take the processor from a rank that is still timed.
   collective.fill(in_place, seed + 1);
   repeat(1);
   return {seconds, collective.count_wrong()};
 }
 
-CollectiveRow::Half over_all_ranks(Job& job, const Collective::Shape& shape, const Outcome& ours) {
-  CollectiveRow::Half half{};
-  for (const Outcome& outcome : job.team.gather(ours)) {
-    half.seconds += outcome.seconds / job.team.size();
-    half.wrong += outcome.wrong;
+CollectiveRow::Result over_all_ranks(Job& job, const Collective::Shape& shape, const Outcome& ours) {
+  CollectiveRow::Result result{};
+  for (const Outcome& outcome : job.bootstrap.gather(ours)) {
+    result.seconds += outcome.seconds / job.bootstrap.size();
+    result.wrong += outcome.wrong;
   }
-  half.algorithm_gb_per_s = static_cast<double>(shape.bytes) / half.seconds / 1e9;
-  half.bus_gb_per_s = half.algorithm_gb_per_s * shape.bus_factor;
-  return half;
+  result.algorithm_gb_per_s = static_cast<double>(shape.bytes) / result.seconds / 1e9;
+  result.bus_gb_per_s = result.algorithm_gb_per_s * shape.bus_factor;
+  return result;
 }
 
 void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_place,
@@ -56,9 +56,9 @@ void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_
 void soak(Job& job, Collective& collective) {
   const std::vector<std::size_t> sizes = sizes_of(job.options);
   std::vector<std::array<Outcome, 2>> totals(sizes.size());
-  std::uint64_t operations = 0, sweeps = 0;
+  std::uint64_t operations = 0, rounds = 0;
   const Stopwatch whole;
-  for (bool over = false; !over; ++sweeps) {
+  for (bool over = false; !over; ++rounds) {
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       collective.resize(sizes[i]);
       job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), sizes[i]));
@@ -73,20 +73,20 @@ void soak(Job& job, Collective& collective) {
       }
     }
     const std::vector<int> votes =
-        job.team.gather<int>(over || whole.seconds() >= *job.options.soak_seconds);
+        job.bootstrap.gather<int>(over || whole.seconds() >= *job.options.soak_seconds);
     over = std::ranges::max(votes) != 0;
   }
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    for (Outcome& total : totals[i]) total.seconds /= static_cast<double>(sweeps);
+    for (Outcome& total : totals[i]) total.seconds /= static_cast<double>(rounds);
     report_row(job, collective.resize(sizes[i]), totals[i][0], totals[i][1]);
   }
-  job.report.set_soaked(operations);
+  job.report.set_checked_operations(operations);
 }
 
 }  // namespace
 
 void measure_collective(Job& job, Collective& collective) {
-  job.team.barrier();  // As in NCCL, nothing is posted until both ends have connected.
+  job.bootstrap.barrier();  // As in NCCL, nothing is posted until both ends have connected.
   if (job.options.soak_seconds) return soak(job, collective);
   for (const std::size_t bytes : sizes_of(job.options)) {
     const Collective::Shape shape = collective.resize(bytes);

@@ -22,9 +22,9 @@ std::int64_t resident_bytes() {
 }
 
 // Sends one message over each connection, to show that what was timed works.
-std::uint64_t count_wrong_greetings(Job& job, const Net& net, const Connections& connections) {
+std::uint64_t count_wrong_in_first_messages(Job& job, const Net& net, const Connections& connections) {
   constexpr std::size_t kBytes = 8;
-  const int rank = job.team.rank();
+  const int rank = job.bootstrap.rank();
   const Buffer outgoing(kBytes);
   const Buffer incoming(kBytes);
   std::uint64_t wrong = 0;
@@ -32,7 +32,7 @@ std::uint64_t count_wrong_greetings(Job& job, const Net& net, const Connections&
   for (std::size_t i = 0; i < connections.sending.size(); ++i) {
     const std::uint64_t their_seed = 2 * i + 1 - rank;
     fill_pattern(outgoing.bytes(), 2 * i + rank);
-    spoil_pattern(incoming.bytes(), their_seed);
+    fill_inverted_pattern(incoming.bytes(), their_seed);
     SendQueue sends(net, connections.sending[i], outgoing.bytes(), 1);
     ReceiveQueue receives(net, connections.receiving[i], incoming.bytes(), 1);
     while (sends.completed() == 0 || receives.completed() == 0) {
@@ -40,7 +40,7 @@ std::uint64_t count_wrong_greetings(Job& job, const Net& net, const Connections&
       progressed |= sends.posted() == 0 && sends.post(outgoing.bytes(), rank);
       progressed |= receives.complete(kBytes);
       progressed |= sends.complete();
-      job.pacer.after_pass(progressed);
+      job.backoff.after_pass(progressed);
     }
     wrong += count_wrong_bytes(incoming.bytes(), their_seed);
   }
@@ -50,21 +50,21 @@ std::uint64_t count_wrong_greetings(Job& job, const Net& net, const Connections&
 }  // namespace
 
 void measure_connect(Job& job, const Net& net) {
-  const std::vector<int> idle(job.options.idle, 1 - job.team.rank());
+  const std::vector<int> idle(job.options.idle, 1 - job.bootstrap.rank());
   const Connections opened_first = open_connections(job, net, idle, idle);
-  const std::vector<int> peer(job.options.connections, 1 - job.team.rank());
+  const std::vector<int> peer(job.options.connections, 1 - job.bootstrap.rank());
   ConnectRow mine{.connections = peer.size()};
   const std::int64_t resident_before = resident_bytes();
-  job.team.barrier();
+  job.bootstrap.barrier();
 
   const Stopwatch stopwatch;
   const Connections connections = open_connections(job, net, peer, peer);
   mine.seconds = stopwatch.seconds();
   mine.resident_bytes = resident_bytes() - resident_before;
 
-  job.team.barrier();
-  mine.wrong = count_wrong_greetings(job, net, connections);
-  const ConnectRow theirs = job.team.gather(mine)[peer[0]];
+  job.bootstrap.barrier();
+  mine.wrong = count_wrong_in_first_messages(job, net, connections);
+  const ConnectRow theirs = job.bootstrap.gather(mine)[peer[0]];
   job.report.add(ConnectRow{peer.size(), std::max(mine.seconds, theirs.seconds),
                             std::max(mine.resident_bytes, theirs.resident_bytes),
                             mine.wrong + theirs.wrong});

@@ -17,7 +17,7 @@ class Opening {
 
   // Returns the handles for each rank, end to end.
   std::vector<std::string> listen(const std::vector<int>& receive_from) {
-    std::vector<std::string> handles(job_.team.size());
+    std::vector<std::string> handles(job_.bootstrap.size());
     for (const int peer : receive_from) {
       loader::Handle handle{};
       loader::Listener* listener = nullptr;
@@ -51,7 +51,7 @@ class Opening {
         return try_connect(attempt);
       }) + accepting_.remove_if([&](const Accepting& attempt) { return try_accept(attempt); });
       if (finished > 0) describe_wait();
-      job_.pacer.after_pass(finished > 0);
+      job_.backoff.after_pass(finished > 0);
     }
     return std::move(opened_);
   }
@@ -108,7 +108,7 @@ Connections open_connections(Job& job, const Net& net, const std::vector<int>& s
                              const std::vector<int>& receive_from) {
   Opening opening(job, net);
   job.watchdog.expect("the plugin to listen");
-  opening.address(send_to, job.team.exchange(opening.listen(receive_from)));
+  opening.address(send_to, job.bootstrap.exchange(opening.listen(receive_from)));
   Connections connections = std::move(opening).finish();
   job.watchdog.expect("the plugin to register memory");
   return connections;

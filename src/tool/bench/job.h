@@ -4,18 +4,18 @@
 #include <chrono>
 
 #include "tool/bench/options.h"
-#include "tool/bench/pacer.h"
+#include "tool/bench/backoff.h"
 #include "tool/bench/report.h"
-#include "tool/bench/team.h"
+#include "tool/bench/bootstrap.h"
 #include "tool/bench/watchdog.h"
 
 namespace weft::bench {
 
 struct Job {
   const Options& options;
-  Team& team;
+  Bootstrap& bootstrap;
   Watchdog& watchdog;
-  Pacer& pacer;
+  Backoff& backoff;
   Report& report;
 };
 

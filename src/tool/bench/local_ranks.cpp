@@ -75,7 +75,7 @@ class Children {
 };
 
 // Holds a rank and the descriptors of its links, across an exec.
-constexpr const char* kHandover = "_WEFT_BENCH_RANK";
+constexpr const char* kRankVariable = "_WEFT_BENCH_RANK";
 
 // Nsight Systems records nothing of a child that has only forked.
 void restart_as_rank(int rank, const std::vector<Socket>& links) {
@@ -84,7 +84,7 @@ void restart_as_rank(int rank, const std::vector<Socket>& links) {
     handover += formatted(" {}", link.descriptor());
     if (link.is_open()) fcntl(link.descriptor(), F_SETFD, 0);
   }
-  setenv(kHandover, handover.c_str(), 1);
+  setenv(kRankVariable, handover.c_str(), 1);
   std::vector<std::string> words;
   std::ifstream command("/proc/self/cmdline");
   for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
@@ -113,7 +113,7 @@ void restart_as_rank(int rank, const std::vector<Socket>& links) {
 }  // namespace
 
 bool run_local_ranks(int count, const RankMain& rank_main) {
-  if (const char* handover = std::getenv(kHandover))
+  if (const char* handover = std::getenv(kRankVariable))
     resume_as_rank(rank_main, std::istringstream(handover));
   std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, exit statuses would be lost.
   Children children;

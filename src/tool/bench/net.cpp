@@ -71,7 +71,7 @@ Net::Net(Job& job) {
   plugin_ =
       loader::Plugin::load(options.plugin, options.mode == Mode::put ? std::nullopt : options.abi);
   loader::Context* context = nullptr;
-  require("init", plugin_->init(context, logger_for(job.team.rank())));
+  require("init", plugin_->init(context, logger_for(job.bootstrap.rank())));
   context_ = {context, {plugin_.get(), &loader::Plugin::finalize, "finalize"}};
 
   int devices = 0;

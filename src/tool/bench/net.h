@@ -43,7 +43,7 @@ class Net {
 
   loader::Plugin& plugin() const { return *plugin_; }
   loader::Context* context() const { return context_.get(); }
-  const Transport& transport() const { return transport_; }
+  const TransportInfo& transport() const { return transport_; }
   // Null if the buffers are in host memory.
   const Gpu* gpu() const { return gpu_ ? &*gpu_ : nullptr; }
   bool uses_dma_buf() const { return uses_dma_buf_; }
@@ -53,7 +53,7 @@ class Net {
   bool uses_dma_buf_ = false;
   std::unique_ptr<loader::Plugin> plugin_;
   Owned<loader::Context> context_;
-  Transport transport_;
+  TransportInfo transport_;
 };
 
 class Registration {

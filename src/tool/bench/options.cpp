@@ -89,7 +89,7 @@ std::string workload_of(const Options& options) {
                    name_of(options.mode), options.min_bytes, options.max_bytes, options.factor,
                    options.iterations, options.warmup, options.depth, options.connections,
                    options.group, options.idle > 0 ? formatted(" --idle {}", options.idle) : "",
-                   options.floor ? " --floor" : "", options.soak_seconds ? " --soak" : "");
+                   options.bare_libfabric ? " --floor" : "", options.soak_seconds ? " --soak" : "");
 }
 
 }  // namespace weft::bench

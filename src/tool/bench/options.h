@@ -40,7 +40,7 @@ struct Options {
   std::size_t group = 1;
 
   MemoryKind memory = MemoryKind::host;
-  bool floor = false;
+  bool bare_libfabric = false;
   std::string plugin;
   std::optional<int> abi;
   int device = 0;

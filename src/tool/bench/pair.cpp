@@ -17,11 +17,11 @@ class PairMeasurement {
       : job_(job), options_(job.options), pair_(pair), buffers_(pair.buffers()), bytes_(bytes) {}
 
   PairRow take() {
-    const int rank = job_.team.rank();
+    const int rank = job_.bootstrap.rank();
     if (buffers_.sends) write_timed_slots(buffers_.outgoing, rank, fill_pattern);
     transfer(options_.warmup);
-    if (buffers_.receives) write_timed_slots(buffers_.incoming, 1 - rank, spoil_pattern);
-    meet();
+    if (buffers_.receives) write_timed_slots(buffers_.incoming, 1 - rank, fill_inverted_pattern);
+    spin_barrier();
 
     // Rank 0 sends first, so its clock starts before the first byte leaves. It stops on
     // hearing that rank 1 has the last.
@@ -32,10 +32,10 @@ class PairMeasurement {
     std::uint64_t wrong = 0;
     if (buffers_.receives) {
       for_each_timed_slot(buffers_.incoming, 1 - rank, [&](auto slot, auto seed) {
-        wrong += count_wrong_bytes(buffers_.incoming.fetch(slot), seed);
+        wrong += count_wrong_bytes(buffers_.incoming.download(slot), seed);
       });
     }
-    const std::vector<std::uint64_t> wrongs = job_.team.gather(wrong);
+    const std::vector<std::uint64_t> wrongs = job_.bootstrap.gather(wrong);
     const std::size_t per_iteration =
         options_.mode == Mode::latency ? 2 : options_.connections * options_.group;
     return {bytes_, options_.iterations * per_iteration, seconds,
@@ -60,14 +60,14 @@ class PairMeasurement {
   template <class Write>
   void write_timed_slots(const Buffer& buffer, int sender, Write write) {
     for_each_timed_slot(buffer, sender, [&](auto slot, auto seed) {
-      write(buffer.draft(slot), seed);
-      buffer.publish(slot);
+      write(buffer.host_view(slot), seed);
+      buffer.upload(slot);
     });
   }
 
   void transfer(std::size_t count) {
     job_.watchdog.expect(formatted("messages of {} bytes {} rank {}", bytes_,
-                                   buffers_.receives ? "from" : "to", 1 - job_.team.rank()));
+                                   buffers_.receives ? "from" : "to", 1 - job_.bootstrap.rank()));
     if (options_.mode == Mode::latency) {
       pair_.ping_pong(bytes_, count);
     } else if (buffers_.sends) {
@@ -75,14 +75,14 @@ class PairMeasurement {
     } else {
       pair_.receive(bytes_, count);
     }
-    meet();
+    spin_barrier();
   }
 
   // Spins, because waking from sleep would be timed.
-  void meet() {
-    job_.team.barrier([&] {
-      pair_.linger();
-      job_.pacer.after_pass(false);
+  void spin_barrier() {
+    job_.bootstrap.barrier([&] {
+      pair_.progress_while_waiting();
+      job_.backoff.after_pass(false);
     });
   }
 
@@ -102,14 +102,14 @@ SlotLayout::SlotLayout(const Options& options)
                kSlotAlignment) {}
 
 PairBuffers::PairBuffers(const Job& job, const Gpu* gpu)
-    : sends(job.options.mode == Mode::latency || job.team.rank() == 0),
-      receives(job.options.mode == Mode::latency || job.team.rank() == 1),
+    : sends(job.options.mode == Mode::latency || job.bootstrap.rank() == 0),
+      receives(job.options.mode == Mode::latency || job.bootstrap.rank() == 1),
       slots(job.options),
       outgoing(sends ? slots.bytes() : 0, gpu),
       incoming(receives ? slots.bytes() : 0, gpu) {}
 
 void measure_pair(Job& job, Pair& pair) {
-  job.team.barrier();  // As in NCCL, nothing is posted until both ends have connected.
+  job.bootstrap.barrier();  // As in NCCL, nothing is posted until both ends have connected.
   for (const std::size_t bytes : sizes_of(job.options)) {
     job.report.add(PairMeasurement(job, pair, bytes).take());
   }

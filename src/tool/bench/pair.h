@@ -36,7 +36,7 @@ class Pair {
  public:
   virtual ~Pair() = default;
 
-  virtual Transport transport() const = 0;
+  virtual TransportInfo transport() const = 0;
   virtual const PairBuffers& buffers() const = 0;
 
   // `count` is in round trips, or in receives on each connection.
@@ -44,12 +44,12 @@ class Pair {
   virtual void send(std::size_t bytes, std::size_t count) = 0;
   virtual void receive(std::size_t bytes, std::size_t count) = 0;
   // Called while this rank has finished and the other has not.
-  virtual void linger() = 0;
+  virtual void progress_while_waiting() = 0;
 };
 
 std::unique_ptr<Pair> make_plugin_pair(Job& job);
 std::unique_ptr<Pair> make_put_pair(Job& job);
-std::unique_ptr<Pair> make_floor_pair(Job& job);
+std::unique_ptr<Pair> make_libfabric_pair(Job& job);
 
 void measure_pair(Job& job, Pair& pair);
 

@@ -13,7 +13,7 @@ void fill_pattern(std::span<std::byte> bytes, std::uint64_t seed) {
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = pattern_at(seed, i);
 }
 
-void spoil_pattern(std::span<std::byte> bytes, std::uint64_t seed) {
+void fill_inverted_pattern(std::span<std::byte> bytes, std::uint64_t seed) {
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = ~pattern_at(seed, i);
 }
 

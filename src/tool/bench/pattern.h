@@ -16,7 +16,7 @@ constexpr std::uint64_t scramble(std::uint64_t seed, std::uint64_t index) {
 
 void fill_pattern(std::span<std::byte> bytes, std::uint64_t seed);
 // Makes every byte differ from the pattern, so that one that never arrives is noticed.
-void spoil_pattern(std::span<std::byte> bytes, std::uint64_t seed);
+void fill_inverted_pattern(std::span<std::byte> bytes, std::uint64_t seed);
 std::uint64_t count_wrong_bytes(std::span<const std::byte> bytes, std::uint64_t seed);
 
 }  // namespace weft::bench

@@ -14,7 +14,7 @@ namespace weft::bench {
 namespace {
 
 Connections connect_pair(Job& job, const Net& net) {
-  const int rank = job.team.rank();
+  const int rank = job.bootstrap.rank();
   const std::vector<int> peer(job.options.connections + job.options.idle, 1 - rank);
   if (job.options.mode == Mode::latency) return open_connections(job, net, peer, peer);
   return rank == 0 ? open_connections(job, net, peer, {}) : open_connections(job, net, {}, peer);
@@ -24,7 +24,7 @@ class PluginPair final : public Pair {
  public:
   explicit PluginPair(Job& job)
       : job_(job),
-        rank_(job.team.rank()),
+        rank_(job.bootstrap.rank()),
         group_(job.options.group),
         net_(job),
         connections_(connect_pair(job, net_)),
@@ -46,7 +46,7 @@ class PluginPair final : public Pair {
     }
   }
 
-  Transport transport() const override { return net_.transport(); }
+  TransportInfo transport() const override { return net_.transport(); }
   const PairBuffers& buffers() const override { return buffers_; }
 
   // Receives are posted ahead, as NCCL's are, and after the reply so as not to delay it.
@@ -61,7 +61,7 @@ class PluginPair final : public Pair {
       progressed |= post_sends(0, bytes, std::min(count, receives.completed() + head_start));
       progressed |= post_receives(0, count);
       progressed |= sends.complete();
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 
@@ -82,7 +82,7 @@ class PluginPair final : public Pair {
   }
 
   // NCCL's proxy makes no call once its requests are done.
-  void linger() override {}
+  void progress_while_waiting() override {}
 
  private:
   void check_arrivals() const {
@@ -133,7 +133,7 @@ class PluginPair final : public Pair {
         progressed |= advance(connection);
         finished &= queues[connection].completed() == requests;
       }
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 

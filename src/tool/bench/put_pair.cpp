@@ -22,13 +22,13 @@ class PutPair final : public Pair {
         signals_(kSignalBytes, net_.gpu()),
         rma_(loader::OneSided::load(job.options.plugin, job.options.abi)),
         requests_(job.options.depth) {
-    signals_.publish(signals_.bytes());
-    require("RMA init", rma_->init(logger_for(job.team.rank())));
+    signals_.upload(signals_.bytes());
+    require("RMA init", rma_->init(logger_for(job.bootstrap.rank())));
     job.watchdog.expect("the group to connect");
     loader::Handle handle{};
     require("RMA listen", rma_->listen(job.options.device, handle));
-    std::vector<loader::Handle> handles = job.team.gather(handle);
-    require("RMA connect", rma_->connect(handles, job.team.rank()));
+    std::vector<loader::Handle> handles = job.bootstrap.gather(handle);
+    require("RMA connect", rma_->connect(handles, job.bootstrap.rank()));
     require("createContext", rma_->create_context());
     data_ = window_of(buffers_.sends ? buffers_.outgoing : buffers_.incoming, 0);
     signal_.word.window = window_of(signals_, abi::kMemoryForceStrongOrder);
@@ -42,7 +42,7 @@ class PutPair final : public Pair {
     print_if_failed("RMA finalize", rma_->finalize());
   }
 
-  Transport transport() const override {
+  TransportInfo transport() const override {
     return {rma_->name(), net_.transport().library, net_.transport().device, rma_->version()};
   }
   const PairBuffers& buffers() const override { return buffers_; }
@@ -61,21 +61,21 @@ class PutPair final : public Pair {
         require("iputSignal", rma_->put(slot, slot, bytes, 1, &signal_, requests_[posted % depth]),
                 1);
       }
-      linger();
-      job_.pacer.after_pass(posted + completed > before);
+      progress_while_waiting();
+      job_.backoff.after_pass(posted + completed > before);
     }
   }
 
   void receive(std::size_t /*bytes*/, std::size_t count) override {
     awaited_ += count;
     for (std::uint64_t seen = signalled(); seen < awaited_;) {
-      linger();
+      progress_while_waiting();
       const std::uint64_t before = std::exchange(seen, signalled());
-      job_.pacer.after_pass(seen > before);
+      job_.backoff.after_pass(seen > before);
     }
   }
 
-  void linger() override { require("rmaProgress", rma_->progress(), 1 - job_.team.rank()); }
+  void progress_while_waiting() override { require("rmaProgress", rma_->progress(), 1 - job_.bootstrap.rank()); }
 
  private:
   loader::Window* window_of(const Buffer& buffer, std::uint64_t flags) {
@@ -93,7 +93,7 @@ class PutPair final : public Pair {
   }
 
   std::uint64_t signalled() const {
-    std::byte* word = signals_.fetch(signals_.bytes().first(sizeof(std::uint64_t))).data();
+    std::byte* word = signals_.download(signals_.bytes().first(sizeof(std::uint64_t))).data();
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(word)).load(std::memory_order_acquire);
   }
 

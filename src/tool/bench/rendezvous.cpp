@@ -18,8 +18,8 @@
 namespace weft::bench {
 namespace {
 
-constexpr std::string_view kGreeting = "weft-bench-1";
-constexpr timeval kPatienceWithStrangers{.tv_sec = 2};
+constexpr std::string_view kJoinMagic = "weft-bench-1";
+constexpr timeval kJoinRequestTimeout{.tv_sec = 2};
 constexpr timeval kNoTimeLimit{};
 
 struct AddressesDeleter {
@@ -82,21 +82,21 @@ Socket listen_at(const Address& root) {
                 root.text(), std::strerror(error)));
 }
 
-struct Hello {
+struct JoinRequest {
   int rank = 0;
   std::string job;
 };
 
 // Empty if the caller is some other program.
-std::optional<Hello> read_hello(const Socket& caller) {
-  set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kPatienceWithStrangers);
+std::optional<JoinRequest> read_join_request(const Socket& caller) {
+  set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kJoinRequestTimeout);
   std::istringstream words(caller.receive().value_or(""));
   set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kNoTimeLimit);
-  std::string greeting;
-  Hello hello;
-  if (words >> greeting >> hello.rank >> std::ws && greeting == kGreeting &&
-      std::getline(words, hello.job)) {
-    return hello;
+  std::string magic;
+  JoinRequest request;
+  if (words >> magic >> request.rank >> std::ws && magic == kJoinMagic &&
+      std::getline(words, request.job)) {
+    return request;
   }
   return std::nullopt;
 }
@@ -112,17 +112,17 @@ std::vector<Socket> admit_ranks(const Placement& placement, const std::string& j
       if (!caller.is_open() && errno != EINTR && errno != ECONNABORTED) {
         throw std::system_error(errno, std::generic_category(), "cannot accept a rank");
       }
-      const std::optional<Hello> hello = read_hello(caller);
-      if (!hello) continue;
-      if (hello->job != job) {
+      const std::optional<JoinRequest> request = read_join_request(caller);
+      if (!request) continue;
+      if (request->job != job) {
         throw std::runtime_error(
-            formatted("rank {} runs '{}', but rank 0 runs '{}'", hello->rank, hello->job, job));
+            formatted("rank {} runs '{}', but rank 0 runs '{}'", request->rank, request->job, job));
       }
-      if (hello->rank < 1 || hello->rank >= placement.size || links[hello->rank].is_open()) {
+      if (request->rank < 1 || request->rank >= placement.size || links[request->rank].is_open()) {
         throw std::runtime_error(formatted(
-            "a second process claims rank {}: give each job its own --root", hello->rank));
+            "a second process claims rank {}: give each job its own --root", request->rank));
       }
-      links[hello->rank] = std::move(caller);
+      links[request->rank] = std::move(caller);
       watchdog.advanced();
     }
   }
@@ -137,7 +137,7 @@ Socket join_root(const Placement& placement, const std::string& job) {
          address = address->ai_next) {
       Socket link = open_socket(*address);
       if (connect(link.descriptor(), address->ai_addr, address->ai_addrlen) == 0 &&
-          link.send(formatted("{} {} {}", kGreeting, placement.rank, job))) {
+          link.send(formatted("{} {} {}", kJoinMagic, placement.rank, job))) {
         return link;
       }
     }

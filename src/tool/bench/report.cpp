@@ -11,7 +11,8 @@ namespace {
 
 // Flushed at once: a later failure ends the process without flushing.
 void print(const std::string& text) {
-  terminal::show_progress();
+  if (text.empty()) return;
+  tool::output::show_progress();
   if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write the results");
   }
@@ -24,18 +25,18 @@ std::uint64_t wrong_in(const auto& row) { return row.wrong; }
 
 }  // namespace
 
-void Report::begin(Transport transport) {
+void Report::begin(TransportInfo transport) {
   transport_ = std::move(transport);
-  if (prints_ && !options_.json) print(table_head());
+  if (prints_) print(head_text());
 }
 
 void Report::add(const Row& row) {
   rows_.push_back(row);
-  if (prints_ && !options_.json) print(table_row(row));
+  if (prints_) print(row_text(row));
 }
 
 void Report::end() const {
-  if (prints_) print(options_.json ? json_document() : table_foot());
+  if (prints_) print(foot_text());
 }
 
 std::uint64_t Report::wrong() const {
@@ -47,8 +48,8 @@ std::uint64_t Report::wrong() const {
 double Report::mean_bus_gb_per_s() const {
   double total = 0;
   for (const Row& row : rows_) {
-    const auto& halves = std::get<CollectiveRow>(row);
-    total += (halves.out_of_place.bus_gb_per_s + halves.in_place.bus_gb_per_s) / 2;
+    const auto& results = std::get<CollectiveRow>(row);
+    total += (results.out_of_place.bus_gb_per_s + results.in_place.bus_gb_per_s) / 2;
   }
   return total / static_cast<double>(rows_.size());
 }

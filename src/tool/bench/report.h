@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -13,7 +14,7 @@
 namespace weft::bench {
 
 // What carries the bytes.
-struct Transport {
+struct TransportInfo {
   std::string name;     // The plugin's own name, or the floor's provider.
   std::string library;  // The plugin's path, or libfabric's version.
   std::string device;
@@ -21,14 +22,14 @@ struct Transport {
 };
 
 struct CollectiveRow {
-  struct Half {
+  struct Result {
     double seconds;  // For one operation.
     double algorithm_gb_per_s;
     double bus_gb_per_s;
     std::uint64_t wrong;
   };
   std::size_t bytes, count;
-  Half out_of_place, in_place;
+  Result out_of_place, in_place;
 };
 
 struct PairRow {
@@ -58,27 +59,31 @@ class Report {
  public:
   Report(const Options& options, int rank, int ranks)
       : options_(options), prints_(rank == 0), ranks_(ranks) {}
+  virtual ~Report() = default;
 
-  void begin(Transport transport);
+  void begin(TransportInfo transport);
   void add(const Row& row);
-  void set_soaked(std::uint64_t operations) { soaked_ = operations; }
+  void set_checked_operations(std::uint64_t operations) { checked_operations_ = operations; }
   void end() const;
 
   std::uint64_t wrong() const;
 
- private:
+ protected:
   double mean_bus_gb_per_s() const;
-  std::string table_head() const;
-  std::string table_row(const Row& row) const;
-  std::string table_foot() const;
-  std::string json_document() const;
+  // These return what begin(), add() and end() print, which may be nothing.
+  virtual std::string head_text() const = 0;
+  virtual std::string row_text(const Row& row) const = 0;
+  virtual std::string foot_text() const = 0;
 
   const Options& options_;
   bool prints_;
   int ranks_;
-  Transport transport_;
+  TransportInfo transport_;
   std::vector<Row> rows_;
-  std::uint64_t soaked_ = 0;
+  std::uint64_t checked_operations_ = 0;
 };
+
+std::unique_ptr<Report> make_text_report(const Options& options, int rank, int ranks);
+std::unique_ptr<Report> make_json_report(const Options& options, int rank, int ranks);
 
 }  // namespace weft::bench

@@ -35,7 +35,7 @@ void measure(Job& job) {
     job.watchdog.expect("the plugin to close");
   } else {
     const auto through_plugin = mode == Mode::put ? make_put_pair : make_plugin_pair;
-    const auto pair = (job.options.floor ? make_floor_pair : through_plugin)(job);
+    const auto pair = (job.options.bare_libfabric ? make_libfabric_pair : through_plugin)(job);
     job.report.begin(pair->transport());
     measure_pair(job, *pair);
     job.watchdog.expect("the connections to close");
@@ -45,20 +45,21 @@ void measure(Job& job) {
 bool run_rank(const Options& options, int rank, int ranks,
               const std::function<std::vector<Socket>(Watchdog&)>& link_up) {
   Watchdog watchdog(rank, options.timeout_seconds);
-  std::optional<Team>
-      team;  // Outlives the handler, so that the cause is printed before its echoes.
+  // The sockets to the other ranks stay open until the handler below has printed this rank's error,
+  // so that the cause appears before the others report that this rank has left.
+  std::optional<Bootstrap> bootstrap;
   try {
-    team.emplace(rank, ranks, link_up(watchdog), watchdog);
-    Pacer pacer(*team, watchdog);
-    Report report(options, rank, ranks);
-    Job job{options, *team, watchdog, pacer, report};
+    bootstrap.emplace(rank, ranks, link_up(watchdog), watchdog);
+    Backoff backoff(*bootstrap, watchdog);
+    const auto report = (options.json ? make_json_report : make_text_report)(options, rank, ranks);
+    Job job{options, *bootstrap, watchdog, backoff, *report};
     measure(job);
-    report.end();
-    if (rank == 0 && report.wrong() > 0) {
-      std::cerr << formatted("weft bench: {} wrong value(s) arrived\n", report.wrong());
+    report->end();
+    if (rank == 0 && report->wrong() > 0) {
+      std::cerr << formatted("weft bench: {} wrong value(s) arrived\n", report->wrong());
     }
-    team->disband();
-    return report.wrong() == 0;
+    bootstrap->final_barrier();
+    return report->wrong() == 0;
   } catch (const std::exception& error) {
     std::cerr << formatted("weft bench: rank {}: {}\n", rank, error.what());
     return false;
@@ -112,7 +113,7 @@ bool run(Options options) {
                                *options.ranks, ranks));
   }
   check_scale(options, ranks, placement ? 1 : ranks);
-  if (!options.floor) options.plugin = locate_plugin(options.plugin);
+  if (!options.bare_libfabric) options.plugin = locate_plugin(options.plugin);
   allow_most_descriptors();
   if (options.mode == Mode::put) setenv("WEFT_RMA", "yes", 0);  // Even beside an unreachable GPU.
 
@@ -122,7 +123,7 @@ bool run(Options options) {
     });
   }
   if (!process_variable("NCCL_SOCKET_IFNAME") &&
-      (options.floor || !process_variable("WEFT_RAILS"))) {
+      (options.bare_libfabric || !process_variable("WEFT_RAILS"))) {
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   }
   return run_local_ranks(ranks, [&](int rank, std::vector<Socket> links) {

@@ -1,7 +1,6 @@
 #include "tool/bench/socket.h"
 
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -37,10 +36,6 @@ std::optional<std::string> read_exactly(int descriptor, std::size_t length,
 
 }  // namespace
 
-Socket::~Socket() {
-  if (is_open()) close(descriptor_);
-}
-
 std::pair<Socket, Socket> Socket::pair() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -54,7 +49,7 @@ bool Socket::send(std::string_view message) const {
   std::string frame(reinterpret_cast<const char*>(&length), sizeof length);
   frame += message;
   for (std::string_view rest = frame; !rest.empty();) {
-    const ssize_t sent = ::send(descriptor_, rest.data(), rest.size(), MSG_NOSIGNAL);
+    const ssize_t sent = ::send(descriptor(), rest.data(), rest.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return false;
     if (sent > 0) rest.remove_prefix(sent);
   }
@@ -62,11 +57,11 @@ bool Socket::send(std::string_view message) const {
 }
 
 std::optional<std::string> Socket::receive(const WhileWaiting& while_waiting) const {
-  const auto header = read_exactly(descriptor_, sizeof(Length), while_waiting);
+  const auto header = read_exactly(descriptor(), sizeof(Length), while_waiting);
   if (!header) return std::nullopt;
   Length length = 0;
   std::memcpy(&length, header->data(), sizeof length);
-  return read_exactly(descriptor_, length, while_waiting);
+  return read_exactly(descriptor(), length, while_waiting);
 }
 
 }  // namespace weft::bench

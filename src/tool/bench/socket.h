@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "common/unique_fd.h"
+
 namespace weft::bench {
 
 // Called over and over in place of sleeping. May be empty.
@@ -15,25 +17,20 @@ using WhileWaiting = std::function<void()>;
 class Socket {
  public:
   Socket() = default;
-  explicit Socket(int descriptor) : descriptor_(descriptor) {}
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Socket& operator=(Socket&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
-  ~Socket();
+  // Takes ownership of `descriptor`, which may be -1 for a socket that is not open.
+  explicit Socket(int descriptor) : fd_(descriptor) {}
 
   static std::pair<Socket, Socket> pair();
 
-  int descriptor() const { return descriptor_; }
-  bool is_open() const { return descriptor_ >= 0; }
+  int descriptor() const { return fd_.number(); }
+  bool is_open() const { return fd_.is_open(); }
 
   // False, or empty, once the other end is gone.
   [[nodiscard]] bool send(std::string_view message) const;
   std::optional<std::string> receive(const WhileWaiting& while_waiting = {}) const;
 
  private:
-  int descriptor_ = -1;
+  UniqueFd fd_;
 };
 
 }  // namespace weft::bench

@@ -15,14 +15,14 @@ namespace {
 constexpr std::chrono::duration<double> kTick = std::chrono::milliseconds(100);
 constexpr int kTicksPerSecond = 10;
 // When a rank goes, this one may be failing too, and its own error says more.
-constexpr int kTicksToFailUnaided = 3;
+constexpr int kTicksToReportOwnError = 3;
 
 }  // namespace
 
 Watchdog::Watchdog(int rank, double timeout_seconds, const char* command)
     : command_(command), rank_(rank), timeout_seconds_(timeout_seconds) {
-  terminal::show_progress();
-  thread_ = std::thread([this] { patrol(); });
+  tool::output::show_progress();
+  thread_ = std::thread([this] { monitor(); });
 }
 
 Watchdog::~Watchdog() {
@@ -32,7 +32,7 @@ Watchdog::~Watchdog() {
   }
   stop_requested_.notify_one();
   thread_.join();
-  terminal::show_progress();
+  tool::output::show_progress();
 }
 
 void Watchdog::expect(std::string what) {
@@ -41,23 +41,23 @@ void Watchdog::expect(std::string what) {
   advanced();
 }
 
-void Watchdog::watch(std::vector<Lifeline> lifelines) {
+void Watchdog::watch(std::vector<RankSocket> links) {
   const std::scoped_lock lock(mutex_);
-  lifelines_ = std::move(lifelines);
+  links_ = std::move(links);
 }
 
 // Counts ticks rather than time, so that a suspended job can be resumed.
-void Watchdog::patrol() {
+void Watchdog::monitor() {
   std::uint64_t last_steps = 0;
   int ticks = 0, stalled_ticks = 0;
-  int deserted_ticks = 0;
+  int ticks_since_departure = 0;
   std::unique_lock lock(mutex_);
   while (!stop_requested_.wait_for(lock, kTick, [this] { return stopping_; })) {
     if (++ticks % kTicksPerSecond == 0 && rank_ == 0)
-      terminal::show_progress(
+      tool::output::show_progress(
           formatted("{} s: waiting for {}", ticks / kTicksPerSecond, expected_));
     const std::optional<int> departed = departed_rank();
-    if (departed && ++deserted_ticks > kTicksToFailUnaided) {
+    if (departed && ++ticks_since_departure > kTicksToReportOwnError) {
       give_up(formatted("rank {} left the run", *departed));
     }
     const std::uint64_t steps = steps_.load(std::memory_order_relaxed);
@@ -70,16 +70,16 @@ void Watchdog::patrol() {
 }
 
 std::optional<int> Watchdog::departed_rank() const {
-  for (const Lifeline& lifeline : lifelines_) {
-    pollfd shutdown_sockets{.fd = lifeline.socket, .events = POLLRDHUP};
-    if (poll(&shutdown_sockets, 1, 0) > 0) return lifeline.rank;
+  for (const RankSocket& link : links_) {
+    pollfd request{.fd = link.socket, .events = POLLRDHUP};
+    if (poll(&request, 1, 0) > 0) return link.rank;
   }
   return std::nullopt;
 }
 
 // The main thread may be inside the plugin, so no destructor can safely run.
 void Watchdog::give_up(const std::string& reason) const {
-  terminal::show_progress();
+  tool::output::show_progress();
   std::cerr << formatted("weft {}: rank {}: {} while waiting for {}\n", command_, rank_, reason,
                          expected_);
   std::_Exit(EXIT_FAILURE);

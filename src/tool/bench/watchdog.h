@@ -15,7 +15,7 @@ namespace weft::bench {
 // A thread, so that it also ends a plugin call that blocks, and polling loops read no clock.
 class Watchdog {
  public:
-  struct Lifeline {
+  struct RankSocket {
     int socket;
     int rank;
   };
@@ -30,10 +30,10 @@ class Watchdog {
     steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
   // Replaces the sockets whose closing means that a rank is gone.
-  void watch(std::vector<Lifeline> lifelines);
+  void watch(std::vector<RankSocket> links);
 
  private:
-  void patrol();
+  void monitor();
   std::optional<int> departed_rank() const;
   [[noreturn]] void give_up(const std::string& reason) const;
 
@@ -46,7 +46,7 @@ class Watchdog {
   std::condition_variable stop_requested_;
   bool stopping_ = false;
   std::string expected_ = "the run to start";
-  std::vector<Lifeline> lifelines_;
+  std::vector<RankSocket> links_;
   std::thread thread_;
 };
 

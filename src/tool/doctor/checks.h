@@ -6,7 +6,7 @@
 #include "common/settings/settings.h"
 #include "tool/doctor/finding.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 
 // Reads NCCL's configuration files into the environment first, as NCCL would. Nothing if a value is
 // bad.
@@ -16,4 +16,4 @@ std::string check_plugin(Findings& findings);
 // Gives the names of the rails, or none if Weft could not start.
 std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Findings& findings);
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

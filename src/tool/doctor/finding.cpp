@@ -7,14 +7,14 @@
 #include "common/text.h"
 #include "tool/output/terminal.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
 constexpr std::array<std::string_view, 3> kVerdicts{"ok", "warning", "failure"};
 
-Finding trouble(const char* check, Verdict verdict, std::string_view text,
+Finding problem_from(const char* check, Verdict verdict, std::string_view text,
                 std::string_view remedy) {
   constexpr std::string_view kLead = ". Remedy: ";
   if (const std::size_t at = text.find(kLead); at != std::string_view::npos) {
@@ -27,11 +27,11 @@ Finding trouble(const char* check, Verdict verdict, std::string_view text,
 }  // namespace
 
 void Findings::warn(const char* check, std::string_view text, std::string_view remedy) {
-  add(trouble(check, Verdict::warning, text, remedy));
+  add(problem_from(check, Verdict::warning, text, remedy));
 }
 
 void Findings::fail(const char* check, std::string_view text, std::string_view remedy) {
-  add(trouble(check, Verdict::failure, text, remedy));
+  add(problem_from(check, Verdict::failure, text, remedy));
 }
 
 void Findings::add(Finding finding) {
@@ -77,13 +77,13 @@ std::string Findings::to_json() const {
 }
 
 std::string Findings::to_text(std::size_t nodes) const {
-  using enum terminal::Colour;
+  using enum output::Colour;
   std::string text;
   for (const Finding& one : all_) {
     const auto level = static_cast<std::size_t>(one.verdict);
     const bool everywhere = one.nodes.empty() || one.nodes.size() == nodes;
     text += formatted("{}{:<15}{}{}\n",
-                      terminal::coloured(formatted("{:<9}", kVerdicts.at(level)),
+                      output::coloured(formatted("{:<9}", kVerdicts.at(level)),
                                          std::array{green, yellow, red}.at(level)),
                       one.check, everywhere ? "" : formatted("on {}: ", joined(one.nodes, ", ")),
                       one.detail);
@@ -93,4 +93,4 @@ std::string Findings::to_text(std::size_t nodes) const {
                           count(Verdict::failure), count(Verdict::warning), nodes);
 }
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 
 enum class Verdict : std::uint8_t { ok, warning, failure };
 
@@ -40,4 +40,4 @@ class Findings {
   std::vector<Finding> all_;
 };
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

@@ -16,7 +16,7 @@
 #include "tool/doctor/checks.h"
 #include "topology/gpu_affinity.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 namespace {
 
 using Plans = std::vector<topology::DevicePlan>;
@@ -67,12 +67,12 @@ bool has_device_file(const topology::PciDevice& nic) {
 void check_efa_driver(const topology::Host& host, const ofi::Discovery& found, Findings& findings) {
   const auto on_bus = std::ranges::count_if(host.nics, &topology::PciDevice::is_efa);
   if (on_bus == 0 || !ofi::ProviderFilter(environment("FI_PROVIDER")).allows("efa")) return;
-  bool sound = true;
+  bool all_usable = true;
   std::vector<std::string> withheld;
   for (const topology::PciDevice& nic : host.nics) {
     if (!nic.is_efa() || std::ranges::count(found.nics, nic.address, &ofi::Nic::pci_address) > 0)
       continue;
-    sound = false;
+    all_usable = false;
     if (nic.rdma_names.empty()) {
       findings.fail("EFA driver", "no driver has the EFA NIC at " + nic.address,
                     "load the efa module, and see why in dmesg");
@@ -87,7 +87,7 @@ void check_efa_driver(const topology::Host& host, const ofi::Discovery& found, F
     findings.warn("EFA driver", formatted("/dev/infiniband lacks {}", joined(withheld, ", ")),
                   "none if this container is meant to have only the other NICs");
   }
-  if (!sound) return;
+  if (!all_usable) return;
   std::string version = "the kernel's own";
   std::ifstream("/sys/module/efa/version") >> version;
   findings.ok("EFA driver", formatted("{}, with all {} NICs usable", version, on_bus));
@@ -205,4 +205,4 @@ std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Fin
   return rails;
 }
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

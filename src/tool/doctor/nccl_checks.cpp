@@ -12,7 +12,7 @@
 #include "tool/doctor/checks.h"
 #include "tuner/table/table.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 namespace {
 
 constexpr const char* kSettings = "settings";
@@ -150,4 +150,4 @@ std::string check_plugin(Findings& findings) {
   return {};
 }
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

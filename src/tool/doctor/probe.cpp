@@ -8,7 +8,7 @@
 #include "tool/bench/buffer.h"
 #include "tool/bench/pattern.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 namespace {
 
 constexpr std::size_t kMessage = 1 << 20;
@@ -91,11 +91,11 @@ bool Probe::advance(End& end, loader::Handle* next) {
   return end.done != 0;
 }
 
-void Probe::pass_on(loader::Handle next, std::chrono::seconds patience) {
+void Probe::send_and_receive(loader::Handle next, std::chrono::seconds timeout) {
   End& out = *ends_.emplace_back(std::make_unique<End>());
   End& in = *ends_.emplace_back(std::make_unique<End>());
   bench::fill_pattern(out.buffer.bytes(), kSeed);
-  bench::spoil_pattern(in.buffer.bytes(), kSeed);
+  bench::fill_inverted_pattern(in.buffer.bytes(), kSeed);
   std::optional<std::string> out_failure, in_failure;
   const auto ended = [&](End& end, loader::Handle* to, std::optional<std::string>& failure) {
     try {
@@ -105,16 +105,16 @@ void Probe::pass_on(loader::Handle next, std::chrono::seconds patience) {
       return true;
     }
   };
-  for (const auto give_up = std::chrono::steady_clock::now() + patience;
+  for (const auto give_up = std::chrono::steady_clock::now() + timeout;
        std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
     const bool sent = ended(out, &next, out_failure);
     if (ended(in, nullptr, in_failure) && sent) break;
   }
   if (in.done == 0)
     throw std::runtime_error(in_failure.value_or(
-        out_failure.value_or(formatted("nothing arrived within {} s", patience.count()))));
+        out_failure.value_or(formatted("nothing arrived within {} s", timeout.count()))));
   if (const std::uint64_t wrong = bench::count_wrong_bytes(in.buffer.bytes(), kSeed))
     throw std::runtime_error(formatted("{} bytes arrived wrong", wrong));
 }
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

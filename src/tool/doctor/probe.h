@@ -6,7 +6,7 @@
 
 #include "tool/loader/plugin.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 
 // Whatever fails throws std::runtime_error, with the plugin's own warning.
 class Probe {
@@ -19,7 +19,7 @@ class Probe {
   loader::Handle listen();
   // Sends to `next`, while it receives from whoever connects to the latest listener. Only that
   // receive can fail: the other rank will know of the send.
-  void pass_on(loader::Handle next, std::chrono::seconds patience);
+  void send_and_receive(loader::Handle next, std::chrono::seconds timeout);
 
  private:
   struct End;
@@ -31,4 +31,4 @@ class Probe {
   std::vector<std::unique_ptr<End>> ends_;  // Kept open, for a peer that has yet to finish.
 };
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

@@ -16,26 +16,26 @@
 #include "tool/output/terminal.h"
 #include "topology/host.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 namespace {
 
 constexpr double kSecondsForAStep = 60;
 
-Crew muster(bench::Team& team, bench::Watchdog& watchdog) {
-  Crew crew{team, watchdog,
-            team.exchange(std::vector(team.size(), printable(topology::host_name()))),
-            std::vector<int>(team.size())};
+Cluster discover_cluster(bench::Bootstrap& bootstrap, bench::Watchdog& watchdog) {
+  Cluster cluster{bootstrap, watchdog,
+            bootstrap.exchange(std::vector(bootstrap.size(), printable(topology::host_name()))),
+            std::vector<int>(bootstrap.size())};
   std::map<std::string, int> ranks_on;
   std::vector<int> local_rank;
-  local_rank.reserve(crew.nodes.size());
-  for (const std::string& host : crew.nodes) local_rank.push_back(ranks_on[host]++);
-  std::iota(crew.ring.begin(), crew.ring.end(), 0);
-  std::ranges::stable_sort(crew.ring, {}, [&](int rank) { return local_rank[rank]; });
-  for (int rank = 0; std::string & node : crew.nodes) {
+  local_rank.reserve(cluster.nodes.size());
+  for (const std::string& host : cluster.nodes) local_rank.push_back(ranks_on[host]++);
+  std::iota(cluster.ring.begin(), cluster.ring.end(), 0);
+  std::ranges::stable_sort(cluster.ring, {}, [&](int rank) { return local_rank[rank]; });
+  for (int rank = 0; std::string & node : cluster.nodes) {
     if (ranks_on[node] > 1) node += formatted(" (rank {})", rank);
     ++rank;
   }
-  return crew;
+  return cluster;
 }
 
 // With the job's own settings and all its devices, which the rails one by one would not show.
@@ -55,25 +55,25 @@ bool starts(std::string& library, Findings& findings) {
   return false;
 }
 
-Findings examine(const Options& options, Crew& crew) {
+Findings examine(const Options& options, Cluster& cluster) {
   Findings own, shared;
-  crew.watchdog.expect("the plugin to load");
+  cluster.watchdog.expect("the plugin to load");
   const std::optional<Settings> settings = check_settings(own);
   std::string library = check_plugin(own);
-  crew.watchdog.expect("libfabric to list its devices");
+  cluster.watchdog.expect("libfabric to list its devices");
   std::vector<std::string> rails;
   if (settings) rails = check_host(*settings, !options.no_gpu, own);
-  crew.watchdog.expect("the plugin to start");
+  cluster.watchdog.expect("the plugin to start");
   if (!rails.empty() && !starts(library, own)) rails.clear();
-  check_transfers(crew, library, rails, std::chrono::seconds(options.timeout_seconds), own, shared);
-  if (crew.team.size() == 1) return own;
+  check_transfers(cluster, library, rails, std::chrono::seconds(options.timeout_seconds), own, shared);
+  if (cluster.bootstrap.size() == 1) return own;
 
-  std::vector<std::string> to_each(crew.team.size());
+  std::vector<std::string> to_each(cluster.bootstrap.size());
   to_each.front() = own.to_json();
-  const std::vector<std::string> reports = crew.team.exchange(std::move(to_each));
+  const std::vector<std::string> reports = cluster.bootstrap.exchange(std::move(to_each));
   Findings all;
-  for (int rank = 0; crew.team.rank() == 0 && rank < crew.team.size(); ++rank)
-    all.merge(reports[rank], crew.nodes[rank]);
+  for (int rank = 0; cluster.bootstrap.rank() == 0 && rank < cluster.bootstrap.size(); ++rank)
+    all.merge(reports[rank], cluster.nodes[rank]);
   all.append(shared);
   return all;
 }
@@ -86,20 +86,20 @@ bool run(const Options& options) {
   const int rank = placement ? placement->rank : 0, ranks = placement ? placement->size : 1;
   bench::Watchdog watchdog(rank, kSecondsForAStep + static_cast<double>(options.timeout_seconds),
                            "doctor");
-  bench::Team team(
+  bench::Bootstrap bootstrap(
       rank, ranks,
       placement ? bench::rendezvous(*placement, "doctor", watchdog) : std::vector<bench::Socket>(1),
       watchdog);
-  Crew crew = muster(team, watchdog);
-  const Findings findings = examine(options, crew);
-  terminal::show_progress();
+  Cluster cluster = discover_cluster(bootstrap, watchdog);
+  const Findings findings = examine(options, cluster);
+  output::show_progress();
   if (rank == 0)
     std::cout << (options.json ? findings.to_json() : findings.to_text(ranks)) << std::flush;
   const bool well = std::cout && findings.count(Verdict::failure) == 0 &&
                     (!options.strict || findings.count(Verdict::warning) == 0);
-  const bool all_well = team.gather(std::uint8_t{well}).front() != 0;
-  team.disband();
+  const bool all_well = bootstrap.gather(std::uint8_t{well}).front() != 0;
+  bootstrap.final_barrier();
   return all_well;
 }
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 
 struct Options {
   std::optional<std::string> root;
@@ -16,4 +16,4 @@ struct Options {
 // Whether all is well, on every node. Throws bench::UsageError, or std::runtime_error.
 bool run(const Options& options);
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

@@ -3,20 +3,20 @@
 
 #include <chrono>
 
-#include "tool/bench/team.h"
+#include "tool/bench/bootstrap.h"
 #include "tool/doctor/finding.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 
-struct Crew {
-  bench::Team& team;
+struct Cluster {
+  bench::Bootstrap& bootstrap;
   bench::Watchdog& watchdog;
   std::vector<std::string> nodes;  // By rank.
   std::vector<int> ring;           // Ranks, with those of one host apart.
 };
 
 // Every rank calls it. What holds of this node goes in `own`, and all get the same `shared`.
-void check_transfers(Crew& crew, const std::string& library, const std::vector<std::string>& rails,
-                     std::chrono::seconds patience, Findings& own, Findings& shared);
+void check_transfers(Cluster& cluster, const std::string& library, const std::vector<std::string>& rails,
+                     std::chrono::seconds timeout, Findings& own, Findings& shared);
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

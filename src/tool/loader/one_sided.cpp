@@ -9,7 +9,7 @@ namespace {
 
 using abi::Result;
 
-constexpr int kLane = 0, kLanes = 1;
+constexpr int kContextIndex = 0, kContextCount = 1;
 constexpr int kQueueDepth = 256;
 constexpr std::uint32_t kNoHints = 0;
 
@@ -44,11 +44,11 @@ class VersionedOneSided final : public OneSided {
     for (Handle& handle : handles) all.push_back(handle.data());
     const auto call = [&](auto... extra) {
       return rma_.connect(plugin_, all.data(), static_cast<int>(all.size()), rank, extra...,
-                          listener_, &group_);
+                          listener_, &coll_comm_);
     };
     Result connected{};
     if constexpr (Version == 12) {
-      connected = call(kLanes, kQueueDepth);
+      connected = call(kContextCount, kQueueDepth);
     } else {
       connected = call();
     }
@@ -59,13 +59,13 @@ class VersionedOneSided final : public OneSided {
   // Before v13, NCCL's proxy makes no context of the plugin's, and passes the group for one.
   Result create_context() override {
     if constexpr (Version >= 14) {
-      abi::RmaConfigV14 config{kLanes, abi::kUndefinedTrafficClass, 1};
-      return rma_.createContext(group_, &config, &context_);
+      abi::RmaConfigV14 config{kContextCount, abi::kUndefinedTrafficClass, 1};
+      return rma_.createContext(coll_comm_, &config, &context_);
     } else if constexpr (Version == 13) {
-      abi::GinConfigV13 config{0, 0, kLanes, kQueueDepth, abi::kUndefinedTrafficClass};
-      return rma_.createContext(group_, &config, &context_, nullptr);
+      abi::GinConfigV13 config{0, 0, kContextCount, kQueueDepth, abi::kUndefinedTrafficClass};
+      return rma_.createContext(coll_comm_, &config, &context_, nullptr);
     } else {
-      context_ = group_;
+      context_ = coll_comm_;
       return Result::success;
     }
   }
@@ -73,10 +73,10 @@ class VersionedOneSided final : public OneSided {
   Result register_window(std::span<std::byte> bytes, int type, std::uint64_t flags,
                          Window*& window) override {
     if constexpr (Version >= 14) {
-      return rma_.regMrSym(group_, bytes.data(), bytes.size(), type, flags, Out(window));
+      return rma_.regMrSym(coll_comm_, bytes.data(), bytes.size(), type, flags, Out(window));
     } else {
       void* for_gpu = nullptr;
-      return rma_.regMrSym(group_, bytes.data(), bytes.size(), type, flags, Out(window), &for_gpu);
+      return rma_.regMrSym(coll_comm_, bytes.data(), bytes.size(), type, flags, Out(window), &for_gpu);
     }
   }
 
@@ -103,11 +103,11 @@ class VersionedOneSided final : public OneSided {
 
   Result flush([[maybe_unused]] Window* window, [[maybe_unused]] std::uint32_t rank,
                [[maybe_unused]] Request*& request) override {
-    if constexpr (Version >= 13) return rma_.iflush(context_, kLane, window, rank, Out(request));
+    if constexpr (Version >= 13) return rma_.iflush(context_, kContextIndex, window, rank, Out(request));
     throw std::logic_error("a flush needs v13");
   }
 
-  Result test(Request* request, int& done) override { return rma_.test(group_, request, &done); }
+  Result test(Request* request, int& done) override { return rma_.test(coll_comm_, request, &done); }
 
   Result progress() override {
     if constexpr (Version >= 14) {
@@ -122,8 +122,8 @@ class VersionedOneSided final : public OneSided {
   Result destroy_context() override {
     return Version >= 13 ? rma_.destroyContext(context_) : Result::success;
   }
-  Result deregister_window(Window* window) override { return rma_.deregMrSym(group_, window); }
-  Result close() override { return rma_.closeColl(group_); }
+  Result deregister_window(Window* window) override { return rma_.deregMrSym(coll_comm_, window); }
+  Result close() override { return rma_.closeColl(coll_comm_); }
   Result finalize() override { return rma_.finalize(plugin_); }
 
  private:
@@ -132,22 +132,22 @@ class VersionedOneSided final : public OneSided {
     const auto rest = [&](auto start, auto... last) {
       return start(from.offset, from.window, size, to.offset, to.window, rank, signal..., last...);
     };
-    const auto on_lane = [&](auto... all) { return call(context_, kLane, all..., Out(request)); };
-    const auto on_group = [&](auto... all) { return call(group_, all..., Out(request)); };
+    const auto on_context = [&](auto... all) { return call(context_, kContextIndex, all..., Out(request)); };
+    const auto on_coll_comm = [&](auto... all) { return call(coll_comm_, all..., Out(request)); };
     if constexpr (Version >= 15) {
-      return rest(on_lane, kNoHints);
+      return rest(on_context, kNoHints);
     } else if constexpr (Version >= 13) {
-      return rest(on_lane);
+      return rest(on_context);
     } else if constexpr (Version == 12) {
-      return rest(on_group, kLane);
+      return rest(on_coll_comm, kContextIndex);
     } else {
-      return rest(on_group);
+      return rest(on_coll_comm);
     }
   }
 
   Library library_;
   const Table& rma_;
-  void *plugin_ = nullptr, *listener_ = nullptr, *group_ = nullptr, *context_ = nullptr;
+  void *plugin_ = nullptr, *listener_ = nullptr, *coll_comm_ = nullptr, *context_ = nullptr;
 };
 
 template <int Version, class Table>

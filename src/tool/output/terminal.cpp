@@ -8,7 +8,7 @@
 #include "common/format.h"
 #include "common/text.h"
 
-namespace weft::terminal {
+namespace weft::tool::output {
 namespace {
 
 bool takes_escapes(int descriptor) {
@@ -33,4 +33,4 @@ void show_progress(std::string_view text) {
   std::fputs(formatted("\033[K{}\r", printable(text.substr(0, kWidth))).c_str(), stderr);
 }
 
-}  // namespace weft::terminal
+}  // namespace weft::tool::output

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace weft::terminal {
+namespace weft::tool::output {
 
 enum class Colour { red = 31, green = 32, yellow = 33 };
 
@@ -15,4 +15,4 @@ std::string_view fresh_screen();
 // A line on standard error that the next replaces. An empty one clears it.
 void show_progress(std::string_view text = {});
 
-}  // namespace weft::terminal
+}  // namespace weft::tool::output

@@ -6,7 +6,7 @@
 #include "common/format.h"
 #include "tool/stats/stats.h"
 
-namespace weft::cli {
+namespace weft::tool::stats {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -140,7 +140,7 @@ class Metrics {
 
 std::string to_json(Processes processes) {
   Json list = Json::array();
-  for (const stats::Process& process : processes) {
+  for (const Process& process : processes) {
     Json& object =
         list.emplace_back(Json{{"pid", process.pid},
                                {"command", process.command},
@@ -157,7 +157,7 @@ std::string to_json(Processes processes) {
 
 std::string to_prometheus(Processes processes) {
   Metrics metrics;
-  for (const stats::Process& process : processes) {
+  for (const Process& process : processes) {
     const std::string labels =
         formatted("pid=\"{}\",{}", process.pid, label("command", process.command));
     metrics.add("up", "gauge", "Whether the process answered", labels,
@@ -168,4 +168,4 @@ std::string to_prometheus(Processes processes) {
   return metrics.text();
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::stats

@@ -13,7 +13,7 @@
 #include "common/stats/memfd.h"
 #include "common/text.h"
 
-namespace weft::stats {
+namespace weft::tool::stats {
 namespace {
 
 namespace fs = std::filesystem;
@@ -24,8 +24,8 @@ constexpr off_t kLargestSnapshot = off_t{1} << 30;
 
 struct Query {
   Process process;
-  UniqueFd slate;
-  std::uint64_t question = 0;
+  UniqueFd stats_memfd;
+  std::uint64_t sequence = 0;
 };
 
 // A process can end at any moment, which only shortens the list.
@@ -37,18 +37,18 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-bool names_a_slate(const fs::path& link) {
+bool is_stats_memfd(const fs::path& link) {
   std::error_code error;
   return fs::read_symlink(link, error) == formatted("/memfd:{} (deleted)", memfd::kName);
 }
 
 // Checked again once it is held, or another user could swap in a file for root to write to.
-UniqueFd open_slate(const fs::path& link) {
-  if (!names_a_slate(link)) return {};
+UniqueFd open_stats_memfd(const fs::path& link) {
+  if (!is_stats_memfd(link)) return {};
   const UniqueFd held(open(link.c_str(), O_PATH | O_CLOEXEC));
   struct stat facts{};
   const std::string ours = formatted("/proc/self/fd/{}", held.number());
-  if (!names_a_slate(ours) || stat(ours.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
+  if (!is_stats_memfd(ours) || stat(ours.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
       facts.st_nlink > 0)
     return {};
   return UniqueFd(open(ours.c_str(), O_RDWR | O_CLOEXEC));
@@ -61,38 +61,38 @@ std::string first_line(const fs::path& file) {
 }
 
 // A forked child holds its parent's slate, but has no thread to answer on it.
-bool publishes(const fs::path& process) {
+bool has_stats_thread(const fs::path& process) {
   return std::ranges::any_of(entries_of(process / "task"), [](const fs::path& thread) {
     return first_line(thread / "comm") == memfd::kName;
   });
 }
 
-std::vector<Query> find_slates(std::span<const pid_t> pids) {
-  std::vector<Query> enquiries;
+std::vector<Query> find_stats_memfds(std::span<const pid_t> pids) {
+  std::vector<Query> queries;
   for (const fs::path& folder : entries_of("/proc")) {
     const auto pid = static_cast<pid_t>(parse_count(folder.filename().string()).value_or(0));
-    if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) || !publishes(folder))
+    if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) || !has_stats_thread(folder))
       continue;
     for (const fs::path& link : entries_of(folder / "fd")) {
-      UniqueFd slate = open_slate(link);
-      if (!slate.is_open()) continue;
-      enquiries.push_back({{pid, printable(first_line(folder / "comm"))}, std::move(slate)});
+      UniqueFd stats_memfd = open_stats_memfd(link);
+      if (!stats_memfd.is_open()) continue;
+      queries.push_back({{pid, printable(first_line(folder / "comm"))}, std::move(stats_memfd)});
       break;
     }
   }
-  return enquiries;
+  return queries;
 }
 
 // False until it has its answer. Other readers may ask meanwhile, and a later answer will do.
-bool pursue(Query& enquiry) {
-  Process& process = enquiry.process;
-  const UniqueFd& file = enquiry.slate;
+bool poll_for_answer(Query& query) {
+  Process& process = query.process;
+  const UniqueFd& file = query.stats_memfd;
   if (process.time != Clock::time_point{}) return true;
   const std::uint64_t asked = memfd::read(file, memfd::kAsked),
                       answered = memfd::read(file, memfd::kAnswered);
-  if (enquiry.question == 0) enquiry.question = std::max(asked, answered) + 1;
-  if (asked < enquiry.question) memfd::write(file, memfd::kAsked, enquiry.question);
-  if (answered < enquiry.question) return false;
+  if (query.sequence == 0) query.sequence = std::max(asked, answered) + 1;
+  if (asked < query.sequence) memfd::write(file, memfd::kAsked, query.sequence);
+  if (answered < query.sequence) return false;
   std::string bytes(std::clamp<off_t>(lseek(file.number(), 0, SEEK_END), 0, kLargestSnapshot),
                     '\0');
   bytes.resize(
@@ -108,16 +108,16 @@ bool pursue(Query& enquiry) {
 }  // namespace
 
 std::vector<Process> read_processes(std::span<const pid_t> pids) {
-  std::vector<Query> enquiries = find_slates(pids);
-  for (Query& enquiry : enquiries)
-    enquiry.process.problem = "does not answer: it may be stopped, or held in a debugger";
+  std::vector<Query> queries = find_stats_memfds(pids);
+  for (Query& query : queries)
+    query.process.problem = "does not answer: it may be stopped, or held in a debugger";
   const auto give_up = Clock::now() + kLongestWaitForLocks + 1s;
-  while (std::ranges::count_if(enquiries, pursue) < std::ssize(enquiries) && Clock::now() < give_up)
+  while (std::ranges::count_if(queries, poll_for_answer) < std::ssize(queries) && Clock::now() < give_up)
     std::this_thread::sleep_for(5ms);
   std::vector<Process> processes;
-  processes.reserve(enquiries.size());
-  for (Query& enquiry : enquiries) processes.push_back(std::move(enquiry.process));
+  processes.reserve(queries.size());
+  for (Query& query : queries) processes.push_back(std::move(query.process));
   return processes;
 }
 
-}  // namespace weft::stats
+}  // namespace weft::tool::stats

@@ -7,7 +7,10 @@
 
 #include "common/stats/snapshot.h"
 
-namespace weft::stats {
+namespace weft::tool::stats {
+
+// This namespace hides weft::stats, whose snapshot types are used throughout the folder.
+using namespace weft::stats;
 
 struct Process {
   pid_t pid;
@@ -20,4 +23,4 @@ struct Process {
 // Those among `pids`, or with none, all that this user may read. It waits a few seconds at most.
 std::vector<Process> read_processes(std::span<const pid_t> pids);
 
-}  // namespace weft::stats
+}  // namespace weft::tool::stats

@@ -7,9 +7,9 @@
 
 #include "tool/stats/reader.h"
 
-namespace weft::cli {
+namespace weft::tool::stats {
 
-using Processes = std::span<const stats::Process>;
+using Processes = std::span<const Process>;
 
 const char* name_of(stats::Work work);
 const char* name_of(stats::Awaited awaited);
@@ -21,4 +21,4 @@ std::string to_rates(Processes processes, Processes before);
 std::string to_json(Processes processes);
 std::string to_prometheus(Processes processes);
 
-}  // namespace weft::cli
+}  // namespace weft::tool::stats

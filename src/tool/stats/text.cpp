@@ -5,15 +5,17 @@
 #include <numeric>
 
 #include "common/format.h"
+#include "tool/output/numbers.h"
+#include "tool/output/table.h"
 #include "tool/output/terminal.h"
 #include "tool/stats/stats.h"
 
-namespace weft::cli {
+namespace weft::tool::stats {
 namespace {
 
 using stats::Account;
 using stats::Traffic;
-using terminal::Colour;
+using output::Colour;
 
 constexpr std::size_t kPeersInTop = 5, kStallsInTop = 10;
 constexpr std::uint32_t kStallMs = 1000;
@@ -32,16 +34,13 @@ constexpr Wording kAwaited[] = {{"answer", "the peer to answer"},
                                 {"receipt", "the peer's receipt"},
                                 {"part", "the peer to register its part"}};
 
-std::string scaled(double value, double step, std::initializer_list<const char*> units) {
-  const auto* unit = units.begin();
-  for (; value >= step && unit + 1 != units.end(); ++unit) value /= step;
-  return formatted("{:.{}f}{}", value, value < 100 && value != std::floor(value) ? 1 : 0, *unit);
-}
+constexpr auto kRounding = output::Rounding::one_decimal;
+
 std::string size(double bytes) {
-  return scaled(bytes, 1024, {" B", " KiB", " MiB", " GiB", " TiB", " PiB"});
+  return output::scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB", "TiB", "PiB"}, kRounding);
 }
-std::string count(double number) { return scaled(number, 1000, {"", " k", " M", " G"}); }
-std::string time(double microseconds) { return scaled(microseconds, 1000, {" us", " ms", " s"}); }
+std::string count(double number) { return output::scaled(number, 1000, {"", "k", "M", "G"}, kRounding); }
+std::string time(double microseconds) { return output::scaled(microseconds, 1000, {"us", "ms", "s"}, kRounding); }
 
 // The upper bound of the bucket that holds it.
 std::string percentile(const Traffic& traffic, std::uint64_t percent) {
@@ -53,17 +52,18 @@ std::string percentile(const Traffic& traffic, std::uint64_t percent) {
   return bucket + 1 == stats::kBuckets ? "over 4 s" : time(std::exp2(bucket));
 }
 
-std::string line(const auto&... cells) {
-  return formatted("    {:<32}{:>11}{:>10}{:>11}{:>10}{:>9}{:>9}{:>9}{:>8}{:>10}\n", cells...);
+std::string line(const output::Cells& cells) {
+  constexpr output::Column kColumns[] = {{.width = 32, .gap = 4, .left_aligned = true},
+    {11, 0}, {10, 0}, {11, 0}, {10, 0}, {9, 0}, {9, 0}, {9, 0}, {8, 0}, {10, 0}};
+  return output::table_line(kColumns, cells) + '\n';
 }
 
 std::string row(const std::string& title, const Traffic& traffic, double seconds, bool is_peer) {
   const auto per = [&](std::uint64_t total) { return static_cast<double>(total) / seconds; };
-  return line(title, size(per(traffic.sent_bytes)), count(per(traffic.sent_messages)),
+  return line({title, size(per(traffic.sent_bytes)), count(per(traffic.sent_messages)),
               size(per(traffic.received_bytes)), count(per(traffic.received_messages)),
               percentile(traffic, 50), percentile(traffic, 99),
-              is_peer ? time(per(traffic.receiver_wait_ns) / 1000) : "", traffic.retries,
-              traffic.failovers);
+              is_peer ? time(per(traffic.receiver_wait_ns) / 1000) : "", std::to_string(traffic.retries), std::to_string(traffic.failovers)});
 }
 
 // Alike ones share a line.
@@ -77,9 +77,9 @@ std::vector<std::string> pending_lines(const stats::Device& device) {
       if ((one.rails >> rail & 1) != 0) text += formatted(", rail {}", rail);
     }
     if (one.stalled_ms >= kStallMs)
-      text += terminal::coloured(formatted("; stalled for {} s", one.stalled_ms / 1000),
+      text += output::coloured(formatted("; stalled for {} s", one.stalled_ms / 1000),
                                  Colour::yellow);
-    if (one.peer_silent != 0) text += terminal::coloured("; the peer is silent", Colour::red);
+    if (one.peer_silent != 0) text += output::coloured("; the peer is silent", Colour::red);
     ++alike[{-std::int64_t{one.stalled_ms}, text}];
   }
   std::vector<std::string> lines;
@@ -94,8 +94,8 @@ std::string table(const stats::Device& device, double seconds) {
   std::string text =
       formatted("{} registered, in {} buffers\n",
                 size(static_cast<double>(totals.registered_bytes)), totals.registered_buffers);
-  text += line("", "sent", "messages", "received", "messages", "median", "99%", "waited", "retries",
-               "failovers");
+  text += line({"", "sent", "messages", "received", "messages", "median", "99%", "waited", "retries",
+               "failovers"});
   for (unsigned number = 0; const Account& rail : device.rails)
     text += row(formatted("rail {} {}", number++, rail.name.text()), rail.traffic, seconds, false);
   for (const Account& peer : device.peers)
@@ -109,7 +109,7 @@ std::string describe(const stats::Device& device, double seconds, std::size_t mo
   const stats::Device::Totals& totals = device.totals;
   std::string text = formatted(
       "  Device {}: {}", totals.name.text(),
-      totals.stuck != 0 ? terminal::coloured(kStuck, Colour::red) + '\n' : table(device, seconds));
+      totals.stuck != 0 ? output::coloured(kStuck, Colour::red) + '\n' : table(device, seconds));
   const std::vector<std::string> lines = pending_lines(device);
   const std::size_t shown = std::min(lines.size(), most_pending);
   if (shown > 0) text += "  Pending:\n" + joined(std::span(lines).first(shown), "");
@@ -121,10 +121,10 @@ std::string describe(const stats::Device& device, double seconds, std::size_t mo
 std::string describe_each(Processes processes, const auto& describe_device) {
   std::string text =
       processes.empty() ? "No process of this user on this host has Weft running.\n" : "";
-  for (const stats::Process& process : processes) {
+  for (const Process& process : processes) {
     text += formatted("Process {} ({})", process.pid, process.command);
     if (!process.snapshot) {
-      text += formatted(" {}\n", terminal::coloured(process.problem, Colour::red));
+      text += formatted(" {}\n", output::coloured(process.problem, Colour::red));
       continue;
     }
     text += formatted(", known to peers as {}, Weft {}\n", process.snapshot->process.text(),
@@ -162,16 +162,16 @@ const char* explain(stats::Awaited awaited) {
 }
 
 std::string to_text(Processes processes) {
-  return describe_each(processes, [](const stats::Process&, const stats::Device& device) {
+  return describe_each(processes, [](const Process&, const stats::Device& device) {
     return describe(device, 1, SIZE_MAX);
   });
 }
 
 std::string to_rates(Processes processes, Processes before) {
   return describe_each(
-      processes, [&](const stats::Process& process, stats::Device device) -> std::string {
+      processes, [&](const Process& process, stats::Device device) -> std::string {
         if (device.totals.stuck != 0) return describe(device, 1, kStallsInTop);
-        const auto earlier = std::ranges::find(before, process.pid, &stats::Process::pid);
+        const auto earlier = std::ranges::find(before, process.pid, &Process::pid);
         if (earlier == before.end() || !earlier->snapshot) return {};
         const auto& devices = earlier->snapshot->devices;
         const auto same =
@@ -189,4 +189,4 @@ std::string to_rates(Processes processes, Processes before) {
       });
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::stats

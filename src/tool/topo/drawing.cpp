@@ -2,11 +2,13 @@
 
 #include "common/format.h"
 #include "common/text.h"
+#include "tool/output/numbers.h"
 #include "tool/topo/topo.h"
 
-namespace weft::cli {
+namespace weft::tool::topo {
 namespace {
 
+using output::counted;
 using topology::DevicePlan;
 using topology::PciDevice;
 
@@ -19,10 +21,6 @@ struct Branch {
     return found != children.end() ? *found : children.emplace_back(Branch{wanted});
   }
 };
-
-std::string counted(std::size_t count, std::string_view noun) {
-  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 Branch& place_of(const PciDevice* device, Branch& machine) {
   if (!device) return machine.child("no PCI address");
@@ -93,4 +91,4 @@ std::string draw(const Layout& layout) {
   return text;
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::topo

@@ -2,7 +2,7 @@
 
 #include "tool/topo/topo.h"
 
-namespace weft::cli {
+namespace weft::tool::topo {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -47,4 +47,4 @@ std::string to_json(const Layout& layout) {
   return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::topo

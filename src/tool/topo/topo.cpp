@@ -14,7 +14,7 @@
 #include "topology/instance.h"
 #include "topology/nccl_topology.h"
 
-namespace weft::cli {
+namespace weft::tool::topo {
 namespace {
 
 using topology::PciDevice;
@@ -111,7 +111,7 @@ void name_instance(topology::Host& host, const std::optional<std::string>& typed
                    formatted("leave it out, or choose from {}", topology::known_instance_types()));
 }
 
-Layout layout_here(const TopoArguments& arguments) {
+Layout layout_here(const Arguments& arguments) {
   Layout layout{.host = topology::survey_host()};
   name_instance(layout.host, arguments.instance_type);
   const Settings settings = read_settings();
@@ -120,7 +120,7 @@ Layout layout_here(const TopoArguments& arguments) {
   return layout;
 }
 
-Layout layout_of_file(const TopoArguments& arguments) {
+Layout layout_of_file(const Arguments& arguments) {
   const std::string& path = *arguments.input;
   const std::string origin = path == "-" ? "standard input" : formatted("\"{}\"", printable(path));
   Layout layout{.host = topology::read_host(read_xml(path, origin), origin)};
@@ -134,7 +134,7 @@ Layout layout_of_file(const TopoArguments& arguments) {
 
 }  // namespace
 
-std::string topo(const TopoArguments& arguments) {
+std::string run(const Arguments& arguments) {
   Layout layout = arguments.input ? layout_of_file(arguments) : layout_here(arguments);
   if (arguments.nccl) {
     const std::string xml = topology::nccl_topology(layout.host, layout.devices);
@@ -148,4 +148,4 @@ std::string topo(const TopoArguments& arguments) {
   return arguments.json ? to_json(layout) : draw(layout);
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::topo

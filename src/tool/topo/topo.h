@@ -8,9 +8,9 @@
 
 #include "topology/device_plan.h"
 
-namespace weft::cli {
+namespace weft::tool::topo {
 
-struct TopoArguments {
+struct Arguments {
   std::optional<std::string> input, instance_type;
   bool json = false;
   bool nccl = false;
@@ -24,9 +24,9 @@ struct Layout {
 };
 
 // What the command prints. Throws SetupError.
-std::string topo(const TopoArguments& arguments);
+std::string run(const Arguments& arguments);
 
 std::string draw(const Layout& layout);
 std::string to_json(const Layout& layout);
 
-}  // namespace weft::cli
+}  // namespace weft::tool::topo

@@ -5,7 +5,7 @@
 
 #include "tool/trace/clocks.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 namespace {
 
 // A rail is slow at this share of the others' speed, by two measures: one stall cannot move both.
@@ -56,7 +56,7 @@ Interval wait_for_receiver(const Transfer& transfer) {
   return {send.whole->start, send.parts.empty() ? send.whole->end : send.parts.front().time.start};
 }
 
-struct RailTally {
+struct RailAccumulator {
   RailUse use;
   std::vector<Interval> flights;
   std::vector<std::pair<double, std::uint64_t>> speeds;  // Of stripes, with their bytes.
@@ -85,7 +85,7 @@ struct RailTally {
   }
 };
 
-class PathTally {
+class PathAccumulator {
  public:
   void add(const Connection& connection, const std::vector<Capture>& captures) {
     path_.sender = connection.sender.name;
@@ -155,28 +155,28 @@ class PathTally {
 
   void judge_rails() {
     std::map<unsigned, double> typical;
-    for (auto& [rail, tally] : rails_) {
-      tally.use.rail = rail;
-      tally.use.busy = covered(tally.flights);
-      if (tally.speeds.size() >= kFewestStripes) typical[rail] = tally.typical_speed();
+    for (auto& [rail, accumulator] : rails_) {
+      accumulator.use.rail = rail;
+      accumulator.use.busy = covered(accumulator.flights);
+      if (accumulator.speeds.size() >= kFewestStripes) typical[rail] = accumulator.typical_speed();
     }
-    for (auto& [rail, tally] : rails_) {
+    for (auto& [rail, accumulator] : rails_) {
       std::vector<double> speeds, rates;
       for (const auto& [other, speed] : typical) {
         if (other == rail) continue;
         speeds.push_back(speed);
         rates.push_back(rails_.at(other).use.bytes_per_second());
       }
-      tally.use.slow = typical.contains(rail) && typical[rail] < kSlowShare * median(speeds) &&
-                       tally.use.bytes_per_second() < kSlowShare * median(rates);
-      path_.rails.push_back(tally.use);
+      accumulator.use.slow = typical.contains(rail) && typical[rail] < kSlowShare * median(speeds) &&
+                       accumulator.use.bytes_per_second() < kSlowShare * median(rates);
+      path_.rails.push_back(accumulator.use);
     }
   }
 
   Path path_;
   std::array<std::vector<Interval>, kCauses> causes_;
   std::vector<Interval> sends_;
-  std::map<unsigned, RailTally> rails_;
+  std::map<unsigned, RailAccumulator> rails_;
 };
 
 // From the first offer of the send, where that is known: a receive is often posted far ahead.
@@ -245,19 +245,19 @@ double Path::usual_bytes_per_second() const {
   return median(rates);
 }
 
-Breakdown break_down(Recording recording, std::size_t slowest) {
+Breakdown compute_breakdown(Recording recording, std::size_t slowest) {
   align_clocks(recording);
-  std::map<std::pair<std::string, std::string>, PathTally> tallies;
+  std::map<std::pair<std::string, std::string>, PathAccumulator> accumulators;
   for (const auto& [id, connection] : recording.connections) {
-    tallies[{connection.sender.name, connection.receiver.name}].add(connection, recording.captures);
+    accumulators[{connection.sender.name, connection.receiver.name}].add(connection, recording.captures);
   }
   Breakdown breakdown{.slowest = slowest_of(recording, slowest),
                       .failures = std::move(recording.failures),
                       .unlabelled = recording.unlabelled};
-  for (auto& [ranks, tally] : tallies) breakdown.paths.push_back(tally.finish());
+  for (auto& [ranks, accumulator] : accumulators) breakdown.paths.push_back(accumulator.finish());
   name_late_ranks(breakdown.paths);
   std::ranges::stable_sort(breakdown.paths, std::greater(), &Path::total);
   return breakdown;
 }
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

@@ -8,7 +8,7 @@
 
 #include "tool/trace/recording.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 
 // An instant counts for the first of these that holds.
 enum Cause : std::uint8_t {
@@ -68,6 +68,6 @@ struct Breakdown {
   std::uint64_t unlabelled = 0;
 };
 
-Breakdown break_down(Recording recording, std::size_t slowest);
+Breakdown compute_breakdown(Recording recording, std::size_t slowest);
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

@@ -1,6 +1,6 @@
 #include "tool/trace/clocks.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 namespace {
 
 constexpr Nanos kStep = 100'000'000;
@@ -8,9 +8,9 @@ constexpr Nanos kDriftPerStep = kStep / 10'000;  // Twice what a poor quartz doe
 constexpr Nanos kUnbounded = INT64_MAX / 2;
 
 // How far one report's clock is ahead of another's, at each step of the former.
-class Lead {
+class ClockOffset {
  public:
-  explicit Lead(Nanos by_calendar) : by_calendar_(by_calendar) {}
+  explicit ClockOffset(Nanos by_wall_clock) : by_wall_clock_(by_wall_clock) {}
 
   // For a transfer towards the report that leads, or with `reverse` from it.
   void learn(const Transfer& transfer, bool reverse) {
@@ -33,23 +33,23 @@ class Lead {
   void settle() {
     spread_bounds(steps_.begin(), steps_.end());
     spread_bounds(steps_.rbegin(), steps_.rend());
-    Nanos guess = by_calendar_;
+    Nanos guess = by_wall_clock_;
     for (auto& [number, step] : steps_) {
       std::ranges::sort(step.guesses);
       if (!step.guesses.empty()) guess = step.guesses[step.guesses.size() / 2];
-      guess = step.lead = std::min(std::max(guess, step.least), step.most);
+      guess = step.offset = std::min(std::max(guess, step.least), step.most);
     }
   }
 
   Nanos at(Nanos time) const {
-    if (steps_.empty()) return by_calendar_;
+    if (steps_.empty()) return by_wall_clock_;
     const auto step = steps_.lower_bound(time / kStep);
-    return (step == steps_.end() ? std::prev(step) : step)->second.lead;
+    return (step == steps_.end() ? std::prev(step) : step)->second.offset;
   }
 
  private:
   struct Step {
-    Nanos least = -kUnbounded, most = kUnbounded, lead = 0;
+    Nanos least = -kUnbounded, most = kUnbounded, offset = 0;
     std::vector<Nanos> guesses;
   };
 
@@ -61,13 +61,13 @@ class Lead {
     }
   }
 
-  const Nanos by_calendar_;
+  const Nanos by_wall_clock_;
   std::map<Nanos, Step> steps_;
 };
 
-void move_receiver(Connection& connection, const Lead& lead) {
+void move_receiver(Connection& connection, const ClockOffset& offset) {
   const auto move = [&](Interval& time) {
-    time = {time.start - lead.at(time.start), time.end - lead.at(time.end)};
+    time = {time.start - offset.at(time.start), time.end - offset.at(time.end)};
   };
   std::ranges::for_each(connection.receiver.back_pressure, move);
   std::ranges::for_each(connection.receiver.flushes, move);
@@ -80,9 +80,9 @@ void move_receiver(Connection& connection, const Lead& lead) {
 }  // namespace
 
 void align_clocks(Recording& recording) {
-  std::map<std::pair<std::size_t, std::size_t>, Lead> leads;  // Of the second over the first.
-  const auto lead = [&](std::size_t from, std::size_t to) -> Lead& {
-    return leads.try_emplace({from, to}, recording.captures[from].utc - recording.captures[to].utc)
+  std::map<std::pair<std::size_t, std::size_t>, ClockOffset> offsets;  // Of the second over the first.
+  const auto offset = [&](std::size_t from, std::size_t to) -> ClockOffset& {
+    return offsets.try_emplace({from, to}, recording.captures[from].utc - recording.captures[to].utc)
         .first->second;
   };
   std::vector<Connection*> across;
@@ -91,14 +91,14 @@ void align_clocks(Recording& recording) {
     if (!from || !to || from == to) continue;
     across.push_back(&connection);
     for (const auto& [label, transfer] : connection.transfers) {
-      lead(*from, *to).learn(transfer, false);
-      lead(*to, *from).learn(transfer, true);
+      offset(*from, *to).learn(transfer, false);
+      offset(*to, *from).learn(transfer, true);
     }
   }
-  for (auto& [reports, one] : leads) one.settle();
+  for (auto& [reports, one] : offsets) one.settle();
   for (Connection* connection : across) {
-    move_receiver(*connection, lead(*connection->sender.report, *connection->receiver.report));
+    move_receiver(*connection, offset(*connection->sender.report, *connection->receiver.report));
   }
 }
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

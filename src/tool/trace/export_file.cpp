@@ -11,7 +11,7 @@
 #include "common/format.h"
 #include "common/text.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 namespace {
 
 constexpr const char* kExport =
@@ -128,4 +128,4 @@ Capture read_export(const std::string& path,
   return capture;
 }
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

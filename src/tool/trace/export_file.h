@@ -7,7 +7,7 @@
 
 #include "tool/trace/intervals.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 
 struct ExportedEvent {
   std::string name;
@@ -25,4 +25,4 @@ struct Capture {
 Capture read_export(const std::string& path,
                     const std::function<void(const ExportedEvent&)>& visit);
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

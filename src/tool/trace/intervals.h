@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 
 using Nanos = std::int64_t;
 
@@ -25,4 +25,4 @@ inline Nanos covered(std::vector<Interval> intervals) {
   return total;
 }
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

@@ -2,11 +2,10 @@
 
 #include "tool/trace/trace.h"
 
-namespace weft::cli {
+namespace weft::tool::trace {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using namespace analysis;
 
 Json describe(const Path& path) {
   Json rails = Json::array();
@@ -74,4 +73,4 @@ std::string to_json(const Breakdown& breakdown) {
   return document.dump(2) + '\n';
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::trace

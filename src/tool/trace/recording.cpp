@@ -9,7 +9,7 @@
 #include "tool/trace/export_file.h"
 #include "tracing_impl/events.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 namespace {
 
 using Json = nlohmann::json;
@@ -26,14 +26,14 @@ class Reader {
 
   void take(const ExportedEvent& event) {
     const Json document = Json::parse(event.json);
-    if (event.name == trace::Error::name) {
-      const Json& fields = document.at(trace::Failure::schema);
+    if (event.name == weft::trace::Error::name) {
+      const Json& fields = document.at(weft::trace::Failure::schema);
       recording_.failures.push_back(
           {text_of(fields, "self"), text_of(fields, "peer"), text_of(fields, "cause")});
-    } else if (document.contains(trace::Transfer::schema)) {
-      take_of_transfer(event, document.at(trace::Transfer::schema));
-    } else if (document.contains(trace::Part::schema)) {
-      take_of_transfer(event, document.at(trace::Part::schema));
+    } else if (document.contains(weft::trace::Transfer::schema)) {
+      take_of_transfer(event, document.at(weft::trace::Transfer::schema));
+    } else if (document.contains(weft::trace::Part::schema)) {
+      take_of_transfer(event, document.at(weft::trace::Part::schema));
     }
   }
 
@@ -55,10 +55,10 @@ class Reader {
                     printable(paths_[report_]), end.name),
           "give one report for each rank");
     }
-    if (event.name == trace::BackPressure::name) return end.back_pressure.push_back(event.time);
-    if (event.name == trace::Flush::name) return end.flushes.push_back(event.time);
+    if (event.name == weft::trace::BackPressure::name) return end.back_pressure.push_back(event.time);
+    if (event.name == weft::trace::Flush::name) return end.flushes.push_back(event.time);
 
-    const bool whole = event.name == trace::Send::name || event.name == trace::Recv::name;
+    const bool whole = event.name == weft::trace::Send::name || event.name == weft::trace::Recv::name;
     const Label label{fields.at("tag").get<std::int32_t>(),
                       fields.at("sequence").get<std::int64_t>()};
     if (label.sequence < 0) {
@@ -72,12 +72,12 @@ class Reader {
       side.whole = event.time;
       side.finished &= event.finished;
       side.bytes = bytes;
-    } else if (event.name == trace::Abandon::name) {
+    } else if (event.name == weft::trace::Abandon::name) {
       side.finished = false;
     } else if (fields.contains("rail")) {
       const auto rail = fields.at("rail").get<unsigned>();
       side.parts.push_back(
-          {event.time, rail, bytes, event.name == trace::Eager::name, event.finished});
+          {event.time, rail, bytes, event.name == weft::trace::Eager::name, event.finished});
       if (!end.nics.contains(rail)) end.nics[rail] = text_of(fields, "nic");
     }
   }
@@ -92,7 +92,7 @@ class Reader {
 Recording read_reports(const std::vector<std::string>& paths) {
   Recording recording;
   for (std::size_t report = 0; report < paths.size(); ++report) {
-    terminal::show_progress(formatted("Reading report {} of {}", report + 1, paths.size()));
+    output::show_progress(formatted("Reading report {} of {}", report + 1, paths.size()));
     Reader reader(recording, paths, report);
     try {
       recording.captures.push_back(
@@ -107,4 +107,4 @@ Recording read_reports(const std::vector<std::string>& paths) {
   return recording;
 }
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

@@ -9,7 +9,7 @@
 
 #include "tool/trace/export_file.h"
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 
 // Within a connection, both ends know a transfer by this.
 struct Label {
@@ -65,4 +65,4 @@ struct Recording {
 // Throws SetupError, naming the file.
 Recording read_reports(const std::vector<std::string>& paths);
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

@@ -1,51 +1,28 @@
-#include <cmath>
 #include <set>
 #include <span>
 
 #include "common/format.h"
+#include "tool/output/numbers.h"
+#include "tool/output/table.h"
 #include "tool/trace/trace.h"
 
-namespace weft::cli {
+namespace weft::tool::trace {
 namespace {
 
-using namespace analysis;
 using Lines = std::vector<std::string>;
 
-std::string scaled(double value, double step, std::initializer_list<const char*> units) {
-  const auto* unit = units.begin();
-  for (; std::abs(value) >= 999.5 && unit + 1 != units.end(); ++unit) value /= step;
-  const int decimals = unit == units.begin() || std::abs(value) >= 99.95 ? 0
-                       : std::abs(value) >= 9.995                        ? 1
-                                                                         : 2;
-  return formatted("{:.{}f} {}", value, decimals, *unit);
-}
+constexpr auto kRounding = output::Rounding::three_digits;
+
 std::string duration(Nanos time) {
-  return scaled(static_cast<double>(time), 1000, {"ns", "us", "ms", "s"});
+  return output::scaled(static_cast<double>(time), 1000, {"ns", "us", "ms", "s"}, kRounding);
 }
 std::string size(std::uint64_t bytes) {
-  return scaled(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"});
+  return output::scaled(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"}, kRounding);
 }
-std::string rate(double bytes) { return scaled(bytes, 1000, {"B/s", "kB/s", "MB/s", "GB/s"}); }
+std::string rate(double bytes) { return output::scaled(bytes, 1000, {"B/s", "kB/s", "MB/s", "GB/s"}, kRounding); }
 std::string share(Nanos part, Nanos whole) {
   return formatted("{:.0f}%",
                    whole > 0 ? 100.0 * static_cast<double>(part) / static_cast<double>(whole) : 0);
-}
-
-// The first `left` columns hold names, and the others numbers.
-Lines table(const std::vector<Lines>& rows, std::size_t left) {
-  std::vector<std::size_t> widths(rows.front().size());
-  for (const Lines& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  Lines lines;
-  for (Lines row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      row[i].insert(i < left ? row[i].size() : 0, widths[i] - row[i].size(), ' ');
-    }
-    std::string& line = lines.emplace_back(joined(row, "  "));
-    line.erase(line.find_last_not_of(' ') + 1);
-  }
-  return lines;
 }
 
 std::string section(const char* title, const Lines& lines, std::size_t left_out = 0) {
@@ -120,7 +97,7 @@ Lines path_table(std::span<const Path> paths) {
                                          size(path.bytes), duration(path.total())});
     for (const Nanos time : path.time) row.push_back(share(time, path.total()));
   }
-  return paths.empty() ? Lines{} : table(rows, 2);
+  return paths.empty() ? Lines{} : output::fitted_table(rows, 2);
 }
 
 Lines rail_table(std::span<const Path> paths) {
@@ -133,7 +110,7 @@ Lines rail_table(std::span<const Path> paths) {
                       rate(rail.bytes_per_second()), rail.slow ? "slow" : ""});
     }
   }
-  return rows.size() == 1 ? Lines{} : table(rows, 3);
+  return rows.size() == 1 ? Lines{} : output::fitted_table(rows, 3);
 }
 
 Lines transfer_table(const std::vector<SlowTransfer>& transfers) {
@@ -146,7 +123,7 @@ Lines transfer_table(const std::vector<SlowTransfer>& transfers) {
          one.last_rail ? std::to_string(*one.last_rail) : "-", std::to_string(one.label.tag),
          std::to_string(one.label.sequence), one.finished ? "" : "unfinished"});
   }
-  return transfers.empty() ? Lines{} : table(rows, 2);
+  return transfers.empty() ? Lines{} : output::fitted_table(rows, 2);
 }
 
 Lines caveats(const Breakdown& breakdown) {
@@ -201,4 +178,4 @@ std::string to_text(const Breakdown& breakdown, std::size_t top) {
   return text;
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::trace

@@ -5,10 +5,10 @@
 
 #include "tool/trace/breakdown.h"
 
-namespace weft::cli {
+namespace weft::tool::trace {
 
 // Each list stops after `top` entries, and says so.
-std::string to_text(const analysis::Breakdown& breakdown, std::size_t top);
-std::string to_json(const analysis::Breakdown& breakdown);
+std::string to_text(const Breakdown& breakdown, std::size_t top);
+std::string to_json(const Breakdown& breakdown);
 
-}  // namespace weft::cli
+}  // namespace weft::tool::trace

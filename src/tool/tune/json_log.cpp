@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "tool/tune/runs.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 using Json = nlohmann::json;
@@ -92,4 +92,4 @@ std::vector<Record> parse_json_log(std::string_view text, const std::string& pat
   return runs;
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

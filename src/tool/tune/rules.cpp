@@ -4,14 +4,14 @@
 
 #include "tool/tune/study.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 // The size up to which a win is trusted on the way to a neighbouring size: half way on a
 // logarithmic scale, a factor of two at most, and not past where its gain would run out.
-std::uint64_t reach(const Comparison& here, const Contender& winner, const Comparison& neighbour) {
-  const auto there = std::ranges::find(neighbour.contenders, winner.choice, &Contender::choice);
-  if (there == neighbour.contenders.end()) return here.bytes;
+std::uint64_t reach(const Comparison& here, const Candidate& winner, const Comparison& neighbour) {
+  const auto there = std::ranges::find(neighbour.candidates, winner.choice, &Candidate::choice);
+  if (there == neighbour.candidates.end()) return here.bytes;
   const double lead = -std::log1p(-winner.gain), lead_there = -std::log1p(-there->gain);
   const double share = lead_there < -lead ? lead / (lead - lead_there) : 0.5;
 
@@ -30,21 +30,21 @@ void add_rules(const Study& study, tuner::Table& table) {
   for (std::size_t i = 0; i < study.sizes.size(); ++i) {
     const Comparison& size = study.sizes[i];
     std::size_t place = 0;
-    for (const Contender& contender : size.contenders) {
-      if (!contender.wins) continue;
-      const std::uint64_t from = i > 0 ? reach(size, contender, study.sizes[i - 1]) : size.bytes;
+    for (const Candidate& candidate : size.candidates) {
+      if (!candidate.wins) continue;
+      const std::uint64_t from = i > 0 ? reach(size, candidate, study.sizes[i - 1]) : size.bytes;
       const std::uint64_t to =
-          i + 1 < study.sizes.size() ? reach(size, contender, study.sizes[i + 1]) : size.bytes;
+          i + 1 < study.sizes.size() ? reach(size, candidate, study.sizes[i + 1]) : size.bytes;
       if (place == by_place.size()) by_place.emplace_back();
       tuner::Table& rules = by_place[place++];
-      if (!rules.empty() && rules.back().choice == contender.choice &&
+      if (!rules.empty() && rules.back().choice == candidate.choice &&
           rules.back().max_bytes + 1 == from) {
         rules.back().max_bytes = to;
       } else {
         rules.push_back({.collective = study.collective,
                          .min_bytes = from,
                          .max_bytes = to,
-                         .choice = contender.choice,
+                         .choice = candidate.choice,
                          .nodes = study.nodes,
                          .ranks = study.ranks,
                          .pipelined = 1});  // As measured.
@@ -62,4 +62,4 @@ tuner::Table rules_from(const std::vector<Study>& studies) {
   return table;
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -12,11 +12,11 @@
 #include "tool/output/terminal.h"
 #include "tuner/table/file.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 std::vector<Record> read_records(const std::string& path) {
-  terminal::show_progress("Reading " + path);
+  output::show_progress("Reading " + path);
   const std::string text = tuner::read_text(path == "-" ? "/dev/stdin" : path, kMaxLogBytes,
                                             "name logs of nccl-tests, split between runs if large");
   const auto refusal = [&](std::string_view cause, std::string_view remedy) {
@@ -180,4 +180,4 @@ std::vector<Run> read_runs(const LogArguments& arguments) {
   return runs;
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -11,7 +11,7 @@
 
 #include "tool/tune/tune.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 
 inline constexpr std::size_t kMaxLogBytes = 1 << 30;
 inline constexpr std::size_t kMaxJsonBytes = 64 << 20;
@@ -68,4 +68,4 @@ struct Run {
 // Throws SetupError for a file that is not a log. A bad run is returned, with its reason.
 std::vector<Run> read_runs(const LogArguments& arguments);
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

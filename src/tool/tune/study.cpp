@@ -9,7 +9,7 @@
 #include "common/error.h"
 #include "common/format.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 using Runs = std::vector<const Run*>;
@@ -73,10 +73,10 @@ Comparison compare(std::uint64_t bytes, const Estimate& baseline,
     if (!own) continue;
     const double gain = -std::expm1(own->mean - baseline.mean);
     const double noise = -std::expm1(-margin(baseline, *own));
-    comparison.contenders.push_back(
+    comparison.candidates.push_back(
         {choice, std::exp(own->mean), gain, noise, gain > noise && gain >= min_gain});
   }
-  std::ranges::stable_sort(comparison.contenders, {}, &Contender::microseconds);
+  std::ranges::stable_sort(comparison.candidates, {}, &Candidate::microseconds);
   return comparison;
 }
 
@@ -141,4 +141,4 @@ std::vector<Study> study(const std::vector<Run>& runs, double min_gain) {
   return studies;
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -8,9 +8,9 @@
 #include "tool/tune/runs.h"
 #include "tuner/table/table.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 
-struct Contender {
+struct Candidate {
   Choice choice;
   double microseconds;
   double gain;   // The share of NCCL's time that it saves. Negative if it is slower.
@@ -21,7 +21,7 @@ struct Contender {
 struct Comparison {
   std::uint64_t bytes;
   double default_microseconds;
-  std::vector<Contender> contenders;  // Fastest first.
+  std::vector<Candidate> candidates;  // Fastest first.
 };
 
 // One collective on one shape of communicator.
@@ -42,4 +42,4 @@ std::string describe_runs(const std::vector<Run>& runs);
 std::string describe_left_out(const std::vector<Run>& runs);
 std::string describe_gains(const std::vector<Study>& studies);
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -6,7 +6,7 @@
 #include "common/quantity.h"
 #include "tool/tune/runs.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 // `env` comes after the launcher, so that no launcher needs telling to pass variables on.
@@ -100,4 +100,4 @@ std::string sweep(const SweepArguments& arguments) {
                    fmt::arg("gpus", arguments.gpus), fmt::arg("round", joined(round, "")));
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

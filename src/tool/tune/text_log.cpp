@@ -11,7 +11,7 @@
 #include "tool/tune/runs.h"
 #include "tuner/table/file.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 using Words = std::span<const std::string_view>;
@@ -283,4 +283,4 @@ std::vector<Record> parse_text_log(std::string_view text, const std::string& pat
   return TextLog(path).read(text);
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -14,7 +14,7 @@
 #include "common/unique_fd.h"
 #include "tool/tune/study.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 namespace fs = std::filesystem;
@@ -57,7 +57,7 @@ void replace_file(const std::string& path, std::string_view text) {
 
 bool compares_something(const Study& study) {
   return std::ranges::any_of(study.sizes,
-                             [](const auto& size) { return !size.contenders.empty(); });
+                             [](const auto& size) { return !size.candidates.empty(); });
 }
 
 std::string summary_of(const tuner::Table& table) {
@@ -104,4 +104,4 @@ std::string check_table(const std::string& path) {
   return formatted("{}# {}\n", tuner::format_table(table), summary_of(table));
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -9,7 +9,7 @@
 
 #include "tuner/table/choice.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 
 using tuner::Algorithm;
 using tuner::Choice;
@@ -47,4 +47,4 @@ std::string list_runs(const LogArguments& arguments);
 std::string make_table(const TableArguments& arguments);
 std::string check_table(const std::string& path);
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -1,4 +1,4 @@
-#include "tool/bench/floor_provider.h"
+#include "tool/bench/libfabric_provider.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -53,7 +53,7 @@ bool interface_allowed(std::string_view filter, std::string_view interface) {
          });
 }
 
-Info choose_floor_provider(int device) {
+Info choose_libfabric_provider(int device) {
   const std::string provider = select_provider();
   const std::string filter = process_variable("NCCL_SOCKET_IFNAME").value_or("");
   const Info list = offers();

@@ -1,15 +1,14 @@
-#include "tool/tune_arguments.h"
-
+// The subcommands, flags and help of `weft tune`.
 #include <algorithm>
 #include <memory>
 
 #include "common/format.h"
 #include "common/quantity.h"
 #include "common/text.h"
-#include "tool/arguments.h"
+#include "tool/command_line.h"
 #include "tool/tune/tune.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 constexpr const char* kExamples = R"(Examples:
@@ -101,29 +100,32 @@ void add_flags(CLI::App& app, std::string& table) {
 }
 
 template <class Arguments>
-CLI::App* add(CLI::App& tune, const char* name, std::string (*function)(const Arguments&),
-              Action& action, const char* help) {
-  CLI::App* command = tune.add_subcommand(name, help);
+CLI::App* add(CLI::App& parent, const char* name, std::string (*function)(const Arguments&),
+              Command& command, const char* help) {
+  CLI::App* parser = parent.add_subcommand(name, help);
   const auto arguments = std::make_shared<Arguments>();
-  add_flags(*command, *arguments);
-  command->callback([=, &action] { action = [=] { return function(*arguments); }; });
-  return command;
+  add_flags(*parser, *arguments);
+  parser->callback([=, &command] { command = [=] { return print(function(*arguments)); }; });
+  return parser;
+}
+
+void add_subcommands(CLI::App& app, Command& command) {
+  CLI::App& parent = *app.add_subcommand("tune", "Make a table for the tuner from nccl-tests' logs");
+  add(parent, "sweep", sweep, command, "Print a script that times each algorithm and protocol")
+      ->footer(kSweepExamples);
+  add(parent, "table", make_table, command, "Show the gain at each size, and write the table")
+      ->footer(kTableExamples);
+  add(parent, "runs", list_runs, command, "Show how each run in the logs was read")
+      ->footer("Example:\n  weft tune runs sweep.log");
+  add(parent, "check", check_table, command, "Print a table as the tuner reads it")
+      ->footer("Example:\n  weft tune check table.csv");
+  parent.require_subcommand(1);
+  parent.footer(kExamples);  // Set last, or the subcommands would inherit it.
 }
 
 }  // namespace
+}  // namespace weft::tool::tune
 
-void add_commands(CLI::App& app, Action& action) {
-  CLI::App& tune = *app.add_subcommand("tune", "Make a table for the tuner from nccl-tests' logs");
-  add(tune, "sweep", sweep, action, "Print a script that times each algorithm and protocol")
-      ->footer(kSweepExamples);
-  add(tune, "table", make_table, action, "Show the gain at each size, and write the table")
-      ->footer(kTableExamples);
-  add(tune, "runs", list_runs, action, "Show how each run in the logs was read")
-      ->footer("Example:\n  weft tune runs sweep.log");
-  add(tune, "check", check_table, action, "Print a table as the tuner reads it")
-      ->footer("Example:\n  weft tune check table.csv");
-  tune.require_subcommand(1);
-  tune.footer(kExamples);  // Set last, or the subcommands would inherit it.
+void weft::tool::add_tune_command(CLI::App& app, Command& command) {
+  tune::add_subcommands(app, command);
 }
-
-}  // namespace weft::cli::tune

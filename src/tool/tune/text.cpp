@@ -3,14 +3,25 @@
 
 #include "common/format.h"
 #include "common/quantity.h"
+#include "tool/output/numbers.h"
+#include "tool/output/table.h"
 #include "tool/tune/study.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
+using output::counted;
+using output::with_decimals;
+
+// Returns a line of the table of gains, whose columns are the size, NCCL's time, the best forced
+// choice, its time, its gain, the noise and the verdict.
+std::string gain_line(const output::Cells& cells) {
+  constexpr output::Column kColumns[] = {{.width = 12, .gap = 0}, {12},
+    {.width = 21, .gap = 2, .left_aligned = true}, {12}, {7}, {7}, {.gap = 2}};
+  return output::table_line(kColumns, cells) + '\n';
 }
+
+std::string percentage(double share) { return with_decimals(100 * share, 1) + '%'; }
 
 std::string subject(std::optional<Collective> collective, int ranks, int nodes) {
   const std::string_view name = collective ? tuner::name_of(*collective) : "another collective";
@@ -18,18 +29,16 @@ std::string subject(std::optional<Collective> collective, int ranks, int nodes) 
 }
 
 std::string describe_size(const Comparison& size) {
-  const std::string start =
-      formatted("{:>12} {:>12.2f}", format_size(size.bytes), size.default_microseconds);
-  if (size.contenders.empty()) return start + '\n';
-  const auto winner = std::ranges::find_if(size.contenders, &Contender::wins);
-  const Contender& shown = winner != size.contenders.end() ? *winner : size.contenders.front();
+  const std::string bytes = format_size(size.bytes);
+  const std::string default_time = with_decimals(size.default_microseconds, 2);
+  if (size.candidates.empty()) return gain_line({bytes, default_time});
+  const auto winner = std::ranges::find_if(size.candidates, &Candidate::wins);
+  const Candidate& shown = winner != size.candidates.end() ? *winner : size.candidates.front();
   const char* verdict = shown.wins                  ? "kept"
                         : shown.gain <= 0           ? "no faster"
                         : shown.gain <= shown.noise ? "within the noise"
                                                     : "below --min-gain";
-  return formatted("{}  {:<21} {:>12.2f} {:>6.1f}% {:>6.1f}%  {}\n", start,
-                   tuner::name_of(shown.choice), shown.microseconds, 100 * shown.gain,
-                   100 * shown.noise, verdict);
+  return gain_line({bytes, default_time, tuner::name_of(shown.choice), with_decimals(shown.microseconds, 2), percentage(shown.gain), percentage(shown.noise), verdict});
 }
 
 }  // namespace
@@ -78,8 +87,7 @@ std::string describe_gains(const std::vector<Study>& studies) {
     text += study.conditions.empty() ? "\n" : formatted(", {}\n", study.conditions);
     for (const std::string& note : study.notes) text += formatted("  {}\n", note);
     if (!study.sizes.empty()) {
-      text += formatted("{:>12} {:>12}  {:<21} {:>12} {:>7} {:>7}\n", "size", "NCCL (us)", "best",
-                        "time (us)", "gain", "noise");
+      text += gain_line({"size", "NCCL (us)", "best", "time (us)", "gain", "noise"});
     }
     for (const Comparison& size : study.sizes) text += describe_size(size);
     text += '\n';
@@ -87,4 +95,4 @@ std::string describe_gains(const std::vector<Study>& studies) {
   return text;
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

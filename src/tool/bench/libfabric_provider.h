@@ -21,6 +21,6 @@ inline bool runs_over_ip(const fi_info& info) {
 bool interface_allowed(std::string_view filter, std::string_view interface);
 
 // The `device`-th usable domain. Throws std::runtime_error.
-Info choose_floor_provider(int device);
+Info choose_libfabric_provider(int device);
 
 }  // namespace weft::bench

@@ -3,15 +3,15 @@
 
 #include <sched.h>
 
-#include "tool/bench/team.h"
+#include "tool/bench/bootstrap.h"
 #include "tool/bench/watchdog.h"
 
 namespace weft::bench {
 
-class Pacer {
+class Backoff {
  public:
   // Collective: the ranks compare the processors that they may run on.
-  Pacer(Team& team, Watchdog& watchdog);
+  Backoff(Bootstrap& bootstrap, Watchdog& watchdog);
 
   void after_pass(bool progressed) {
     if (progressed) {

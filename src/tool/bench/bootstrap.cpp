@@ -1,4 +1,4 @@
-#include "tool/bench/team.h"
+#include "tool/bench/bootstrap.h"
 
 #include <charconv>
 #include <string_view>
@@ -36,18 +36,18 @@ std::runtime_error departure_of(int peer) {
 
 }  // namespace
 
-Team::Team(int rank, int size, std::vector<Socket> links, Watchdog& watchdog)
+Bootstrap::Bootstrap(int rank, int size, std::vector<Socket> links, Watchdog& watchdog)
     : rank_(rank), size_(size), links_(std::move(links)), watchdog_(watchdog) {
-  std::vector<Watchdog::Lifeline> lifelines;
+  std::vector<Watchdog::RankSocket> watched;
   for (int peer = 0; peer < std::ssize(links_); ++peer) {
-    if (peer != rank_) lifelines.push_back({links_[peer].descriptor(), peer});
+    if (peer != rank_) watched.push_back({links_[peer].descriptor(), peer});
   }
-  watchdog_.watch(std::move(lifelines));
+  watchdog_.watch(std::move(watched));
 }
 
-Team::~Team() { watchdog_.watch({}); }
+Bootstrap::~Bootstrap() { watchdog_.watch({}); }
 
-std::vector<std::string> Team::exchange(std::vector<std::string> to_each,
+std::vector<std::string> Bootstrap::exchange(std::vector<std::string> to_each,
                                         const WhileWaiting& while_waiting) {
   if (rank_ != 0) {
     send_to(0, to_each);
@@ -56,30 +56,30 @@ std::vector<std::string> Team::exchange(std::vector<std::string> to_each,
   std::vector<std::vector<std::string>> by_sender;
   by_sender.push_back(std::move(to_each));
   for (int peer = 1; peer < size_; ++peer) by_sender.push_back(receive_from(peer, while_waiting));
-  const auto mail_for = [&](int receiver) {
-    std::vector<std::string> mail;
-    mail.reserve(size_);
-    for (std::vector<std::string>& sent : by_sender) mail.push_back(std::move(sent[receiver]));
-    return mail;
+  const auto parts_for = [&](int receiver) {
+    std::vector<std::string> parts;
+    parts.reserve(size_);
+    for (std::vector<std::string>& sent : by_sender) parts.push_back(std::move(sent[receiver]));
+    return parts;
   };
-  for (int peer = 1; peer < size_; ++peer) send_to(peer, mail_for(peer));
-  return mail_for(0);
+  for (int peer = 1; peer < size_; ++peer) send_to(peer, parts_for(peer));
+  return parts_for(0);
 }
 
-void Team::barrier(const WhileWaiting& while_waiting) {
+void Bootstrap::barrier(const WhileWaiting& while_waiting) {
   exchange(std::vector<std::string>(size_), while_waiting);
 }
 
-void Team::disband() {
+void Bootstrap::final_barrier() {
   watchdog_.watch({});
   barrier();
 }
 
-void Team::send_to(int peer, const std::vector<std::string>& parts) {
+void Bootstrap::send_to(int peer, const std::vector<std::string>& parts) {
   if (!links_[peer].send(pack(parts))) throw departure_of(peer);
 }
 
-std::vector<std::string> Team::receive_from(int peer, const WhileWaiting& while_waiting) {
+std::vector<std::string> Bootstrap::receive_from(int peer, const WhileWaiting& while_waiting) {
   watchdog_.expect(rank_ == 0 ? formatted("rank {} to reach a barrier", peer)
                               : "the other ranks to reach a barrier");
   const std::optional<std::string> packed = links_[peer].receive(while_waiting);

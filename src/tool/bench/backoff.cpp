@@ -1,4 +1,4 @@
-#include "tool/bench/pacer.h"
+#include "tool/bench/backoff.h"
 
 #include <unistd.h>
 
@@ -12,16 +12,16 @@ namespace {
 // Even with a processor each, two ranks can be scheduled on the same one.
 constexpr unsigned kPassesWithOwnProcessor = 256;
 
-struct WorkerLease {
+struct CpuAffinity {
   std::array<char, HOST_NAME_MAX + 1> host;
   cpu_set_t processors;
 };
 
-bool oversubscribed(Team& team) {
-  WorkerLease mine{};
+bool oversubscribed(Bootstrap& bootstrap) {
+  CpuAffinity mine{};
   gethostname(mine.host.data(), mine.host.size());
   sched_getaffinity(0, sizeof mine.processors, &mine.processors);
-  const auto contenders = std::ranges::count_if(team.gather(mine), [&](const WorkerLease& theirs) {
+  const auto contenders = std::ranges::count_if(bootstrap.gather(mine), [&](const CpuAffinity& theirs) {
     cpu_set_t shared;
     CPU_AND(&shared, &mine.processors, &theirs.processors);
     return theirs.host == mine.host && CPU_COUNT(&shared) > 0;
@@ -31,8 +31,8 @@ bool oversubscribed(Team& team) {
 
 }  // namespace
 
-Pacer::Pacer(Team& team, Watchdog& watchdog)
+Backoff::Backoff(Bootstrap& bootstrap, Watchdog& watchdog)
     : watchdog_(watchdog),
-      passes_before_yield_(oversubscribed(team) ? 1 : kPassesWithOwnProcessor) {}
+      passes_before_yield_(oversubscribed(bootstrap) ? 1 : kPassesWithOwnProcessor) {}
 
 }  // namespace weft::bench

@@ -5,7 +5,7 @@
 
 #include "common/format.h"
 
-namespace weft::cli {
+namespace weft::tool {
 
 inline std::string roff(std::string_view text) {
   std::string escaped = "\\&";  // Or a line could start with a request.
@@ -19,7 +19,7 @@ inline std::string roff(std::string_view text) {
   return escaped;
 }
 
-inline std::string manual_sections(const CLI::App& command) {
+inline std::string man_page_options(const CLI::App& command) {
   std::string page;
   for (const CLI::Option* option : command.get_options()) {
     page += formatted(".TP\n\\fB{}\\fR{}\n{}\n", roff(option->get_name(false, true)),
@@ -29,7 +29,7 @@ inline std::string manual_sections(const CLI::App& command) {
   return page + formatted(".PP\n.nf\n{}\n.fi\n", roff(command.get_footer()));
 }
 
-inline std::string manual(const CLI::App& command) {
+inline std::string man_page(const CLI::App& command) {
   const bool top = command.get_parent() == nullptr;
   const std::string words = top ? "weft" : "weft " + command.get_name();
   const std::string title = top ? "weft" : "weft\\-" + command.get_name();
@@ -44,14 +44,14 @@ inline std::string manual(const CLI::App& command) {
   page += formatted(".TH {0} 1 \"\" Weft\n.SH NAME\n{0} \\- {1}\n", title,
                     roff(command.get_description()));
   page += formatted(".SH SYNOPSIS\n\\fB{}\\fR [OPTION...]{}\n", words, operands);
-  page += ".SH OPTIONS\n" + manual_sections(command) + (parts.empty() ? "" : ".SH COMMANDS\n");
+  page += ".SH OPTIONS\n" + man_page_options(command) + (parts.empty() ? "" : ".SH COMMANDS\n");
   for (const CLI::App* part : parts) {
     page += top ? formatted(".TP\n\\fBweft\\-{}\\fR(1)\n{}\n", part->get_name(),
                             roff(part->get_description()))
                 : formatted(".SS {} {}\n{}\n{}", words, part->get_name(),
-                            roff(part->get_description()), manual_sections(*part));
+                            roff(part->get_description()), man_page_options(*part));
   }
   return top ? page : page + ".SH SEE ALSO\n\\fBweft\\fR(1)\n";
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool

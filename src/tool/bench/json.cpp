@@ -8,11 +8,11 @@ namespace {
 
 using Json = nlohmann::json;
 
-Json as_json(const CollectiveRow::Half& half) {
-  return {{"time_us", half.seconds * 1e6},
-          {"algbw_gb_per_s", half.algorithm_gb_per_s},
-          {"busbw_gb_per_s", half.bus_gb_per_s},
-          {"wrong", half.wrong}};
+Json as_json(const CollectiveRow::Result& result) {
+  return {{"time_us", result.seconds * 1e6},
+          {"algbw_gb_per_s", result.algorithm_gb_per_s},
+          {"busbw_gb_per_s", result.bus_gb_per_s},
+          {"wrong", result.wrong}};
 }
 
 Json as_json(const CollectiveRow& row) {
@@ -39,12 +39,20 @@ Json as_json(const ConnectRow& row) {
           {"wrong", row.wrong}};
 }
 
-}  // namespace
+class JsonReport final : public Report {
+ public:
+  using Report::Report;
 
-std::string Report::json_document() const {
+ private:
+  std::string head_text() const override { return {}; }
+  std::string row_text(const Row& /*row*/) const override { return {}; }
+  std::string foot_text() const override;
+};
+
+std::string JsonReport::foot_text() const {
   Json document{{"mode", name_of(options_.mode)},
                 {"ranks", ranks_},
-                {"floor", options_.floor},
+                {"floor", options_.bare_libfabric},
                 {"memory", name_of(options_.memory)},
                 {"transport",
                  {{"name", transport_.name},
@@ -65,10 +73,16 @@ std::string Report::json_document() const {
   if (options_.soak_seconds) {
     document.erase("iterations");
     document.erase("warmup");
-    document["checked_operations"] = soaked_;
+    document["checked_operations"] = checked_operations_;
   }
   // A path need not be UTF-8.
   return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+std::unique_ptr<Report> make_json_report(const Options& options, int rank, int ranks) {
+  return std::make_unique<JsonReport>(options, rank, ranks);
 }
 
 }  // namespace weft::bench

@@ -6,10 +6,10 @@
 
 #include "tool/bench/options.h"
 
-namespace weft::cli {
+namespace weft::bench {
 
 // Values stay text, so that each error can quote what was typed and say what is allowed.
-struct BenchArguments {
+struct Arguments {
   using Flag = std::optional<std::string>;
 
   std::string mode;
@@ -17,11 +17,11 @@ struct BenchArguments {
   Flag depth, connections, idle, group;
   Flag plugin, abi, device, memory;
   Flag ranks, root, timeout, arrivals;
-  bool floor = false;
+  bool bare_libfabric = false;
   bool json = false;
 };
 
-// Fills in the mode's defaults. Throws bench::UsageError.
-bench::Options interpret(const BenchArguments& arguments);
+// Fills in the mode's defaults. Throws UsageError.
+Options interpret(const Arguments& arguments);
 
-}  // namespace weft::cli
+}  // namespace weft::bench

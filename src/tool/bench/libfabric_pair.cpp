@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "common/format.h"
-#include "tool/bench/floor_provider.h"
+#include "tool/bench/libfabric_provider.h"
 #include "tool/bench/pair.h"
 
 namespace weft::bench {
@@ -43,21 +43,21 @@ struct Target {
   std::uint64_t address, key;
 };
 
-class FloorPair final : public Pair {
+class LibfabricPair final : public Pair {
  public:
-  explicit FloorPair(Job& job)
+  explicit LibfabricPair(Job& job)
       : job_(job),
-        info_(choose_floor_provider(job.options.device)),
+        info_(choose_libfabric_provider(job.options.device)),
         buffers_(job),
         contexts_(buffers_.slots.connections * buffers_.slots.per_connection) {
     for (fi_context2& context : contexts_) free_contexts_.push_back(&context);
     open_endpoint();
     outgoing_ = register_buffer(buffers_.outgoing, FI_WRITE, 1);
     incoming_ = register_buffer(buffers_.incoming, FI_REMOTE_WRITE, 2);
-    meet_peer();
+    exchange_addresses();
   }
 
-  Transport transport() const override {
+  TransportInfo transport() const override {
     return {info_->fabric_attr->prov_name,
             formatted("libfabric {}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version())),
             info_->domain_attr->name};
@@ -66,7 +66,7 @@ class FloorPair final : public Pair {
   const PairBuffers& buffers() const override { return buffers_; }
 
   void ping_pong(std::size_t bytes, std::size_t count) override {
-    const bool serves = job_.team.rank() == 0;
+    const bool serves = job_.bootstrap.rank() == 0;
     for (std::size_t message = 0; message < count; ++message) {
       if (!serves) await_arrivals(1);
       write(buffers_.slots.offset(0, message), bytes);
@@ -89,7 +89,7 @@ class FloorPair final : public Pair {
   }
 
   // The TCP providers complete a write while its bytes may still be in their own queue.
-  void linger() override { read_completions(); }
+  void progress_while_waiting() override { read_completions(); }
 
  private:
   void open_endpoint() {
@@ -111,14 +111,14 @@ class FloorPair final : public Pair {
                           buffer.bytes().size(), access, 0U, key, 0U);
   }
 
-  void meet_peer() {
+  void exchange_addresses() {
     Target mine{.key = fi_mr_key(incoming_.get())};
     if ((info_->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0) {
       mine.address = reinterpret_cast<std::uintptr_t>(buffers_.incoming.bytes().data());
     }
     std::size_t length = mine.name.size();
     check("fi_getname", fi_getname(&endpoint_->fid, mine.name.data(), &length));
-    target_ = job_.team.gather(mine)[1 - job_.team.rank()];
+    target_ = job_.bootstrap.gather(mine)[1 - job_.bootstrap.rank()];
     if (fi_av_insert(peers_.get(), target_.name.data(), 1, &peer_, 0, nullptr) != 1) {
       throw std::runtime_error("fi_av_insert refused the other rank's address");
     }
@@ -154,7 +154,7 @@ class FloorPair final : public Pair {
     while (free_contexts_.size() < contexts_.size()) poll();
   }
 
-  void poll() { job_.pacer.after_pass(read_completions()); }
+  void poll() { job_.backoff.after_pass(read_completions()); }
 
   bool read_completions() {
     std::array<fi_cq_data_entry, 64> entries;
@@ -198,9 +198,9 @@ class FloorPair final : public Pair {
 
 }  // namespace
 
-std::unique_ptr<Pair> make_floor_pair(Job& job) {
+std::unique_ptr<Pair> make_libfabric_pair(Job& job) {
   job.watchdog.expect("libfabric to open an endpoint");
-  return std::make_unique<FloorPair>(job);
+  return std::make_unique<LibfabricPair>(job);
 }
 
 }  // namespace weft::bench

@@ -1,40 +1,34 @@
 // The tables. Every line that is not a result starts with #, as in nccl-tests.
-
-#include <array>
-
 #include "common/format.h"
 #include "tool/bench/report.h"
+#include "tool/output/numbers.h"
+#include "tool/output/table.h"
 
 namespace weft::bench {
 namespace {
 
-// A line of cells, each right-aligned in its column.
-template <std::size_t N>
-std::string line(char lead, const std::array<int, N>& widths,
-                 const std::array<std::string, N>& cells) {
-  std::string text(1, lead);
-  for (std::size_t i = 0; i < N; ++i) text += formatted(" {:>{}}", cells[i], widths[i]);
-  text.erase(text.find_last_not_of(' ') + 1);
-  return text + '\n';
+using tool::output::with_decimals;
+
+// Returns one line of a table. `lead` is # for a heading, and a space for a result.
+std::string line(char lead, std::span<const tool::output::Column> columns, const tool::output::Cells& cells) {
+  return formatted("{}{}\n", lead, tool::output::table_line(columns, cells));
 }
 
-constexpr std::array kCollectiveWidths{10, 13, 9, 7, 7, 8, 7, 7, 6, 8, 7, 7, 6};
-constexpr std::array kPairWidths{10, 11, 12, 12, 10, 7};
-constexpr std::array kConnectWidths{11, 11, 11, 11, 7};
-
-std::string fixed(double value, int decimals) { return formatted("{:.{}f}", value, decimals); }
+constexpr tool::output::Column kCollectiveColumns[] = {{10}, {13}, {9}, {7}, {7}, {8}, {7}, {7}, {6}, {8}, {7}, {7}, {6}};
+constexpr tool::output::Column kPairColumns[] = {{10}, {11}, {12}, {12}, {10}, {7}};
+constexpr tool::output::Column kConnectColumns[] = {{11}, {11}, {11}, {11}, {7}};
 
 std::string microseconds(double seconds) {
   const double value = seconds * 1e6;
-  return fixed(value, value < 100 ? 2 : value < 10000 ? 1 : 0);
+  return with_decimals(value, value < 100 ? 2 : value < 10000 ? 1 : 0);
 }
 
 std::string collective_head() {
   return formatted("#{:51}{:^32}{:>20}\n", "", "out-of-place", "in-place") +
-         line('#', kCollectiveWidths,
+         line('#', kCollectiveColumns,
               {"size", "count", "type", "redop", "root", "time", "algbw", "busbw", "#wrong", "time",
                "algbw", "busbw", "#wrong"}) +
-         line('#', kCollectiveWidths,
+         line('#', kCollectiveColumns,
               {"(B)", "(elements)", "", "", "", "(us)", "(GB/s)", "(GB/s)", "", "(us)", "(GB/s)",
                "(GB/s)", ""});
 }
@@ -47,14 +41,14 @@ std::string pair_head(const Options& options) {
           : formatted("# {} connection(s), {} receive(s) in flight on each, of {} message(s)\n",
                       options.connections, options.depth, options.group);
   return traffic + "#\n" +
-         line('#', kPairWidths, {"size", "messages", "time", "rate", "bandwidth", "#wrong"}) +
-         line('#', kPairWidths, {"(B)", "", "(us)", "(msg/s)", "(GB/s)", ""});
+         line('#', kPairColumns, {"size", "messages", "time", "rate", "bandwidth", "#wrong"}) +
+         line('#', kPairColumns, {"(B)", "", "(us)", "(msg/s)", "(GB/s)", ""});
 }
 
 std::string connect_head() {
   return "#\n" +
-         line('#', kConnectWidths, {"connections", "time", "resident", "per pair", "#wrong"}) +
-         line('#', kConnectWidths, {"(each way)", "(ms)", "(KiB)", "(KiB)", ""});
+         line('#', kConnectColumns, {"connections", "time", "resident", "per pair", "#wrong"}) +
+         line('#', kConnectColumns, {"(each way)", "(ms)", "(KiB)", "(KiB)", ""});
 }
 
 struct RowFormatter {
@@ -63,32 +57,40 @@ struct RowFormatter {
   std::string operator()(const CollectiveRow& row) const {
     const auto& [bytes, count, out, in] = row;
     return line(
-        ' ', kCollectiveWidths,
+        ' ', kCollectiveColumns,
         {std::to_string(bytes), std::to_string(count), "float",
          mode == Mode::all_reduce ? "sum" : "none", "-1", microseconds(out.seconds),
-         fixed(out.algorithm_gb_per_s, 2), fixed(out.bus_gb_per_s, 2), std::to_string(out.wrong),
-         microseconds(in.seconds), fixed(in.algorithm_gb_per_s, 2), fixed(in.bus_gb_per_s, 2),
+         with_decimals(out.algorithm_gb_per_s, 2), with_decimals(out.bus_gb_per_s, 2), std::to_string(out.wrong),
+         microseconds(in.seconds), with_decimals(in.algorithm_gb_per_s, 2), with_decimals(in.bus_gb_per_s, 2),
          std::to_string(in.wrong)});
   }
 
   std::string operator()(const PairRow& row) const {
     return line(
-        ' ', kPairWidths,
-        {std::to_string(row.bytes), std::to_string(row.messages), fixed(row.microseconds_each(), 3),
-         fixed(row.per_second(), 0), fixed(row.gb_per_s(), 3), std::to_string(row.wrong)});
+        ' ', kPairColumns,
+        {std::to_string(row.bytes), std::to_string(row.messages), with_decimals(row.microseconds_each(), 3),
+         with_decimals(row.per_second(), 0), with_decimals(row.gb_per_s(), 3), std::to_string(row.wrong)});
   }
 
   std::string operator()(const ConnectRow& row) const {
     return line(
-        ' ', kConnectWidths,
-        {std::to_string(row.connections), fixed(row.seconds * 1e3, 2), fixed(row.resident_kib(), 0),
-         fixed(row.kib_per_pair(), 2), std::to_string(row.wrong)});
+        ' ', kConnectColumns,
+        {std::to_string(row.connections), with_decimals(row.seconds * 1e3, 2), with_decimals(row.resident_kib(), 0),
+         with_decimals(row.kib_per_pair(), 2), std::to_string(row.wrong)});
   }
 };
 
-}  // namespace
+class TextReport final : public Report {
+ public:
+  using Report::Report;
 
-std::string Report::table_head() const {
+ private:
+  std::string head_text() const override;
+  std::string row_text(const Row& row) const override;
+  std::string foot_text() const override;
+};
+
+std::string TextReport::head_text() const {
   std::string head = formatted("# weft bench {}: {} ranks, {} memory", name_of(options_.mode),
                                ranks_, options_.memory == MemoryKind::gpu ? "GPU" : "host");
   if (options_.soak_seconds) {
@@ -103,18 +105,24 @@ std::string Report::table_head() const {
   return head + (options_.mode == Mode::connect ? connect_head() : pair_head(options_));
 }
 
-std::string Report::table_row(const Row& row) const {
+std::string TextReport::row_text(const Row& row) const {
   return std::visit(RowFormatter{options_.mode}, row);
 }
 
-std::string Report::table_foot() const {
+std::string TextReport::foot_text() const {
   std::string foot =
       formatted("# Out of bounds values : {} {}\n", wrong(), wrong() == 0 ? "OK" : "FAILED");
   if (is_collective(options_.mode)) {
     foot += formatted("# Avg bus bandwidth    : {:g}\n", mean_bus_gb_per_s());
   }
-  if (options_.soak_seconds) foot += formatted("# Checked operations   : {}\n", soaked_);
+  if (options_.soak_seconds) foot += formatted("# Checked operations   : {}\n", checked_operations_);
   return foot + "#\n";
+}
+
+}  // namespace
+
+std::unique_ptr<Report> make_text_report(const Options& options, int rank, int ranks) {
+  return std::make_unique<TextReport>(options, rank, ranks);
 }
 
 }  // namespace weft::bench

@@ -13,11 +13,11 @@
 namespace weft::bench {
 
 // Every rank must make the same calls in the same order.
-class Team {
+class Bootstrap {
  public:
   // links[r] leads to rank r. Rank 0 has one to every other rank; the others, only links[0].
-  Team(int rank, int size, std::vector<Socket> links, Watchdog& watchdog);
-  ~Team();
+  Bootstrap(int rank, int size, std::vector<Socket> links, Watchdog& watchdog);
+  ~Bootstrap();
 
   int rank() const { return rank_; }
   int size() const { return size_; }
@@ -27,7 +27,7 @@ class Team {
                                     const WhileWaiting& while_waiting = {});
   void barrier(const WhileWaiting& while_waiting = {});
   // The last barrier: after it, a rank's exit is no failure.
-  void disband();
+  void final_barrier();
 
   template <class T>
     requires std::is_trivially_copyable_v<T>

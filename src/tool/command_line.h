@@ -1,0 +1,48 @@
+// What the subcommands share.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <iostream>
+
+#include "common/format.h"
+#include "common/quantity.h"
+#include "tool/output/terminal.h"
+
+namespace weft::tool {
+
+// The subcommand that the user chose, bound to its arguments. It returns the exit status.
+using Command = std::function<int()>;
+
+// Each of these functions adds subcommands to `app`, and is defined in the command.cpp of the
+// subcommand's folder. When `app` parses one of the subcommands, `command` is set to run it.
+void add_doctor_command(CLI::App& app, Command& command);
+void add_stats_and_top_commands(CLI::App& app, Command& command);
+void add_bench_command(CLI::App& app, Command& command);
+void add_topo_command(CLI::App& app, Command& command);
+void add_trace_command(CLI::App& app, Command& command);
+void add_tune_command(CLI::App& app, Command& command);
+void add_settings_command(CLI::App& app, Command& command);
+
+// Prints `text` on standard output. Returns the exit status, which is a failure if the write failed.
+inline int print(std::string_view text) {
+  output::show_progress();
+  std::cout << text << std::flush;
+  return std::cout ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+inline void add_number(CLI::App& app, const char* flags, std::uint64_t& value, std::uint64_t least,
+                       std::uint64_t most, std::string_view help) {
+  const auto read = [=, &value](const std::string& text) {
+    const auto number = parse_count(text);
+    if (!number || *number < least || *number > most) {
+      throw CLI::ValidationError(flags,
+                                 formatted("give a whole number from {} to {}", least, most));
+    }
+    value = *number;
+  };
+  app.add_option_function<std::string>(flags, read, formatted("{} ({})", help, value))
+      ->type_name("N");
+}
+
+}  // namespace weft::tool
