@@ -1,4 +1,5 @@
-// What the subcommands share.
+// What the subcommands share: how each one joins the command line, prints its result and reads a
+// number.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -24,13 +25,16 @@ void add_trace_command(CLI::App& app, Command& command);
 void add_tune_command(CLI::App& app, Command& command);
 void add_settings_command(CLI::App& app, Command& command);
 
-// Prints `text` on standard output. Returns the exit status, which is a failure if the write failed.
+// Prints `text` on standard output. Returns the exit status, which is a failure if the write
+// failed.
 inline int print(std::string_view text) {
   output::show_progress();
   std::cout << text << std::flush;
   return std::cout ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
+// Adds an option that sets `value` to a whole number from `least` to `most`. The help shows the
+// present `value` as the default.
 inline void add_number(CLI::App& app, const char* flags, std::uint64_t& value, std::uint64_t least,
                        std::uint64_t most, std::string_view help) {
   const auto read = [=, &value](const std::string& text) {

@@ -1,4 +1,5 @@
-// The weft command: its subcommands, their flags and the exit status.
+// The entry point of the weft command: it parses the command line, runs the chosen subcommand, and
+// turns errors into exit statuses.
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <cstdlib>
@@ -23,18 +24,22 @@ constexpr const char* kExamples = R"(Examples:
   weft tune --help          how to make a table for the tuner
   weft settings             the WEFT_ variables as the plugin would read them)";
 
+// Thrown by --man to stop the parsing. `command` is the one whose page is to be printed.
 struct ManPageWanted {
   const CLI::App& command;
 };
 
+// Adds --version and --man to `command` and to all of its subcommands. `page` is the command whose
+// man page describes `command`.
 void add_usual_flags(CLI::App& command, const CLI::App& page) {
   command.set_version_flag("--version", "weft " PACKAGE_VERSION);
-  // As for --help, the rest of the line is then not checked.
+  // Throwing ends the parsing, so that --man, like --help, works without the required arguments.
   command.add_flag_callback("--man", [&page] { throw ManPageWanted{page}; }, "Print the man page");
   for (CLI::App* part : command.get_subcommands({}))
     add_usual_flags(*part, command.get_parent() ? page : *part);
 }
 
+// Returns the exit status. `name` is set to the name of the subcommand before the subcommand runs.
 int run(int argc, char** argv, std::string& name) {
   CLI::App app("Tools for Weft, an NCCL network plugin over libfabric", "weft");
   app.require_subcommand(0, 1);
@@ -48,7 +53,8 @@ int run(int argc, char** argv, std::string& name) {
   add_tune_command(app, command);
   add_settings_command(app, command);
   add_usual_flags(app, app);
-  app.footer(kExamples);  // Set last, or the subcommands would inherit it.
+  // The footer is set after the subcommands are added, because they would otherwise inherit it.
+  app.footer(kExamples);
 
   try {
     app.parse(argc, argv);

@@ -1,4 +1,4 @@
-// Man pages, written from the same text as --help.
+// Writes the man pages from the same text as --help, so that the two cannot disagree.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -7,8 +7,10 @@
 
 namespace weft::tool {
 
+// Escapes `text` so that roff prints it as it is.
 inline std::string roff(std::string_view text) {
-  std::string escaped = "\\&";  // Or a line could start with a request.
+  // \& begins every line, because roff would take a leading full stop for a request.
+  std::string escaped = "\\&";
   for (const char c : text) {
     escaped += c == '\\'   ? "\\e"
                : c == '-'  ? "\\-"
@@ -19,6 +21,7 @@ inline std::string roff(std::string_view text) {
   return escaped;
 }
 
+// Returns the roff for the options of `command`, followed by its examples.
 inline std::string man_page_options(const CLI::App& command) {
   std::string page;
   for (const CLI::Option* option : command.get_options()) {
@@ -29,6 +32,8 @@ inline std::string man_page_options(const CLI::App& command) {
   return page + formatted(".PP\n.nf\n{}\n.fi\n", roff(command.get_footer()));
 }
 
+// Returns the page of `weft` or of one subcommand. The subcommands of a subcommand, such as `weft
+// tune sweep`, are sections of their parent's page.
 inline std::string man_page(const CLI::App& command) {
   const bool top = command.get_parent() == nullptr;
   const std::string words = top ? "weft" : "weft " + command.get_name();

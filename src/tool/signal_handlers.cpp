@@ -1,5 +1,6 @@
-// Gives the command the signal handlers that it was started with. Libraries that libfabric needs
-// install their own before main, which would turn a signal into an exit status and a file.
+// Restores the signal handlers that the weft command was started with. Libraries that libfabric
+// loads install their own before main, and those would turn a fatal signal into an exit status and
+// a file.
 #include "ofi/signal_handlers.h"
 
 #include <optional>
@@ -9,7 +10,8 @@
 namespace weft::tool {
 namespace {
 
-// A signal that arrives while the libraries start is delivered once the handlers are back.
+// Both objects exist only while the shared libraries run their constructors. A signal that arrives
+// in that time is blocked, and is delivered once the original handlers are back.
 constinit std::optional<BlockedSignals> blocked;
 constinit std::optional<ofi::KeptSignalHandlers> kept;
 
@@ -17,6 +19,7 @@ void before_libraries_start() {
   blocked.emplace();
   kept.emplace();
 }
+// The dynamic loader calls the functions in .preinit_array before any library's constructor.
 [[gnu::used, gnu::section(".preinit_array")]] void (*const kRunFirst)() = before_libraries_start;
 
 [[gnu::constructor]] void after_libraries_have_started() {

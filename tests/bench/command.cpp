@@ -1,3 +1,4 @@
+// Starts the weft command in a process group of its own, and captures its output in memfds.
 #include "bench/command.h"
 
 #include <fcntl.h>
@@ -88,7 +89,8 @@ Command::Command(const std::string& arguments, const Variables& variables,
   std::vector<std::string> entries = environment_with(variables);
   // Appending keeps lines from several ranks from overwriting each other.
   for (const int file : {out_, err_}) fcntl(file, F_SETFL, O_APPEND);
-  prctl(PR_SET_CHILD_SUBREAPER, 1);  // Orphans become ours, so finish can see them.
+  // Orphaned ranks become children of this process, so that finish() can detect them.
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   pid_ = fork();
   if (pid_ < 0) throw std::runtime_error("cannot fork");
   setpgid(pid_, 0);

@@ -13,16 +13,19 @@ using Variables = std::map<std::string, std::string>;
 using Cells = std::vector<std::string>;
 
 struct Outcome {
-  int status;  // As a shell reports it.
+  // The exit status as a shell reports it, which is 128 plus the signal's number after a fatal
+  // signal.
+  int status;
   std::string out, err;
 
-  // The lines of `out` that do not start with #, split at spaces.
+  // Returns the rows of results: the lines of `out` that do not start with #, each split at spaces.
   std::vector<Cells> rows() const;
 };
 
 class Command {
  public:
-  // `arguments` is split at spaces. Settings of Weft, NCCL and launchers are not inherited.
+  // Starts `program` with `arguments`, which is split at spaces. The process gets `variables`, and
+  // inherits no setting of Weft, NCCL, libfabric or a launcher.
   explicit Command(const std::string& arguments, const Variables& variables = {},
                    const std::string& program = "./weft");
   Command(const Command&) = delete;
@@ -31,8 +34,10 @@ class Command {
 
   pid_t pid() const { return pid_; }
   std::vector<pid_t> children() const;
+  // Waits until standard output contains `text`, and throws if the command ends or times out first.
   void await_output(const std::string& text) const;
-  // Fails the test if any process that the command started goes on running.
+  // Waits for the command to end. The test fails if the command hangs, or if any process that it
+  // started keeps running.
   Outcome finish();
 
  private:

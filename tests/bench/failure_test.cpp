@@ -1,4 +1,5 @@
-// A faulty plugin or a lost rank ends the run with an error that says what happened.
+// Tests that a faulty plugin or a lost rank ends `weft bench` with an error that says what
+// happened.
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -16,7 +17,7 @@ Outcome with_fault(const std::string& fault, const std::string& arguments) {
   return weft("bench --plugin tests/bench/faulty_plugin.so " + arguments, {{"FAULT", fault}});
 }
 
-TEST(FlippedBit, FailsBothHalvesOfEachCollective) {
+TEST(FlippedBit, FailsEachCollectiveInPlaceAndOutOfPlace) {
   for (const std::string mode : {"all-reduce", "all-to-all"}) {
     const Outcome run = with_fault("flip", mode + " --ranks 3 -b 1K -e 1K -n 1 -w 0");
     EXPECT_EQ(run.status, 1) << mode;
@@ -43,7 +44,7 @@ TEST(FlippedBit, IsCountedOnceInEachMessage) {
   }
 }
 
-TEST(NullRequest, IsRetried) {
+TEST(NullRequest, IsRetriedUntilThePluginAccepts) {
   for (const std::string mode : {"all-reduce", "all-to-all", "latency", "bandwidth"}) {
     const Outcome run = with_fault("busy", mode + " -b 2M -e 2M -n 3 -w 0");
     EXPECT_EQ(run.status, 0) << mode << run.err;
@@ -51,7 +52,7 @@ TEST(NullRequest, IsRetried) {
   }
 }
 
-TEST(WrongSize, IsAnError) {
+TEST(WrongReceivedSize, EndsTheRunWithAnError) {
   const Outcome run = with_fault("short", "rate -e 8");
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.err, HasSubstr("rank 0 sent 8 bytes, but the plugin's test reported 7"));
@@ -84,7 +85,7 @@ TEST(Timeout, EndsARankThatIsStopped) {
   EXPECT_THAT(run.err, HasSubstr("no progress for 2 s"));
 }
 
-TEST(KilledRank, EndsTheOthers) {
+TEST(KilledRank, EndsTheOtherRanks) {
   Command command(std::string(kEndless) + "600");
   command.await_output("#wrong");
   kill(command.children().at(0), SIGKILL);
@@ -93,7 +94,7 @@ TEST(KilledRank, EndsTheOthers) {
   EXPECT_THAT(run.err, testing::ContainsRegex("rank [0-2] died of signal 9"));
 }
 
-TEST(KilledParent, LeavesNoRank) {
+TEST(KilledParent, LeavesNoRankRunning) {
   Command command(std::string(kEndless) + "600");
   command.await_output("#wrong");
   ASSERT_EQ(command.children().size(), 3);
@@ -102,8 +103,9 @@ TEST(KilledParent, LeavesNoRank) {
   EXPECT_THAT(command.children(), testing::IsEmpty());
 }
 
-// A library under Debian's libfabric would catch it, and exit with status 1.
-TEST(Sigterm, EndsTheCommandAsItDoesAnyOther) {
+// A library that Debian's libfabric loads installs a handler that would catch SIGTERM, and exit
+// with status 1.
+TEST(Sigterm, KillsTheCommandWithTheDefaultAction) {
   Command command(std::string(kEndless) + "600");
   command.await_output("#wrong");
   kill(command.pid(), SIGTERM);

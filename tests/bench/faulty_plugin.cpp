@@ -1,4 +1,4 @@
-// Weft's plugin with the fault that the variable FAULT names:
+// A net plugin that passes calls on to Weft's, and adds the fault that the variable FAULT names:
 //   flip       one bit of each message is flipped on arrival
 //   short      each message is reported a byte short
 //   busy       every other isend and irecv returns a null request
@@ -33,7 +33,7 @@ bool has_fault(std::string_view name) {
 
 bool refuses(unsigned& calls) { return has_fault("busy") && ++calls % 2 == 1; }
 
-// The first buffer of each open receive.
+// The first buffer of each receive in flight, by request, so that test() can corrupt it on arrival.
 std::map<void*, unsigned char*> destinations;
 
 Result isend(void* comm, void* data, std::size_t size, int tag, void* memory, void* profile,
@@ -61,7 +61,8 @@ Result test(void* request, int* done, int* sizes) {
   const Result result = real().test(request, done, sizes);
   if (*done == 0) return result;
   if (const auto receive = destinations.extract(request); receive && sizes[0] >= 4) {
-    // A high bit of the first float's mantissa, which no later sum can round away.
+    // The flipped bit is high in the first float's mantissa, so that no later sum can round the
+    // error away.
     if (has_fault("flip")) receive.mapped()[2] ^= 0x40;
     if (has_fault("short")) --sizes[0];
   }

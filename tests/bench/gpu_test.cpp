@@ -1,4 +1,5 @@
-// The benchmark on the emulated EFA device, with host memory and the stand-in GPU's.
+// Tests `weft bench` on the emulated EFA device, with host memory and with the stand-in GPU's
+// memory.
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -61,7 +62,7 @@ TEST_P(Emulated, AllReduceIsRightInHostAndGpuMemory) {
   }
 }
 
-TEST_P(Emulated, AllReduceIsWrongWithoutTheFlush) {
+TEST_P(Emulated, AllReduceInGpuMemoryIsWrongIfThePluginSkipsTheFlush) {
   const Outcome run = bench_on(
       GetParam(),
       "all-reduce -b 1M -e 1M -n 1 -w 0 --memory gpu --plugin tests/bench/faulty_plugin.so",
@@ -70,19 +71,19 @@ TEST_P(Emulated, AllReduceIsWrongWithoutTheFlush) {
   EXPECT_THAT(run.out, HasSubstr(" FAILED\n")) << run.err;
 }
 
-TEST_F(Emulated, TheOtherModesAreRightInGpuMemory) {
+TEST_F(Emulated, AllToAllLatencyAndBandwidthAreRightInGpuMemory) {
   for (const std::string mode :
        {"all-to-all --ranks 3", "latency", "bandwidth --group 3 --connections 2"}) {
     expect_right(bench_on(kP5Direct, mode + " -b 0 -e 1100000 -f 1020 -n 3 -w 1 --memory gpu"), 4);
   }
 }
 
-TEST_F(Emulated, RegistersByAddressWithoutDmaBuf) {
+TEST_F(Emulated, GpuMemoryIsRegisteredByAddressWithoutDmaBuf) {
   expect_right(
       bench_on(kP4d, "rate -e 8 -n 50 -w 0 --memory gpu", {{"STAND_IN_GPU_REFUSE", "export"}}), 1);
 }
 
-TEST_F(Emulated, SaysWhyGpuMemoryCannotBeUsed) {
+TEST_F(Emulated, BenchSaysWhyGpuMemoryCannotBeUsed) {
   for (const auto& [refused, error] : Variables{{"hmem", "the plugin offers no GPU memory"},
                                                 {"init", "--memory gpu cannot run: cuInit gave"}}) {
     const Outcome run = bench_on(kP4d, "rate --memory gpu", {{"STAND_IN_GPU_REFUSE", refused}});

@@ -1,4 +1,5 @@
-// Ranks that a launcher started find their places and each other.
+// Tests that ranks started by mpirun, srun or torchrun find their places in the job, and find each
+// other.
 #include "tool/bench/launcher.h"
 
 #include <gmock/gmock.h>
@@ -14,7 +15,8 @@ namespace {
 using testing::HasSubstr;
 using testing::StartsWith;
 
-// "RANK/SIZE at ROOT", "alone", or the error.
+// Returns the placement that `variables` give as "RANK/SIZE at ROOT", or "alone" if there is none,
+// or the text of the error.
 std::string place(const Variables& variables, const std::optional<std::string>& root = {}) {
   const auto lookup = [&](const char* name) {
     return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
@@ -77,7 +79,7 @@ TEST(Placement, NeedsARootWhenMpirunSpansHosts) {
   EXPECT_EQ(place(mpirun, "[fd00::1]:7000"), "3/4 at [fd00::1]:7000");
 }
 
-TEST(Placement, RefusesWhatMakesNoSense) {
+TEST(Placement, RefusesABadRankSizeOrRoot) {
   EXPECT_THAT(place(torchrun(2, 2, 1)), HasSubstr("RANK is '2', but must be a number from 0 to 1"));
   EXPECT_THAT(place(torchrun(0, 5000, 1)), HasSubstr("WORLD_SIZE is '5000'"));
   for (const char* root : {"node1", ":7000", "fd00::1", "tcp://node1:7000"}) {
@@ -111,7 +113,7 @@ TEST_F(Rendezvous, JoinsRanksOfEveryLauncherInAnyOrder) {
   }
 }
 
-TEST_F(Rendezvous, SaysWhoNeverCame) {
+TEST_F(Rendezvous, TimeoutNamesTheRankThatNeverJoined) {
   EXPECT_THAT(weft("bench rate --timeout 0.5", rank(0, 2)).err,
               HasSubstr("waiting for rank 1 to join at " + root));
   EXPECT_THAT(weft("bench rate --timeout 0.5", rank(1, 2)).err,
@@ -125,7 +127,8 @@ TEST_F(Rendezvous, RefusesRanksWithOtherFlags) {
   EXPECT_EQ(second.finish().status, 1);
 }
 
-// The floor, since its receiver gets no error from a dead sender and depends on the side channel.
+// This test runs on bare libfabric, where the receiver gets no error from a dead sender and so
+// depends on the side channel.
 TEST_F(Rendezvous, EndsTheSurvivorOfAKilledRank) {
   const std::string endless = "bench rate --floor -e 8 -n 1000000000 --timeout 600";
   Command first(endless, rank(0, 2));

@@ -1,4 +1,4 @@
-// Every mode, through the plugin and on the floor.
+// Tests every mode of `weft bench`, through the plugin and on bare libfabric (--floor).
 #include <gmock/gmock.h>
 
 #include <fstream>
@@ -36,7 +36,7 @@ double bus_factor(const json& document) {
   return half.at("busbw_gb_per_s").get<double>() / half.at("algbw_gb_per_s").get<double>();
 }
 
-TEST(Put, ArrivesWholeThroughGinAndRmaAndOnTheFloor) {
+TEST(Put, ArrivesWholeThroughGinAndRmaAndOnBareLibfabric) {
   const std::string put = "put -b 0 -e 1M -f 1024 -n 100 -w 3 ";
   EXPECT_EQ(results_of(put + "--abi 11")["transport"]["abi"], 11);
   EXPECT_EQ(results_of(put)["transport"]["abi"], 16);
@@ -44,7 +44,7 @@ TEST(Put, ArrivesWholeThroughGinAndRmaAndOnTheFloor) {
   EXPECT_THAT(weft("bench put --abi 10").err, HasSubstr("from 11 to 16"));
 }
 
-TEST(Arrivals, AreOneTimeForEachReceive) {
+TEST(Arrivals, FileHasOneTimeForEachReceive) {
   const std::string file = "tests/bench/arrivals";
   results_of("bandwidth -b 64K -e 64K -n 7 -w 2 --arrivals " + file);
   std::ifstream lines(file);
@@ -57,7 +57,8 @@ TEST(Arrivals, AreOneTimeForEachReceive) {
 
 class Collectives : public testing::TestWithParam<int> {
  protected:
-  // From fewer values than ranks to several chunks, in counts that 2, 3 and 8 do not divide.
+  // Runs `mode` at sizes from fewer values than ranks up to several chunks, with counts that 2, 3
+  // and 8 ranks cannot divide evenly.
   json sweep(const std::string& mode) {
     return results_of(mode + " -b 4 -e 8M -f 11 -n 1 -w 0 --ranks " + std::to_string(GetParam()));
   }
@@ -97,10 +98,11 @@ TEST(AllReduce, FinishesWithOneRequestInFlight) {
               ElementsAre(4 << 20));
 }
 
-TEST(AllReduce, SpeaksTheOldestAbiWhenAsked) {
+TEST(AllReduce, UsesTheOldestAbiWhenAsked) {
   EXPECT_EQ(results_of("all-reduce --abi 6 -b 1M -e 1M -n 1 -w 0")["transport"]["abi"], 6);
 }
 
+// The parameter is true for a run on bare libfabric, and false for a run through the plugin.
 class PointToPoint : public testing::TestWithParam<bool> {
  protected:
   json run(const std::string& arguments) {
@@ -129,16 +131,16 @@ TEST_P(PointToPoint, BandwidthIsBytesOverTime) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Over, PointToPoint, testing::Bool(),
-                         [](const auto& floor) { return floor.param ? "Floor" : "Plugin"; });
+                         [](const auto& bare) { return bare.param ? "BareLibfabric" : "Plugin"; });
 
-TEST(Floor, UsesTheNativeTcpProviderWhenAskedForTcp) {
+TEST(BareLibfabric, UsesTheNativeTcpProviderWhenAskedForTcp) {
   const Outcome run = weft("bench rate --floor -e 8 -n 10 -w 0", {{"FI_PROVIDER", "tcp"}});
   ASSERT_EQ(run.status, 0) << run.err;
   EXPECT_THAT(run.out, testing::ContainsRegex("provider (net|tcp) from libfabric"));
   EXPECT_THAT(run.rows(), ElementsAre(ElementsAre("8", "10", _, _, _, "0")));
 }
 
-TEST(Floor, SaysWhatRuledOutEveryDevice) {
+TEST(BareLibfabric, SaysWhatRuledOutEveryDevice) {
   for (const std::string name : {"FI_PROVIDER", "NCCL_SOCKET_IFNAME"}) {
     const Outcome run = weft("bench rate --floor", {{name, "absent"}});
     EXPECT_EQ(run.status, 1);
@@ -170,7 +172,7 @@ TEST(Logger, KeepsInfoOffStdout) {
   EXPECT_THAT(column(json::parse(run.out), "connections"), ElementsAre(3));
 }
 
-TEST(Logger, ShowsWarningsUnasked) {
+TEST(Logger, ShowsWarningsWithoutNcclDebug) {
   const Outcome run = weft("bench connect", {{"WEFT_RAILS", "absent0"}});
   EXPECT_EQ(run.status, 1);
   EXPECT_THAT(run.err, testing::ContainsRegex("NCCL WARN .*absent0"));

@@ -1,4 +1,4 @@
-// The command line: help, settings and mistakes.
+// Tests the weft command's help, `weft settings`, and the errors for mistakes on the command line.
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -64,7 +64,7 @@ TEST(Usage, ExplainsAPluginThatCannotBeUsed) {
                    {"bench rate --device 5", "the plugin has 1 device(s)"}});
 }
 
-TEST(Usage, FindsThePluginFromAnotherTree) {
+TEST(Usage, FindsThePluginAfterTheInstalledTreeIsMoved) {
   namespace fs = std::filesystem;
   const fs::path tree = fs::absolute("tests/bench/moved-tree");
   const fs::path bin = tree / fs::path(WEFT_BINDIR).relative_path();
@@ -81,7 +81,7 @@ TEST(Usage, FindsThePluginFromAnotherTree) {
   fs::remove_all(tree);
 }
 
-TEST(Settings, ShowsWhatIsSet) {
+TEST(Settings, ShowsCurrentValuesAndTheReferencePage) {
   EXPECT_THAT(weft("settings", {{"WEFT_RAILS", "a7,b7"}}).out, HasSubstr("a7,b7"));
   EXPECT_THAT(weft("settings --markdown").out, HasSubstr("| `WEFT_RAILS`"));
 }
@@ -92,7 +92,7 @@ TEST(Settings, FailsOnABadValue) {
   EXPECT_THAT(run.err, HasSubstr("WEFT_RAILS"));
 }
 
-TEST(InterfaceFilter, FollowsNccl) {
+TEST(InterfaceFilter, FollowsTheRulesOfNcclSocketIfname) {
   EXPECT_TRUE(interface_allowed("ib,eth", "eth10"));
   EXPECT_FALSE(interface_allowed("ib,", "eth10"));
   EXPECT_FALSE(interface_allowed("=eth1", "eth10"));

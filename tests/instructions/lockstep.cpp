@@ -1,7 +1,9 @@
 // Usage: lockstep PLUGIN receive-first|send-first|idle|connect BYTES WIDTH COUNT
-// Drives both ends from one thread, so that hardly a poll is idle unless that is what is asked for.
-// It moves COUNT messages, WIDTH at a time, or makes COUNT passes over WIDTH waiting connections,
-// or opens COUNT connections.
+// The workload whose instructions scripts/instructions counts. One thread drives both ends of each
+// connection, so that almost no poll is idle, except in the mode `idle`.
+//   receive-first, send-first  move COUNT messages of BYTES, WIDTH at a time
+//   idle                       makes COUNT passes over WIDTH connections that wait to receive
+//   connect                    opens COUNT connections
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -37,7 +39,7 @@ class Pair {
     requests_.reserve(2 * depth);
   }
 
-  // False if the plugin will not take it yet.
+  // Posts a send or a receive on `slot`, and returns false if the plugin will not take it yet.
   bool try_post(bool send, std::size_t slot) {
     const ReceiveBuffer buffer{std::span(bytes_).subspan((2 * slot + send) * size_, size_), 0,
                                target_};
@@ -85,11 +87,13 @@ void pass_over(std::vector<Pair>& waiting, std::size_t passes) {
 
 }  // namespace
 
-// Callgrind counts only within this.
+// Callgrind is told to count instructions only within this function, which it finds by name.
 extern "C" [[gnu::noinline]] void counted(const std::function<void(std::size_t)>& work,
                                           std::size_t count) {
   work(count);
-  asm volatile("" ::: "memory");  // Or it would be a jump.
+  // The barrier stops the compiler from making the call above a tail jump, which would leave this
+  // function's frame.
+  asm volatile("" ::: "memory");
 }
 
 int main(int argc, char** argv) try {
@@ -118,7 +122,9 @@ int main(int argc, char** argv) try {
   }
   work(64);
   counted(work, std::stoul(argv[5]));
-  std::exit(0);  // With the plugin still loaded, since it has work in hand.
+  // exit() skips the destructors of main's locals, because the plugin still has requests open and
+  // must stay loaded.
+  std::exit(0);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "lockstep: %s\n", error.what());
   return 1;

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t kChunkFloats = kChunkBytes / sizeof(float);
 
-// Rank r holds this plus r. Sums stay whole and below 2^24, so they are exact in any order.
+// Returns a pseudo-random number, to which each rank adds its own rank to make its input at
+// `index`. Sums of the inputs are whole and below 2^24, so floats add them exactly in any order.
 std::uint32_t base_value(std::uint64_t seed, std::size_t index) {
   constexpr int kBits = 13;
   static_assert(kMaxRanks * ((1 << kBits) + kMaxRanks) < 1 << 24);
@@ -23,11 +24,14 @@ std::uint32_t base_value(std::uint64_t seed, std::size_t index) {
 // What a rank does with one chunk at one hop of its trip around the ring.
 struct Step {
   std::size_t first, count;
+  // Whether the rank receives the chunk, adds its own input to it, copies it to its result, and
+  // sends it on.
   bool receives, adds, keeps, forwards;
 };
 
-// Each chunk makes ranks - 1 hops to be summed, and as many to be shared. Every rank starts
-// `lanes` chunks in each round, which keeps that many in flight on every hop.
+// Returns this rank's steps for an all-reduce of `count` floats. Each chunk makes ranks - 1 hops to
+// be summed, and as many again to be shared. In each round every rank starts up to `most_lanes`
+// chunks, which keeps that many in flight on every hop.
 std::vector<Step> plan_ring(std::size_t count, std::size_t rank, std::size_t ranks,
                             std::size_t most_lanes) {
   std::vector<Step> steps;
@@ -132,6 +136,8 @@ class AllReduce final : public Collective {
     return receives_.posted() > before;
   }
 
+  // Performs the next step if its chunk has arrived and a send slot is free. Returns whether it
+  // did.
   bool take_step() {
     if (next_step_ == steps_.size()) return false;
     const Step& step = steps_[next_step_];
@@ -142,7 +148,8 @@ class AllReduce final : public Collective {
     const std::span<float> kept = result_.subspan(step.first, step.count);
     const std::span<std::byte> incoming = slot(receive_slots_, consumed_).first(own.size_bytes());
     const std::span<std::byte> outgoing = slot(send_slots_, staged_).first(own.size_bytes());
-    const std::span<float> from = step.receives ? as_floats(receive_slots_.download(incoming)) : own;
+    const std::span<float> from =
+        step.receives ? as_floats(receive_slots_.download(incoming)) : own;
     const std::span<float> to = step.forwards ? as_floats(send_slots_.host_view(outgoing)) : kept;
     if (step.adds) {
       std::ranges::transform(from, own, to.begin(), std::plus{});
@@ -171,8 +178,10 @@ class AllReduce final : public Collective {
   std::uint64_t seed_ = 0;
 
   std::size_t next_step_ = 0;
-  std::size_t staged_ = 0;    // Chunks written to send slots.
-  std::size_t consumed_ = 0;  // Chunks read from receive slots.
+  // The number of chunks written to send slots in the current run.
+  std::size_t staged_ = 0;
+  // The number of chunks read from receive slots in the current run.
+  std::size_t consumed_ = 0;
 };
 
 }  // namespace

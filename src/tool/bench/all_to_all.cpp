@@ -1,4 +1,5 @@
-// An all-to-all straight between registered buffers, with every peer in flight at once.
+// An all-to-all that sends directly between registered buffers, with transfers to every peer in
+// flight at once.
 #include <algorithm>
 #include <deque>
 #include <vector>
@@ -13,13 +14,15 @@ namespace {
 
 std::vector<int> others_in_turn(const Bootstrap& bootstrap) {
   std::vector<int> others;
-  for (int i = 1; i < bootstrap.size(); ++i) others.push_back((bootstrap.rank() + i) % bootstrap.size());
+  for (int i = 1; i < bootstrap.size(); ++i)
+    others.push_back((bootstrap.rank() + i) % bootstrap.size());
   return others;
 }
 
 void copy(const Buffer& from, const Buffer& to, std::size_t offset, std::size_t size) {
   const std::span<std::byte> target = to.bytes().subspan(offset, size);
-  std::ranges::copy(from.download(from.bytes().subspan(offset, size)), to.host_view(target).begin());
+  std::ranges::copy(from.download(from.bytes().subspan(offset, size)),
+                    to.host_view(target).begin());
   to.upload(target);
 }
 
@@ -29,7 +32,8 @@ class AllToAll final : public Collective {
       : job_(job),
         rank_(job.bootstrap.rank()),
         ranks_(job.bootstrap.size()),
-        mesh_(open_connections(job, net, others_in_turn(job.bootstrap), others_in_turn(job.bootstrap))),
+        mesh_(open_connections(job, net, others_in_turn(job.bootstrap),
+                               others_in_turn(job.bootstrap))),
         input_(job.options.max_bytes, net.gpu()),
         output_(job.options.max_bytes, net.gpu()) {
     for (std::size_t i = 0; i < mesh_.sending.size(); ++i) {
@@ -60,7 +64,8 @@ class AllToAll final : public Collective {
 
   void run() override {
     if (in_place_) {
-      // A share cannot be received into while it is being sent.
+      // A share cannot be received into while it is being sent, so an in-place run sends from a
+      // copy.
       copy(output_, input_, 0, share_bytes_ * ranks_);
     } else {
       copy(input_, output_, share_bytes_ * rank_, share_bytes_);
@@ -88,7 +93,8 @@ class AllToAll final : public Collective {
   }
 
  private:
-  // Never zero, which marks a value that has not arrived.
+  // Returns the value that `sender` sends to `receiver` at `index`. It is never zero, because zero
+  // marks a value that has not arrived.
   float value(int sender, int receiver, std::size_t index) const {
     const std::uint64_t route = scramble(seed_, sender * ranks_ + receiver);
     return static_cast<float>(1 + (scramble(route, index) >> 40));

@@ -1,3 +1,4 @@
+// Checks the flags of `weft bench`, alone and in combination.
 #include "tool/bench/arguments.h"
 
 #include <algorithm>
@@ -34,8 +35,7 @@ void read_count(const char* name, const Flag& flag, std::size_t lowest, std::siz
 
 std::optional<std::size_t> size(const char* name, const Flag& flag, Mode mode) {
   if (!flag) return std::nullopt;
-  const std::size_t limit =
-      is_collective(mode) ? kMaxCollectiveBytes : kMaxMessageBytes;
+  const std::size_t limit = is_collective(mode) ? kMaxCollectiveBytes : kMaxMessageBytes;
   const std::optional<std::uint64_t> bytes = parse_size(*flag);
   if (bytes && *bytes <= limit) return bytes;
   throw UsageError(formatted("{} is '{}', but must be a size such as 8, 64K or 16M, up to {}G",
@@ -47,8 +47,8 @@ void refuse_inapplicable_flags(const Arguments& arguments, Mode mode) {
   const auto refuse = [&](bool given, const char* flags, const char* use) {
     if (given) throw UsageError(formatted("{} cannot be used with {}", flags, use));
   };
-  refuse(arguments.bare_libfabric && !streams && mode != Mode::latency && mode != Mode::put, "--floor",
-         name_of(mode));
+  refuse(arguments.bare_libfabric && !streams && mode != Mode::latency && mode != Mode::put,
+         "--floor", name_of(mode));
   refuse(arguments.bare_libfabric && arguments.plugin, "--plugin", "--floor");
   refuse(arguments.bare_libfabric && arguments.abi, "--abi", "--floor");
   refuse(arguments.soak && !is_collective(mode), "--soak", name_of(mode));
@@ -65,7 +65,8 @@ void refuse_inapplicable_flags(const Arguments& arguments, Mode mode) {
          "-b, -e, -f, -n, -w and --depth", "connect, which takes --connections");
 }
 
-// A default bound gives way to the one that was typed.
+// Sets the smallest and largest sizes. If only one is given and it lies beyond the other's default,
+// the default moves to meet it.
 void read_sizes(const Arguments& arguments, Options& options) {
   const auto smallest = size("-b", arguments.min_bytes, options.mode);
   const auto largest = size("-e", arguments.max_bytes, options.mode);
@@ -88,8 +89,7 @@ Options interpret(const Arguments& arguments) {
   read_count("-w", arguments.warmup, 0, kMaxIterations, options.warmup);
   options.soak_seconds = number("--soak", arguments.soak, 0.1, 86400.0);
   read_count("--depth", arguments.depth, 1, abi::kMaxRequests, options.depth);
-  read_count("--connections", arguments.connections, 1, kMaxConnections,
-             options.connections);
+  read_count("--connections", arguments.connections, 1, kMaxConnections, options.connections);
   read_count("--idle", arguments.idle, 0, kMaxConnections, options.idle);
   read_count("--group", arguments.group, 1, loader::kMaxGroup, options.group);
   if (arguments.plugin == "") throw UsageError("--plugin is empty, but must be a library's path");
@@ -101,8 +101,8 @@ Options interpret(const Arguments& arguments) {
   if (arguments.memory) options.memory = parse_memory(*arguments.memory);
   if (options.memory == MemoryKind::gpu &&
       (arguments.bare_libfabric || options.mode == Mode::connect)) {
-    throw UsageError(
-        formatted("--memory gpu cannot be used with {}", arguments.bare_libfabric ? "--floor" : "connect"));
+    throw UsageError(formatted("--memory gpu cannot be used with {}",
+                               arguments.bare_libfabric ? "--floor" : "connect"));
   }
   options.ranks = number("--ranks", arguments.ranks, 2, kMaxRanks);
   options.root = arguments.root;

@@ -1,4 +1,4 @@
-// The flags of `weft bench` as typed, and what they mean together.
+// The flags of `weft bench` as the user typed them, and their translation into Options.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace weft::bench {
 
-// Values stay text, so that each error can quote what was typed and say what is allowed.
+// The values are kept as text, so that each error can quote what was typed and say what is allowed.
 struct Arguments {
   using Flag = std::optional<std::string>;
 
@@ -21,7 +21,8 @@ struct Arguments {
   bool json = false;
 };
 
-// Fills in the mode's defaults. Throws UsageError.
+// Checks the flags, and fills in the mode's defaults for those that were not given. Throws
+// UsageError for a bad value or for flags that conflict.
 Options interpret(const Arguments& arguments);
 
 }  // namespace weft::bench

@@ -1,3 +1,4 @@
+// Decides how soon an idle polling loop yields, from whether the ranks have a processor each.
 #include "tool/bench/backoff.h"
 
 #include <unistd.h>
@@ -9,7 +10,8 @@
 namespace weft::bench {
 namespace {
 
-// Even with a processor each, two ranks can be scheduled on the same one.
+// The idle passes between yields when every rank has a processor. A loop still yields sometimes,
+// because the scheduler can put two ranks on the same one.
 constexpr unsigned kPassesWithOwnProcessor = 256;
 
 struct CpuAffinity {
@@ -17,15 +19,17 @@ struct CpuAffinity {
   cpu_set_t processors;
 };
 
+// Returns whether more ranks may run on this rank's processors than there are such processors.
 bool oversubscribed(Bootstrap& bootstrap) {
   CpuAffinity mine{};
   gethostname(mine.host.data(), mine.host.size());
   sched_getaffinity(0, sizeof mine.processors, &mine.processors);
-  const auto contenders = std::ranges::count_if(bootstrap.gather(mine), [&](const CpuAffinity& theirs) {
-    cpu_set_t shared;
-    CPU_AND(&shared, &mine.processors, &theirs.processors);
-    return theirs.host == mine.host && CPU_COUNT(&shared) > 0;
-  });
+  const auto contenders =
+      std::ranges::count_if(bootstrap.gather(mine), [&](const CpuAffinity& theirs) {
+        cpu_set_t shared;
+        CPU_AND(&shared, &mine.processors, &theirs.processors);
+        return theirs.host == mine.host && CPU_COUNT(&shared) > 0;
+      });
   return contenders > CPU_COUNT(&mine.processors);
 }
 

@@ -1,4 +1,5 @@
-// What a polling loop does after each pass.
+// Makes the benchmark's polling loops yield the processor when they are idle, and tells the
+// watchdog when they are not.
 #pragma once
 
 #include <sched.h>
@@ -10,9 +11,12 @@ namespace weft::bench {
 
 class Backoff {
  public:
-  // Collective: the ranks compare the processors that they may run on.
+  // Every rank must construct one at the same point, because the ranks compare the processors that
+  // they may run on.
   Backoff(Bootstrap& bootstrap, Watchdog& watchdog);
 
+  // Call this after each pass of a polling loop. `progressed` is whether the pass posted or
+  // completed anything.
   void after_pass(bool progressed) {
     if (progressed) {
       idle_passes_ = 0;

@@ -1,3 +1,4 @@
+// Relays the ranks' side-channel messages through rank 0.
 #include "tool/bench/bootstrap.h"
 
 #include <charconv>
@@ -8,14 +9,15 @@
 namespace weft::bench {
 namespace {
 
-// Each part follows its length and a colon.
+// Joins `parts` into one message, in which each part follows its decimal length and a colon.
 std::string pack(const std::vector<std::string>& parts) {
   std::string packed;
   for (const std::string& part : parts) packed += std::to_string(part.size()) + ':' + part;
   return packed;
 }
 
-// Stops at the first damage.
+// Splits a message that pack() made. If the message is damaged, only the parts before the damage
+// are returned.
 std::vector<std::string> unpack(std::string_view packed) {
   std::vector<std::string> parts;
   for (;;) {
@@ -48,7 +50,7 @@ Bootstrap::Bootstrap(int rank, int size, std::vector<Socket> links, Watchdog& wa
 Bootstrap::~Bootstrap() { watchdog_.watch({}); }
 
 std::vector<std::string> Bootstrap::exchange(std::vector<std::string> to_each,
-                                        const WhileWaiting& while_waiting) {
+                                             const WhileWaiting& while_waiting) {
   if (rank_ != 0) {
     send_to(0, to_each);
     return receive_from(0, while_waiting);

@@ -1,4 +1,5 @@
-// The ranks' side channel for handles, barriers and results. It never uses the plugin.
+// The ranks' side channel for handles, barriers and results. Like NCCL's bootstrap, it runs over
+// sockets and never uses the plugin.
 #pragma once
 
 #include <cstring>
@@ -15,7 +16,8 @@ namespace weft::bench {
 // Every rank must make the same calls in the same order.
 class Bootstrap {
  public:
-  // links[r] leads to rank r. Rank 0 has one to every other rank; the others, only links[0].
+  // links[r] is the socket to rank r. Rank 0 has a socket to every other rank, and the other ranks
+  // have only links[0].
   Bootstrap(int rank, int size, std::vector<Socket> links, Watchdog& watchdog);
   ~Bootstrap();
 
@@ -26,9 +28,11 @@ class Bootstrap {
   std::vector<std::string> exchange(std::vector<std::string> to_each,
                                     const WhileWaiting& while_waiting = {});
   void barrier(const WhileWaiting& while_waiting = {});
-  // The last barrier: after it, a rank's exit is no failure.
+  // Stops the watchdog from treating a rank's exit as a failure, and then waits for all ranks one
+  // last time.
   void final_barrier();
 
+  // Returns every rank's value of `mine`, indexed by rank, on every rank.
   template <class T>
     requires std::is_trivially_copyable_v<T>
   std::vector<T> gather(const T& mine) {

@@ -1,3 +1,4 @@
+// Allocates and frees the benchmark's buffers.
 #include "tool/bench/buffer.h"
 
 #include <sys/mman.h>

@@ -1,3 +1,4 @@
+// Times and checks a collective at each size, or repeats it for --soak.
 #include "tool/bench/collective.h"
 
 #include <algorithm>
@@ -13,7 +14,8 @@ struct Outcome {
   std::uint64_t wrong;
 };
 
-// The check has a run of its own: in place, the timed runs feed on each other's results.
+// Times the collective at one size, and then checks it in a separate run with fresh data. The timed
+// runs cannot be checked, because in place each takes the previous result as its input.
 Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool in_place) {
   const auto repeat = [&](std::size_t count) {
     job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), bytes));
@@ -28,13 +30,17 @@ Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool
   repeat(job.options.iterations);
   const double seconds = stopwatch.seconds() / static_cast<double>(job.options.iterations);
 
-  job.bootstrap.barrier();  // Filling must not take the processor from a rank that is still timed.
+  // The barrier keeps this rank's next fill from taking the processor from a rank that is still
+  // being timed.
+  job.bootstrap.barrier();
   collective.fill(in_place, seed + 1);
   repeat(1);
   return {seconds, collective.count_wrong()};
 }
 
-CollectiveRow::Result over_all_ranks(Job& job, const Collective::Shape& shape, const Outcome& ours) {
+// Returns the mean of the ranks' times and the sum of their wrong values. Every rank must call it.
+CollectiveRow::Result over_all_ranks(Job& job, const Collective::Shape& shape,
+                                     const Outcome& ours) {
   CollectiveRow::Result result{};
   for (const Outcome& outcome : job.bootstrap.gather(ours)) {
     result.seconds += outcome.seconds / job.bootstrap.size();
@@ -51,8 +57,8 @@ void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_
                                over_all_ranks(job, shape, in_place)});
 }
 
-// Sweeps the sizes until the time is up or a value is wrong. Each operation has data of its own,
-// so that none can pass on what an earlier one left behind.
+// Runs through the sizes repeatedly, until the time is up or a value is wrong. Each operation has
+// data of its own, so that none can pass its check on what an earlier one left behind.
 void soak(Job& job, Collective& collective) {
   const std::vector<std::size_t> sizes = sizes_of(job.options);
   std::vector<std::array<Outcome, 2>> totals(sizes.size());

@@ -10,25 +10,30 @@
 
 namespace weft::bench {
 
-// The receive that NCCL posts for most Simple collectives.
+// The size of the receives that NCCL posts for most collectives with the Simple protocol.
 inline constexpr std::size_t kChunkBytes = std::size_t{512} << 10;
 
 class Collective {
  public:
   struct Shape {
-    std::size_t bytes;  // In each rank's buffer, after rounding down.
-    std::size_t count;  // The operation's count argument.
-    double bus_factor;  // Bytes that a rank sends for each byte of its buffer.
+    // The size of each rank's buffer, after rounding down to what the operation can divide.
+    std::size_t bytes;
+    // The count that NCCL's call for this operation would be given.
+    std::size_t count;
+    // The number of bytes that a rank sends for each byte of its buffer.
+    double bus_factor;
   };
 
   virtual ~Collective() = default;
 
-  // Both apply to the calls that follow. Each seed gives other values.
+  // resize() sets the size, and fill() the input, of the runs that follow. Each seed gives
+  // different input.
   virtual Shape resize(std::size_t bytes) = 0;
   virtual void fill(bool in_place, std::uint64_t seed) = 0;
 
   virtual void run() = 0;
-  // Meaningful after exactly one run since the fill.
+  // Returns the number of wrong values in the result. It is meaningful only after exactly one run()
+  // since the last fill().
   virtual std::uint64_t count_wrong() const = 0;
 };
 

@@ -54,14 +54,16 @@ void add_bench_command(CLI::App& app, Command& command) {
   add("--device", "N", arguments->device, "Its device (0)");
   add("--memory", "KIND", arguments->memory, "Where the buffers are: host or gpu (host)");
   parser->add_flag("--floor", arguments->bare_libfabric,
-                  "Run latency, rate, bandwidth or put on bare libfabric");
+                   "Run latency, rate, bandwidth or put on bare libfabric");
   add("--ranks", "N", arguments->ranks, "Ranks to start here, without a launcher (2)");
   add("--root", "HOST:PORT", arguments->root, "Where rank 0 listens, with a launcher");
   add("--timeout", "SECONDS", arguments->timeout, "Give up after this long without progress (60)");
   add("--arrivals", "FILE", arguments->arrivals, "For bandwidth: when each receive finished");
   parser->add_flag("--json", arguments->json, "Print one JSON document in place of the table");
   parser->callback([=, &command] {
-    command = [=] { return bench::run(bench::interpret(*arguments)) ? EXIT_SUCCESS : EXIT_FAILURE; };
+    command = [=] {
+      return bench::run(bench::interpret(*arguments)) ? EXIT_SUCCESS : EXIT_FAILURE;
+    };
   });
 }
 

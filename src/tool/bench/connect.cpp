@@ -1,3 +1,4 @@
+// `weft bench connect`: the time and the resident memory that opening connections takes.
 #include "tool/bench/connect.h"
 
 #include <unistd.h>
@@ -21,8 +22,10 @@ std::int64_t resident_bytes() {
   return resident_pages * sysconf(_SC_PAGESIZE);
 }
 
-// Sends one message over each connection, to show that what was timed works.
-std::uint64_t count_wrong_in_first_messages(Job& job, const Net& net, const Connections& connections) {
+// Sends one message over each connection, to show that the connections that were timed work.
+// Returns the number of wrong bytes received.
+std::uint64_t count_wrong_in_first_messages(Job& job, const Net& net,
+                                            const Connections& connections) {
   constexpr std::size_t kBytes = 8;
   const int rank = job.bootstrap.rank();
   const Buffer outgoing(kBytes);

@@ -1,3 +1,4 @@
+// Calls the plugin's listen, connect and accept until a set of connections is open.
 #include "tool/bench/connections.h"
 
 #include <cstring>
@@ -11,11 +12,13 @@ namespace {
 
 using loader::Plugin;
 
+// A set of connections that are being opened. Call listen(), address() and finish() in that order.
 class Opening {
  public:
   Opening(Job& job, const Net& net) : job_(job), net_(net), plugin_(net.plugin()) {}
 
-  // Returns the handles for each rank, end to end.
+  // Opens a listener for each entry of `receive_from`. Returns, for each rank, the concatenated
+  // handles that are meant for that rank.
   std::vector<std::string> listen(const std::vector<int>& receive_from) {
     std::vector<std::string> handles(job_.bootstrap.size());
     for (const int peer : receive_from) {
@@ -32,6 +35,7 @@ class Opening {
     return handles;
   }
 
+  // Gives each entry of `send_to` the next unused handle from its rank.
   void address(const std::vector<int>& send_to, const std::vector<std::string>& handles) {
     std::vector<std::string_view> unused(handles.begin(), handles.end());
     for (const int peer : send_to) {
@@ -83,6 +87,7 @@ class Opening {
     return comm != nullptr;
   }
 
+  // Tells the watchdog which connection to name if the run stalls.
   void describe_wait() {
     if (!connecting_.empty()) {
       job_.watchdog.expect(formatted("the plugin to connect to rank {}",
@@ -97,7 +102,8 @@ class Opening {
   const Net& net_;
   Plugin& plugin_;
   Connections opened_;
-  // Lists, because a plugin may keep state in a handle and expect it not to move.
+  // The unfinished attempts are kept in lists, because a plugin may keep state in a handle and
+  // expect the handle not to move.
   std::list<Connecting> connecting_;
   std::list<Accepting> accepting_;
 };

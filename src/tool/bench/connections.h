@@ -17,7 +17,9 @@ struct Connections {
   std::vector<Connection> sending, receiving;
 };
 
-// Collective. A rank may be listed many times: our k-th connection to it is its k-th from us.
+// Opens a connection to each rank in `send_to` and from each in `receive_from`. Every rank must
+// call it. A rank may be listed many times, and this rank's k-th connection to it is then its k-th
+// connection from this rank.
 Connections open_connections(Job& job, const Net& net, const std::vector<int>& send_to,
                              const std::vector<int>& receive_from);
 

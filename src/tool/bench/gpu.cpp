@@ -1,3 +1,4 @@
+// Allocates and copies GPU memory through the CUDA driver.
 #include "tool/bench/gpu.h"
 
 #include <unistd.h>
@@ -37,7 +38,8 @@ Gpu::Gpu()
   value_of(driver_(cuda::push_context, context));
 }
 
-// The driver aligns a small allocation to less than a page.
+// Two extra pages are allocated so that the buffer's pages can be aligned and whole, because the
+// driver aligns a small allocation to less than a page.
 Gpu::Allocation::Allocation(const Gpu& gpu, std::size_t size) : gpu_(gpu) {
   const std::size_t page = page_size();
   value_of(gpu_.driver_(cuda::allocate, &start_, size + 2 * page),
@@ -51,7 +53,8 @@ Gpu::Allocation::~Allocation() { gpu_.driver_(cuda::deallocate, start_); }
 void Gpu::copy_to_device(std::span<std::byte> to, const std::byte* from) const {
   if (to.empty()) return;
   value_of(driver_(cuda::copy_to_device, cuda::device_pointer(to.data()), from, to.size()));
-  // A copy from pageable memory returns as soon as it has been staged.
+  // A copy from pageable memory returns as soon as it has been staged, so the GPU must be waited
+  // for.
   value_of(driver_(cuda::synchronize));
 }
 

@@ -14,7 +14,8 @@ class Gpu {
   // Makes the GPU's context current on this thread, until the process ends.
   Gpu();
 
-  // Whole pages of the host's size.
+  // GPU memory that starts on a boundary of the host's pages, and shares no page with another
+  // allocation.
   class Allocation {
    public:
     Allocation(const Gpu& gpu, std::size_t size);
@@ -29,7 +30,7 @@ class Gpu {
     std::span<std::byte> bytes_;
   };
 
-  // Both return once the bytes are in place.
+  // Both copies return only when the bytes are in place.
   void copy_to_device(std::span<std::byte> to, const std::byte* from) const;
   void copy_to_host(std::byte* to, std::span<const std::byte> from) const;
 
@@ -41,6 +42,7 @@ class Gpu {
   std::unique_ptr<gpu::Accelerator> accelerator_;
 };
 
+// Returns the smallest range of whole host-sized pages that contains `bytes`.
 std::span<std::byte> pages_around(std::span<std::byte> bytes);
 
 }  // namespace weft::bench

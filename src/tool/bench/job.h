@@ -1,12 +1,12 @@
-// What every mode works with on one rank.
+// The objects that every mode of `weft bench` works with on one rank.
 #pragma once
 
 #include <chrono>
 
-#include "tool/bench/options.h"
 #include "tool/bench/backoff.h"
-#include "tool/bench/report.h"
 #include "tool/bench/bootstrap.h"
+#include "tool/bench/options.h"
+#include "tool/bench/report.h"
 #include "tool/bench/watchdog.h"
 
 namespace weft::bench {

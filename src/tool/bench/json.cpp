@@ -1,4 +1,4 @@
-// The JSON document.
+// Writes the results of `weft bench --json`, as one document at the end of the run.
 #include <nlohmann/json.hpp>
 
 #include "tool/bench/report.h"
@@ -75,7 +75,7 @@ std::string JsonReport::foot_text() const {
     document.erase("warmup");
     document["checked_operations"] = checked_operations_;
   }
-  // A path need not be UTF-8.
+  // Invalid UTF-8 is replaced rather than refused, because the plugin's path can hold any bytes.
   return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 

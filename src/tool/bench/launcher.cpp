@@ -1,3 +1,4 @@
+// Interprets the variables that each launcher sets, and chooses where rank 0 listens.
 #include "tool/bench/launcher.h"
 
 #include <array>
@@ -23,12 +24,13 @@ int parse_number(std::string_view name, std::string_view text, int lowest, int h
   return value;
 }
 
-// Jobs that share a host get different ports, below the range that Linux hands to clients.
+// Derives a port from a job's identity, so that jobs that share a host are unlikely to collide. The
+// port is below the range that Linux gives to outgoing connections.
 std::uint16_t port_for_job(const std::string& identity) {
   return static_cast<std::uint16_t>(20000 + std::hash<std::string>{}(identity) % 10000);
 }
 
-// "gpu[07-09,12]-ib,other" gives "gpu07-ib".
+// Returns the first host of a Slurm node list. For "gpu[07-09,12]-ib,other" it is "gpu07-ib".
 std::string first_slurm_host(std::string_view list) {
   std::string host;
   bool in_brackets = false;
@@ -48,25 +50,28 @@ std::string first_slurm_host(std::string_view list) {
   return host;
 }
 
-// A batch script has SLURM_PROCID and SLURM_NTASKS but no step. The shell of salloc has a step,
-// with one of the numbers that Slurm reserves just below 2^32.
+// Returns whether srun started this process. A batch script has SLURM_PROCID and SLURM_NTASKS but
+// no step. The shell of salloc has a step, with one of the numbers that Slurm reserves just below
+// 2^32.
 bool in_slurm_step(const Environment& environment) {
   const auto step = environment("SLURM_STEP_ID");
   return step && std::strtoull(step->c_str(), nullptr, 10) < 0xffff'fff0;
 }
 
+// Returns where rank 0 listens when --root is not given. `size` is the launcher's number of ranks.
 Address default_root(const Environment& environment, const std::string& size) {
   const auto master = environment("MASTER_ADDR");
   const auto master_port = environment("MASTER_PORT");
   if (master && master_port) {
-    // torchrun's own store listens on MASTER_PORT.
+    // torchrun's own store listens on MASTER_PORT, so rank 0 takes the next port.
     const int taken = parse_number("MASTER_PORT", *master_port, 1, kHighestPort - 1);
     return {*master, static_cast<std::uint16_t>(taken + 1)};
   }
   if (environment("OMPI_COMM_WORLD_LOCAL_SIZE") == size || environment("MPI_LOCALNRANKS") == size) {
     return {"127.0.0.1", port_for_job(environment("PMIX_NAMESPACE").value_or(""))};
   }
-  // Under mpirun, a step holds its daemons, which need not include rank 0's host.
+  // Under mpirun, the Slurm step holds only mpirun's daemons, so its first host need not be rank
+  // 0's.
   const auto hosts = environment("SLURM_STEP_NODELIST");
   if (hosts && in_slurm_step(environment) && !environment("OMPI_COMM_WORLD_SIZE")) {
     return {first_slurm_host(*hosts), port_for_job(environment("SLURM_JOB_ID").value_or("") + "." +
@@ -111,7 +116,8 @@ std::optional<Placement> find_placement(const Environment& environment,
     const char* size;
     bool applies = true;
   };
-  // Innermost first: srun may start either of the others, and mpirun may start torchrun.
+  // The innermost launcher comes first, because srun may start mpirun or torchrun, and mpirun may
+  // start torchrun.
   const std::array launchers{Launcher{"RANK", "WORLD_SIZE"},
                              Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                              Launcher{"PMI_RANK", "PMI_SIZE"},

@@ -8,7 +8,8 @@
 
 namespace weft::bench {
 
-// The value of a variable, unless it is unset or empty.
+// A function that returns the value of a variable, or nothing if the variable is unset or empty.
+// process_variable() reads this process's environment, and tests supply their own.
 using Environment = std::function<std::optional<std::string>(const char* name)>;
 std::optional<std::string> process_variable(const char* name);
 
@@ -16,7 +17,8 @@ struct Address {
   std::string host;
   std::uint16_t port;
 
-  // HOST:PORT, with brackets around an IPv6 address. Throws UsageError.
+  // Parses HOST:PORT, in which an IPv6 address has brackets around it. Throws UsageError for
+  // anything else.
   static Address parse(const std::string& text);
   std::string text() const;
 };
@@ -24,10 +26,12 @@ struct Address {
 struct Placement {
   int rank;
   int size;
-  Address root;  // Where rank 0 listens.
+  // The address at which rank 0 listens for the other ranks.
+  Address root;
 };
 
-// Empty unless a launcher started this process as one of several. Throws UsageError.
+// Returns this process's place in a job, or nothing unless a launcher started it as one of several.
+// `root` is the value of --root. Throws UsageError if the variables or `root` make no sense.
 std::optional<Placement> find_placement(const Environment& environment,
                                         const std::optional<std::string>& root);
 

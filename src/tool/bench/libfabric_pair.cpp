@@ -1,5 +1,6 @@
-// The point-to-point modes on bare libfabric: one endpoint, and one write for each message into
-// a buffer that the sender already knows. Nothing is matched, granted or acknowledged.
+// The point-to-point modes on bare libfabric, for --floor. There is one endpoint, and each message
+// is one write into a buffer that the sender already knows. Nothing is matched, granted or
+// acknowledged, so the figures show the least that a plugin could cost.
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -29,7 +30,8 @@ void check(const char* call, ssize_t result) {
       formatted("{} failed: {}", call, fi_strerror(static_cast<int>(-result))));
 }
 
-// For libfabric's constructors, whose last two parameters are the result and a context.
+// Calls one of libfabric's constructors, whose last two parameters are the result and a context,
+// and returns an owner for the result.
 template <class T>
 Handle<T> create(const char* call, auto constructor, auto... arguments) {
   T* handle = nullptr;
@@ -88,7 +90,8 @@ class LibfabricPair final : public Pair {
     await_arrivals(count * job_.options.group * buffers_.slots.connections);
   }
 
-  // The TCP providers complete a write while its bytes may still be in their own queue.
+  // The TCP providers complete a write while its bytes may still be in their own queue, so the
+  // sender must keep polling until the receiver has them all.
   void progress_while_waiting() override { read_completions(); }
 
  private:
@@ -133,7 +136,8 @@ class LibfabricPair final : public Pair {
     const std::byte* source = buffers_.outgoing.bytes().subspan(offset, bytes).data();
     const std::uint64_t address = target_.address + offset;
     ssize_t result = -FI_EAGAIN;
-    // EFA has an inject size too, but only for sends.
+    // Writes are injected only over IP. EFA reports an inject size too, but that size applies only
+    // to sends.
     if (runs_over_ip(*info_) && bytes <= info_->tx_attr->inject_size) {
       result = fi_inject_writedata(endpoint_.get(), source, bytes, 0, peer_, address, target_.key);
     } else if (!free_contexts_.empty()) {
@@ -179,7 +183,8 @@ class LibfabricPair final : public Pair {
   Job& job_;
   Info info_;
   PairBuffers buffers_;
-  std::vector<fi_context2> contexts_;  // One for each write that may be in flight.
+  // One libfabric context for each write that may be in flight.
+  std::vector<fi_context2> contexts_;
   std::vector<fi_context2*> free_contexts_;
 
   Handle<fid_fabric> fabric_;
@@ -191,7 +196,9 @@ class LibfabricPair final : public Pair {
 
   Target target_{};
   fi_addr_t peer_ = FI_ADDR_UNSPEC;
-  // Never reset: the next transfer's first messages can arrive while this rank lingers.
+  // The numbers of writes that have arrived, and that have been waited for, since the start. They
+  // are never reset, because the next transfer's first writes can arrive while this rank is still
+  // in the barrier.
   std::size_t arrived_ = 0;
   std::size_t awaited_ = 0;
 };

@@ -1,3 +1,4 @@
+// Lists libfabric's domains that offer RDMA writes, and picks the one that --device names.
 #include "tool/bench/libfabric_provider.h"
 
 #include <algorithm>
@@ -12,8 +13,9 @@
 namespace weft::bench {
 namespace {
 
-// libfabric filters by FI_PROVIDER itself, and reads it at the first fi_getinfo. Before 1.18,
-// `tcp` needs the rxm layer for RDM endpoints, and the native provider is called `net`.
+// Sets FI_PROVIDER, and returns its value. This must precede the first fi_getinfo, when libfabric
+// reads the variable. Before libfabric 1.18, `tcp` needs the rxm layer for RDM endpoints, and the
+// native provider is called `net`.
 std::string select_provider() {
   std::string provider = process_variable("FI_PROVIDER").value_or("tcp");
   if (iequals(provider, "tcp")) provider = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
@@ -57,7 +59,8 @@ Info choose_libfabric_provider(int device) {
   const std::string provider = select_provider();
   const std::string filter = process_variable("NCCL_SOCKET_IFNAME").value_or("");
   const Info list = offers();
-  // A domain is offered once for each address, the best first; loopback comes last.
+  // libfabric offers a domain once for each of its addresses, with the best first, so only a
+  // domain's first offer counts. Loopback comes last.
   std::vector<std::string_view> domains;
   for (const fi_info* offer = list.get(); offer != nullptr; offer = offer->next) {
     const std::string_view domain = offer->domain_attr->name;

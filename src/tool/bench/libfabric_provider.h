@@ -1,4 +1,5 @@
-// Chooses the libfabric provider and interface for the floor.
+// Chooses the libfabric provider and interface for the runs on bare libfabric that --floor asks
+// for.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -17,10 +18,12 @@ inline bool runs_over_ip(const fi_info& info) {
   return info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6;
 }
 
-// `filter` has NCCL_SOCKET_IFNAME's form: prefixes, after ^ to exclude and = to match exactly.
+// Returns whether `filter` allows `interface`. As in NCCL_SOCKET_IFNAME, the filter is a list of
+// prefixes, which a leading ^ makes exclusions and a leading = makes exact names.
 bool interface_allowed(std::string_view filter, std::string_view interface);
 
-// The `device`-th usable domain. Throws std::runtime_error.
+// Returns the usable domain whose index is `device`. Throws std::runtime_error if there are too
+// few.
 Info choose_libfabric_provider(int device);
 
 }  // namespace weft::bench

@@ -1,3 +1,4 @@
+// Forks the ranks of a run that has no launcher, links them with socket pairs, and waits for them.
 #include "tool/bench/local_ranks.h"
 
 #include <fcntl.h>
@@ -34,7 +35,8 @@ class Children {
     for (const auto& [pid, rank] : ranks_) waitpid(pid, nullptr, 0);
   }
 
-  // Returns true in the child, which must leave by exit and never by unwinding.
+  // Forks a rank, and returns true in the child. The child must leave by exit and never by
+  // unwinding, because this object's destructor would kill the other ranks.
   bool fork_rank(int rank) {
     const pid_t parent = getpid();
     const pid_t child = fork();
@@ -58,6 +60,7 @@ class Children {
   }
 
  private:
+  // Collects the status of one rank that has ended, and returns false if none has.
   bool reap(int flags) {
     int status = 0;
     const auto child = ranks_.extract(waitpid(-1, &status, flags));
@@ -74,10 +77,11 @@ class Children {
   bool failed_ = false;
 };
 
-// Holds a rank and the descriptors of its links, across an exec.
+// The variable that carries a rank's number and the descriptors of its sockets across an exec.
 constexpr const char* kRankVariable = "_WEFT_BENCH_RANK";
 
-// Nsight Systems records nothing of a child that has only forked.
+// Executes this program again as `rank`, because Nsight Systems records nothing of a child that has
+// only forked.
 void restart_as_rank(int rank, const std::vector<Socket>& links) {
   std::string handover = std::to_string(rank);
   for (const Socket& link : links) {
@@ -115,9 +119,11 @@ void restart_as_rank(int rank, const std::vector<Socket>& links) {
 bool run_local_ranks(int count, const RankMain& rank_main) {
   if (const char* handover = std::getenv(kRankVariable))
     resume_as_rank(rank_main, std::istringstream(handover));
-  std::signal(SIGCHLD, SIG_DFL);  // If it was inherited as ignored, exit statuses would be lost.
+  // SIGCHLD may have been inherited as ignored, and the ranks' exit statuses would then be lost.
+  std::signal(SIGCHLD, SIG_DFL);
   Children children;
-  // Each end stays open in one process only, so that its closing tells of that rank's death.
+  // Each end of a socket pair stays open in only one process, so that the other end sees it close
+  // when that rank dies.
   std::vector<Socket> root_links(1);
   for (int rank = 1; rank < count; ++rank) {
     std::vector<Socket> links(1);

@@ -8,10 +8,12 @@
 
 namespace weft::bench {
 
-// Gets the links that Team takes, and returns an exit status.
+// The body of one rank. It is given the sockets for its Bootstrap, and returns the rank's exit
+// status.
 using RankMain = std::function<int(int rank, std::vector<Socket> links)>;
 
-// True if every rank exited with 0. It forks, so call it before any thread starts.
+// Runs `count` ranks, and returns true if every one exited with 0. It forks, so it must be called
+// before any thread starts.
 bool run_local_ranks(int count, const RankMain& rank_main);
 
 }  // namespace weft::bench

@@ -1,3 +1,4 @@
+// Prints a plugin's log lines on standard error, each with the rank that wrote it.
 #include "tool/bench/logger.h"
 
 #include <array>
@@ -11,7 +12,8 @@
 namespace weft::bench {
 namespace {
 
-// A plugin's calls carry no context, and a process is one rank.
+// The logger's state is global because a plugin passes it no context. That is safe because a
+// process is only one rank.
 int own_rank = 0;
 bool shows_info = false;
 bool shows_trace = false;

@@ -1,11 +1,12 @@
-// Stands in for NCCL's logger.
+// The logger that the benchmark gives to a plugin in place of NCCL's.
 #pragma once
 
 #include "nccl/abi.h"
 
 namespace weft::bench {
 
-// Writes to stderr: warnings always, and more if NCCL_DEBUG is INFO or TRACE.
+// Returns a logger that writes to standard error. It always shows warnings, and shows more if
+// NCCL_DEBUG is INFO or TRACE.
 abi::Logger logger_for(int rank);
 
 }  // namespace weft::bench

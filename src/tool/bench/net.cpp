@@ -1,3 +1,4 @@
+// Loads and initialises the plugin for a benchmark, and registers memory with it.
 #include "tool/bench/net.h"
 
 #include <climits>

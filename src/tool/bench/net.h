@@ -1,4 +1,4 @@
-// A loaded and initialised plugin, and owners for what it hands out.
+// A loaded and initialised plugin, and owners for the objects that the plugin creates.
 #pragma once
 
 #include <memory>
@@ -12,19 +12,23 @@
 
 namespace weft::bench {
 
-// The libnccl-net-weft.so that was built or installed with this program. Throws UsageError.
+// Returns the path of the libnccl-net-weft.so that was built or installed with this program. Throws
+// UsageError if there is none.
 std::string find_own_plugin();
 
 [[noreturn]] void throw_failure(const char* call, abi::Result result, int peer);
 
+// Throws if the plugin's `call` failed. `peer` is the rank that the call concerned, or -1 for none.
 inline void require(const char* call, abi::Result result, int peer = -1) {
   if (result != abi::Result::success) throw_failure(call, result, peer);
 }
 
-// For destructors, which cannot throw.
+// Reports a failed call on standard error. Destructors use this in place of require(), since they
+// cannot throw.
 void print_if_failed(const char* call, abi::Result result);
 
-// Returns an object to the plugin.
+// A deleter that releases an object through the plugin. `call` names the plugin's function in
+// errors.
 template <class T>
 struct Releaser {
   loader::Plugin* plugin = nullptr;
@@ -36,7 +40,8 @@ struct Releaser {
 template <class T>
 using Owned = std::unique_ptr<T, Releaser<T>>;
 
-// Declare objects in this order, to get NCCL's teardown: Net, comms, buffers, registrations.
+// The plugin and its context. To tear down in NCCL's order, declare a Net first, and then comms,
+// buffers and registrations.
 class Net {
  public:
   explicit Net(Job& job);
@@ -44,7 +49,7 @@ class Net {
   loader::Plugin& plugin() const { return *plugin_; }
   loader::Context* context() const { return context_.get(); }
   const TransportInfo& transport() const { return transport_; }
-  // Null if the buffers are in host memory.
+  // Returns the GPU that holds the buffers, or null if they are in host memory.
   const Gpu* gpu() const { return gpu_ ? &*gpu_ : nullptr; }
   bool uses_dma_buf() const { return uses_dma_buf_; }
 
@@ -56,6 +61,7 @@ class Net {
   TransportInfo transport_;
 };
 
+// Keeps `bytes` registered with a comm for as long as the object lives.
 class Registration {
  public:
   Registration(const Net& net, loader::Comm* comm, std::span<std::byte> bytes);

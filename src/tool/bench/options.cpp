@@ -1,3 +1,4 @@
+// The names and the defaults of the benchmark's modes.
 #include "tool/bench/options.h"
 
 #include <algorithm>

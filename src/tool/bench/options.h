@@ -19,7 +19,8 @@ inline constexpr int kMaxConnections = 16384;
 inline constexpr std::size_t kMaxMessageBytes = std::size_t{1} << 30;
 inline constexpr std::size_t kMaxCollectiveBytes = std::size_t{64} << 30;
 
-// The command line or the launcher's variables ask for something that cannot be run.
+// Thrown when the command line or the launcher's variables ask for something that cannot be run.
+// The weft command then exits with status 2.
 struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -32,14 +33,19 @@ struct Options {
   std::size_t factor = 2;
   std::size_t iterations = 1;
   std::size_t warmup = 0;
-  std::optional<double> soak_seconds;  // In place of those two.
+  // If set, the collective is repeated for this long, and `iterations` and `warmup` are not used.
+  std::optional<double> soak_seconds;
 
+  // The number of receives in flight on each connection, or of puts in flight.
   std::size_t depth = 8;
   std::size_t connections = 1;
-  std::size_t idle = 0;  // More connections, which carry nothing.
+  // The number of extra connections that are opened and carry nothing.
+  std::size_t idle = 0;
+  // The number of messages in each grouped receive.
   std::size_t group = 1;
 
   MemoryKind memory = MemoryKind::host;
+  // Set by --floor, to run on bare libfabric in place of a plugin.
   bool bare_libfabric = false;
   std::string plugin;
   std::optional<int> abi;
@@ -49,22 +55,26 @@ struct Options {
   std::optional<std::string> root;
   double timeout_seconds = 60;
   bool json = false;
-  std::optional<std::string> arrivals;  // A file.
+  // The path of the file in which the receiver writes the time at which each receive finished.
+  std::optional<std::string> arrivals;
 };
 
 const char* name_of(Mode mode);
-// Ignores case, hyphens and underscores. Throws UsageError.
+// Returns the mode that `text` names, ignoring case, hyphens and underscores. Throws UsageError if
+// there is none.
 Mode parse_mode(std::string_view text);
 bool is_collective(Mode mode);
 
 const char* name_of(MemoryKind memory);
-// Ignores case and surrounding spaces. Throws UsageError.
+// Returns the kind of memory that `text` names, ignoring case and surrounding spaces. Throws
+// UsageError if there is none.
 MemoryKind parse_memory(std::string_view text);
 
 Options defaults_for(Mode mode);
 std::vector<std::size_t> sizes_of(const Options& options);
 
-// Equal on two ranks only if they will send each other the same messages.
+// Returns a description of the run that is equal on two ranks only if they will send each other the
+// same messages. Rank 0 refuses a rank whose description differs from its own.
 std::string workload_of(const Options& options);
 
 }  // namespace weft::bench

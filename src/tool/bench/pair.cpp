@@ -1,3 +1,4 @@
+// Times and checks the messages of each size, in the modes that run between two ranks.
 #include "tool/bench/pair.h"
 
 #include <algorithm>
@@ -23,8 +24,8 @@ class PairMeasurement {
     if (buffers_.receives) write_timed_slots(buffers_.incoming, 1 - rank, fill_inverted_pattern);
     spin_barrier();
 
-    // Rank 0 sends first, so its clock starts before the first byte leaves. It stops on
-    // hearing that rank 1 has the last.
+    // Rank 0's time is the one that is printed. Rank 0 sends first, so its clock starts before the
+    // first byte leaves, and stops when the barrier tells it that rank 1 has the last byte.
     const Stopwatch stopwatch;
     transfer(options_.iterations);
     const double seconds = stopwatch.seconds();
@@ -43,6 +44,8 @@ class PairMeasurement {
   }
 
  private:
+  // Calls `visit` with each slot of `buffer` that the timed messages use, and with the seed of the
+  // pattern that rank `sender` puts in that slot.
   template <class Visit>
   void for_each_timed_slot(const Buffer& buffer, int sender, Visit visit) {
     job_.watchdog.expect("the test data to be written or checked");
@@ -78,7 +81,8 @@ class PairMeasurement {
     spin_barrier();
   }
 
-  // Spins, because waking from sleep would be timed.
+  // Waits for the other rank by spinning, because the time to wake from a sleep would be counted in
+  // the result.
   void spin_barrier() {
     job_.bootstrap.barrier([&] {
       pair_.progress_while_waiting();

@@ -1,5 +1,6 @@
-// Times and checks messages between two ranks. The plugin and the floor share the buffers'
-// layout and the clock, so that their figures differ only by what carries the bytes.
+// Times and checks messages between two ranks. Runs through a plugin and on bare libfabric share
+// the layout of the buffers and the timing, so that their figures differ only by what carries the
+// bytes.
 #pragma once
 
 #include <cstddef>
@@ -11,7 +12,8 @@
 
 namespace weft::bench {
 
-// One slot for each message that can be in flight.
+// Divides a buffer into slots of `capacity` bytes, with one slot for each message that can be in
+// flight.
 struct SlotLayout {
   explicit SlotLayout(const Options& options);
 
@@ -23,7 +25,7 @@ struct SlotLayout {
   std::size_t connections, per_connection, capacity;
 };
 
-// Rank 0 sends to rank 1. Only in a ping-pong does anything come back.
+// The buffers of one rank. Rank 0 sends to rank 1, and only in a ping-pong does rank 1 send back.
 struct PairBuffers {
   explicit PairBuffers(const Job& job, const Gpu* gpu = nullptr);
 
@@ -32,6 +34,7 @@ struct PairBuffers {
   Buffer outgoing, incoming;
 };
 
+// One rank's end of whatever carries the messages: a net plugin, an RMA plugin or bare libfabric.
 class Pair {
  public:
   virtual ~Pair() = default;
@@ -39,11 +42,13 @@ class Pair {
   virtual TransportInfo transport() const = 0;
   virtual const PairBuffers& buffers() const = 0;
 
-  // `count` is in round trips, or in receives on each connection.
+  // `count` is the number of round trips for ping_pong(), and the number of receives on each
+  // connection for send() and receive().
   virtual void ping_pong(std::size_t bytes, std::size_t count) = 0;
   virtual void send(std::size_t bytes, std::size_t count) = 0;
   virtual void receive(std::size_t bytes, std::size_t count) = 0;
-  // Called while this rank has finished and the other has not.
+  // Called repeatedly while this rank has finished a transfer and waits for the other rank to
+  // finish.
   virtual void progress_while_waiting() = 0;
 };
 

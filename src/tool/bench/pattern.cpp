@@ -1,3 +1,4 @@
+// Writes and checks the bytes of test messages.
 #include "tool/bench/pattern.h"
 
 namespace weft::bench {

@@ -1,4 +1,4 @@
-// The point-to-point modes, through a plugin.
+// The latency, rate and bandwidth modes, through a net plugin.
 #include <algorithm>
 #include <chrono>
 #include <deque>
@@ -49,7 +49,8 @@ class PluginPair final : public Pair {
   TransportInfo transport() const override { return net_.transport(); }
   const PairBuffers& buffers() const override { return buffers_; }
 
-  // Receives are posted ahead, as NCCL's are, and after the reply so as not to delay it.
+  // Receives are posted ahead, as NCCL's are. Each pass posts them after the reply, so that they do
+  // not delay it.
   void ping_pong(std::size_t bytes, std::size_t count) override {
     SendQueue& sends = sends_[0];
     ReceiveQueue& receives = receives_[0];
@@ -81,7 +82,8 @@ class PluginPair final : public Pair {
     });
   }
 
-  // NCCL's proxy makes no call once its requests are done.
+  // The plugin is not called while waiting, because NCCL's proxy makes no call once its requests
+  // are done.
   void progress_while_waiting() override {}
 
  private:
@@ -90,7 +92,8 @@ class PluginPair final : public Pair {
     throw std::runtime_error(formatted("cannot write '{}' (--arrivals)", *job_.options.arrivals));
   }
 
-  // By the wall clock and at once, so that a script can follow the run and set its own acts in it.
+  // Writes the wall-clock time to the --arrivals file, and flushes it at once, so that a script can
+  // follow the run and compare the times with those of its own actions, such as cutting a rail.
   void note_arrival() {
     const auto now = std::chrono::system_clock::now().time_since_epoch();
     arrivals_ << formatted("{:.6f}\n", std::chrono::duration<double>(now).count()) << std::flush;
@@ -122,7 +125,8 @@ class PluginPair final : public Pair {
     return queue.posted() > before;
   }
 
-  // Visits the connections in turn until each has completed `requests`.
+  // Calls `advance` for each connection in turn, until every queue has completed `requests`
+  // requests.
   template <class Queue, class Advance>
   void drive(std::deque<Queue>& queues, std::size_t requests, Advance advance) {
     for (Queue& queue : queues) queue.restart();

@@ -1,4 +1,5 @@
-// Puts with signals, through a plugin's RMA or GIN table, as NCCL's proxy makes them.
+// `weft bench put`: puts with signals through a plugin's RMA or GIN table, made as NCCL's proxy
+// makes them.
 #include <atomic>
 #include <utility>
 #include <vector>
@@ -11,7 +12,8 @@
 namespace weft::bench {
 namespace {
 
-constexpr std::size_t kSignalBytes = 64 << 10;  // A page of GDRCopy's.
+// The size of the window that holds the signal, which is one of the 64 KiB pages that GDRCopy maps.
+constexpr std::size_t kSignalBytes = 64 << 10;
 
 class PutPair final : public Pair {
  public:
@@ -75,7 +77,9 @@ class PutPair final : public Pair {
     }
   }
 
-  void progress_while_waiting() override { require("rmaProgress", rma_->progress(), 1 - job_.bootstrap.rank()); }
+  void progress_while_waiting() override {
+    require("rmaProgress", rma_->progress(), 1 - job_.bootstrap.rank());
+  }
 
  private:
   loader::Window* window_of(const Buffer& buffer, std::uint64_t flags) {
@@ -92,13 +96,15 @@ class PutPair final : public Pair {
     return finished != 0;
   }
 
+  // Returns the value of the signal word, which counts the puts that have arrived since the start.
   std::uint64_t signalled() const {
     std::byte* word = signals_.download(signals_.bytes().first(sizeof(std::uint64_t))).data();
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(word)).load(std::memory_order_acquire);
   }
 
   Job& job_;
-  Net net_;  // NCCL initialises it first.
+  // The net plugin is initialised before the RMA table is, as it is under NCCL.
+  Net net_;
   PairBuffers buffers_;
   Buffer signals_;
   std::unique_ptr<loader::OneSided> rma_;

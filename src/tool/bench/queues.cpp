@@ -1,3 +1,4 @@
+// Completes receives into GPU memory, each of which needs a flush after it arrives.
 #include "tool/bench/queues.h"
 
 #include <algorithm>
@@ -11,7 +12,8 @@ void throw_wrong_size(int peer, std::size_t sent, int reported) {
       formatted("rank {} sent {} bytes, but the plugin's test reported {}", peer, sent, reported));
 }
 
-// As in NCCL, a flush takes its receive's place, and later receives are tested meanwhile.
+// Tests the oldest receive that has not yet arrived, and returns true if it has now. As in NCCL,
+// its flush then takes its place in the queue, and later receives are tested while the flush runs.
 bool ReceiveQueue::flush_next_arrival() {
   const std::size_t next = completed() + flushing_;
   if (next == posted()) return false;

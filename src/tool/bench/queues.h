@@ -1,4 +1,5 @@
-// The requests in flight on one comm. Like NCCL's proxy, these test only the oldest.
+// Queues of the requests in flight on one comm. Like NCCL's proxy, a queue tests only its oldest
+// request.
 #pragma once
 
 #include <array>
@@ -15,11 +16,11 @@ namespace weft::bench {
 
 class RequestQueue {
  public:
-  // Counted from the last restart.
+  // posted() and completed() count the requests since the last restart().
   std::size_t posted() const { return posted_; }
   std::size_t completed() const { return completed_; }
   bool has_room() const { return posted_ - completed_ < depth_; }
-  // Only with nothing in flight.
+  // Resets the counts. No request may be in flight.
   void restart() { posted_ = completed_ = 0; }
 
  protected:
@@ -32,7 +33,8 @@ class RequestQueue {
         registration_(net, comm_, memory),
         depth_(depth) {}
 
-  // A null request means "call again".
+  // Appends `request` and returns true, unless it is null, by which a plugin asks to be called
+  // again.
   bool push(loader::Request* request) {
     if (request != nullptr) request_at(posted_++) = request;
     return request != nullptr;
@@ -65,7 +67,8 @@ class RequestQueue {
   std::array<loader::Request*, abi::kMaxRequests * loader::kMaxGroup> requests_{};
 };
 
-// Each call returns whether anything happened.
+// The sends on one comm. post() returns whether the plugin took the send, and complete() whether
+// the oldest send finished.
 class SendQueue : public RequestQueue {
  public:
   SendQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
@@ -94,8 +97,9 @@ class ReceiveQueue : public RequestQueue {
         group_(group),
         arrivals_(net.gpu() ? depth : 0) {}
 
-  // Cuts `room` into one buffer for each message. Their tags count up from the sender's rank,
-  // as when neighbouring ranks share a comm.
+  // Posts a grouped receive, and returns whether the plugin took it. `room` is divided into one
+  // buffer for each message. The buffers' tags count up from the sender's rank, as they do when
+  // neighbouring ranks share a comm.
   bool post(std::span<std::byte> room) {
     if (!has_room()) return false;
     if (on_gpu()) arrival_at(posted()).room = room;
@@ -105,7 +109,8 @@ class ReceiveQueue : public RequestQueue {
     return push(request);
   }
 
-  // Throws unless every message of the oldest receive has `expected_bytes`.
+  // Returns whether the oldest receive finished, or for GPU memory whether anything advanced.
+  // Throws if a message of a finished receive does not have `expected_bytes`.
   bool complete(std::size_t expected_bytes) {
     if (on_gpu()) return complete_after_flush(expected_bytes);
     Sizes sizes;
@@ -142,8 +147,12 @@ class ReceiveQueue : public RequestQueue {
   bool complete_after_flush(std::size_t expected_bytes);
 
   std::size_t group_;
-  std::vector<Arrival> arrivals_;  // For GPU memory: one for each receive in flight.
-  std::size_t flushing_ = 0;       // The oldest requests are flushes, or null for none.
+  // The buffers and the received sizes of each receive in flight, which its flush needs. Empty for
+  // host memory.
+  std::vector<Arrival> arrivals_;
+  // The number of requests, from the oldest, whose receives have arrived. Each of those entries now
+  // holds the flush, or null if no flush was needed.
+  std::size_t flushing_ = 0;
   std::array<loader::ReceiveBuffer, loader::kMaxGroup> buffers_;
 };
 

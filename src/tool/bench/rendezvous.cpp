@@ -1,3 +1,4 @@
+// Has rank 0 listen on TCP, and every other rank connect to it and say which rank and job it is.
 #include "tool/bench/rendezvous.h"
 
 #include <arpa/inet.h>
@@ -18,6 +19,7 @@
 namespace weft::bench {
 namespace {
 
+// The first word that a joining rank sends, by which rank 0 tells it from other programs.
 constexpr std::string_view kJoinMagic = "weft-bench-1";
 constexpr timeval kJoinRequestTimeout{.tv_sec = 2};
 constexpr timeval kNoTimeLimit{};
@@ -46,11 +48,14 @@ void set_option(const Socket& socket, int level, int name, const T& value) {
 
 Socket open_socket(const addrinfo& address) {
   Socket opened(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit it.
+  // Sockets that are accepted from a listener inherit its TCP_NODELAY.
+  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);
   return opened;
 }
 
-// A host often resolves its own name to a loopback address that the others cannot reach.
+// Changes `address` to the wildcard, unless the root was given as a numeric address or as
+// localhost. A host often resolves its own name to a loopback address, which the other hosts cannot
+// reach.
 void widen_unless_literal(const Address& root, addrinfo& address) {
   in6_addr parsed{};
   if (root.host == "localhost" || inet_pton(address.ai_family, root.host.c_str(), &parsed) == 1) {
@@ -87,7 +92,8 @@ struct JoinRequest {
   std::string job;
 };
 
-// Empty if the caller is some other program.
+// Reads the first message on a new connection. Returns nothing if the caller is some other program,
+// or stays silent.
 std::optional<JoinRequest> read_join_request(const Socket& caller) {
   set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kJoinRequestTimeout);
   std::istringstream words(caller.receive().value_or(""));
@@ -129,7 +135,8 @@ std::vector<Socket> admit_ranks(const Placement& placement, const std::string& j
   return links;
 }
 
-// Rank 0 may not have started yet. The watchdog ends the retries.
+// Connects to rank 0, and keeps trying because rank 0 may not have started yet. Only the watchdog
+// ends the retries.
 Socket join_root(const Placement& placement, const std::string& job) {
   const Addresses addresses = resolve(placement.root);
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {

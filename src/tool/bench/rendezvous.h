@@ -10,7 +10,8 @@
 
 namespace weft::bench {
 
-// Returns the links that Team takes. Throws unless all ranks have the same `workload`.
+// Returns the sockets for this rank's Bootstrap. Rank 0 throws if another rank has a different
+// `workload`.
 std::vector<Socket> rendezvous(const Placement& placement, const std::string& workload,
                                Watchdog& watchdog);
 

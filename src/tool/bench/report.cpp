@@ -1,3 +1,4 @@
+// Keeps the rows of a benchmark's results, and prints them on rank 0.
 #include "tool/bench/report.h"
 
 #include <cerrno>
@@ -9,7 +10,8 @@
 namespace weft::bench {
 namespace {
 
-// Flushed at once: a later failure ends the process without flushing.
+// Prints `text` and flushes it at once, because the watchdog may later end the process without
+// flushing.
 void print(const std::string& text) {
   if (text.empty()) return;
   tool::output::show_progress();

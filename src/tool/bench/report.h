@@ -13,17 +13,21 @@
 
 namespace weft::bench {
 
-// What carries the bytes.
+// Describes what carries the bytes, for the heading of a report.
 struct TransportInfo {
-  std::string name;     // The plugin's own name, or the floor's provider.
-  std::string library;  // The plugin's path, or libfabric's version.
+  // The plugin's own name, or the provider's name on bare libfabric.
+  std::string name;
+  // The plugin's path, or libfabric's version on bare libfabric.
+  std::string library;
   std::string device;
+  // The version of the plugin's table. Empty on bare libfabric.
   std::optional<int> abi;
 };
 
 struct CollectiveRow {
   struct Result {
-    double seconds;  // For one operation.
+    // The mean time of one operation.
+    double seconds;
     double algorithm_gb_per_s;
     double bus_gb_per_s;
     std::uint64_t wrong;
@@ -34,7 +38,8 @@ struct CollectiveRow {
 
 struct PairRow {
   std::size_t bytes, messages;
-  double seconds;  // For all the messages.
+  // The total time for all the messages.
+  double seconds;
   std::uint64_t wrong;
 
   double per_second() const { return static_cast<double>(messages) / seconds; }
@@ -49,12 +54,14 @@ struct ConnectRow {
   std::uint64_t wrong;
 
   double resident_kib() const { return static_cast<double>(resident_bytes) / 1024; }
+  // Returns the growth in resident memory for one connection in each direction.
   double kib_per_pair() const { return resident_kib() / static_cast<double>(connections); }
 };
 
 using Row = std::variant<CollectiveRow, PairRow, ConnectRow>;
 
-// Every rank keeps one, so that all agree on the exit status. Only rank 0's prints.
+// The results of a run. Every rank keeps a Report, so that all agree on the exit status, but only
+// rank 0's prints.
 class Report {
  public:
   Report(const Options& options, int rank, int ranks)

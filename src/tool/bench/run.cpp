@@ -1,3 +1,4 @@
+// Starts or joins the ranks of `weft bench`, and runs the chosen mode on each.
 #include "tool/bench/run.h"
 
 #include <sys/resource.h>
@@ -42,6 +43,8 @@ void measure(Job& job) {
   }
 }
 
+// Runs one rank, and returns true if it finished with no wrong value. `link_up` returns the rank's
+// sockets to the other ranks.
 bool run_rank(const Options& options, int rank, int ranks,
               const std::function<std::vector<Socket>(Watchdog&)>& link_up) {
   Watchdog watchdog(rank, options.timeout_seconds);
@@ -87,7 +90,8 @@ void check_scale(const Options& options, int ranks, int ranks_on_this_host) {
   }
 }
 
-// Rank 0 holds a socket for each rank, and some plugins hold one for each connection.
+// Raises the limit on open files, because rank 0 holds a socket for each rank, and some plugins
+// hold one for each connection.
 void allow_most_descriptors() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -97,7 +101,8 @@ void allow_most_descriptors() {
 
 std::string locate_plugin(const std::string& given) {
   if (given.empty()) return find_own_plugin();
-  // dlopen does not look in the current folder for a bare name.
+  // A file that exists is given by its absolute path, because dlopen does not look for a bare name
+  // in the current folder.
   return std::filesystem::exists(given)
              ? std::filesystem::absolute(given).lexically_normal().string()
              : given;
@@ -115,7 +120,9 @@ bool run(Options options) {
   check_scale(options, ranks, placement ? 1 : ranks);
   if (!options.bare_libfabric) options.plugin = locate_plugin(options.plugin);
   allow_most_descriptors();
-  if (options.mode == Mode::put) setenv("WEFT_RMA", "yes", 0);  // Even beside an unreachable GPU.
+  // By default Weft withholds RMA on a host whose GPU it cannot reach, but the benchmark can still
+  // put to host memory there.
+  if (options.mode == Mode::put) setenv("WEFT_RMA", "yes", 0);
 
   if (placement) {
     return run_rank(options, placement->rank, ranks, [&](Watchdog& watchdog) {

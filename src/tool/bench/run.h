@@ -5,7 +5,8 @@
 
 namespace weft::bench {
 
-// True if every rank finished and no value was wrong. Throws UsageError before starting any.
+// Returns true if every rank finished and no value was wrong. If the options cannot be run, it
+// throws UsageError before any rank starts.
 bool run(Options options);
 
 }  // namespace weft::bench

@@ -1,3 +1,4 @@
+// Frames each message on a stream socket with a 32-bit length.
 #include "tool/bench/socket.h"
 
 #include <sys/socket.h>
@@ -14,7 +15,8 @@ namespace {
 
 using Length = std::uint32_t;
 
-// Grows only as bytes arrive, so a length from some other program allocates nothing.
+// Reads `length` bytes, or returns nothing if the socket closes, fails or times out first. The
+// string grows only as bytes arrive, so a bogus length from some other program allocates nothing.
 std::optional<std::string> read_exactly(int descriptor, std::size_t length,
                                         const WhileWaiting& while_waiting) {
   std::string bytes;

@@ -11,7 +11,8 @@
 
 namespace weft::bench {
 
-// Called over and over in place of sleeping. May be empty.
+// A function that a receive calls repeatedly while it has no data, in place of sleeping. If the
+// function is empty, the receive blocks.
 using WhileWaiting = std::function<void()>;
 
 class Socket {
@@ -25,7 +26,7 @@ class Socket {
   int descriptor() const { return fd_.number(); }
   bool is_open() const { return fd_.is_open(); }
 
-  // False, or empty, once the other end is gone.
+  // send() returns false, and receive() returns nothing, once the other end has closed.
   [[nodiscard]] bool send(std::string_view message) const;
   std::optional<std::string> receive(const WhileWaiting& while_waiting = {}) const;
 

@@ -1,4 +1,5 @@
-// The tables. Every line that is not a result starts with #, as in nccl-tests.
+// Writes the results of `weft bench` as a table. Every line that is not a result starts with #, as
+// in nccl-tests.
 #include "common/format.h"
 #include "tool/bench/report.h"
 #include "tool/output/numbers.h"
@@ -10,11 +11,13 @@ namespace {
 using tool::output::with_decimals;
 
 // Returns one line of a table. `lead` is # for a heading, and a space for a result.
-std::string line(char lead, std::span<const tool::output::Column> columns, const tool::output::Cells& cells) {
+std::string line(char lead, std::span<const tool::output::Column> columns,
+                 const tool::output::Cells& cells) {
   return formatted("{}{}\n", lead, tool::output::table_line(columns, cells));
 }
 
-constexpr tool::output::Column kCollectiveColumns[] = {{10}, {13}, {9}, {7}, {7}, {8}, {7}, {7}, {6}, {8}, {7}, {7}, {6}};
+constexpr tool::output::Column kCollectiveColumns[] = {{10}, {13}, {9}, {7}, {7}, {8}, {7},
+                                                       {7},  {6},  {8}, {7}, {7}, {6}};
 constexpr tool::output::Column kPairColumns[] = {{10}, {11}, {12}, {12}, {10}, {7}};
 constexpr tool::output::Column kConnectColumns[] = {{11}, {11}, {11}, {11}, {7}};
 
@@ -56,27 +59,27 @@ struct RowFormatter {
 
   std::string operator()(const CollectiveRow& row) const {
     const auto& [bytes, count, out, in] = row;
-    return line(
-        ' ', kCollectiveColumns,
-        {std::to_string(bytes), std::to_string(count), "float",
-         mode == Mode::all_reduce ? "sum" : "none", "-1", microseconds(out.seconds),
-         with_decimals(out.algorithm_gb_per_s, 2), with_decimals(out.bus_gb_per_s, 2), std::to_string(out.wrong),
-         microseconds(in.seconds), with_decimals(in.algorithm_gb_per_s, 2), with_decimals(in.bus_gb_per_s, 2),
-         std::to_string(in.wrong)});
+    return line(' ', kCollectiveColumns,
+                {std::to_string(bytes), std::to_string(count), "float",
+                 mode == Mode::all_reduce ? "sum" : "none", "-1", microseconds(out.seconds),
+                 with_decimals(out.algorithm_gb_per_s, 2), with_decimals(out.bus_gb_per_s, 2),
+                 std::to_string(out.wrong), microseconds(in.seconds),
+                 with_decimals(in.algorithm_gb_per_s, 2), with_decimals(in.bus_gb_per_s, 2),
+                 std::to_string(in.wrong)});
   }
 
   std::string operator()(const PairRow& row) const {
-    return line(
-        ' ', kPairColumns,
-        {std::to_string(row.bytes), std::to_string(row.messages), with_decimals(row.microseconds_each(), 3),
-         with_decimals(row.per_second(), 0), with_decimals(row.gb_per_s(), 3), std::to_string(row.wrong)});
+    return line(' ', kPairColumns,
+                {std::to_string(row.bytes), std::to_string(row.messages),
+                 with_decimals(row.microseconds_each(), 3), with_decimals(row.per_second(), 0),
+                 with_decimals(row.gb_per_s(), 3), std::to_string(row.wrong)});
   }
 
   std::string operator()(const ConnectRow& row) const {
-    return line(
-        ' ', kConnectColumns,
-        {std::to_string(row.connections), with_decimals(row.seconds * 1e3, 2), with_decimals(row.resident_kib(), 0),
-         with_decimals(row.kib_per_pair(), 2), std::to_string(row.wrong)});
+    return line(' ', kConnectColumns,
+                {std::to_string(row.connections), with_decimals(row.seconds * 1e3, 2),
+                 with_decimals(row.resident_kib(), 0), with_decimals(row.kib_per_pair(), 2),
+                 std::to_string(row.wrong)});
   }
 };
 
@@ -115,7 +118,8 @@ std::string TextReport::foot_text() const {
   if (is_collective(options_.mode)) {
     foot += formatted("# Avg bus bandwidth    : {:g}\n", mean_bus_gb_per_s());
   }
-  if (options_.soak_seconds) foot += formatted("# Checked operations   : {}\n", checked_operations_);
+  if (options_.soak_seconds)
+    foot += formatted("# Checked operations   : {}\n", checked_operations_);
   return foot + "#\n";
 }
 

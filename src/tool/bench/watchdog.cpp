@@ -1,3 +1,4 @@
+// The watchdog's thread, which checks ten times a second for a stall or a lost rank.
 #include "tool/bench/watchdog.h"
 
 #include <poll.h>
@@ -14,7 +15,8 @@ namespace {
 
 constexpr std::chrono::duration<double> kTick = std::chrono::milliseconds(100);
 constexpr int kTicksPerSecond = 10;
-// When a rank goes, this one may be failing too, and its own error says more.
+// The ticks to wait after another rank has gone before ending the process. This rank may be about
+// to fail too, and its own error would say more.
 constexpr int kTicksToReportOwnError = 3;
 
 }  // namespace
@@ -46,7 +48,8 @@ void Watchdog::watch(std::vector<RankSocket> links) {
   links_ = std::move(links);
 }
 
-// Counts ticks rather than time, so that a suspended job can be resumed.
+// The body of the watchdog's thread. It counts its own ticks rather than elapsed time, so that a
+// job that was suspended does not time out when it resumes.
 void Watchdog::monitor() {
   std::uint64_t last_steps = 0;
   int ticks = 0, stalled_ticks = 0;
@@ -77,7 +80,8 @@ std::optional<int> Watchdog::departed_rank() const {
   return std::nullopt;
 }
 
-// The main thread may be inside the plugin, so no destructor can safely run.
+// Prints `reason` and ends the process without running destructors, because the main thread may be
+// inside the plugin.
 void Watchdog::give_up(const std::string& reason) const {
   tool::output::show_progress();
   std::cerr << formatted("weft {}: rank {}: {} while waiting for {}\n", command_, rank_, reason,

@@ -1,4 +1,5 @@
-// Ends the process when it stalls or another rank goes away, and shows progress meanwhile.
+// Ends the process when it stalls or another rank goes away, and meanwhile shows on the terminal
+// what the process is waiting for.
 #pragma once
 
 #include <atomic>
@@ -12,7 +13,8 @@
 
 namespace weft::bench {
 
-// A thread, so that it also ends a plugin call that blocks, and polling loops read no clock.
+// The watchdog has its own thread, so that it can end a plugin call that blocks, and so that the
+// polling loops need not read a clock.
 class Watchdog {
  public:
   struct RankSocket {
@@ -23,9 +25,10 @@ class Watchdog {
   Watchdog(int rank, double timeout_seconds, const char* command = "bench");
   ~Watchdog();
 
-  // Completes the sentence "waiting for ...", and counts as progress.
+  // Sets the words that follow "waiting for" in the watchdog's messages, and restarts the timeout.
   void expect(std::string what);
-  // One thread calls this, so it needs no atomic increment.
+  // Restarts the timeout. Only the main thread calls this, so the counter needs no atomic
+  // increment.
   void advanced() {
     steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }

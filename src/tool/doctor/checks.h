@@ -1,4 +1,5 @@
-// The checks that one node makes by itself, without moving data.
+// The checks of `weft doctor` that one node makes by itself, without moving data. Each adds its
+// results to `findings`.
 #pragma once
 
 #include <optional>
@@ -8,12 +9,14 @@
 
 namespace weft::tool::doctor {
 
-// Reads NCCL's configuration files into the environment first, as NCCL would. Nothing if a value is
-// bad.
+// Checks the variables of Weft and NCCL, after reading NCCL's configuration files into the
+// environment as NCCL would. Returns Weft's settings, or nothing if one has a bad value.
 std::optional<Settings> check_settings(Findings& findings);
-// Gives the copy of Weft that NCCL would load, or else nothing.
+// Returns the path of the copy of Weft that NCCL would load, or an empty string if NCCL would load
+// another plugin or none.
 std::string check_plugin(Findings& findings);
-// Gives the names of the rails, or none if Weft could not start.
+// Checks libfabric, the NICs, the GPU and the memory limits. Returns the names of the NICs that
+// Weft would use as rails, which is empty if Weft could not start.
 std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Findings& findings);
 
 }  // namespace weft::tool::doctor

@@ -1,3 +1,4 @@
+// Collects the findings of `weft doctor`, and writes them as text or JSON.
 #include "tool/doctor/finding.h"
 
 #include <algorithm>
@@ -14,8 +15,10 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::array<std::string_view, 3> kVerdicts{"ok", "warning", "failure"};
 
+// Makes a warning or a failure. If `text` ends with a remedy, as the plugin's messages do, that
+// ending is cut off, and serves as the remedy unless `remedy` gives another.
 Finding problem_from(const char* check, Verdict verdict, std::string_view text,
-                std::string_view remedy) {
+                     std::string_view remedy) {
   constexpr std::string_view kLead = ". Remedy: ";
   if (const std::size_t at = text.find(kLead); at != std::string_view::npos) {
     if (remedy.empty()) remedy = text.substr(at + kLead.size());
@@ -84,7 +87,7 @@ std::string Findings::to_text(std::size_t nodes) const {
     const bool everywhere = one.nodes.empty() || one.nodes.size() == nodes;
     text += formatted("{}{:<15}{}{}\n",
                       output::coloured(formatted("{:<9}", kVerdicts.at(level)),
-                                         std::array{green, yellow, red}.at(level)),
+                                       std::array{green, yellow, red}.at(level)),
                       one.check, everywhere ? "" : formatted("on {}: ", joined(one.nodes, ", ")),
                       one.detail);
     if (!one.remedy.empty()) text += formatted("{:24}Remedy: {}\n", "", one.remedy);

@@ -14,16 +14,20 @@ struct Finding {
   std::string check;
   Verdict verdict;
   std::string detail, remedy;
-  std::vector<std::string> nodes;  // Where it holds. Empty without a launcher.
+  // The nodes to which the finding applies. Empty in a run without a launcher, and for a finding
+  // about the network as a whole.
+  std::vector<std::string> nodes;
 };
 
 class Findings {
  public:
   void ok(const char* check, std::string detail) { add({check, Verdict::ok, std::move(detail)}); }
-  // Without a remedy, the text is one of the plugin's messages, which end with theirs.
+  // If `remedy` is empty, warn() and fail() take it from the end of `text`, which is then one of
+  // the plugin's error messages.
   void warn(const char* check, std::string_view text, std::string_view remedy = {});
   void fail(const char* check, std::string_view text, std::string_view remedy = {});
-  // One that is already here only gains its nodes.
+  // Adds `finding`. If an earlier finding has the same check and detail, only the new nodes are
+  // added, to that earlier finding.
   void add(Finding finding);
   void append(const Findings& others) {
     for (const Finding& finding : others.all_) add(finding);
@@ -31,9 +35,10 @@ class Findings {
 
   std::size_t count(Verdict verdict) const;
 
-  // The JSON of another rank, which gives its name to each.
+  // Adds the findings that another rank wrote with to_json(), marking each as applying to `node`.
   void merge(const std::string& json, const std::string& node);
   std::string to_json() const;
+  // `nodes` is the number of nodes in the run. A finding that applies to all of them names none.
   std::string to_text(std::size_t nodes) const;
 
  private:

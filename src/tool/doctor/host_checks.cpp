@@ -1,4 +1,5 @@
-// Whether this host has what Weft needs: libfabric, NICs, drivers, memory and a sound layout.
+// Checks that this host has what Weft needs: libfabric, NICs, drivers, lockable memory, and GPUs
+// that are near their NICs.
 #include <dlfcn.h>
 #include <sys/resource.h>
 
@@ -54,7 +55,8 @@ void check_locked_memory(const Plans& plans, const Settings& settings, Findings&
   }
 }
 
-// Otherwise this is a container that was not given it.
+// Returns whether the NIC's file under /dev/infiniband exists. The file is missing in a container
+// that was not given the NIC.
 bool has_device_file(const topology::PciDevice& nic) {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -63,7 +65,8 @@ bool has_device_file(const topology::PciDevice& nic) {
          fs::exists("/dev/infiniband" / verbs->path().filename(), error);
 }
 
-// A NIC that has died may simply be missing from libfabric's list.
+// Compares the EFA NICs on the PCI bus with those that libfabric lists, because a NIC that has died
+// may simply be missing from libfabric's list.
 void check_efa_driver(const topology::Host& host, const ofi::Discovery& found, Findings& findings) {
   const auto on_bus = std::ranges::count_if(host.nics, &topology::PciDevice::is_efa);
   if (on_bus == 0 || !ofi::ProviderFilter(environment("FI_PROVIDER")).allows("efa")) return;

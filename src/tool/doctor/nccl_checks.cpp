@@ -1,4 +1,4 @@
-// Whether NCCL would load Weft, and with settings that agree.
+// Checks that NCCL would load Weft, and that the settings of NCCL and Weft agree.
 #include <dlfcn.h>
 
 #include <filesystem>
@@ -18,7 +18,8 @@ namespace {
 constexpr const char* kSettings = "settings";
 constexpr const char* kPlugin = "plugin";
 
-// The environment wins, and nothing is trimmed but the line's end.
+// Reads one of NCCL's configuration files into the environment by NCCL's rules: a variable that is
+// already set keeps its value, and only the line ending is trimmed.
 void read_nccl_file(const std::string& path) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -68,10 +69,14 @@ void check_conflicts(Findings& findings) {
 
 struct Loaded {
   std::string path, name;
-  bool is_weft;  // By its SONAME, since the file and the table can have aws-ofi-nccl's names.
+  // True if the library's SONAME is Weft's. The names of the file and of the table prove nothing,
+  // because Weft can be installed under aws-ofi-nccl's names.
+  bool is_weft;
 };
 
-// As NCCL tries them: as it stands, and then as a suffix. It stays loaded.
+// Loads one entry of NCCL_NET_PLUGIN as NCCL does: first as a file name, and then as the suffix of
+// libnccl-net-NAME.so. The library is never unloaded. If no plugin is found, the reason is added to
+// `refusals`.
 std::optional<Loaded> load_as_nccl(std::string_view name, std::vector<std::string>& refusals) {
   std::vector<std::string> files{name.empty() ? "libnccl-net.so" : std::string(name)};
   if (!name.empty() && name.find('/') == std::string_view::npos &&
@@ -86,8 +91,8 @@ std::optional<Loaded> load_as_nccl(std::string_view name, std::vector<std::strin
     for (int version = abi::kNewestNet; version >= abi::kOldestNet; --version) {
       const void* table = dlsym(library, formatted("ncclNetPlugin_v{}", version).c_str());
       if (Dl_info place{}; table && dladdr(table, &place) != 0) {
-        const char* own_name =
-            static_cast<const abi::NetV6*>(table)->name;  // First in every version.
+        // The name is the first field in every version of the table.
+        const char* own_name = static_cast<const abi::NetV6*>(table)->name;
         return Loaded{std::filesystem::weakly_canonical(place.dli_fname), own_name ? own_name : "",
                       library == dlopen("libnccl-net-weft.so", RTLD_NOW | RTLD_NOLOAD)};
       }
@@ -141,7 +146,8 @@ std::string check_plugin(Findings& findings) {
   constexpr const char* kRemedy =
       "set NCCL_NET_PLUGIN=weft, and have Weft's lib folder in LD_LIBRARY_PATH or the system's "
       "path";
-  // A prolog has no job's environment, and so asks for nothing.
+  // A scheduler's prolog runs without the job's environment, so a missing plugin is only a warning
+  // when no variable asks for one.
   if (asked.empty() && environment("NCCL_NET").empty()) {
     findings.warn(kPlugin, detail, kRemedy);
   } else {

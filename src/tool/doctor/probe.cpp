@@ -1,3 +1,4 @@
+// Drives the plugin through NCCL's net ABI for `weft doctor`, and turns its warnings into errors.
 #include "tool/doctor/probe.h"
 
 #include <cstdarg>
@@ -14,6 +15,7 @@ namespace {
 constexpr std::size_t kMessage = 1 << 20;
 constexpr std::uint64_t kSeed = 1;
 
+// The mutex guards the plugin's most recent warning, which any of the plugin's threads may write.
 std::mutex mutex;
 std::string latest_warning;
 
@@ -30,16 +32,19 @@ std::string latest_warning;
   latest_warning = text.data();
 }
 
+// If `result` is a failure, throws the plugin's most recent warning, which explains it.
 void require(abi::Result result) {
   if (result == abi::Result::success) return;
   const std::scoped_lock lock(mutex);
-  const std::size_t start = latest_warning.find(' ') + 1;  // After the plugin's name.
+  // The warning's first word is the plugin's name, which is dropped.
+  const std::size_t start = latest_warning.find(' ') + 1;
   throw std::runtime_error(
       latest_warning.substr(start, latest_warning.find(". NCCL will use") - start));
 }
 
 }  // namespace
 
+// The sending or the receiving end of one message.
 struct Probe::End {
   bench::Buffer buffer{kMessage};
   loader::Comm* comm = nullptr;
@@ -64,7 +69,8 @@ Probe::~Probe() {
   for (const auto& end : ends_) {
     if (end->memory) plugin_->dereg_mr(end->comm, end->memory);
   }
-  plugin_->finalize(context_);  // It closes the rest.
+  // finalize also closes the comms and listeners that are still open.
+  plugin_->finalize(context_);
 }
 
 loader::Handle Probe::listen() {
@@ -73,7 +79,8 @@ loader::Handle Probe::listen() {
   return handle;
 }
 
-// With `next` it sends. True once it is done.
+// Makes the next plugin call for `end`, and returns true once its message is complete. The end
+// sends to the listener `next`, or receives if `next` is null.
 bool Probe::advance(End& end, loader::Handle* next) {
   const std::span bytes = end.buffer.bytes();
   if (!end.comm) {

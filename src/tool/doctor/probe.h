@@ -1,4 +1,4 @@
-// The plugin, started as NCCL would start it, and one checked message through it.
+// Starts the plugin as NCCL would, and sends checked messages through it.
 #pragma once
 
 #include <chrono>
@@ -8,17 +8,20 @@
 
 namespace weft::tool::doctor {
 
-// Whatever fails throws std::runtime_error, with the plugin's own warning.
+// Every method throws std::runtime_error on failure, with the text of the plugin's own warning if
+// there is one.
 class Probe {
  public:
-  // With `rail`, on that NIC alone.
+  // Loads and initialises the plugin in `library`. If `rail` names a NIC, the plugin uses only that
+  // NIC.
   explicit Probe(const std::string& library, const std::string& rail = {});
   Probe(const Probe&) = delete;
   ~Probe();
 
   loader::Handle listen();
-  // Sends to `next`, while it receives from whoever connects to the latest listener. Only that
-  // receive can fail: the other rank will know of the send.
+  // Sends a message to the listener `next`, while receiving one from whoever connects to the latest
+  // result of listen(). Throws only if the receive fails, because a failed send is reported by the
+  // rank that should have received it.
   void send_and_receive(loader::Handle next, std::chrono::seconds timeout);
 
  private:
@@ -28,7 +31,9 @@ class Probe {
   std::unique_ptr<loader::Plugin> plugin_;
   loader::Context* context_ = nullptr;
   loader::Listener* listener_ = nullptr;
-  std::vector<std::unique_ptr<End>> ends_;  // Kept open, for a peer that has yet to finish.
+  // The ends of all messages so far. They stay open until destruction, because a peer may not yet
+  // have finished its own half.
+  std::vector<std::unique_ptr<End>> ends_;
 };
 
 }  // namespace weft::tool::doctor

@@ -1,3 +1,4 @@
+// Runs the checks of `weft doctor` in order on each rank, and gathers the findings at rank 0.
 #include "tool/doctor/run.h"
 
 #include <algorithm>
@@ -19,12 +20,15 @@
 namespace weft::tool::doctor {
 namespace {
 
+// The time that any one check may take, on top of --timeout, before the watchdog ends the process.
 constexpr double kSecondsForAStep = 60;
 
+// Exchanges host names among the ranks, and orders the ranks into a ring. Every rank must call it.
 Cluster discover_cluster(bench::Bootstrap& bootstrap, bench::Watchdog& watchdog) {
-  Cluster cluster{bootstrap, watchdog,
-            bootstrap.exchange(std::vector(bootstrap.size(), printable(topology::host_name()))),
-            std::vector<int>(bootstrap.size())};
+  Cluster cluster{
+      bootstrap, watchdog,
+      bootstrap.exchange(std::vector(bootstrap.size(), printable(topology::host_name()))),
+      std::vector<int>(bootstrap.size())};
   std::map<std::string, int> ranks_on;
   std::vector<int> local_rank;
   local_rank.reserve(cluster.nodes.size());
@@ -38,7 +42,9 @@ Cluster discover_cluster(bench::Bootstrap& bootstrap, bench::Watchdog& watchdog)
   return cluster;
 }
 
-// With the job's own settings and all its devices, which the rails one by one would not show.
+// Returns whether the plugin starts with the job's own settings and all of its devices, which
+// testing the rails one at a time would not show. An empty `library` is replaced by the plugin that
+// was installed with this program.
 bool starts(std::string& library, Findings& findings) {
   try {
     if (library.empty()) library = bench::find_own_plugin();
@@ -55,6 +61,8 @@ bool starts(std::string& library, Findings& findings) {
   return false;
 }
 
+// Runs every check. Rank 0 gets the findings of all ranks. In a run with several ranks, the others
+// get only the findings about the network.
 Findings examine(const Options& options, Cluster& cluster) {
   Findings own, shared;
   cluster.watchdog.expect("the plugin to load");
@@ -65,7 +73,8 @@ Findings examine(const Options& options, Cluster& cluster) {
   if (settings) rails = check_host(*settings, !options.no_gpu, own);
   cluster.watchdog.expect("the plugin to start");
   if (!rails.empty() && !starts(library, own)) rails.clear();
-  check_transfers(cluster, library, rails, std::chrono::seconds(options.timeout_seconds), own, shared);
+  check_transfers(cluster, library, rails, std::chrono::seconds(options.timeout_seconds), own,
+                  shared);
   if (cluster.bootstrap.size() == 1) return own;
 
   std::vector<std::string> to_each(cluster.bootstrap.size());

@@ -1,4 +1,4 @@
-// `weft doctor`, on one node or as one rank of many.
+// `weft doctor`, which runs on one node or as one rank of a launcher's job.
 #pragma once
 
 #include <cstdint>
@@ -9,11 +9,13 @@ namespace weft::tool::doctor {
 
 struct Options {
   std::optional<std::string> root;
-  std::uint64_t timeout_seconds = 5;  // For one transfer.
+  // The time allowed for each test transfer.
+  std::uint64_t timeout_seconds = 5;
   bool local = false, no_gpu = false, strict = false, json = false;
 };
 
-// Whether all is well, on every node. Throws bench::UsageError, or std::runtime_error.
+// Prints the findings on rank 0. Returns true if no node has a failure, nor a warning under
+// --strict. Throws bench::UsageError for a bad launch, and std::runtime_error if a rank is lost.
 bool run(const Options& options);
 
 }  // namespace weft::tool::doctor

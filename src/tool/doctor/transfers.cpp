@@ -1,3 +1,5 @@
+// Tests each rail with real transfers, and works out from the failures which NIC or node is at
+// fault.
 #include "tool/doctor/transfers.h"
 
 #include <algorithm>
@@ -17,16 +19,19 @@ constexpr const char* kCheckNetwork =
     "on EFA, give the security group an inbound and an outbound rule for all traffic that name the "
     "group itself, and keep the nodes in one subnet; on TCP, check routes and firewalls";
 
+// What a rank tells the others about one rail. `ready` is true if the rail could send to itself.
 struct RailStatus {
   stats::Name nic;
   bool ready;
 };
 
+// The test of one rail, which every rank runs at the same time.
 class RailTest {
  public:
-  // `nic` is empty on a node that lacks this rail.
+  // Sends a message from `nic` to itself, and shares the outcome with the other ranks. `nic` is
+  // empty on a node that lacks this rail.
   RailTest(Cluster& cluster, const std::string& library, const std::string& nic,
-            std::chrono::seconds timeout)
+           std::chrono::seconds timeout)
       : cluster_(cluster), timeout_(timeout) {
     cluster.watchdog.expect(formatted("a transfer on {}", nic));
     try {
@@ -43,8 +48,8 @@ class RailTest {
 
   bool works_alone() const { return probe_.has_value(); }
 
-  // Gives the ranks that could neither send nor receive. A good one can lie between two bad, so
-  // the suspects get a second turn, beside those that are cleared.
+  // Returns the ranks that could neither send nor receive on this rail. A good rank between two bad
+  // ones would look bad too, so a second round puts each suspect next to a rank that worked.
   std::vector<int> find_suspects() {
     if (ring.size() < 2) return {};
     std::vector<int> suspects = ring;
@@ -62,13 +67,20 @@ class RailTest {
     return suspects;
   }
 
-  std::string failure;  // Of this node, by itself.
+  // Why this node's NIC could not send to itself, or empty if it could.
+  std::string failure;
+  // The plugin's error if it refused to connect to the next rank in the ring, or else empty.
   std::string refusal;
-  std::vector<RailStatus> statuses;            // By rank.
-  std::vector<int> ring;                    // Those that are ready.
-  std::vector<std::pair<int, int>> broken;  // From and to.
+  // The outcome of each rank's transfer to itself, indexed by rank.
+  std::vector<RailStatus> statuses;
+  // The ranks whose NICs could send to themselves, in the order of the cluster's ring.
+  std::vector<int> ring;
+  // The sending and the receiving rank of each transfer between nodes that failed.
+  std::vector<std::pair<int, int>> broken;
 
  private:
+  // Has each rank in `order` send to the next, and removes both ranks of every successful transfer
+  // from `suspects`.
   void send_round_ring(const std::vector<int>& order, std::vector<int>& suspects) {
     const auto handles = cluster_.bootstrap.gather(probe_ ? probe_->listen() : loader::Handle{});
     const std::size_t place = std::ranges::find(order, cluster_.bootstrap.rank()) - order.begin();
@@ -94,9 +106,11 @@ class RailTest {
   std::optional<Probe> probe_;
 };
 
-// Gives whether the rail was tried and sound. A node that alone is cut off joins `cut_off`.
-bool check_between_nodes(RailTest& test, const Cluster& cluster, std::map<int, std::vector<std::string>>& isolated_nics,
-           Findings& shared) {
+// Tests one rail between the nodes, and returns true if it worked on all of them. A NIC that
+// reaches no other node, while other nodes reach each other, is added to `isolated_nics` under its
+// rank. Other failures are added to `shared`.
+bool check_between_nodes(RailTest& test, const Cluster& cluster,
+                         std::map<int, std::vector<std::string>>& isolated_nics, Findings& shared) {
   const std::vector<int> suspects = test.find_suspects();
   const auto nic_of = [&](int rank) {
     return formatted("{} of {}", test.statuses[rank].nic.text(), cluster.nodes[rank]);
@@ -122,8 +136,9 @@ bool check_between_nodes(RailTest& test, const Cluster& cluster, std::map<int, s
 
 }  // namespace
 
-void check_transfers(Cluster& cluster, const std::string& library, const std::vector<std::string>& rails,
-                     std::chrono::seconds timeout, Findings& own, Findings& shared) {
+void check_transfers(Cluster& cluster, const std::string& library,
+                     const std::vector<std::string>& rails, std::chrono::seconds timeout,
+                     Findings& own, Findings& shared) {
   const std::vector<std::size_t> counts = cluster.bootstrap.gather(rails.size());
   const std::size_t most = std::ranges::max(counts);
   if (!rails.empty() && rails.size() < most) {
@@ -140,7 +155,8 @@ void check_transfers(Cluster& cluster, const std::string& library, const std::ve
     together += check_between_nodes(test, cluster, isolated_nics, shared);
     if (!test.refusal.empty()) own.fail(kTogether, test.refusal);
   }
-  // Beside a rail that works, the cause is the NIC, whatever the plugin has guessed.
+  // If another rail of this node works, the cause of a failure is the NIC, so the plugin's own
+  // guess at a remedy is replaced.
   for (const std::string& failure : failures) {
     const bool has_remedy = alone == 0 && failure.find("Remedy") != std::string::npos;
     own.fail(kAlone, failure, has_remedy ? "" : kCheckNic);

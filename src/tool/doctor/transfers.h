@@ -1,4 +1,5 @@
-// A real transfer on each rail: from a NIC to itself, and then round a ring of the nodes.
+// The checks of `weft doctor` that move data on each rail: from a NIC to itself, and then round a
+// ring of the nodes.
 #pragma once
 
 #include <chrono>
@@ -11,12 +12,17 @@ namespace weft::tool::doctor {
 struct Cluster {
   bench::Bootstrap& bootstrap;
   bench::Watchdog& watchdog;
-  std::vector<std::string> nodes;  // By rank.
-  std::vector<int> ring;           // Ranks, with those of one host apart.
+  // The name under which each rank appears in the findings, indexed by rank.
+  std::vector<std::string> nodes;
+  // The order in which ranks send to each other. Ranks of one host are kept apart, so that
+  // transfers cross the network.
+  std::vector<int> ring;
 };
 
-// Every rank calls it. What holds of this node goes in `own`, and all get the same `shared`.
-void check_transfers(Cluster& cluster, const std::string& library, const std::vector<std::string>& rails,
-                     std::chrono::seconds timeout, Findings& own, Findings& shared);
+// Tests each of `rails`, and must be called by every rank. Findings about this node are added to
+// `own`. Findings about the network are added to `shared`, and are the same on every rank.
+void check_transfers(Cluster& cluster, const std::string& library,
+                     const std::vector<std::string>& rails, std::chrono::seconds timeout,
+                     Findings& own, Findings& shared);
 
 }  // namespace weft::tool::doctor

@@ -1,4 +1,4 @@
-// A plugin's library, and the way that it hands out pointers.
+// Opens a plugin's shared library, and adapts typed pointers to the void** outputs of NCCL's ABI.
 #pragma once
 
 #include <dlfcn.h>
@@ -22,7 +22,8 @@ inline Library open_library(const std::string& path) {
   return library;
 }
 
-// Lends a typed pointer to a void** parameter, until the end of the full expression.
+// Passes a typed pointer as a void** parameter. What the callee stores is copied back into the
+// typed pointer at the end of the full expression.
 template <class T>
 class Out {
  public:

@@ -1,3 +1,4 @@
+// Adapts each version of NCCL's GIN and RMA tables to the OneSided interface.
 #include "tool/loader/one_sided.h"
 
 #include <vector>
@@ -9,6 +10,8 @@ namespace {
 
 using abi::Result;
 
+// NCCL can ask a plugin for several GIN contexts, and names one by its index in each operation. The
+// loader asks for one.
 constexpr int kContextIndex = 0, kContextCount = 1;
 constexpr int kQueueDepth = 256;
 constexpr std::uint32_t kNoHints = 0;
@@ -56,7 +59,8 @@ class VersionedOneSided final : public OneSided {
     return connected == Result::success ? closed : connected;
   }
 
-  // Before v13, NCCL's proxy makes no context of the plugin's, and passes the group for one.
+  // Before v13, NCCL's proxy does not ask the plugin for a context, and passes the collective comm
+  // wherever a context is expected.
   Result create_context() override {
     if constexpr (Version >= 14) {
       abi::RmaConfigV14 config{kContextCount, abi::kUndefinedTrafficClass, 1};
@@ -76,7 +80,8 @@ class VersionedOneSided final : public OneSided {
       return rma_.regMrSym(coll_comm_, bytes.data(), bytes.size(), type, flags, Out(window));
     } else {
       void* for_gpu = nullptr;
-      return rma_.regMrSym(coll_comm_, bytes.data(), bytes.size(), type, flags, Out(window), &for_gpu);
+      return rma_.regMrSym(coll_comm_, bytes.data(), bytes.size(), type, flags, Out(window),
+                           &for_gpu);
     }
   }
 
@@ -103,11 +108,14 @@ class VersionedOneSided final : public OneSided {
 
   Result flush([[maybe_unused]] Window* window, [[maybe_unused]] std::uint32_t rank,
                [[maybe_unused]] Request*& request) override {
-    if constexpr (Version >= 13) return rma_.iflush(context_, kContextIndex, window, rank, Out(request));
+    if constexpr (Version >= 13)
+      return rma_.iflush(context_, kContextIndex, window, rank, Out(request));
     throw std::logic_error("a flush needs v13");
   }
 
-  Result test(Request* request, int& done) override { return rma_.test(coll_comm_, request, &done); }
+  Result test(Request* request, int& done) override {
+    return rma_.test(coll_comm_, request, &done);
+  }
 
   Result progress() override {
     if constexpr (Version >= 14) {
@@ -127,12 +135,16 @@ class VersionedOneSided final : public OneSided {
   Result finalize() override { return rma_.finalize(plugin_); }
 
  private:
+  // Calls a put or a get with the argument list of this version. `signal` holds the extra arguments
+  // of iputSignal, and is empty for the other calls.
   Result post(auto call, Place from, Place to, std::size_t size, std::uint32_t rank,
               Request*& request, auto... signal) {
     const auto rest = [&](auto start, auto... last) {
       return start(from.offset, from.window, size, to.offset, to.window, rank, signal..., last...);
     };
-    const auto on_context = [&](auto... all) { return call(context_, kContextIndex, all..., Out(request)); };
+    const auto on_context = [&](auto... all) {
+      return call(context_, kContextIndex, all..., Out(request));
+    };
     const auto on_coll_comm = [&](auto... all) { return call(coll_comm_, all..., Out(request)); };
     if constexpr (Version >= 15) {
       return rest(on_context, kNoHints);

@@ -1,5 +1,5 @@
-// NCCL's side of the GIN and RMA ABIs, for one group. Versions 11 and 12 are GIN's, 13 is the same
-// in both, and the rest are RMA's.
+// NCCL's side of the GIN and RMA ABIs, for one rank of one team. Versions 11 and 12 are GIN's,
+// version 13 is the same in both, and later versions are RMA's.
 #pragma once
 
 #include "nccl/abi_rma.h"
@@ -7,6 +7,7 @@
 
 namespace weft::loader {
 
+// The plugin's opaque handle for memory that every rank of the team has registered.
 struct Window;
 
 struct Place {
@@ -14,38 +15,46 @@ struct Place {
   std::uint64_t offset = 0;
 };
 
+// An update to a word of the target's memory, which is made after a put's data has arrived.
 struct Signal {
   Place word;
   std::uint32_t operation = abi::kSignalIncrement;
   std::uint64_t value = 0;
-  bool strong = true;  // Before v14 every signal is.
+  // A strong signal also follows all earlier puts to the same rank. Before v14 the ABI has no such
+  // flag, and every signal is strong.
+  bool strong = true;
 };
 
-// Each call returns what the plugin returned. They are listed in NCCL's order.
+// One loaded GIN or RMA table. Each method returns the plugin's own result, and the methods are
+// listed in the order in which NCCL calls them.
 class OneSided {
  public:
-  // Opens the table of `version`, or else the newest. Throws std::runtime_error.
+  // Loads the library at `path`, and uses its table of `version`, or its newest table if no version
+  // is given. Throws std::runtime_error if the library or the table is missing.
   static std::unique_ptr<OneSided> load(const std::string& path, std::optional<int> version = {});
 
-  virtual ~OneSided() = default;  // Unloads the library.
+  // Destroying the object unloads the plugin's library.
+  virtual ~OneSided() = default;
 
   virtual int version() const = 0;
   virtual const char* name() const = 0;
 
   virtual abi::Result init(abi::Logger log) = 0;
   virtual abi::Result devices(int& count) = 0;
-  // Gives the name, ptrSupport, maxRecvs and netDeviceType.
+  // Fills in only the name, ptrSupport, maxRecvs and netDeviceType of `properties`.
   virtual abi::Result properties(int device, abi::PropertiesV12& properties) = 0;
   virtual abi::Result listen(int device, Handle& handle) = 0;
-  // Waits for every rank, and then closes the listener.
+  // Blocks until every rank of the team has connected, and then closes the listener. `handles`
+  // holds the result of each rank's listen(), indexed by rank.
   virtual abi::Result connect(std::span<Handle> handles, int rank) = 0;
   virtual abi::Result create_context() = 0;
   virtual abi::Result register_window(std::span<std::byte> bytes, int type, std::uint64_t flags,
                                       Window*& window) = 0;
 
+  // `signal` is null for a put without a signal.
   virtual abi::Result put(Place from, Place to, std::size_t size, std::uint32_t rank,
                           const Signal* signal, Request*& request) = 0;
-  // These two need v13.
+  // get() and flush() throw std::logic_error before v13, whose tables lack them.
   virtual abi::Result get(Place from, Place to, std::size_t size, std::uint32_t rank,
                           Request*& request) = 0;
   virtual abi::Result flush(Window* window, std::uint32_t rank, Request*& request) = 0;

@@ -1,3 +1,4 @@
+// Adapts each version of NCCL's net table to the Plugin interface.
 #include "tool/loader/plugin.h"
 
 #include <algorithm>
@@ -11,9 +12,11 @@ namespace {
 
 using abi::Result;
 
-// NCCL gives a callback and handles even when it has no profiler, so a plugin pays for them.
+// NCCL passes a profiler callback and profiler handles even when no profiler is loaded. The loader
+// does so too, so that a benchmark includes what they cost the plugin.
 Result without_a_profiler(void**, int, void*, std::int64_t, void*) { return Result::success; }
 
+// The buffers of one grouped receive, as the parallel arrays that irecv and iflush take.
 template <class Size>
 struct Group {
   explicit Group(std::span<const ReceiveBuffer> buffers) : count(static_cast<int>(buffers.size())) {

@@ -15,13 +15,15 @@ namespace weft::loader {
 
 using Handle = std::array<std::byte, abi::kHandleSize>;
 
-// What a plugin hands out. Distinct types, so that one cannot be passed for another.
+// The opaque handles that a plugin returns. They are void* in the ABI, and distinct types here so
+// that one cannot be passed for another.
 struct Context;
 struct Listener;
 struct Comm;
 struct Memory;
 struct Request;
 
+// The most buffers that NCCL puts in one grouped receive.
 inline constexpr std::size_t kMaxGroup = 8;
 
 struct ReceiveBuffer {
@@ -30,23 +32,26 @@ struct ReceiveBuffer {
   Memory* memory = nullptr;
 };
 
-// Each call returns what the plugin returned. Outputs reach the plugin holding what the caller
-// left in them, as NCCL's do.
+// One loaded net table. Each method returns the plugin's own result. An output parameter is not
+// cleared first: as under NCCL, the plugin sees whatever the caller left in it.
 class Plugin {
  public:
-  // Opens the table of `version`, or else the newest. Throws std::runtime_error.
+  // Loads the library at `path`, and uses its table of `version`, or its newest table if no version
+  // is given. Throws std::runtime_error if the library or the table is missing.
   static std::unique_ptr<Plugin> load(const std::string& path, std::optional<int> version = {});
 
-  virtual ~Plugin() = default;  // Unloads the library.
+  // Destroying the object unloads the plugin's library.
+  virtual ~Plugin() = default;
 
   virtual int version() const = 0;
   virtual const char* name() const = 0;
 
-  // Before v11 the context is null and finalize does nothing.
+  // The ABI has no context before v11, so there init() sets `context` to null and finalize() does
+  // nothing.
   virtual abi::Result init(Context*& context, abi::Logger log) = 0;
   virtual abi::Result finalize(Context* context) = 0;
   virtual abi::Result devices(int& count) = 0;
-  // Fields that the version lacks are zero.
+  // The fields of `properties` that the loaded version lacks are set to zero.
   virtual abi::Result properties(int device, abi::PropertiesV12& properties) = 0;
 
   virtual abi::Result listen(Context* context, int device, Handle& handle, Listener*& listener) = 0;
@@ -57,7 +62,8 @@ class Plugin {
   virtual abi::Result close_recv(Comm* comm) = 0;
 
   virtual abi::Result reg_mr(Comm* comm, std::span<std::byte> bytes, int type, Memory*& memory) = 0;
-  // The table's entry may be null, whatever the properties say.
+  // Returns whether the table has regMrDmaBuf, which may be null even if the device's properties
+  // offer DMA-BUF.
   virtual bool has_reg_mr_dma_buf() const = 0;
   virtual abi::Result reg_mr_dma_buf(Comm* comm, std::span<std::byte> bytes, int type,
                                      std::uint64_t offset, int descriptor, Memory*& memory) = 0;
@@ -73,7 +79,7 @@ class Plugin {
   virtual abi::Result test(Request* request, int& done, int* sizes) = 0;
 };
 
-// "ncclRemoteError", and so on.
+// Returns NCCL's name for `result`, such as "ncclRemoteError".
 const char* name_of(abi::Result result);
 
 }  // namespace weft::loader

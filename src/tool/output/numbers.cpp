@@ -22,7 +22,9 @@ std::string scaled(double value, double step, std::initializer_list<std::string_
   return formatted("{}{}{}", with_decimals(value, decimals), unit->empty() ? "" : " ", *unit);
 }
 
-std::string with_decimals(double value, int decimals) { return formatted("{:.{}f}", value, decimals); }
+std::string with_decimals(double value, int decimals) {
+  return formatted("{:.{}f}", value, decimals);
+}
 
 std::string counted(std::size_t count, std::string_view noun) {
   return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -23,7 +23,8 @@ struct Column {
 std::string table_line(std::span<const Column> columns, const Cells& cells);
 
 // Returns the lines of a table whose columns are two spaces apart and as wide as their longest
-// cells. The first `name_columns` columns are aligned left, and the others, which hold numbers, right.
+// cells. The first `name_columns` columns are aligned left, and the others, which hold numbers,
+// right.
 std::vector<std::string> fitted_table(const std::vector<Cells>& rows, std::size_t name_columns);
 
 }  // namespace weft::tool::output

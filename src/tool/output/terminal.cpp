@@ -1,3 +1,4 @@
+// Writes ANSI escapes when the output is a terminal that understands them.
 #include "tool/output/terminal.h"
 
 #include <unistd.h>
@@ -26,7 +27,8 @@ std::string_view fresh_screen() { return takes_escapes(STDOUT_FILENO) ? "\033[H\
 
 void show_progress(std::string_view text) {
   constexpr std::size_t kWidth = 79;
-  // Asked once: a watchdog's thread calls this while a plugin changes the environment.
+  // The environment is read only on the first call, because the watchdog's thread later calls this
+  // function while a plugin may be changing the environment.
   static const bool wanted = takes_escapes(STDERR_FILENO);
   static std::atomic<bool> showing;
   if (!wanted || (!showing.exchange(!text.empty()) && text.empty())) return;

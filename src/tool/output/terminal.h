@@ -1,4 +1,4 @@
-// What the command shows only on a terminal.
+// Colour, screen clearing and the progress line, which the weft command uses only on a terminal.
 #pragma once
 
 #include <string>
@@ -8,11 +8,14 @@ namespace weft::tool::output {
 
 enum class Colour { red = 31, green = 32, yellow = 33 };
 
-// For standard output. NO_COLOR turns it off.
+// Returns `text` in `colour` if standard output is a terminal and NO_COLOR is not set, and
+// otherwise returns `text` unchanged.
 std::string coloured(std::string_view text, Colour colour);
+// Returns the escapes that clear the screen if standard output is a terminal, or else a newline.
 std::string_view fresh_screen();
 
-// A line on standard error that the next replaces. An empty one clears it.
+// Shows `text` on standard error, if that is a terminal, in place of the previous progress line.
+// Empty text clears the line, which must be done before anything else is printed.
 void show_progress(std::string_view text = {});
 
 }  // namespace weft::tool::output

@@ -1,4 +1,5 @@
-// `weft settings`, which prints the settings as the plugin would read them, or their reference pages.
+// `weft settings`, which prints the settings as the plugin would read them, or their reference
+// pages.
 #include <memory>
 
 #include "common/settings/ofi_settings.h"

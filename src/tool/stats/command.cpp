@@ -25,6 +25,8 @@ struct StatsArguments {
 
   std::vector<stats::Process> read() const { return stats::read_processes(pids); }
 
+  // Reads the processes for the first time, and throws if one that the user named is not among
+  // them.
   std::vector<stats::Process> read_first() const {
     std::vector<stats::Process> processes = read();
     for (const pid_t pid : pids) {
@@ -40,7 +42,7 @@ int show_stats(const StatsArguments& arguments) {
   const std::vector<stats::Process> processes = arguments.read_first();
   return print(arguments.json         ? stats::to_json(processes)
                : arguments.prometheus ? stats::to_prometheus(processes)
-                                     : stats::to_text(processes));
+                                      : stats::to_text(processes));
 }
 
 int show_top(const StatsArguments& arguments) {
@@ -69,7 +71,7 @@ void add_stats_and_top_commands(CLI::App& app, Command& command) {
     return added;
   };
   CLI::App& parser = add("stats", "Print running jobs' counters, and what they are waiting for",
-                        kStatsExamples, show_stats);
+                         kStatsExamples, show_stats);
   CLI::Option* json = parser.add_flag("--json", arguments->json, "Print one JSON document");
   parser.add_flag("--prometheus", arguments->prometheus, "Print Prometheus's text format")
       ->excludes(json);

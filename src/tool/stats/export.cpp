@@ -1,4 +1,4 @@
-// The same for programs: JSON, and Prometheus's text format.
+// Writes the output of `weft stats` for programs to read: JSON, and Prometheus's text format.
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -66,12 +66,14 @@ Json as_json(const stats::Device& device) {
   return object;
 }
 
-// For printable ASCII, JSON's escapes are Prometheus's.
+// Returns a Prometheus label. JSON's quoting is used, because for printable ASCII the two formats
+// have the same escapes.
 std::string label(const char* name, const std::string& value) {
   return formatted("{}={}", name, Json(value).dump());
 }
 
-// A metric's samples must stand together.
+// Collects samples by metric, because Prometheus requires all the samples of a metric to be
+// together.
 class Metrics {
  public:
   void add(const std::string& name, const char* type, const char* help, const std::string& labels,

@@ -1,3 +1,5 @@
+// Finds each process's stats memfd through /proc, and reads a snapshot by the exchange that
+// common/stats/memfd.h describes.
 #include "tool/stats/reader.h"
 
 #include <fcntl.h>
@@ -22,13 +24,16 @@ using Clock = std::chrono::steady_clock;
 
 constexpr off_t kLargestSnapshot = off_t{1} << 30;
 
+// A request for one process's snapshot.
 struct Query {
   Process process;
   UniqueFd stats_memfd;
+  // The number under which the request was written to the memfd, or 0 before it has been.
   std::uint64_t sequence = 0;
 };
 
-// A process can end at any moment, which only shortens the list.
+// Lists a folder under /proc. Errors only shorten the list, because a process can end at any
+// moment.
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::vector<fs::path> entries;
   std::error_code error;
@@ -42,7 +47,9 @@ bool is_stats_memfd(const fs::path& link) {
   return fs::read_symlink(link, error) == formatted("/memfd:{} (deleted)", memfd::kName);
 }
 
-// Checked again once it is held, or another user could swap in a file for root to write to.
+// Opens the file behind `link` if it is a stats memfd. The file is checked again through an O_PATH
+// descriptor before it is opened for writing, because another user could otherwise swap in a file
+// of their choice for root to write to.
 UniqueFd open_stats_memfd(const fs::path& link) {
   if (!is_stats_memfd(link)) return {};
   const UniqueFd held(open(link.c_str(), O_PATH | O_CLOEXEC));
@@ -60,7 +67,8 @@ std::string first_line(const fs::path& file) {
   return line;
 }
 
-// A forked child holds its parent's slate, but has no thread to answer on it.
+// Returns whether the process has the thread that answers requests. A forked child inherits its
+// parent's stats memfd, but not that thread.
 bool has_stats_thread(const fs::path& process) {
   return std::ranges::any_of(entries_of(process / "task"), [](const fs::path& thread) {
     return first_line(thread / "comm") == memfd::kName;
@@ -71,7 +79,8 @@ std::vector<Query> find_stats_memfds(std::span<const pid_t> pids) {
   std::vector<Query> queries;
   for (const fs::path& folder : entries_of("/proc")) {
     const auto pid = static_cast<pid_t>(parse_count(folder.filename().string()).value_or(0));
-    if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) || !has_stats_thread(folder))
+    if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) ||
+        !has_stats_thread(folder))
       continue;
     for (const fs::path& link : entries_of(folder / "fd")) {
       UniqueFd stats_memfd = open_stats_memfd(link);
@@ -83,7 +92,8 @@ std::vector<Query> find_stats_memfds(std::span<const pid_t> pids) {
   return queries;
 }
 
-// False until it has its answer. Other readers may ask meanwhile, and a later answer will do.
+// Asks for a snapshot if need be, and returns true once the process has answered. Other readers may
+// ask in the meantime, and the answer to a later request serves equally well.
 bool poll_for_answer(Query& query) {
   Process& process = query.process;
   const UniqueFd& file = query.stats_memfd;
@@ -112,7 +122,8 @@ std::vector<Process> read_processes(std::span<const pid_t> pids) {
   for (Query& query : queries)
     query.process.problem = "does not answer: it may be stopped, or held in a debugger";
   const auto give_up = Clock::now() + kLongestWaitForLocks + 1s;
-  while (std::ranges::count_if(queries, poll_for_answer) < std::ssize(queries) && Clock::now() < give_up)
+  while (std::ranges::count_if(queries, poll_for_answer) < std::ssize(queries) &&
+         Clock::now() < give_up)
     std::this_thread::sleep_for(5ms);
   std::vector<Process> processes;
   processes.reserve(queries.size());

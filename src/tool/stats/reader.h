@@ -15,12 +15,15 @@ using namespace weft::stats;
 struct Process {
   pid_t pid;
   std::string command;
+  // When the snapshot was read. It stays at zero if the process never answered.
   std::chrono::steady_clock::time_point time{};
   std::optional<Snapshot> snapshot{};
-  const char* problem = nullptr;  // Why there is none.
+  // Why `snapshot` is empty, or null if there is a snapshot.
+  const char* problem = nullptr;
 };
 
-// Those among `pids`, or with none, all that this user may read. It waits a few seconds at most.
+// Returns the processes among `pids` that use Weft, or all such processes that this user may read
+// if `pids` is empty. It waits at most a few seconds for them to answer.
 std::vector<Process> read_processes(std::span<const pid_t> pids);
 
 }  // namespace weft::tool::stats

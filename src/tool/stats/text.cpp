@@ -1,4 +1,5 @@
-// Counters and pending transfers, for a person.
+// Writes the counters and the pending operations for a person to read, for `weft stats` and `weft
+// top`.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -13,9 +14,9 @@
 namespace weft::tool::stats {
 namespace {
 
+using output::Colour;
 using stats::Account;
 using stats::Traffic;
-using output::Colour;
 
 constexpr std::size_t kPeersInTop = 5, kStallsInTop = 10;
 constexpr std::uint32_t kStallMs = 1000;
@@ -23,6 +24,7 @@ constexpr std::uint32_t kStallMs = 1000;
 struct Wording {
   const char *name, *explanation;
 };
+// The JSON value and the explanation of each stats::Awaited, in the order of that enum.
 constexpr Wording kAwaited[] = {{"answer", "the peer to answer"},
                                 {"receive", "the peer to post its receive"},
                                 {"queue", "room in a local queue, or for libfabric to connect"},
@@ -39,10 +41,15 @@ constexpr auto kRounding = output::Rounding::one_decimal;
 std::string size(double bytes) {
   return output::scaled(bytes, 1024, {"B", "KiB", "MiB", "GiB", "TiB", "PiB"}, kRounding);
 }
-std::string count(double number) { return output::scaled(number, 1000, {"", "k", "M", "G"}, kRounding); }
-std::string time(double microseconds) { return output::scaled(microseconds, 1000, {"us", "ms", "s"}, kRounding); }
+std::string count(double number) {
+  return output::scaled(number, 1000, {"", "k", "M", "G"}, kRounding);
+}
+std::string time(double microseconds) {
+  return output::scaled(microseconds, 1000, {"us", "ms", "s"}, kRounding);
+}
 
-// The upper bound of the bucket that holds it.
+// Returns a percentile of the send latency, as the upper bound of the histogram bucket that holds
+// it.
 std::string percentile(const Traffic& traffic, std::uint64_t percent) {
   std::array<std::uint64_t, stats::kBuckets> sums{};
   std::partial_sum(traffic.latencies.begin(), traffic.latencies.end(), sums.begin());
@@ -54,21 +61,33 @@ std::string percentile(const Traffic& traffic, std::uint64_t percent) {
 
 std::string line(const output::Cells& cells) {
   constexpr output::Column kColumns[] = {{.width = 32, .gap = 4, .left_aligned = true},
-    {11, 0}, {10, 0}, {11, 0}, {10, 0}, {9, 0}, {9, 0}, {9, 0}, {8, 0}, {10, 0}};
+                                         {11, 0},
+                                         {10, 0},
+                                         {11, 0},
+                                         {10, 0},
+                                         {9, 0},
+                                         {9, 0},
+                                         {9, 0},
+                                         {8, 0},
+                                         {10, 0}};
   return output::table_line(kColumns, cells) + '\n';
 }
 
+// Returns the line of one rail or peer. Bytes, messages and waiting are divided by `seconds`, which
+// is 1 to show totals.
 std::string row(const std::string& title, const Traffic& traffic, double seconds, bool is_peer) {
   const auto per = [&](std::uint64_t total) { return static_cast<double>(total) / seconds; };
   return line({title, size(per(traffic.sent_bytes)), count(per(traffic.sent_messages)),
-              size(per(traffic.received_bytes)), count(per(traffic.received_messages)),
-              percentile(traffic, 50), percentile(traffic, 99),
-              is_peer ? time(per(traffic.receiver_wait_ns) / 1000) : "", std::to_string(traffic.retries), std::to_string(traffic.failovers)});
+               size(per(traffic.received_bytes)), count(per(traffic.received_messages)),
+               percentile(traffic, 50), percentile(traffic, 99),
+               is_peer ? time(per(traffic.receiver_wait_ns) / 1000) : "",
+               std::to_string(traffic.retries), std::to_string(traffic.failovers)});
 }
 
-// Alike ones share a line.
+// Describes the device's pending operations. Operations with the same description share one line.
 std::vector<std::string> pending_lines(const stats::Device& device) {
-  std::map<std::pair<std::int64_t, std::string>, unsigned> alike;  // The longest stall first.
+  // The key begins with the negated stall time, so that the longest stall sorts first.
+  std::map<std::pair<std::int64_t, std::string>, unsigned> alike;
   for (const stats::Pending& one : device.pending) {
     std::string text = formatted("{}{} with {}, on connection {}: waits for {}", name_of(one.work),
                                  one.bytes > 0 ? " of " + size(one.bytes) : "", one.peer.text(),
@@ -77,8 +96,8 @@ std::vector<std::string> pending_lines(const stats::Device& device) {
       if ((one.rails >> rail & 1) != 0) text += formatted(", rail {}", rail);
     }
     if (one.stalled_ms >= kStallMs)
-      text += output::coloured(formatted("; stalled for {} s", one.stalled_ms / 1000),
-                                 Colour::yellow);
+      text +=
+          output::coloured(formatted("; stalled for {} s", one.stalled_ms / 1000), Colour::yellow);
     if (one.peer_silent != 0) text += output::coloured("; the peer is silent", Colour::red);
     ++alike[{-std::int64_t{one.stalled_ms}, text}];
   }
@@ -94,8 +113,8 @@ std::string table(const stats::Device& device, double seconds) {
   std::string text =
       formatted("{} registered, in {} buffers\n",
                 size(static_cast<double>(totals.registered_bytes)), totals.registered_buffers);
-  text += line({"", "sent", "messages", "received", "messages", "median", "99%", "waited", "retries",
-               "failovers"});
+  text += line({"", "sent", "messages", "received", "messages", "median", "99%", "waited",
+                "retries", "failovers"});
   for (unsigned number = 0; const Account& rail : device.rails)
     text += row(formatted("rail {} {}", number++, rail.name.text()), rail.traffic, seconds, false);
   for (const Account& peer : device.peers)
@@ -117,7 +136,8 @@ std::string describe(const stats::Device& device, double seconds, std::size_t mo
   return text;
 }
 
-// Devices that a process has never used would crowd out its own.
+// Describes each process and its devices. Devices that a process has never used are left out,
+// because they would crowd out those that it does use.
 std::string describe_each(Processes processes, const auto& describe_device) {
   std::string text =
       processes.empty() ? "No process of this user on this host has Weft running.\n" : "";
@@ -137,7 +157,8 @@ std::string describe_each(Processes processes, const auto& describe_device) {
   return text;
 }
 
-// False if they cannot be compared.
+// Subtracts the counters of `before` from those of `device`. Returns false if the two cannot be
+// compared, because `before` has no counters or has other rails.
 bool subtract(stats::Device& device, const stats::Device& before) {
   if (before.totals.stuck != 0 || device.rails.size() != before.rails.size()) return false;
   for (std::size_t rail = 0; rail < device.rails.size(); ++rail)
@@ -168,25 +189,24 @@ std::string to_text(Processes processes) {
 }
 
 std::string to_rates(Processes processes, Processes before) {
-  return describe_each(
-      processes, [&](const Process& process, stats::Device device) -> std::string {
-        if (device.totals.stuck != 0) return describe(device, 1, kStallsInTop);
-        const auto earlier = std::ranges::find(before, process.pid, &Process::pid);
-        if (earlier == before.end() || !earlier->snapshot) return {};
-        const auto& devices = earlier->snapshot->devices;
-        const auto same =
-            std::ranges::find(devices, device.totals.name.text(),
-                              [](const stats::Device& one) { return one.totals.name.text(); });
-        if (same == devices.end() || !subtract(device, *same)) return {};
-        std::ranges::stable_sort(device.peers, std::greater(), [](const Account& peer) {
-          return peer.traffic.sent_bytes + peer.traffic.received_bytes;
-        });
-        device.peers.resize(std::min(device.peers.size(), kPeersInTop));
-        std::erase_if(device.pending,
-                      [](const stats::Pending& one) { return one.stalled_ms < kStallMs; });
-        return describe(device, std::chrono::duration<double>(process.time - earlier->time).count(),
-                        kStallsInTop);
-      });
+  return describe_each(processes, [&](const Process& process, stats::Device device) -> std::string {
+    if (device.totals.stuck != 0) return describe(device, 1, kStallsInTop);
+    const auto earlier = std::ranges::find(before, process.pid, &Process::pid);
+    if (earlier == before.end() || !earlier->snapshot) return {};
+    const auto& devices = earlier->snapshot->devices;
+    const auto same =
+        std::ranges::find(devices, device.totals.name.text(),
+                          [](const stats::Device& one) { return one.totals.name.text(); });
+    if (same == devices.end() || !subtract(device, *same)) return {};
+    std::ranges::stable_sort(device.peers, std::greater(), [](const Account& peer) {
+      return peer.traffic.sent_bytes + peer.traffic.received_bytes;
+    });
+    device.peers.resize(std::min(device.peers.size(), kPeersInTop));
+    std::erase_if(device.pending,
+                  [](const stats::Pending& one) { return one.stalled_ms < kStallMs; });
+    return describe(device, std::chrono::duration<double>(process.time - earlier->time).count(),
+                    kStallsInTop);
+  });
 }
 
 }  // namespace weft::tool::stats

@@ -21,11 +21,13 @@ void add_topo_command(CLI::App& app, Command& command) {
   const auto arguments = std::make_shared<topo::Arguments>();
   CLI::App* parser = app.add_subcommand("topo", "Draw the devices that the NICs are grouped into");
   parser->footer(kTopoExamples);
-  parser->add_option_function<std::string>(
+  parser
+      ->add_option_function<std::string>(
           "-i,--input", [=](const std::string& path) { arguments->input = path; },
           "XML from lstopo, in place of this machine; - is standard input")
       ->type_name("FILE");
-  parser->add_option_function<std::string>(
+  parser
+      ->add_option_function<std::string>(
           "--instance-type", [=](const std::string& type) { arguments->instance_type = type; },
           "Such as p4d.24xlarge, for a file that does not say")
       ->type_name("TYPE");

@@ -1,3 +1,5 @@
+// Draws the output of `weft topo`: a tree of NUMA nodes and PCI switches, with the GPUs and the
+// NCCL devices as its leaves.
 #include <algorithm>
 
 #include "common/format.h"
@@ -16,12 +18,15 @@ struct Branch {
   std::string label;
   std::vector<Branch> children;
 
+  // Returns the child whose label is `wanted`, and adds one if there is none.
   Branch& child(const std::string& wanted) {
     const auto found = std::ranges::find(children, wanted, &Branch::label);
     return found != children.end() ? *found : children.emplace_back(Branch{wanted});
   }
 };
 
+// Returns the branch under which `device` is drawn, adding its NUMA node, root bus and switches to
+// the tree as needed. `device` is null for a NIC that is not on the PCI bus.
 Branch& place_of(const PciDevice* device, Branch& machine) {
   if (!device) return machine.child("no PCI address");
   Branch* place = &machine;

@@ -1,3 +1,4 @@
+// Writes the output of `weft topo --json`.
 #include <nlohmann/json.hpp>
 
 #include "tool/topo/topo.h"

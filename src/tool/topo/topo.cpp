@@ -1,3 +1,4 @@
+// Plans the NCCL devices for `weft topo`, from this machine or from an XML file that lstopo wrote.
 #include "tool/topo/topo.h"
 
 #include <algorithm>
@@ -20,6 +21,7 @@ namespace {
 using topology::PciDevice;
 
 constexpr const char* kHowToWrite = "give a file that `lstopo FILE.xml` wrote";
+// The PCI device ID of the first EFA generation, which has no RDMA writes and so no failover.
 constexpr std::uint16_t kEfaWithoutWrites = 0xefa0;
 
 std::string without_comments(std::string_view xml) {
@@ -33,6 +35,8 @@ std::string without_comments(std::string_view xml) {
   }
 }
 
+// Returns the <topology> element of the file at `path`, or of standard input for "-". `origin`
+// names the input in the SetupError that is thrown if the input is not hwloc's XML.
 std::string read_xml(const std::string& path, const std::string& origin) {
   constexpr std::size_t kLargest = 64 << 20;
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened(
@@ -52,7 +56,8 @@ std::string read_xml(const std::string& path, const std::string& origin) {
   if (text.size() > kLargest) throw refuse("is larger than 64 MiB");
   if (trim(text).empty()) throw refuse("is empty");
   if (text.find('\0') != std::string::npos) throw refuse("is not UTF-8 text, but binary or UTF-16");
-  // hwloc's built-in parser takes no comment, CR or byte-order mark.
+  // hwloc's built-in parser rejects comments, carriage returns and a byte-order mark, so they are
+  // removed here.
   text = without_comments(text);
   std::ranges::replace(text, '\r', '\n');
   const std::size_t start = text.find("<topology");
@@ -69,7 +74,8 @@ struct Fabric {
   bool (*fits)(const PciDevice&);
 };
 
-// Best first. A file cannot say what libfabric would offer, so the hardware stands in for that.
+// The providers that libfabric is likely to offer, in order of preference. An XML file cannot say
+// what libfabric would offer, so the provider is inferred from the NICs in the file.
 constexpr Fabric kFabrics[] = {
     {"efa", [](const PciDevice& nic) { return nic.is_efa(); }},
     {"cxi", [](const PciDevice& nic) { return nic.vendor == 0x17db && nic.model == 0x0501; }},
@@ -77,6 +83,7 @@ constexpr Fabric kFabrics[] = {
     {"tcp", [](const PciDevice& nic) { return !nic.interface_names.empty(); }},
 };
 
+// Returns the NICs that libfabric would probably list on the machine that `host` describes.
 ofi::Discovery likely_offer(const topology::Host& host, const std::string& origin) {
   for (const Fabric& fabric : kFabrics) {
     std::vector<ofi::Nic> named, nameless;
@@ -94,7 +101,8 @@ ofi::Discovery likely_offer(const topology::Host& host, const std::string& origi
                       .over_ip = std::string_view(fabric.provider) == "tcp",
                       .mode = {.recovers = nic.is_efa() && nic.model != kEfaWithoutWrites}});
     }
-    // Where only some NICs have names, lstopo ran in a container that lacked the others.
+    // If only some NICs have names, lstopo ran in a container that was not given the others, so the
+    // nameless ones are left out.
     if (!named.empty()) return {.nics = named, .provider_named = true};
     if (!nameless.empty()) return {.nics = nameless, .provider_named = true};
   }

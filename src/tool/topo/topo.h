@@ -1,5 +1,5 @@
-// `weft topo`: the devices that the plugin would make, here or on the machine that a file
-// describes.
+// `weft topo`, which shows the NCCL devices that the plugin would make, on this machine or on the
+// machine that a file describes.
 #pragma once
 
 #include <optional>
@@ -18,12 +18,16 @@ struct Arguments {
 
 struct Layout {
   topology::Host host;
-  std::vector<topology::DevicePlan> devices;  // A speed of 0 is unknown.
-  std::vector<std::string> nccl_defaults;     // As NAME=VALUE.
+  // The planned devices. A device's speed is 0 if an input file does not reveal it.
+  std::vector<topology::DevicePlan> devices;
+  // The variables that the plugin would set for NCCL, each as NAME=VALUE.
+  std::vector<std::string> nccl_defaults;
+  // The warning about GPUs that are far from their NICs, or empty if there are none.
   std::string warning;
 };
 
-// What the command prints. Throws SetupError.
+// Returns the text that `weft topo` prints. Throws SetupError if the input is bad or no device can
+// be made.
 std::string run(const Arguments& arguments);
 
 std::string draw(const Layout& layout);

@@ -1,3 +1,5 @@
+// Attributes the time between each pair of ranks to causes, and finds slow rails, late ranks and
+// the slowest transfers.
 #include "tool/trace/breakdown.h"
 
 #include <numeric>
@@ -8,9 +10,13 @@
 namespace weft::tool::trace {
 namespace {
 
-// A rail is slow at this share of the others' speed, by two measures: one stall cannot move both.
+// A rail is called slow if both its overall rate and the speed of its typical stripe are below this
+// share of the other rails' median. Two measures are used because a single stall cannot move both.
 constexpr double kSlowShare = 0.6;
+// A rail with fewer finished stripes than this is not compared with the others.
 constexpr std::size_t kFewestStripes = 8;
+// A stripe that ends within this time of its abandoned send is taken to have been ended by the
+// close of the connection.
 constexpr Nanos kClosingTime = 1'000'000;
 
 double median(std::vector<double> values) {
@@ -19,7 +25,8 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-// A part, for as long as either end saw it under way. Over TCP a send completes long before that.
+// Returns the parts of `transfer`, each lasting for as long as either end saw it in flight. The
+// sender's view alone is not enough, because over TCP a send can complete long before it arrives.
 std::vector<Part> flights_of(const Transfer& transfer) {
   std::vector<Part> flights = transfer.send.parts;
   for (const Part& arrived : transfer.recv.parts) {
@@ -39,14 +46,16 @@ std::vector<Part> flights_of(const Transfer& transfer) {
       flight.time.end = std::max(flight.time.end, recv.whole->end);
       flight.finished = false;
     } else if (send.whole && !send.finished) {
-      // Closing a connection ends its stripes and then their send.
+      // Closing a connection ends the ranges of its stripes and then that of their send, so a
+      // stripe that ended just before an abandoned send did not really finish.
       flight.finished &= send.whole->end - flight.time.end > kClosingTime;
     }
   }
   return flights;
 }
 
-// Without the receive, all that can be seen of a late receiver is the wait for its grant.
+// Returns the time for which the send was on offer before its receive was posted. If the receive is
+// in no report, the send's wait for its grant is used, which is all that the sender can see.
 Interval wait_for_receiver(const Transfer& transfer) {
   const Side &send = transfer.send, &recv = transfer.recv;
   if (!send.whole) return {};
@@ -59,7 +68,8 @@ Interval wait_for_receiver(const Transfer& transfer) {
 struct RailAccumulator {
   RailUse use;
   std::vector<Interval> flights;
-  std::vector<std::pair<double, std::uint64_t>> speeds;  // Of stripes, with their bytes.
+  // The speed in bytes per nanosecond, and the size, of each finished stripe on the rail.
+  std::vector<std::pair<double, std::uint64_t>> speeds;
 
   void add(const Part& flight) {
     ++use.parts;
@@ -71,7 +81,7 @@ struct RailAccumulator {
         static_cast<double>(flight.bytes) / static_cast<double>(flight.time.length()),
         flight.bytes);
   }
-  // That of the stripe which holds the middle byte.
+  // Returns the median speed of the rail's stripes, weighted by their sizes.
   double typical_speed() {
     std::ranges::sort(speeds);
     std::uint64_t left = 0;
@@ -106,6 +116,7 @@ class PathAccumulator {
     }
   }
 
+  // Gives each instant to the first cause that covers it, and returns the completed path.
   Path finish() {
     std::vector<Interval> so_far;
     Nanos counted = 0;
@@ -116,7 +127,9 @@ class PathAccumulator {
     };
     for (const Cause cause : {kWire, kFlush, kBackPressure, kLateReceiver})
       count(cause, causes_[cause]);
-    count(kOther, sends_);  // A sender with something on offer is not late.
+    // Time with any send open counts as other before late senders are counted, because a sender
+    // with something on offer is not late.
+    count(kOther, sends_);
     for (const Cause cause : {kLateSender, kOther}) count(cause, causes_[cause]);
     judge_rails();
     return path_;
@@ -127,6 +140,8 @@ class PathAccumulator {
     causes_[cause].insert(causes_[cause].end(), intervals.begin(), intervals.end());
   }
 
+  // `sender_recorded` is the span of the sender's report. The sender can be called late only within
+  // that span.
   void add(const Transfer& transfer, Interval sender_recorded) {
     const Side &send = transfer.send, &recv = transfer.recv;
     if (!send.whole && !recv.whole) return;
@@ -135,7 +150,8 @@ class PathAccumulator {
     for (const Part& flight : flights_of(transfer)) {
       path_.bytes += flight.bytes;
       rails_[flight.rail].add(flight);
-      // The receiver alone cannot tell when it left.
+      // A part counts as time on the wire only if the sender recorded it, because the receiver
+      // cannot tell when the part left.
       if (!send.parts.empty()) causes_[kWire].push_back(flight.time);
     }
     for (const Side* side : {&send, &recv}) {
@@ -167,8 +183,9 @@ class PathAccumulator {
         speeds.push_back(speed);
         rates.push_back(rails_.at(other).use.bytes_per_second());
       }
-      accumulator.use.slow = typical.contains(rail) && typical[rail] < kSlowShare * median(speeds) &&
-                       accumulator.use.bytes_per_second() < kSlowShare * median(rates);
+      accumulator.use.slow = typical.contains(rail) &&
+                             typical[rail] < kSlowShare * median(speeds) &&
+                             accumulator.use.bytes_per_second() < kSlowShare * median(rates);
       path_.rails.push_back(accumulator.use);
     }
   }
@@ -179,7 +196,8 @@ class PathAccumulator {
   std::map<unsigned, RailAccumulator> rails_;
 };
 
-// From the first offer of the send, where that is known: a receive is often posted far ahead.
+// Summarises one transfer. Its time runs from the first offer of the send if that was recorded,
+// rather than from the receive, which is often posted far ahead.
 SlowTransfer describe(std::uint64_t id, Label label, const Transfer& transfer) {
   const Side &send = transfer.send, &recv = transfer.recv;
   const Side& first = send.whole ? send : recv;
@@ -217,7 +235,8 @@ std::vector<SlowTransfer> slowest_of(const Recording& recording, std::size_t cou
   return all;
 }
 
-// A rank that waits nearly as long for another is only passing the delay on.
+// Marks the paths on which a late rank accounts for over half of the time. A rank that itself
+// waited at least half as long for another rank is not marked, because it only passed the delay on.
 void name_late_ranks(std::vector<Path>& paths) {
   std::map<std::string, Nanos> waited;
   for (const Path& path : paths) {
@@ -249,7 +268,8 @@ Breakdown compute_breakdown(Recording recording, std::size_t slowest) {
   align_clocks(recording);
   std::map<std::pair<std::string, std::string>, PathAccumulator> accumulators;
   for (const auto& [id, connection] : recording.connections) {
-    accumulators[{connection.sender.name, connection.receiver.name}].add(connection, recording.captures);
+    accumulators[{connection.sender.name, connection.receiver.name}].add(connection,
+                                                                         recording.captures);
   }
   Breakdown breakdown{.slowest = slowest_of(recording, slowest),
                       .failures = std::move(recording.failures),

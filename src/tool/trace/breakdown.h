@@ -10,7 +10,8 @@
 
 namespace weft::tool::trace {
 
-// An instant counts for the first of these that holds.
+// What a pair of ranks spent time on. Each instant counts for the first cause in this list that
+// applies. kCauses is the number of causes.
 enum Cause : std::uint8_t {
   kWire,
   kFlush,
@@ -23,10 +24,13 @@ enum Cause : std::uint8_t {
 
 struct RailUse {
   unsigned rail = 0;
-  std::string nic;  // The sender's if that is known, and else the receiver's.
+  // The name of the sender's NIC on this rail, or of the receiver's if the sender's is unknown.
+  std::string nic;
   std::uint64_t parts = 0, bytes = 0;
+  // The time during which the rail had at least one part in flight.
   Nanos busy = 0;
-  Nanos stuck = 0;  // For how long its oldest unfinished part had been under way.
+  // For how long the rail's oldest unfinished part had been in flight, or 0 if all parts finished.
+  Nanos stuck = 0;
   bool slow = false;
 
   double bytes_per_second() const {
@@ -34,19 +38,21 @@ struct RailUse {
   }
 };
 
-// All that one rank sent to another.
+// Everything that one rank sent to another, over all the connections between them.
 struct Path {
   std::string sender, receiver;
+  // Whether the sender, and the receiver, appear in one of the reports.
   bool sender_seen = false, receiver_seen = false;
   std::uint64_t transfers = 0, bytes = 0, unfinished = 0;
-  std::uint64_t unjoined = 0;  // Seen at one end, although both have a report.
+  // The number of transfers that only one end recorded, although both ends have a report.
+  std::uint64_t unjoined = 0;
   Nanos oldest_unfinished = 0;
   bool late_receiver = false, late_sender = false;
   std::array<Nanos, kCauses> time{};
   std::vector<RailUse> rails;
 
   Nanos total() const;
-  // Of the rails that are not slow.
+  // Returns the median rate of the rails that are not marked as slow.
   double usual_bytes_per_second() const;
 };
 
@@ -55,19 +61,25 @@ struct SlowTransfer {
   std::uint64_t connection;
   Label label;
   std::uint64_t bytes;
-  Interval time;  // In the sender's report, if there is one.
+  // When the transfer ran, on the clock of the sender's report if there is one, and otherwise on
+  // the receiver's.
+  Interval time;
   bool finished;
   Nanos late_receiver;
+  // The rail whose part ended last. Empty if no part was recorded.
   std::optional<unsigned> last_rail;
 };
 
 struct Breakdown {
-  std::vector<Path> paths;            // The longest first.
-  std::vector<SlowTransfer> slowest;  // Likewise.
+  // Every pair of ranks, sorted by total time with the longest first.
+  std::vector<Path> paths;
+  // The transfers that took longest, with the longest first.
+  std::vector<SlowTransfer> slowest;
   std::vector<Failure> failures;
   std::uint64_t unlabelled = 0;
 };
 
+// `slowest` is the number of transfers to keep in Breakdown::slowest.
 Breakdown compute_breakdown(Recording recording, std::size_t slowest);
 
 }  // namespace weft::tool::trace

@@ -1,18 +1,25 @@
+// Estimates the offset between the clocks of two reports from the transfers that both recorded.
 #include "tool/trace/clocks.h"
 
 namespace weft::tool::trace {
 namespace {
 
+// The offset is estimated separately for each step of this length, because clocks drift.
 constexpr Nanos kStep = 100'000'000;
-constexpr Nanos kDriftPerStep = kStep / 10'000;  // Twice what a poor quartz does.
+// The most that two clocks are assumed to drift apart in a step: 100 ppm, which is twice the error
+// of a poor quartz crystal.
+constexpr Nanos kDriftPerStep = kStep / 10'000;
 constexpr Nanos kUnbounded = INT64_MAX / 2;
 
-// How far one report's clock is ahead of another's, at each step of the former.
+// How far one report's clock is ahead of another's, for each step of the first report's clock.
 class ClockOffset {
  public:
+  // `by_wall_clock` is the offset that the hosts' wall clocks imply. It is used until the transfers
+  // give an estimate.
   explicit ClockOffset(Nanos by_wall_clock) : by_wall_clock_(by_wall_clock) {}
 
-  // For a transfer towards the report that leads, or with `reverse` from it.
+  // Narrows the offset with one transfer. The transfer was received in the report whose clock is
+  // measured, or was sent from that report if `reverse` is true.
   void learn(const Transfer& transfer, bool reverse) {
     for (const Part& sent : transfer.send.parts) {
       const auto arrived = std::ranges::find(transfer.recv.parts, sent.rail, &Part::rail);
@@ -23,13 +30,16 @@ class ClockOffset {
       const Nanos least = granted ? transfer.recv.whole->start - sent.time.start : -kUnbounded;
       step.least = std::max(step.least, reverse ? -most : least);
       step.most = std::min(step.most, reverse ? -least : most);
-      // An eager payload may wait long for its receive.
+      // An eager payload gives no estimate, because its arrival is recorded only once its receive
+      // is posted, which may be much later.
       if (sent.eager || !sent.finished) continue;
       const Nanos guess = arrived->time.start - sent.time.end;
       step.guesses.push_back(reverse ? -guess : guess);
     }
   }
 
+  // Fixes each step's offset at the median of its estimates, kept within its bounds. Call this
+  // once, after every learn() and before at().
   void settle() {
     spread_bounds(steps_.begin(), steps_.end());
     spread_bounds(steps_.rbegin(), steps_.rend());
@@ -53,6 +63,7 @@ class ClockOffset {
     std::vector<Nanos> guesses;
   };
 
+  // Tightens each step's bounds with those of the step visited before it, allowing for drift.
   static void spread_bounds(auto step, const auto& end) {
     for (auto before = step; step != end; before = step++) {
       const Nanos drift = std::abs(step->first - before->first) * kDriftPerStep;
@@ -80,9 +91,11 @@ void move_receiver(Connection& connection, const ClockOffset& offset) {
 }  // namespace
 
 void align_clocks(Recording& recording) {
-  std::map<std::pair<std::size_t, std::size_t>, ClockOffset> offsets;  // Of the second over the first.
+  // For each ordered pair of reports, how far the second's clock is ahead of the first's.
+  std::map<std::pair<std::size_t, std::size_t>, ClockOffset> offsets;
   const auto offset = [&](std::size_t from, std::size_t to) -> ClockOffset& {
-    return offsets.try_emplace({from, to}, recording.captures[from].utc - recording.captures[to].utc)
+    return offsets
+        .try_emplace({from, to}, recording.captures[from].utc - recording.captures[to].utc)
         .first->second;
   };
   std::vector<Connection*> across;

@@ -1,3 +1,4 @@
+// Reads Weft's NVTX events from the SQLite database that `nsys export` writes.
 #include "tool/trace/export_file.h"
 
 #include <sqlite3.h>
@@ -20,7 +21,8 @@ constexpr const char* kRecord =
     "configure Weft --with-nvtx, check in NCCL's log that it is used, and run `nsys profile "
     "--trace nvtx`";
 
-// Event types 34, 60 and 75 are marks, ranges and domains. A thread's id begins with its process's.
+// Selects the events of Weft's NVTX domain. Event types 34, 60 and 75 are marks, ranges and the
+// creation of a domain. The bits of globalTid above the lowest 24 identify the process.
 constexpr const char* kEvents = R"(
   SELECT s.value, e.start, coalesce(e.end, e.start), coalesce(e.jsonText, e.text), e.globalTid,
          (SELECT max(duration) FROM ANALYSIS_DETAILS),
@@ -30,6 +32,7 @@ constexpr const char* kEvents = R"(
     (SELECT globalTid >> 24, domainId FROM NVTX_EVENTS WHERE eventType = 75 AND text = 'weft')
   ORDER BY e.globalTid, e.start, e.rowid)";
 
+// The result of the query kEvents on one export, read a row at a time.
 class Rows {
  public:
   explicit Rows(const std::string& path) : path_(path) {
@@ -39,7 +42,8 @@ class Rows {
              kExport);
     }
     sqlite3* database = nullptr;
-    // As an absolute path, no name is special to SQLite.
+    // The path is made absolute so that SQLite cannot take it for a special name, such as
+    // ":memory:".
     const int opened = sqlite3_open_v2(std::filesystem::absolute(path).c_str(), &database,
                                        SQLITE_OPEN_READONLY, nullptr);
     database_.reset(database);
@@ -89,11 +93,14 @@ class Rows {
 
 Capture read_export(const std::string& path,
                     const std::function<void(const ExportedEvent&)>& visit) {
-  constexpr Nanos kLongest = INT64_MAX / 24;  // 12 years, so that sums of a few still fit.
+  // Times beyond this limit of 12 years are refused, so that the sum of a few times cannot
+  // overflow.
+  constexpr Nanos kLongest = INT64_MAX / 24;
   Rows rows(path);
   Capture capture{};
   std::size_t seen = 0, visited = 0;
-  // Under CUDA 12's NVTX an event's fields are the text of its thread's next mark.
+  // CUDA 12's NVTX has no structured payloads, so there an event's fields are the text of the next
+  // mark on its thread. `bare` holds an event until that mark is read.
   std::optional<ExportedEvent> bare;
   std::int64_t bare_thread = 0;
   while (rows.next()) {
@@ -102,7 +109,8 @@ Capture read_export(const std::string& path,
     for (const Nanos instant : {time.start, time.end, capture.duration, capture.utc / 8}) {
       if (instant > kLongest || instant < -kLongest) rows.refuse("has an impossible time", kExport);
     }
-    // A range that was left open ends at some later time, by another clock.
+    // Nsight ends a range that was left open at some time after the capture, and by another clock,
+    // so such a range is cut off at the end of the capture.
     ExportedEvent event{.name = std::string(rows.text(0)),
                         .time = {time.start, std::min(time.end, capture.duration)},
                         .finished = time.end < capture.duration};

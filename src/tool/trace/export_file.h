@@ -1,4 +1,4 @@
-// One SQLite export of Nsight Systems.
+// Reads one SQLite export of Nsight Systems.
 #pragma once
 
 #include <functional>
@@ -12,16 +12,20 @@ namespace weft::tool::trace {
 struct ExportedEvent {
   std::string name;
   Interval time;
-  bool finished;  // Nsight ends the others with the report.
+  // False for a range that was still open when the capture ended.
+  bool finished;
+  // The event's fields. The text is valid only during the visit.
   std::string_view json;
 };
 
 struct Capture {
   Nanos duration;
-  Nanos utc;  // Of its time zero.
+  // The wall-clock time, since the Unix epoch, at which the capture's own clock read zero.
+  Nanos utc;
 };
 
-// Visits each event of Weft's domain. Throws SetupError, naming the file and the remedy.
+// Calls `visit` for each event of Weft's NVTX domain. Throws a SetupError that names the file if
+// the file is unreadable or holds no such events.
 Capture read_export(const std::string& path,
                     const std::function<void(const ExportedEvent&)>& visit);
 

@@ -14,7 +14,7 @@ struct Interval {
   Nanos length() const { return std::max<Nanos>(end - start, 0); }
 };
 
-// The time during which at least one of them lasts.
+// Returns the length of the union of `intervals`, so that overlapping time counts once.
 inline Nanos covered(std::vector<Interval> intervals) {
   std::ranges::sort(intervals, {}, &Interval::start);
   Nanos total = 0, reached = INT64_MIN;

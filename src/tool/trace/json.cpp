@@ -1,3 +1,4 @@
+// Writes the output of `weft trace --json`.
 #include <nlohmann/json.hpp>
 
 #include "tool/trace/trace.h"
@@ -39,10 +40,12 @@ Json describe(const Path& path) {
           {"rails", rails}};
 }
 
+// The connection's id is written as a string, because many JSON readers hold numbers as doubles,
+// which would round it.
 Json describe(const SlowTransfer& transfer) {
   return {{"sender", transfer.sender},
           {"receiver", transfer.receiver},
-          {"connection", std::to_string(transfer.connection)},  // Too long for a double.
+          {"connection", std::to_string(transfer.connection)},
           {"tag", transfer.label.tag},
           {"sequence", transfer.label.sequence},
           {"bytes", transfer.bytes},

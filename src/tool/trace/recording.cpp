@@ -1,3 +1,4 @@
+// Parses the fields of exported events, and files each event under its connection and transfer.
 #include "tool/trace/recording.h"
 
 #include <nlohmann/json.hpp>
@@ -14,7 +15,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Nsight keeps the zeros that pad a field.
+// Returns a text field up to its first NUL, because Nsight exports the zeros that pad the field.
 std::string text_of(const Json& fields, const char* name) {
   return printable(fields.at(name).get_ref<const std::string&>().c_str());
 }
@@ -40,7 +41,8 @@ class Reader {
  private:
   void take_of_transfer(const ExportedEvent& event, const Json& fields) {
     if (fields.contains("protocol") && text_of(fields, "protocol") == "rma")
-      return;  // A put has no receive to be joined with.
+      // Puts are left out, because a put has no receive to be joined with.
+      return;
     const bool sending = fields.at("sending").get<int>() != 0;
     Connection& connection = recording_.connections[fields.at("connection").get<std::uint64_t>()];
     End& end = sending ? connection.sender : connection.receiver;
@@ -55,12 +57,15 @@ class Reader {
                     printable(paths_[report_]), end.name),
           "give one report for each rank");
     }
-    if (event.name == weft::trace::BackPressure::name) return end.back_pressure.push_back(event.time);
+    if (event.name == weft::trace::BackPressure::name)
+      return end.back_pressure.push_back(event.time);
     if (event.name == weft::trace::Flush::name) return end.flushes.push_back(event.time);
 
-    const bool whole = event.name == weft::trace::Send::name || event.name == weft::trace::Recv::name;
+    const bool whole =
+        event.name == weft::trace::Send::name || event.name == weft::trace::Recv::name;
     const Label label{fields.at("tag").get<std::int32_t>(),
                       fields.at("sequence").get<std::int64_t>()};
+    // The plugin gives a sequence of -1 when a connection has more tags than it can number.
     if (label.sequence < 0) {
       recording_.unlabelled += whole;
       return;

@@ -11,14 +11,14 @@
 
 namespace weft::tool::trace {
 
-// Within a connection, both ends know a transfer by this.
+// Identifies a transfer within its connection. A send and its receive have the same label.
 struct Label {
   std::int32_t tag;
   std::int64_t sequence;
   auto operator<=>(const Label&) const = default;
 };
 
-// A stripe or an eager packet, or at the receiver the instant of its arrival.
+// One stripe or eager packet of a transfer. At the receiver, `time` is the instant of its arrival.
 struct Part {
   Interval time;
   unsigned rail;
@@ -29,9 +29,11 @@ struct Part {
 
 // One end's view of a transfer, on its report's clock.
 struct Side {
-  std::optional<Interval> whole;  // Missing if the report began part-way through it.
+  // The range of the whole send or receive. Empty if the capture began part-way through it.
+  std::optional<Interval> whole;
   bool finished = true;
-  std::uint64_t bytes = 0;  // For a receive, its capacity.
+  // The size of a send, or the capacity of a receive.
+  std::uint64_t bytes = 0;
   std::vector<Part> parts;
 };
 
@@ -39,9 +41,12 @@ struct Transfer {
   Side send, recv;
 };
 
+// The sending or the receiving end of a connection.
 struct End {
-  std::optional<std::size_t> report;  // Missing if none has this end.
+  // The index of the report that recorded this end. Empty if no report did.
+  std::optional<std::size_t> report;
   std::string name;
+  // The name of this end's NIC on each rail.
   std::map<unsigned, std::string> nics;
   std::vector<Interval> back_pressure, flushes;
 };
@@ -52,17 +57,23 @@ struct Connection {
 };
 
 struct Failure {
-  std::string rank, peer, cause;  // The first two may be empty.
+  // An error that the plugin reported. `rank` and `peer` are empty if it did not concern a
+  // connection.
+  std::string rank, peer, cause;
 };
 
 struct Recording {
-  std::vector<Capture> captures;  // By report.
+  // The time span of each report, in the order of the command line.
+  std::vector<Capture> captures;
   std::map<std::uint64_t, Connection> connections;
   std::vector<Failure> failures;
-  std::uint64_t unlabelled = 0;  // Sends and receives of connections with too many tags.
+  // The number of sends and receives that have no label, because their connections had too many
+  // tags.
+  std::uint64_t unlabelled = 0;
 };
 
-// Throws SetupError, naming the file.
+// Reads the SQLite exports at `paths`. Throws a SetupError that names the file if one cannot be
+// used.
 Recording read_reports(const std::vector<std::string>& paths);
 
 }  // namespace weft::tool::trace

@@ -1,3 +1,5 @@
+// Writes the output of `weft trace` for a person to read: the findings, and then the tables behind
+// them.
 #include <set>
 #include <span>
 
@@ -17,14 +19,19 @@ std::string duration(Nanos time) {
   return output::scaled(static_cast<double>(time), 1000, {"ns", "us", "ms", "s"}, kRounding);
 }
 std::string size(std::uint64_t bytes) {
-  return output::scaled(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"}, kRounding);
+  return output::scaled(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"},
+                        kRounding);
 }
-std::string rate(double bytes) { return output::scaled(bytes, 1000, {"B/s", "kB/s", "MB/s", "GB/s"}, kRounding); }
+std::string rate(double bytes) {
+  return output::scaled(bytes, 1000, {"B/s", "kB/s", "MB/s", "GB/s"}, kRounding);
+}
 std::string share(Nanos part, Nanos whole) {
   return formatted("{:.0f}%",
                    whole > 0 ? 100.0 * static_cast<double>(part) / static_cast<double>(whole) : 0);
 }
 
+// Returns a titled section, or nothing if `lines` is empty. `left_out` is the number of entries
+// that --top has cut.
 std::string section(const char* title, const Lines& lines, std::size_t left_out = 0) {
   if (lines.empty()) return "";
   return formatted(
@@ -41,7 +48,9 @@ void add_errors(const Breakdown& breakdown, Lines& lines) {
 }
 
 void add_rails(const Path& path, Lines& lines) {
-  constexpr Nanos kStuck = 100'000'000;  // Any capture may end with younger parts under way.
+  // A part counts as stuck only after 100 ms, because any capture may end with younger parts still
+  // in flight.
+  constexpr Nanos kStuck = 100'000'000;
   Lines stuck;
   Nanos longest = 0;
   for (const RailUse& rail : path.rails) {
@@ -126,6 +135,7 @@ Lines transfer_table(const std::vector<SlowTransfer>& transfers) {
   return transfers.empty() ? Lines{} : output::fitted_table(rows, 2);
 }
 
+// Lists what the reports do not show, and how that limits the findings.
 Lines caveats(const Breakdown& breakdown) {
   std::set<std::string> receivers, senders;
   std::uint64_t unjoined = 0;

@@ -1,4 +1,4 @@
-// `weft trace`: what it prints of a breakdown.
+// The forms in which `weft trace` prints a breakdown.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace weft::tool::trace {
 
-// Each list stops after `top` entries, and says so.
+// Each list in the text stops after `top` entries, and then says how many were left out.
 std::string to_text(const Breakdown& breakdown, std::size_t top);
 std::string to_json(const Breakdown& breakdown);
 

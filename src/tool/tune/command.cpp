@@ -44,6 +44,8 @@ Enum one_of(const char* flag, std::string_view text) {
 }
 
 template <class Enum>
+// Adds an option that replaces `values` with a comma-separated list of names. The help shows the
+// present `values` as the default.
 void add_list(CLI::App& app, const char* flag, std::vector<Enum>& values) {
   const auto read = [=, &values](Text text) {
     values.clear();
@@ -110,7 +112,8 @@ CLI::App* add(CLI::App& parent, const char* name, std::string (*function)(const 
 }
 
 void add_subcommands(CLI::App& app, Command& command) {
-  CLI::App& parent = *app.add_subcommand("tune", "Make a table for the tuner from nccl-tests' logs");
+  CLI::App& parent =
+      *app.add_subcommand("tune", "Make a table for the tuner from nccl-tests' logs");
   add(parent, "sweep", sweep, command, "Print a script that times each algorithm and protocol")
       ->footer(kSweepExamples);
   add(parent, "table", make_table, command, "Show the gain at each size, and write the table")
@@ -120,7 +123,8 @@ void add_subcommands(CLI::App& app, Command& command) {
   add(parent, "check", check_table, command, "Print a table as the tuner reads it")
       ->footer("Example:\n  weft tune check table.csv");
   parent.require_subcommand(1);
-  parent.footer(kExamples);  // Set last, or the subcommands would inherit it.
+  // The footer is set after the subcommands are added, because they would otherwise inherit it.
+  parent.footer(kExamples);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The report that nccl-tests writes for -J.
+// Reads the JSON report that nccl-tests writes when it is given -J.
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -12,7 +12,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-// There is one entry for each process, however many GPUs it drives.
+// Counts the ranks and hosts of the first communicator. The report's list of devices has one entry
+// for each process, however many GPUs the process drives.
 void read_ranks(const Json& config, Record& run) {
   const Json& devices = config.at("devices");
   std::set<std::string> hosts;
@@ -57,7 +58,8 @@ void read_report(const Json& report, Record& run) {
   const std::string program = report.at("args").at(0).get<std::string>();
   run.program = program.substr(program.rfind('/') + 1);
   for (const Json& entry : report.at("env")) run.variables.assign(entry.get<std::string>());
-  // A run that fails closes its report wherever it has got to.
+  // A run that fails closes its report at whatever point it has reached, so the results may be
+  // missing.
   if (!report.contains("results")) return;
   const Json& config = report.at("config");
   read_ranks(config, run);
@@ -82,7 +84,8 @@ std::vector<Record> parse_json_log(std::string_view text, const std::string& pat
       stream.clear();
       read_report(report, run);
     } catch (const Json::exception& error) {
-      if (stream.eof()) break;  // A run that is killed leaves half a report.
+      // A run that is killed leaves half a report, which is kept as an unfinished run.
+      if (stream.eof()) break;
       throw SetupError(Blame::usage,
                        formatted("{}: not a report of nccl-tests: {}", run.place,
                                  printable(std::string_view(error.what()).substr(0, 200))),

@@ -1,4 +1,4 @@
-// From wins at the sizes that were measured to rules for ranges of sizes.
+// Turns wins at the sizes that were measured into the tuner's rules, which cover ranges of sizes.
 #include <algorithm>
 #include <cmath>
 
@@ -7,15 +7,17 @@
 namespace weft::tool::tune {
 namespace {
 
-// The size up to which a win is trusted on the way to a neighbouring size: half way on a
-// logarithmic scale, a factor of two at most, and not past where its gain would run out.
+// Returns the size up to which a win at `here` is trusted, in the direction of `neighbour`. The
+// limit is half way on a logarithmic scale, but at most a factor of two away, and not past the size
+// at which the interpolated gain falls to zero.
 std::uint64_t reach(const Comparison& here, const Candidate& winner, const Comparison& neighbour) {
   const auto there = std::ranges::find(neighbour.candidates, winner.choice, &Candidate::choice);
   if (there == neighbour.candidates.end()) return here.bytes;
   const double lead = -std::log1p(-winner.gain), lead_there = -std::log1p(-there->gain);
   const double share = lead_there < -lead ? lead / (lead - lead_there) : 0.5;
 
-  // Both neighbours work it out from the lower one, so that their ranges meet exactly.
+  // The border is always computed from the lower of the two sizes, so that the ranges of two
+  // neighbours meet exactly.
   const bool upward = neighbour.bytes > here.bytes;
   const auto [low, high] = std::minmax(here.bytes, neighbour.bytes);
   const auto start = static_cast<long double>(low);
@@ -24,7 +26,8 @@ std::uint64_t reach(const Comparison& here, const Candidate& winner, const Compa
   return upward ? low + std::min(last_below - low, low) : std::max(last_below + 1, high / 2);
 }
 
-// Runners-up follow the winners, for when NCCL has ruled a winner out.
+// Appends the rules of one study. The rules of the second-best winners follow those of the best,
+// and so on, so that they apply when NCCL has ruled out a better choice.
 void add_rules(const Study& study, tuner::Table& table) {
   std::vector<tuner::Table> by_place;
   for (std::size_t i = 0; i < study.sizes.size(); ++i) {
@@ -41,13 +44,14 @@ void add_rules(const Study& study, tuner::Table& table) {
           rules.back().max_bytes + 1 == from) {
         rules.back().max_bytes = to;
       } else {
+        // The rule applies only to operations that are not grouped, since only those were measured.
         rules.push_back({.collective = study.collective,
                          .min_bytes = from,
                          .max_bytes = to,
                          .choice = candidate.choice,
                          .nodes = study.nodes,
                          .ranks = study.ranks,
-                         .pipelined = 1});  // As measured.
+                         .pipelined = 1});
       }
     }
   }

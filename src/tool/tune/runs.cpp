@@ -1,4 +1,5 @@
-// Ties each run to what it measured, or says why it cannot be used.
+// Works out which collective and which choice each run of nccl-tests measured, or why the run
+// cannot be used.
 #include "tool/tune/runs.h"
 
 #include <algorithm>
@@ -36,7 +37,9 @@ std::vector<Record> read_records(const std::string& path) {
   return records;
 }
 
-// NCCL's log is long, so a sweep turns it on for one run, which speaks for those like it.
+// Gives each run NCCL's count of nodes. NCCL's log is long, so a sweep turns it on for only one
+// run, whose count then serves for later runs with the same ranks and hosts. Until a count is seen,
+// each host counts as one node.
 void share_node_counts(std::vector<Record>& records) {
   std::map<std::pair<int, int>, int> nodes_by_shape;
   for (Record& record : records) {
@@ -47,7 +50,9 @@ void share_node_counts(std::vector<Record>& records) {
   }
 }
 
-// As in "Ring;allreduce:Tree", the last list that is for this collective counts.
+// Returns whether a value of NCCL_ALGO or NCCL_PROTO allows `name` for `collective`. A value can
+// hold several lists, as in "Ring;allreduce:Tree", and the last list that applies to the collective
+// decides.
 bool setting_allows(std::string_view setting, Collective collective, std::string_view name) {
   bool allowed = true;
   for (const std::string_view entry : split(setting, ';')) {
@@ -59,7 +64,9 @@ bool setting_allows(std::string_view setting, Collective collective, std::string
   return allowed;
 }
 
-// Sets what was forced, or returns why that is unknown.
+// Sets `run.forced` if the run's variables leave NCCL exactly one choice. Returns why the run must
+// be left out if they rule out some choices but do not leave exactly one, and otherwise returns an
+// empty string.
 std::string find_choice(const Record& record, Run& run) {
   if (record.announced_default) return {};
   const Variables& variables = record.variables;
@@ -78,6 +85,7 @@ std::string find_choice(const Record& record, Run& run) {
       printable(variables.algorithms), printable(variables.protocols), left.size(), kAnnouncement);
 }
 
+// Returns why the times in `record` cannot be used, or an empty string if they can.
 std::string flaw_of(const Record& record) {
   if (record.wrong) return "it found wrong values";
   if (!record.finished)
@@ -122,7 +130,8 @@ Run identify(const Record& record, std::optional<Collective> assumed) {
   return run;
 }
 
-// Up to the rounding of text, since one run can leave both text and JSON.
+// Returns whether two runs have the same times, to within the rounding of the text log, because one
+// run can leave both a text log and a JSON report.
 bool same_run(const Run& a, const Run& b) {
   return a.collective == b.collective && a.forced == b.forced && a.ranks == b.ranks &&
          a.nodes == b.nodes &&
@@ -131,7 +140,8 @@ bool same_run(const Run& a, const Run& b) {
          });
 }
 
-// A copy would pass for a repeat with no noise.
+// Leaves out each run that duplicates an earlier one, because a copy would look like a repeat with
+// no noise.
 void leave_out_copies(std::vector<Run>& runs) {
   for (auto run = runs.begin(); run != runs.end(); ++run) {
     if (!run->left_out.empty()) continue;
@@ -155,7 +165,7 @@ void Variables::set(std::string_view name, std::string_view value) {
 }
 
 void Variables::assign(std::string_view name_equals_value) {
-  // A shell's trace quotes the whole word.
+  // The trace that `sh -x` prints may put the whole NAME=VALUE word in quotes.
   if (name_equals_value.starts_with('\'')) name_equals_value.remove_prefix(1);
   const std::size_t equals = name_equals_value.find('=');
   if (equals == std::string_view::npos) return;

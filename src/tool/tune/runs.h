@@ -17,32 +17,44 @@ inline constexpr std::size_t kMaxLogBytes = 1 << 30;
 inline constexpr std::size_t kMaxJsonBytes = 64 << 20;
 inline constexpr std::size_t kMaxRuns = 10'000;
 
-// The sweep prints this before each run, and then the program and the variables that it sets.
+// The script from `weft tune sweep` prints this marker before each run, followed by the program and
+// the variables that the script sets.
 inline constexpr std::string_view kAnnouncement = "# weft tune:";
 
-// Those that steer NCCL's choice. Empty is unset.
+// The values of NCCL_ALGO, NCCL_PROTO and NCCL_TUNER_PLUGIN in a run, which steer NCCL's choice. An
+// empty string means that the variable was not set.
 struct Variables {
   std::string algorithms, protocols, tuner;
 
-  // Ignores other names.
+  // set() and assign() ignore any variable but those three.
   void set(std::string_view name, std::string_view value);
   void assign(std::string_view name_equals_value);
 };
 
 // What a log says of one run.
 struct Record {
+  // `place` says where in the logs the run is, for messages. `program` is a name such as
+  // all_reduce_perf, or empty if the log does not give one.
   std::string place, program;
   Variables variables;
-  // Announced with no variables. Any that NCCL then reports are the site's, which jobs get too.
+  // True if the sweep announced the run without NCCL_ALGO or NCCL_PROTO. Any value of them that
+  // NCCL then logs is a default of the site, which real jobs get too, so the run still counts as
+  // NCCL's own choice.
   bool announced_default = false;
   int ranks = 0, hosts = 0;
-  int nodes = 0;  // Only if NCCL said. To it an NVLink domain is one node, however many hosts.
+  // NCCL's own count of nodes, or 0 if NCCL's log does not give it. NCCL counts an NVLink domain as
+  // one node, however many hosts the domain has.
+  int nodes = 0;
+  // The number of operations in each NCCL group, which nccl-tests' -m sets.
   int grouped = 1;
   bool graphs = false, cpu_times = false;
-  std::set<std::string> operands;  // Such as "float sum".
-  // The size column is the larger of a rank's two buffers, as is the size that a tuner is given.
+  // Each data type and operator that the run measured, such as "float sum".
+  std::set<std::string> operands;
+  // The times at each size in bytes. nccl-tests prints the size of the larger of a rank's two
+  // buffers, which is also the size that NCCL gives to a tuner.
   std::map<std::uint64_t, std::vector<double>> microseconds;
   bool finished = false, wrong = false;
+  // What is wrong with the log's text for this run, or empty if it could be read.
   std::string damage;
 
   void add_time(std::uint64_t bytes, double time) {
@@ -50,22 +62,29 @@ struct Record {
   }
 };
 
-// Both stop once they have more than kMaxRuns.
+// Both parsers stop early once they have more than kMaxRuns records, which the caller refuses.
 std::vector<Record> parse_text_log(std::string_view text, const std::string& path);
 std::vector<Record> parse_json_log(std::string_view text, const std::string& path);
 
+// A record after its collective and its choice have been worked out.
 struct Run {
   std::string place;
   std::optional<Collective> collective;
-  std::optional<Choice> forced;  // Or NCCL chose.
+  // The algorithm and protocol that the run was forced to use. Empty if NCCL chose them.
+  std::optional<Choice> forced;
   int nodes = 0, ranks = 0;
-  std::string conditions;                        // Times compare only where these are the same.
-  std::map<std::uint64_t, double> microseconds;  // The mean of in place and out of place.
+  // The data type, the operator and any use of CUDA graphs. The times of two runs can be compared
+  // only if these are the same.
+  std::string conditions;
+  // The time at each size in bytes, as the mean of the in-place and out-of-place results.
+  std::map<std::uint64_t, double> microseconds;
   bool wrong = false;
-  std::string left_out;  // Why, if it cannot be used.
+  // Why the run cannot be used, or empty if it can.
+  std::string left_out;
 };
 
-// Throws SetupError for a file that is not a log. A bad run is returned, with its reason.
+// Reads every run in the logs. Throws SetupError for a file that is not a log. A run that cannot be
+// used is still returned, with `left_out` set.
 std::vector<Run> read_runs(const LogArguments& arguments);
 
 }  // namespace weft::tool::tune

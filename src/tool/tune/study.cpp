@@ -1,4 +1,4 @@
-// Which choices beat NCCL's own by more than the noise.
+// Finds the forced choices that beat NCCL's own by more than the noise.
 #include "tool/tune/study.h"
 
 #include <algorithm>
@@ -14,13 +14,15 @@ namespace {
 
 using Runs = std::vector<const Run*>;
 
-// Of the logarithms of times, since noise is in proportion to them.
+// The mean of the logarithms of some runs' times, and its uncertainty. Logarithms are used because
+// the noise in a time is proportional to the time.
 struct Estimate {
   double mean, variance_of_mean, degrees_of_freedom;
 };
 
-// Yuen's trimmed mean, which ignores a fifth of the runs at each end: on a shared cluster, one run
-// in a few is disturbed.
+// Estimates the time at one size with Yuen's trimmed mean, which ignores a fifth of the runs at
+// each end, because on a shared cluster one run in a few is disturbed. Returns nothing if too few
+// runs measured the size.
 std::optional<Estimate> estimate(const Runs& runs, std::uint64_t bytes) {
   std::vector<double> values;
   for (const Run* run : runs) {
@@ -42,20 +44,21 @@ std::optional<Estimate> estimate(const Runs& runs, std::uint64_t bytes) {
   return Estimate{mean, squares / (kept * (kept - 1)), kept - 1};
 }
 
-// The 99.9th percentile of Student's t. A sweep makes hundreds of comparisons, so the usual 95%
-// would fill the table with accidents.
+// Returns the 99.9th percentile of Student's t distribution. A sweep makes hundreds of comparisons,
+// so the usual 95% would fill the table with wins that are only chance.
 double critical_t(double degrees_of_freedom) {
   constexpr std::array kDegrees{2.0, 3.0, 4.0, 6.0, 10.0, 30.0};
   constexpr std::array kValues{22.327, 10.215, 7.173, 5.208, 4.144, 3.385};
   std::size_t i = 1;
   while (i + 1 < kDegrees.size() && kDegrees[i] < degrees_of_freedom) ++i;
-  // Its logarithm is nearly linear in the reciprocal of the degrees.
+  // The percentile's logarithm is nearly linear in the reciprocal of the degrees of freedom, so the
+  // table is interpolated on those scales.
   const double share =
       (1 / kDegrees[i - 1] - 1 / degrees_of_freedom) / (1 / kDegrees[i - 1] - 1 / kDegrees[i]);
   return kValues[i - 1] * std::pow(kValues[i] / kValues[i - 1], share);
 }
 
-// How far apart chance could put the two means, with Welch's degrees of freedom.
+// Returns how far apart chance alone could put the two means, by Welch's t-test.
 double margin(const Estimate& a, const Estimate& b) {
   const double variance = a.variance_of_mean + b.variance_of_mean;
   if (variance == 0) return 0;
@@ -101,7 +104,8 @@ void fill(Study& study, const Runs& runs, double min_gain) {
     (run->forced ? forced[*run->forced] : defaults).push_back(run);
     for (const auto& [bytes, time] : run->microseconds) sizes.insert(bytes);
   }
-  // Corruption comes and goes, so the runs that passed prove nothing.
+  // A choice that gave wrong values in any run is barred. Corruption comes and goes, so its other
+  // runs do not show that it is safe.
   for (const Run* run : runs) {
     if (!run->wrong || !run->forced || forced.erase(*run->forced) == 0) continue;
     study.notes.push_back(formatted("{} is barred: it gave wrong values at {}",

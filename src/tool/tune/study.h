@@ -1,4 +1,5 @@
-// Forced choices beside NCCL's own, and the rules that follow from them.
+// Compares forced choices of algorithm and protocol with NCCL's own, and derives the tuner's rules
+// from the result.
 #pragma once
 
 #include <cstdint>
@@ -10,30 +11,36 @@
 
 namespace weft::tool::tune {
 
+// The result of one forced choice at one size.
 struct Candidate {
   Choice choice;
   double microseconds;
-  double gain;   // The share of NCCL's time that it saves. Negative if it is slower.
+  // The share of NCCL's own time that the choice saves, which is negative if the choice is slower.
+  double gain;
   double noise;  // The gain that chance would reach once in a thousand times.
+  // True if the gain is above the noise and at least --min-gain.
   bool wins;
 };
 
 struct Comparison {
   std::uint64_t bytes;
   double default_microseconds;
-  std::vector<Candidate> candidates;  // Fastest first.
+  // The forced choices that have enough runs at this size, with the fastest first.
+  std::vector<Candidate> candidates;
 };
 
-// One collective on one shape of communicator.
+// The comparisons for one collective, on one number of nodes and ranks.
 struct Study {
   Collective collective;
   int nodes, ranks;
   std::string conditions;
-  std::vector<Comparison> sizes;  // Ascending.
+  // One comparison for each size, in ascending order of size.
+  std::vector<Comparison> sizes;
   std::vector<std::string> notes;
 };
 
-// Throws SetupError if runs that would be compared were made under different conditions.
+// Groups `runs` into studies. `min_gain` is the share of the time that a choice must save. Throws
+// SetupError if runs that would be compared were made under different conditions.
 std::vector<Study> study(const std::vector<Run>& runs, double min_gain);
 
 tuner::Table rules_from(const std::vector<Study>& studies);

@@ -1,4 +1,4 @@
-// The shell script that measures NCCL's own choice and each of the others.
+// Writes the shell script that measures NCCL's own choice and each forced choice with nccl-tests.
 #include <algorithm>
 
 #include "common/error.h"
@@ -9,7 +9,8 @@
 namespace weft::tool::tune {
 namespace {
 
-// `env` comes after the launcher, so that no launcher needs telling to pass variables on.
+// The script's template. It puts `env` after the launcher, so that no launcher has to be told to
+// pass the variables on to the ranks.
 constexpr const char* kScript = R"(#!/bin/sh
 # {runs} runs of nccl-tests, for weft tune. Run it on the nodes and with the variables of your job:
 #   sh sweep.sh > sweep.log && weft tune table sweep.log -o table.csv

@@ -1,4 +1,4 @@
-// What `weft tune` says of runs and gains.
+// Writes what `weft tune` prints about the runs that it read and the gains that it found.
 #include <algorithm>
 
 #include "common/format.h"
@@ -16,8 +16,13 @@ using output::with_decimals;
 // Returns a line of the table of gains, whose columns are the size, NCCL's time, the best forced
 // choice, its time, its gain, the noise and the verdict.
 std::string gain_line(const output::Cells& cells) {
-  constexpr output::Column kColumns[] = {{.width = 12, .gap = 0}, {12},
-    {.width = 21, .gap = 2, .left_aligned = true}, {12}, {7}, {7}, {.gap = 2}};
+  constexpr output::Column kColumns[] = {{.width = 12, .gap = 0},
+                                         {12},
+                                         {.width = 21, .gap = 2, .left_aligned = true},
+                                         {12},
+                                         {7},
+                                         {7},
+                                         {.gap = 2}};
   return output::table_line(kColumns, cells) + '\n';
 }
 
@@ -38,7 +43,9 @@ std::string describe_size(const Comparison& size) {
                         : shown.gain <= 0           ? "no faster"
                         : shown.gain <= shown.noise ? "within the noise"
                                                     : "below --min-gain";
-  return gain_line({bytes, default_time, tuner::name_of(shown.choice), with_decimals(shown.microseconds, 2), percentage(shown.gain), percentage(shown.noise), verdict});
+  return gain_line({bytes, default_time, tuner::name_of(shown.choice),
+                    with_decimals(shown.microseconds, 2), percentage(shown.gain),
+                    percentage(shown.noise), verdict});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// The text that nccl-tests has printed since 2019. A launcher may put anything before a line, and
-// NCCL's log may cut into a row, so everything is found by its shape and nothing by its position.
+// Reads the text that nccl-tests has printed since 2019. A launcher may put a prefix on any line,
+// and NCCL's log may interrupt a row, so each item is recognised by its form and never by its
+// position.
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -24,7 +25,8 @@ constexpr std::array<std::string_view, 11> kPrograms{
     "all_reduce_perf", "all_gather_perf", "reduce_scatter_perf", "broadcast_perf",
     "reduce_perf",     "alltoall_perf",   "alltoallv_perf",      "sendrecv_perf",
     "gather_perf",     "scatter_perf",    "hypercube_perf"};
-// Longer lines are no part of a run, and would take gigabytes to split.
+// Lines are cut to this length. A longer line is no part of a run, and splitting one into words
+// could take gigabytes.
 constexpr std::size_t kLongestLine = 1 << 16;
 
 std::vector<std::string_view> words_of(std::string_view line) {
@@ -44,7 +46,8 @@ std::optional<Number> number(std::string_view word) {
                                                                     : std::nullopt;
 }
 
-// By its start, because NCCL's log begins with a host name and no space.
+// Returns the first of `names` with which `word` starts, or an empty string. The end of the word is
+// ignored because a line of NCCL's log, which begins with a host name, may follow with no space.
 std::string_view which_of(std::span<const std::string_view> names, std::string_view word) {
   const auto found = std::ranges::find_if(names, [&](auto name) { return word.starts_with(name); });
   return found == names.end() ? std::string_view() : *found;
@@ -65,17 +68,19 @@ std::optional<std::string_view> text_after(std::string_view line, std::string_vi
   return trim(line.substr(at + key.size()));
 }
 
+// Takes the program and NCCL's variables for `run` from the words of a shell command.
 void note_command(Words words, Record& run) {
   for (const std::string_view word : words) {
     run.variables.assign(word);
     const std::string_view program = which_of(kPrograms, word.substr(word.rfind('/') + 1));
-    // With a colon it begins a message, such as the loader's.
+    // A program's name that ends in a colon begins an error message, such as the dynamic loader's,
+    // and is not a command.
     if (!program.empty() && !word.ends_with(':')) run.program = program;
   }
 }
 
-// A row comes in three pieces, between which NCCL may log: what was run, and then the results out
-// of place and in place.
+// Reads the rows of one run's table. nccl-tests prints a row in three pieces, between which NCCL
+// may log: the size and type, the out-of-place results, and the in-place results.
 class RowReader {
  public:
   explicit RowReader(Words header)
@@ -100,12 +105,14 @@ class RowReader {
   }
 
  private:
-  // Returns the words that follow it.
+  // Begins a new row if `words` holds a size, a count and a type. Returns the words that follow
+  // that first piece of the row, or all of `words` if no row begins.
   Words read_start(Words words, std::size_t line, Record& run) {
     for (Words rest = words; rest.size() >= 3; rest = rest.subspan(1)) {
       const std::string_view type = which_of(kTypes, rest[2]);
       if (type.empty() || !number<std::uint64_t>(rest[1])) continue;
-      // A size of twelve digits touches the launcher's prefix.
+      // A size of twelve digits fills its column, so no space separates it from the launcher's
+      // prefix.
       const auto bytes = number<std::uint64_t>(rest[0].substr(rest[0].find_last_of(":]") + 1));
       if (!bytes) continue;
       end_row(run);
@@ -125,14 +132,17 @@ class RowReader {
     return words;
   }
 
+  // Records one result, and returns true, if `words` begins with a time and two bandwidths.
   bool read_result(Words words, Record& run) {
     const auto time = number<double>(words[0]), bandwidth = number<double>(words[1]);
     if (!time || !bandwidth || !number<double>(words[2])) return false;
     if (!std::isfinite(*time) || *time <= 0) return false;
-    // Stray numbers do not agree with the size. Printing leaves as few as two digits.
+    // The bandwidth must agree with the size and the time, which stray numbers from other output do
+    // not. The tolerance is wide because as few as two digits are printed.
     const double expected = static_cast<double>(bytes_) / *time / 1e3;
     if (!(std::abs(*bandwidth - expected) <= 0.01 + 0.06 * expected)) return false;
-    // The older column is a rounding error, which only the last line judges.
+    // Only a #wrong column counts wrong values. Older versions print a rounding error in its place,
+    // and for them only the run's last line says whether the values were right.
     if (counts_wrong_ && words[3][0] >= '1' && words[3][0] <= '9') run.wrong = true;
     run.add_time(bytes_, *time);
     --awaited_;
@@ -140,9 +150,11 @@ class RowReader {
   }
 
   bool has_root_, counts_wrong_;
+  // The number of columns in one result, in place or out of place.
   std::size_t width_ = 4;
   std::uint64_t bytes_ = 0;
   std::size_t line_ = 0;
+  // The number of results that the current row still lacks: 2, 1 or 0.
   int awaited_ = 0;
 };
 
@@ -159,6 +171,8 @@ class TextLog {
   }
 
  private:
+  // A run is `announced` from the sweep's marker until nccl-tests prints its settings, and
+  // `running` from then until its last line.
   enum class Stage { between, announced, running };
 
   void read_line(std::string_view line) {
@@ -199,7 +213,8 @@ class TextLog {
     stage_ = Stage::announced;
   }
 
-  // A command that the job's script echoed, perhaps over several lines.
+  // Looks for a command that the job's script echoed, perhaps over several lines, and keeps its
+  // program and variables for the next run.
   void read_command(Words words) {
     note_command(words, command_);
     if (!words.empty() && words.back().ends_with('\\')) return;
@@ -268,7 +283,9 @@ class TextLog {
   std::vector<Record> runs_;
   Stage stage_ = Stage::between;
 
-  Record next_;  // What is known of the run to come.
+  // What earlier lines have said about the run that has yet to start.
+  Record next_;
+  // The echoed command that is being read, while its lines end in backslashes.
   Record command_;
 
   std::optional<RowReader> rows_;

@@ -1,4 +1,4 @@
-// The subcommands that read logs and tables.
+// `weft tune runs`, `weft tune table` and `weft tune check`, which read logs and tables.
 #include "tool/tune/tune.h"
 
 #include <fcntl.h>
@@ -32,7 +32,8 @@ void require_replaceable(const std::string& path, bool force) {
   }
 }
 
-// All at once, so that neither a failure nor a starting job meets half a table.
+// Writes `text` to a temporary file and renames that to `path`, so that neither a failed write nor
+// a job that is starting can leave or see half a table.
 void replace_file(const std::string& path, std::string_view text) {
   const fs::path target = fs::weakly_canonical(path);
   const fs::path draft = formatted("{}.{}.part", target.string(), getpid());

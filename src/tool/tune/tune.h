@@ -16,7 +16,7 @@ using tuner::Choice;
 using tuner::Collective;
 using tuner::Protocol;
 
-// Fewer runs say too little about the noise.
+// The fewest runs of a choice that can be compared, because fewer say too little about the noise.
 inline constexpr std::uint64_t kMinRepeats = 3;
 
 struct SweepArguments {
@@ -32,7 +32,8 @@ struct SweepArguments {
 
 struct LogArguments {
   std::vector<std::string> paths;
-  std::optional<Collective> collective;  // Of the runs that do not name their program.
+  // The collective to assume for runs whose logs do not name their program.
+  std::optional<Collective> collective;
 };
 
 struct TableArguments {
