@@ -58,12 +58,13 @@ std::string quoted_folder(std::string_view folder) {
   return text + (folder.ends_with('/') ? "'" : "/'");
 }
 
-bool has(const auto& values, auto value) { return std::ranges::count(values, value) > 0; }
+bool is_listed(const auto& values, auto value) { return std::ranges::count(values, value) > 0; }
 
 std::vector<std::string> lines_for(Collective collective, const SweepArguments& arguments) {
   std::vector<std::string> lines{formatted("  baseline {}\n", program_of(collective))};
   for (const auto [algorithm, protocol] : tuner::choices_for(collective)) {
-    if (!has(arguments.algorithms, algorithm) || !has(arguments.protocols, protocol)) continue;
+    if (!is_listed(arguments.algorithms, algorithm) || !is_listed(arguments.protocols, protocol))
+      continue;
     lines.push_back(formatted("  run {} NCCL_ALGO={} NCCL_PROTO={}\n", program_of(collective),
                               tuner::nccl_name_of(algorithm), tuner::name_of(protocol)));
   }
