@@ -6,7 +6,8 @@ set -euo pipefail
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cp -r --no-preserve=mode "$(dirname "$0")/../../scripts" "$scratch"
+cd "$(dirname "$0")/../.."
+cp -r --no-preserve=mode --parents scripts tests/nccl/packages.sh "$scratch"
 cd "$scratch"
 mv scripts/stages/reading.sh .
 unset CI MAKEFLAGS MAKEFILES
