@@ -5,8 +5,9 @@ FROM ${BASE} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++ make autoconf automake \
     libhwloc-dev libfmt-dev libexpected-dev libcli11-dev nlohmann-json3-dev libsqlite3-dev
 COPY . /weft
-WORKDIR /weft
-RUN autoreconf --install && ./configure --prefix=/opt/weft --with-libfabric=/opt/amazon/efa && \
+WORKDIR /weft/build/install
+RUN autoreconf --install ../.. && \
+    ../../configure --prefix=/opt/weft --with-libfabric=/opt/amazon/efa && \
     make -j"$(nproc)" install-strip
 
 FROM ${BASE}

@@ -1,5 +1,5 @@
-# For Kubeflow's MPI operator, on two p5.48xlarge. The image is from examples/Dockerfile, with sshd
-# and nccl-tests.
+# Runs all_reduce_perf on two p5.48xlarge nodes, through Kubeflow's MPI operator. Build the image
+# with examples/Dockerfile, from a base image that also has sshd and nccl-tests.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:

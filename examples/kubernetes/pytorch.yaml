@@ -1,4 +1,5 @@
-# PyTorch on two p5.48xlarge, with no operator. The image is from examples/Dockerfile.
+# Runs a PyTorch job on two p5.48xlarge nodes, as a plain Kubernetes Job that needs no operator.
+# Build the image with examples/Dockerfile.
 apiVersion: v1
 kind: Service
 metadata:

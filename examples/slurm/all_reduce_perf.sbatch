@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 #SBATCH --nodes=2 --exclusive --gpus-per-node=8
+# Checks two nodes with weft doctor, and then runs all_reduce_perf on them through Weft.
 # Usage: sbatch all_reduce_perf.sbatch, with nccl-tests on the PATH.
 set -euo pipefail
 

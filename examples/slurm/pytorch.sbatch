@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 #SBATCH --nodes=2 --exclusive --gpus-per-node=8
+# Checks two nodes with weft doctor, and then runs a PyTorch script on them through Weft.
 # Usage: sbatch pytorch.sbatch train.py ARGUMENT...
 set -euo pipefail
 
