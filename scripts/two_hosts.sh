@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034
-# Two network namespaces, joined by shaped rails and by one open link.
+# Builds two network namespaces that stand for two hosts. Four rate-limited veth pairs (a0 to a3)
+# are the rails between them, and one unlimited pair (open0) carries everything else.
 
 readonly RAILS=4 RAIL_MEGABITS=400 ROOT=10.77.9.1:29600
 PATH=$PATH:/usr/sbin:/sbin
@@ -9,7 +10,8 @@ die() {
   exit 2
 }
 
-# isolate ARGUMENT... starts this script again, so that its links, files and processes end with it.
+# isolate ARGUMENT... restarts the calling script in new namespaces, and builds the network there.
+# The links, files and processes that the script then makes all end when the script does.
 isolate() {
   if [[ $$ != 1 || -z ${TWO_HOSTS_ARE_ISOLATED-} ]]; then
     local unshare=(unshare --user --map-root-user --net --mount --pid --mount-proc --kill-child)
@@ -34,6 +36,7 @@ add_link() {
   done
 }
 
+# Waits until every link is up at both ends.
 # libfabric skips a link until the kernel marks it as running, which can take a second.
 await_links() {
   local up
@@ -45,7 +48,8 @@ await_links() {
   return 1
 }
 
-# shape RAIL MEGABITS. The queue holds all that can be in flight, so nothing is dropped.
+# shape RAIL MEGABITS limits the rail's speed in both directions. The queue is large enough for all
+# the data that can be in flight, so the limit drops no packet.
 shape() {
   local rank
   for rank in 0 1; do
@@ -53,12 +57,13 @@ shape() {
   done
 }
 
-# swallow RAIL RANK: the far end drops frames for a stranger, where a queue here would tell TCP.
+# swallow RAIL RANK silently drops everything that the rank sends on the rail. The frames get a
+# wrong MAC address, so the other end discards them. A drop in a local queue would be reported to TCP.
 swallow() {
   on "$2" ip neighbour replace "10.77.$1.$((2 - $2))" dev "a$1" lladdr 02:00:00:00:00:00 nud permanent
 }
 
-# mend RAIL
+# mend RAIL brings the rail's link up at both ends, and undoes `swallow`.
 mend() {
   local rank
   for rank in 0 1; do

@@ -1,1 +1,1 @@
-"""The workings of scripts/compare and scripts/instructions."""
+"""The implementation of scripts/compare and scripts/instructions."""

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from subprocess import SubprocessError
 
-from . import chart, counting, rounds
+from . import counting, rounds
 from .measures import GROUPS, peer_settings, workloads
 from .results import FEWEST_ROUNDS, HEADING
 from .rig import Rig, RunFailed
@@ -26,6 +26,9 @@ def round_count(text: str) -> int:
 
 def compare(arguments: argparse.Namespace) -> int:
     rig, groups = Rig(), arguments.only or GROUPS
+    # Imported here so that --help and scripts/instructions work without matplotlib.
+    from . import chart
+
     arguments.output.mkdir(parents=True, exist_ok=True)
     chosen = [one for one in workloads(arguments.peer, rig.weft) if one.group in groups]
     results = list(rounds.timed(rig, chosen, arguments.rounds))
@@ -60,6 +63,7 @@ def instructions(arguments: argparse.Namespace) -> int:
 
 def parser_for(command: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"scripts/{command}")
+    # emulated_bench.sh passes --check-only to validate the arguments before it builds anything.
     parser.add_argument("--check-only", action="store_true", help=argparse.SUPPRESS)
     if command == "instructions":
         parser.description = (
@@ -89,7 +93,7 @@ def main() -> int:
     arguments = parser.parse_args(sys.argv[2:])
     try:
         return 0 if arguments.check_only else int(arguments.run(arguments))
-    except (RunFailed, OSError, ValueError, ArithmeticError, SubprocessError) as error:
+    except (RunFailed, OSError, ValueError, ArithmeticError, ImportError, SubprocessError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return 2
 

@@ -17,7 +17,7 @@ SYSTEM_LIBRARY = re.compile(r"/lib(c|stdc\+\+)\.so")
 @dataclass(frozen=True)
 class Traffic:
     name: str
-    arguments: str  # For tests/instructions/lockstep.
+    arguments: str  # The arguments that make tests/instructions/lockstep produce this traffic.
 
 
 ALONE = Traffic("8 B, alone", "receive-first 8 1")
@@ -36,9 +36,11 @@ CONNECT = Traffic("opening a connection", "connect 8 1")
 
 @dataclass
 class Counts:
-    own: float = 0
-    libfabric: float = 0
-    costly_calls: float = 0  # Into the system's libraries: allocations and system calls.
+    """The cost of one message, idle pass or connection, at both ends together."""
+
+    own: float = 0  # Instructions in the plugin's own code.
+    libfabric: float = 0  # Instructions in libfabric.
+    costly_calls: float = 0  # The plugin's allocations and system calls.
 
 
 def read_profile(lines: Iterable[str], plugin: Path, repeats: int) -> Counts:
@@ -58,7 +60,7 @@ def read_profile(lines: Iterable[str], plugin: Path, repeats: int) -> Counts:
             if leaves and not HARMLESS.search(callee):
                 counts.costly_calls += int(value.split()[0]) / repeats
             callee_library = ""
-            next(rest)  # The callee's cost, which its own lines give too.
+            next(rest)  # Skips the call's cost, which the callee's own lines also give.
         elif line[0].isdigit():
             cost = int(line.split()[1]) / repeats
             if library == str(plugin):
@@ -77,7 +79,8 @@ def count(rig: Rig, contender: Contender, traffic: Traffic) -> Counts:
                    str(rig.build / "tests/instructions/lockstep"), str(contender.plugin),
                    *traffic.arguments.split(), str(REPEATS)]
         rig.run("efa", contender, command, 1)
-        with open(profile.name, errors="replace") as lines:  # Callgrind replaces the file.
+        # Callgrind replaces the file, so the file must be opened again by name.
+        with open(profile.name, errors="replace") as lines:
             counts = read_profile(lines, contender.plugin, REPEATS)
     if counts.own == 0:
         raise RunFailed(f"callgrind saw nothing of {contender.plugin}")

@@ -1,4 +1,4 @@
-"""What is run, against what, and the targets."""
+"""The workloads that scripts/compare runs, with the baselines and the target of each."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,8 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Figure:
+    """A quantity to compare, and how to read it from a row of `weft bench --json`."""
+
     unit: str
     more_is_better: bool
     read: Callable[[Row], Any]
@@ -30,7 +32,7 @@ MEMORY = Figure("KiB", False, lambda row: row["kib_per_pair"])
 class Comparison:
     title: str
     figure: Figure
-    baselines: list[Contender]  # The one with the best median counts.
+    baselines: list[Contender]  # Weft is compared with the baseline that has the best median.
     target: Optional[float] = None
 
 
@@ -47,7 +49,10 @@ GROUPS = ["rate", "latency", "bandwidth", "put", "collectives", "connect", "conn
 
 
 def peer_settings(peer: Path, transport: str) -> list[Contender]:
-    """aws-ofi-nccl's choices, its default first. Any other plugin ignores them."""
+    """The settings under which the other plugin is measured, with the default first.
+
+    The variables are aws-ofi-nccl's, and any other plugin ignores them.
+    """
     rdma = {"OFI_NCCL_PROTOCOL": "RDMA"}
     if transport == "efa":
         return [
@@ -63,7 +68,7 @@ def peer_settings(peer: Path, transport: str) -> list[Contender]:
 
 def workloads(peer_path: Path, weft: Contender) -> list[Workload]:
     peer = {transport: peer_settings(peer_path, transport) for transport in ("efa", "tcp")}
-    floor = [Contender("libfabric", None)]
+    libfabric = [Contender("libfabric", None)]
     found = []
 
     def add(group: str, transport: str, flags: str, *comparisons: Comparison) -> None:
@@ -76,27 +81,27 @@ def workloads(peer_path: Path, weft: Contender) -> list[Workload]:
         ("rate on 16, grouped", "--connections 16 --group 8 -n 200 -w 20", None),
     ]:
         add("rate", "efa", f"{small} {flags}", Comparison(title, RATE, peer["efa"], target),
-            *([Comparison(title, RATE, floor)] if target else []))
+            *([Comparison(title, RATE, libfabric)] if target else []))
 
-    for transport, of_peer, of_floor in [("efa", 0.8, None), ("tcp", None, 1.1)]:
+    for transport, of_peer, of_libfabric in [("efa", 0.8, None), ("tcp", None, 1.1)]:
         add("latency", transport, "latency -b 8 -e 4K -f 512 -n 5000 -w 500",
             Comparison("latency", TIME, peer[transport], of_peer),
-            Comparison("latency", TIME, floor, of_floor))
+            Comparison("latency", TIME, libfabric, of_libfabric))
 
     for transport in peer:
         for size, count in [("512K", 800), ("4M", 80), ("64M", 8)]:
             add("bandwidth", transport, f"bandwidth -b {size} -e {size} -n {count} -w 8",
-                Comparison("bandwidth", BANDWIDTH, floor, 0.97))
+                Comparison("bandwidth", BANDWIDTH, libfabric, 0.97))
 
     add("put", "efa", "put -b 8 -e 4K -f 512 -n 40000 -w 4000",
         Comparison("puts with a signal", RATE, peer["efa"][:1], 1.5),
-        Comparison("puts with a signal", RATE, floor, 0.8))
+        Comparison("puts with a signal", RATE, libfabric, 0.8))
 
     for transport in peer:
         for mode in ("all-reduce", "all-to-all"):
             for flags in ("-b 8 -e 32K -n 500 -w 50", "-b 256K -e 2M -n 30 -w 4",
                           "-b 16M -e 128M -n 1 -w 1"):
-                # Eager sends have no part in large transfers.
+                # Large transfers are never eager, so the run without eager sends is skipped.
                 settings = peer[transport][:1] if transport == "efa" and "M" in flags else None
                 add("collectives", transport, f"{mode} -f 8 {flags}",
                     Comparison(mode, COLLECTIVE, settings or peer[transport], 1.0))

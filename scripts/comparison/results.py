@@ -1,11 +1,16 @@
-"""Turns samples into ratios, intervals and verdicts."""
+"""Turns samples into ratios, intervals and verdicts.
+
+Run as a program, this file reads numbers from stdin and prints their median and the two ends of
+its 95% interval, for scripts/benchmark.
+"""
 
 import math
 import statistics
+import sys
 from dataclasses import dataclass
 from typing import Optional, Sequence
 
-FEWEST_ROUNDS = 6  # Fewer give no 95% interval.
+FEWEST_ROUNDS = 6  # Fewer than six samples give no 95% interval for a median.
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float]:
@@ -22,13 +27,15 @@ def median_interval(values: Sequence[float]) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Result:
+    """One row of the comparison: Weft's samples of a measure, and those of its baseline."""
+
     measure: str
     unit: str
     more_is_better: bool
-    against: str
-    target: Optional[float]  # For the ratio.
-    ours: Sequence[float]  # One for each round. A count is taken once.
-    theirs: Sequence[float]
+    against: str  # The name of the baseline.
+    target: Optional[float]  # The ratio of Weft's figure to the baseline's that Weft should reach.
+    ours: Sequence[float]  # Weft's figure in each round. An instruction count has only one.
+    theirs: Sequence[float]  # The baseline's figure in the same rounds.
 
     @property
     def ratios(self) -> list[float]:
@@ -79,3 +86,8 @@ HEADING = (
     f"{'# measure':<44} {'against':<16} {'Weft':>9} {'baseline':>9} {'unit':<6} ratio  "
     "95% interval  target"
 )
+
+
+if __name__ == "__main__":
+    samples = [float(word) for word in sys.stdin.read().split()]
+    print(f"{statistics.median(samples):.6g}", *median_interval(samples))

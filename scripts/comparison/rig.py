@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import Any, Mapping, Optional, Sequence
 
 ROOT = "10.77.9.1:29600"
-LONGEST_RUN = 300
+LONGEST_RUN = 300  # Seconds after which a rank is killed.
 TRANSPORTS = {
     "efa": {"FI_PROVIDER": "efa"},
     "tcp": {"FI_PROVIDER": "tcp", "FI_TCP_IFACE": "open0", "NCCL_SOCKET_IFNAME": "open0"},
@@ -22,10 +22,12 @@ class RunFailed(Exception):
 
 @dataclass(frozen=True)
 class Contender:
+    """One of the things being compared: a plugin with its settings, or bare libfabric."""
+
     name: str
-    plugin: Optional[Path]  # None is bare libfabric.
+    plugin: Optional[Path]  # None measures bare libfabric, with no plugin.
     settings: Mapping[str, str] = field(default_factory=dict)
-    flags: Optional[str] = None  # In place of the workload's.
+    flags: Optional[str] = None  # If set, these replace the workload's flags for `weft bench`.
 
 
 class Rig:
@@ -35,7 +37,8 @@ class Rig:
         self.processors = sorted(os.sched_getaffinity(0))[:2]
         if len(self.processors) < 2:
             raise RunFailed("each of the two ranks needs a processor of its own")
-        # Only in our own mount namespace. Not every plugin heeds SYSFS_PATH.
+        # Not every plugin reads SYSFS_PATH, so the emulated sysfs is mounted over the real one. The
+        # mount is visible only in the mount namespace that emulated_bench.sh has made.
         subprocess.run(["mount", "--bind", os.environ["SYSFS_PATH"], "/sys"], check=True)
 
     def _environment(self, transport: str, contender: Contender) -> dict[str, str]:
@@ -49,7 +52,7 @@ class Rig:
         }
 
     def run(self, transport: str, contender: Contender, command: Sequence[str], ranks: int) -> str:
-        """Gives what rank 0 printed."""
+        """Runs the command once for each rank, and returns what rank 0 printed."""
         with TemporaryFile("w+") as output, TemporaryFile("w+", errors="replace") as errors:
             started = [
                 subprocess.Popen(

@@ -11,7 +11,7 @@ from .measures import Comparison, Row, Workload, peer_settings
 from .results import Result
 from .rig import Contender, Rig
 
-Runs = dict[str, list[list[Row]]]  # By contender: each round's rows.
+Runs = dict[str, list[list[Row]]]  # Maps a contender's name to its rows from each round.
 
 
 def size_name(size: int) -> str:
@@ -54,7 +54,11 @@ def timed(rig: Rig, workloads: list[Workload], rounds: int) -> Iterator[Result]:
 
 
 def counted(rig: Rig, peer: Path) -> tuple[list[Result], float]:
-    """Also gives Weft's most allocations and system calls for one message or pass."""
+    """Compares instruction counts for each kind of traffic.
+
+    Returns the results, and the largest number of allocations and system calls that Weft made for
+    one message or idle pass.
+    """
     targets = {counting.ALONE: 1 / 3, counting.BATCHED: 1 / 3, counting.IDLE: 1 / 4}
     results, costly_calls = [], 0.0
     for traffic in counting.TRAFFIC:
