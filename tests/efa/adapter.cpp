@@ -1,4 +1,4 @@
-// When operations are carried out, and how their completions gather.
+// Decides when an adapter executes each posted operation, and gathers the completions.
 #include "efa/adapter.h"
 
 #include <algorithm>
@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::uint32_t kTurnsPerAdvance = 16;
 
+// Counts a finished operation, queues its completion, and frees its record for reuse.
 void complete(Operation& operation, Status status) {
   QueuePair& pair = *operation.queue_pair;
   CompletionQueue& queue = *pair.send_queue;
@@ -24,34 +25,34 @@ void complete(Operation& operation, Status status) {
   }
   if (reserve_completion(*queue.entry)) {
     queue.ready_at(queue.end_ready++) = {
-        .id = operation.id, .queue_pair = &pair, .facts = {.status = status, .write = write}};
+        .id = operation.id, .queue_pair = &pair, .details = {.status = status, .write = write}};
   }
   pair.spare.push_front(operation);
 }
 
 }  // namespace
 
-Adapter::Adapter(State& machine, int nic_index, Ticket owner)
+Adapter::Adapter(State& machine, int nic_index, ProcessToken owner)
     : state(machine),
       index(nic_index),
       nic(machine.nic(nic_index)),
-      ticket(owner),
-      tenant(nic.tenant(owner)),
+      token(owner),
+      usage(nic.usage(owner)),
       random(static_cast<std::uint32_t>(machine.hardware.seed * 1000003 + nic_index * 7919ULL)) {}
 
-void Adapter::await_visitors_of(Ticket dead) {
-  for (int i = 0; i < state.nic_count; ++i) state.nic(i).tenant(dead).gate.await_holder();
+void Adapter::await_accesses_to(ProcessToken dead) {
+  for (int i = 0; i < state.nic_count; ++i) state.nic(i).usage(dead).access_lock.await_holder();
 }
 
 void Adapter::submit(Operation& operation) {
   if (state.hardware.shuffle && random_below(4) == 0) {
     operation.turns_to_wait = 1 + random_below(4);
-  } else if (const Attempt attempt = carry(*this, operation); attempt.step == Step::finished) {
+  } else if (const Attempt attempt = execute(*this, operation); attempt.step == Step::finished) {
     return complete(operation, attempt.status);
   }
   waiting.push_back(operation);
   ++waiting_count;
-  wake_courier();
+  wake_background_thread();
 }
 
 bool Adapter::advance() {
@@ -62,7 +63,7 @@ bool Adapter::advance() {
     if (operation.turns_to_wait > 0) {
       --operation.turns_to_wait;
     } else {
-      attempt = carry(*this, operation);
+      attempt = execute(*this, operation);
     }
     if (attempt.step == Step::link_busy) {
       waiting.push_front(operation);
@@ -93,7 +94,7 @@ void Adapter::collect_arrivals(CompletionQueue& queue) {
     queue.ready_at(queue.end_ready++) = {.id = arrival.unsolicited ? 0 : receive.id,
                                          .queue_pair = queue_pairs[arrival.queue_pair],
                                          .inbound = true,
-                                         .facts = arrival};
+                                         .details = arrival};
   }
 }
 

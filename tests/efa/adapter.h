@@ -1,4 +1,5 @@
-// One process's side of one NIC, and the verbs objects that it hands out.
+// One process's private state for one emulated NIC, and the verbs objects that the process creates
+// on that NIC.
 #pragma once
 
 #pragma GCC visibility push(default)
@@ -20,6 +21,7 @@ namespace efa {
 struct Adapter;
 struct QueuePair;
 
+// The value of rnr_retry that verbs defines as "retry without limit".
 inline constexpr std::uint32_t kRetryForever = 7;
 
 struct Device : ibv_device {
@@ -47,15 +49,22 @@ struct Operation {
   std::uint32_t count;
   std::array<Segment, kMaxSendSegments> segments;
   std::array<std::byte, kMaxInline> inline_bytes;
-  int target_nic;  // Negative if the address handle is missing or of another domain.
+  // The index of the NIC that the operation goes to. It is negative if the work request has no
+  // address handle, or has one from another protection domain.
+  int target_nic;
   std::uint32_t target_queue_pair, target_key;
   std::uint32_t remote_key;
   std::uint64_t remote_address;
 
-  std::uint32_t turns_to_wait;  // While others overtake it.
+  // How many more times Adapter::advance skips the operation, so that later ones overtake it.
+  std::uint32_t turns_to_wait;
+  // A long read or write moves one burst at each turn. `burst_size` is zero until the first turn.
   std::uint32_t burst_size, first_burst, bursts_done;
+  // How many times the target has had no receive posted for this operation.
   std::uint32_t refusals;
-  std::int64_t retry_at, silent_since;
+  // In steady-clock nanoseconds: when to retry after a refusal, and when the operation first found
+  // either NIC down. Each is zero if it does not apply.
+  std::int64_t retry_at, unreachable_since;
 };
 
 class OperationList {
@@ -80,7 +89,7 @@ struct Completion {
   std::uint64_t id;
   QueuePair* queue_pair;
   bool inbound;
-  Arrival facts;
+  Arrival details;
 };
 
 struct CompletionQueue : ibv_cq_ex, efadv_cq {
@@ -88,9 +97,12 @@ struct CompletionQueue : ibv_cq_ex, efadv_cq {
   CompletionQueueEntry* entry;
   CompletionRings* rings;
   int users;
-  std::uint32_t collected;  // Arrivals.
+  // How many entries of the shared arrivals ring have been moved to `ready`.
+  std::uint32_t collected;
+  // A ring of the completions that can be polled, from `first_ready` up to `end_ready`.
   std::unique_ptr<Completion[]> ready;
   std::uint32_t first_ready, end_ready;
+  // The completion that was polled last, which the ibv_wc_read_* calls describe.
   Completion polled;
 
   Completion& ready_at(std::uint32_t position) { return ready[position & (cqe - 1)]; }
@@ -104,51 +116,64 @@ struct QueuePair : ibv_qp_ex {
   std::uint64_t allowed_operations;
   bool signals_all;
   std::uint32_t rnr_retries;
-  std::uint64_t answered;  // A bit for each NIC that ever has.
-  // A request keeps its place in the queue until its completion is polled.
+  // One bit for each NIC that has ever answered this queue pair. A timeout reports a different
+  // status for a NIC that has never answered.
+  std::uint64_t answered;
+  // The number of work requests in each queue. A request counts until its completion is polled.
   std::uint32_t sends_open, receives_open;
 
   std::unique_ptr<Operation[]> operations;
+  // How many of `operations` have ever been used. Records are reused from `spare` first, so that a
+  // deep queue does not touch all its pages.
   std::uint32_t operations_touched;
-  OperationList spare, batch;  // The batch is what lies between wr_start and wr_complete.
+  // `spare` holds finished records for reuse. `batch` holds the work requests that have been
+  // started since ibv_wr_start, until ibv_wr_complete submits them.
+  OperationList spare, batch;
+  // The work request that the ibv_wr_set_* calls fill in. It is null once the batch has an error.
   Operation* building;
   int batch_error;
 };
 
 struct Adapter {
-  Adapter(State& machine, int nic_index, Ticket owner);
+  Adapter(State& machine, int nic_index, ProcessToken owner);
 
-  // Takes the lowest free entry of a table from `from` on, or else any. Null if there is none.
+  // Takes ownership of the first free entry of a shared table, searching from index `from` and
+  // wrapping around. Returns null if the table is full.
   template <class Entry, std::size_t size>
   Entry* claim(std::array<Entry, size>& table, std::size_t from = 0) {
     for (std::size_t i = 0; i < size; ++i) {
       Entry& entry = table[(from + i) % size];
-      Ticket previous = entry.owner;
-      if (state.alive(previous) || !entry.owner.compare_exchange_strong(previous, ticket)) continue;
-      if (previous != 0) await_visitors_of(previous);
+      ProcessToken previous = entry.owner;
+      if (state.alive(previous) || !entry.owner.compare_exchange_strong(previous, token)) continue;
+      if (previous != 0) await_accesses_to(previous);
       return &entry;
     }
     return nullptr;
   }
-  void await_visitors_of(Ticket dead);
+  // Waits until no process is still accessing the queues or memory of a process that has died, so
+  // that the dead process's table entries can be reused.
+  void await_accesses_to(ProcessToken dead);
 
   std::uint32_t random_below(std::uint64_t bound) {
     return static_cast<std::uint32_t>(random() % bound);
   }
 
-  // The rest need `mutex`.
+  // Executes a newly posted operation, or leaves it in `waiting` for later. The caller must hold
+  // `mutex`, as must the callers of advance, collect_arrivals and forget.
   void submit(Operation& operation);
-  // Gives some waiting operations a turn. True if any got further.
+  // Gives a bounded number of waiting operations one turn each. Returns true if any got further.
   bool advance();
+  // Moves the inbound completions that senders have left for the queue into its `ready` ring, and
+  // copies staged payloads into their receive buffers.
   void collect_arrivals(CompletionQueue& queue);
-  // Drops its operations and completions.
+  // Drops the waiting operations and unpolled completions of a queue pair that is being destroyed.
   void forget(QueuePair& queue_pair);
 
   State& state;
   const int index;
   Nic& nic;
-  const Ticket ticket;
-  Tenant& tenant;
+  const ProcessToken token;
+  NicUsage& usage;
 
   std::mutex mutex;
   std::minstd_rand random;
@@ -156,17 +181,19 @@ struct Adapter {
   OperationList waiting;
   std::array<QueuePair*, kMaxQueuePairs> queue_pairs{};
   std::vector<CompletionQueue*> completion_queues;
-  std::size_t first_free_region = 0;  // A hint.
+  // Where the search for a free region entry starts. It is only a hint.
+  std::size_t first_free_region = 0;
 };
 
-// Fills in the calls of the data path.
-void connect_calls(ibv_context& context);
-void connect_calls(QueuePair& queue_pair);
-void connect_calls(CompletionQueue& queue);
+// Each overload fills in the function pointers through which verbs.h posts and polls.
+void install_data_path(ibv_context& context);
+void install_data_path(QueuePair& queue_pair);
+void install_data_path(CompletionQueue& queue);
 
 ibv_gid gid_of(const State& state, int nic);
 
-// Pointers to C's structures, as the objects that they are part of.
+// Each overload converts a pointer to a verbs structure into the emulator's object that contains
+// it.
 inline Domain& object(ibv_pd* domain) { return *static_cast<Domain*>(domain); }
 inline QueuePair& object(ibv_qp_ex* pair) { return *static_cast<QueuePair*>(pair); }
 inline QueuePair& object(ibv_qp* pair) { return object(reinterpret_cast<ibv_qp_ex*>(pair)); }

@@ -1,4 +1,4 @@
-// Posting and polling: the calls that verbs.h makes through function pointers.
+// Implements posting and polling, which verbs.h calls through function pointers.
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -12,6 +12,7 @@ namespace {
 using dma::Kind;
 
 constexpr std::uint32_t kUnknownSource = 0xffff;
+// On a machine that shuffles, a poll returns any one of this many oldest completions.
 constexpr std::uint32_t kShuffleWindow = 4;
 
 int post_receives(ibv_qp* handle, ibv_recv_wr* request, ibv_recv_wr** refused) {
@@ -100,7 +101,8 @@ void set_address(ibv_qp_ex* handle, ibv_ah* address, std::uint32_t number, std::
   operation->target_key = key;
 }
 
-// As in rdma-core, one bad request undoes the whole batch.
+// Submits the work requests of the current batch. As in rdma-core, one bad request cancels the
+// whole batch.
 int finish_batch(ibv_qp_ex* handle) {
   QueuePair& pair = object(handle);
   Adapter& adapter = *pair.adapter;
@@ -168,17 +170,17 @@ int poll_next(ibv_cq_ex* handle) {
     std::swap(first, queue.ready_at(queue.first_ready + chosen));
   }
   queue.polled = first;
-  // Starting over keeps a deep queue from touching all its pages.
+  // An empty ring restarts at index zero, so that a deep queue does not touch all its pages.
   if (++queue.first_ready == queue.end_ready) queue.first_ready = queue.end_ready = 0;
   --queue.entry->unread;
   if (!first.inbound) {
     --first.queue_pair->sends_open;
-  } else if (!first.facts.unsolicited) {
+  } else if (!first.details.unsolicited) {
     --first.queue_pair->receives_open;
   }
   queue.wr_id = first.id;
-  queue.status = verbs_status(first.facts.status);
-  queue.polled.facts.queue_pair = static_cast<std::uint16_t>(first.queue_pair->qp_base.qp_num);
+  queue.status = verbs_status(first.details.status);
+  queue.polled.details.queue_pair = static_cast<std::uint16_t>(first.queue_pair->qp_base.qp_num);
   return 0;
 }
 
@@ -191,13 +193,13 @@ int poll_first(ibv_cq_ex* handle, ibv_poll_cq_attr* /*attributes*/) {
   return poll_next(handle);
 }
 
-const Arrival& facts(auto* queue) { return object(queue).polled.facts; }
+const Arrival& details(auto* queue) { return object(queue).polled.details; }
 
 }  // namespace
 
-void connect_calls(ibv_context& context) { context.ops.post_recv = post_receives; }
+void install_data_path(ibv_context& context) { context.ops.post_recv = post_receives; }
 
-void connect_calls(QueuePair& pair) {
+void install_data_path(QueuePair& pair) {
   using std::uint32_t, std::uint64_t;
   pair.wr_start = [](ibv_qp_ex*) {};
   pair.wr_complete = finish_batch;
@@ -239,35 +241,39 @@ void connect_calls(QueuePair& pair) {
   pair.wr_set_ud_addr = set_address;
 }
 
-void connect_calls(CompletionQueue& queue) {
+void install_data_path(CompletionQueue& queue) {
   using std::uint32_t;
   queue.start_poll = poll_first;
   queue.next_poll = poll_next;
   queue.end_poll = [](ibv_cq_ex*) {};
-  // rdma-core reports a read as a send, and no length for anything outbound.
+  // Like rdma-core, the emulator reports a read's completion with the opcode of a send, and gives
+  // no length for an outbound operation.
   queue.read_opcode = [](ibv_cq_ex* self) {
-    const bool write = facts(self).write;
+    const bool write = details(self).write;
     if (object(self).polled.inbound) return write ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
     return write ? IBV_WC_RDMA_WRITE : IBV_WC_SEND;
   };
-  queue.read_byte_len = [](ibv_cq_ex* self) { return facts(self).length; };
-  queue.read_vendor_err = [](ibv_cq_ex* self) { return static_cast<uint32_t>(facts(self).status); };
-  queue.read_imm_data = [](ibv_cq_ex* self) { return facts(self).immediate; };
-  queue.read_qp_num = [](ibv_cq_ex* self) -> uint32_t { return facts(self).queue_pair; };
-  queue.read_src_qp = [](ibv_cq_ex* self) -> uint32_t { return facts(self).source_queue_pair; };
-  queue.read_wc_flags = [](ibv_cq_ex* self) -> unsigned {
-    return facts(self).has_immediate ? IBV_WC_WITH_IMM : 0;
+  queue.read_byte_len = [](ibv_cq_ex* self) { return details(self).length; };
+  queue.read_vendor_err = [](ibv_cq_ex* self) {
+    return static_cast<uint32_t>(details(self).status);
   };
-  // The number of an address handle is its NIC's index.
+  queue.read_imm_data = [](ibv_cq_ex* self) { return details(self).immediate; };
+  queue.read_qp_num = [](ibv_cq_ex* self) -> uint32_t { return details(self).queue_pair; };
+  queue.read_src_qp = [](ibv_cq_ex* self) -> uint32_t { return details(self).source_queue_pair; };
+  queue.read_wc_flags = [](ibv_cq_ex* self) -> unsigned {
+    return details(self).has_immediate ? IBV_WC_WITH_IMM : 0;
+  };
+  // EFA reports the sender as the number of the receiver's address handle for it. In the emulator,
+  // that number is the index of the sender's NIC.
   queue.read_slid = [](ibv_cq_ex* self) -> uint32_t {
-    return facts(self).source_known ? facts(self).source_nic : kUnknownSource;
+    return details(self).source_known ? details(self).source_nic : kUnknownSource;
   };
   queue.wc_read_sgid = [](efadv_cq* self, ibv_gid* gid) {
-    if (facts(self).source_known) return -ENOENT;
-    *gid = gid_of(object(self).adapter->state, facts(self).source_nic);
+    if (details(self).source_known) return -ENOENT;
+    *gid = gid_of(object(self).adapter->state, details(self).source_nic);
     return 0;
   };
-  queue.wc_is_unsolicited = [](efadv_cq* self) -> bool { return facts(self).unsolicited; };
+  queue.wc_is_unsolicited = [](efadv_cq* self) -> bool { return details(self).unsolicited; };
 }
 
 }  // namespace efa

@@ -1,3 +1,4 @@
+// Pins registered memory, and copies bytes between the memory of two processes as a NIC would.
 #include "efa/dma.h"
 
 #include <sys/mman.h>
@@ -14,9 +15,10 @@
 
 #include "efa/process.h"
 
-// Another preloaded library may define these, to model what lies behind the memory. They run in
-// whichever process moves the bytes: after a NIC has written them, and before it reads them for an
-// RDMA read. `nic` is the one on the owner's side. A long transfer makes several calls.
+// Another preloaded library may define these hooks, to model the device behind the memory. They run
+// in whichever process moves the bytes: efa_observe_write after a NIC has written memory, and
+// efa_observe_read before a NIC reads memory for an RDMA read. `nic` names the NIC on the side of
+// the memory's owner. A long transfer makes several calls.
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void efa_observe_write(pid_t owner, const char* nic,
                                                                  std::uint64_t address,
@@ -29,7 +31,7 @@ extern "C" {
 namespace efa::dma {
 namespace {
 
-pid_t self;  // getpid is a system call.
+pid_t self;  // This process's id, which is cached because getpid is a system call.
 
 void* pointer(std::uint64_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
@@ -64,8 +66,9 @@ bool move(const Place& from, const Place& to, std::span<const Piece> pieces) {
   return copied == static_cast<ssize_t>(total);
 }
 
-// Neither memmove nor the kernel stores in order, even within 128 bytes, and a reader that spins
-// does see that. So the last word of each block, where a flag would be, is a copy of its own.
+// Copies a piece so that the last word of each aligned 128-byte block lands after the rest of the
+// block. Neither memmove nor the kernel stores in order, even within 128 bytes, and a spinning
+// reader does see the disorder. So the last word, where LL128 has its flag, is copied separately.
 bool move_in_order(const Place& from, const Place& to, const Piece& piece) {
   constexpr std::uint64_t kBlock = 128, kWord = 8;
   auto* source = static_cast<std::byte*>(at(from, piece));
@@ -98,8 +101,10 @@ bool move_in_order(const Place& from, const Place& to, const Piece& piece) {
   return true;
 }
 
-// The pieces leave no gap.
-void tell(decltype(&efa_observe_read) observer, const Place& place, std::span<const Piece> pieces) {
+// Calls an observer hook, if it is defined, for the range that the pieces cover. One call is enough
+// because the pieces leave no gap between them.
+void notify_observer(decltype(&efa_observe_read) observer, const Place& place,
+                     std::span<const Piece> pieces) {
   if (observer == nullptr) return;
   std::uint64_t begin = UINT64_MAX, end = 0;
   for (const Piece& piece : pieces) {
@@ -113,9 +118,11 @@ void tell(decltype(&efa_observe_read) observer, const Place& place, std::span<co
 
 }  // namespace
 
-void admit_peers() {
+void allow_peer_access() {
   self = getpid();
-  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);  // Fails without Yama, where it is not needed.
+  // Under the Yama security module, this lets other processes use process_vm_writev on this one.
+  // The call fails on a kernel without Yama, where it is not needed.
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
 }
 
 int pin(int /*nic*/, void* address, std::size_t length, bool writable, Memory& pinned) {
@@ -128,7 +135,7 @@ int pin(int /*nic*/, void* address, std::size_t length, bool writable, Memory& p
   return 0;
 }
 
-// Any file that can be mapped stands for a dmabuf.
+// The emulator accepts any file that can be mapped as a dmabuf.
 int pin_dmabuf(int /*nic*/, int descriptor, std::uint64_t offset, std::size_t length,
                Memory& pinned) {
   struct stat file{};
@@ -158,11 +165,11 @@ Memory buffer(std::span<std::byte> bytes) {
 }
 
 bool copy(Kind kind, const Place& from, const Place& to, std::span<const Piece> pieces) {
-  if (kind == Kind::read) tell(efa_observe_read, from, pieces);
+  if (kind == Kind::read) notify_observer(efa_observe_read, from, pieces);
   const auto in_order = [&](const Piece& piece) { return move_in_order(from, to, piece); };
   const bool ordered = kind == Kind::write && machine()->hardware.in_order_128;
   if (!(ordered ? std::ranges::all_of(pieces, in_order) : move(from, to, pieces))) return false;
-  if (kind != Kind::send) tell(efa_observe_write, to, pieces);
+  if (kind != Kind::send) notify_observer(efa_observe_write, to, pieces);
   return true;
 }
 

@@ -1,4 +1,4 @@
-// Every access of an emulated NIC to registered memory.
+// The functions through which an emulated NIC makes every access to registered memory.
 #pragma once
 
 #include <sys/types.h>
@@ -9,42 +9,47 @@
 
 namespace efa::dma {
 
-// What a NIC keeps of a registration. It lies in shared memory, and any process may use it.
+// What a NIC records about registered memory. The record is in the machine's shared state, so any
+// process may use it.
 struct Memory {
   pid_t process;
-  bool imported;          // From a dmabuf.
-  std::uint64_t address;  // In `process`.
+  bool imported;          // True if the memory is a mapping of a dmabuf, which unpin must unmap.
+  std::uint64_t address;  // The memory's start, in the address space of `process`.
   std::uint64_t length;
   std::uint64_t locked;  // Bytes that count against RLIMIT_MEMLOCK.
 };
 
-// These two return zero or an errno.
+// pin and pin_dmabuf prepare memory for DMA and describe it in `pinned`. They return zero or an
+// errno value.
 int pin(int nic, void* address, std::size_t length, bool writable, Memory& pinned);
 int pin_dmabuf(int nic, int descriptor, std::uint64_t offset, std::size_t length, Memory& pinned);
 void unpin(int nic, const Memory& pinned);
 
-// One of the emulator's own buffers.
+// Describes one of the emulator's own buffers, so that `copy` can use it as either end.
 Memory buffer(std::span<std::byte> bytes);
 
-// A send is copied twice: out of the sender's memory, and later into the receiver's.
+// The reason for a copy. A message is copied twice: `send` is the copy out of the sender's memory,
+// and `receive` is the later copy into the receiver's.
 enum class Kind : std::uint8_t { send, receive, write, read };
 
+// One end of a copy.
 struct Place {
-  int nic;  // Through which this end is reached.
+  int nic;  // The index of the NIC through which this memory is reached.
   const Memory& memory;
   std::uint64_t offset;
 };
 
 struct Piece {
-  std::uint64_t offset, length;  // From both places.
+  std::uint64_t offset, length;  // The offset is added to both the source and the destination.
 };
 inline constexpr std::size_t kMaxPieces = 8;
 
-// Copies the pieces in the order given. At least one end is in the calling process. False if the
-// other process has gone or has unmapped the memory.
+// Copies the pieces in the order given. At least one end must be in the calling process. Returns
+// false if the other process has exited or has unmapped the memory.
 bool copy(Kind kind, const Place& from, const Place& to, std::span<const Piece> pieces);
 
-// Call it in a new process, before the rest.
-void admit_peers();
+// Lets other processes read and write this process's memory. Each process must call this before any
+// other function in this header.
+void allow_peer_access();
 
 }  // namespace efa::dma

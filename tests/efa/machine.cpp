@@ -1,3 +1,4 @@
+// Creates an emulated machine's folder in /dev/shm, and applies faults and limits to its state.
 #include "efa/machine.h"
 
 #include <fcntl.h>
@@ -32,7 +33,8 @@ weft::UniqueFd lock(const fs::path& folder, int how) {
   return held;
 }
 
-// A maker that was killed has left its folder behind. A living one locks it before filling it.
+// Removes the folders of machines whose creating process was killed. A living creator locks its
+// folder before it writes the state file, so a folder with that file and no lock is abandoned.
 void remove_abandoned_machines() {
   std::error_code ignored;
   for (const fs::path& folder : fs::directory_iterator(fs::path(kPrefix).parent_path(), ignored)) {

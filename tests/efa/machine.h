@@ -1,4 +1,4 @@
-// Makes an emulated machine, and controls it from any process.
+// Makes an emulated EFA machine, and controls it from any process.
 #pragma once
 
 #include <cstdint>
@@ -11,51 +11,62 @@
 namespace efa {
 
 struct Counters {
-  // Payload. A read counts as sent by the NIC that is read from.
+  // Bytes of payload. An RDMA read counts as sent by the NIC that is read from.
   std::uint64_t bytes_sent, bytes_received;
-  // Operations posted on this NIC that succeeded; that failed; that met no receive at first.
+  // Counts of the operations posted on this NIC. `sends`, `writes` and `reads` succeeded, and
+  // `errors` failed. `not_ready` found no receive posted at the target on their first attempt.
   std::uint64_t sends, writes, reads, errors, not_ready;
-  // Held now, by living processes.
+  // The resources that living processes now hold on this NIC.
   std::uint64_t queue_pairs, domains, registrations;
 };
 
-// Everything here throws on a bad argument.
+// A handle to an emulated machine. Every method throws if it is given a bad argument.
 class Machine {
  public:
-  // A new machine, which lasts as long as this object does in this process.
+  // Makes a new machine, which lasts until the creating process destroys this object.
   explicit Machine(const Options& options);
-  // The one that this process was started on.
+  // Opens the machine that this process was started on.
   Machine();
   Machine(const Machine&) = delete;
   ~Machine();
 
+  // Whether this process was started on an emulated machine.
   static bool is_present();
 
-  // What puts a process on a new machine, if set before it first calls libfabric. It needs the
-  // preloaded library too, which tests/efa/run provides.
+  // The environment variables that put a process on a machine that this object made. They must be
+  // set before the process first calls libfabric. The process also needs the emulator's preloaded
+  // library, which tests/efa/run provides.
   const std::map<std::string, std::string>& environment() const { return environment_; }
 
-  Options options() const;  // That it was made with. In a list of options, the last word counts.
+  // The options that the machine was made with. If an option is repeated, the last one counts.
+  Options options() const;
   const Hardware& hardware() const { return state_->hardware; }
   int nics() const { return state_->nic_count; }
-  std::string nic_name(int nic) const;  // libfabric's domain is this and "-rdm".
+  // The NIC's verbs device name. libfabric's domain name is the device name followed by "-rdm".
+  std::string nic_name(int nic) const;
   Counters counters(int nic) const;
 
-  // Its own operations fail at once, and it can create nothing. Peers find it silent.
+  // Makes a NIC fail. Its own operations fail at once, it can create no resources, and operations
+  // from other NICs get no answer.
   void fail(int nic) const;
-  // Nothing passes either way. Operations fail after --timeout-ms, unless it is restored first.
+  // Stops all traffic to and from a NIC. Operations fail after --timeout-ms, unless the NIC is
+  // restored first.
   void cut_off(int nic) const;
-  void slow(int nic, std::uint64_t megabits) const;  // In each direction.
-  void restore(int nic) const;                       // Undoes all three.
+  // Limits a NIC to this many megabits a second in each direction.
+  void slow(int nic, std::uint64_t megabits) const;
+  void restore(int nic) const;  // Undoes fail, cut_off and slow.
 
-  void limit(const Options& limits) const;  // Such as {"--max-queue-pairs=2"}.
+  // Changes the running machine's limits, given as options such as {"--max-queue-pairs=2"}.
+  void limit(const Options& limits) const;
 
  private:
   Nic& at(int nic) const;
   void build(const Spec& spec);
 
   std::string folder_;
+  // The process that made the machine and must remove it, or zero if this object only opened it.
   pid_t maker_ = 0;
+  // The creator's lock on the folder, which keeps the machine from being removed as abandoned.
   weft::UniqueFd in_use_;
   Mapping state_;
   std::map<std::string, std::string> environment_;

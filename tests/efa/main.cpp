@@ -20,7 +20,8 @@ namespace {
 
 using weft::formatted;
 
-constexpr int kOwnFailure = 125;  // As env and timeout have it.
+// The exit status for a failure of the emulator itself. env and timeout use the same value.
+constexpr int kOwnFailure = 125;
 
 constexpr const char* kRunHelp = R"(Usage: tests/efa/run [OPTION...] -- COMMAND...
 
@@ -48,12 +49,13 @@ void prepend(const char* variable, const std::string& path) {
   setenv(variable, (rest.empty() ? path : path + ":" + rest).c_str(), 1);
 }
 
-[[noreturn]] void become(const Machine& machine, char** command) {
+[[noreturn]] void exec_on(const Machine& machine, char** command) {
   const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   const std::string libfabric = weft::environment("EFA_EMULATOR_LIBFABRIC");
   for (const auto& [name, value] : machine.environment()) setenv(name.c_str(), value.c_str(), 1);
   prepend("LD_LIBRARY_PATH", (libfabric.empty() ? RDMA_CORE_PREFIX : libfabric) + "/lib");
-  // The packaged libfabric's RPATH beats LD_LIBRARY_PATH, so only preloading replaces its verbs.
+  // The packaged libfabric's RPATH overrides LD_LIBRARY_PATH, so only preloading can replace the
+  // libibverbs that it loads.
   prepend("LD_PRELOAD", folder / "libemulated-efa.so");
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   execvp(command[0], command);
@@ -62,7 +64,8 @@ void prepend(const char* variable, const std::string& path) {
   _exit(error == ENOENT ? 127 : 126);
 }
 
-// Returns the command's wait status.
+// Makes a machine, runs the command on it, and forwards signals to the command. Returns the
+// command's wait status.
 int supervise(const Options& options, char** command) {
   sigset_t relayed, before;
   sigemptyset(&relayed);
@@ -77,13 +80,13 @@ int supervise(const Options& options, char** command) {
   if (child == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     sigprocmask(SIG_SETMASK, &before, nullptr);
-    become(machine, command);
+    exec_on(machine, command);
   }
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t signal{};
     const int number = sigwaitinfo(&relayed, &signal);
-    // A terminal's signal has reached the command already.
+    // A signal from the terminal is not forwarded, because the command has already received it.
     if (number > 0 && number != SIGCHLD && signal.si_code != SI_KERNEL) kill(child, number);
   }
   return status;

@@ -1,3 +1,4 @@
+// Generates the sysfs tree and the hwloc XML topology of an emulated machine.
 #include "efa/pci_tree.h"
 
 #include <algorithm>
@@ -20,10 +21,12 @@ constexpr std::uint32_t kAmazon = 0x1d0f, kNvidia = 0x10de;
 struct Function {
   int bus, slot;
   std::uint32_t type, vendor, device;
-  int generation, lanes;  // Zero where the guest is not told.
+  // The PCIe link's generation and width. Both are zero if the instance type hides them.
+  int generation, lanes;
 
   std::string address() const { return formatted("0000:{:02x}:{:02x}.0", bus, slot); }
-  int gigatransfers() const { return 1 << generation; }  // From generation 3 on.
+  // The link's speed in GT/s. The formula holds for PCIe generation 3 and later.
+  int gigatransfers() const { return 1 << generation; }
 };
 
 void write(const fs::path& path, const std::string& line) {
@@ -95,7 +98,8 @@ class Writer {
     while (count-- > 0) xml_ += "</object>\n";
   }
 
-  // Opens its object, and returns its folder.
+  // Adds a PCI function to sysfs and opens its XML object, which the caller must close. Returns the
+  // function's sysfs folder.
   fs::path add(const fs::path& parent, const Function& function, const std::string& bridge = "") {
     const double gigabytes = function.gigatransfers() * function.lanes * 16.0 / 130;
     open(bridge.empty() ? "PCIDev" : "Bridge",
@@ -115,7 +119,8 @@ class Writer {
             function.lanes > 0 ? formatted("{}.0 GT/s PCIe", function.gigatransfers()) : "Unknown");
       write(folder / (prefix + "_link_width"), std::to_string(function.lanes));
     }
-    // Without this link NCCL takes a NIC for a virtual device, and attaches it to the first CPU.
+    // Without a `subsystem` link, NCCL takes a NIC for a virtual device and attaches it to the
+    // first CPU.
     link(folder / "subsystem", sys_ / "bus/pci");
     link(sys_ / "bus/pci/devices" / function.address(), folder);
     const fs::path bus = fs::path("pci_bus") / formatted("0000:{:02x}", function.bus);
@@ -161,7 +166,8 @@ class Writer {
     close();
   }
 
-  // NVIDIA's driver lists every GPU, but a container has device files only for its own.
+  // Lists a GPU under /proc, and gives it a device file unless it is hidden. NVIDIA's driver lists
+  // every GPU of the host, but a container has device files only for its own.
   void describe_gpu(const Function& function) {
     const int minor = gpus_++;
     write(sys_.parent_path() / "proc/driver/nvidia/gpus" / function.address() / "information",

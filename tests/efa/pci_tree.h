@@ -1,4 +1,4 @@
-// A machine's PCI devices, written out as sysfs and as an hwloc topology.
+// Writes an emulated machine's PCI devices out as a sysfs tree and as an hwloc topology.
 #pragma once
 
 #include <cstdint>
@@ -10,12 +10,12 @@
 namespace efa {
 
 struct PciTree {
-  struct Card {
+  struct NicIdentity {
     std::string name;
     std::uint64_t guid;
   };
-  std::vector<Card> nics;
-  std::vector<std::string> gpus;  // The PCI addresses of those not hidden.
+  std::vector<NicIdentity> nics;
+  std::vector<std::string> gpus;  // The PCI addresses of the GPUs that are not hidden.
 };
 
 // Makes sys, proc, dev and topology.xml in the folder.

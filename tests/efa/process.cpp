@@ -1,3 +1,5 @@
+// Attaches a process to the emulated machine, runs its background thread, and emulates
+// RLIMIT_MEMLOCK.
 #include "efa/process.h"
 
 #include <sys/resource.h>
@@ -17,22 +19,26 @@
 namespace efa {
 namespace {
 
-// The courier ticks for a while after its last work, so that a busy process never has to wake it.
-constexpr std::chrono::microseconds kTick{500};
-constexpr int kIdleTicks = 40;
+// After its last work, the background thread keeps polling at this interval for kIdlePolls polls
+// before it sleeps, so that a busy process never has to wake it.
+constexpr std::chrono::microseconds kPollInterval{500};
+constexpr int kIdlePolls = 40;
 
-// Never destroyed: libfabric closes devices as the process exits.
+// The emulator's state for this process. It is never destroyed, because libfabric closes devices
+// while the process exits. A forked child starts with a new one.
 struct Process {
-  Process* parent = nullptr;  // Keeps what fork copied reachable, for leak checkers.
+  // In a forked child, the parent's state, which stays reachable so that leak checkers accept it.
+  Process* parent = nullptr;
   std::mutex mutex;
-  std::atomic<Ticket> ticket = 0;
+  std::atomic<ProcessToken> token = 0;
   std::array<std::atomic<Adapter*>, kMaxNics> adapters{};
-  std::atomic<int> courier_asleep = 0;
+  std::atomic<int> background_asleep = 0;
   std::atomic<std::uint64_t> locked_bytes = 0;
 };
 Process* process;
 
 std::atomic<State*> attached;
+// The RLIMIT_MEMLOCK that this process has set with setrlimit, which overrides the machine's.
 std::optional<rlimit> chosen_memlock;
 
 [[gnu::constructor]] void start() {
@@ -40,24 +46,25 @@ std::optional<rlimit> chosen_memlock;
   pthread_atfork(nullptr, nullptr, [] { process = new Process{.parent = process}; });
 }
 
-Ticket take_ticket(State& state) {
+ProcessToken claim_token(State& state) {
   for (std::uint32_t i = 0; i < kMaxProcesses; ++i) {
     ProcessEntry& entry = state.processes[i];
-    if (entry.life.holder() != 0 || !entry.life.try_lock()) continue;
-    const Ticket ticket = (entry.ticket == 0 ? i : entry.ticket.load()) + kMaxProcesses;
-    entry.ticket = ticket;
+    if (entry.alive_lock.holder() != 0 || !entry.alive_lock.try_lock()) continue;
+    const ProcessToken token = (entry.token == 0 ? i : entry.token.load()) + kMaxProcesses;
+    entry.token = token;
     for (int nic = 0; nic < state.nic_count; ++nic) {
-      for (auto& count : state.nic(nic).tenant(ticket).held) count = 0;
+      for (auto& count : state.nic(nic).usage(token).held) count = 0;
     }
-    return ticket;
+    return token;
   }
   die("more than %u processes use this machine; run fewer ranks", kMaxProcesses);
 }
 
 bool has_work(const Adapter* adapter) { return adapter != nullptr && adapter->waiting_count > 0; }
 
-// Gives every waiting operation a turn.
-bool make_round() {
+// Advances the waiting operations of each of this process's adapters. Returns true if any operation
+// got further.
+bool advance_all_adapters() {
   bool moved = false;
   for (Adapter* adapter : process->adapters) {
     if (!has_work(adapter)) continue;
@@ -72,47 +79,51 @@ bool make_round() {
   return moved;
 }
 
-[[noreturn]] void be_courier() {
+// The background thread. It also holds the lock that shows this process to be alive, because it is
+// the one thread that lasts as long as the process.
+[[noreturn]] void run_background_thread() {
   pthread_setname_np(pthread_self(), "efa-courier");
-  process->ticket = take_ticket(*machine());
-  process->ticket.notify_all();
-  for (int idle = kIdleTicks;; ++idle) {
-    if (idle >= kIdleTicks) process->courier_asleep = 1;
+  process->token = claim_token(*machine());
+  process->token.notify_all();
+  for (int idle = kIdlePolls;; ++idle) {
+    if (idle >= kIdlePolls) process->background_asleep = 1;
     if (std::ranges::any_of(process->adapters, has_work)) {
-      idle = process->courier_asleep = 0;
-      while (make_round()) continue;
-    } else if (idle >= kIdleTicks) {
-      process->courier_asleep.wait(1);
+      idle = process->background_asleep = 0;
+      while (advance_all_adapters()) continue;
+    } else if (idle >= kIdlePolls) {
+      process->background_asleep.wait(1);
       idle = 0;
     }
-    std::this_thread::sleep_for(kTick);
+    std::this_thread::sleep_for(kPollInterval);
   }
 }
 
 void join() {
-  dma::admit_peers();
+  dma::allow_peer_access();
   sigset_t all, before;
   sigfillset(&all);
   sigdelset(&all, SIGSEGV);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread(be_courier).detach();
+  std::thread(run_background_thread).detach();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  process->ticket.wait(0);
+  process->token.wait(0);
 }
 
 std::optional<rlimit> emulated_memlock() {
   if (chosen_memlock) return chosen_memlock;
   State* state = attached;
-  Mapping glance;
+  Mapping temporary;
   if (const char* folder = std::getenv(kMachineVariable); state == nullptr && folder != nullptr) {
-    glance = open_state(folder);
-    state = glance.get();
+    temporary = open_state(folder);
+    state = temporary.get();
   }
   if (state == nullptr) return std::nullopt;
   const std::uint64_t soft = current(state->limits.memlock);
   return rlimit{soft, std::max(soft, current(state->limits.memlock_hard))};
 }
 
+// Implements getrlimit and setrlimit. RLIMIT_MEMLOCK is emulated, and other limits go to the
+// kernel.
 int exchange_limit(int resource, const void* wanted, void* found) {
   const auto limit = resource == RLIMIT_MEMLOCK ? emulated_memlock() : std::nullopt;
   if (!limit) return static_cast<int>(syscall(SYS_prlimit64, 0, resource, wanted, found));
@@ -149,19 +160,19 @@ State* machine() {
 
 Adapter& adapter(int nic) {
   const std::lock_guard lock(process->mutex);
-  if (process->ticket == 0) join();
+  if (process->token == 0) join();
   std::atomic<Adapter*>& slot = process->adapters[nic];
-  if (slot == nullptr) slot = new Adapter(*machine(), nic, process->ticket);
+  if (slot == nullptr) slot = new Adapter(*machine(), nic, process->token);
   return *slot;
 }
 
-void wake_courier() {
-  if (process->courier_asleep == 0) return;
-  process->courier_asleep = 0;
-  process->courier_asleep.notify_one();
+void wake_background_thread() {
+  if (process->background_asleep == 0) return;
+  process->background_asleep = 0;
+  process->background_asleep.notify_one();
 }
 
-bool is_ours(const Adapter& adapter) { return adapter.ticket == process->ticket; }
+bool is_ours(const Adapter& adapter) { return adapter.token == process->token; }
 
 bool lock_memory(std::uint64_t bytes) {
   const std::uint64_t total = process->locked_bytes += bytes;

@@ -1,4 +1,4 @@
-// This process's place on the emulated machine.
+// Connects the calling process to the emulated machine.
 #pragma once
 
 #include <string>
@@ -7,20 +7,21 @@
 
 namespace efa {
 
-// The machine that the environment names, or null if it names none. It is looked up when the
-// devices are first listed, so that a forked child can still choose another.
+// Returns the machine that the environment names, or null if it names none. The machine is looked
+// up when the devices are first listed, so a child that is forked before then can still choose
+// another.
 State* machine();
 const std::string& machine_folder();
 
-// The first call joins the machine and starts the courier: a thread that finishes whatever the
-// application has posted and does not poll for.
+// Returns this process's adapter for a NIC. The first call joins the machine and starts the
+// background thread, which finishes posted operations even if the application never polls.
 Adapter& adapter(int nic);
-void wake_courier();
+void wake_background_thread();
 
-// False for objects that came through fork, which remain the parent's.
+// Whether this process created the adapter. Objects inherited through fork remain the parent's.
 bool is_ours(const Adapter& adapter);
 
-// Counts a registration against RLIMIT_MEMLOCK. False if it does not fit.
+// Counts a registration against RLIMIT_MEMLOCK. Returns false if the limit would be exceeded.
 bool lock_memory(std::uint64_t bytes);
 void unlock_memory(std::uint64_t bytes);
 

@@ -1,3 +1,4 @@
+// Parses the options of tests/efa/run, and holds the profile of each emulated instance type.
 #include "efa/spec.h"
 
 #include <bit>
@@ -80,8 +81,9 @@ Spec profile(const Option& option) {
   const auto is = [&](std::string_view name) { return weft::iequals(option.value, name); };
   Spec spec;
   Hardware& nic = spec.hardware;
-  // The fields of a shape: instance, switches, groups, NICs and GPUs in each, NICs on a card, the
-  // GPU's device id, then the NIC's lanes and generation and the GPU's generation.
+  // Each Shape below lists: the instance type, whether it has PCIe switches, the number of groups,
+  // the NICs and the GPUs in each group, the NICs on a card, the GPU's device id, the NIC's PCIe
+  // lanes and generation, and the GPU's PCIe generation.
   if (is("g5")) {
     nic = {.device_id = 0xefa0, .gigabits = 100};
     spec.shape = {"g5.48xlarge", false, 1, 1, 8, 1, 0x2237, 0, 0, 4};

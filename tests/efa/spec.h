@@ -1,4 +1,4 @@
-// What an emulated machine is to be: a profile, and options that vary it.
+// The description from which an emulated machine is made: a profile, and options that vary it.
 #pragma once
 
 #include <cstdint>
@@ -10,16 +10,19 @@
 
 namespace efa {
 
-// As on the command line: {"--profile", "p5", "--nics=4"}.
+// Options as words of a command line, such as {"--profile", "p5", "--nics=4"}.
 using Options = std::vector<std::string>;
 
+// The PCI layout of an instance type. A group is the NICs and GPUs under one host bridge.
 struct Shape {
   std::string instance;
-  bool switches = false;  // Otherwise each group sits directly on a host bridge.
+  // True if each group is behind a PCIe switch, and false if it is directly on its host bridge.
+  bool switches = false;
   int groups = 0, nics_per_group = 0, gpus_per_group = 0;
   int nics_per_card = 1;
   std::uint32_t gpu_id = 0;
-  int nic_lanes = 0, nic_generation = 0, gpu_generation = 0;  // Of PCIe. A GPU has 16 lanes.
+  // The width and generation of the PCIe links. A GPU always has 16 lanes.
+  int nic_lanes = 0, nic_generation = 0, gpu_generation = 0;
 };
 
 struct Spec {
@@ -27,10 +30,12 @@ struct Spec {
   Limits limits;
   Shape shape;
   int nics = 0, gpus = 0;
-  std::uint64_t hidden_gpus = 0;  // A bit for each.
+  // One bit for each GPU that is on the PCI bus but has no device file.
+  std::uint64_t hidden_gpus = 0;
 };
 
-// These throw std::invalid_argument, naming the option and what it takes.
+// parse_spec and parse_limits throw std::invalid_argument for a bad option, with a message that
+// names the option and the values that it takes.
 Spec parse_spec(const Options& options);
 void parse_limits(const Options& options, Limits& limits);
 

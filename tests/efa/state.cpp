@@ -1,3 +1,4 @@
+// Creates and maps the file that holds an emulated machine, and implements the locks in that file.
 #include "efa/state.h"
 
 #include <fcntl.h>
@@ -15,6 +16,7 @@
 namespace efa {
 namespace {
 
+// Whether a signal such as SIGSTOP has stopped the thread.
 bool is_stopped(pid_t thread) {
   std::array<char, 128> text{};
   std::snprintf(text.data(), text.size(), "/proc/%d/stat", thread);
@@ -42,7 +44,8 @@ void RobustLock::initialize() {
   pthread_mutex_init(&mutex_, &attributes);
 }
 
-// Whatever these locks guard is published by a single store, so a death leaves nothing to repair.
+// Returns true if the caller now holds the lock, even if the last holder died with it. Every change
+// under these locks is published by a single store, so a dead holder leaves nothing to repair.
 bool RobustLock::try_lock() {
   const int result = pthread_mutex_trylock(&mutex_);
   if (result == EOWNERDEAD) pthread_mutex_consistent(&mutex_);
@@ -61,20 +64,21 @@ void RobustLock::await_holder() {
   }
 }
 
-// The kernel's robust futex protocol fixes this word's meaning.
+// Reads the mutex's futex word, whose low bits hold the owner's thread id under the kernel's robust
+// futex protocol.
 pid_t RobustLock::holder() const {
   return __atomic_load_n(&mutex_.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
-bool State::alive(Ticket ticket) const {
-  const ProcessEntry& process = processes[ticket % kMaxProcesses];
-  return ticket != 0 && process.life.holder() != 0 && process.ticket == ticket;
+bool State::alive(ProcessToken token) const {
+  const ProcessEntry& process = processes[token % kMaxProcesses];
+  return token != 0 && process.alive_lock.holder() != 0 && process.token == token;
 }
 
 std::uint64_t State::held(int index, Resource resource) {
   std::uint64_t total = 0;
   for (const ProcessEntry& process : processes) {
-    if (alive(process.ticket)) total += nic(index).tenant(process.ticket).held[resource];
+    if (alive(process.token)) total += nic(index).usage(process.token).held[resource];
   }
   return total;
 }
@@ -89,9 +93,9 @@ Mapping create_state(const std::string& folder, int nics) {
   Mapping state = map(file, size);
   if (!state) return {};
   state->nic_count = nics;
-  for (ProcessEntry& process : state->processes) process.life.initialize();
+  for (ProcessEntry& process : state->processes) process.alive_lock.initialize();
   for (int i = 0; i < nics; ++i) {
-    for (Tenant& tenant : state->nic(i).tenants) tenant.gate.initialize();
+    for (NicUsage& usage : state->nic(i).usages) usage.access_lock.initialize();
   }
   return state;
 }
@@ -102,7 +106,7 @@ Mapping open_state(const std::string& folder) {
   const auto size = static_cast<std::size_t>(lseek(file.number(), 0, SEEK_END));
   Mapping state = size >= sizeof(State) ? map(file, size) : Mapping();
   if (state && size == size_for(state->nic_count)) return state;
-  errno = EPROTO;  // Made by another build.
+  errno = EPROTO;  // The file's size shows that another build of the emulator made it.
   return {};
 }
 

@@ -1,5 +1,5 @@
-// An emulated machine, as the file that all its processes map. The file is sparse and starts as
-// zeros, so a table costs memory only where it is used.
+// The state of an emulated machine, laid out as the file that all the machine's processes map. The
+// file is sparse and starts as zeros, so a table costs memory only where it is used.
 #pragma once
 
 #include <pthread.h>
@@ -15,20 +15,21 @@
 
 namespace efa {
 
+// The environment variable that names the folder of the machine that a process runs on.
 inline constexpr const char* kMachineVariable = "EFA_EMULATOR_MACHINE";
 
 inline constexpr int kMaxNics = 64;
 inline constexpr std::uint32_t kMaxProcesses = 256;
 inline constexpr std::uint32_t kMaxCompletionQueues = 1024;
-// For each NIC.
+// The most resources of each kind that one NIC can hold.
 inline constexpr std::uint32_t kMaxDomains = 256;
 inline constexpr std::uint32_t kMaxQueuePairs = 256;
 inline constexpr std::uint32_t kMaxRegions = 1 << 16;
-// For each queue.
+// The most entries that one send, receive or completion queue can hold.
 inline constexpr std::uint32_t kMaxSendDepth = 4096;
 inline constexpr std::uint32_t kMaxReceiveDepth = 8192;
 inline constexpr std::uint32_t kMaxCompletions = 1 << 17;
-// For each operation.
+// The limits of one operation: its number of segments, and its size in bytes.
 inline constexpr std::uint32_t kMaxSendSegments = 2;
 inline constexpr std::uint32_t kMaxReceiveSegments = 3;
 inline constexpr std::uint32_t kMaxInline = 32;
@@ -37,7 +38,7 @@ inline constexpr std::uint32_t kMaxRdma = 1 << 30;
 
 inline constexpr std::uint64_t kUnlimited = UINT64_MAX;
 
-// What libfabric passes on as prov_errno.
+// The status of a completed operation, with EFA's values. libfabric reports it as prov_errno.
 enum class Status : std::uint8_t {
   ok = 0,
   local_fault = 2,
@@ -61,43 +62,54 @@ class RobustLock {
   void initialize();
   bool try_lock();
   void unlock() { pthread_mutex_unlock(&mutex_); }
-  // Returns once the present holder has let go, died or been stopped by a signal.
+  // Returns once the thread that now holds the lock has released it, died or been stopped by a
+  // signal. The caller does not hold the lock afterwards.
   void await_holder();
-  pid_t holder() const;  // A thread, or zero.
+  pid_t holder() const;  // The id of the thread that holds the lock, or zero if it is free.
 
  private:
   pthread_mutex_t mutex_;
 };
 
-// Names a process, and is never reused. Zero is nobody.
-using Ticket = std::uint32_t;
+// Identifies one process on the machine, and is never reused. Zero means no process. The token
+// modulo kMaxProcesses is the process's index in State::processes.
+using ProcessToken = std::uint32_t;
 
 struct ProcessEntry {
-  RobustLock life;  // Held for as long as it lives, which peers see without a system call.
-  std::atomic<Ticket> ticket;
+  // The process holds this lock until it dies, so other processes can tell without a system call
+  // whether it is alive.
+  RobustLock alive_lock;
+  std::atomic<ProcessToken> token;
 };
 
 enum Resource : std::uint8_t { kDomains, kQueuePairs, kRegions, kResources };
 
 // One process's use of one NIC.
-struct alignas(64) Tenant {
-  // Held by a peer while it touches this tenant's queues or memory. To withdraw something, the
-  // tenant marks it closed and then waits for the holder.
-  RobustLock gate;
+struct alignas(64) NicUsage {
+  // Another process holds this lock while it touches this process's queues or memory on the NIC. To
+  // destroy a queue pair or a region, the owner marks it closed and then waits for the holder.
+  RobustLock access_lock;
+  // How many resources of each kind the process now holds on the NIC.
   std::array<std::atomic<std::uint32_t>, kResources> held;
 };
 
-// In each table, an entry is free if its owner is nobody or is dead.
+// A protection domain. As in each of the machine's tables, an entry is free if its `owner` is zero
+// or is a process that has died.
 struct DomainEntry {
-  std::atomic<Ticket> owner;
+  std::atomic<ProcessToken> owner;
+  // How many address handles the domain holds for each NIC. An RDMA read or write fails unless the
+  // target's domain has a handle for the initiator's NIC.
   std::array<std::atomic<std::uint32_t>, kMaxNics> address_handles;
 };
 
+// A registered memory region.
 struct RegionEntry {
-  std::atomic<Ticket> owner;
-  std::atomic<std::uint32_t> key;  // Zero when closed. Otherwise, generation and index.
+  std::atomic<ProcessToken> owner;
+  // The region's local and remote key, or zero once the region is deregistered. The key holds the
+  // entry's index and a value derived from `generation`, so a stale key does not match.
+  std::atomic<std::uint32_t> key;
   std::uint32_t generation, domain, access;
-  std::uint64_t start;  // The address by which work requests name its first byte.
+  std::uint64_t start;  // The address by which work requests name the region's first byte.
   dma::Memory memory;
 };
 
@@ -106,41 +118,54 @@ struct Segment {
   std::uint32_t length, key;
 };
 
+// A posted receive work request.
 struct Receive {
   std::uint64_t id;
   std::uint32_t count;
   std::array<Segment, kMaxReceiveSegments> segments;
 };
 
+// The part of a queue pair that the processes which send to it need to see.
 struct QueuePairEntry {
-  std::atomic<Ticket> owner;
-  std::atomic<Ticket> opened_by;  // Not a flag, which a dead owner would leave to the next.
+  std::atomic<ProcessToken> owner;
+  // The owner's token from the move to RTR until the queue pair is destroyed, and otherwise zero. A
+  // plain flag would stay set when an owner died, and the entry's next owner would inherit it.
+  std::atomic<ProcessToken> opened_by;
+  // True if a write with immediate data to this queue pair consumes no posted receive.
   bool unsolicited;
   std::uint32_t key, domain, completion_queue, depth;
+  // How many receives the owner has ever posted, and how many of them senders have consumed.
   alignas(64) std::atomic<std::uint32_t> posted;
   alignas(64) std::uint32_t taken;
 };
 
-// A completion on its way to the target of a send or write.
+// The completion that a send, or a write with immediate data, produces at its target. The
+// initiator's process writes it into the target's CompletionRings.
 struct Arrival {
   std::uint32_t length, immediate;
-  std::uint32_t staged_end;  // Where in the staging ring its payload ends, if `staged`.
+  // If `staged` is set, the position in the staging ring at which the message's payload ends.
+  std::uint32_t staged_end;
   std::uint16_t queue_pair, receive, source_queue_pair;
   std::uint8_t source_nic;
   Status status;
   bool write : 1, has_immediate : 1, unsolicited : 1, source_known : 1, staged : 1;
 };
 
+// The part of a completion queue that other processes need to see.
 struct CompletionQueueEntry {
-  std::atomic<Ticket> owner;
+  std::atomic<ProcessToken> owner;
   std::uint32_t depth;
   std::atomic<bool> overrun;
+  // `unread` counts the completions that the owner has yet to poll, and `arrived` all those ever
+  // put in the arrivals ring. The owner has finished with the staging ring up to `staging_freed`.
   std::atomic<std::uint32_t> unread, arrived, staging_freed;
+  // The position in the staging ring up to which senders have written payloads.
   std::uint32_t staging_used;
 };
 
 struct CompletionRings {
-  // A send waits here until its target polls, which saves a system call.
+  // The size of the staging ring. A send's payload waits in that ring until the target polls and
+  // copies it into the receive buffer, which saves the sender a system call.
   static constexpr std::uint32_t kStaging = 1 << 18;
   std::array<std::byte, kStaging> staging;
   std::array<Arrival, kMaxCompletions> arrivals;
@@ -163,60 +188,68 @@ struct Nic {
   std::array<char, 32> name;
   std::uint64_t guid;
   std::atomic<Health> health;
-  std::atomic<std::uint64_t> megabits;                       // Zero is as fast as memory.
-  std::atomic<std::int64_t> sending_until, receiving_until;  // When a slowed link is next free.
+  std::atomic<std::uint64_t> megabits;  // The speed limit of the link. Zero means no limit.
+  // While `megabits` is set, the steady-clock nanosecond at which each direction is next free.
+  std::atomic<std::int64_t> sending_until, receiving_until;
   alignas(64) std::array<std::atomic<std::uint64_t>, kEvents> events;
 
-  std::array<Tenant, kMaxProcesses> tenants;
+  std::array<NicUsage, kMaxProcesses> usages;
   std::array<DomainEntry, kMaxDomains> domains;
   std::array<QueuePairEntry, kMaxQueuePairs> queue_pairs;
   std::array<RegionEntry, kMaxRegions> regions;
   std::array<std::array<Receive, kMaxReceiveDepth>, kMaxQueuePairs> receives;
 
-  Tenant& tenant(Ticket ticket) { return tenants[ticket % kMaxProcesses]; }
+  NicUsage& usage(ProcessToken token) { return usages[token % kMaxProcesses]; }
   void count(Event event, std::uint64_t amount = 1) {
     events[event].fetch_add(amount, std::memory_order_relaxed);
   }
 };
 
-// Fixed when the machine is made.
+// The capabilities of the machine's NICs, which are fixed when the machine is made.
 struct Hardware {
   std::uint32_t device_id = 0, gigabits = 0;
   bool read = false, write = false, unsolicited = false;
   bool in_order_128 = false;  // Each aligned 128 bytes of a write land in order.
-  bool confirms_128 = false;  // And the NIC says so.
+  bool confirms_128 = false;  // ibv_query_qp_data_in_order reports 128-byte ordering.
   bool repeats = false;       // Bytes of an unfinished write may land twice.
   bool dmabuf = true;
   bool fork_safe = true;  // The kernel needs no ibv_fork_init.
+  // If set, operations, pieces of writes and completions are reordered at random.
   bool shuffle = true;
   std::uint32_t send_depth = kMaxSendDepth, receive_depth = kMaxReceiveDepth;
   std::uint64_t seed = 1;
-  std::uint64_t hidden_nics = 0;  // A bit for each.
+  // One bit for each NIC that is on the PCI bus but that verbs omits.
+  std::uint64_t hidden_nics = 0;
 };
 
-// May change while the machine runs.
+// The machine's resource limits, which `tests/efa/control limit` may change while it runs.
 struct Limits {
   std::uint64_t domains = kMaxDomains, queue_pairs = kMaxQueuePairs, registrations = kMaxRegions;
   std::uint64_t memlock = kUnlimited;
-  std::uint64_t memlock_hard = 0;  // Counts only if above `memlock`.
-  std::uint64_t timeout_ms = 500;  // How long an operation waits for a silent NIC.
+  // The hard RLIMIT_MEMLOCK. It is ignored unless it is above `memlock`.
+  std::uint64_t memlock_hard = 0;
+  // How long an operation waits for an unreachable NIC before it fails.
+  std::uint64_t timeout_ms = 500;
 };
 
+// Reads a field of Limits atomically, because another process may be changing it.
 inline std::uint64_t current(std::uint64_t& limit) { return std::atomic_ref(limit).load(); }
 
 struct State {
-  std::uint32_t identity;  // Tells this machine's addresses from another's.
+  // A random number in every GID and GUID, so that another machine's addresses are refused.
+  std::uint32_t identity;
   int nic_count;
   Hardware hardware;
   Limits limits;
   std::array<ProcessEntry, kMaxProcesses> processes;
   std::array<CompletionQueueEntry, kMaxCompletionQueues> completion_queues;
   std::array<CompletionRings, kMaxCompletionQueues> rings;
-  Nic first_nic;  // The file ends with the others.
+  Nic first_nic;  // The other NICs follow this one, at the end of the file.
 
   Nic& nic(int index) { return (&first_nic)[index]; }
-  bool alive(Ticket ticket) const;
-  std::uint64_t held(int nic, Resource resource);  // By all living processes.
+  bool alive(ProcessToken token) const;
+  // How many resources of one kind all living processes together hold on the NIC.
+  std::uint64_t held(int nic, Resource resource);
 };
 
 struct Unmap {
@@ -225,7 +258,8 @@ struct Unmap {
 };
 using Mapping = std::unique_ptr<State, Unmap>;
 
-// Both give null and set errno on failure.
+// create_state and open_state map the state file in a machine's folder. On failure they return null
+// and set errno.
 Mapping create_state(const std::string& folder, int nics);
 Mapping open_state(const std::string& folder);
 

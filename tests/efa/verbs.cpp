@@ -1,5 +1,5 @@
-// The functions of libibverbs and libefa that libfabric's efa provider calls, and those with which
-// other libraries list devices.
+// Emulates the functions of libibverbs and libefa that libfabric's efa provider calls, and the
+// functions with which other libraries list devices.
 #include <endian.h>
 
 #include <algorithm>
@@ -56,25 +56,27 @@ std::span<Device> devices() {
   return std::span(visible).first(total);
 }
 
-// Null, with errno set, if the NIC cannot give one.
+// Claims an entry of one of the NIC's tables. Returns null and sets errno if the NIC has failed, or
+// if the resource's limit has been reached.
 template <class Entry, std::size_t size>
 Entry* acquire(Adapter& adapter, Resource resource, std::uint64_t& limit,
                std::array<Entry, size>& table, std::size_t from = 0) {
   if (adapter.nic.health == Health::failed) return refuse(EIO);
-  ++adapter.tenant.held[resource];
+  ++adapter.usage.held[resource];
   if (current(limit) >= size || adapter.state.held(adapter.index, resource) <= current(limit)) {
     if (Entry* const entry = adapter.claim(table, from)) return entry;
   }
-  --adapter.tenant.held[resource];
+  --adapter.usage.held[resource];
   return refuse(ENOMEM);
 }
 
 void release(Adapter& adapter, Resource resource, auto& entry) {
   entry.owner = 0;
-  --adapter.tenant.held[resource];
+  --adapter.usage.held[resource];
 }
 
-// `pin` fills in a dma::Memory, or gives an errno.
+// Registers host memory or a dmabuf. `pin` must fill in a dma::Memory and return zero, or return an
+// errno value.
 ibv_mr* register_region(ibv_pd* handle, void* address, std::size_t length, std::uint64_t start,
                         unsigned access, const auto& pin) {
   Domain& domain = object(handle);
@@ -110,7 +112,7 @@ ibv_mr* register_region(ibv_pd* handle, void* address, std::size_t length, std::
   entry->access = access;
   entry->start = start;
   entry->memory = memory;
-  // Starting each NIC elsewhere makes a key used on the wrong one fail.
+  // Each NIC's keys start from a different value, so that a key used on the wrong NIC fails.
   const std::uint32_t salt = (entry->generation + adapter.index * 1021) % (kMaxRegions - 1) + 1;
   const std::uint32_t key = entry->key = salt * kMaxRegions + index;
   ++domain.users;
@@ -118,7 +120,7 @@ ibv_mr* register_region(ibv_pd* handle, void* address, std::size_t length, std::
   return new ibv_mr{domain.context, handle, address, length, index, key, key};
 }
 
-std::atomic<std::uint32_t>& handles_like(AddressHandle& address) {
+std::atomic<std::uint32_t>& handle_count_of(AddressHandle& address) {
   return object(address.pd).adapter->nic.domains[address.pd->handle].address_handles[address.nic];
 }
 
@@ -144,7 +146,8 @@ int check(const ibv_qp_init_attr_ex& wanted, const efadv_qp_init_attr& extra) {
              : EINVAL;
 }
 
-// A caller built with older headers passes a shorter structure.
+// Copies a query's result to the caller, whose structure is shorter if it was built with older
+// headers.
 template <class T>
 int answer(T* result, std::uint32_t size, const T& value) {
   std::memset(result, 0, size);
@@ -168,8 +171,9 @@ void ibv_free_device_list(ibv_device** list) { delete[] list; }
 
 const char* ibv_get_device_name(ibv_device* device) { return device->name; }
 
-// librdmacm calls these two on every device, for example when UCX starts in an MPI program.
-// rdma-core's own versions would read private fields that an emulated device does not have.
+// librdmacm calls ibv_get_device_guid and ibv_get_device_index on every device, for example when
+// UCX starts in an MPI program. rdma-core's own versions would read private fields that an emulated
+// device does not have.
 __be64 ibv_get_device_guid(ibv_device* device) {
   return htobe64(machine()->nic(static_cast<Device*>(device)->nic).guid);
 }
@@ -177,10 +181,10 @@ __be64 ibv_get_device_guid(ibv_device* device) {
 int ibv_get_device_index(ibv_device* device) { return static_cast<Device*>(device)->nic; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
-  // With one completion vector the provider offers no wait objects.
+  // The device has one completion vector, which makes the efa provider offer no wait objects.
   auto* const context =
       new ibv_context{.device = device, .cmd_fd = -1, .async_fd = -1, .num_comp_vectors = 1};
-  connect_calls(*context);
+  install_data_path(*context);
   return context;
 }
 
@@ -238,7 +242,7 @@ int efadv_query_device(ibv_context* /*context*/, efadv_device_attr* result, std:
                            (nic.unsolicited ? EFADV_DEVICE_ATTR_CAPS_UNSOLICITED_WRITE_RECV : 0);
   return answer(result, size,
                 {.max_sq_wr = nic.send_depth,
-                 .max_rq_wr = nic.receive_depth * 4,  // It counts segments.
+                 .max_rq_wr = nic.receive_depth * 4,  // EFA counts max_rq_wr in segments.
                  .max_sq_sge = kMaxSendSegments,
                  .max_rq_sge = kMaxReceiveSegments,
                  .inline_buf_size = kMaxInline,
@@ -308,7 +312,7 @@ int ibv_dereg_mr(ibv_mr* region) {
   if (!is_ours(owner)) return EACCES;
   RegionEntry& entry = owner.nic.regions[region->handle];
   entry.key = 0;
-  owner.tenant.gate.await_holder();
+  owner.usage.access_lock.await_holder();
   const std::lock_guard lock(owner.mutex);
   for (CompletionQueue* queue : owner.completion_queues) owner.collect_arrivals(*queue);
   unlock_memory(entry.memory.locked);
@@ -331,7 +335,7 @@ ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* attributes) {
     return refuse(EINVAL);
   }
   auto* const address = new AddressHandle{{domain->context, domain, 0}, nic};
-  ++handles_like(*address);
+  ++handle_count_of(*address);
   ++object(domain).users;
   return address;
 }
@@ -339,7 +343,7 @@ ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* attributes) {
 int ibv_destroy_ah(ibv_ah* handle) {
   auto* const address = static_cast<AddressHandle*>(handle);
   if (!is_ours(*object(address->pd).adapter)) return EACCES;
-  --handles_like(*address);
+  --handle_count_of(*address);
   --object(address->pd).users;
   delete address;
   return 0;
@@ -373,7 +377,7 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
   queue->entry = entry;
   queue->rings = &owner.state.rings[queue->handle];
   queue->ready = std::make_unique_for_overwrite<Completion[]>(entry->depth);
-  connect_calls(*queue);
+  install_data_path(*queue);
   const std::lock_guard lock(owner.mutex);
   owner.completion_queues.push_back(queue);
   return queue;
@@ -381,7 +385,8 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
 
 efadv_cq* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* queue) { return &object(queue); }
 
-// Refusing keeps the provider from driving the hardware's rings itself.
+// Refusing this query keeps the efa provider from accessing the hardware's rings directly, which
+// the emulator does not have.
 int efadv_query_cq(ibv_cq* /*queue*/, efadv_cq_attr* /*result*/, std::uint32_t /*size*/) {
   return EOPNOTSUPP;
 }
@@ -433,7 +438,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   pair->signals_all = wanted->sq_sig_all != 0;
   pair->rnr_retries = kRetryForever;
   pair->operations = std::make_unique_for_overwrite<Operation[]>(wanted->cap.max_send_wr);
-  connect_calls(*pair);
+  install_data_path(*pair);
   const std::lock_guard lock(owner.mutex);
   ++domain.users;
   ++pair->send_queue->users;
@@ -452,7 +457,7 @@ int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* attributes, int mask) {
   if ((mask & IBV_QP_QKEY) != 0) pair.entry->key = attributes->qkey;
   if ((mask & IBV_QP_RNR_RETRY) != 0) pair.rnr_retries = attributes->rnr_retry;
   handle->state = attributes->qp_state;
-  if (handle->state == IBV_QPS_RTR) pair.entry->opened_by = pair.adapter->ticket;
+  if (handle->state == IBV_QPS_RTR) pair.entry->opened_by = pair.adapter->token;
   return 0;
 }
 
@@ -466,7 +471,7 @@ int ibv_destroy_qp(ibv_qp* handle) {
   Adapter& owner = *pair.adapter;
   if (!is_ours(owner)) return EACCES;
   pair.entry->opened_by = 0;
-  owner.tenant.gate.await_holder();
+  owner.usage.access_lock.await_holder();
   const std::lock_guard lock(owner.mutex);
   owner.forget(pair);
   --object(handle->pd).users;

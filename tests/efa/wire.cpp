@@ -1,3 +1,5 @@
+// Executes a send, write or read: checks keys and queue pairs at both NICs, applies injected faults
+// and speed limits, moves the bytes, and delivers the target's completion.
 #include "efa/wire.h"
 
 #include <algorithm>
@@ -14,7 +16,8 @@ namespace {
 using dma::Kind;
 
 constexpr std::int64_t kRetryNanoseconds = 100'000;
-// How much unused time a slowed link may make up, since nobody drives it continuously.
+// The most idle time that a speed-limited link may make up by sending faster. No thread drives the
+// link continuously, so without this allowance the link would fall short of its limit.
 constexpr std::int64_t kCatchUpNanoseconds = 4'000'000;
 constexpr std::uint32_t kBurst = 256 << 10, kSlowBurst = 16 << 10;
 
@@ -24,6 +27,8 @@ std::int64_t now() {
 
 Attempt finished(Status status) { return {Step::finished, status}; }
 
+// Locates a segment's memory. Returns nothing unless the segment's key names a live region in the
+// queue pair's domain that covers the whole segment and allows the access.
 std::optional<dma::Place> find(State& state, int nic, const QueuePairEntry& pair,
                                const Segment& segment, std::uint32_t access) {
   const RegionEntry& region = state.nic(nic).regions[segment.key % kMaxRegions];
@@ -36,30 +41,31 @@ std::optional<dma::Place> find(State& state, int nic, const QueuePairEntry& pair
   return dma::Place{nic, region.memory, offset};
 }
 
-// For a segment that has passed `find`.
+// Locates the memory of a segment that `find` has already validated.
 dma::Place place_of(State& state, int nic, const Segment& segment) {
   const RegionEntry& region = state.nic(nic).regions[segment.key % kMaxRegions];
   return {nic, region.memory, segment.address - region.start};
 }
 
-class Journey {
+// One attempt to take an operation further, acting as both the initiating and the target NIC.
+class OperationAttempt {
  public:
-  Journey(Adapter& adapter, Operation& operation)
+  OperationAttempt(Adapter& adapter, Operation& operation)
       : adapter_(adapter),
         state_(adapter.state),
         operation_(operation),
         source_(*operation.queue_pair->entry),
-        far_nic_(state_.nic(operation.target_nic)),
-        target_(far_nic_.queue_pairs[operation.target_queue_pair % kMaxQueuePairs]),
-        sender_(operation.kind == Kind::read ? far_nic_ : adapter.nic),
-        receiver_(operation.kind == Kind::read ? adapter.nic : far_nic_) {}
+        target_nic_(state_.nic(operation.target_nic)),
+        target_(target_nic_.queue_pairs[operation.target_queue_pair % kMaxQueuePairs]),
+        sender_(operation.kind == Kind::read ? target_nic_ : adapter.nic),
+        receiver_(operation.kind == Kind::read ? adapter.nic : target_nic_) {}
 
-  Attempt go() {
+  Attempt run() {
     if (const Status status = check_locally(); status != Status::ok) return finished(status);
-    if (adapter_.nic.health != Health::working || far_nic_.health != Health::working) {
-      return wait_in_silence();
+    if (adapter_.nic.health != Health::working || target_nic_.health != Health::working) {
+      return wait_while_unreachable();
     }
-    operation_.silent_since = 0;
+    operation_.unreachable_since = 0;
     if (operation_.retry_at != 0 && now() < operation_.retry_at) return {Step::blocked};
     if (is_busy(sender_, sender_.sending_until)) {
       return {operation_.kind == Kind::read ? Step::blocked : Step::link_busy};
@@ -67,9 +73,9 @@ class Journey {
     if (is_busy(receiver_, receiver_.receiving_until)) return {Step::blocked};
 
     operation_.queue_pair->answered |= 1ULL << operation_.target_nic;
-    const Ticket owner = target_.opened_by;
-    const std::unique_lock gate(far_nic_.tenant(owner).gate, std::try_to_lock);
-    if (!gate) return {Step::blocked};
+    const ProcessToken owner = target_.opened_by;
+    const std::unique_lock access_lock(target_nic_.usage(owner).access_lock, std::try_to_lock);
+    if (!access_lock) return {Step::blocked};
     if (target_.opened_by != owner || !state_.alive(owner) || !target_is_open()) {
       return finished(Status::no_queue_pair);
     }
@@ -93,9 +99,11 @@ class Journey {
     return Status::ok;
   }
 
-  Attempt wait_in_silence() {
-    if (operation_.silent_since == 0) operation_.silent_since = now();
-    const auto waited = static_cast<std::uint64_t>(now() - operation_.silent_since) / 1'000'000;
+  // Blocks the operation while either NIC is down, and fails it once the timeout has passed.
+  Attempt wait_while_unreachable() {
+    if (operation_.unreachable_since == 0) operation_.unreachable_since = now();
+    const auto waited =
+        static_cast<std::uint64_t>(now() - operation_.unreachable_since) / 1'000'000;
     if (waited < current(state_.limits.timeout_ms)) return {Step::blocked};
     const bool answered = (operation_.queue_pair->answered >> operation_.target_nic & 1) != 0;
     return finished(answered ? Status::stopped_answering : Status::never_answered);
@@ -105,8 +113,8 @@ class Journey {
     return operation_.target_queue_pair < kMaxQueuePairs && target_.opened_by != 0 &&
            target_.key == operation_.target_key;
   }
-  bool target_knows_us() const {
-    return far_nic_.domains[target_.domain].address_handles[adapter_.index] > 0;
+  bool target_has_our_address() const {
+    return target_nic_.domains[target_.domain].address_handles[adapter_.index] > 0;
   }
 
   static bool is_busy(const Nic& nic, const std::atomic<std::int64_t>& until) {
@@ -130,6 +138,7 @@ class Journey {
     return static_cast<std::uint16_t>(target_.taken & (target_.depth - 1));
   }
 
+  // Handles a target with no receive posted: schedules a retry, or fails once retries run out.
   Attempt refuse() {
     if (operation_.refusals == 0) adapter_.nic.count(kNotReady);
     const std::uint32_t retries = operation_.queue_pair->rnr_retries;
@@ -150,16 +159,18 @@ class Journey {
             .write = operation_.kind == Kind::write,
             .has_immediate = operation_.has_immediate,
             .unsolicited = operation_.kind == Kind::write && target_.unsolicited,
-            .source_known = target_knows_us()};
+            .source_known = target_has_our_address()};
   }
 
-  void announce(const Arrival& news) {
-    if (!target_is_open()) return;  // It stopped waiting for us while a signal had us stopped.
+  void deliver_completion(const Arrival& inbound) {
+    // The target may have destroyed its queue pair while a signal had this process stopped, because
+    // RobustLock::await_holder does not wait for a stopped holder.
+    if (!target_is_open()) return;
     CompletionQueueEntry& queue = state_.completion_queues[target_.completion_queue];
-    if (!news.unsolicited) ++target_.taken;
+    if (!inbound.unsolicited) ++target_.taken;
     if (!reserve_completion(queue)) return;
     const std::uint32_t position = queue.arrived.load(std::memory_order_relaxed);
-    state_.rings[target_.completion_queue].arrivals[position & (queue.depth - 1)] = news;
+    state_.rings[target_.completion_queue].arrivals[position & (queue.depth - 1)] = inbound;
     queue.arrived.store(position + 1, std::memory_order_release);
   }
 
@@ -188,43 +199,45 @@ class Journey {
     }
   }
 
-  bool stage(Arrival& news) {
+  // Copies a send's payload into the target's staging ring. Returns false if the ring is too full.
+  bool stage(Arrival& inbound) {
     constexpr std::uint32_t kSize = CompletionRings::kStaging;
     CompletionQueueEntry& queue = state_.completion_queues[target_.completion_queue];
     std::uint32_t start = queue.staging_used;
-    if (start % kSize + news.length > kSize) start += kSize - start % kSize;
-    if (start + news.length - queue.staging_freed > kSize) return false;
+    if (start % kSize + inbound.length > kSize) start += kSize - start % kSize;
+    if (start + inbound.length - queue.staging_freed > kSize) return false;
     gather(std::span(state_.rings[target_.completion_queue].staging)
-               .subspan(start % kSize, news.length));
-    news.staged = true;
-    news.staged_end = queue.staging_used = start + news.length;
+               .subspan(start % kSize, inbound.length));
+    inbound.staged = true;
+    inbound.staged_end = queue.staging_used = start + inbound.length;
     return true;
   }
 
   Attempt send() {
     if (!has_receive()) return refuse();
-    const Receive& receive = far_nic_.receives[operation_.target_queue_pair][next_receive()];
-    Arrival news = arrival();
-    news.status = check(receive);
-    if (news.status != Status::ok) {
-      announce(news);
-      return finished(news.status == Status::too_long ? Status::too_long_for_peer
-                                                      : Status::bad_peer_status);
+    const Receive& receive = target_nic_.receives[operation_.target_queue_pair][next_receive()];
+    Arrival inbound = arrival();
+    inbound.status = check(receive);
+    if (inbound.status != Status::ok) {
+      deliver_completion(inbound);
+      return finished(inbound.status == Status::too_long ? Status::too_long_for_peer
+                                                         : Status::bad_peer_status);
     }
-    if (!stage(news)) {
+    if (!stage(inbound)) {
       std::array<std::byte, kMaxSend> bytes;
-      const std::span message = std::span(bytes).first(news.length);
+      const std::span message = std::span(bytes).first(inbound.length);
       gather(message);
       if (!scatter(state_, operation_.target_nic, message, receive)) {
         return finished(Status::no_queue_pair);
       }
     }
-    account(news.length);
-    announce(news);
+    account(inbound.length);
+    deliver_completion(inbound);
     return finished(Status::ok);
   }
 
-  // Cuts bytes [begin, end) of a transfer to `address`, and shuffles the pieces.
+  // Cuts bytes [begin, end) of a transfer to `address` into pieces, in random order if the machine
+  // shuffles. Returns the number of pieces.
   std::size_t cut(std::uint64_t address, std::uint64_t begin, std::uint64_t end,
                   std::span<dma::Piece, dma::kMaxPieces> pieces) {
     const Hardware& hardware = state_.hardware;
@@ -247,7 +260,8 @@ class Journey {
     return count;
   }
 
-  // A long transfer moves one burst at a turn, starting anywhere. Bursts end at aligned addresses.
+  // Moves the next burst of a read or write. A long transfer moves one burst at each turn, and may
+  // start with any of its bursts. Bursts meet at destination addresses that are multiples of 128.
   Attempt move_burst(const dma::Place& remote) {
     const bool read = operation_.kind == Kind::read;
     const Segment& local = operation_.segments[0];
@@ -280,7 +294,7 @@ class Journey {
   }
 
   Attempt access_memory() {
-    if (!target_knows_us()) return finished(Status::unknown_to_peer);
+    if (!target_has_our_address()) return finished(Status::unknown_to_peer);
     if (operation_.has_immediate && source_.unsolicited != target_.unsolicited) {
       return finished(Status::feature_mismatch);
     }
@@ -295,7 +309,7 @@ class Journey {
     if (attempt.step == Step::finished && attempt.status == Status::ok &&
         operation_.has_immediate) {
       if (!target_.unsolicited && !has_receive()) return refuse();
-      announce(arrival());
+      deliver_completion(arrival());
     }
     return attempt;
   }
@@ -304,16 +318,17 @@ class Journey {
   State& state_;
   Operation& operation_;
   const QueuePairEntry& source_;
-  Nic& far_nic_;
+  Nic& target_nic_;
   QueuePairEntry& target_;
-  Nic &sender_, &receiver_;  // Of the payload.
+  // The NICs that send and receive the payload. For a read, the sender is the target NIC.
+  Nic &sender_, &receiver_;
 };
 
 }  // namespace
 
-Attempt carry(Adapter& adapter, Operation& operation) {
+Attempt execute(Adapter& adapter, Operation& operation) {
   if (operation.target_nic < 0) return finished(Status::bad_address_handle);
-  return Journey(adapter, operation).go();
+  return OperationAttempt(adapter, operation).run();
 }
 
 bool scatter(State& state, int nic, std::span<std::byte> message, const Receive& receive) {

@@ -1,4 +1,5 @@
-// What the two NICs do with an operation. The process that posted it plays both.
+// What the initiating and target NICs do with an operation. The process that posted the operation
+// does the work of both.
 #pragma once
 
 #include <span>
@@ -7,11 +8,13 @@
 
 namespace efa {
 
+// The outcome of one attempt to take an operation further.
 enum class Step : std::uint8_t {
   finished,
   moved,
   blocked,
-  link_busy,  // Our own link is, so nothing behind this operation should go before it.
+  // The initiating NIC's link is at its speed limit, so no later operation may go first.
+  link_busy,
 };
 
 struct Attempt {
@@ -19,13 +22,14 @@ struct Attempt {
   Status status = Status::ok;
 };
 
-// Takes the operation a step further. It never waits.
-Attempt carry(Adapter& adapter, Operation& operation);
+// Takes the operation one step further, without ever waiting.
+Attempt execute(Adapter& adapter, Operation& operation);
 
-// Copies a message into a receive whose keys have been checked.
+// Copies a message into the buffers of a receive whose keys have been checked. Returns false if the
+// receiver's process or memory has gone.
 bool scatter(State& state, int nic, std::span<std::byte> message, const Receive& receive);
 
-// False if the queue has overrun.
+// Claims room for one completion. If the queue is full, marks it as overrun and returns false.
 bool reserve_completion(CompletionQueueEntry& queue);
 
 }  // namespace efa

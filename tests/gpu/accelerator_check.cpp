@@ -1,5 +1,6 @@
-// Checks the accelerator against whichever libcuda.so.1 loads. It needs no network, and no test
-// framework, so that the GPU check can carry it. The exit status is 77 without a GPU.
+// Checks Weft's Accelerator against whichever libcuda.so.1 loads. The program needs no network and
+// no test framework, so that scripts/gpu-check can bundle it. Its exit status is 77 if there is no
+// GPU.
 #include <fcntl.h>
 
 #include <cstdio>
@@ -44,7 +45,7 @@ int active_contexts(const cuda::Driver& driver) {
   return total;
 }
 
-// Everything that the plugin asks about memory that it registers.
+// Makes every query that the plugin makes about memory that it registers, and checks the answers.
 void examine(const Application& application, const Accelerator& accelerator, Bytes pages) {
   cuda::Context before = nullptr, after = nullptr;
   must(application.driver()(cuda::get_context, &before));

@@ -1,3 +1,4 @@
+// Implements Application with calls to the CUDA driver.
 #include "gpu/application.h"
 
 #include "gpu/stand_in.h"

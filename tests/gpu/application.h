@@ -1,4 +1,4 @@
-// Uses a GPU as an application does, on the real driver or the stand-in. Failures throw.
+// Uses a GPU as an application does, on the real CUDA driver or the stand-in. Every failure throws.
 #pragma once
 
 #include <span>
@@ -11,23 +11,26 @@ namespace weft::gpu {
 
 namespace cuda = gpu::cuda;
 
+// Returns the value of a successful call, and throws the error of a failed one.
 template <class T>
 T must(gpu::Answer<T> answer) {
   if (!answer) throw std::runtime_error(answer.error());
   if constexpr (!std::is_void_v<T>) return std::move(*answer);
 }
 
-// It works on the last GPU, so that an ordinal left at 0 shows. What it holds lasts as long as
-// the process.
+// An application that uses the last GPU, so that a test fails if the code under test assumes
+// ordinal 0. The application's context and memory last as long as the process.
 class Application {
  public:
-  Application();  // Makes that GPU's context current on this thread.
+  Application();  // Makes the last GPU's primary context current on the calling thread.
 
   const cuda::Driver& driver() const { return driver_; }
   int gpu() const { return gpu_; }
 
-  std::span<std::byte> allocate(std::size_t size) const;  // As cudaMalloc does.
-  // As NCCL does, with cuMemCreate. Each handle has that many granules.
+  // Allocates device memory as cudaMalloc does.
+  std::span<std::byte> allocate(std::size_t size) const;
+  // Allocates device memory as NCCL does: maps `handles` handles from cuMemCreate one after
+  // another, each of `granules` granules.
   std::span<std::byte> map(std::size_t granules, std::size_t handles = 1) const;
   std::span<std::byte> allocate_managed(std::size_t size) const;
   void free(std::span<std::byte> allocated) const;
@@ -36,7 +39,7 @@ class Application {
   std::vector<std::byte> read(std::span<const std::byte> from) const;
 
   void begin_capture();
-  bool end_capture();  // Whether it stayed valid.
+  bool end_capture();  // Ends the graph capture, and returns whether the capture stayed valid.
 
  private:
   cuda::Driver driver_;

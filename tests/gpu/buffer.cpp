@@ -1,3 +1,5 @@
+// Implements the checked buffers of the GPU tests, and the helpers that register, transfer and
+// flush them.
 #include "gpu/buffer.h"
 
 #include <unistd.h>
@@ -22,7 +24,7 @@ PlacedBuffer::PlacedBuffer(const gpu::Application* application, std::size_t size
 }
 
 PlacedBuffer::~PlacedBuffer() {
-  const Bytes whole{gpu::pointer_to(gpu::window_of(gpu::address_of(allocation_.data()))),
+  const Bytes whole{gpu::pointer_to(gpu::backing_of(gpu::address_of(allocation_.data()))),
                     allocation_.size()};
   const std::size_t before = bytes_.data() - allocation_.data();
   expect_all(whole.first(before), kBlank);
@@ -30,8 +32,8 @@ PlacedBuffer::~PlacedBuffer() {
   if (on_gpu()) application_->free(allocation_);
 }
 
-Bytes PlacedBuffer::window() const {
-  return {gpu::pointer_to(gpu::window_of(gpu::address_of(bytes_.data()))), bytes_.size()};
+Bytes PlacedBuffer::backing() const {
+  return {gpu::pointer_to(gpu::backing_of(gpu::address_of(bytes_.data()))), bytes_.size()};
 }
 
 std::vector<std::byte> PlacedBuffer::visible(Bytes part) const {

@@ -1,4 +1,5 @@
-// Checked memory on the stand-in GPU or the host, and NCCL's ways of registering and flushing it.
+// Buffers on the stand-in GPU or the host whose contents tests can check, and helpers that register
+// and flush such buffers as NCCL does.
 #pragma once
 
 #include "gpu/application.h"
@@ -6,22 +7,24 @@
 
 namespace weft::test {
 
-// Starts blank and on a page, plus any misalignment. With no application, it is host memory.
+// A buffer that is filled with kBlank and has guard bytes on both sides. It starts `misalignment`
+// bytes after a page boundary. It is in GPU memory, or in host memory if `application` is null.
 class PlacedBuffer {
  public:
   PlacedBuffer(const gpu::Application* application, std::size_t size, std::size_t misalignment = 0);
   PlacedBuffer(const PlacedBuffer&) = delete;
-  ~PlacedBuffer();  // Checks the guard bytes.
+  ~PlacedBuffer();  // Fails the test if a guard byte has changed.
 
   bool on_gpu() const { return application_ != nullptr; }
   Bytes bytes() const { return bytes_; }
 
   void write(std::uint64_t seed, std::size_t size) const;
+  // The contents as the GPU sees them, which excludes a NIC's writes until they are flushed.
   std::vector<std::byte> visible() const { return visible(bytes_); }
-  // The first `size` bytes are the payload, and the rest are blank.
+  // Expects the first `size` visible bytes to be the payload for `seed`, and the rest to be blank.
   void expect(std::uint64_t seed, std::size_t size, Where where = Where::current()) const;
-  // What a NIC has written, flushed or not.
-  Bytes window() const;
+  // The host memory behind the buffer, which shows a NIC's writes whether or not they are flushed.
+  Bytes backing() const;
 
  private:
   std::vector<std::byte> visible(Bytes part) const;
@@ -32,11 +35,14 @@ class PlacedBuffer {
   Bytes allocation_, bytes_;
 };
 
+// Which of the plugin's two registration calls a test uses for GPU memory.
 enum class Route : std::uint8_t { reg_mr, reg_mr_dma_buf };
 
-// As NCCL does, this closes the dma-buf when the call returns.
+// Registers GPU memory by the given route. As in NCCL, the dma-buf's descriptor is closed as soon
+// as the plugin's call returns.
 Result try_register(Connection& connection, Bytes on_gpu, Route route, Memory*& memory);
 
+// A PlacedBuffer that is registered with a connection.
 class PlacedRegion : public PlacedBuffer {
  public:
   PlacedRegion(Connection& connection, const gpu::Application* application, std::size_t size,
@@ -54,7 +60,7 @@ class PlacedRegion : public PlacedBuffer {
   Memory* memory_ = nullptr;
 };
 
-// Null means that it has finished already.
+// Calls iflush, and returns its request. A null request means that the flush has already finished.
 Request* start_flush(Connection& connection, std::span<const ReceiveBuffer> received);
 void finish_flush(Connection& connection, Request* request, Where where = Where::current());
 inline void flush(Connection& connection, const ReceiveBuffer& received,
@@ -62,7 +68,8 @@ inline void flush(Connection& connection, const ReceiveBuffer& received,
   finish_flush(connection, start_flush(connection, {&received, 1}), where);
 }
 
-// Both ends call it, to move one message into the start of the receiver's region and check it.
+// Moves one message into the start of the receiver's region, and checks the bytes. Both ends of the
+// connection must call this function.
 void transfer(Connection& connection, const PlacedRegion& region, std::size_t size,
               Where where = Where::current());
 

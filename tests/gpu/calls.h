@@ -1,4 +1,5 @@
-// The driver's calls that only an application makes, and so only the tests.
+// Declares the CUDA driver calls that only an application makes. The tests need them, but Weft does
+// not.
 #pragma once
 
 #include <array>
@@ -17,17 +18,17 @@ enum class CaptureMode { global = 0 };
 inline constexpr unsigned non_blocking_stream = 1;
 inline constexpr unsigned attach_globally = 1;
 
-// A multiple of the granularity of cuMemCreate on every GPU so far.
+// A size that is a multiple of cuMemCreate's granularity on every GPU so far.
 inline constexpr std::size_t granule = std::size_t{2} << 20;
 
 struct Location {
-  int type = 1;  // A device.
+  int type = 1;  // CU_MEM_LOCATION_TYPE_DEVICE.
   int ordinal = 0;
   bool operator==(const Location&) const = default;
 };
 
 struct PhysicalProperties {
-  int type = 1;  // Pinned.
+  int type = 1;  // CU_MEM_ALLOCATION_TYPE_PINNED.
   int shareable_as = 0;
   Location location;
   void* windows_only = nullptr;
@@ -39,7 +40,7 @@ struct PhysicalProperties {
 
 struct Access {
   Location location;
-  int flags = 3;  // Read and write.
+  int flags = 3;  // CU_MEM_ACCESS_FLAGS_PROT_READWRITE.
   bool operator==(const Access&) const = default;
 };
 

@@ -1,4 +1,4 @@
-// Our declarations of CUDA's driver, against the toolkit's cuda.h.
+// Checks Weft's own declarations of the CUDA driver API against the toolkit's cuda.h.
 #include <gtest/gtest.h>
 
 #if __has_include(<cuda.h>)
@@ -14,6 +14,7 @@ namespace {
 
 #if defined(CUDA_VERSION) && CUDA_VERSION >= 12080
 
+// Whether two parameter types are passed the same way, comparing sizes through any pointers.
 template <class Ours, class Theirs>
 constexpr bool alike() {
   if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
@@ -38,7 +39,7 @@ void expect_call(cuda::Call<Ours...> call, const char* symbol, CUresult (*)(Thei
   expect_call(cuda::ours, SYMBOL(theirs), static_cast<decltype(&(theirs))>(nullptr))
 #define EXPECT_VALUE_IS(ours, theirs) EXPECT_EQ(static_cast<long>(ours), static_cast<long>(theirs))
 
-TEST(Declarations, HaveTheSymbolsAndParametersOfCudaH) {
+TEST(Declarations, EachCallHasTheSymbolAndParametersOfCudaH) {
   EXPECT_CALL_IS(init, cuInit);
   EXPECT_CALL_IS(get_error_name, cuGetErrorName);
   EXPECT_CALL_IS(get_version, cuDriverGetVersion);
@@ -69,7 +70,7 @@ TEST(Declarations, HaveTheSymbolsAndParametersOfCudaH) {
   EXPECT_CALL_IS(destroy_graph, cuGraphDestroy);
 }
 
-TEST(Declarations, HaveTheValuesOfCudaH) {
+TEST(Declarations, EachConstantHasTheValueOfCudaH) {
   EXPECT_VALUE_IS(cuda::DeviceAttribute::dma_buf_supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
   EXPECT_VALUE_IS(cuda::PointerAttribute::memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
   EXPECT_VALUE_IS(cuda::PointerAttribute::is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED);

@@ -1,4 +1,5 @@
-// The stand-in driver's rules, and the accelerator on it. CUDA starts only in a child process.
+// Tests the rules that the stand-in CUDA driver enforces, and Weft's Accelerator on that driver.
+// Each test starts CUDA in a child process, because CUDA does not survive a fork.
 #include <gmock/gmock.h>
 
 #include "efa/self_test/processes.h"
@@ -21,16 +22,16 @@ auto accelerator_with(const char* variable, const char* value) {
 }
 
 void nic_writes(const char* nic, std::span<std::byte> memory) {
-  const Range window{window_of(address_of(memory.data())), memory.size()};
-  std::fill_n(pointer_to(window.start), window.size, kNew);
-  note_write(getpid(), nic, window);
+  const Range backing{backing_of(address_of(memory.data())), memory.size()};
+  std::fill_n(pointer_to(backing.start), backing.size, kNew);
+  note_write(getpid(), nic, backing);
 }
 
 void nic_reads(const char* nic, std::span<std::byte> memory) {
-  find_stand_in()->flush(nic, window_of(address_of(memory.data())));
+  find_stand_in()->flush(nic, backing_of(address_of(memory.data())));
 }
 
-TEST(StandInDriver, HasOnlyItsVersionedName) {
+TEST(StandInDriver, LoadsOnlyUnderItsVersionedName) {
   in_child([] {
     ASSERT_NE(find_stand_in(), nullptr) << "run this under tests/gpu/run";
     void* unversioned = dlopen("libcuda.so", RTLD_NOW);
@@ -95,7 +96,7 @@ TEST(StandInDriver, AnUnsafeCallOnAnyThreadInvalidatesACapture) {
   });
 }
 
-TEST(StandInDriver, EndsAProcessThatMisusesIt) {
+TEST(StandInDriver, AbortsAProcessThatMisusesTheDriver) {
   enum Mistake {
     init_flags,
     no_context,

@@ -1,5 +1,6 @@
-// Tells a process what NICs have written into it. The writer is often another process, so each
-// process with GPU memory has a file, to which appending needs no lock.
+// Tells a process which parts of its GPU memory NICs have written. The writer is often another
+// process, so each process with GPU memory has a journal file, to which any process can append
+// without a lock.
 #pragma once
 
 #include <fcntl.h>
@@ -11,9 +12,10 @@
 
 namespace weft::gpu {
 
+// One entry of a journal: the NIC that wrote, and the range of backing memory that it wrote.
 struct Write {
   std::array<char, 32> nic{};
-  Range window;
+  Range backing;
   auto operator<=>(const Write&) const = default;
 };
 
@@ -25,10 +27,10 @@ inline UniqueFd open_journal(pid_t owner, int flags) {
   return UniqueFd(open(path.data(), flags | O_CLOEXEC, 0600));
 }
 
-inline void note_write(pid_t owner, std::string_view nic, Range window) {
+inline void note_write(pid_t owner, std::string_view nic, Range backing) {
   const UniqueFd journal = open_journal(owner, O_WRONLY | O_APPEND);
   if (!journal.is_open()) return;
-  Write entry{.window = window};
+  Write entry{.backing = backing};
   nic.copy(entry.nic.data(), entry.nic.size() - 1);
   require(write(journal.number(), &entry, sizeof entry) == sizeof entry, "journal",
           "cannot append: is the folder of STAND_IN_GPU_JOURNALS full?");

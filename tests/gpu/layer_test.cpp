@@ -1,4 +1,5 @@
-// The layer over libfabric, driven by a small client that can make each mistake.
+// Tests the FI_HMEM layer in tests/gpu/layer, with a small libfabric client that can make each
+// mistake that the layer must catch.
 #include <gmock/gmock.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
@@ -32,12 +33,12 @@ struct Choices {
   int nic = 0;
 };
 
-// With room for what later versions have added.
+// An fi_mr_attr with zeroed room for the fields that later versions of libfabric have added.
 struct Attributes : fi_mr_attr {
   std::array<std::uint64_t, 8> later{};
 };
 
-// One endpoint, whose only peer is itself.
+// A libfabric client with one endpoint, whose only peer is itself.
 class Client {
  public:
   explicit Client(const Choices& choices = {}) {
@@ -66,7 +67,7 @@ class Client {
     ok(fi_ep_bind(endpoint, &peers->fid, 0), "fi_ep_bind");
     ok(fi_ep_bind(endpoint, &queue_->fid, FI_SEND | FI_RECV), "fi_ep_bind");
     if (choices.forbids_cuda) forbid(kCudaApiPermitted);
-    forbid(kCudaApiPermitted + 1);  // Shared memory.
+    forbid(kCudaApiPermitted + 1);  // The next option is FI_OPT_SHARED_MEMORY_PERMITTED.
     ok(fi_enable(endpoint), "fi_enable");
     std::array<char, 64> name{};
     std::size_t size = name.size();
@@ -79,7 +80,8 @@ class Client {
     ok(fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, option, &no, sizeof no), "fi_setopt");
   }
 
-  // With a GPU of -1, as host memory.
+  // Registers an iovec, or a DmaBuf if the flags say so. If `gpu` is -1, the range is registered as
+  // host memory.
   fid_mr* add(const void* range, int gpu, std::uint64_t flags) const {
     Attributes attributes{};
     attributes.mr_iov = static_cast<const iovec*>(range);
@@ -170,7 +172,8 @@ TEST_F(Layer, ATaggedMessageNeedsAFlushAtAnySize) {
       std::vector on_host(size, kNew);
       const Bytes on_device = application.allocate(size), target = application.allocate(size);
       application.write(on_device, on_host);
-      // The longest goes by RDMA read, which from this GPU would itself be a flush.
+      // The longest message goes by RDMA read. Its source is host memory, because a read from the
+      // same GPU would itself act as a flush.
       const bool is_read = size > 1'000'000;
       const Bytes source = is_read ? on_host : on_device;
       fid_mr *from = client.add(source, is_read ? -1 : application.gpu()),
@@ -190,7 +193,7 @@ TEST_F(Layer, ATaggedMessageNeedsAFlushAtAnySize) {
   });
 }
 
-TEST_F(Layer, RefusesWhatItIsToldTo) {
+TEST_F(Layer, RefusesTheFeaturesAndRegistrationsThatItsSettingsName) {
   in_child([] {
     const Application application;
     const Client client;
@@ -209,13 +212,13 @@ TEST_F(Layer, RefusesWhatItIsToldTo) {
   });
 }
 
-TEST_F(Layer, EndsAProcessThatSetsUpWrongly) {
+TEST_F(Layer, AbortsAProcessThatSetsUpFiHmemWrongly) {
   EXPECT_DEATH(Client({.mr_mode = 0}), "without FI_MR_HMEM");
   EXPECT_DEATH(Client({.forbids_cuda = false}), "FI_OPT_CUDA_API_PERMITTED has not been set");
   EXPECT_DEATH(Client().forbid(kCudaApiPermitted), "enabled already");
 }
 
-TEST_F(Layer, EndsAProcessThatMisusesDeviceMemory) {
+TEST_F(Layer, AbortsAProcessThatMisusesDeviceMemory) {
   enum Mistake { as_host, as_device, other_gpu, old_api, base, offset, inject, descriptor };
   const auto make = [](Mistake mistake) {
     const Application application;

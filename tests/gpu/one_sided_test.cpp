@@ -1,4 +1,4 @@
-// Windows and signals in GPU memory, through the built plugin.
+// Tests RMA windows and signals in GPU memory, through the built plugin.
 #include <cstring>
 
 #include "gpu/buffer.h"
@@ -12,7 +12,7 @@ namespace {
 
 using gpu::Application;
 
-TEST(GpuSignal, ShowsOnlyOnceTheGpuCanSeeItsData) {
+TEST(GpuSignal, ASignalShowsOnlyOnceTheGpuCanSeeItsData) {
   for (const Path& path : {kDirect, kEfaFabric}) {
     run_group(path.job({{"WEFT_RMA", "auto"}}), 2, [](Rank& rank, Member& member) {
       const Application application;
@@ -57,7 +57,8 @@ TEST(GpuSignal, ShowsOnlyOnceTheGpuCanSeeItsData) {
 
 constexpr std::size_t kWord = sizeof(std::uint64_t), kGpuPage = 64 * KiB;
 
-// Signals a word of this rank's own window, and waits until the GPU sees the sum.
+// Sends a put with a signal to a word of this rank's own window, and waits until the GPU sees the
+// word's new value.
 void signal_self(Member& member, const Application& application, Bytes memory, Place word,
                  Place from = {}, Place to = {}, std::size_t size = 0) {
   const auto value = [&] {
@@ -70,7 +71,7 @@ void signal_self(Member& member, const Application& application, Bytes memory, P
   member.await("the signal shows", [&] { return value() == before + 5; });
 }
 
-TEST(GpuSignal, FollowsItsDataIntoAnyPageOfAWindowOfSeveralHandles) {
+TEST(GpuSignal, ASignalFollowsItsDataInAnyPageOfAWindowOfSeveralHandles) {
   for (const std::uint64_t flags :
        {std::uint64_t{0}, std::uint64_t{abi::kMemoryForceStrongOrder}}) {
     run_group(kDirect.job(), 1, [&](Rank&, Member& member) {
@@ -93,7 +94,7 @@ TEST(GpuSignal, FollowsItsDataIntoAnyPageOfAWindowOfSeveralHandles) {
   }
 }
 
-TEST(GpuSignal, ReachesMorePagesThanBar1Holds) {
+TEST(GpuSignal, SignalsReachMorePagesThanBar1Holds) {
   run_group(kDirect.job({{"STAND_IN_GPU_BAR1_PAGES", "3"}}), 1, [](Rank&, Member& member) {
     const Application application;
     const Bytes memory = application.map(1);
@@ -103,7 +104,7 @@ TEST(GpuSignal, ReachesMorePagesThanBar1Holds) {
   });
 }
 
-TEST(GpuSignal, WhosePageCannotBeMappedFailsItsGroupWithTheCause) {
+TEST(GpuSignal, ASignalWhosePageCannotBeMappedFailsItsTeamWithTheCause) {
   run_group(kDirect.job({{"STAND_IN_GPU_BAR1_PAGES", "1"}}), 1, [](Rank&, Member& member) {
     const Application application;
     const Signal signal{{member.share(application.map(1), 0, abi::kPtrCuda), kGpuPage}};
@@ -133,7 +134,7 @@ TEST(GpuSignal, AMappingThatIsRefusedFailsItsWindowWithTheCause) {
   });
 }
 
-TEST(GpuSignal, AllThatIsMissingIsListedAtOnceAndSendsGoOn) {
+TEST(GpuSignal, DecliningRmaListsEveryMissingFeatureAndSendsStillWork) {
   run_connected(
       kTagged.job({{"STAND_IN_GPU_REFUSE", "gdrdrv,p2p"}}), [](Rank&, Connection& connection) {
         EXPECT_NE(OneSided::load(kLibrary)->init(record_log), Result::success);

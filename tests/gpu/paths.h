@@ -1,4 +1,5 @@
-// The ways that the plugin can reach GPU memory, as parameters of a suite.
+// The combinations of instance type, fabric and rail count on which the plugin can reach GPU
+// memory. The GPU suites take them as test parameters.
 #pragma once
 
 #include "gpu/stand_in.h"
@@ -29,6 +30,7 @@ inline constexpr Path kEfaFabric{"EfaFabric", "p5", "efa", 2};
 inline constexpr Path kTagged{"Tagged", "p4d", "efa", 1};
 inline constexpr Path kTaggedRails{"TaggedRails", "p4d", "efa", 2};
 
+// How many times the stand-in driver has seen a call or an event; see StandIn::count.
 inline int count_of(const std::string& event) { return gpu::find_stand_in()->count(event); }
 
 }  // namespace weft::test

@@ -1,4 +1,5 @@
-// How the built plugin finds the driver and registers GPU memory, and what it says when it cannot.
+// Tests how the built plugin finds the CUDA driver and registers GPU memory, and what it logs when
+// it cannot.
 #include <future>
 
 #include "gpu/buffer.h"
@@ -29,7 +30,8 @@ void exchange(Ends& ends, const ReceiveBuffer& from, const ReceiveBuffer& to, bo
   if (flushes) flush(ends.receiver, to);
 }
 
-// With no application, in host memory.
+// Expects a message to arrive intact between two newly registered buffers. The buffers are in GPU
+// memory, or in host memory if `application` is null.
 void expect_to_carry(Ends& ends, const Application* application, Route route) {
   constexpr std::size_t kSize = 600 * KiB + 5;
   const std::size_t misalignment = route == Route::reg_mr ? 1000 : 0;
@@ -79,7 +81,8 @@ TEST_P(GpuRegistration, EachCallPrefersItsOwnRouteAndFallsBackToTheOther) {
       EXPECT_EQ(count_of(each.used) - used, 2 * GetParam().rails);
       EXPECT_EQ(count_of(each.unused), unused);
       EXPECT_EQ(open_regions(), 0);
-      // The first allocation opens the stand-in's journal.
+      // The first case skips this check, because its allocation opens the stand-in driver's journal
+      // file.
       if (used + unused > 0) {
         EXPECT_EQ(usage().descriptors, descriptors);
       }
@@ -87,7 +90,7 @@ TEST_P(GpuRegistration, EachCallPrefersItsOwnRouteAndFallsBackToTheOther) {
   });
 }
 
-TEST_P(GpuRegistration, RefusedBothWaysSaysWhatWasTriedAndLeavesNothingBehind) {
+TEST_P(GpuRegistration, ARefusalOfBothRoutesSaysWhatWasTriedAndLeaksNothing) {
   run_alone(GetParam().job(), [](Rank&) {
     const Application application;
     Session session;
@@ -105,7 +108,7 @@ TEST_P(GpuRegistration, RefusedBothWaysSaysWhatWasTriedAndLeavesNothingBehind) {
       expect_one_warning({"12288 bytes of GPU memory", "by dma-buf", "by peer memory", libfabric,
                           "CUDA driver 12.8", "Remedy"});
     }
-    // Only the last rail refuses.
+    // The stand-in's limit on regions makes the registration fail on the last rail only.
     refuse("");
     setenv("STAND_IN_GPU_REGIONS", std::to_string(GetParam().rails - 1).c_str(), 1);
     EXPECT_EQ(try_register(ends.receiver, buffer.bytes(), Route::reg_mr, memory),
@@ -128,7 +131,8 @@ TEST_P(GpuRegistration, ConnectingAndRegisteringLeaveAGraphCaptureValid) {
     application.write(from, payload);
 
     application.begin_capture();
-    // On a thread with no context, and by the route that needs one.
+    // The plugin runs on a thread with no CUDA context, and must register by dma-buf, which is the
+    // route that needs a context.
     std::async(std::launch::async, [&] {
       Session session;
       Ends ends = session.connect_to_self();
@@ -146,7 +150,7 @@ TEST_P(GpuRegistration, ConnectingAndRegisteringLeaveAGraphCaptureValid) {
   });
 }
 
-TEST(GpuRegistrations, OfOneBufferOnManyConnectionsAreMadeOnce) {
+TEST(GpuRegistrations, OneBufferOnManyConnectionsIsRegisteredOnce) {
   run_alone(kDirect.job(), [](Rank&) {
     const Application application;
     Session session;
@@ -164,7 +168,7 @@ TEST(GpuRegistrations, OfOneBufferOnManyConnectionsAreMadeOnce) {
   });
 }
 
-TEST(GpuRegistrations, TakeAPartOfADmaBufAtAnOffset) {
+TEST(GpuRegistrations, APartOfADmaBufCanBeRegisteredAtAnOffset) {
   run_alone(kDirect.job(), [](Rank&) {
     const Application application;
     Session session;
@@ -183,7 +187,7 @@ TEST(GpuRegistrations, TakeAPartOfADmaBufAtAnOffset) {
   });
 }
 
-TEST(GpuRegistrations, OfMemoryThatNoGpuHoldsAreRefused) {
+TEST(GpuRegistrations, HostAndManagedMemoryAreRefusedAsGpuMemory) {
   run_alone(kTagged.job(), [](Rank&) {
     const Application application;
     Session session;
@@ -199,7 +203,7 @@ TEST(GpuRegistrations, OfMemoryThatNoGpuHoldsAreRefused) {
   });
 }
 
-TEST(GpuRegistrations, WorkThroughOlderTables) {
+TEST(GpuRegistrations, GpuMemoryWorksThroughOlderAbiVersions) {
   for (const int version : {6, 8, 10}) {
     run_alone(kUnsolicited.job(), [&](Rank&) {
       const Application application;
@@ -211,7 +215,7 @@ TEST(GpuRegistrations, WorkThroughOlderTables) {
   }
 }
 
-TEST(GpuRegistrations, AvoidDmaBufWhereItIsOffOrMissing) {
+TEST(GpuRegistrations, DmaBufIsNotUsedWhereItIsOffOrMissing) {
   for (const Environment& why :
        {Environment{{"WEFT_DMABUF", "0"}}, Environment{{"STAND_IN_GPU_REFUSE", "export"}},
         Environment{{"STAND_IN_GPU_VERSION", "11040"}}}) {
@@ -232,7 +236,7 @@ TEST(GpuRegistrations, AvoidDmaBufWhereItIsOffOrMissing) {
   }
 }
 
-TEST(GpuStart, OneLineGivesTheNicsAndWhetherTheDirectPathIsOnOrAllThatItLacks) {
+TEST(GpuStart, OneLogLineGivesTheNicsAndTheStateOfGpuDirectWithItsCauses) {
   const std::pair<Environment, Lines> cases[] = {
       {{}, {"GPUDirect on, with dma-buf"}},
       {{{"WEFT_DMABUF", "0"}, {"STAND_IN_GPU_VERSION", "11040"}},
@@ -252,23 +256,23 @@ TEST(GpuStart, OneLineGivesTheNicsAndWhetherTheDirectPathIsOnOrAllThatItLacks) {
   }
 }
 
-TEST(GpuAbsence, OfAVisibleGpuIsExplained) {
+TEST(GpuAbsence, TheWarningExplainsThatNoGpuIsVisible) {
   run_alone(kDirect.job({{"STAND_IN_GPU_REFUSE", "init"}}),
             [](Rank&) { expect_host_memory_only({"CUDA_ERROR_NO_DEVICE"}); });
 }
 
-TEST(GpuAbsence, OfLibfabricsSupportIsExplained) {
+TEST(GpuAbsence, TheWarningExplainsThatLibfabricLacksFiHmem) {
   run_alone(kTagged.job({{"STAND_IN_GPU_REFUSE", "hmem"}}),
             [](Rank&) { expect_host_memory_only({"libfabric", "FI_HMEM"}); });
 }
 
-TEST(GpuAbsence, OfPeerToPeerIsExplained) {
+TEST(GpuAbsence, TheWarningExplainsThatPeerToPeerIsUnavailable) {
   run_alone(kUnsolicited.job({{"STAND_IN_GPU_REFUSE", "p2p"}}),
             [](Rank&) { expect_host_memory_only({"peer-to-peer"}); });
 }
 
-// The provider needs one both to flush and to copy a small message into a GPU.
-TEST(GpuAbsence, OfRdmaReadLeavesHostMemoryOnly) {
+// The provider needs RDMA read both to flush and to copy a small message into a GPU.
+TEST(GpuAbsence, ANicWithoutRdmaReadOffersHostMemoryOnly) {
   for (const Job& job :
        {Path{"", "g5", "efa", 1}.job(), kTagged.job({{"FI_EFA_USE_DEVICE_RDMA", "0"}})}) {
     run_alone(job, [](Rank&) {
@@ -280,8 +284,9 @@ TEST(GpuAbsence, OfRdmaReadLeavesHostMemoryOnly) {
   }
 }
 
-// tests/gpu/test.sh runs this one apart, with no stand-in on the library path.
-TEST(NoDriver, GivesOneWarningThatSaysTheCost) {
+// This test is run separately, under `tests/gpu/run --no-driver`, so that libcuda.so.1 is not on
+// the library path.
+TEST(NoDriver, AMissingCudaDriverGivesOneWarningThatSaysTheCost) {
   run_alone(kDirect.job(), [](Rank&) {
     if (dlopen("libcuda.so.1", RTLD_LAZY) != nullptr) GTEST_SKIP() << "libcuda.so.1 is present";
     expect_host_memory_only({"libcuda.so.1"});

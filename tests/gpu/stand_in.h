@@ -1,4 +1,5 @@
-// What the stand-in driver shares with the layer over libfabric, and with tests.
+// The interface that the stand-in CUDA driver shares with the FI_HMEM layer in tests/gpu/layer, and
+// with tests.
 #pragma once
 
 #include <dlfcn.h>
@@ -12,12 +13,13 @@
 
 namespace weft::gpu {
 
-// A device address is the address of the host memory behind it, its window, with a bit set that
-// makes the CPU fault. So any process can translate a peer's address.
+// Stand-in GPU memory is backed by host memory. A device address is the address of its backing
+// memory with this bit set, so the CPU faults on a device address, and any process can translate
+// another's.
 inline constexpr std::uint64_t kDeviceBit = std::uint64_t{1} << 55;
 
 constexpr bool is_device(std::uint64_t address) { return (address & kDeviceBit) != 0; }
-constexpr std::uint64_t window_of(std::uint64_t address) { return address & ~kDeviceBit; }
+constexpr std::uint64_t backing_of(std::uint64_t address) { return address & ~kDeviceBit; }
 
 inline std::uint64_t address_of(const void* pointer) {
   return reinterpret_cast<std::uintptr_t>(pointer);
@@ -36,14 +38,16 @@ struct Range {
   auto operator<=>(const Range&) const = default;
 };
 
-// A caller's mistake ends the process, because a fallback would hide an error code.
+// Ends the process unless `rule` holds. Misuse of the stand-in aborts because the caller might hide
+// an error code by falling back to another method.
 inline void require(bool rule, const char* call, const char* mistake) {
   if (rule) return;
   std::fprintf(stderr, "stand-in GPU: %s: %s\n", call, mistake);
   std::abort();
 }
 
-// Settings are read at each use, so a test can change them as it goes.
+// Whether STAND_IN_GPU_REFUSE lists the feature. The variable is read at each use, so a test can
+// change it while running.
 inline bool refuses(const std::string& feature) {
   const char* list = std::getenv("STAND_IN_GPU_REFUSE");
   return list && (',' + std::string(list) + ',').find(',' + feature + ',') != std::string::npos;
@@ -56,15 +60,17 @@ inline int setting(const char* name, int otherwise) {
 
 class StandIn {
  public:
-  // The GPU that holds all of this memory.
+  // Returns the GPU that holds the whole range, or nothing if the range is not device memory.
   virtual std::optional<int> owner_of(Range memory) = 0;
-  // The memory that a descriptor stands for, if the driver exported it.
+  // Returns the memory behind a dma-buf descriptor, or nothing if this driver did not export it.
   virtual std::optional<Range> exported_as(int descriptor) = 0;
 
-  // A NIC has read this window, which pushes its earlier writes through to that GPU.
-  virtual void flush(std::string_view nic, std::uint64_t window) = 0;
+  // Reports that a NIC has read this address of backing memory. The read makes that NIC's earlier
+  // writes visible to the GPU that owns the address.
+  virtual void flush(std::string_view nic, std::uint64_t backing) = 0;
 
-  // Calls by their symbols, and the events "flush", "plain", "dma-buf" and "deregistration".
+  // How many times an event has been recorded. An event is a driver call's symbol, "new context",
+  // "flush", "deregistration", or a registration by the route "plain" or "dma-buf".
   virtual int count(const std::string& event) = 0;
   virtual void record(const std::string& event) = 0;
 
@@ -72,7 +78,7 @@ class StandIn {
   ~StandIn() = default;
 };
 
-// Null if the driver is absent, or is a real one.
+// Returns the stand-in driver's interface, or null if libcuda.so.1 is absent or is NVIDIA's.
 inline StandIn* find_stand_in() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   void* find = driver ? dlsym(driver, "stand_in_gpu") : nullptr;

@@ -1,4 +1,4 @@
-// Messages into and out of GPU memory, through the built plugin.
+// Tests messages into and out of GPU memory, through the built plugin.
 #include <deque>
 #include <random>
 
@@ -45,12 +45,13 @@ TEST_P(GpuTransfer, AFlushIsNeededAndCoversEveryRail) {
   run_both([](Rank& rank, const Application& application, Connection& connection) {
     const int rails = GetParam().rails;
     const PlacedRegion region(connection, &application, 2 * MiB);
-    // On the tagged protocol whole messages take turns on the rails.
+    // The test sends one message for each rail, because the tagged protocol puts each whole message
+    // on the next rail in turn.
     for (int seed = 0; seed < rails; ++seed) {
       region.write(seed, connection.sends() ? 2 * MiB : 0);
       connection.wait(connection.post(region.all()));
       if (connection.sends()) continue;
-      expect_payload(region.window(), 2 * MiB, seed);
+      expect_payload(region.backing(), 2 * MiB, seed);
       region.expect(seed, 0);
       flush(connection, region.all());
       region.expect(seed, 2 * MiB);
@@ -70,9 +71,9 @@ TEST_P(GpuTransfer, AFlushOfNothingFinishesAndReadsNothing) {
   });
 }
 
-// Several receives are open at once, each of a group that mixes sizes and kinds of memory. As in
-// NCCL, their flushes overlap each other and the receives after them.
-TEST_P(GpuTransfer, GroupsInFlightAreEachVisibleAfterTheirOwnFlush) {
+// Several grouped receives are open at once, and each mixes sizes and kinds of memory. As in NCCL,
+// their flushes overlap each other and the later receives.
+TEST_P(GpuTransfer, EachGroupedReceiveInFlightIsVisibleAfterItsOwnFlush) {
   run_both([](Rank&, const Application& application, Connection& connection) {
     struct Receive {
       std::deque<PlacedRegion> regions;
@@ -118,7 +119,8 @@ TEST_P(GpuTransfer, GroupsInFlightAreEachVisibleAfterTheirOwnFlush) {
   });
 }
 
-// The tagged protocol sends ahead only on one rail.
+// The eager tests leave out kTaggedRails, because the tagged protocol sends eagerly only when it
+// has one rail.
 using GpuEager = GpuTransfer;
 INSTANTIATE_TEST_SUITE_P(On, GpuEager, testing::Values(kDirect, kUnsolicited, kEfaFabric, kTagged),
                          testing::PrintToStringParamName());
@@ -126,26 +128,27 @@ INSTANTIATE_TEST_SUITE_P(On, GpuEager, testing::Values(kDirect, kUnsolicited, kE
 TEST_P(GpuEager, AMessageThatCameBeforeItsReceiveReachesGpuMemory) {
   run_both(
       [](Rank& rank, const Application& application, Connection& connection) {
-        std::uint64_t sent_ahead = 0;
+        std::uint64_t eager_sends = 0;
         for (const bool from_gpu : {false, true}) {
           const PlacedRegion region(connection,
                                     from_gpu || !connection.sends() ? &application : nullptr,
                                     8 * KiB, Route::reg_mr, 1);
           for (const std::size_t size : {0, 1, 33, 4096}) {
             earn_eager_credit(connection);
-            // The RDMA protocol's packets are filled by the CPU, so a GPU's message waits.
-            const bool ahead = !from_gpu || size == 0 || GetParam().tagged();
-            if (connection.sends() && !ahead) {
+            // The write protocol copies an eager payload into a packet with the CPU, so a message
+            // from GPU memory must wait for its grant.
+            const bool goes_eagerly = !from_gpu || size == 0 || GetParam().tagged();
+            if (connection.sends() && !goes_eagerly) {
               EXPECT_EQ(connection.try_send(region.first(size)), nullptr);
             }
-            if (!connection.sends() || !ahead) rank.peer.meet();
+            if (!connection.sends() || !goes_eagerly) rank.peer.meet();
             transfer(connection, region, size);
-            if (connection.sends() && ahead) rank.peer.meet();
-            sent_ahead += ahead;
+            if (connection.sends() && goes_eagerly) rank.peer.meet();
+            eager_sends += goes_eagerly;
           }
         }
         connection.close();
-        EXPECT_GE(take_totals().eager, sent_ahead);
+        EXPECT_GE(take_totals().eager, eager_sends);
       },
       {{"WEFT_EAGER_MAX", "4K"}});
 }
@@ -178,7 +181,7 @@ TEST_P(GpuTransfer, DeregisteringUnderOpenRequestsEndsAllAccess) {
       if (open == eager_receive) earn_eager_credit(connection);
       if (open == flush) connection.wait(connection.post(region.all()));
 
-      // Only a send that may go ahead of its receive is accepted here.
+      // The receive is not posted yet, so the plugin accepts this send only if it can go eagerly.
       Request* send =
           open == eager_receive && connection.sends() ? connection.try_send(region.all()) : nullptr;
       if (send != nullptr) connection.wait(send);
@@ -187,7 +190,7 @@ TEST_P(GpuTransfer, DeregisteringUnderOpenRequestsEndsAllAccess) {
         const ReceiveBuffer all = region.all();
         open == flush ? start_flush(connection, {&all, 1}) : connection.post(all);
         region.dereg();
-        fill(region.window(), kPoison);
+        fill(region.backing(), kPoison);
       }
       rank.peer.meet();
       if (connection.sends() && open == receive) connection.outcome(region.all());
@@ -195,7 +198,7 @@ TEST_P(GpuTransfer, DeregisteringUnderOpenRequestsEndsAllAccess) {
 
       Connection fresh = session.open(rank);
       transfer(fresh, PlacedRegion(fresh, &application, 256 * KiB), 256 * KiB);
-      if (!connection.sends()) expect_all(region.window(), kPoison);
+      if (!connection.sends()) expect_all(region.backing(), kPoison);
       rank.peer.meet();
       region.dereg();
       connection.close();

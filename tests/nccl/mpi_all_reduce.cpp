@@ -1,6 +1,7 @@
-// Takes the place of nccl-tests' all_reduce_perf, which the project does not build. It starts its
-// ranks, fills and checks its buffers by kernels of the same names, and ends its report in the same
-// way. With the argument "float" it adds floats, and otherwise integers.
+// An MPI program that takes the place of nccl-tests' all_reduce_perf, which the project does not
+// build. Like all_reduce_perf, it starts its ranks through MPI, fills and checks its buffers with
+// kernels of the same names, and ends its report with the same line. With the argument "float" it
+// sums floats, and otherwise integers.
 #include <mpi.h>
 #include <unistd.h>
 
@@ -36,7 +37,7 @@ void launch(const std::string& mangled_name, auto... arguments) {
           cudaStreamSynchronize(nullptr) == cudaSuccess);
 }
 
-// This rank's place among the ranks that have its host name.
+// Returns this rank's index among the ranks that have the same host name.
 int local_rank(int rank, int ranks) {
   constexpr int kSize = MPI_MAX_PROCESSOR_NAME;
   std::string own(kSize, '\0'), all(ranks * own.size(), '\0');
@@ -76,7 +77,8 @@ int main(int argc, char** argv) {
   std::int64_t wrong = 0;
   launch("_Z14verifyPreparedIjEvv", values, expected, kCount, 0U, &wrong);
 
-  // This also waits for every rank, since NCCL 2.14 would drop sends that it has yet to post.
+  // The MPI all-reduce also acts as a barrier before ncclCommDestroy, in which NCCL 2.14 would drop
+  // any sends that it has yet to post.
   MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
   require(ncclCommDestroy(comm) == ncclSuccess);
   if (rank == 0) std::printf("# Out of bounds values : %ld %s\n", wrong, wrong ? "FAILED" : "OK");

@@ -1,11 +1,12 @@
-// Debian builds its NCCL archives with glibc 2.38 or later, which has new names for six functions.
-// These let the archives link with an older glibc. The new functions differ only in reading binary
-// numbers.
+// Lets Debian's NCCL archives link with a glibc older than 2.38. Debian builds the archives with
+// 2.38 or later, which has new names for six functions, and this file defines those names. The new
+// functions differ from the old only in also reading binary numbers.
 #include <cstdarg>
 
 extern "C" {
 
-// Declared here, because a newer glibc's headers would turn these names into the new ones.
+// The old functions are declared by hand, because a newer glibc's headers would redirect them to
+// the new names.
 long strtol(const char* text, char** end, int base);
 unsigned long strtoul(const char* text, char** end, int base);
 int vsscanf(const char* text, const char* format, std::va_list values);

@@ -1,4 +1,5 @@
-// A GDRCopy for a plugin that offers no puts without one. Its GPU memory is host memory too.
+// A stand-in GDRCopy for scripts/compare, for a plugin that offers no puts without one. The memory
+// that it pins and maps is ordinary host memory.
 #include <cstddef>
 #include <cstring>
 

@@ -1,5 +1,6 @@
-// Preloaded, it lets a plugin that insists on GPU memory and PCI NICs run on host memory and any
-// provider. It wraps only discovery and registration, so transfers pay nothing for it.
+// A library that scripts/compare preloads, so that a plugin which insists on GPU memory and PCI
+// NICs can run on host memory and any provider. The library wraps only discovery and registration,
+// so it adds no cost to transfers.
 #include <rdma/fi_domain.h>
 
 #include <cstdio>
@@ -10,8 +11,9 @@
 namespace weft::gpu {
 namespace {
 
-// A provider over IP reports no PCI address. PEER_PCI_BUS lends it one from the emulated machine.
-void lend_pci_address(fi_info& info) {
+// Gives a NIC the PCI bus in PEER_PCI_BUS, which is a bus of the emulated machine. A provider over
+// IP reports no PCI address of its own.
+void assign_pci_address(fi_info& info) {
   const char* bus = std::getenv("PEER_PCI_BUS");
   if (!bus || info.nic) return;
   static fi_ops operations{.size = sizeof(fi_ops),
@@ -36,13 +38,14 @@ int get_info(const char* abi, std::uint32_t api, const char* node, const char* s
   const int result = in_libfabric<decltype(fi_getinfo)>("fi_getinfo", abi)(api, node, service,
                                                                            flags, hints, found);
   for (fi_info* info = result == 0 ? *found : nullptr; info; info = info->next) {
-    lend_pci_address(*info);
+    assign_pci_address(*info);
   }
   return result;
 }
 
 int register_as_host(fid* domain, const fi_mr_attr* given, std::uint64_t flags, fid_mr** made) {
-  // In place, because its size depends on the headers that the caller was built with.
+  // The attributes are changed in place, because their size depends on the headers that the caller
+  // was built with.
   const_cast<fi_mr_attr*>(given)->iface = FI_HMEM_SYSTEM;
   const auto& patch = patch_in<fid_domain>(reinterpret_cast<fid_domain*>(domain)->mr);
   return patch.real->regattr(domain, given, flags, made);
@@ -51,7 +54,7 @@ int register_as_host(fid* domain, const fi_mr_attr* given, std::uint64_t flags, 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
   const int result = patch_in<fid_fabric>(fabric->ops).real->domain(fabric, info, domain, context);
   if (result != 0) return result;
-  make_lasting<Patch<fi_ops_mr, fid_domain>>().install((*domain)->mr, **domain).regattr =
+  make_permanent<Patch<fi_ops_mr, fid_domain>>().install((*domain)->mr, **domain).regattr =
       register_as_host;
   return 0;
 }

@@ -1,4 +1,5 @@
-// A CUDA runtime for a plugin that will not start without one. Its GPU memory is host memory.
+// A minimal CUDA runtime for scripts/compare, for a plugin that will not start without one. The GPU
+// memory that it allocates is ordinary host memory.
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -47,7 +48,7 @@ void* address_of(auto* function) { return reinterpret_cast<void*>(function); }
 }  // namespace
 
 #pragma GCC visibility push(default)
-// NOLINTBEGIN(readability-identifier-naming): CUDA's names.
+// NOLINTBEGIN(readability-identifier-naming): the exported functions must have CUDA's names.
 extern "C" {
 
 int cudaRuntimeGetVersion(int* version) { return give_version(version); }

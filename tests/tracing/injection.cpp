@@ -1,4 +1,5 @@
-// An NVTX tool that appends each call to $NVTX_RECORD, as a line of JSON.
+// An NVTX tool (an injection library) that appends each NVTX call to the file named by
+// $NVTX_RECORD, as a line of JSON.
 #define NVTX_NO_IMPL
 #include <fcntl.h>
 #include <nvtx3/nvToolsExt.h>
@@ -19,6 +20,7 @@ namespace {
 
 std::atomic<std::uint64_t> ranges;
 
+// Builds one line of JSON, and appends it to the record file when destroyed.
 class Line {
  public:
   explicit Line(const char* call) {
@@ -45,7 +47,8 @@ class Line {
   std::ostringstream text_;
 };
 
-// A handle is its text.
+// Makes an NVTX handle for a domain or a registered string. The handle is the address of a
+// permanent copy of the text.
 template <class Handle>
 Handle keep(const char* text) {
   static std::deque<std::string> texts;
@@ -158,7 +161,7 @@ extern "C" int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
 }
 
 #if WEFT_NVTX_HAS_SCHEMAS
-// With $NVTX_CORE_ONLY it plays an older tool.
+// If $NVTX_CORE_ONLY is set, this tool declines the payload extension, as an older tool would.
 extern "C" int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
   if (module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || std::getenv("NVTX_CORE_ONLY")) return 0;
   module->segments->functionSlots[NVTX3EXT_CBID_nvtxPayloadSchemaRegister] =

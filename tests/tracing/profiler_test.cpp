@@ -1,4 +1,5 @@
-// NCCL's profiler callback, which every build serves.
+// Tests the events that the plugin reports through NCCL's profiler callback. Every build reports
+// them, whatever its tracing back ends.
 #include <deque>
 
 #include "nccl/profiler_event.h"
@@ -15,7 +16,7 @@ struct Reported {
   std::optional<abi::ProfilerEvent> stop;
 };
 std::deque<Reported> reported;
-// NCCL's handles, as 2.27 has them.
+// The record behind the profiler handle that NCCL 2.27 passes to isend and irecv.
 struct Step {
   void *event, *operation;
 };
@@ -26,8 +27,8 @@ Result profile(void** event, int action, void* parent, std::int64_t id, void* da
   EXPECT_EQ(gettid(), getpid()) << "NCCL's handles last only while it is calling";
   const auto& fields = *static_cast<const abi::ProfilerEvent*>(data);
   if (action == 0) {
-    EXPECT_NE(parent, nullptr) << "NCCL dereferences it";
-    EXPECT_NE(static_cast<Step*>(parent)->operation, nullptr) << "and that too";
+    EXPECT_NE(parent, nullptr) << "NCCL dereferences the parent handle";
+    EXPECT_NE(static_cast<Step*>(parent)->operation, nullptr) << "NCCL dereferences the operation";
     if (parent == &wanted) *event = &reported.emplace_back(Reported{parent, fields.peer, fields});
   } else {
     EXPECT_EQ(action, 3);
@@ -37,7 +38,8 @@ Result profile(void** event, int action, void* parent, std::int64_t id, void* da
   return Result::success;
 }
 
-// Versions 10 to 12 differ in init alone.
+// The plugin, initialised with a profiler callback through ABI version 10 or 12. For profiling,
+// versions 10 to 12 differ only in init.
 class Profiled {
  public:
   explicit Profiled(int version) : session_(version), net_(raw_table<abi::NetV12>(12)) {

@@ -1,4 +1,5 @@
-// Traffic whose traces the Python tests check. Each also checks its own bytes and counts.
+// Workloads whose traces the Python tests in this folder check. Those tests select each workload by
+// its name. Each workload also checks its own bytes and counts.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,13 +14,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Both ends of a connection in one thread, so that what is eager does not depend on timing.
+// Drives both ends of a connection from one thread, so that timing cannot change which messages are
+// sent eagerly.
 class Lockstep {
  public:
   explicit Lockstep(Session& session)
       : ends(session.connect_to_self()), source(ends.sender, MiB), target(ends.receiver, 4 * MiB) {}
 
-  // Only for a size that cannot be eager, or without credit.
+  // Moves one message under a grant. The size must be too large to go eagerly, or the sender must
+  // have no eager credit.
   void receive_then_send(std::size_t size, int tag = 0) {
     Request* receive = ends.receiver.post(target.slice(0, MiB, tag));
     ends.sender.wait(ends.sender.post(source.slice(0, size, tag)));
@@ -46,7 +49,8 @@ void close_and_print_counts(Connection& end, std::uint64_t messages, std::uint64
   std::puts("");
 }
 
-// The harness drops WEFT_ variables, so these come under other names.
+// The harness removes WEFT_ variables from the environment, so the Python tests pass
+// WEFT_TRACE_ROWS under the name ROWS.
 Job job_on(Layout network) {
   Job job{.network = network};
   if (const char* rows = std::getenv("ROWS")) job.environment["WEFT_TRACE_ROWS"] = rows;

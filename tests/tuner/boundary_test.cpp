@@ -1,4 +1,4 @@
-// The tuner's C boundary: its layout, and what it asks of the heap.
+// Tests the tuner's C interface: that its layout matches NCCL's, and how its calls use the heap.
 #include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -18,7 +18,8 @@ namespace {
 std::uint64_t allocated, failing_allocation;
 }
 
-// A sanitizer needs its own operators.
+// These operators count allocations and make a chosen one fail. They are left out under a
+// sanitizer, which needs its own.
 #if !WEFT_SANITIZER
 void* operator new(std::size_t size) {
   void* memory = ++allocated == failing_allocation ? nullptr : std::malloc(size);
@@ -31,7 +32,8 @@ void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace weft::test {
 
-// Weft leaves these undefined. NCCL's sizes tell the two arguments apart.
+// Weft declares NvlDomains and ModelConstants without defining them. These specialisations give
+// NCCL's sizes for the two types, so that the test notices if the two arguments are swapped.
 template <>
 std::string shape<abi::NvlDomains>() {
   return "sized12";
@@ -112,7 +114,7 @@ class TunerHeap : public testing::Test {
   }
 
   void* library_ = nullptr;
-  // One for each test, since the library reads a path once.
+  // Each test has its own tuner file, because the library reads a given path only once.
   std::string path_ = testing::TempDir() + std::to_string(getpid()) +
                       testing::UnitTest::GetInstance()->current_test_info()->name();
 };
@@ -147,7 +149,7 @@ TEST_F(TunerHeap, ALookupAllocatesNothing) {
 
 void discard(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {}
 
-TEST_F(TunerHeap, RunningOutAtAnyPointOfInitIsAnErrorAndNoException) {
+TEST_F(TunerHeap, RunningOutOfMemoryAnywhereInInitReturnsAnError) {
   const auto& v6 = table<abi::TunerV6>(6);
   std::uint64_t failures = 0;
   for (;; ++failures) {
@@ -156,7 +158,7 @@ TEST_F(TunerHeap, RunningOutAtAnyPointOfInitIsAnErrorAndNoException) {
     failing_allocation = failures + 1;
     const abi::Result result = v6.init(&context, 0, 16, 2, discard, nullptr, nullptr);
     failing_allocation = 0;
-    // As NCCL does, whatever the result.
+    // NCCL calls finalize whether or not init succeeded.
     ASSERT_EQ(v6.finalize(context), abi::Result::success);
     if (result == abi::Result::success) break;
     ASSERT_EQ(result, abi::Result::system_error);

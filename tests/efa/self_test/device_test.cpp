@@ -1,4 +1,5 @@
-// Each rule of the hardware and each control, through verbs.
+// Tests, through verbs, each rule that the emulated hardware enforces and each fault that can be
+// injected. A bare number that is compared with an outcome is a value of efa::Status.
 #include <infiniband/efadv.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -15,11 +16,13 @@
 #include "efa/self_test/processes.h"
 
 namespace {
-std::vector<std::uint64_t> pieces_written;  // To other processes: where each starts.
-}
+// The start address of each piece that this process has written into another process.
+std::vector<std::uint64_t> pieces_written;
+}  // namespace
 
-// The emulator's calls come here. It makes them under a NIC's lock, and no process here writes on
-// two.
+// Intercepts the emulator's calls of process_vm_writev, to record their pieces. `pieces_written`
+// needs no lock, because the emulator makes the calls under a NIC's lock and no process in these
+// tests writes through two NICs.
 extern "C" [[gnu::visibility("default")]] ssize_t process_vm_writev(
     pid_t process, const iovec* from, unsigned long from_count, const iovec* to,
     unsigned long to_count, unsigned long flags) noexcept {
@@ -50,7 +53,7 @@ struct Done {
   std::uint32_t status, length, immediate, source;
 };
 
-struct Wishes {
+struct EndOptions {
   std::uint32_t depth = 64, completions = 256;
   std::uint8_t retries = 7;
   std::uint16_t flags = 0;
@@ -63,17 +66,18 @@ ibv_context* open_nic(int nic) {
   return context;
 }
 
-// A queue pair, with all that it needs.
+// One end of a connection: a queue pair with its own domain, completion queue and registered
+// buffer.
 struct End {
-  explicit End(int nic, const Wishes& wishes = {}) : context(open_nic(nic)) {
+  explicit End(int nic, const EndOptions& settings = {}) : context(open_nic(nic)) {
     domain = ibv_alloc_pd(context);
-    ibv_cq_init_attr_ex size{.cqe = wishes.completions};
+    ibv_cq_init_attr_ex size{.cqe = settings.completions};
     efadv_cq_init_attr plain{};
     queue = efadv_create_cq(context, &size, &plain, sizeof(plain));
     region = ibv_reg_mr(domain, bytes, kSize, kAllAccess);
-    pair = ibv_qp_to_qp_ex(make_pair(wishes));
+    pair = ibv_qp_to_qp_ex(make_pair(settings));
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
-      ibv_qp_attr step{.qp_state = state, .qkey = kKey, .rnr_retry = wishes.retries};
+      ibv_qp_attr step{.qp_state = state, .qkey = kKey, .rnr_retry = settings.retries};
       EXPECT_EQ(ibv_modify_qp(&pair->qp_base, &step, IBV_QP_STATE | IBV_QP_QKEY | IBV_QP_RNR_RETRY),
                 0);
     }
@@ -84,28 +88,28 @@ struct End {
     EXPECT_EQ(ibv_query_gid(context, 1, 0, &address.gid), 0);
   }
 
-  ibv_qp* make_pair(const Wishes& wishes = {}) const {
+  ibv_qp* make_pair(const EndOptions& settings = {}) const {
     ibv_qp_init_attr_ex attributes{
         .send_cq = ibv_cq_ex_to_cq(queue),
         .recv_cq = ibv_cq_ex_to_cq(queue),
-        .cap = {wishes.depth, wishes.depth, 2, 1, kMaxInline},
+        .cap = {settings.depth, settings.depth, 2, 1, kMaxInline},
         .qp_type = IBV_QPT_DRIVER,
         .sq_sig_all = 1,
         .pd = domain,
         .send_ops_flags = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ |
                           IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM};
-    efadv_qp_init_attr extra{.flags = wishes.flags};
+    efadv_qp_init_attr extra{.flags = settings.flags};
     return efadv_create_qp_ex(context, &attributes, &extra, sizeof(extra));
   }
 
-  void aim_at(const Address& other) {
+  void set_peer(const Address& other) {
     peer = other;
     ibv_ah_attr attributes{.grh = {.dgid = other.gid}};
-    route = ibv_create_ah(domain, &attributes);
+    address_handle = ibv_create_ah(domain, &attributes);
   }
-  void meet(End& other) {
-    aim_at(other.address);
-    other.aim_at(address);
+  void connect_to(End& other) {
+    set_peer(other.address);
+    other.set_peer(address);
   }
 
   int receive(std::uint32_t length = kMaxSend, std::uint32_t offset = 0) {
@@ -127,7 +131,7 @@ struct End {
     } else {
       ibv_wr_set_sge(pair, address.memory_key, address.memory + offset, length);
     }
-    ibv_wr_set_ud_addr(pair, route, peer.number, peer.key);
+    ibv_wr_set_ud_addr(pair, address_handle, peer.number, peer.key);
     return ibv_wr_complete(pair);
   }
 
@@ -150,7 +154,7 @@ struct End {
     return wait().status;
   }
   bool stays_quiet() {
-    for (int i = 0; i < 30; ++i, rest(200)) {
+    for (int i = 0; i < 30; ++i, pause_for(200)) {
       if (poll()) return false;
     }
     return true;
@@ -166,22 +170,22 @@ struct End {
   ibv_cq_ex* queue;
   ibv_mr* region;
   ibv_qp_ex* pair;
-  ibv_ah* route = nullptr;
+  ibv_ah* address_handle = nullptr;
   Address address, peer{};
 };
 using enum End::Verb;
 
 using PairTest = std::function<void(const Machine&, End&, End&)>;
-void with_pair(const PairTest& body, const Wishes& wishes = {}, Options options = {}) {
+void with_pair(const PairTest& body, const EndOptions& settings = {}, Options options = {}) {
   options.insert(options.begin(), kTwoNics.begin(), kTwoNics.end());
   on(options, [&](const Machine& machine) {
-    End a(0, wishes), b(1, wishes);
-    a.meet(b);
+    End a(0, settings), b(1, settings);
+    a.connect_to(b);
     body(machine, a, b);
   });
 }
 
-TEST(Keys, MustBeLiveOfThisNicAndDomainAndCoverTheRange) {
+TEST(Keys, AKeyMustBeLiveBelongToTheNicAndDomainAndCoverTheRange) {
   with_pair([](const Machine&, End& a, End& b) {
     a.fill(1);
     End same_nic(1);
@@ -207,7 +211,7 @@ TEST(Keys, MustBeLiveOfThisNicAndDomainAndCoverTheRange) {
   });
 }
 
-TEST(Keys, GiveOnlyTheAccessAskedFor) {
+TEST(Keys, AKeyAllowsOnlyTheAccessThatWasRegistered) {
   with_pair([](const Machine&, End& a, End& b) {
     const auto readable = ibv_reg_mr(b.domain, b.bytes, kSize, IBV_ACCESS_REMOTE_READ)->rkey;
     a.peer.memory_key = b.address.memory_key = readable;
@@ -222,7 +226,7 @@ TEST(Keys, GiveOnlyTheAccessAskedFor) {
   });
 }
 
-TEST(Registration, NeedsAccessibleMemoryAndADeviceThatCan) {
+TEST(Registration, FailsForInaccessibleMemoryOrAnUnsupportedFeature) {
   on({"--profile=p4d", "--dmabuf=no"}, [](const Machine&) {
     ibv_pd* const domain = ibv_alloc_pd(open_nic(0));
     void* const page = mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -235,7 +239,7 @@ TEST(Registration, NeedsAccessibleMemoryAndADeviceThatCan) {
   });
 }
 
-TEST(Registration, OfADmabufIsAddressedFromTheGivenStart) {
+TEST(Registration, ADmabufRegionIsAddressedFromTheGivenStart) {
   with_pair([](const Machine&, End& a, End& b) {
     const weft::UniqueFd file(memfd_create("dmabuf", 0));
     ASSERT_EQ(ftruncate(file.number(), 8192), 0);
@@ -251,7 +255,7 @@ TEST(Registration, OfADmabufIsAddressedFromTheGivenStart) {
   });
 }
 
-TEST(Sends, AreBoundedInlineOnTheWireAndByTheReceive) {
+TEST(Sends, ASendMustFitTheInlineLimitTheMessageLimitAndItsReceive) {
   with_pair([](const Machine&, End& a, End& b) {
     a.fill(1);
     b.receive(100);
@@ -266,9 +270,10 @@ TEST(Sends, AreBoundedInlineOnTheWireAndByTheReceive) {
   });
 }
 
-TEST(Sends, ArriveIntactAndUnorderedHoweverManyGoUnpolled) {
+TEST(Sends, UnpolledSendsArriveIntactAndOutOfOrder) {
   with_pair([](const Machine&, End& a, End& b) {
-    constexpr std::uint32_t kCount = 64;  // Twice what the staging ring holds.
+    // These messages are twice as much as the staging ring holds.
+    constexpr std::uint32_t kCount = 64;
     for (std::uint32_t i = 0; i < kCount; ++i) std::fill_n(a.bytes + i * kMaxSend, kMaxSend, i + 1);
     for (int round = 0; round < 3; ++round) {
       b.fill(0);
@@ -292,7 +297,7 @@ TEST(Sends, ArriveIntactAndUnorderedHoweverManyGoUnpolled) {
   });
 }
 
-TEST(Queues, HoldTheirDepthUntilCompletionsArePolled) {
+TEST(Queues, AWorkRequestKeepsItsSlotUntilItsCompletionIsPolled) {
   with_pair(
       [](const Machine& machine, End& a, End& b) {
         for (int i = 0; i < 4; ++i) EXPECT_TRUE(b.receive() == 0 && a.post(kSend, 8) == 0);
@@ -307,13 +312,13 @@ TEST(Queues, HoldTheirDepthUntilCompletionsArePolled) {
       {.depth = 4}, {"--send-depth=4"});
 }
 
-TEST(Queues, ThatOverrunAbortTheirOwner) {
+TEST(Queues, ACompletionQueueOverrunAbortsItsOwner) {
   for (const int writes : {4, 5}) {
     const int status = status_on({"--profile=p5en", "--nics=2"}, [&](const Machine&) {
       prctl(PR_SET_DUMPABLE, 0);
-      const Wishes wishes{.completions = 4, .flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV};
-      End a(0, wishes), b(1, wishes);
-      a.meet(b);
+      const EndOptions settings{.completions = 4, .flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV};
+      End a(0, settings), b(1, settings);
+      a.connect_to(b);
       for (int i = 0; i < writes; ++i) EXPECT_EQ(a.outcome(kNotify, 8), 0U);
       b.wait();
     });
@@ -321,7 +326,7 @@ TEST(Queues, ThatOverrunAbortTheirOwner) {
   }
 }
 
-TEST(ReceiverNotReady, FailsOnceTheRetriesAreSpent) {
+TEST(ReceiverNotReady, AnOperationFailsOnceItsRetriesRunOut) {
   with_pair(
       [](const Machine& machine, End& a, End&) {
         EXPECT_EQ(a.outcome(kSend, 8), 10U);
@@ -333,10 +338,10 @@ TEST(ReceiverNotReady, FailsOnceTheRetriesAreSpent) {
       {.retries = 3});
 }
 
-TEST(ReceiverNotReady, IsRetriedForeverWithoutTheSendersHelp) {
+TEST(ReceiverNotReady, AnOperationIsRetriedWithoutLimitWhileTheSenderDoesNotPoll) {
   with_pair([](const Machine&, End& a, End& b) {
     for (const End::Verb verb : {kSend, kNotify}) {
-      rest(50'000);  // The emulator's thread falls asleep.
+      pause_for(50'000);  // The pause lets the emulator's background thread fall asleep.
       a.post(verb, 8);
       EXPECT_TRUE(a.stays_quiet());
       b.receive();
@@ -346,31 +351,31 @@ TEST(ReceiverNotReady, IsRetriedForeverWithoutTheSendersHelp) {
   });
 }
 
-TEST(Peers, MustKnowTheInitiatorOfRdmaButNotOfASend) {
+TEST(Peers, ATargetNeedsAnAddressHandleForRdmaButNotForASend) {
   on(kTwoNics, [](const Machine&) {
     End a(0), b(1);
-    a.aim_at(b.address);
+    a.set_peer(b.address);
     EXPECT_EQ(a.outcome(kWrite, 8), 14U);
     EXPECT_EQ(a.outcome(kRead, 8), 14U);
     b.receive();
     EXPECT_EQ(a.outcome(kSend, 8), 0U);
     EXPECT_EQ(b.wait().source, 0xffffU);
-    b.aim_at(a.address);
+    b.set_peer(a.address);
     EXPECT_EQ(a.outcome(kWrite, 8), 0U);
-    EXPECT_EQ(ibv_destroy_ah(b.route), 0);
+    EXPECT_EQ(ibv_destroy_ah(b.address_handle), 0);
     EXPECT_EQ(a.outcome(kWrite, 8), 14U);
   });
 }
 
-TEST(Peers, MustAgreeOnUnsolicitedWrites) {
-  const Wishes unsolicited{.flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV};
+TEST(Peers, BothEndsMustAgreeOnUnsolicitedWrites) {
+  const EndOptions unsolicited{.flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV};
   with_pair(
       [&](const Machine&, End& a, End& b) {
         EXPECT_EQ(a.outcome(kNotify, 100, 77), 0U);
         const Done done = b.wait();
         EXPECT_TRUE(done.immediate == 77 && done.length == 100);
         End plain(1);
-        a.meet(plain);
+        a.connect_to(plain);
         plain.receive();
         EXPECT_EQ(a.outcome(kNotify, 8), 18U);
         EXPECT_EQ(plain.outcome(kNotify, 8), 18U);
@@ -381,7 +386,7 @@ TEST(Peers, MustAgreeOnUnsolicitedWrites) {
   });
 }
 
-TEST(Peers, MustHaveTheQueuePairUnderThatKey) {
+TEST(Peers, AnOperationFailsUnlessTheTargetQueuePairExistsWithThatQkey) {
   with_pair([](const Machine&, End& a, End& b) {
     ++a.peer.key;
     EXPECT_EQ(a.outcome(kWrite, 8), 9U);
@@ -392,8 +397,9 @@ TEST(Peers, MustHaveTheQueuePairUnderThatKey) {
   });
 }
 
-// Each victim is writing to us when the signal comes, and so often holds our lock.
-TEST(Peers, ThatAreKilledFreeTheirShareAndHoldNobodyUp) {
+// Each killed process is writing to the survivor when the signal comes, and so often dies holding
+// the survivor's access lock.
+TEST(Peers, AKilledProcessFreesItsResourcesAndBlocksNoOther) {
   on(kTwoNics, [](const Machine& machine) {
     End survivor(0);
     for (int round = 0; round < 10; ++round) {
@@ -401,13 +407,13 @@ TEST(Peers, ThatAreKilledFreeTheirShareAndHoldNobodyUp) {
       auto& writing = shared<std::atomic<bool>>();
       Child victim([&] {
         End end(1);
-        end.aim_at(survivor.address);
+        end.set_peer(survivor.address);
         address = end.address;
         writing = true;
         for (;;) end.outcome(kWrite, kSize);
       });
       until([&] { return writing.load(); });
-      survivor.aim_at(address);
+      survivor.set_peer(address);
       const std::uint64_t before = machine.counters(1).writes;
       until([&] { return machine.counters(1).writes > before; });
       EXPECT_EQ(machine.counters(1).queue_pairs, 1U);
@@ -420,7 +426,7 @@ TEST(Peers, ThatAreKilledFreeTheirShareAndHoldNobodyUp) {
   });
 }
 
-TEST(Writes, LandUnaidedInShuffledPiecesThatRespect128BytesOnlyWherePromised) {
+TEST(Writes, AWriteReachesAStoppedTargetInShuffledPiecesAlignedOnlyWherePromised) {
   for (const std::string profile : {"p5", "p5en", "p4d"}) {
     on({"--profile", profile, "--nics=2", "--write=yes"}, [&](const Machine&) {
       constexpr std::uint32_t kOffset = 3, kLength = kSize - kOffset;
@@ -428,13 +434,13 @@ TEST(Writes, LandUnaidedInShuffledPiecesThatRespect128BytesOnlyWherePromised) {
       auto& address = shared<Address>();
       Child target([&] {
         End end(1);
-        end.aim_at(a.address);
+        end.set_peer(a.address);
         address = end.address;
         raise(SIGSTOP);
         EXPECT_EQ(end.count(1), kLength);
       });
       waitpid(target.pid(), nullptr, WUNTRACED);
-      a.aim_at(address);
+      a.set_peer(address);
       a.fill(1);
       int shuffled = 0, repeated = 0, unaligned = 0;
       for (int round = 0; round < 30; ++round) {
@@ -457,8 +463,9 @@ TEST(Writes, LandUnaidedInShuffledPiecesThatRespect128BytesOnlyWherePromised) {
   }
 }
 
-// On some processors, one plain copy fails this now and then.
-TEST(Writes, NeverShowABlocksLastWordBeforeTheRest) {
+// On some processors, this test fails now and then if the emulator makes a write with one plain
+// copy.
+TEST(Writes, TheLastWordOfA128ByteBlockNeverLandsBeforeTheRest) {
   on(kTwoNics, [](const Machine&) {
     constexpr std::uint64_t kLength = 16 << 10, kWords = kLength / 8;
     End a(0);
@@ -467,7 +474,7 @@ TEST(Writes, NeverShowABlocksLastWordBeforeTheRest) {
     auto& torn = shared<std::atomic<int>>();
     const Child reader([&] {
       End end(1);
-      end.aim_at(a.address);
+      end.set_peer(a.address);
       address = end.address;
       const auto* const words = reinterpret_cast<volatile std::uint64_t*>(end.bytes);
       for (std::uint64_t round = 1;; ++round) {
@@ -479,7 +486,7 @@ TEST(Writes, NeverShowABlocksLastWordBeforeTheRest) {
       }
     });
     until([&] { return rounds_seen == 1; });
-    a.aim_at(address);
+    a.set_peer(address);
     const auto stop = Clock::now() + std::chrono::milliseconds(500);
     for (std::uint64_t round = 1; Clock::now() < stop; ++round) {
       std::fill_n(reinterpret_cast<std::uint64_t*>(a.bytes), kWords, round);
@@ -491,7 +498,7 @@ TEST(Writes, NeverShowABlocksLastWordBeforeTheRest) {
   });
 }
 
-TEST(Writes, StopWhenEitherEndClosesItsQueuePairOrRegion) {
+TEST(Writes, AWriteStopsWhenEitherEndClosesItsQueuePairOrRegion) {
   for (const std::uint32_t status : {0, 5, 7, 9}) {
     with_pair([&](const Machine& machine, End& a, End& b) {
       a.fill(1);
@@ -510,13 +517,14 @@ TEST(Writes, StopWhenEitherEndClosesItsQueuePairOrRegion) {
   }
 }
 
-TEST(Controls, SlowEitherEndAndCountTheTraffic) {
+TEST(Controls, SlowingEitherNicDelaysAWriteAndTheTrafficIsCounted) {
   with_pair([](const Machine& machine, End& a, End&) {
     for (const int nic : {0, 1}) {
-      machine.slow(nic, 200);  // 42 ms for the write.
+      machine.slow(nic, 200);  // At 200 Mbit/s the write takes 42 ms.
       const auto start = Clock::now();
       a.post(kWrite, kSize);
-      until([&] { return machine.counters(0).writes == nic + 1U; });  // Nobody polls.
+      // The write must finish even though no thread polls for it.
+      until([&] { return machine.counters(0).writes == nic + 1U; });
       EXPECT_GT(Clock::now() - start, std::chrono::milliseconds(35));
       a.wait();
       machine.restore(nic);
@@ -528,7 +536,7 @@ TEST(Controls, SlowEitherEndAndCountTheTraffic) {
   });
 }
 
-TEST(Controls, CutOffANicUntilItIsRestored) {
+TEST(Controls, ACutOffNicPassesNothingUntilItIsRestored) {
   with_pair([](const Machine& machine, End& a, End& b) {
     EXPECT_EQ(a.outcome(kWrite, 8), 0U);
     machine.cut_off(1);
@@ -542,7 +550,7 @@ TEST(Controls, CutOffANicUntilItIsRestored) {
   });
 }
 
-TEST(Controls, FailANicUntilItIsRestored) {
+TEST(Controls, AFailedNicRefusesWorkUntilItIsRestored) {
   with_pair([](const Machine& machine, End& a, End& b) {
     machine.fail(0);
     EXPECT_EQ(a.outcome(kWrite, 8), 2U);
@@ -553,7 +561,7 @@ TEST(Controls, FailANicUntilItIsRestored) {
   });
 }
 
-TEST(Controls, LimitEachResourceOfANicOverAllProcesses) {
+TEST(Controls, AResourceLimitCountsEveryProcessOnTheNic) {
   with_pair([](const Machine& machine, End& a, End&) {
     machine.limit({"--max-domains=2", "--max-queue-pairs", "2", "--max-registrations=2"});
     Child rival([] {
@@ -569,7 +577,7 @@ TEST(Controls, LimitEachResourceOfANicOverAllProcesses) {
   });
 }
 
-TEST(Controls, LimitLockedMemory) {
+TEST(Controls, RegistrationObeysTheEmulatedMemlockLimit) {
   with_pair([](const Machine& machine, End& a, End& b) {
     rlimit limit{};
     EXPECT_TRUE(getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur == RLIM_INFINITY);
@@ -586,7 +594,7 @@ TEST(Controls, LimitLockedMemory) {
   });
 }
 
-TEST(Controls, ChooseWhetherTheKernelIsForkSafe) {
+TEST(Controls, TheForkSafeOptionDecidesWhetherForkInitIsNeeded) {
   on(kTwoNics, [](const Machine&) { EXPECT_EQ(ibv_is_fork_initialized(), IBV_FORK_UNNEEDED); });
   on({"--nics=1", "--fork-safe=no"}, [](const Machine&) {
     EXPECT_EQ(ibv_is_fork_initialized(), IBV_FORK_DISABLED);
@@ -597,7 +605,7 @@ TEST(Controls, ChooseWhetherTheKernelIsForkSafe) {
             {"--fork-safe=no"});
 }
 
-TEST(Controls, HideNics) {
+TEST(Controls, HiddenNicsAreLeftOutOfTheDeviceList) {
   on({"--nics=4", "--hide-nics=0,2-3"}, [](const Machine& machine) {
     int count = 0;
     ibv_device** const list = ibv_get_device_list(&count);

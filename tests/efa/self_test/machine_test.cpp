@@ -1,4 +1,5 @@
-// The generated topology, and the two commands.
+// Tests the emulated machine's generated topology, and the commands tests/efa/run and
+// tests/efa/control.
 #include <hwloc.h>
 
 #include <filesystem>
@@ -10,20 +11,22 @@
 namespace efa::test {
 namespace {
 
-struct Seen {
+struct Survey {
   std::string instance;
-  std::vector<std::pair<int, int>> groups;    // NICs and GPUs under each host bridge.
-  std::map<std::string, std::string> halves;  // For each card, the last digits of its GUIDs.
+  // The number of NICs and of GPUs under each host bridge.
+  std::vector<std::pair<int, int>> groups;
+  // For each card, the last digit of each of its NICs' GUIDs.
+  std::map<std::string, std::string> halves;
 };
 
-Seen survey(const Options& options) {
+Survey survey(const Options& options) {
   const Machine machine(options);
   hwloc_topology_t topology = nullptr;
   hwloc_topology_init(&topology);
   hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
   EXPECT_EQ(hwloc_topology_set_xml(topology, machine.environment().at("HWLOC_XMLFILE").c_str()), 0);
   EXPECT_EQ(hwloc_topology_load(topology), 0);
-  Seen seen{hwloc_obj_get_info_by_name(hwloc_get_root_obj(topology), "DMIProductName")};
+  Survey seen{hwloc_obj_get_info_by_name(hwloc_get_root_obj(topology), "DMIProductName")};
   hwloc_obj_t last_bridge = nullptr;
   for (hwloc_obj_t device = nullptr; (device = hwloc_get_next_pcidev(topology, device));) {
     hwloc_obj_t bridge = device;
@@ -41,7 +44,7 @@ Seen survey(const Options& options) {
   return seen;
 }
 
-TEST(Topology, HasEachInstancesShapeAndScales) {
+TEST(Topology, MatchesEachInstanceTypeAndScalesWithTheNicCount) {
   const auto groups = [](int count, int nics, int gpus) {
     return std::vector(count, std::pair(nics, gpus));
   };
@@ -53,7 +56,7 @@ TEST(Topology, HasEachInstancesShapeAndScales) {
   EXPECT_EQ(survey({"--nics", "8", "--gpus", "0"}).groups, groups(2, 4, 0));
   EXPECT_EQ(survey({"--nics=1", "--instance", "<a & \"b\">"}).instance, "<a & \"b\">");
 
-  const Seen p5 = survey({});
+  const Survey p5 = survey({});
   EXPECT_EQ(p5.instance, "p5.48xlarge");
   EXPECT_EQ(p5.groups, groups(8, 4, 1));
   for (const auto& [card, halves] : p5.halves) EXPECT_TRUE(halves == "01" || halves == "10");
@@ -62,7 +65,7 @@ TEST(Topology, HasEachInstancesShapeAndScales) {
 // NCCL finds a device as class/pci_bus/BUS/../../ADDRESS, reads these files, and repeats that for
 // the bridges above it. Only class/pci_bus is bound over the real one, so its links must lead back
 // into the emulated tree from any place.
-TEST(Topology, LeadsFromTheBusClassToAllThatNcclReadsOfEachDevice) {
+TEST(Topology, EveryFileThatNcclReadsIsReachableFromThePciBusClass) {
   namespace fs = std::filesystem;
   for (const auto& [profile, devices] : {std::pair{"p4d", 12}, {"p5", 96}, {"p5en", 56}}) {
     SCOPED_TRACE(profile);
@@ -93,7 +96,7 @@ struct Output {
   std::string text;
 };
 
-// `run` and `control` are on the path.
+// Runs shell commands with tests/efa on the PATH, so that they can call `run` and `control`.
 Output shell(const std::string& commands) {
   std::FILE* pipe = popen(("PATH=$EFA_SOURCE_FOLDER:$PATH; exec 2>&1; " + commands).c_str(), "r");
   if (pipe == nullptr) return {-1};
@@ -102,7 +105,7 @@ Output shell(const std::string& commands) {
   return {pclose(pipe), std::string(weft::trim(text))};
 }
 
-TEST(Run, PassesOnTheStatusAndSignalsAndCleansUp) {
+TEST(Run, ForwardsExitStatusAndSignalsAndRemovesTheMachine) {
   const Output exited = shell("run --nics 1 -- sh -c 'echo $EFA_EMULATOR_MACHINE; exit 3'");
   EXPECT_EQ(WEXITSTATUS(exited.status), 3);
   const Output killed =
@@ -117,14 +120,14 @@ TEST(Run, PassesOnTheStatusAndSignalsAndCleansUp) {
   }
 }
 
-TEST(Run, HidesGpus) {
+TEST(Run, AHiddenGpuIsNotListedAndHasNoDeviceFile) {
   EXPECT_EQ(shell("run --profile p4d --nics 1 --hide-gpus 0 -- printenv EFA_EMULATOR_GPUS").text,
             "0000:10:17.0");
   EXPECT_EQ(shell("run --profile p4d --nics 1 --hide-gpus 0 -- sh -c 'ls $SYSFS_PATH/../dev'").text,
             "nvidia1");
 }
 
-TEST(Commands, NameAMistakeAndWhatIsAllowed) {
+TEST(Commands, ABadArgumentIsNamedWithTheValuesAllowed) {
   for (const auto& [command, said] :
        {std::pair{"run --profile p7 -- true", "p5en"},
         {"run --nics 0 -- true", "from 1 to 64"},
@@ -144,7 +147,7 @@ TEST(Commands, NameAMistakeAndWhatIsAllowed) {
   }
 }
 
-TEST(Control, ActsOnTheMachineThatItRunsOn) {
+TEST(Control, AppliesFaultsAndLimitsToTheRunningMachine) {
   on({"--nics=2"}, [](const Machine& machine) {
     const Mapping state = open_state(weft::environment(kMachineVariable));
     EXPECT_EQ(

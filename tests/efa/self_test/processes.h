@@ -1,4 +1,5 @@
-// A process joins one machine for good, so each test runs in a child.
+// Runs test code in child processes. A process can never leave the emulated machine that it has
+// joined, so each test needs a process of its own.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -23,7 +24,7 @@ class Child {
     pid_ = fork();
     if (pid_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    alarm(60);  // Bounds every wait.
+    alarm(60);  // The alarm ends a child that hangs, so no wait in a test needs a timeout.
     try {
       body();
     } catch (const std::exception& error) {
@@ -39,7 +40,8 @@ class Child {
 
   pid_t pid() const { return pid_; }
 
-  // Gives the wait status.
+  // Sends the child the signal, unless that is zero, and waits for it to end. Returns its wait
+  // status.
   int end(int signal = 0) {
     int status = -1;
     kill(pid_, signal);
@@ -51,6 +53,7 @@ class Child {
   pid_t pid_;
 };
 
+// Runs the body in a child process on a new machine, and returns the child's wait status.
 inline int status_on(const Options& options, const std::function<void(const Machine&)>& body) {
   const Machine machine(options);
   return Child([&] {
@@ -62,23 +65,24 @@ inline int status_on(const Options& options, const std::function<void(const Mach
       .end();
 }
 
+// Runs the body in a child process on a new machine, and expects the child to succeed.
 inline void on(const Options& options, const std::function<void(const Machine&)>& body) {
   EXPECT_EQ(status_on(options, body), 0) << testing::PrintToString(options);
 }
 
-// Zeroed, and common to the processes forked after it.
+// Returns a zeroed object that is shared with every process that is forked after this call.
 template <class T>
 T& shared() {
   return *new (mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
       T();
 }
 
-inline void rest(int microseconds = 20) {
+inline void pause_for(int microseconds = 20) {
   std::this_thread::sleep_for(std::chrono::microseconds(microseconds));
 }
 
 void until(const auto& holds) {
-  while (!holds()) rest();
+  while (!holds()) pause_for();
 }
 
 }  // namespace efa::test

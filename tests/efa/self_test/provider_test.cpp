@@ -1,4 +1,4 @@
-// libfabric's own efa provider, on the emulated device.
+// Tests that libfabric's real efa provider works on the emulated device.
 #include <rdma/fabric.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_endpoint.h>
@@ -17,7 +17,9 @@
 namespace efa::test {
 namespace {
 
-constexpr std::size_t kSlot = 3 << 19;  // Above where the efa fabric sends by RDMA read.
+// The size of each buffer slot, which is large enough that the efa fabric sends a full slot by RDMA
+// read.
+constexpr std::size_t kSlot = 3 << 19;
 
 void require(ssize_t result, const char* call) {
   if (result < 0) throw std::runtime_error(weft::formatted("{}: {}", call, result));
@@ -37,7 +39,7 @@ fi_info* discover(const std::string& fabric, std::uint64_t capabilities) {
   return found;
 }
 
-struct Card {
+struct PublishedAddress {
   std::array<char, 64> name;
   std::uint64_t address, key;
 };
@@ -65,15 +67,16 @@ struct Endpoint {
                       0, 0, &region, nullptr),
             "fi_mr_reg");
     key = fi_mr_desc(region);
-    card = {.address = reinterpret_cast<std::uint64_t>(memory.data()), .key = fi_mr_key(region)};
-    std::size_t size = card.name.size();
-    require(fi_getname(&endpoint->fid, card.name.data(), &size), "fi_getname");
+    published = {.address = reinterpret_cast<std::uint64_t>(memory.data()),
+                 .key = fi_mr_key(region)};
+    std::size_t size = published.name.size();
+    require(fi_getname(&endpoint->fid, published.name.data(), &size), "fi_getname");
   }
 
   void poll() {
     fi_cq_data_entry entry{};
     const ssize_t result = fi_cq_read(queue, &entry, 1);
-    if (result == -FI_EAGAIN) return rest();
+    if (result == -FI_EAGAIN) return pause_for();
     if (result != 1) {
       struct {
         fi_cq_err_entry entry;
@@ -98,14 +101,14 @@ struct Endpoint {
   fid_cq* queue = nullptr;
   fid_ep* endpoint = nullptr;
   void* key = nullptr;
-  Card card;
+  PublishedAddress published;
   std::array<fi_context2, 64> contexts{};
   std::size_t posts = 0, completions = 0;
   std::uint64_t immediate = 0;
 };
 
-struct Meeting {
-  std::array<Card, 2> cards;
+struct Rendezvous {
+  std::array<PublishedAddress, 2> addresses;
   std::atomic<int> arrivals;
 };
 
@@ -115,31 +118,32 @@ std::string pattern(std::size_t seed, std::size_t size) {
   return bytes;
 }
 
-// Each rank passes slot 0 into its peer's slot 1 in every way. A lone rank is its own peer.
-void exchange(const std::string& fabric, Meeting& meeting, int rank, int ranks) {
+// Each rank moves its slot 0 into its peer's slot 1 by every kind of operation that the fabric has.
+// If there is only one rank, it is its own peer.
+void exchange(const std::string& fabric, Rendezvous& rendezvous, int rank, int ranks) {
   const bool direct = fabric == "efa-direct";
   Endpoint e(fabric, FI_MSG | FI_RMA | (direct ? 0 : FI_TAGGED), rank);
-  int meetings = 0;
-  const auto meet = [&] {
-    ++meeting.arrivals;
-    for (meetings += ranks; meeting.arrivals < meetings;) e.poll();
+  int arrivals_due = 0;
+  const auto barrier = [&] {
+    ++rendezvous.arrivals;
+    for (arrivals_due += ranks; rendezvous.arrivals < arrivals_due;) e.poll();
   };
-  meeting.cards.at(rank) = e.card;
-  meet();
+  rendezvous.addresses.at(rank) = e.published;
+  barrier();
   const int other = ranks - 1 - rank;
-  const Card& far = meeting.cards.at(other);
+  const PublishedAddress& remote = rendezvous.addresses.at(other);
   fi_addr_t peer = 0;
-  ASSERT_EQ(fi_av_insert(e.peers, far.name.data(), 1, &peer, 0, nullptr), 1);
+  ASSERT_EQ(fi_av_insert(e.peers, remote.name.data(), 1, &peer, 0, nullptr), 1);
 
   std::size_t expected = 0;
   const auto check = [&](const char* what, std::size_t size, int completions, const auto& start) {
     pattern(expected + rank, size).copy(e.slot(0), size);
     const std::string wanted = pattern(expected + other, size);
-    meet();
+    barrier();
     start();
     for (expected += completions; e.completions < expected;) e.poll();
     EXPECT_TRUE(std::string_view(e.slot(1), size) == wanted) << what << " of " << size;
-    meet();
+    barrier();
   };
   for (const std::size_t size : {std::size_t{1}, std::size_t{33}, std::size_t{8000}, kSlot}) {
     const auto receive = [&](void* c) {
@@ -162,14 +166,14 @@ void exchange(const std::string& fabric, Meeting& meeting, int rank, int ranks) 
     check("a write", size, 2, [&] {
       if (direct && !Machine().hardware().unsolicited) e.post(receive);
       e.post([&](void* c) {
-        return fi_writedata(e.endpoint, e.slot(0), size, e.key, size, peer, far.address + kSlot,
-                            far.key, c);
+        return fi_writedata(e.endpoint, e.slot(0), size, e.key, size, peer, remote.address + kSlot,
+                            remote.key, c);
       });
     });
     EXPECT_EQ(e.immediate, size);
     check("a read", size, 1, [&] {
       e.post([&](void* c) {
-        return fi_read(e.endpoint, e.slot(1), size, e.key, peer, far.address, far.key, c);
+        return fi_read(e.endpoint, e.slot(1), size, e.key, peer, remote.address, remote.key, c);
       });
     });
   }
@@ -179,9 +183,9 @@ void exchange_on(const std::string& profile, const std::string& fabric) {
   for (const int ranks : {1, 2}) {
     on({"--profile", profile, "--nics=2", "--receive-depth=256"}, [&](const Machine& machine) {
       setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
-      auto& meeting = shared<Meeting>();
-      Child first([&] { exchange(fabric, meeting, 0, ranks); });
-      if (ranks == 2) exchange(fabric, meeting, 1, ranks);
+      auto& rendezvous = shared<Rendezvous>();
+      Child first([&] { exchange(fabric, rendezvous, 0, ranks); });
+      if (ranks == 2) exchange(fabric, rendezvous, 1, ranks);
       EXPECT_EQ(first.end(), 0);
       const Counters counters = machine.counters(0);
       EXPECT_GT(counters.bytes_received, 2 * kSlot);
@@ -200,7 +204,7 @@ TEST(Provider, CarriesEveryOperationOnTheDirectFabric) {
   for (const char* profile : {"p5", "p5en"}) exchange_on(profile, "efa-direct");
 }
 
-TEST(Provider, ReportsEachProfilesNics) {
+TEST(Provider, ReportsTheNicsOfEachProfileWithTheirIdAndSpeed) {
   struct Row {
     const char *profile, *device_id;
     std::size_t nics, gigabits;
@@ -217,7 +221,7 @@ TEST(Provider, ReportsEachProfilesNics) {
                             machine.environment().at("SYSFS_PATH"), pci.bus_id, pci.device_id,
                             info->nic->device_attr->name)));
         EXPECT_STREQ(info->nic->device_attr->device_id, row.device_id);
-        // libfabric 1 knows no lane faster than 25 Gb/s, and gives zero.
+        // libfabric 1.x knows no lane faster than 25 Gb/s, and reports a speed of zero for one.
         const bool known = row.gigabits == 100 || FI_MAJOR(fi_version()) > 1;
         EXPECT_EQ(info->nic->link_attr->speed, known ? row.gigabits * 1'000'000'000 : 0);
         names.insert(info->domain_attr->name);

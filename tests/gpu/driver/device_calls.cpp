@@ -1,4 +1,4 @@
-// The calls about the driver itself, devices, contexts and graph capture.
+// The stand-in CUDA driver's calls for initialisation, devices, contexts and graph capture.
 #include <algorithm>
 
 #include "gpu/driver/state.h"
@@ -8,8 +8,8 @@ namespace {
 
 char the_stream, the_graph;
 
-void require_stream(const Entry& entry, const void* stream) {
-  entry.require(stream == &the_stream, "not a stream from cuStreamCreate");
+void require_stream(const CallScope& scope, const void* stream) {
+  scope.require(stream == &the_stream, "not a stream from cuStreamCreate");
 }
 
 }  // namespace
@@ -47,37 +47,37 @@ int cuDriverGetVersion(int* version) {
 }
 
 int cuDeviceGetCount(int* count) {
-  const Entry entry(__func__);
+  const CallScope scope(__func__);
   *count = gpu_count();
   return kSuccess;
 }
 
 int cuDeviceGet(cuda::Device* device, int ordinal) {
-  *device = Entry(__func__).context_of(ordinal).gpu;
+  *device = CallScope(__func__).context_of(ordinal).gpu;
   return kSuccess;
 }
 
 int cuDeviceGetAttribute(int* value, cuda::DeviceAttribute attribute, cuda::Device device) {
-  const Entry entry(__func__);
-  entry.context_of(device);
-  entry.require(attribute == cuda::DeviceAttribute::dma_buf_supported, "an unexpected attribute");
-  entry.require(driver_version() >= cuda::dma_buf_since, "this version lacks the attribute");
+  const CallScope scope(__func__);
+  scope.context_of(device);
+  scope.require(attribute == cuda::DeviceAttribute::dma_buf_supported, "an unexpected attribute");
+  scope.require(driver_version() >= cuda::dma_buf_since, "this version lacks the attribute");
   *value = refuses("export") ? 0 : 1;
   return kSuccess;
 }
 
 int cuDevicePrimaryCtxGetState(cuda::Device device, unsigned* flags, int* active) {
-  const Entry entry(__func__);
+  const CallScope scope(__func__);
   *flags = 0;
-  *active = entry.context_of(device).references > 0 ? 1 : 0;
+  *active = scope.context_of(device).references > 0 ? 1 : 0;
   return kSuccess;
 }
 
 int cuDevicePrimaryCtxRetain(Context** retained, cuda::Device device) {
-  const Entry entry(__func__);
-  Context& context = entry.context_of(device);
+  const CallScope scope(__func__);
+  Context& context = scope.context_of(device);
   if (context.references == 0) {
-    if (entry.breaks_capture()) return kUnsafeInCapture;
+    if (scope.breaks_capture()) return kUnsafeInCapture;
     state().record("new context");
   }
   ++context.references;
@@ -86,68 +86,68 @@ int cuDevicePrimaryCtxRetain(Context** retained, cuda::Device device) {
 }
 
 int cuDevicePrimaryCtxRelease_v2(cuda::Device device) {
-  const Entry entry(__func__);
-  entry.require(entry.context_of(device).references-- > 0, "it was not retained");
+  const CallScope scope(__func__);
+  scope.require(scope.context_of(device).references-- > 0, "it was not retained");
   return kSuccess;
 }
 
 int cuCtxPushCurrent_v2(Context* context) {
-  const Entry entry(__func__);
+  const CallScope scope(__func__);
   const auto is_it = [&](const Context& known) { return &known == context; };
-  entry.require(std::ranges::any_of(state().contexts, is_it) && context->references > 0,
+  scope.require(std::ranges::any_of(state().contexts, is_it) && context->references > 0,
                 "not a live context");
   context_stack().push_back(context);
   return kSuccess;
 }
 
 int cuCtxPopCurrent_v2(Context** context) {
-  const Entry entry(__func__);
-  entry.current_gpu();
+  const CallScope scope(__func__);
+  scope.current_gpu();
   if (context) *context = context_stack().back();
   context_stack().pop_back();
   return kSuccess;
 }
 
 int cuCtxGetCurrent(Context** context) {
-  const Entry entry(__func__);
+  const CallScope scope(__func__);
   *context = context_stack().empty() ? nullptr : context_stack().back();
   return kSuccess;
 }
 
 int cuCtxSynchronize() {
-  const Entry entry(__func__);
-  entry.current_gpu();
-  return entry.breaks_capture() ? kUnsafeInCapture : kSuccess;
+  const CallScope scope(__func__);
+  scope.current_gpu();
+  return scope.breaks_capture() ? kUnsafeInCapture : kSuccess;
 }
 
 int cuStreamCreate(void** stream, unsigned flags) {
-  const Entry entry(__func__);
-  entry.current_gpu();
-  entry.require(flags <= cuda::non_blocking_stream, "unknown flags");
+  const CallScope scope(__func__);
+  scope.current_gpu();
+  scope.require(flags <= cuda::non_blocking_stream, "unknown flags");
   *stream = &the_stream;
   return kSuccess;
 }
 
 int cuStreamBeginCapture_v2(void* stream, cuda::CaptureMode mode) {
-  const Entry entry(__func__);
-  require_stream(entry, stream);
-  entry.require(mode == cuda::CaptureMode::global, "only the global mode is modelled");
-  entry.require(state().capture == State::Capture::none, "a capture is open");
+  const CallScope scope(__func__);
+  require_stream(scope, stream);
+  scope.require(mode == cuda::CaptureMode::global, "only the global mode is modelled");
+  scope.require(state().capture == State::Capture::none, "a capture is open");
   state().capture = State::Capture::valid;
   return kSuccess;
 }
 
 int cuStreamEndCapture(void* stream, void** graph) {
-  const Entry entry(__func__);
-  require_stream(entry, stream);
+  const CallScope scope(__func__);
+  require_stream(scope, stream);
   const auto capture = std::exchange(state().capture, State::Capture::none);
-  entry.require(capture != State::Capture::none, "no capture is open");
+  scope.require(capture != State::Capture::none, "no capture is open");
   *graph = capture == State::Capture::valid ? &the_graph : nullptr;
   return *graph ? kSuccess : kCaptureInvalidated;
 }
 
 int cuGraphDestroy(void* graph) {
-  Entry(__func__).require(graph == &the_graph, "not a graph");
+  CallScope(__func__).require(graph == &the_graph, "not a graph");
   return kSuccess;
 }
 

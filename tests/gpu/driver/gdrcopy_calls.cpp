@@ -1,5 +1,6 @@
-// A stand-in for GDRCopy. It shares the driver's memory, so it is that library under another name.
-// A mapping is the device address itself, which only these calls can follow.
+// A stand-in for GDRCopy. It needs the stand-in driver's memory, so it is part of the same library,
+// which tests/gpu/run links as libgdrapi.so.2. The address of a mapping is the device address
+// itself, so only the gdr_copy calls can access a mapping.
 #include <atomic>
 #include <cerrno>
 
@@ -9,7 +10,8 @@ namespace weft::gpu {
 namespace {
 
 constexpr std::uint64_t kGpuPage = 64 << 10;
-constexpr std::uint64_t kLeastAlignment = 256;  // Of an allocation.
+// The smallest alignment that any device allocation has.
+constexpr std::uint64_t kLeastAlignment = 256;
 
 // NVIDIA's kernel driver pins the pages of one allocation, or of one handle from cuMemCreate, at a
 // time. A small allocation may start anywhere in the first page.
@@ -21,26 +23,30 @@ bool is_in_one_mapping(Range pages) {
   return false;
 }
 
-// The default is 256 MiB, as on a GPU with a small BAR1.
+// Whether a new pin of `size` bytes fits in BAR1 beside the existing pins. BAR1 is 256 MiB by
+// default, as on a GPU with a small BAR1.
 bool fits_in_bar1(std::uint64_t size) {
   for (const auto& pin : state().pins) size += pin.second.size;
   return !refuses("bar1") &&
          size / kGpuPage <= static_cast<std::uint64_t>(setting("STAND_IN_GPU_BAR1_PAGES", 4096));
 }
 
-// Null for the stand-in runtime's memory, which the CPU reaches directly.
-Allocation* mapped(const Entry& entry, unsigned long handle, const void* at, std::size_t size) {
+// Checks that a range is inside a pinned mapping, and returns its allocation. Returns null for the
+// memory of the stand-in CUDA runtime, which the CPU accesses directly.
+Allocation* mapped(const CallScope& scope, unsigned long handle, const void* at, std::size_t size) {
   Allocation* allocation = state().memory.find(address_of(at));
-  entry.require((allocation || runtime::owner_of(address_of(at))) &&
+  scope.require((allocation || runtime::owner_of(address_of(at))) &&
                     state().pins.contains(handle) &&
                     state().pins[handle].holds({address_of(at), size}),
                 "the memory is not mapped");
   return allocation;
 }
 
-// The runtime's kernels poll such a word from other threads.
-std::atomic_ref<std::uint64_t> runtime_word(const Entry& entry, const void* at, std::size_t size) {
-  entry.require(size == sizeof(std::uint64_t) && address_of(at) % size == 0,
+// Gives atomic access to a word of the stand-in runtime's memory, because that runtime's kernels
+// poll the word from other threads.
+std::atomic_ref<std::uint64_t> runtime_word(const CallScope& scope, const void* at,
+                                            std::size_t size) {
+  scope.require(size == sizeof(std::uint64_t) && address_of(at) % size == 0,
                 "only aligned words of the runtime's memory are modelled");
   return std::atomic_ref(*static_cast<std::uint64_t*>(const_cast<void*>(at)));
 }
@@ -55,8 +61,8 @@ int gdr_close(void* /*session*/) { return 0; }
 
 int gdr_pin_buffer(void* /*session*/, unsigned long address, std::size_t size,
                    std::uint64_t /*token*/, std::uint32_t /*space*/, unsigned long* handle) {
-  const Entry entry(__func__);
-  entry.require(address % kGpuPage == 0 && size % kGpuPage == 0, "these are not whole GPU pages");
+  const CallScope scope(__func__);
+  scope.require(address % kGpuPage == 0 && size % kGpuPage == 0, "these are not whole GPU pages");
   if (!is_in_one_mapping({address, size})) return EINVAL;
   if (!fits_in_bar1(size)) return ENOMEM;
   *handle = state().count(__func__);
@@ -70,41 +76,41 @@ int gdr_pin_buffer_v2(void* session, unsigned long address, std::size_t size,
 }
 
 int gdr_unpin_buffer(void* /*session*/, unsigned long handle) {
-  const Entry entry(__func__);
-  entry.require(state().pins.erase(handle) == 1, "nothing is pinned");
+  const CallScope scope(__func__);
+  scope.require(state().pins.erase(handle) == 1, "nothing is pinned");
   return 0;
 }
 
 int gdr_map(void* /*session*/, unsigned long handle, void** start, std::size_t size) {
-  const Entry entry(__func__);
-  entry.require(state().pins[handle].size == size, "this is not what was pinned");
+  const CallScope scope(__func__);
+  scope.require(state().pins[handle].size == size, "this is not what was pinned");
   *start = pointer_to(state().pins[handle].start);
   return 0;
 }
 
 int gdr_unmap(void* /*session*/, unsigned long handle, void* start, std::size_t size) {
-  const Entry entry(__func__);
-  entry.require(state().pins[handle] == Range{address_of(start), size}, "this was not mapped");
+  const CallScope scope(__func__);
+  scope.require(state().pins[handle] == Range{address_of(start), size}, "this was not mapped");
   return 0;
 }
 
 int gdr_copy_to_mapping(unsigned long handle, void* to, const void* from, std::size_t size) {
-  const Entry entry(__func__);
-  if (Allocation* allocation = mapped(entry, handle, to, size)) {
+  const CallScope scope(__func__);
+  if (Allocation* allocation = mapped(scope, handle, to, size)) {
     state().memory.write(*allocation, address_of(to), {static_cast<const std::byte*>(from), size});
   } else {
-    runtime_word(entry, to, size) = *static_cast<const std::uint64_t*>(from);
+    runtime_word(scope, to, size) = *static_cast<const std::uint64_t*>(from);
   }
   return 0;
 }
 
 int gdr_copy_from_mapping(unsigned long handle, void* to, const void* from, std::size_t size) {
-  const Entry entry(__func__);
-  if (Allocation* allocation = mapped(entry, handle, from, size)) {
+  const CallScope scope(__func__);
+  if (Allocation* allocation = mapped(scope, handle, from, size)) {
     state().memory.flush({}, allocation->gpu);
     state().memory.read(*allocation, address_of(from), {static_cast<std::byte*>(to), size});
   } else {
-    *static_cast<std::uint64_t*>(to) = runtime_word(entry, from, size);
+    *static_cast<std::uint64_t*>(to) = runtime_word(scope, from, size);
   }
   return 0;
 }

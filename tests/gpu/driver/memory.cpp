@@ -1,3 +1,4 @@
+// Allocates stand-in GPU memory, and hides each NIC's writes from the GPU until they are flushed.
 #include "gpu/driver/memory.h"
 
 #include <algorithm>
@@ -6,10 +7,11 @@
 namespace weft::gpu {
 namespace {
 
-std::byte* in_window(std::uint64_t address) { return pointer_to(window_of(address)); }
+std::byte* in_backing(std::uint64_t address) { return pointer_to(backing_of(address)); }
 
 std::byte* in_flushed(const Allocation& allocation, std::uint64_t address) {
-  return allocation.flushed.bytes().data() + window_of(address) - window_of(allocation.range.start);
+  return allocation.flushed.bytes().data() + backing_of(address) -
+         backing_of(allocation.range.start);
 }
 
 Range overlap(Range a, Range b) {
@@ -26,15 +28,17 @@ Range pages_of(Range range) {
 }
 
 Allocation::Allocation(Kind its_kind, int its_gpu, std::size_t size, std::size_t alignment)
-    : kind(its_kind), gpu(its_gpu), window(size + 2 * alignment), flushed(size) {
-  const std::uint64_t next = (address_of(window.bytes().data()) + alignment - 1) / alignment;
+    : kind(its_kind), gpu(its_gpu), backing(size + 2 * alignment), flushed(size) {
+  const std::uint64_t next = (address_of(backing.bytes().data()) + alignment - 1) / alignment;
   range = {(next | 1) * alignment | kDeviceBit, size};
 }
 
 std::uint64_t Memory::allocate(Allocation::Kind kind, int gpu, std::size_t size,
                                std::size_t alignment) {
   if (!journal_.is_open()) journal_ = open_journal(getpid(), O_RDWR | O_CREAT | O_TRUNC);
-  catch_up();  // Or writes to an earlier owner of these addresses would count as ours.
+  // The journal is read first, or writes to an earlier allocation at the same addresses would be
+  // attributed to the new one.
+  read_journal();
   Allocation allocation(kind, gpu, size, alignment);
   const Range range = allocation.range;
   allocations_.emplace(pages_of(range).start, std::move(allocation));
@@ -52,16 +56,16 @@ Allocation* Memory::find(std::uint64_t address) {
 }
 
 void Memory::write(Allocation& allocation, std::uint64_t address, std::span<const std::byte> from) {
-  std::memcpy(in_window(address), from.data(), from.size());
+  std::memcpy(in_backing(address), from.data(), from.size());
   std::memcpy(in_flushed(allocation, address), from.data(), from.size());
 }
 
 void Memory::read(Allocation& allocation, std::uint64_t address, std::span<std::byte> to) {
-  std::memcpy(to.data(), in_window(address), to.size());
-  catch_up();
-  const Range wanted{window_of(address), to.size()};
+  std::memcpy(to.data(), in_backing(address), to.size());
+  read_journal();
+  const Range wanted{backing_of(address), to.size()};
   for (const Write& write : allocation.unflushed) {
-    const Range hidden = overlap(write.window, wanted);
+    const Range hidden = overlap(write.backing, wanted);
     if (hidden.size == 0) continue;
     std::memcpy(&to[hidden.start - wanted.start], in_flushed(allocation, hidden.start),
                 hidden.size);
@@ -69,24 +73,24 @@ void Memory::read(Allocation& allocation, std::uint64_t address, std::span<std::
 }
 
 void Memory::flush(std::string_view nic, int gpu) {
-  catch_up();
+  read_journal();
   for (auto& entry : allocations_) {
     Allocation& allocation = entry.second;
     if (allocation.gpu != gpu) continue;
     std::erase_if(allocation.unflushed, [&](const Write& write) {
       if (!nic.empty() && nic != write.nic.data()) return false;
-      const auto [start, size] = write.window;
-      std::memcpy(in_flushed(allocation, start), in_window(start), size);
+      const auto [start, size] = write.backing;
+      std::memcpy(in_flushed(allocation, start), in_backing(start), size);
       return true;
     });
   }
 }
 
-void Memory::catch_up() {
+void Memory::read_journal() {
   for (Write write; ::read(journal_.number(), &write, sizeof write) == sizeof write;) {
-    Allocation* allocation = find(write.window.start | kDeviceBit);
-    if (!allocation || write.window.size == 0) continue;
-    require(allocation->range.holds({write.window.start | kDeviceBit, write.window.size}),
+    Allocation* allocation = find(write.backing.start | kDeviceBit);
+    if (!allocation || write.backing.size == 0) continue;
+    require(allocation->range.holds({write.backing.start | kDeviceBit, write.backing.size}),
             write.nic.data(), "wrote outside an allocation");
     allocation->unflushed.insert(write);
   }

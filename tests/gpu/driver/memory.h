@@ -1,4 +1,5 @@
-// The GPUs' memory. NICs read and write a window; the GPU sees their writes only once flushed.
+// The memory of the stand-in GPUs. NICs read and write the host memory that backs an allocation,
+// but the GPU sees a NIC's writes only after they have been flushed.
 #pragma once
 
 #include <map>
@@ -18,33 +19,38 @@ struct Allocation {
 
   Kind kind;
   int gpu;
-  Pages window;
-  Pages flushed;                // What the GPU sees in place of unflushed bytes.
-  Range range;                  // In device addresses.
-  std::vector<Range> mappings;  // In a reservation, one for each cuMemMap.
+  // The host memory that NICs read and write.
+  Pages backing;
+  Pages flushed;  // The last flushed contents, which the GPU sees wherever `unflushed` has a write.
+  Range range;    // The allocation's device addresses.
+  std::vector<Range> mappings;  // For an address reservation, the range of each cuMemMap in it.
   std::set<Write> unflushed;
 };
 
 class Memory {
  public:
-  // Aligned to `alignment` and to nothing larger. Throws std::bad_alloc.
+  // Returns a device address that is aligned to `alignment` and deliberately to nothing larger.
+  // Throws std::bad_alloc.
   std::uint64_t allocate(Allocation::Kind kind, int gpu, std::size_t size, std::size_t alignment);
   void free(const Allocation& allocation);
-  // By any address in its pages.
+  // Returns the allocation whose pages contain the device address, or null.
   Allocation* find(std::uint64_t address);
 
   void write(Allocation& allocation, std::uint64_t address, std::span<const std::byte> from);
   void read(Allocation& allocation, std::uint64_t address, std::span<std::byte> to);
-  void flush(std::string_view nic, int gpu);  // With no name, every NIC.
+  // Makes a NIC's writes visible to a GPU. An empty name flushes the writes of every NIC.
+  void flush(std::string_view nic, int gpu);
 
  private:
-  void catch_up();
+  // Adds the journal's new entries to the `unflushed` sets of their allocations.
+  void read_journal();
 
-  std::map<std::uint64_t, Allocation, std::greater<>> allocations_;  // By first page.
+  // Every allocation, keyed by the address of its first page, in descending order.
+  std::map<std::uint64_t, Allocation, std::greater<>> allocations_;
   UniqueFd journal_;
 };
 
-// The whole pages that hold a range.
+// Widens a range to whole pages.
 Range pages_of(Range range);
 
 }  // namespace weft::gpu

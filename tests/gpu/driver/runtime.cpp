@@ -1,3 +1,4 @@
+// Queries the stand-in CUDA runtime through dlsym, if the process has loaded that runtime.
 #include "gpu/driver/runtime.h"
 
 #include "gpu/cuda_driver.h"
@@ -10,7 +11,8 @@ void* library() {
   return loaded;
 }
 
-// Whether the runtime is loaded and the call succeeded.
+// Calls a function of the stand-in runtime. Returns false if the runtime is not loaded or the call
+// fails.
 template <class... Arguments>
 bool call(const char* symbol, Arguments... arguments) {
   if (!library()) return false;

@@ -1,5 +1,6 @@
-// What the stand-in driver asks of the stand-in CUDA runtime that real NCCL runs on. A CPU plays
-// that runtime's kernels, so its device memory neither faults nor needs a flush.
+// The stand-in driver's queries to the stand-in CUDA runtime (tests/nccl/stand_in), on which real
+// NCCL runs. The CPU runs that runtime's kernels, so its device memory neither faults nor needs a
+// flush.
 #pragma once
 
 #include "gpu/stand_in.h"
@@ -8,10 +9,11 @@ namespace weft::gpu::runtime {
 
 bool is_loaded();
 
-// The GPU that holds this address, if it is in the runtime's device memory.
+// Returns the GPU that holds the address, or nothing if it is not the runtime's device memory.
 std::optional<int> owner_of(std::uint64_t address);
 
-// The memory of the one cudaMalloc or cuMemMap that holds this address, if it is the runtime's.
+// Returns the range of the single cudaMalloc or cuMemMap that holds the address, or nothing if the
+// address is not the runtime's device memory.
 std::optional<Range> mapping_of(std::uint64_t address);
 
 }  // namespace weft::gpu::runtime

@@ -1,3 +1,4 @@
+// Implements the stand-in driver's shared state, and the checks that every driver call makes.
 #include "gpu/driver/state.h"
 
 #include <sys/mman.h>
@@ -5,7 +6,7 @@
 namespace weft::gpu {
 namespace {
 
-// What a descriptor from export_pages holds.
+// The contents of the memory file that export_pages returns in place of a dma-buf.
 struct Export {
   static constexpr std::uint64_t kMark = 0x6675'622d'616d'64;
   std::uint64_t mark = 0;
@@ -15,7 +16,8 @@ struct Export {
 }  // namespace
 
 State& state() {
-  static auto* const only = new State;  // Never destroyed: threads may outlive main.
+  // The state is never destroyed, because threads may call the driver after main returns.
+  static auto* const only = new State;
   return *only;
 }
 
@@ -58,9 +60,9 @@ std::optional<Range> State::exported_as(int descriptor) {
   return contents.pages;
 }
 
-void State::flush(std::string_view nic, std::uint64_t window) {
+void State::flush(std::string_view nic, std::uint64_t backing) {
   const std::scoped_lock lock(mutex);
-  const Allocation* allocation = memory.find(window | kDeviceBit);
+  const Allocation* allocation = memory.find(backing | kDeviceBit);
   if (!allocation) return;
   record("flush");
   memory.flush(nic, allocation->gpu);
@@ -76,23 +78,23 @@ void State::record(const std::string& event) {
   ++counts[event];
 }
 
-Entry::Entry(const char* call) : lock_(state().mutex), call_(call) {
+CallScope::CallScope(const char* call) : lock_(state().mutex), call_(call) {
   state().record(call);
   require(state().initialised_in == getpid(), "this process has not called cuInit");
 }
 
-int Entry::current_gpu() const {
+int CallScope::current_gpu() const {
   require(!context_stack().empty(), "this thread has no context");
   require(context_stack().back()->references > 0, "this thread's context has been released");
   return context_stack().back()->gpu;
 }
 
-Context& Entry::context_of(cuda::Device device) const {
+Context& CallScope::context_of(cuda::Device device) const {
   require(device >= 0 && device < gpu_count(), "no such device");
   return state().contexts.at(device);
 }
 
-bool Entry::breaks_capture() const {
+bool CallScope::breaks_capture() const {
   if (state().capture == State::Capture::none) return false;
   state().capture = State::Capture::invalidated;
   return true;

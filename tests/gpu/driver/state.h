@@ -1,4 +1,4 @@
-// What the stand-in driver knows, and the rules that every call into it must keep.
+// The state of the stand-in CUDA driver, and the rules that every call into the driver must obey.
 #pragma once
 
 #include <array>
@@ -25,12 +25,13 @@ enum Status : cuda::Status {
 
 inline constexpr int kMostGpus = 8;
 
-// The stand-in runtime may play a whole host, and each of its GPUs must exist in the driver too.
+// There are normally two GPUs. The stand-in runtime may emulate a host with more, and each of the
+// runtime's GPUs must exist in the driver too.
 inline int gpu_count() { return runtime::is_loaded() ? kMostGpus : 2; }
 
 inline int driver_version() { return setting("STAND_IN_GPU_VERSION", 12080); }
 
-// A primary context.
+// A GPU's primary context, which is active while `references` is above zero.
 struct Context {
   int gpu;
   int references = 0;
@@ -39,36 +40,40 @@ struct Context {
 struct State final : StandIn {
   std::optional<int> owner_of(Range range) override;
   std::optional<Range> exported_as(int descriptor) override;
-  void flush(std::string_view nic, std::uint64_t window) override;
+  void flush(std::string_view nic, std::uint64_t backing) override;
   int count(const std::string& event) override;
   void record(const std::string& event) override;
 
-  // The memory of the one allocation or cuMemMap that holds this address.
+  // Returns the range of the single allocation or cuMemMap that holds the address.
   std::optional<Range> mapping_of(std::uint64_t address);
+  // Returns a descriptor that stands for a dma-buf of the pages, or -1 on failure.
   int export_pages(Range pages);
 
   std::recursive_mutex mutex;
+  // The process that called cuInit, or zero. A forked child sees its parent's id here.
   pid_t initialised_in = 0;
   std::array<Context, kMostGpus> contexts{{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}}};
   enum class Capture : std::uint8_t { none, valid, invalidated } capture = Capture::none;
   Memory memory;
-  std::map<unsigned long, Range> pins;  // GDRCopy's.
+  std::map<unsigned long, Range> pins;  // The ranges that GDRCopy has pinned, by handle.
   std::map<std::string, int> counts;
 };
 
 State& state();
-// This thread's; the last is current.
+// The calling thread's stack of contexts. The last is the current context.
 std::vector<Context*>& context_stack();
 
-// Lasts for one call: locks, counts, and checks that the driver was initialised.
-class Entry {
+// Lives for the duration of one driver call. It locks the state, counts the call, and checks that
+// this process has called cuInit.
+class CallScope {
  public:
-  explicit Entry(const char* call);
+  explicit CallScope(const char* call);
 
   void require(bool rule, const char* mistake) const { gpu::require(rule, call_, mistake); }
   int current_gpu() const;
   Context& context_of(cuda::Device device) const;
-  // For a call that is unsafe in any thread while one captures a graph.
+  // Invalidates any graph capture that is open on any thread, and returns whether there was one.
+  // Every driver call that CUDA forbids during a capture calls this.
   bool breaks_capture() const;
 
  private:

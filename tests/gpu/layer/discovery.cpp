@@ -1,4 +1,5 @@
-// Offers FI_HMEM, and follows each fabric down to its domains, queues and endpoints.
+// Makes fi_getinfo offer FI_HMEM, and wraps each domain, queue and endpoint that is opened on an
+// efa fabric.
 #include <sys/types.h>
 
 #include <utility>
@@ -26,7 +27,8 @@ int get_info(const char* abi, std::uint32_t api, const char* node, const char* s
   if (const int result = real(api, node, service, flags, hints, found)) return result;
   for (fi_info** link = found; *link;) {
     fi_info* info = *link;
-    // Without peer-to-peer, only the efa fabric still offers it, by copying through CUDA.
+    // Without peer-to-peer DMA, only the efa fabric still offers FI_HMEM, because it can copy
+    // through CUDA. The efa-direct fabric cannot.
     const bool direct = info->fabric_attr->name == std::string_view("efa-direct");
     if (is_efa(info->fabric_attr) && !(direct && refuses("p2p"))) {
       info->caps |= FI_HMEM;
@@ -62,10 +64,11 @@ int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** object, void* co
   const int result = patch_in<fid_fabric>(fabric->ops).real->domain(fabric, info, object, context);
   if (result != 0) return result;
 
-  const std::string name = info->domain_attr->name;  // The NIC's, and then -rdm.
-  Domain& domain = make_lasting<Domain>() = {name.substr(0, name.rfind('-')), fabric->api_version,
-                                             hidden.was_asked()};
-  auto& operations = make_lasting<Patch<fi_ops_domain, Domain>>().install((*object)->ops, domain);
+  // A domain's name is its NIC's name followed by "-rdm".
+  const std::string name = info->domain_attr->name;
+  Domain& domain = make_permanent<Domain>() = {name.substr(0, name.rfind('-')), fabric->api_version,
+                                               hidden.was_asked()};
+  auto& operations = make_permanent<Patch<fi_ops_domain, Domain>>().install((*object)->ops, domain);
   operations.endpoint = open_endpoint;
   operations.cq_open = open_queue;
   wrap_registration(**object, domain);
@@ -89,7 +92,7 @@ int fi_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
                              is_efa(attributes) ? open_domain : nullptr);
 }
 
-// The emulated EFA device calls these two.
+// The emulated EFA device calls these two hooks as it accesses memory; see tests/efa/dma.cpp.
 void efa_observe_write(pid_t owner, const char* nic, std::uint64_t address, std::size_t size) {
   note_write(owner, nic, {address, size});
 }

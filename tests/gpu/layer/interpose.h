@@ -1,4 +1,4 @@
-// How a preloaded library puts itself between a plugin and libfabric.
+// Helpers with which a preloaded library intercepts a plugin's calls to libfabric.
 #pragma once
 
 #include <dlfcn.h>
@@ -13,7 +13,8 @@
 
 namespace weft::gpu {
 
-// A copy of one of the provider's tables of operations, for one object, to override parts of.
+// One object's private copy of a provider's table of operations, in which entries can be
+// overridden. `real` is the provider's own table, and `data` is the state that the overrides need.
 template <class Table, class Data>
 struct Patch : Table {
   const Table* real;
@@ -32,16 +33,17 @@ const Patch<Table, Data>& patch_in(const Table* slot) {
   return *static_cast<const Patch<Table, Data>*>(slot);
 }
 
-// Kept until the process ends, so that closing an object needs no override.
+// Makes an object that lasts until the process ends, so that fi_close needs no override to free it.
 template <class T>
-T& make_lasting() {
+T& make_permanent() {
   static std::mutex mutex;
   static auto* const all = new std::deque<T>;
   const std::scoped_lock lock(mutex);
   return all->emplace_back();
 }
 
-// The plugin loads libfabric privately, where RTLD_NEXT does not look.
+// Finds one version of a function in the real libfabric. RTLD_NEXT would not find it, because the
+// plugin loads libfabric privately.
 template <class Function>
 Function* in_libfabric(const char* name, const char* version) {
   void* library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD);
@@ -51,8 +53,9 @@ Function* in_libfabric(const char* name, const char* version) {
   return reinterpret_cast<Function*>(function);
 }
 
-// Hides FI_HMEM from the provider for one call. It works in place, because the size of an fi_info
-// depends on the headers that its owner was built with.
+// Removes FI_HMEM from an fi_info while this object lives, so that the provider does not see it.
+// The fi_info is changed in place, because its size depends on the headers that its owner was built
+// with.
 class WithoutHmem {
  public:
   explicit WithoutHmem(const fi_info* given) {
@@ -78,13 +81,14 @@ class WithoutHmem {
   std::array<std::uint64_t*, 3> hidden_{};
 };
 
-// For fi_fabric. Unless `open_domain` is null, it takes the place of the fabric's own.
+// Implements an intercepted fi_fabric. Unless `open_domain` is null, it replaces the new fabric's
+// function for opening a domain.
 inline int open_patched_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context,
                                decltype(fi_ops_fabric::domain) open_domain) {
   const int result =
       in_libfabric<decltype(fi_fabric)>("fi_fabric", "FABRIC_1.1")(attributes, fabric, context);
   if (result == 0 && open_domain) {
-    make_lasting<Patch<fi_ops_fabric, fid_fabric>>().install((*fabric)->ops, **fabric).domain =
+    make_permanent<Patch<fi_ops_fabric, fid_fabric>>().install((*fabric)->ops, **fabric).domain =
         open_domain;
   }
   return result;
@@ -92,8 +96,8 @@ inline int open_patched_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, 
 
 }  // namespace weft::gpu
 
-// One fi_getinfo for each layout of fi_info, so that a caller reaches the one that it was built
-// for.
+// Defines one version of fi_getinfo for each layout of fi_info, so that each caller reaches the
+// version of the real function that it was built for.
 #define GET_INFO(name, abi, handler)                                                      \
   int name(std::uint32_t api, const char* node, const char* service, std::uint64_t flags, \
            const fi_info* hints, fi_info** found) {                                       \

@@ -1,5 +1,6 @@
-// A preloaded layer that makes the efa provider of a libfabric without CUDA offer FI_HMEM. It
-// checks what it is given, and passes the provider each device address's window in its place.
+// A preloaded layer that makes the efa provider offer FI_HMEM in a libfabric that was built without
+// CUDA. The layer checks its caller's use of device memory, and gives the provider the address of
+// the backing host memory in place of each device address.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
@@ -19,7 +20,7 @@ struct Domain {
   bool hmem = false;
 };
 
-// Shared by threads, and never destroyed.
+// A process-wide map that any thread may use. It is never destroyed.
 template <class Key, class Value>
 class Table {
  public:
@@ -52,9 +53,10 @@ struct DeviceRegion {
   const Domain* domain;
   const fi_ops* real;
 };
-using DeviceRegions = Table<const void*, DeviceRegion>;  // By descriptor.
+// The open registrations of device memory, keyed by the descriptor from fi_mr_desc.
+using DeviceRegions = Table<const void*, DeviceRegion>;
 
-// Null if the driver is absent.
+// Returns the stand-in driver, or null if the process has none.
 StandIn* stand_in();
 
 void wrap_registration(fid_domain& object, Domain& domain);

@@ -1,4 +1,4 @@
-// Checks each registration, and registers the window of device memory.
+// Checks each memory registration, and registers the backing host memory in place of device memory.
 #include <unistd.h>
 
 #include <atomic>
@@ -35,7 +35,8 @@ int close_region(fid* object) {
   return fi_close(object);
 }
 
-// Nothing if the descriptor is not a dma-buf, which is for the kernel to refuse.
+// Returns the device memory that a dma-buf registration covers. Returns nothing if the descriptor
+// is not a dma-buf: the kernel refuses that with an error, so the layer must not abort.
 std::optional<Range> range_of(const DmaBuf& buffer) {
   const std::optional<Range> exported = stand_in()->exported_as(buffer.descriptor);
   if (!exported) return std::nullopt;
@@ -68,8 +69,8 @@ int register_device(fid* object, const fi_mr_attr& attributes, std::uint64_t fla
   const char* route = dma_buf ? "dma-buf" : "plain";
   if (refuses(route)) return dma_buf ? -FI_EOPNOTSUPP : -FI_EFAULT;
   if (open_regions >= setting("STAND_IN_GPU_REGIONS", INT_MAX)) return -FI_ENOMEM;
-  const iovec window{pointer_to(window_of(range->start)), range->size};
-  const int result = patch.real->regv(object, &window, 1, attributes.access, 0,
+  const iovec backing{pointer_to(backing_of(range->start)), range->size};
+  const int result = patch.real->regv(object, &backing, 1, attributes.access, 0,
                                       attributes.requested_key, 0, made, attributes.context);
   if (result != 0) return result;
 
@@ -93,7 +94,7 @@ int register_attributes(fid* object, const fi_mr_attr* attributes, std::uint64_t
 }  // namespace
 
 void wrap_registration(fid_domain& object, Domain& domain) {
-  auto& operations = make_lasting<Patch<fi_ops_mr, Domain>>().install(object.mr, domain);
+  auto& operations = make_permanent<Patch<fi_ops_mr, Domain>>().install(object.mr, domain);
   operations.regattr = register_attributes;
   operations.regv = [](fid* in, const iovec* parts, std::size_t count, auto... rest) {
     check_host_memory(parts, count);

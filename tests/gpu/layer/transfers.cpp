@@ -1,4 +1,5 @@
-// Checks endpoints and each transfer, and translates their addresses.
+// Checks how endpoints are set up and how each transfer uses device memory, and translates device
+// addresses for the provider.
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
@@ -43,7 +44,8 @@ int set_option(fid* object, int level, int name, const void* value, std::size_t 
 int control(fid* object, int command, void* argument) {
   Endpoint& endpoint = endpoint_of(object);
   if (command == FI_ENABLE) {
-    // Under older APIs the provider makes no CUDA call unless it is told that it may.
+    // Before API 1.18 the option is not needed, because the provider makes no CUDA call unless it
+    // is told that it may.
     require(!endpoint.hmem || !endpoint.may_call_cuda || endpoint.domain->api < FI_VERSION(1, 18),
             "fi_enable", "FI_OPT_CUDA_API_PERMITTED has not been set to false");
     endpoint.enabled = true;
@@ -51,17 +53,19 @@ int control(fid* object, int command, void* argument) {
   return endpoint.object.real->control(object, command, argument);
 }
 
-// Believing it host memory, the efa fabric copies a small message into the window. With a real
-// GPU it has the NIC make that copy, so each receive counts as the NIC's write when it completes.
+// A receive into device memory that has not completed. The efa fabric takes the backing memory for
+// ordinary host memory, and so copies a small message into it with the CPU. With a real GPU the NIC
+// would make that copy, so the layer records each completed receive as a write by the NIC.
 struct OpenReceive {
   const Domain* domain;
-  Range window;
+  Range backing;
 };
-using OpenReceives = Table<const void*, OpenReceive>;  // By context.
+// The receives into device memory that have not completed, keyed by operation context.
+using OpenReceives = Table<const void*, OpenReceive>;
 
 void watch_receive(const Endpoint& endpoint, const void* buffer, std::size_t size, void* context) {
   if (is_device(address_of(buffer))) {
-    OpenReceives::get().put(context, {endpoint.domain, {window_of(address_of(buffer)), size}});
+    OpenReceives::get().put(context, {endpoint.domain, {backing_of(address_of(buffer)), size}});
   } else {
     OpenReceives::get().take(context);
   }
@@ -83,7 +87,7 @@ constexpr auto read_queue = [](fid_cq* object, void* entries, std::size_t most, 
     if (!(entry.flags & FI_RECV)) continue;
     if (const auto receive = OpenReceives::get().take(entry.op_context)) {
       note_write(getpid(), receive->domain->nic,
-                 {receive->window.start, std::min(receive->window.size, entry.len)});
+                 {receive->backing.start, std::min(receive->backing.size, entry.len)});
     }
   }
   return count;
@@ -100,7 +104,7 @@ void* translate(const Endpoint& endpoint, const void* buffer, std::size_t size, 
     check(region && region->range.holds(range) && region->domain == endpoint.domain,
           "the descriptor is not that of the buffer, on this domain");
   }
-  return pointer_to(window_of(range.start));
+  return pointer_to(backing_of(range.start));
 }
 
 template <class Operations, class Call>
@@ -112,12 +116,13 @@ Call real_call(const Endpoint& endpoint, Call Operations::* member) {
 
 enum class Kind : std::uint8_t { send, receive, rma };
 
-// In every RMA call the remote address is followed by the key, and by a context if it takes one.
+// Translates the remote address among an RMA call's trailing arguments. In every such call the
+// address is followed by the key, and then by a context if the call takes one.
 template <class... T>
 void translate_remote(std::tuple<T...>& arguments) {
   constexpr bool has_context = (std::is_pointer_v<T> || ...);
   std::uint64_t& address = std::get<sizeof...(T) - (has_context ? 3 : 2)>(arguments);
-  address = window_of(address);
+  address = backing_of(address);
 }
 
 template <auto Member, Kind Of>
@@ -129,9 +134,9 @@ constexpr auto with_buffer =
       if constexpr (Of == Kind::receive) {
         watch_receive(endpoint, buffer, size, std::get<void*>(rest));
       }
-      void* window = translate(endpoint, buffer, size, descriptor, false);
+      void* backing = translate(endpoint, buffer, size, descriptor, false);
       return std::apply(real_call(endpoint, Member),
-                        std::tuple_cat(std::tuple(object, window, size, descriptor), rest));
+                        std::tuple_cat(std::tuple(object, backing, size, descriptor), rest));
     };
 
 template <auto Member, Kind Of>
@@ -140,9 +145,9 @@ constexpr auto injecting =
       const Endpoint& endpoint = endpoint_of(&object->fid);
       std::tuple rest{others...};
       if constexpr (Of == Kind::rma) translate_remote(rest);
-      void* window = translate(endpoint, buffer, size, nullptr, true);
+      void* backing = translate(endpoint, buffer, size, nullptr, true);
       return std::apply(real_call(endpoint, Member),
-                        std::tuple_cat(std::tuple(object, window, size), rest));
+                        std::tuple_cat(std::tuple(object, backing, size), rest));
     };
 
 template <auto Member, Kind Of>
@@ -161,12 +166,13 @@ constexpr auto with_message = [](fid_ep* object, const auto* given, std::uint64_
   if constexpr (Of == Kind::rma) {
     require(message.rma_iov_count == 1, "a transfer", "EFA takes one remote segment");
     remote = *std::exchange(message.rma_iov, &remote);
-    remote.addr = window_of(remote.addr);
+    remote.addr = backing_of(remote.addr);
   }
   return real_call(endpoint, Member)(object, &message, flags);
 };
 
-// The calls that take an array of buffers are left alone: given device memory, they fail.
+// Wraps an endpoint's send and receive calls. The calls that take an array of buffers, such as
+// fi_sendv, are not wrapped, so they fail if they are given device memory.
 template <class Operations>
 void wrap_messages(Operations& table) {
   table.recv = with_buffer<&Operations::recv, Kind::receive>;
@@ -191,7 +197,7 @@ void wrap_rma(fi_ops_rma& table) {
 }  // namespace
 
 void wrap_endpoint(fid_ep& object, const Domain& domain, bool hmem) {
-  Endpoint& endpoint = make_lasting<Endpoint>() = {&domain, hmem};
+  Endpoint& endpoint = make_permanent<Endpoint>() = {&domain, hmem};
   endpoint.object.install(object.fid.ops, endpoint).control = control;
   endpoint.options.install(object.ops, endpoint).setopt = set_option;
   if (object.msg) wrap_messages<fi_ops_msg>(endpoint.messages.install(object.msg, endpoint));
@@ -200,7 +206,7 @@ void wrap_endpoint(fid_ep& object, const Domain& domain, bool hmem) {
 }
 
 void wrap_queue(fid_cq& object, fi_cq_format format) {
-  Queue& queue = make_lasting<Queue>();
+  Queue& queue = make_permanent<Queue>();
   queue.entry_size = format == FI_CQ_FORMAT_TAGGED ? sizeof(fi_cq_tagged_entry)
                      : format == FI_CQ_FORMAT_DATA ? sizeof(fi_cq_data_entry)
                      : format == FI_CQ_FORMAT_MSG  ? sizeof(fi_cq_msg_entry)

@@ -1,5 +1,5 @@
-// The little of CUDA's runtime API that the tests call, so that they build with no toolkit. It is
-// the same in CUDA 11, 12 and 13.
+// Declares the part of CUDA's runtime API that the tests call, so that they build without the CUDA
+// toolkit. These declarations are the same in CUDA 11, 12 and 13.
 #pragma once
 
 #include <cstddef>

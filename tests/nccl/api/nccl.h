@@ -1,5 +1,5 @@
-// The part of NCCL's public API that the tests call, in our own declarations, so that they build
-// with no NCCL installed and run on any release. A comment gives the release that added a call.
+// Declares the part of NCCL's public API that the tests call, so that they build with no NCCL
+// installed and run on any release.
 #pragma once
 
 #include <array>
@@ -48,22 +48,23 @@ ncclResult_t ncclSend(const void* input, std::size_t count, ncclDataType_t type,
 ncclResult_t ncclRecv(void* output, std::size_t count, ncclDataType_t type, int peer,
                       ncclComm_t comm, cudaStream_t stream);
 
-// NCCL 2.18.
+// ncclCommSplit was added in NCCL 2.18.
 ncclResult_t ncclCommSplit(ncclComm_t parent, int colour, int key, ncclComm_t* child, void* config);
-// NCCL 2.19.
+// The calls for registered buffers were added in NCCL 2.19.
 ncclResult_t ncclMemAlloc(void** memory, std::size_t size);
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* memory, std::size_t size, void** handle);
 ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle);
-// NCCL 2.27.
+// ncclCommShrink and the calls for windows were added in NCCL 2.27.
 ncclResult_t ncclCommShrink(ncclComm_t parent, int* excluded, int count, ncclComm_t* child,
                             void* config, int flags);
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* memory, std::size_t size,
                                     ncclWindow_t* window, int flags);
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window);
-// NCCL 2.28. The two structures change between releases.
+// Device communicators were added in NCCL 2.28. The structures behind `requirements` and
+// `device_comm` change between releases.
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void* requirements, void* device_comm);
 ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const void* device_comm);
-// NCCL 2.29.
+// The host's calls for puts and signals were added in NCCL 2.29.
 ncclResult_t ncclPutSignal(const void* input, std::size_t count, ncclDataType_t type, int peer,
                            ncclWindow_t window, std::size_t offset, int signal_index, int context,
                            unsigned flags, ncclComm_t comm, cudaStream_t stream);

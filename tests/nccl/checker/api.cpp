@@ -1,3 +1,4 @@
+// Loads NCCL and the CUDA runtime for the checker, and turns their error codes into exceptions.
 #include "nccl/checker/api.h"
 
 #include <dlfcn.h>
@@ -6,7 +7,8 @@
 
 namespace weft::checker {
 
-// Global, so that an NCCL which links the runtime dynamically finds the one that we loaded.
+// The library is loaded with RTLD_GLOBAL, so that an NCCL which links the CUDA runtime dynamically
+// uses the runtime that the checker loaded.
 Library::Library(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL)) {
   if (!handle_) throw std::runtime_error(dlerror());
 }

@@ -1,4 +1,4 @@
-// NCCL and the CUDA runtime, loaded by path, so that one binary checks any release of them.
+// Loads NCCL and the CUDA runtime by path, so that one checker binary can test any release of them.
 #pragma once
 
 #include <string>
@@ -9,10 +9,11 @@ namespace weft::checker {
 
 class Library {
  public:
-  explicit Library(const std::string& path);  // Throws.
+  explicit Library(const std::string& path);  // Throws if the library cannot be loaded.
 
  protected:
-  // A function that is looked up when it is called, since an older release may lack it.
+  // A function of the library. It is looked up only when it is called, because an older release may
+  // lack it.
   template <class Signature>
   struct Function {
     auto operator()(auto... arguments) const {
@@ -23,9 +24,10 @@ class Library {
   };
 
  private:
-  void* find(const char* name) const;  // Throws.
+  void* find(const char* name) const;  // Throws if the library lacks the function.
 
-  void* handle_;  // Never closed: both libraries leave threads behind.
+  // The library is never closed, because both NCCL and the CUDA runtime leave threads running.
+  void* handle_;
 };
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name, not an expression.

@@ -1,5 +1,6 @@
-// What a kernel reads and writes to make a put through GIN's proxy, in NCCL 2.29.7. The stand-in
-// runtime's GPU memory is open to the CPU, so the checker does this in the kernel's place.
+// The structures that a GPU kernel reads and writes to make a put through the proxy of GIN
+// (GPU-initiated networking) in NCCL 2.29.7. The CPU can access the stand-in runtime's GPU memory,
+// so the checker makes the put in the kernel's place.
 #pragma once
 
 #include <array>
@@ -23,10 +24,12 @@ struct Requirements {
 };
 static_assert(sizeof(Requirements) == 88 && offsetof(Requirements, contexts) == 60);
 
-// Each word has a flag in its lowest bit, and the proxy takes a descriptor once all eight are set.
+// One command for NCCL's proxy thread. Each word has a flag in its lowest bit, and the proxy takes
+// the command once all eight flags are set.
 using Descriptor = std::array<std::uint64_t, 8>;
 
-// Each array has an element for each peer, and `queues` has `depth` of them.
+// The queues between the GPU and NCCL's proxy thread. `produced` and `consumed` have one element
+// for each peer, and `queues` has `depth` elements for each peer.
 struct ProxyContext {
   int ranks;
   std::uint32_t depth;
@@ -47,8 +50,8 @@ static_assert(sizeof(DeviceCommunicator) == 224);
 
 struct Window {
   std::array<std::byte, 32> unused;
-  std::uint32_t first_page;  // Where the window starts in what is registered, in units of 4 KiB.
-  std::array<std::uint64_t, 4> handles;  // One for each connection.
+  std::uint32_t first_page;  // The window's offset in the registered memory, in units of 4 KiB.
+  std::array<std::uint64_t, 4> handles;  // The window's handle on each GIN connection.
 };
 
 struct Place {

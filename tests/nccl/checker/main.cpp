@@ -1,4 +1,5 @@
-// Runs real NCCL in forked ranks and checks its results on the CPU. It knows nothing of Weft.
+// nccl_check, which runs real NCCL in forked ranks and checks the results on the CPU. The program
+// knows nothing of Weft, so it works with any network plugin.
 
 #include <CLI/CLI.hpp>
 
@@ -45,8 +46,8 @@ int run(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
   if (scenario == "probe") return probe(setup);
 
-  const Team* finished = run_team(ranks, seconds, [&](Team& team, int number) {
-    Rank rank(setup, team, number);
+  const Job* finished = run_job(ranks, seconds, [&](Job& job, int number) {
+    Rank rank(setup, job, number);
     scenarios().at(scenario)(rank);
   });
   if (!finished) return EXIT_FAILURE;

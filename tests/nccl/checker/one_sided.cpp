@@ -1,4 +1,5 @@
-// Puts with signals between all ranks, by each of the two ways that NCCL offers.
+// The checker's scenarios for puts with signals between all ranks: one through GIN, and one through
+// NCCL's host API.
 #include <chrono>
 
 #include "common/format.h"
@@ -10,7 +11,8 @@ namespace {
 
 constexpr int kRounds = 4;
 
-// The input and the output as windows. Each has a block for every rank but this one.
+// Registers a rank's input and output buffers as NCCL windows. Each buffer has one block for every
+// other rank.
 class Windows {
  public:
   Windows(Rank& rank, const Communicator& comm) : rank_(rank), comm_(comm) {
@@ -24,7 +26,8 @@ class Windows {
     }
   }
 
-  // Block k goes to the rank k + 1 places ahead. `put` takes that rank, an offset and a size.
+  // Puts block k of the input to the rank k + 1 places ahead, and checks what arrives, in rounds of
+  // growing size. `put` takes the target rank, an offset and a size.
   void exchange(auto put, auto wait_for_signals) {
     const int others = comm_.size() - 1;
     const auto ahead = [&](std::size_t k) {
@@ -34,13 +37,13 @@ class Windows {
       const std::size_t share =
           std::max<std::size_t>(rank_.max_count / others >> 6 * (kRounds - round), 1);
       rank_.prepare(share * others, share * others);
-      rank_.team.meet();
+      rank_.job.synchronize();
       for (int k = 0; k < others; ++k)
         put(ahead(k), k * share * sizeof(Value), share * sizeof(Value));
       wait_for_signals(round);
       rank_.verify(comm_, "put", share * others,
                    [&](std::size_t i) { return rank_.value(ahead(others - 1 - i / share), i); });
-      rank_.team.meet();
+      rank_.job.synchronize();
     }
   }
 

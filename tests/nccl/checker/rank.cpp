@@ -1,3 +1,4 @@
+// Runs each NCCL operation for one rank of the checker, and verifies every value of the result.
 #include "nccl/checker/rank.h"
 
 #include <algorithm>
@@ -17,14 +18,15 @@ std::size_t share_of(std::size_t count, int parts) { return (count + parts - 1) 
 
 }  // namespace
 
-Rank::Rank(const Setup& its_setup, Team& shared, int rank)
+Rank::Rank(const Setup& its_setup, Job& shared, int rank)
     : setup(its_setup),
       number(rank),
       max_count(setup.max_bytes / sizeof(Value)),
-      team(shared),
+      job(shared),
       cuda(setup.cudart),
       nccl(setup.nccl) {
-  // Ranks on different hosts may share a GPU, and can reach each other only over the network.
+  // NCCL_HOSTID makes NCCL treat the ranks as being on different hosts. Such ranks may share a GPU,
+  // and can reach each other only over the network.
   setenv("NCCL_HOSTID", formatted("weft-check-{}", host_of(rank)).c_str(), 1);
   constexpr unsigned kNonBlocking = 1;
   int gpus = 0;
@@ -49,13 +51,13 @@ void Rank::allocate_through_nccl() {
 }
 
 Communicator Rank::connect() {
-  if (number == 0) nccl.check(nccl.ncclGetUniqueId(&team.id), "ncclGetUniqueId");
-  team.meet();
-  const ncclUniqueId id = team.id;
-  team.meet();
+  if (number == 0) nccl.check(nccl.ncclGetUniqueId(&job.id), "ncclGetUniqueId");
+  job.synchronize();
+  const ncclUniqueId id = job.id;
+  job.synchronize();
   ncclComm_t handle = nullptr;
-  nccl.check(nccl.ncclCommInitRank(&handle, team.ranks, id, number), "ncclCommInitRank");
-  std::vector<int> everyone(team.ranks);
+  nccl.check(nccl.ncclCommInitRank(&handle, job.ranks, id, number), "ncclCommInitRank");
+  std::vector<int> everyone(job.ranks);
   std::iota(everyone.begin(), everyone.end(), 0);
   return adopt(handle, everyone);
 }
@@ -89,7 +91,7 @@ Value Rank::sum(const Communicator& comm, std::size_t index) const {
   return total;
 }
 
-// On our own stream, which does not wait for the default one.
+// Copies on the rank's own stream, which does not wait for the default stream.
 void Rank::copy(void* to, const void* from, std::size_t count, cudaMemcpyKind kind) const {
   cuda.check(cuda.cudaMemcpyAsync(to, from, count * sizeof(Value), kind, stream),
              "cudaMemcpyAsync");
@@ -129,12 +131,13 @@ void Rank::verify(const Communicator& comm, const char* operation, std::size_t o
   }
 }
 
-// Whatever the algorithm, each trip brings every rank's share to every other host at least once.
+// Adds to the lower bound on the bytes that crossed the network. Whatever the algorithm, a share of
+// that many values reaches every other host at least `trips` times.
 void Rank::count_collective(const Communicator& comm, std::size_t share, int trips) const {
   std::vector<int> hosts;
   for (const int member : comm.members) hosts.push_back(host_of(member));
   hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
-  team.collective_bytes += trips * (hosts.size() - 1) * share * sizeof(Value);
+  job.collective_bytes += trips * (hosts.size() - 1) * share * sizeof(Value);
 }
 
 void Rank::start_all_reduce(const Communicator& comm, std::size_t count) {
@@ -189,7 +192,7 @@ void Rank::broadcast_and_reduce(const Communicator& comm, std::size_t count) {
 void Rank::all_to_all(const Communicator& comm, std::size_t count) {
   const int others = comm.size() - 1;
   const std::size_t share = share_of(count, others);
-  // Share k goes k + 1 ranks ahead, and so comes from that many behind.
+  // Share k is sent to the rank k + 1 places ahead, and received from the rank k + 1 places behind.
   const auto ahead = [&](std::size_t k) {
     return static_cast<int>((comm.rank + k + 1) % comm.size());
   };
@@ -202,7 +205,7 @@ void Rank::all_to_all(const Communicator& comm, std::size_t count) {
     nccl.check(nccl.ncclRecv(output + k * share, share, ncclUint32, behind(k), comm.handle, stream),
                "ncclRecv");
     if (host_of(comm.members[ahead(k)]) != host_of(number)) {
-      team.point_to_point_bytes += share * sizeof(Value);
+      job.point_to_point_bytes += share * sizeof(Value);
     }
   }
   nccl.check(nccl.ncclGroupEnd(), "ncclGroupEnd");

@@ -1,4 +1,5 @@
-// One rank's GPU, and NCCL's operations with every value checked on the CPU.
+// One rank of the checker: its GPU buffers, and NCCL's operations with every value checked on the
+// CPU.
 #pragma once
 
 #include <cstdint>
@@ -7,11 +8,11 @@
 #include <vector>
 
 #include "nccl/checker/api.h"
-#include "nccl/checker/team.h"
+#include "nccl/checker/job.h"
 
 namespace weft::checker {
 
-// Integers, so that sums are exact and no flipped bit is rounded away.
+// The values are integers, so that sums are exact and rounding cannot hide a flipped bit.
 using Value = std::uint32_t;
 
 struct Setup {
@@ -20,27 +21,31 @@ struct Setup {
   int per_host = 1;
   int registering = 0;  // Ranks below this number register their buffers with each communicator.
   std::size_t max_bytes = 20'000'000;
-  std::string interruption = "true";  // A shell command.
+  // The shell command that the `interrupted` scenario runs during an all-reduce.
+  std::string interruption = "true";
 };
 
 struct Communicator {
   int size() const { return static_cast<int>(members.size()); }
 
   ncclComm_t handle;
-  std::vector<int> members;  // The team's number for each of the communicator's ranks.
-  int rank;                  // Our own place among the members.
+  // For each rank of the communicator, that rank's number in the whole job.
+  std::vector<int> members;
+  int rank;  // This process's rank in the communicator, which is its index in `members`.
   std::vector<void*> registrations;
 };
 
 class Rank {
  public:
-  Rank(const Setup& its_setup, Team& shared, int rank);
+  Rank(const Setup& its_setup, Job& shared, int rank);
 
-  Communicator connect();  // All ranks call it together.
+  Communicator connect();  // Makes a communicator of every rank. All ranks must call this together.
   Communicator adopt(ncclComm_t handle, const std::vector<int>& members) const;
   void destroy(const Communicator& comm) const;
 
-  // `count` is of the whole array. Where it is shared among the ranks, it is rounded up.
+  // Each of these methods runs an operation and verifies the result. `count` is the number of
+  // values in the whole array. If the operation divides the array among the ranks, each share is
+  // rounded up.
   void all_reduce(const Communicator& comm, std::size_t count,
                   const std::function<void()>& meanwhile = {});
   void all_gather(const Communicator& comm, std::size_t count);
@@ -49,15 +54,17 @@ class Rank {
   // Sends to and receives from every other rank, in one group.
   void all_to_all(const Communicator& comm, std::size_t count);
 
-  void start_all_reduce(const Communicator& comm, std::size_t count);  // Unchecked.
+  // Starts an all-reduce, without preparing its input or verifying its result.
+  void start_all_reduce(const Communicator& comm, std::size_t count);
   // Waits until the stream is idle, or NCCL has an error.
   ncclResult_t wait(const Communicator& comm) const;
 
   // Gives the input fresh values, and marks the output as unwritten.
   void prepare(std::size_t inputs, std::size_t outputs);
-  // What `prepare` has put in the input of the rank that has this number in the team.
+  // The value that the last `prepare` put at `index` in the input of the job's rank `rank`.
   Value value(int rank, std::size_t index) const;
-  // Waits, and then throws unless the output is as expected and nothing past it has changed.
+  // Waits for the operation, and then throws unless the output is as expected and nothing past the
+  // output has changed.
   void verify(const Communicator& comm, const char* operation, std::size_t outputs,
               const std::function<Value(std::size_t)>& expected) const;
   // Replaces both buffers by memory that NCCL can register.
@@ -67,7 +74,7 @@ class Rank {
   const Setup setup;
   const int number;
   const std::size_t max_count;
-  Team& team;
+  Job& job;
   const Cuda cuda;
   const Nccl nccl;
   cudaStream_t stream = nullptr;
@@ -80,7 +87,9 @@ class Rank {
   Value sum(const Communicator& comm, std::size_t index) const;
   void copy(void* to, const void* from, std::size_t count, cudaMemcpyKind kind) const;
 
-  Value round_ = 0;  // So that no operation can pass on an earlier one's data.
+  // Counts the calls of `prepare`. Every value depends on the count, so that no operation can pass
+  // its check with an earlier operation's data.
+  Value round_ = 0;
 };
 
 }  // namespace weft::checker

@@ -1,3 +1,5 @@
+// The checker's scenarios for collectives, sends and receives, the life cycle of communicators, and
+// failures.
 #include "nccl/checker/scenarios.h"
 
 #include <csignal>
@@ -11,7 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// NCCL has no way to ask whether its proxy thread has posted an operation's transfers.
+// How long a scenario sleeps so that NCCL's proxy thread can post an operation's transfers. NCCL
+// offers no way to ask whether it has.
 constexpr auto kTimeToPost = 1s;
 constexpr std::size_t kSmall = 1000;
 
@@ -20,12 +23,14 @@ void every_operation(Rank& rank, const Communicator& comm, std::size_t count) {
   rank.all_to_all(comm, count);
   rank.all_gather(comm, count);
   rank.reduce_scatter(comm, count);
-  // The stand-in runtime plays these two only for NCCL 2.22 and later.
+  // The stand-in runtime emulates broadcast and reduce only for NCCL 2.22 and later.
   if (rank.nccl.version() >= 2'22'00) rank.broadcast_and_reduce(comm, count);
 }
 
 void destroy(Rank& rank, const Communicator& comm) {
-  rank.team.meet();  // NCCL 2.14 stops its proxy at once, even with sends still to post.
+  // All ranks must finish first, because NCCL 2.14 stops its proxy thread at once, even with sends
+  // still to post.
+  rank.job.synchronize();
   rank.destroy(comm);
 }
 
@@ -35,7 +40,7 @@ void abort_comm(Rank& rank, const Communicator& comm) {
 
 void collectives(Rank& rank) {
   const Communicator comm = rank.connect();
-  // Sizes that divide evenly by nothing.
+  // The counts are odd, so that they do not divide evenly into NCCL's channels and chunks.
   for (std::size_t count = 1; count < rank.max_count; count = 11 * count + 2) {
     every_operation(rank, comm, count);
   }
@@ -51,7 +56,8 @@ void all_to_all(Rank& rank) {
   destroy(rank, comm);
 }
 
-// The parent goes first, though the children may share its connections.
+// Splits a communicator, and destroys the parent before the children, which may be sharing the
+// parent's connections.
 void split(Rank& rank) {
   const Communicator parent = rank.connect();
   every_operation(rank, parent, kSmall);
@@ -69,11 +75,11 @@ void split(Rank& rank) {
   destroy(rank, child);
 }
 
-// The last rank leaves the job, and the others carry on without it.
+// The last rank leaves the job, and the others shrink the communicator and carry on.
 void shrink(Rank& rank) {
   const Communicator parent = rank.connect();
   every_operation(rank, parent, kSmall);
-  rank.team.meet();
+  rank.job.synchronize();
   std::vector<int> members = parent.members;
   int leaver = members.back();
   if (rank.number == leaver) return abort_comm(rank, parent);
@@ -97,7 +103,8 @@ void communicators(Rank& rank) {
     every_operation(rank, comm, count);
     destroy(rank, comm);
   }
-  // With none left, newer releases unload the plugin.
+  // Once no communicator is left, newer releases of NCCL unload the plugin, so this one loads it
+  // again.
   const Communicator again = rank.connect();
   every_operation(rank, again, count);
   destroy(rank, again);
@@ -108,16 +115,17 @@ void abort_in_flight(Rank& rank) {
   const Communicator comm = rank.connect();
   rank.all_reduce(bystander, kSmall);
   rank.all_reduce(comm, rank.max_count);
-  // The last rank never joins and aborts last, so the others abort with their receives open.
-  const bool joins = rank.number + 1 < rank.team.ranks;
+  // The last rank never starts the all-reduce and aborts last, so the other ranks abort with their
+  // receives open.
+  const bool joins = rank.number + 1 < rank.job.ranks;
   if (joins) {
     rank.start_all_reduce(comm, rank.max_count);
     std::this_thread::sleep_for(kTimeToPost);
     abort_comm(rank, comm);
   }
-  rank.team.meet();
+  rank.job.synchronize();
   if (!joins) abort_comm(rank, comm);
-  rank.team.meet();
+  rank.job.synchronize();
 
   for (const Communicator& survivor : {bystander, rank.connect()}) {
     every_operation(rank, survivor, rank.max_count);
@@ -125,24 +133,25 @@ void abort_in_flight(Rank& rank) {
   }
 }
 
-// Rank 1 dies with an all-reduce under way. Only rank 0 returns.
+// Kills rank 1 while an all-reduce is under way. The function returns only on rank 0.
 Communicator kill_peer_in_all_reduce(Rank& rank) {
-  if (rank.team.ranks != 2) throw std::runtime_error("killing a rank takes two ranks");
+  if (rank.job.ranks != 2) throw std::runtime_error("killing a rank takes two ranks");
   Communicator comm = rank.connect();
   rank.all_reduce(comm, rank.max_count);
-  rank.team.doomed = 1;
+  rank.job.expected_to_die = 1;
   if (rank.number == 1) rank.start_all_reduce(comm, rank.max_count);
-  rank.team.meet();
+  rank.job.synchronize();
   if (rank.number == 1) {
     rank.wait(comm);
     throw std::runtime_error("the victim finished alone");
   }
-  // The victim grants its buffers and freezes, so that it dies while we are writing to it.
+  // Rank 1 gets time to grant its buffers and is then stopped, so that it dies while rank 0 is
+  // writing to it.
   std::this_thread::sleep_for(kTimeToPost);
-  kill(rank.team.pids[1], SIGSTOP);
+  kill(rank.job.pids[1], SIGSTOP);
   rank.start_all_reduce(comm, rank.max_count);
   std::this_thread::sleep_for(kTimeToPost);
-  kill(rank.team.pids[1], SIGKILL);
+  kill(rank.job.pids[1], SIGKILL);
   return comm;
 }
 
@@ -155,19 +164,19 @@ void killed_rank(Rank& rank) {
   abort_comm(rank, comm);
 }
 
-// The survivor never asks NCCL for errors, so only the plugin can end it.
+// The surviving rank never asks NCCL for errors, so only the plugin can end that rank's process.
 void killed_rank_unwatched(Rank& rank) {
   kill_peer_in_all_reduce(rank);
   rank.cuda.cudaStreamSynchronize(rank.stream);
   throw std::runtime_error("the survivor finished alone");
 }
 
-// Rank 0 runs a command of the caller's while an all-reduce is under way.
+// Rank 0 runs the command given by --interruption while an all-reduce is under way.
 void interrupted(Rank& rank) {
   const Communicator comm = rank.connect();
   rank.all_reduce(comm, rank.max_count);
   rank.all_reduce(comm, rank.max_count, [&] {
-    rank.team.meet();
+    rank.job.synchronize();
     if (rank.number == 0 && std::system(rank.setup.interruption.c_str()) != 0) {
       throw std::runtime_error("this failed: " + rank.setup.interruption);
     }

@@ -1,3 +1,4 @@
+// The scenarios that nccl_check can run.
 #pragma once
 
 #include <map>
@@ -7,11 +8,12 @@
 
 namespace weft::checker {
 
-// What every rank does, by name. Each throws if it finds something wrong.
+// Maps each scenario's name to the function that every rank runs. A function throws if it finds
+// something wrong.
 const std::map<std::string, void (*)(Rank&)>& scenarios();
 
 // The scenarios of one_sided.cpp, in which each rank puts a block into every other's window.
-void put_by_gin(Rank& rank);  // NCCL 2.29.7 on the stand-in runtime.
+void put_by_gin(Rank& rank);  // Needs NCCL 2.29.7 on the stand-in CUDA runtime.
 void put_from_host(Rank& rank);
 
 }  // namespace weft::checker

@@ -11,7 +11,7 @@ using weft::abi::ProfilerEvent;
 
 enum EventType : std::uint8_t { kernel_channel = 64, net_plugin = 128 };
 
-// The start of NCCL's description of an event, with the fields of a network plugin's.
+// The first fields of NCCL's event descriptor, as they are for a network plugin's event.
 struct Description {
   std::uint8_t type;
   void* parent;
@@ -21,7 +21,8 @@ struct Description {
 };
 
 std::atomic<std::uint64_t> started, stopped, sent, received;
-// NCCL reports an event only if its parent has a handle. These two are the only handles.
+// The addresses of these two variables are the only event handles that this profiler gives out.
+// NCCL's own events need a handle too, because NCCL reports an event only if its parent has one.
 char event_of_nccl, event_of_weft;
 
 int init(void** context, int* wanted_types) {
@@ -56,7 +57,8 @@ int finalize() {
 
 }  // namespace
 
-// NCCL passes more arguments than some of these take.
+// NCCL's table for version 4 of the profiler interface. The functions omit the trailing arguments
+// that they do not use.
 struct ProfilerV4 {
   const char* name = "Counting";
   int (*on_init)(void**, int*) = init;

@@ -1,5 +1,6 @@
-// Weft, except that one bit of every large message is flipped on arrival. Every release of NCCL
-// takes one of its tables.
+// A network plugin that wraps Weft and flips one bit of every large message on arrival, to show
+// that the checks notice corrupt data. Every release of NCCL accepts one of the three tables that
+// it exports.
 #include <dlfcn.h>
 
 #include <map>
@@ -11,14 +12,17 @@ namespace {
 
 using weft::abi::Result;
 
-constexpr int kFlippedByte = 5002;  // In a float, this byte is large enough to survive a sum.
+// The offset of the byte to corrupt. In a float, this byte is significant enough that a sum does
+// not round the change away.
+constexpr int kFlippedByte = 5002;
 
 template <class Table>
 Table real;
 
 thread_local std::map<void*, unsigned char*> destinations;
 
-// Every version's irecv has the buffers third and the request last.
+// Copies one of Weft's tables, and wraps its irecv and test. In every version, irecv takes the
+// buffers as its third argument and the request as its last.
 template <class Table>
 Table wrap(const char* symbol) noexcept {
   real<Table> = *static_cast<const Table*>(dlsym(dlopen("libnccl-net-weft.so", RTLD_NOW), symbol));

@@ -1,5 +1,6 @@
-// What the files that export CUDA's calls share. A call is declared without the trailing arguments
-// that it ignores, and returns an int in place of the runtime's and the driver's enumerations.
+// Declarations shared by the files that export the stand-in CUDA runtime's calls. Those files
+// declare each call without the trailing arguments that it ignores, and return an int in place of
+// the runtime's and the driver's error enumerations.
 #pragma once
 
 #include <map>
@@ -10,8 +11,9 @@ namespace weft::stand_in {
 inline constexpr int kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2, kInvalidDevice = 101;
 inline constexpr int kNotReady = 600, kNotSupported = 801;
 
-// Driver calls by name. NCCL gets them from the runtime, so they are not exported, and the plugin
-// goes on using the stand-in driver of tests/gpu.
+// Maps the names of CUDA driver calls to their implementations. NCCL looks driver calls up through
+// the runtime, so they are not exported, and the plugin still uses the stand-in driver of
+// tests/gpu.
 using DriverCalls = std::map<std::string_view, void*>;
 DriverCalls device_driver_calls();
 DriverCalls memory_driver_calls();

@@ -1,4 +1,4 @@
-// CUDA's calls about devices, contexts, versions and errors.
+// The stand-in CUDA runtime's calls about devices, contexts, versions and errors.
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -12,7 +12,8 @@ namespace {
 constexpr int kVersion = 13000;
 constexpr const char* kErrorText = "refused by the stand-in CUDA runtime";
 
-// Fills what nccl-tests and NCCL read of cudaDeviceProp. Only the PCI fields move between releases.
+// Fills in the fields of cudaDeviceProp that nccl-tests and NCCL read. Among those fields, only the
+// PCI address moves between CUDA releases.
 int describe(std::byte* properties, int index, std::size_t pci_offset) {
   constexpr std::size_t kSmallestSize = 728, kMemoryOffset = 288, kMajorOffset = 360;
   const Gpu* gpu = find_gpu(index);
@@ -44,7 +45,7 @@ int find_driver_call(const char* name, void** function, int* status) {
 
 }  // namespace
 
-// A context is the address of its GPU.
+// In the stand-in, the handle of a CUDA context is the address of its Gpu.
 DriverCalls device_driver_calls() {
   const auto error_text = [](int /*error*/, const char** text) { return answer(text, kErrorText); };
   return {driver_call("cuGetErrorString", error_text),
@@ -98,7 +99,8 @@ int cudaDeviceGetPCIBusId(char* address, int size, int device) {
 int cudaDeviceGetAttribute(int* value, int attribute) {
   return answer(value, gpu_attribute(attribute));
 }
-// CUDA 12 calls the first of these, and CUDA 13 the second.
+// Programs built with CUDA 12 call cudaGetDeviceProperties_v2, and programs built with CUDA 13 call
+// cudaGetDeviceProperties.
 int cudaGetDeviceProperties_v2(std::byte* properties, int device) {
   return describe(properties, device, 584);
 }

@@ -1,3 +1,4 @@
+// Reads the list of stand-in GPUs from the environment, and answers queries about their attributes.
 #include "nccl/stand_in/cuda/gpus.h"
 
 #include <cstdio>
@@ -18,7 +19,7 @@ Gpu at_address(const std::string& address, std::size_t index) {
 }  // namespace
 
 const std::vector<Gpu>& gpus() {
-  // Never destroyed, because NCCL's threads may outlive main.
+  // The list is never destroyed, because NCCL's threads may outlive main.
   static const auto* const all = [] {
     std::string addresses = environment("STAND_IN_GPUS");
     if (addresses.empty()) addresses = "00f0:10:00.0";
@@ -73,9 +74,9 @@ int gpu_attribute(int attribute) {
     case rdma_with_virtual_memory:
     case gpu_direct:
       return 1;
-    case dma_buf:  // The stand-in driver of tests/gpu does the exporting.
+    case dma_buf:  // dma-buf needs the stand-in driver of tests/gpu, which does the export.
       return gpu::find_stand_in() && !gpu::refuses("export");
-    default:  // Among those that are absent are multicast and fabric handles.
+    default:  // Every other feature is absent, including multicast and fabric handles.
       return 0;
   }
 }

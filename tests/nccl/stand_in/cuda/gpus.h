@@ -10,7 +10,7 @@ namespace weft::stand_in {
 
 struct Gpu {
   int index;
-  std::string address;  // As sysfs writes it.
+  std::string address;  // The PCI address, in the form that sysfs uses.
   unsigned domain, bus, device;
 };
 
@@ -21,10 +21,11 @@ const Gpu* find_gpu(int index);
 const Gpu* find_gpu(const char* address);
 int compute_capability_major();
 
-// The GPU that this thread has chosen.
+// The index of the calling thread's current GPU, which cudaSetDevice sets.
 int& current_gpu();
 
-// The value of one of CUDA's device attributes, which the runtime and the driver number alike.
+// Returns the value of a CUDA device attribute. The runtime and the driver use the same numbers for
+// attributes.
 int gpu_attribute(int attribute);
 
 // Stores an answer, and returns the zero that means success in the runtime, the driver and NVML.

@@ -1,5 +1,5 @@
-// CUDA's calls that register and launch kernels. Device code never runs: a launch queues the CPU
-// routine that plays the kernel.
+// The stand-in CUDA runtime's calls that register and launch kernels. Device code never runs: a
+// launch queues a CPU routine that emulates the kernel.
 #include <cxxabi.h>
 #include <dlfcn.h>
 
@@ -28,7 +28,8 @@ struct LaunchConfiguration {
 
 std::mutex names_mutex;
 
-// Mangled names, by the address that a launch gives for the kernel.
+// The mangled name of each registered kernel, keyed by the address by which a launch names the
+// kernel.
 std::map<const void*, const char*>& kernel_names() {
   static auto* const names = new std::map<const void*, const char*>;
   return *names;
@@ -59,7 +60,8 @@ int launch_nccl_kernel(const LaunchConfiguration* configuration, const void* /*k
   return enqueue(configuration->stream, nccl_kernel(version, arguments));
 }
 
-// What nvcc's code for `kernel<<<...>>>` saves before it evaluates the arguments.
+// The stream of the launch in progress. nvcc's code for `kernel<<<...>>>` pushes the stream before
+// it evaluates the kernel's arguments, and pops it to launch.
 thread_local Stream* pushed_stream;
 
 }  // namespace
@@ -73,7 +75,8 @@ int cudaLaunchKernel(const void* kernel, Dimensions /*grid*/, Dimensions /*block
                      void** arguments, std::size_t /*shared_memory*/, Stream* stream) {
   const std::string name = name_of(kernel);
   if (name.starts_with("ncclKernel_")) return enqueue(stream, nccl_2_14_kernel(arguments));
-  // ncclDevCommDestroy clears signals that nothing reads afterwards.
+  // This kernel can be skipped: ncclDevCommDestroy launches it to clear signals that nothing reads
+  // afterwards.
   if (name.find("ResetSignalsAndCounters") != std::string::npos) return kSuccess;
   Task task = nccl_tests_kernel(name, arguments);
   if (!task) unsupported("the kernel " + name);
@@ -85,11 +88,12 @@ int cudaGetFuncBySymbol(const void** function, const void* kernel) {
 }
 int cudaFuncSetAttribute() { return kSuccess; }
 int cudaFuncGetAttributes(void* attributes) {
-  std::memset(attributes, 0, 56);  // Their size in CUDA 11, which later releases only add to.
+  // cudaFuncAttributes has 56 bytes in CUDA 11, and later releases only add fields at its end.
+  std::memset(attributes, 0, 56);
   return kSuccess;
 }
 
-// The code that nvcc generates calls these.
+// The host code that nvcc generates calls the following functions.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 void* __cudaRegisterFatBinary(void* binary) { return binary; }
 void __cudaRegisterFatBinaryEnd() {}

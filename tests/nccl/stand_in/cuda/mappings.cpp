@@ -1,3 +1,4 @@
+// Keeps the table of the memory that the stand-in CUDA runtime has allocated.
 #include "nccl/stand_in/cuda/mappings.h"
 
 #include <map>
@@ -8,7 +9,7 @@ namespace {
 
 std::mutex mutex;
 
-// Never destroyed, because NCCL's threads may outlive main.
+// The table is never destroyed, because NCCL's threads may outlive main.
 auto& mappings() {
   static auto* const all = new std::map<const void*, Mapping, std::greater<>>;
   return *all;

@@ -1,5 +1,5 @@
-// The memory that the stand-in has handed out. All of it is host memory that the CPU can use, and
-// each allocation is a mapping of its own, so that a use after free faults.
+// The memory that the stand-in CUDA runtime has allocated. All of it is host memory that the CPU
+// can use, and each allocation has its own mmap, so that a use after free faults.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 
 namespace weft::stand_in {
 
-// The values are CUDA's memory types.
+// Where memory appears to be. The values are those of cudaMemoryType.
 enum class Place : int { unknown = 0, host = 1, device = 2 };
 
 struct Mapping {
@@ -16,13 +16,13 @@ struct Mapping {
   std::size_t size;
   Place place;
   int gpu;
-  bool from_cu_mem;  // Whether cuMemMap made it.
+  bool from_cu_mem;  // True if cuMemMap made the mapping, in which case `owner` is its Physical.
   std::shared_ptr<void> owner;
 };
 
 void add_mapping(Mapping mapping);
 std::optional<Mapping> find_mapping(const void* inside);
-// Returns whether a mapping started there.
+// Removes the mapping that begins at `start`. Returns false if there is none.
 bool remove_mapping(const void* start);
 
 }  // namespace weft::stand_in

@@ -1,4 +1,4 @@
-// The CUDA runtime's calls that allocate, describe and copy memory.
+// The stand-in CUDA runtime's calls that allocate, describe and copy memory.
 #include <cstring>
 #include <string>
 
@@ -47,7 +47,7 @@ int cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return kSuccess;
 }
 
-// A pool holds nothing, and its allocations are plain ones.
+// The stand-in's memory pools keep no memory: an allocation from a pool is a plain cudaMalloc.
 int cudaMemPoolCreate(const void** pool) { return answer(pool, &kGpuPage); }
 int cudaMemPoolSetAttribute() { return kSuccess; }
 int cudaMemPoolDestroy() { return kSuccess; }
@@ -60,7 +60,8 @@ int cudaHostRegister() { return kSuccess; }
 int cudaHostUnregister() { return kSuccess; }
 int cudaHostGetDevicePointer(void** on_device, void* on_host) { return answer(on_device, on_host); }
 
-// NCCL shares memory between processes by the cuMem calls, unless it is told not to.
+// CUDA's legacy IPC is not emulated, because by default NCCL shares memory between processes
+// through the cuMem calls.
 int cudaIpcGetMemHandle() { return kNotSupported; }
 int cudaIpcOpenMemHandle() { return kNotSupported; }
 int cudaIpcCloseMemHandle() { return kNotSupported; }
@@ -70,7 +71,8 @@ int cudaPointerGetAttributes(PointerAttributes* attributes, const void* pointer)
   return answer(attributes, {mapping.place, mapping.gpu, pointer, pointer});
 }
 
-// The stand-in driver of tests/gpu asks this, to know what GDRCopy may pin in one piece.
+// Gives the bounds of the allocation that holds a pointer. The stand-in driver of tests/gpu calls
+// this to learn what GDRCopy may pin in one piece.
 int weft_stand_in_mapping_of(const void* pointer, void** start, std::size_t* size) {
   const std::optional<Mapping> mapping = find_mapping(pointer);
   if (!mapping) return kInvalidValue;
@@ -87,7 +89,8 @@ int cudaMemset(void* to, int value, std::size_t size) {
   return kSuccess;
 }
 
-// CUDA reads pageable memory before it returns, and NCCL relies on that to copy from its stack.
+// A copy from pageable memory reads its source before the call returns, as in CUDA. NCCL relies on
+// that to copy from its stack.
 int cudaMemcpyAsync(void* to, const char* from, std::size_t size, int /*kind*/, Stream* stream) {
   if (find_mapping(from)) return enqueue(stream, [=] { std::memmove(to, from, size); });
   return enqueue(stream, [to, bytes = std::string(from, size)] {

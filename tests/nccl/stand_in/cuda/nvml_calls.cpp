@@ -1,5 +1,5 @@
-// NVML, as far as NCCL asks it. A handle is the address of a Gpu. Every GPU is joined to an
-// NVSwitch by all its links.
+// A stand-in for the calls of NVML that NCCL makes. A device handle is the address of a Gpu. Every
+// GPU appears to be joined to an NVSwitch by all its NVLinks.
 #include <array>
 #include <span>
 
@@ -10,7 +10,8 @@ namespace {
 
 constexpr int kSuccess = 0, kNotSupported = 3, kNotFound = 6;
 
-// NCCL's declaration of this record is shorter than NVML's, so nothing past it may be written.
+// The start of nvmlPciInfo_t. NCCL's declaration of that structure is shorter than NVML's, so
+// nothing past these fields may be written.
 struct PciInfo {
   std::array<char, 16> address;
   unsigned domain, bus, device, ids, subsystem_ids;
@@ -70,7 +71,7 @@ int nvmlDeviceGetNvLinkCapability(const Gpu* /*gpu*/, int /*link*/, int /*capabi
   return answer(has, 1);
 }
 int nvmlDeviceGetNvLinkState(const Gpu* /*gpu*/, int /*link*/, int* up) { return answer(up, 1); }
-// This address is what a virtual machine gives for an NVSwitch.
+// Reports the placeholder PCI address that a virtual machine gives for an NVSwitch.
 int nvmlDeviceGetNvLinkRemotePciInfo(const Gpu* /*gpu*/, int /*link*/, PciInfo* info) {
   return answer(info, {{"fffffff:ffff:ff"}});
 }

@@ -1,3 +1,5 @@
+// Runs each stand-in stream's tasks in order, on a thread that exists only while the stream is
+// busy.
 #include "nccl/stand_in/cuda/stream.h"
 
 #include <chrono>
@@ -14,7 +16,8 @@
 
 namespace weft::stand_in {
 
-// Shared with the thread that runs the tasks, because CUDA lets a busy stream be destroyed.
+// A stream's pending tasks. The stream shares ownership with the thread that runs the tasks,
+// because CUDA allows a busy stream to be destroyed.
 struct StreamQueue {
   const int gpu = current_gpu();
   std::deque<std::packaged_task<void()>> tasks;
@@ -29,7 +32,7 @@ struct BusyQueues {
   std::set<const StreamQueue*> queues;
 };
 
-// Never destroyed, because tasks may outlive main.
+// The set of busy queues is never destroyed, because tasks may outlive main.
 BusyQueues& busy() {
   static auto* const all = new BusyQueues;
   return *all;

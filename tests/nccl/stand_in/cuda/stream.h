@@ -1,4 +1,5 @@
-// A CUDA stream: tasks that run in order, away from the caller's thread.
+// The stand-in for a CUDA stream: a queue of tasks that run in order, on a thread other than the
+// caller's.
 #pragma once
 
 #include <functional>
@@ -34,9 +35,9 @@ class Stream {
 
 // The current GPU's default stream.
 Stream& default_stream();
-// CUDA's handles 0 to 2 all mean the default stream.
+// Returns the stream that a handle names. CUDA's handles 0, 1 and 2 all mean the default stream.
 Stream& stream_of(Stream* handle);
-// Returns CUDA's code for success.
+// Queues a task on the stream that the handle names, and returns cudaSuccess.
 int enqueue(Stream* handle, std::function<void()> task);
 
 // Waits for what has been queued so far on every stream of the current GPU.

@@ -1,4 +1,4 @@
-// CUDA's calls about streams and events. No stream ever captures a graph.
+// The stand-in CUDA runtime's calls about streams and events. Graph capture is not emulated.
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -17,13 +17,16 @@ using Clock = std::chrono::steady_clock;
 
 struct Event {
   Mark mark;
-  std::shared_ptr<Clock::time_point> time;  // Null for an event that is not timed.
+  // When the stream reached the event. It is null if the event was created with timing disabled.
+  std::shared_ptr<Clock::time_point> time;
 };
 
 // A write of a value to memory, or a wait for one, in a stream's order.
 struct MemoryOperation {
   enum Kind : int { wait_32 = 1, write_32 = 2, wait_64 = 4, write_64 = 5 };
-  static constexpr unsigned kUntilEqual = 1;  // Without it, a wait is for that value or more.
+  // With this flag, a wait ends when the word equals the value. Without the flag, it ends when the
+  // word is at least the value.
+  static constexpr unsigned kUntilEqual = 1;
 
   Kind kind;
   void* address;
@@ -141,7 +144,7 @@ int cudaStreamGetCaptureInfo_v2(Stream* /*stream*/, int* status) { return not_ca
 int cudaStreamGetCaptureInfo_v3(Stream* /*stream*/, int* status) { return not_capturing(status); }
 int cudaStreamBeginCapture() { unsupported("CUDA graphs"); }
 
-// Programs import these, but reach them only while a stream captures a graph.
+// Programs link against the following calls, but make them only while a stream captures a graph.
 int cudaStreamEndCapture() { return kNotSupported; }
 int cudaStreamUpdateCaptureDependencies() { return kNotSupported; }
 int cudaStreamUpdateCaptureDependencies_v2() { return kNotSupported; }

@@ -1,5 +1,6 @@
-// The CUDA driver's cuMem calls. A physical allocation is a memory file, so that another process
-// can map it: that is how the GPUs of one host reach each other.
+// The stand-in runtime's version of the CUDA driver's cuMem calls. A physical allocation is a
+// memory file, so that another process can map it. The GPUs of one host reach each other's memory
+// through such mappings.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -26,12 +27,14 @@ struct Properties {
   std::uint64_t flags;
 };
 
-// A handle is the address of one of these. The file holds the properties after the memory.
+// A physical allocation, whose address is the handle from cuMemCreate. The file holds the memory
+// followed by the properties, so that a process that imports the file gets both.
 struct Physical {
   UniqueFd file;
   Properties properties;
   int handles = 0;
-  std::shared_ptr<Physical> self;  // Set while there are handles. Mappings hold references too.
+  // Keeps the object alive while `handles` is above zero. Each Mapping also holds a reference.
+  std::shared_ptr<Physical> self;
 };
 
 std::mutex handle_mutex;  // Guards `handles` and `self` of every Physical.
@@ -120,7 +123,8 @@ int pointer_attribute(int* value, int attribute, const void* pointer) {
   return attribute == legacy_ipc ? answer(value, 0) : kNotSupported;
 }
 
-// The emulated NIC knows the dma-bufs of the stand-in driver, so that driver makes them.
+// Forwards a dma-buf export to the stand-in driver of tests/gpu, because only that driver's
+// dma-bufs can be registered with the emulated NIC.
 int export_dma_buf(int* descriptor, void* start, std::size_t size, int type, std::uint64_t flags) {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   if (!driver) return kNotSupported;

@@ -1,3 +1,4 @@
+// Emulates NCCL's ring and tree algorithms for one channel of a collective.
 #include "nccl/stand_in/kernel/collective.h"
 
 #include <algorithm>
@@ -11,14 +12,15 @@ namespace {
 struct Range {
   std::size_t offset, size;
 
-  // What lies in this range of `length` bytes from `start` on.
+  // Returns up to `length` bytes of this range, from offset `start` within the range.
   Range part(std::size_t start, std::size_t length) const {
     start = std::min(start, size);
     return {offset + start, std::min(length, size - start)};
   }
 };
 
-// An empty part is one empty chunk, since the proxy still counts its steps.
+// Cuts the channel's part of a collective into chunks. An empty part gives one empty chunk, because
+// NCCL's proxy thread still counts the steps of that chunk.
 std::vector<Range> chunks_of(const Collective& collective, std::size_t chunk_size) {
   const Range whole{collective.part_offset, collective.part_size};
   std::vector<Range> chunks;
@@ -28,7 +30,8 @@ std::vector<Range> chunks_of(const Collective& collective, std::size_t chunk_siz
   return chunks;
 }
 
-// The ranks that a task receives from and sends to, and the steps that algorithms are made of.
+// The pipes on which one task receives and sends, with the operations on chunks from which the ring
+// and tree algorithms are built.
 class Neighbours {
  public:
   Neighbours(const Channel& channel, const Collective& collective, const std::vector<int>& sources,
@@ -50,7 +53,8 @@ class Neighbours {
     return {collective_.output + range.offset, range.size};
   }
 
-  // Combines our input with a chunk from each source. The result lasts until the next call.
+  // Reduces this rank's input with one chunk from each source. The result is valid until the next
+  // call.
   std::span<const std::byte> reduce(Range range) {
     total_.assign(input(range).begin(), input(range).end());
     for (Pipe& pipe : in_) {
@@ -83,8 +87,8 @@ class Neighbours {
   std::vector<std::byte> total_, received_;
 };
 
-// In both halves of a trip round the ring, `block_of(n)` is the block of the rank n places ahead.
-// This half returns the total of our own block.
+// The reduce-scatter half of a ring algorithm. Returns the fully reduced block of this rank.
+// `block_of(n)` must give the block that belongs to the rank n places ahead in the ring.
 std::span<const std::byte> reduce_round_ring(Neighbours& ring, int ranks, auto block_of) {
   std::span<const std::byte> partial = ring.input(block_of(ranks - 1));
   for (int ahead = ranks - 2; ahead >= 0; --ahead) {
@@ -94,6 +98,8 @@ std::span<const std::byte> reduce_round_ring(Neighbours& ring, int ranks, auto b
   return partial;
 }
 
+// The all-gather half of a ring algorithm. `block_of(n)` must give the block that belongs to the
+// rank n places ahead in the ring.
 void gather_round_ring(Neighbours& ring, int ranks, auto block_of) {
   for (int ahead = ranks; ahead > 1; --ahead) {
     ring.send(ring.output(block_of(ahead % ranks)));
@@ -133,7 +139,8 @@ std::vector<int> unless(bool absent, int rank) {
   return absent ? std::vector<int>{} : std::vector{rank};
 }
 
-// Passes totals from the sources to the target. With no target, the totals are the result.
+// Reduces each chunk from the sources with this rank's input, and sends the total to the target. If
+// there is no target, the total is stored in the output.
 void reduce_towards(const Channel& channel, const Collective& collective,
                     const std::vector<int>& sources, const std::vector<int>& target) {
   Neighbours chain(channel, collective, sources, target);
@@ -143,7 +150,8 @@ void reduce_towards(const Channel& channel, const Collective& collective,
   }
 }
 
-// Passes chunks from the source to the targets. With no source, they come from our input.
+// Stores each chunk from the source and forwards it to the targets. If there is no source, the
+// chunks come from this rank's input.
 void spread_from(const Channel& channel, const Collective& collective,
                  const std::vector<int>& source, const std::vector<int>& targets) {
   Neighbours chain(channel, collective, source, targets);

@@ -1,3 +1,4 @@
+// Schedules the tasks of one emulated kernel as fibers, with ucontext.
 #include "nccl/stand_in/kernel/fibers.h"
 
 #include <ucontext.h>
@@ -20,10 +21,12 @@ struct Aborted {};
 
 struct Fiber {
   const Task& task;
-  std::size_t& unfinished;  // How many tasks of the group that this one started in still run.
+  // The number of unfinished tasks among those that were started together with this one.
+  std::size_t& unfinished;
   Pages stack{kStackSize};
   ucontext_t context{};
-  const std::function<bool()>* ready = nullptr;  // Null until the fiber first waits.
+  // The condition on which the fiber resumes. It is null until the fiber first waits.
+  const std::function<bool()>* ready = nullptr;
   bool finished = false;
 };
 
@@ -61,7 +64,7 @@ void suspend_until(const std::function<bool()>& ready) {
   swapcontext(&scheduler->running->context, &scheduler->context);
 }
 
-// Returns whether any fiber could run.
+// Resumes each fiber whose condition holds. Returns whether any fiber ran.
 bool run_ready_fibers() {
   bool ran = false;
   for (Fiber& fiber : scheduler->fibers) {
@@ -103,7 +106,8 @@ void wait_until(const std::function<bool()>& ready) {
 void run_side_by_side(const std::vector<Task>& tasks) {
   std::size_t unfinished = tasks.size();
   for (const Task& task : tasks) start(task, unfinished);
-  // The tasks use this fiber's stack, so even an abort must wait for them.
+  // The tasks refer to the calling fiber's stack, so the caller must wait for them even after an
+  // abort.
   suspend_until([&] { return unfinished == 0; });
   if (scheduler->aborted()) throw Aborted{};
 }

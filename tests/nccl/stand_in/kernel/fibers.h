@@ -1,5 +1,5 @@
-// Runs the parts of one kernel side by side on one thread. A GPU runs hundreds of them at once, and
-// a thread for each would leave the plugin no processor time.
+// Runs the concurrent parts of one emulated kernel as fibers on one thread. A GPU runs hundreds of
+// such parts at once, and a thread for each would leave the plugin no processor time.
 #pragma once
 
 #include <cstdint>
@@ -10,10 +10,12 @@ namespace weft::stand_in {
 
 using Task = std::function<void()>;
 
-// Returns when all the tasks have. Once NCCL sets the abort flag, each task ends at its next wait.
+// Runs the tasks, and returns when all have ended. Once NCCL sets the abort flag, each task ends at
+// its next wait.
 void run_until_aborted(const std::vector<Task>& tasks, std::uint32_t& abort_flag);
 
-// Only a task may call these two. Other tasks run meanwhile.
+// wait_until suspends the calling task until the condition holds, and run_side_by_side until the
+// given tasks have ended. Other tasks run meanwhile. Only a task may call either function.
 void wait_until(const std::function<bool()>& ready);
 void run_side_by_side(const std::vector<Task>& tasks);
 

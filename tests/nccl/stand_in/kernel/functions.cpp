@@ -1,3 +1,4 @@
+// Reproduces the numbering of NCCL's device functions, and maps each function to a Collective.
 #include "nccl/stand_in/kernel/functions.h"
 
 #include <charconv>
@@ -11,6 +12,7 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
+// Whether a release of NCCL gives a number to this combination.
 bool exists(const Function& function, FunctionSet set) {
   const auto& [operation, reduction, type, algorithm, protocol] = function;
   const bool nvls = algorithm.starts_with("NVLS"), is_signed = type.starts_with('i');
@@ -26,7 +28,7 @@ bool exists(const Function& function, FunctionSet set) {
   if (reduction == "SumPostDiv") {
     return type.starts_with('u') || (is_signed && set.sum_post_div_of_signed);
   }
-  return !is_signed;  // Signed integers use the function of the unsigned ones.
+  return !is_signed;  // NCCL reduces signed integers with the function for unsigned ones.
 }
 
 ElementType type_named(std::string_view name) {
@@ -38,7 +40,8 @@ ElementType type_named(std::string_view name) {
   return {name.starts_with('f') ? ieee_float : unsigned_integer, bits / 8};
 }
 
-// For integers the argument is a mask: all ones for a maximum, with the top bit flipped if signed.
+// Decodes the argument of NCCL's MinMax reduction. For integers the argument is a mask: all ones
+// for a maximum and zero for a minimum, with the top bit flipped if the type is signed.
 Reduction minimum_or_maximum(ElementType type, std::uint64_t argument) {
   const bool maximum = argument & 1, top_bit = argument >> (8 * type.size - 1) & 1;
   if (type.kind == ElementType::Kind::unsigned_integer && maximum != top_bit) {
@@ -48,7 +51,8 @@ Reduction minimum_or_maximum(ElementType type, std::uint64_t argument) {
 }
 
 Reduction reduction_of(const Function& function, std::uint64_t argument) {
-  if (function.reduction.empty()) return {};  // NCCL moves such data as bytes.
+  // NCCL moves the data of an operation with no reduction as plain bytes.
+  if (function.reduction.empty()) return {};
   const ElementType type = type_named(function.type);
   if (function.reduction == "Sum") return {Reduction::Operator::sum, type};
   if (function.reduction == "Prod") return {Reduction::Operator::product, type};

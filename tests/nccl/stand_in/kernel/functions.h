@@ -1,4 +1,5 @@
-// What the function number in a batch of NCCL 2.22 or later stands for.
+// Decodes the function number by which NCCL 2.22 and later tell their kernel which collective to
+// run.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,8 @@
 
 namespace weft::stand_in {
 
-// The functions that only some releases have. Each shifts the numbers of those that follow it.
+// Says which optional device functions a release of NCCL has. Each one that is present shifts the
+// numbers of the functions after it.
 struct FunctionSet {
   bool sum_post_div_of_signed = false;
   bool pat = false;
@@ -17,16 +19,18 @@ struct FunctionSet {
   bool all_gather_v = false;
 };
 
-// The names are NCCL's, because it numbers the functions in the alphabetical order of these fields.
+// One of NCCL's device functions. The fields hold NCCL's own names, because NCCL numbers its
+// functions in the alphabetical order of those names.
 struct Function {
   std::string_view operation, reduction, type, algorithm;
   Protocol protocol;
 
-  // Leaves the buffers and sizes unset. Ends the process if the stand-in cannot play the function.
+  // Returns the collective that this function runs, with the buffers and sizes unset. Ends the
+  // process if the stand-in cannot emulate the function.
   Collective collective(std::uint64_t reduction_argument) const;
 };
 
-// The functions of a release's collectives, each at the index of its number.
+// Lists a release's device functions for collectives. A function's index is its number.
 std::vector<Function> number_functions(FunctionSet set);
 
 }  // namespace weft::stand_in

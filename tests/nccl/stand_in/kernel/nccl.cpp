@@ -1,3 +1,4 @@
+// Emulates the kernel of NCCL 2.22 and later: decodes each channel's work records and runs them.
 #include "nccl/stand_in/kernel/nccl.h"
 
 #include <atomic>
@@ -29,14 +30,14 @@ std::size_t decode_chunk_size(unsigned code) {
   return exponent == 0 ? mantissa : std::size_t{8 + mantissa} << (exponent - 1);
 }
 
-// `range` is a power of two.
+// Reverses the low bits of a value that is below `range`, which must be a power of two.
 unsigned reverse_bits(unsigned value, unsigned range) {
   unsigned reversed = 0;
   for (; range > 1; range /= 2, value /= 2) reversed = 2 * reversed + value % 2;
   return reversed;
 }
 
-// The thread block that does one channel's work in one launch.
+// Emulates the CUDA thread block that does one channel's work in one launch.
 template <class Release>
 class Block {
  public:
@@ -101,7 +102,8 @@ class Block {
     }
   }
 
-  // The proxy waits for these counters before it finishes an operation that a profiler watches.
+  // Advances the channel's started or finished counters for each profiled record. NCCL's proxy
+  // thread waits for these counters before it finishes an operation that a profiler is watching.
   void publish(records::ProfilerCounters* counters, const Batch& batch,
                const std::vector<Record>& work) const {
     using records::CollectiveHeader, records::SendReceive;

@@ -1,4 +1,5 @@
-// Plays NCCL's kernel on the CPU. The records that it reads are private to each release of NCCL.
+// Emulates NCCL's GPU kernel on the CPU. The work records that the kernel reads are private to each
+// release of NCCL.
 #pragma once
 
 #include <span>
@@ -7,10 +8,10 @@
 
 namespace weft::stand_in {
 
-// Both copy the launch's arguments. The task that they return ends when the kernel's work is done
-// or its communicator is aborted.
+// nccl_2_14_kernel and nccl_kernel copy a launch's arguments, and return a task that emulates the
+// launch. The task ends when the kernel's work is done or its communicator is aborted.
 Task nccl_2_14_kernel(void** arguments);
-// `version` is what ncclGetVersion gives.
+// nccl_kernel serves NCCL 2.22 and later. `version` is the number that ncclGetVersion gives.
 Task nccl_kernel(int version, std::span<const std::byte> arguments);
 
 }  // namespace weft::stand_in

@@ -1,3 +1,4 @@
+// Emulates the kernel of NCCL 2.14.3, whose work records differ from those of later releases.
 #include <atomic>
 #include <bit>
 #include <utility>
@@ -28,7 +29,8 @@ Connection connection_of(const Communicator& communicator, records::Fifo& fifo) 
   return connection;
 }
 
-// This release numbers its functions by operation, reduction, type, algorithm and protocol.
+// Decodes a function number. NCCL 2.14 numbers its functions by operation, reduction, type,
+// algorithm and protocol.
 Collective collective_numbered(unsigned number) {
   constexpr unsigned kTypes = 10, kAlgorithms = 4, kReductions = 6;
   constexpr unsigned kRing = 1, kSum = 0, kUint32 = 3, kAllGather = 2, kReduceScatter = 3;
@@ -38,7 +40,7 @@ Collective collective_numbered(unsigned number) {
   const unsigned algorithm = take(kAlgorithms), type = take(kTypes), reduction = take(kReductions);
   if (algorithm != kRing) unsupported("NCCL 2.14's algorithms but Ring: set NCCL_ALGO=Ring");
   if (number < kAllGather) unsupported("NCCL 2.14's broadcast and reduce");
-  // NCCL turns an all-gather into one of bytes.
+  // The type is ignored for an all-gather, because NCCL always gathers plain bytes.
   if (number == kAllGather) return {.operation = Operation::all_gather, .framing{protocol, true}};
   if (type != kUint32 || reduction != kSum) {
     unsupported("NCCL 2.14's reductions but sums of ncclUint32");
@@ -48,7 +50,8 @@ Collective collective_numbered(unsigned number) {
           .reduction{.type{.size = sizeof(std::uint32_t)}}};
 }
 
-// The channels that share a collective take turns, and each moves an even share of every round.
+// Runs one channel's share of a collective. NCCL 2.14 cuts the data into rounds, and each channel
+// that shares the collective moves an equal part of every round.
 void run_rounds(const Communicator& communicator, const records::Channel& record, unsigned function,
                 const records::Collective& work) {
   const std::span ring(record.ring, communicator.ranks);

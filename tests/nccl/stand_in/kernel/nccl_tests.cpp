@@ -1,3 +1,5 @@
+// Emulates the kernels of nccl-tests that prepare inputs, prepare expected results and count
+// errors.
 #include "nccl/stand_in/kernel/nccl_tests.h"
 
 #include <algorithm>
@@ -17,7 +19,7 @@ T argument(void** arguments, int index) {
   return *static_cast<T*>(arguments[index]);
 }
 
-// The element type is the kernel's first template argument.
+// Returns the element type of a kernel, which is the first template argument in its demangled name.
 ElementType type_in(const std::string& name) {
   using enum ElementType::Kind;
   static const std::map<std::string, ElementType> kTypes{{"signed char", {signed_integer, 1}},
@@ -54,7 +56,8 @@ std::uint64_t scramble(std::uint64_t value) {
   return value ^ value >> 32;
 }
 
-// Whole numbers, as large as they can be while every partial result is exact in any order.
+// Generates each rank's input. The values are whole numbers, as large as they can be while every
+// partial result stays exact in any order of reduction.
 struct Inputs {
   Reduction reduction;
   int ranks;
@@ -84,7 +87,8 @@ struct Inputs {
   }
 };
 
-// The arguments: elements, count, operator, ranks, our rank (only for inputs), seed, first index.
+// Emulates prepareInput2 or prepareExpected2. The kernel's arguments are the elements, their count,
+// the operator, the number of ranks, this rank (only for inputs), the seed and the first index.
 Task fill_kernel(const std::string& name, void** arguments, bool of_inputs) {
   const ElementType type = type_in(name);
   const std::span elements(argument<std::byte*>(arguments, 0),
@@ -98,7 +102,8 @@ Task fill_kernel(const std::string& name, void** arguments, bool of_inputs) {
   return [=, rank = argument<int>(arguments, 4)] { inputs.fill(rank, elements); };
 }
 
-// The arguments: results, expected results, count, a tolerance, and where to count wrong elements.
+// Emulates verifyPrepared. The kernel's arguments are the results, the expected results, their
+// count, a tolerance, and the counter of wrong elements.
 Task check_kernel(const std::string& name, void** arguments) {
   return
       [size = type_in(name).size, results = argument<const std::byte*>(arguments, 0),

@@ -1,5 +1,5 @@
-// Plays the kernels with which nccl-tests fills its buffers and checks its results. The values are
-// our own, and only the kernels' names and arguments are that program's.
+// Emulates the kernels with which nccl-tests fills its buffers and checks its results. Only the
+// kernels' names and arguments come from nccl-tests; the stand-in generates values in its own way.
 #pragma once
 
 #include <string>
@@ -8,7 +8,8 @@
 
 namespace weft::stand_in {
 
-// Copies the launch's arguments. Returns an empty task if no such kernel has this demangled name.
+// Copies a launch's arguments, and returns a task that emulates the launch. The task is empty if
+// the demangled name is not that of a known nccl-tests kernel.
 Task nccl_tests_kernel(const std::string& name, void** arguments);
 
 }  // namespace weft::stand_in

@@ -1,3 +1,4 @@
+// Moves chunks through the slots of an NCCL connection, in the Simple, LL and LL128 protocols.
 #include "nccl/stand_in/kernel/pipe.h"
 
 #include <algorithm>
@@ -24,7 +25,8 @@ std::span<Byte> part(std::span<Byte> bytes, std::size_t offset, std::size_t size
   return bytes.subspan(offset, std::min(size, bytes.size() - offset));
 }
 
-// LL128's flag has 64 bits, but the upper half stays zero in any run of ours.
+// Returns a line's flag as 32 bits. LL128's flag has 64 bits, but no test runs long enough to use
+// the upper half.
 std::uint32_t& flag_at(std::byte* position) { return *reinterpret_cast<std::uint32_t*>(position); }
 
 }  // namespace
@@ -63,7 +65,8 @@ std::byte* Pipe::slot() const {
   return buffer + index * slot_size();
 }
 
-// With zero copy the proxy cuts the chunk by the same rule. An empty slice is sent all the same.
+// Returns one slice of a chunk. The rule must match NCCL's, because with zero copy the proxy thread
+// cuts the chunk itself. A slice is sent even if it is empty.
 template <class Byte>
 std::span<Byte> Pipe::slice(std::span<Byte> chunk, unsigned index) const {
   if (slices_ == 1) return chunk;
@@ -83,7 +86,8 @@ void Pipe::finish_sending() const {
 }
 
 void Pipe::start_receiving() const {
-  store(*connection_.head, step());  // Gives back any steps that were skipped by rounding.
+  // Publishing the position frees any steps that the constructor skipped when it rounded up.
+  store(*connection_.head, step());
   if (zero_copy_) store<std::int64_t>(connection_.notes[step() % kSlots].size, 0);
 }
 
@@ -117,7 +121,7 @@ void Pipe::receive_slice(std::span<std::byte> slice) {
   store(*connection_.head, step());
 }
 
-// Returns the size on the wire.
+// Writes a slice into the current slot as LL or LL128 lines. Returns the bytes used, with flags.
 std::size_t Pipe::write_lines(std::span<const std::byte> slice) const {
   const LineFormat format = line_format();
   const std::size_t lines =
@@ -130,7 +134,8 @@ std::size_t Pipe::write_lines(std::span<const std::byte> slice) const {
   return lines * format.line;
 }
 
-// Like a GPU, this takes a line's data as soon as its flag shows, whatever the proxy has been told.
+// Reads a slice from LL or LL128 lines. As a GPU does, it takes each line's data as soon as the
+// line's flag shows, whether or not the plugin has reported the receive to NCCL's proxy thread.
 void Pipe::read_lines(std::span<std::byte> slice) const {
   const LineFormat format = line_format();
   std::byte* at = slot();

@@ -13,7 +13,7 @@ enum class Protocol : unsigned { ll, ll128, simple };
 inline constexpr unsigned kProtocols = 3;
 inline constexpr unsigned kSlots = 8;
 
-// What the GPU and the proxy tell each other about one slot.
+// What the GPU and NCCL's proxy thread tell each other about one slot of a connection.
 struct SlotNote {
   static constexpr int kAtOffset = 1;
   static constexpr std::int64_t kFree = -1;
@@ -28,23 +28,28 @@ struct SlotNote {
 struct Connection {
   std::array<std::byte*, kProtocols> buffers;
   std::array<std::size_t, kProtocols> slot_sizes;
-  std::uint64_t* tail;  // Steps produced.
-  std::uint64_t* head;  // Steps consumed.
+  // The number of steps that the sender has produced. Each step uses one slot.
+  std::uint64_t* tail;
+  std::uint64_t* head;  // The number of steps that the receiver has consumed.
   std::uint64_t* step;  // The GPU's own position, which lasts from one kernel to the next.
   bool nic_reaches_gpu = false;
-  SlotNote* notes = nullptr;  // Null where the other end is a GPU.
-  // NCCL 2.14 has these two arrays in place of the notes.
+  SlotNote* notes = nullptr;  // One note for each slot, or null if the other end is a GPU.
+  // NCCL 2.14 has no SlotNote, and keeps each slot's size and offset in these two arrays.
   int* sizes = nullptr;
   int* offsets = nullptr;
 };
 
-// How an operation uses a connection. The proxy counts steps by itself, so each chunk must take the
-// steps that NCCL expects.
+// How an operation uses a connection. NCCL's proxy thread counts steps by itself, so each chunk
+// must take exactly the number of steps that NCCL expects.
 struct Framing {
   Protocol protocol;
-  bool sliced = false;  // A Simple chunk goes as two slices of two steps, and not as one step.
+  // If set, a chunk of the Simple protocol goes as two slices of two steps each, instead of one
+  // step.
+  bool sliced = false;
   std::size_t element_size = 1;
-  bool zero_copy = false;  // The NIC uses the user's buffers, and the GPU only says when.
+  // If set, the NIC reads and writes the user's buffers directly, and the GPU only signals when
+  // they are ready.
+  bool zero_copy = false;
 };
 
 class Pipe {
@@ -55,12 +60,14 @@ class Pipe {
   std::size_t largest_chunk() const;
 
   void send(std::span<const std::byte> chunk);
-  // Waits until the NIC no longer needs the user's buffer. A sender calls it last.
+  // Waits until the NIC no longer needs the user's buffer. A sender calls this after its last
+  // chunk.
   void finish_sending() const;
 
-  // Tells the other end that this kernel has started. A receiver calls it first.
+  // Tells the other end that this kernel has started. A receiver calls this before its first chunk.
   void start_receiving() const;
-  // Without zero copy, the chunk is copied out of the slots. With it, the NIC has placed the chunk.
+  // Waits for a chunk and copies it out of the slots. With zero copy there is nothing to copy,
+  // because the NIC has written the chunk in place.
   void receive(std::span<std::byte> chunk);
 
  private:

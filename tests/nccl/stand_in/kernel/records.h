@@ -1,6 +1,6 @@
-// What NCCL 2.22 and later hand their kernels. The layouts are private to NCCL and change between
-// releases, so each release that the stand-in plays is described at the end of this file. Only what
-// the stand-in reads has a name.
+// The structures that NCCL 2.22 and later pass to their kernel. The layouts are private to NCCL and
+// change between releases, so the end of this file describes each release that the stand-in
+// emulates. Only the fields that the stand-in reads have names.
 #pragma once
 
 #include "nccl/stand_in/kernel/functions.h"
@@ -35,7 +35,8 @@ struct Peer {
   Pair send, receive;
 };
 
-// The kernel tells a profiler plugin which records it has started and finished through these.
+// The counters through which the kernel tells a profiler plugin which records it has started or
+// finished.
 struct ProfilerCounters {
   struct Entry {
     std::uint64_t record_number, nanoseconds;
@@ -52,46 +53,55 @@ struct Communicator {
   std::array<std::uint32_t*, Words> words;
   std::uint32_t* aborted;
   Channel* channels;
-  // The rest is there in a release that has profiler counters. Each channel has its own.
+  // The remaining fields exist only in a release with has_profiler_counters. `started` and
+  // `finished` each have one element for each channel.
   Unused<8> unused_3;
   ProfilerCounters* started;
   ProfilerCounters* finished;
 
-  // A counter for each channel, in a release that acknowledges its work.
+  // For each channel, how far the kernel has read the work buffer. The counters exist only in a
+  // release with acknowledges_work.
   std::uint32_t* work_consumed() const { return words[Words - 2]; }
 };
 
 struct Tree {
   int depth, parent;
-  std::array<int, 3> children;  // Padded with -1.
+  std::array<int, 3> children;  // The ranks of the children. Unused places hold -1.
 };
 
 template <std::size_t RingPointers>
 struct alignas(16) Channel {
   Peer** peers;
   int previous, next;
-  std::array<const int*, RingPointers> ring;  // The first lists the ranks, starting with ours.
+  // The first pointer is to the ranks in ring order, starting with this rank.
+  std::array<const int*, RingPointers> ring;
   int ring_position;
   int padding;
   Tree tree;
   Unused<300> unused;
-  std::uint64_t records_done;  // In a release that has profiler counters.
+  // How many records the channel has finished. It exists only in a release with
+  // has_profiler_counters.
+  std::uint64_t records_done;
 };
 
 // A run of records of one kind, for one channel.
 struct Batch {
   enum Kind : unsigned { send_receive, collective, registered_collective };
 
-  unsigned next : 14;  // How many batches further on the channel's next one is; 0 at its last.
+  // The distance, in batches, to the channel's next batch. It is 0 in the channel's last batch.
+  unsigned next : 14;
   bool next_is_part_of_this : 1;
   Kind kind : 2;
   unsigned function : 15;
-  std::uint32_t first_record;  // An offset in the arguments or in the work buffer.
-  std::uint64_t records;       // Bit n chooses the n-th record from the first.
+  // The first record's offset in the kernel's arguments or in the work buffer.
+  std::uint32_t first_record;
+  // Bit n is set if the batch includes the n-th record after `first_record`.
+  std::uint64_t records;
 };
 static_assert(sizeof(Batch) == 16);
 
-// One batch for each channel follows these, and then any further batches.
+// The start of the kernel's arguments. One Batch for each channel follows, and then any further
+// batches.
 struct Arguments {
   enum class Storage : std::uint8_t { arguments, ring_buffer };
 
@@ -103,9 +113,10 @@ struct Arguments {
 };
 static_assert(sizeof(Arguments) == 32);
 
-// Each array has the send first, and then the receive.
+// The work record of one send and one receive. In each array, the send comes first.
 struct alignas(16) SendReceive {
-  static constexpr unsigned kUsesLl = 1, kRegistered = 4;  // Shifted left by one for the receive.
+  // The flags of the send. The receive's flags are the same values shifted left by one.
+  static constexpr unsigned kUsesLl = 1, kRegistered = 4;
   static constexpr unsigned kProfiled = 64;
 
   std::array<std::byte*, 2> buffers;
@@ -113,7 +124,8 @@ struct alignas(16) SendReceive {
   std::array<int, 2> peers;
   std::uint8_t all_channels, first_channel;
   std::array<std::uint8_t, 2> parts;
-  std::array<std::uint8_t, 2> chunk_sizes;  // Three bits of mantissa under five of exponent.
+  // Each chunk size is encoded as five bits of exponent above three bits of mantissa.
+  std::array<std::uint8_t, 2> chunk_sizes;
   std::uint8_t flags;
 };
 static_assert(sizeof(SendReceive) == 48);
@@ -133,8 +145,10 @@ struct CollectiveBuffers {
 
 // Each channel from the first to the last takes one contiguous part of the elements.
 struct CollectiveParts {
-  std::array<std::size_t, 3> counts;  // For the first channel, each middle one and the last.
-  std::uint64_t chunk_sizes;          // For the same three, in 21 bits each.
+  // The element counts of the first channel, of each middle channel, and of the last channel.
+  std::array<std::size_t, 3> counts;
+  // The chunk sizes of the first, middle and last channels, in 21 bits each.
+  std::uint64_t chunk_sizes;
   std::uint64_t reduction_argument;
 };
 
@@ -142,7 +156,8 @@ struct CollectiveLayout {
   std::size_t buffers, parts, size, size_if_registered;
 };
 
-// Each release lists what has changed since the one before.
+// The layout and features of each NCCL release. Each later release inherits from the one before,
+// and lists only what has changed.
 struct Nccl2_22 {
   using Channel = records::Channel<1>;
   static constexpr std::size_t communicator_words = 2;
@@ -161,7 +176,7 @@ struct Nccl2_23 : Nccl2_22 {
   static constexpr FunctionSet functions{.sum_post_div_of_signed = true, .pat = true};
 };
 
-// This release has profiler counters of an older form, which the stand-in does not play.
+// NCCL 2.26 has profiler counters of an older form, which the stand-in does not emulate.
 struct Nccl2_26 : Nccl2_23 {
   static constexpr FunctionSet functions{.pat = true, .float8 = true};
   static constexpr bool registers_collectives = true;

@@ -1,5 +1,5 @@
-// What NCCL 2.14.3 hands its kernels. The layouts are private to that release, so it is pinned.
-// Only what the stand-in reads has a name.
+// The structures that NCCL 2.14.3 passes to its kernels. The layouts are private to that release,
+// so the tests pin that exact version. Only the fields that the stand-in reads have names.
 #pragma once
 
 #include "nccl/stand_in/kernel/pipe.h"
@@ -9,11 +9,12 @@ namespace weft::stand_in::records_2_14 {
 // One direction of one connection: a ring of slots, shared with NCCL's proxy thread.
 struct Fifo {
   std::array<std::byte*, kProtocols> buffers;
-  std::uint64_t* tail;  // Steps produced.
-  std::uint64_t* head;  // Steps consumed.
+  // The number of steps that the sender has produced. Each step uses one slot.
+  std::uint64_t* tail;
+  std::uint64_t* head;  // The number of steps that the receiver has consumed.
   std::array<std::byte, 24> unused;
-  int* sizes;    // Of each slot, for the proxy.
-  int* offsets;  // Of each slot, from the proxy, if the buffer is shared.
+  int* sizes;    // The size of each slot's data, which the GPU writes for the proxy thread.
+  int* offsets;  // Each slot's offset in a shared buffer, which the proxy thread writes.
   std::uint64_t step;
   std::uint64_t unused_too;
 };
@@ -28,7 +29,7 @@ struct Peer {
 struct alignas(16) Channel {
   Peer* peers;
   int previous, next;
-  const int* ring;  // Ranks in ring order, starting with ours.
+  const int* ring;  // All ranks in ring order, starting with this rank.
   std::array<std::byte, 128> unused;
   std::uint32_t* work_done;
 };
@@ -47,7 +48,8 @@ struct Collective {
   std::byte* output;
   std::size_t count;
   std::array<std::byte, 12> unused;
-  std::uint8_t lane, lanes;  // Which of the channels that share the operation this is.
+  // `lanes` channels share the operation, and `lane` is this channel's index among them.
+  std::uint8_t lane, lanes;
   std::uint64_t unused_too;
 };
 
@@ -62,7 +64,9 @@ struct Transfer {
 
 struct Work {
   enum class Kind : std::uint8_t { collectives = 1, transfers = 2 };
-  std::int32_t next;  // In the last record, the value to acknowledge with.
+  // The index of the channel's next record. In the last record, it is instead the value to store in
+  // Channel::work_done.
+  std::int32_t next;
   std::uint16_t function;
   bool last : 1;
   bool acknowledge : 1;

@@ -1,3 +1,4 @@
+// Implements NCCL's reductions on the CPU, for each element type.
 #include "nccl/stand_in/kernel/reduction.h"
 
 #include <algorithm>
@@ -9,11 +10,12 @@
 namespace weft::stand_in {
 namespace {
 
-// A float of 16 bits. Its arithmetic is done in a float of 32, and a result is cut short.
+// A 16-bit float: an IEEE half or a bfloat16. Arithmetic is done in 32-bit floats, and each result
+// is truncated.
 template <int MantissaBits>
 struct ShortFloat {
   static constexpr int kDropped = 23 - MantissaBits;
-  // Scaling by this turns the exponent's bias from that of the short float into that of a float.
+  // Multiplying by this constant converts the short float's exponent bias to that of a float.
   static constexpr float kRebias = MantissaBits == 7 ? 1.0F : 0x1p112F;
 
   ShortFloat() = default;

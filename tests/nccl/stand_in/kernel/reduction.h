@@ -12,7 +12,7 @@ struct ElementType {
   Kind kind = Kind::unsigned_integer;
   std::size_t size = 1;
 
-  // The type holds every whole number up to two to this power exactly.
+  // Returns an n such that the type holds every whole number up to 2^n exactly.
   unsigned exact_bits() const;
   // Stores a whole number as one element.
   void store(std::int64_t value, std::byte* element) const;

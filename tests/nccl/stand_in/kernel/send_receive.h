@@ -1,4 +1,4 @@
-// One channel's share of an ncclSend or an ncclRecv.
+// Emulates one NCCL channel's share of an ncclSend or an ncclRecv.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +7,8 @@
 
 namespace weft::stand_in {
 
-// Even an empty message takes one step.
+// Sends or receives the bytes in chunks. An empty message still takes one step, because NCCL's
+// proxy thread expects one.
 inline void run_send_or_receive(bool sending, Pipe pipe, std::span<std::byte> rest,
                                 std::size_t chunk_size) {
   if (!sending) pipe.start_receiving();

@@ -1,4 +1,5 @@
-#include "nccl/checker/team.h"
+// Forks the checker's ranks, and ends them all when one fails.
+#include "nccl/checker/job.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -16,48 +17,50 @@
 namespace weft::checker {
 namespace {
 
-Team& make_team(int ranks) {
+Job& make_job(int ranks) {
   void* memory =
-      mmap(nullptr, sizeof(Team), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  Team& team = *new (memory) Team{.ranks = ranks};
+  Job& job = *new (memory) Job{.ranks = ranks};
   pthread_barrierattr_t shared;
   pthread_barrierattr_init(&shared);
   pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-  pthread_barrier_init(&team.barrier, &shared, ranks);
-  return team;
+  pthread_barrier_init(&job.barrier, &shared, ranks);
+  return job;
 }
 
-[[noreturn]] void be_rank(Team& team, int rank, unsigned seconds,
-                          const std::function<void(Team&, int)>& body) {
+[[noreturn]] void run_rank(Job& job, int rank, unsigned seconds,
+                           const std::function<void(Job&, int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   alarm(seconds);
   try {
-    body(team, rank);
+    body(job, rank);
   } catch (const std::exception& error) {
     std::cerr << formatted("rank {}: {}\n", rank, error.what());
-    std::_Exit(EXIT_FAILURE);  // Exit handlers could wait for a kernel that never ends.
+    // Exit handlers are skipped, because they could wait for a kernel that never ends.
+    std::_Exit(EXIT_FAILURE);
   }
-  std::exit(EXIT_SUCCESS);  // With them, since a crash there is a failure too.
+  // Exit handlers run after a success, because a crash in one of them is a failure too.
+  std::exit(EXIT_SUCCESS);
 }
 
 }  // namespace
 
-const Team* run_team(int ranks, unsigned seconds, const std::function<void(Team&, int)>& body) {
-  Team& team = make_team(ranks);
+const Job* run_job(int ranks, unsigned seconds, const std::function<void(Job&, int)>& body) {
+  Job& job = make_job(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
     const pid_t pid = fork();
     if (pid < 0) throw std::system_error(errno, std::generic_category(), "fork");
-    if (pid == 0) be_rank(team, rank, seconds, body);
-    team.pids[rank] = pid;
+    if (pid == 0) run_rank(job, rank, seconds, body);
+    job.pids[rank] = pid;
   }
-  std::array<pid_t, kMaxRanks> running = team.pids;
+  std::array<pid_t, kMaxRanks> running = job.pids;
   bool passed = true;
   int status = 0;
   for (pid_t pid = 0; (pid = wait(&status)) > 0;) {
     const auto rank = std::ranges::find(running, pid) - running.begin();
     running[rank] = 0;
-    if (status == 0 || rank == team.doomed || !passed) continue;
+    if (status == 0 || rank == job.expected_to_die || !passed) continue;
     passed = false;
     if (WIFSIGNALED(status)) {
       std::cerr << formatted("rank {}: {}\n", rank,
@@ -69,7 +72,7 @@ const Team* run_team(int ranks, unsigned seconds, const std::function<void(Team&
       if (other != 0) kill(other, SIGKILL);
     }
   }
-  return passed ? &team : nullptr;
+  return passed ? &job : nullptr;
 }
 
 }  // namespace weft::checker
