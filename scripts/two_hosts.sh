@@ -58,7 +58,7 @@ shape() {
 }
 
 # swallow RAIL RANK silently drops everything that the rank sends on the rail. The frames get a
-# wrong MAC address, so the other end discards them. A drop in a local queue would be reported to TCP.
+# wrong MAC address, so the other end discards them. TCP would be told of a drop in a local queue.
 swallow() {
   on "$2" ip neighbour replace "10.77.$1.$((2 - $2))" dev "a$1" lladdr 02:00:00:00:00:00 nud permanent
 }

@@ -18,7 +18,7 @@ struct PciTree {
   std::vector<std::string> gpus;  // The PCI addresses of the GPUs that are not hidden.
 };
 
-// Makes sys, proc, dev and topology.xml in the folder.
+// Writes sys/, proc/, dev/ and topology.xml into a machine's folder, and returns the devices.
 PciTree write_pci_tree(const Spec& spec, std::uint32_t identity, const std::string& folder);
 
 }  // namespace efa

@@ -134,9 +134,8 @@ struct QueuePairEntry {
   // True if a write with immediate data to this queue pair consumes no posted receive.
   bool unsolicited;
   std::uint32_t key, domain, completion_queue, depth;
-  // How many receives the owner has ever posted, and how many of them senders have consumed.
-  alignas(64) std::atomic<std::uint32_t> posted;
-  alignas(64) std::uint32_t taken;
+  alignas(64) std::atomic<std::uint32_t> posted;  // How many receives the owner has ever posted.
+  alignas(64) std::uint32_t taken;  // How many of the posted receives senders have consumed.
 };
 
 // The completion that a send, or a write with immediate data, produces at its target. The

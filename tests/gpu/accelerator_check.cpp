@@ -11,7 +11,6 @@
 namespace weft::gpu {
 namespace {
 
-using gpu::Accelerator;
 using Bytes = std::span<std::byte>;
 
 constexpr int kNoGpu = 77;

@@ -9,8 +9,6 @@
 
 namespace weft::gpu {
 
-namespace cuda = gpu::cuda;
-
 // Returns the value of a successful call, and throws the error of a failed one.
 template <class T>
 T must(gpu::Answer<T> answer) {

@@ -198,7 +198,7 @@ TEST_F(Layer, RefusesTheFeaturesAndRegistrationsThatItsSettingsName) {
     const Application application;
     const Client client;
     const Bytes memory = application.map(1);
-    const Descriptor exported = must(must(gpu::find_accelerator())->export_dma_buf(memory));
+    const UniqueFd exported = must(must(gpu::find_accelerator())->export_dma_buf(memory));
     const DmaBuf part{exported.number(), 100, 200, memory.data()};
     setenv("STAND_IN_GPU_REFUSE", "plain", 1);
     EXPECT_ANY_THROW(client.add(memory, application.gpu()));
@@ -226,7 +226,7 @@ TEST_F(Layer, AbortsAProcessThatMisusesDeviceMemory) {
     const Bytes memory = application.map(1);
     std::vector on_host(64, kOld);
     const int gpu = application.gpu();
-    const Descriptor exported = must(must(gpu::find_accelerator())->export_dma_buf(memory));
+    const UniqueFd exported = must(must(gpu::find_accelerator())->export_dma_buf(memory));
     const DmaBuf part{exported.number(), mistake == offset ? memory.size() : 0, 64,
                       memory.data() + (mistake == base ? 64 : 0)};
     fid_mr* region = client.add(&part, mistake == other_gpu ? gpu - 1 : gpu, kDmaBufFlag);

@@ -62,9 +62,9 @@ TEST(Topology, MatchesEachInstanceTypeAndScalesWithTheNicCount) {
   for (const auto& [card, halves] : p5.halves) EXPECT_TRUE(halves == "01" || halves == "10");
 }
 
-// NCCL finds a device as class/pci_bus/BUS/../../ADDRESS, reads these files, and repeats that for
-// the bridges above it. Only class/pci_bus is bound over the real one, so its links must lead back
-// into the emulated tree from any place.
+// NCCL finds a device as class/pci_bus/BUS/../../ADDRESS, reads the files listed in this test, and
+// does the same for the bridges above it. Only class/pci_bus is bound over the real one, so the
+// links in class/pci_bus must lead back into the emulated tree from any place.
 TEST(Topology, EveryFileThatNcclReadsIsReachableFromThePciBusClass) {
   namespace fs = std::filesystem;
   for (const auto& [profile, devices] : {std::pair{"p4d", 12}, {"p5", 96}, {"p5en", 56}}) {

@@ -37,7 +37,7 @@ std::optional<int> State::owner_of(Range range) {
 }
 
 std::optional<Range> State::mapping_of(std::uint64_t address) {
-  if (const std::optional<Range> mapping = ofi::mapping_of(address)) return mapping;
+  if (const std::optional<Range> mapping = runtime::mapping_of(address)) return mapping;
   const Allocation* allocation = memory.find(address);
   if (!allocation) return std::nullopt;
   if (allocation->kind == Allocation::Kind::plain) return allocation->range;

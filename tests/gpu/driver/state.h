@@ -11,8 +11,6 @@
 
 namespace weft::gpu {
 
-namespace cuda = gpu::cuda;
-
 enum Status : cuda::Status {
   kSuccess = 0,
   kInvalidValue = 1,

@@ -19,7 +19,7 @@ struct Setup {
   std::string nccl = "libnccl.so.2";
   std::string cudart = "libcudart.so";
   int per_host = 1;
-  int registering = 0;  // Ranks below this number register their buffers with each communicator.
+  int registering = 0;  // Ranks numbered below this register their buffers with each communicator.
   std::size_t max_bytes = 20'000'000;
   // The shell command that the `interrupted` scenario runs during an all-reduce.
   std::string interruption = "true";

@@ -103,8 +103,8 @@ void communicators(Rank& rank) {
     every_operation(rank, comm, count);
     destroy(rank, comm);
   }
-  // Once no communicator is left, newer releases of NCCL unload the plugin, so this one loads it
-  // again.
+  // Newer releases of NCCL unload the plugin once no communicator is left, so the next
+  // communicator makes them load it again.
   const Communicator again = rank.connect();
   every_operation(rank, again, count);
   destroy(rank, again);
