@@ -43,7 +43,8 @@ using Logger = void (*)(LogLevel level, unsigned long flags, const char* file, i
 using ProfilerCallback = Result (*)(void** event, int action, void* parent, std::int64_t id,
                                     void* data);
 
-// Only ever passed through: Weft is driven by the host and takes no hints.
+// Weft only passes pointers to these two NCCL types along, because it offloads nothing to the GPU
+// and ignores NCCL's hints.
 struct DeviceHandle;
 struct NetAttr;
 
@@ -187,7 +188,8 @@ concept StartsLikePropertiesV12 =
     WEFT_MEMBER_AT(railId, 124, 2) && WEFT_MEMBER_AT(planeId, 126, 2);
 static_assert(sizeof(PropertiesV12) == 128 && StartsLikePropertiesV12<PropertiesV12>);
 
-// Entry points whose form is shared by several versions.
+// The types of the entry points that several ABI versions share. A suffix names the first version
+// that has that signature.
 using InitV6 = Result (*)(Logger log);
 using Devices = Result (*)(int* count);
 using ListenV6 = Result (*)(int device, void* handle, void** listener);

@@ -42,7 +42,8 @@ template <class T>
 concept StartsLikeRmaPropertiesV16 = WEFT_MEMBER_AT(flushesAllPutsOnAnySignal, 0, 1);
 static_assert(sizeof(RmaPropertiesV16) == 1 && StartsLikeRmaPropertiesV16<RmaPropertiesV16>);
 
-// Entry points whose form is shared by several versions. `Extra` is what later ones add.
+// The types of the entry points that several ABI versions share. `Extra` stands for the parameters
+// that later versions add.
 using RmaInit = Result (*)(void** context, std::uint64_t comm_id, Logger log);
 using RmaListen = Result (*)(void* context, int device, void* handle, void** listener);
 template <class... Extra>
@@ -63,7 +64,8 @@ template <class... Extra>
 using IputV13 = Result (*)(void* group, int lane, std::uint64_t from_offset, void* from,
                            std::size_t size, std::uint64_t to_offset, void* to, std::uint32_t rank,
                            Extra..., void** request);
-// Its offset, window, value and operation.
+// The type of iputSignal: a put whose extra parameters start with the signal's offset, window,
+// value and operation.
 template <template <class...> class Put, class... Extra>
 using WithSignal = Put<std::uint64_t, void*, std::uint64_t, std::uint32_t, Extra...>;
 using RmaIflush = Result (*)(void* group, int lane, void* window, std::uint32_t rank,
@@ -71,6 +73,8 @@ using RmaIflush = Result (*)(void* group, int lane, void* window, std::uint32_t 
 using RmaTest = Result (*)(void* group, void* request, int* done);
 using QueryLastError = Result (*)(void* group, bool* failed);
 
+// The table of GIN versions 11 and 12. `PerContext` is empty in version 11. In version 12 it is one
+// int: the number of contexts in createContext, and the index of a context in a put.
 template <class Connect, class... Lane>
 struct GinWithoutGets {
   const char* name;

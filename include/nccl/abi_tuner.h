@@ -10,12 +10,12 @@ namespace weft::abi {
 
 inline constexpr unsigned long kLogTuning = 0x40;
 
-// NCCL has more, and asks a tuner about these only.
+// The collectives that NCCL asks a tuner about. NCCL's own enum has further values.
 enum class Collective : int { broadcast, reduce, all_gather, reduce_scatter, all_reduce };
 enum class Algorithm : int { tree, ring, collnet_direct, collnet_chain, nvls, nvls_tree, pat };
 enum class Protocol : int { ll, ll128, simple };
 
-// Weft neither reads nor edits these.
+// Weft only passes pointers to these two NCCL types along, and neither reads nor edits them.
 struct NvlDomains;
 struct ModelConstants;
 

@@ -1,23 +1,29 @@
-// What Weft tells an NCCL profiler plugin, as the data of an ncclProfileNetPlugin event.
+// The data that Weft gives an NCCL profiler plugin with each ncclProfileNetPlugin event.
 #pragma once
 
 #include <cstdint>
 
 namespace weft::abi {
 
-// The event's id: a type of our own, and the version of the structure below.
+// The id of Weft's profiler events. The upper 16 bits say that the event is Weft's, and the lower
+// 16 give the version of ProfilerEvent.
 inline constexpr std::int64_t kProfilerEventId = 'W' << 16 | 1;
 
-// Valid only during the call that gives it.
+// Describes one send or receive, when it starts and again when it stops. The struct is valid only
+// during the callback that it is passed to.
 struct ProfilerEvent {
+  // 1 for a send, and 0 for a receive.
   std::uint8_t sending;
-  std::uint8_t tagged;  // The protocol.
+  std::uint8_t tagged;  // 1 for the tagged protocol, and 0 for the write protocol.
+  // The number of rails that the connection can use.
   std::uint8_t rails;
+  // 1 if the transfer failed. Set only when the event stops.
   std::uint8_t failed;
-  std::int32_t tag;          // Only at the start.
-  std::uint64_t connection;  // The same at both ends.
-  std::uint64_t bytes;       // At the start of a receive, its capacity.
-  const char* peer;          // As host:pid.
+  std::int32_t tag;  // NCCL's tag when the event starts, and 0 when it stops.
+  std::uint64_t connection;  // An id that both ends of the connection share.
+  // The size of the message. When a receive starts, this is the capacity of its buffer.
+  std::uint64_t bytes;
+  const char* peer;  // The remote process, as host:pid.
 };
 
 }  // namespace weft::abi

@@ -1,4 +1,5 @@
-// What a back end provides. Each is a header in backends/, and configure chooses among them.
+// The interface of a tracing back end. Each back end is a header in backends/, and configure
+// chooses which of them are built in.
 #pragma once
 
 #include <concepts>
@@ -9,31 +10,36 @@
 
 namespace weft::trace {
 
-// Any thread may call any of these, and a range may end on another than it began on.
+// Any thread may call a back end's functions, and a range may end on a different thread from the
+// one that began it.
 template <class B>
 concept Backend = requires(const Event& event, std::uint64_t range, TraceRows rows) {
-  // Whenever the plugin starts, before anything is open. The other calls follow only if it is on.
+  // `start` is called whenever the plugin starts, before any endpoint is open. The calls that
+  // record something are made only while `on` returns true.
   { B::start(rows) } noexcept;
   { B::on() } noexcept -> std::same_as<bool>;
   { B::name_this_thread("") } noexcept;
   { B::mark(event) } noexcept;
-  // Zero means that it is not recorded, and is not to be ended.
+  // `begin` returns the range's id. Zero means that the range is not recorded and must not be
+  // ended.
   { B::begin(event) } noexcept -> std::same_as<std::uint64_t>;
   { B::end(range) } noexcept;
 };
 
-// Several back ends as one. With none, on() is a constant, and what it guards compiles to nothing.
+// Forwards each call to all of the given back ends. With no back end, on() is the constant false,
+// so the code that it guards compiles to nothing.
 template <Backend... Backends>
 struct Tracer {
   static constexpr bool kAny = sizeof...(Backends) > 0;
 
-  // Has no constructor, which would cost the data path an instruction: begin it or zero it first.
+  // An interval in the trace. Range has no constructor, because one would cost the data path an
+  // instruction. Call `begin`, or zero the object, before calling `end`.
   class Range {
    public:
     void begin([[maybe_unused]] const Event& event) {
       ids_ = {(Backends::on() ? Backends::begin(event) : 0)...};
     }
-    // Does nothing a second time.
+    // Ends the range in every back end that recorded it. A second call does nothing.
     [[gnu::cold, gnu::noinline]] void end() {
       [[maybe_unused]] const std::uint64_t* id = ids_.data();
       (..., (*id != 0 ? Backends::end(*id) : void(), ++id));

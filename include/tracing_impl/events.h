@@ -1,5 +1,5 @@
-// What Weft can trace. Events hold plain values, so a back end cannot depend on the engines.
-// Names and fields are output that users rely on: docs/profiling.md explains each.
+// The events that Weft can trace. Events hold plain values, so a back end cannot depend on the
+// engine. Users rely on the names and fields, which docs/profiling.md explains.
 #pragma once
 
 #include <array>
@@ -9,7 +9,8 @@
 
 namespace weft::trace {
 
-// Printable ASCII, cut to fit, and always ended by a zero.
+// A fixed-size string in an event. The text is cut to fit, holds only printable ASCII, and always
+// ends with a NUL.
 template <std::size_t Size>
 struct Text {
   Text() = default;
@@ -23,7 +24,7 @@ struct Text {
   std::array<char, Size> chars{};
 };
 
-// One end of a connection. Both ends have the same `connection`.
+// Identifies one end of a connection. Both ends report the same value in `connection`.
 struct End {
   static constexpr const char* schema = "end";
   Text<29> self, peer;
@@ -38,11 +39,12 @@ struct End {
   }
 };
 
-// A send and its receive have the same connection, tag and sequence.
+// Identifies one message. A send and its receive have the same connection, tag and sequence.
 struct Transfer {
   static constexpr const char* schema = "transfer";
   End end;
-  std::int64_t sequence;  // Among those with its tag, or else -1.
+  // The message's position among the connection's messages with the same tag, or -1 if it has none.
+  std::int64_t sequence;
   std::uint64_t bytes;
   std::int32_t tag;
   Text<7> protocol;
@@ -67,7 +69,8 @@ struct Rail {
   }
 };
 
-// What one rail carries of a transfer. Its bytes are its own.
+// The part of a transfer that one rail carries. `of.bytes` is the size of this part, not of the
+// whole message.
 struct Part {
   static constexpr const char* schema = "part";
   Transfer of;
@@ -93,7 +96,7 @@ struct Totals {
 
 struct Failure {
   static constexpr const char* schema = "failure";
-  End end;  // Empty if it belongs to no connection.
+  End end;  // The connection that failed, or all zeros if no connection is involved.
   Text<256> cause;
 
   void fields(auto&& visit) const {
@@ -120,7 +123,7 @@ struct Endpoints {
   void fields(auto&& visit) const { visit("ingress", ingress); }
 };
 
-// Ranges.
+// The events from Send to Reopen are ranges, which have a beginning and an end.
 struct Send : Transfer {
   static constexpr const char* name = "send";
 };
@@ -158,7 +161,7 @@ struct Reopen : Endpoints {
   static constexpr const char* name = "reopen";
 };
 
-// Instants.
+// The events from Arrival to Error mark an instant.
 struct Arrival : Part {
   static constexpr const char* name = "arrival";
 };

@@ -1,4 +1,5 @@
-// The tracepoints. LTTng includes this several times, with its macros defined anew.
+// Defines Weft's LTTng tracepoints. LTTng includes this header several times, and redefines its
+// macros each time.
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER weft
 #undef LTTNG_UST_TRACEPOINT_INCLUDE
@@ -49,7 +50,8 @@
   X(Close, close, WEFT_TOTALS) \
   X(Error, error, WEFT_FAILURE)
 
-// `range` is zero for an instant, and otherwise comes again in a weft:end.
+// Defines the tracepoint of one kind of event. The field `range` is zero for an instant. For a
+// range it is an id, which the matching weft:end event repeats.
 #define WEFT_TRACEPOINT(Kind, name, FIELDS) \
   LTTNG_UST_TRACEPOINT_EVENT(weft, name, \
     LTTNG_UST_TP_ARGS(const weft::trace::Kind*, event, uint64_t, range), \

@@ -1,4 +1,5 @@
-// An event's fields for NVTX: by a schema from CUDA 13 on, and as text before.
+// Attaches an event's fields to an NVTX event. The headers of CUDA 13 and later describe the fields
+// with a schema. With older headers the fields are written as JSON text.
 #pragma once
 
 #include <nvtx3/nvToolsExt.h>
@@ -26,11 +27,13 @@ constexpr std::uint64_t type_of(const Text<Size>&) {
   return NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8;
 }
 
-// Zero if the tool takes none.
+// Registers the layout of one kind of event. Returns the schema's id, or zero if the profiling tool
+// does not accept schemas.
 template <class Kind>
 std::uint64_t register_schema(nvtxDomainHandle_t domain) {
   const Kind sample{};
-  std::array<nvtxPayloadSchemaEntry_t, sizeof sample> entries{};  // A field has at least a byte.
+  // Every field takes at least one byte, so the event's size bounds the number of fields.
+  std::array<nvtxPayloadSchemaEntry_t, sizeof sample> entries{};
   std::size_t count = 0;
   sample.fields([&]<class Value>(const char* name, const Value& value) {
     entries[count++] = {.type = type_of(value),
@@ -53,14 +56,15 @@ std::uint64_t register_schema(nvtxDomainHandle_t domain) {
   return id == UINT64_MAX ? 0 : id;
 }
 
-// The attributes point to it.
+// Attaches an event to NVTX attributes. The attributes point into this object, so it must outlive
+// their use.
 class Payload {
  public:
   Payload(nvtxEventAttributes_t& attributes, std::uint64_t schema, const void* event,
           std::size_t size)
       : data_{schema, size, event} {
     attributes.payloadType = NVTX_PAYLOAD_TYPE_EXT;
-    attributes.reserved0 = 1;  // The number of payloads.
+    attributes.reserved0 = 1;  // NVTX keeps the number of payloads in this field.
     attributes.payload.ullValue = reinterpret_cast<std::uintptr_t>(&data_);
   }
   Payload(const Payload&) = delete;
@@ -81,7 +85,8 @@ struct Payload {
 
 #endif
 
-// The same JSON that Nsight exports for a schema, made without allocating.
+// Formats an event, without allocating, as the JSON that Nsight Systems would export for its
+// schema.
 template <class Kind>
 class Json {
  public:
@@ -113,7 +118,8 @@ class Json {
     put("\"");
   }
 
-  std::array<char, 4 * sizeof(Kind) + 256> text_;  // Escapes, digits and names, at their longest.
+  // The buffer is large enough for the longest possible escapes, numbers and field names.
+  std::array<char, 4 * sizeof(Kind) + 256> text_;
   char* end_ = text_.data();
 };
 

@@ -1,4 +1,5 @@
-// What trace points use. They are ordinary code behind on(), so every build checks every one.
+// The interface that trace points use. A trace point is ordinary code behind `if (trace::on())`, so
+// every build compiles and checks it, even a build with no back end.
 #pragma once
 
 #include <type_traits>
@@ -9,15 +10,15 @@ namespace weft::trace {
 
 using Range = Selected::Range;
 
-// Never changes while anything is open.
+// Whether any back end is recording. The result never changes while an endpoint is open.
 inline bool on() { return Selected::on(); }
 inline void mark(const Event& event) { Selected::mark(event); }
 
-// State that only tracing uses. Without a back end it takes no room.
+// Holds state that only tracing uses. In a build with no back end it takes no space.
 template <class T>
 class TraceState {
  public:
-  // Null unless tracing is on.
+  // Returns the state, or null if tracing is off.
   T* get() {
     if constexpr (Selected::kAny) {
       if (on()) return &value_;
@@ -30,7 +31,8 @@ class TraceState {
   [[no_unique_address]] std::conditional_t<Selected::kAny, T, Nothing> value_;
 };
 
-// A range that lasts as long as this does.
+// Traces a range from its construction to its destruction. `make_event` is called only if tracing
+// is on.
 class Scope {
  public:
   explicit Scope(auto make_event) {

@@ -1,3 +1,4 @@
+// The network address of an endpoint, in a form that suits every provider.
 #pragma once
 
 #include <array>

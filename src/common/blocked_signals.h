@@ -1,4 +1,4 @@
-// Keeps the application's signals away from threads that are started on Weft's behalf.
+// Keeps the application's signals away from threads that Weft or its libraries start.
 #pragma once
 
 #include <pthread.h>
@@ -8,13 +8,14 @@
 
 namespace weft {
 
-// Blocks signals in the calling thread while it lives. A thread that is started meanwhile inherits
-// the mask, and so takes no signal even before its first instruction.
+// Blocks signals in the calling thread for the lifetime of this object. A thread that is started
+// meanwhile inherits the mask, and so takes no signal even before its first instruction.
 class BlockedSignals {
  public:
   enum class Which {
     all,
-    // The kernel kills a thread that faults with the signal blocked, and skips any crash handler.
+    // Leaves SIGSEGV and the other fault signals unblocked. If a thread faults with the signal
+    // blocked, the kernel kills the process without running the application's crash handler.
     all_but_faults,
   };
 

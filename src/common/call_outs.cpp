@@ -1,3 +1,4 @@
+// The queue of call-outs, and the rules for which thread runs them.
 #include "common/call_outs.h"
 
 #include <condition_variable>
@@ -12,34 +13,40 @@
 
 namespace weft::call_outs {
 
-std::atomic<bool> detail::unfinished = false;  // Written under the queue's mutex.
+// True from when a call-out is queued until the queue has been emptied. Written under Queue::mutex.
+std::atomic<bool> detail::unfinished = false;
 
 namespace {
 
 constexpr std::size_t kQueueLimit = 4096;
-// Each thread may add this many to a full queue, so that the warning that explains an error is not
-// lost among the backstop thread's lines.
+// Each thread may queue this many call-outs even when the queue is full, so that the warning that
+// explains an error is not lost among the backstop thread's log lines.
 constexpr std::uint64_t kAllowancePerThread = 64;
 
 struct Queue {
-  std::mutex mutex;  // Never held during a call-out.
+  std::mutex mutex;  // Guards the fields below. Never held while a call-out runs.
   std::condition_variable emptied;
   std::deque<std::function<void()>> waiting;
+  // Call-outs that a full queue refused, and that are not yet reported.
   std::uint64_t dropped = 0;
-  bool has_runner = false;  // One thread at a time runs call-outs, which keeps them in order.
+  // True while some thread is running call-outs. Only one does so at a time, which keeps them in
+  // order.
+  bool has_runner = false;
 };
 
-// Never destroyed: NCCL's threads may still be calling while the process exits.
+// The queue is never destroyed, because NCCL's threads may still call Weft while the process exits.
 Queue& queue() {
   static Queue& instance = *new Queue;
   return instance;
 }
 
 std::atomic<unsigned> deferrals = 0;
-thread_local std::uint64_t submitted = 0;  // Since this thread last saw the queue empty.
+// The number of call-outs that this thread has submitted to the queue since it last called run_all.
+thread_local std::uint64_t submitted = 0;
 thread_local bool is_runner = false;
 
-// For the thread on whose behalf `has_runner` was set.
+// Runs call-outs until none is left. `lock` holds Queue::mutex, and `has_runner` must already have
+// been set for the calling thread.
 void run_until_empty(std::unique_lock<std::mutex>& lock) noexcept {
   Queue& shared = queue();
   is_runner = true;

@@ -1,3 +1,4 @@
+// Types for time, and a timeout that can be set without reading the clock.
 #pragma once
 
 #include <chrono>
@@ -8,10 +9,10 @@ namespace weft {
 using Time = std::chrono::steady_clock::time_point;
 using Duration = std::chrono::steady_clock::duration;
 
-// Starts running when it is first checked, so that setting one needs no clock.
+// A timeout that starts to run at the first call of `passed`, so that setting one needs no clock.
 class Deadline {
  public:
-  Deadline() = default;  // Never passes.
+  Deadline() = default;  // A default-constructed deadline never passes.
   explicit Deadline(Duration wait) : wait_(wait) {}
 
   bool passed(Time now) {

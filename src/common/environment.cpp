@@ -1,3 +1,4 @@
+// Edits the environment by copying its array and swapping the `environ` pointer.
 #include "common/environment.h"
 
 #include <unistd.h>
@@ -14,10 +15,11 @@
 namespace weft {
 namespace {
 
-using Entries = std::vector<char*>;  // As `environ` points to them, with a null at the end.
+using Entries = std::vector<char*>;  // An array in the form of `environ`, with a null at the end.
 
-// All that has ever been published. Nothing is freed, since a reader never says when it is done.
-// Equal contents are used again, so that starting the plugin over and over takes no more memory.
+// Owns every string and array that has been put into `environ`. Nothing is freed, because another
+// thread's getenv may still be reading it. Equal contents are reused, so that starting the plugin
+// repeatedly takes no more memory.
 class Published {
  public:
   char* keep(const std::string& assignment) {
@@ -33,8 +35,8 @@ class Published {
   std::list<Entries> arrays_;
 };
 
-// The first entry that starts with `prefix` becomes `replacement`, unless that is null, and the
-// others that do are dropped.
+// Returns a copy of `entries` without the entries that start with `prefix`. A non-null
+// `replacement` takes the place of the first such entry, or is appended if there is none.
 Entries edited(char** entries, std::string_view prefix, char* replacement) {
   Entries result;
   for (; entries && *entries; ++entries) {
@@ -49,6 +51,7 @@ Entries edited(char** entries, std::string_view prefix, char* replacement) {
   return result;
 }
 
+// Sets the variable `name` to `*value`, or unsets it if `value` is null.
 void change(const char* name, const std::string* value) {
   static constinit std::mutex mutex;
   const std::scoped_lock lock(mutex);

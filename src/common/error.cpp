@@ -1,3 +1,4 @@
+// Formats the text of errors.
 #include "common/error.h"
 
 #include "common/format.h"

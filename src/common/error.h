@@ -1,4 +1,5 @@
-// Every failure names what was observed and what to try.
+// Weft's error types. Every failure has a cause, which says what was observed, and a remedy, which
+// says what to try.
 #pragma once
 
 #include <array>
@@ -11,24 +12,28 @@
 
 namespace weft {
 
+// Who is responsible for a failure. The blame decides which result code NCCL gets.
 enum class Blame : std::uint8_t {
-  caller,  // Broke NCCL's contract with a plugin.
-  usage,   // A configuration that cannot work.
-  peer,    // Or the path to it.
+  caller,  // The caller broke the contract of NCCL's plugin API.
+  usage,  // The user's configuration cannot work.
+  peer,  // The remote process failed, or the network path to it did.
+  // The local host, its NIC or a library failed.
   system,
 };
 
-// What a provider said of an operation. Zero is success.
+// The error that libfabric reported for an operation: its positive FI_E* code, and the provider's
+// own code (prov_errno). A `code` of zero means success.
 struct Fault {
   int code = 0;
   int provider_code = 0;
   explicit operator bool() const { return code != 0; }
 };
 
-// A connection's failure, kept until a call can report it. Making one allocates nothing.
+// A connection's failure, which is stored until a call from NCCL can report it. Constructing an
+// Error allocates nothing.
 struct Error {
   Blame blame;
-  const char* cause;  // Each {} stands for one of `values`.
+  const char* cause;  // A string literal, in which each {} stands for one of `values`.
   const char* remedy;
   std::array<std::uint64_t, 2> values{};
   Fault fault{};
@@ -36,7 +41,7 @@ struct Error {
   std::string describe_cause() const;
 };
 
-// Thrown during set-up, and logged at the C boundary.
+// The exception that set-up code throws. It is caught and logged where NCCL's call entered Weft.
 class SetupError : public std::runtime_error {
  public:
   SetupError(Blame blame, std::string_view cause, std::string_view remedy);
@@ -49,7 +54,7 @@ class SetupError : public std::runtime_error {
   std::size_t cause_size_;
 };
 
-// A failed Result has been logged already.
+// A value, or the blame for a failure. Whoever returns a failure has already logged it.
 template <class T = void>
 using Result = tl::expected<T, Blame>;
 

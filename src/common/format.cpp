@@ -1,3 +1,4 @@
+// The one place where the fmt library's formatting code is compiled.
 #include "common/format.h"
 
 #include <fmt/format.h>

@@ -1,5 +1,6 @@
-// fmt, with its machinery compiled once. Inline it would add seconds to every file's build, and
-// linked it would be one more library for the plugin to load.
+// Formats strings with the fmt library, whose formatting code is compiled only in format.cpp.
+// Inlining that code would add seconds to the build of every file, and linking libfmt would give
+// the plugin one more library to load.
 #pragma once
 
 #include <fmt/core.h>

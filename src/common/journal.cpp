@@ -1,3 +1,4 @@
+// The ring buffer of recent events, and the file that it is saved to.
 #include "common/journal.h"
 
 #include <fcntl.h>
@@ -24,7 +25,7 @@ using namespace std::chrono_literals;
 
 struct Event {
   timespec time;
-  std::array<char, 32> peer;  // Ends with a zero.
+  std::array<char, 32> peer;  // The peer's name, cut to fit and terminated by a NUL.
   const char* what;
   std::uint64_t first, second;
 };
@@ -32,14 +33,17 @@ struct Event {
 struct Ring {
   std::mutex mutex;
   std::array<Event, 512> events{};
+  // The number of events ever recorded, including overwritten ones.
   std::uint64_t noted = 0;
 };
 constinit Ring ring;
 
-// Has its own lock, so that a slow disk holds up no note.
+// The file that the events were last saved to. It has a lock of its own, so that a slow disk does
+// not delay `note`.
 struct File {
   std::mutex mutex;
-  std::string stem;  // Differs for another folder, and in a forked child.
+  // The path without its random suffix. It changes with the folder, and in a forked child.
+  std::string stem;
   std::string path;
   std::chrono::steady_clock::time_point next_try;
 };
@@ -66,9 +70,10 @@ std::string line_of(const Event& event) {
                    format_with(event.what, fmt::make_format_args(event.first, event.second)));
 }
 
-// Gives the path of a new file, whose name nobody could have guessed and so have made a link.
+// Writes `text` to a new file and returns its path, or an empty string on failure. The name is
+// random, so that nobody can have put a symbolic link there beforehand.
 std::string create(const std::string& stem, std::string_view text) {
-  // Writing past this limit would kill the process.
+  // A write beyond RLIMIT_FSIZE would kill the process with SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < text.size())
     return {};
   constexpr std::string_view kSuffix = ".log";
@@ -92,7 +97,8 @@ void note(std::string_view peer, const char* what, std::uint64_t first,
 }
 
 std::string save(const std::string& folder, std::string_view host) noexcept try {
-  static File& file = *new File;  // NCCL's threads may still be calling while the process exits.
+  // The state is never destroyed, because NCCL's threads may still call while the process exits.
+  static File& file = *new File;
   const std::string stem = formatted("{}/weft-events-{}-{}", folder, host, getpid());
   const std::scoped_lock lock(file.mutex);
   const auto now = std::chrono::steady_clock::now();
@@ -108,7 +114,8 @@ std::string save(const std::string& folder, std::string_view host) noexcept try 
   for (const Event& event : oldest_first()) text += line_of(event);
   std::string fresh = create(stem, text);
   if (fresh.empty()) return file.path;
-  // A rename replaces a link, and does not follow it.
+  // If somebody has replaced the earlier file with a symbolic link, rename replaces the link and
+  // does not write through it.
   if (file.path.empty() || std::rename(fresh.c_str(), file.path.c_str()) != 0) {
     file.path = std::move(fresh);
   }

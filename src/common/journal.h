@@ -1,4 +1,5 @@
-// The process's last few hundred events of set-up, close and recovery, kept for when it fails.
+// Records the process's last 512 set-up, close and recovery events in memory, so that they can be
+// written to a file when a connection fails.
 #pragma once
 
 #include <cstdint>
@@ -7,13 +8,13 @@
 
 namespace weft::journal {
 
-// `what` is a literal in which each {} stands for one of the values. `peer` may be empty. Any
-// thread may call this, and it allocates nothing.
+// Records one event. `what` is a string literal, in which each {} stands for `first` or `second`.
+// `peer` may be empty. Any thread may call this function, and it allocates nothing.
 void note(std::string_view peer, const char* what, std::uint64_t first = 0,
           std::uint64_t second = 0) noexcept;
 
-// Writes the events to this process's file in `folder`, unless that was tried within the last
-// second. Gives the file's path, or nothing if there is none.
+// Writes the recorded events to this process's file in `folder`, unless a write was tried within
+// the last second. Returns the file's path, or an empty string if no file could be written.
 std::string save(const std::string& folder, std::string_view host) noexcept;
 
 }  // namespace weft::journal

@@ -5,7 +5,8 @@
 
 namespace weft {
 
-// A type joins as many lists at once as it has tags. Destroying an item removes it.
+// The base class of anything that goes into a List. To be in several lists at once, a type derives
+// from ListItem once for each, with different tags. Destroying an item removes it from its list.
 template <class Tag = void>
 class ListItem {
  public:
@@ -26,7 +27,7 @@ class ListItem {
   template <class, class>
   friend class List;
   ListItem* next_ = nullptr;
-  ListItem* previous_;  // While it is listed.
+  ListItem* previous_;  // Valid only while the item is in a list.
 };
 
 template <class T, class Tag = void>
@@ -34,7 +35,7 @@ class List {
   using Item = ListItem<Tag>;
 
  public:
-  // The loop's body may remove the current item, but no other.
+  // The body of a loop over the list may remove the current item, but no other item.
   class Iterator {
    public:
     explicit Iterator(Item* at) : at_(at), next_(at->next_) {}
@@ -75,7 +76,8 @@ class List {
   }
   static void remove(T& item) { static_cast<Item&>(item).unlist(); }
 
-  // Inserts ahead of the first item that `follows` accepts, or else last.
+  // Inserts `item` before the first item for which `follows` is true, or at the end if there is
+  // none.
   template <class Predicate>
   void insert(T& item, Predicate follows) {
     T* next = find(follows);

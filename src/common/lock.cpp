@@ -1,3 +1,4 @@
+// The slow path of SpinLock, and the registration of each lock for shutdown.
 #include "common/lock.h"
 
 #include <chrono>
@@ -11,7 +12,8 @@ SpinLock::SpinLock() { shutdown::add(*this); }
 
 SpinLock::~SpinLock() { shutdown::remove(*this); }
 
-// Most calls are over within a few yields. A holder that takes longer is opening endpoints.
+// Yields at first, because most holders release the lock within a few yields. A holder that takes
+// longer is opening endpoints, so the waiter then sleeps between tries.
 void SpinLock::wait() {
   constexpr int kYields = 64;
   constexpr std::chrono::microseconds kNap{20};

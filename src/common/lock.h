@@ -1,5 +1,5 @@
-// A lock for threads that poll anyway. Releasing it is a plain store, where a mutex needs a second
-// atomic operation to learn whether to wake anyone.
+// A lock for threads that poll anyway. Releasing a SpinLock is a plain store, whereas a mutex needs
+// a second atomic operation to learn whether to wake a waiter.
 #pragma once
 
 #include <atomic>
@@ -12,7 +12,7 @@ class SpinLock {
   ~SpinLock();
 
   bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
-  // Throws shutdown::Refusal in a process that is exiting.
+  // Throws shutdown::Refusal if it has to wait in a process that is exiting.
   void lock() {
     if (!try_lock()) wait();
   }

@@ -1,3 +1,4 @@
+// Delivers log lines to the sink, directly or through the queue of call-outs.
 #include "common/log.h"
 
 #include <atomic>
@@ -23,7 +24,8 @@ void log(Severity severity, const char* text, const std::source_location& where)
   try {
     call_outs::submit([=, line = std::string(text)] { sink(severity, line.c_str(), where); });
   } catch (const std::bad_alloc&) {
-    sink(severity, text, where);  // This may be the line that says that memory has run out.
+    // Log directly, because this line may be the one that reports the lack of memory.
+    sink(severity, text, where);
   }
 }
 
@@ -32,7 +34,8 @@ void exit_with(const char* text, const std::source_location& where) noexcept {
   call_outs::run_all();
   std::fprintf(stderr, "NET/Weft %s\n", text);
   std::fflush(nullptr);
-  std::_Exit(EXIT_FAILURE);  // Exit handlers could wait for the application's other threads.
+  // Skip the exit handlers, which could wait for the application's other threads.
+  std::_Exit(EXIT_FAILURE);
 }
 
 }  // namespace weft

@@ -1,11 +1,13 @@
+// Type-checked conversion to and from the void* handles of C interfaces.
 #pragma once
 
 #include <type_traits>
 
 namespace weft {
 
-// The only way that a value crosses a C interface as void*. Both sides name the same type, so a
-// derived pointer is adjusted before its type is lost, and a pointer's address does not compile.
+// Converts a pointer to void* and back. Both sides name the same type T, so a pointer to a derived
+// class is adjusted before its type is lost, and passing a pointer's address by mistake does not
+// compile.
 template <class T>
   requires std::is_class_v<T>
 struct Opaque {

@@ -1,4 +1,5 @@
-// Starts a thread in the application's process. It never takes one of the application's signals.
+// Starts a named thread of Weft's own, with all signals blocked so that it never takes a signal
+// that is meant for the application.
 #pragma once
 
 #include <pthread.h>

@@ -1,3 +1,4 @@
+// Maps and unmaps anonymous pages.
 #include "common/pages.h"
 
 #include <sys/mman.h>

@@ -1,3 +1,4 @@
+// Page-aligned memory for pools and for buffers that are registered with a NIC.
 #pragma once
 
 #include <cstddef>
@@ -8,8 +9,8 @@ namespace weft {
 
 std::size_t page_size();
 
-// Whole zeroed pages, which cost memory only once touched. Sharing no page with other data keeps
-// them safe to register in a process that forks.
+// Owns whole zeroed pages, which use physical memory only once they are touched. They share no page
+// with other data, which makes them safe to register in a process that forks.
 class Pages {
  public:
   explicit Pages(std::size_t size);  // Throws std::bad_alloc.

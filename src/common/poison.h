@@ -1,4 +1,5 @@
-// Lets AddressSanitizer see the use of a record that a pool has taken back.
+// Marks memory as unusable for AddressSanitizer, so that it reports the use of a record that has
+// been returned to its pool. In other builds the functions do nothing.
 #pragma once
 
 #include <cstddef>

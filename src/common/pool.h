@@ -1,3 +1,4 @@
+// A pool of fixed-size records, so that the data path never calls the allocator.
 #pragma once
 
 #include <cassert>
@@ -10,12 +11,15 @@
 
 namespace weft {
 
-// Records for the data path. Each connection claims its worst case when it opens, so none can
-// starve another and taking a record cannot fail. A claim costs only address space: the record
-// returned last is taken first, so memory follows what is in flight, not what is open.
+// Each connection claims its worst-case number of records when it opens, so no connection can
+// starve another and taking a record cannot fail. A claim costs only address space. The record that
+// was returned last is taken first, so the memory in use follows the transfers in flight and not
+// the number of connections.
 template <class T>
 class Pool {
  public:
+  // The right to hold up to `count` records at once. Constructing or growing a claim may throw
+  // std::bad_alloc.
   class Claim {
    public:
     Claim(Pool& pool, std::size_t count) : pool_(pool), count_(count) { pool.claim(count); }
@@ -81,6 +85,7 @@ class Pool {
 
   std::vector<Pages> chunks_;
   Free* free_ = nullptr;
+  // The number of slots that have ever been used. They come first in `chunks_`.
   std::size_t touched_ = 0;
   std::size_t claimed_ = 0;
 };

@@ -1,3 +1,4 @@
+// Parses and formats numbers with units.
 #include "common/quantity.h"
 
 #include <algorithm>
@@ -10,6 +11,7 @@ namespace weft {
 namespace {
 
 struct Suffix {
+  // The accepted spellings of the unit, separated by |.
   std::string_view spellings;
   std::uint64_t factor;
 };

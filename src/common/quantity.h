@@ -1,4 +1,5 @@
-// Numbers, sizes and switches as people type them.
+// Parses numbers, sizes, times and switches as people type them. Each parser returns nothing if the
+// text is not valid.
 #pragma once
 
 #include <cstdint>
@@ -10,19 +11,20 @@ namespace weft {
 
 std::optional<std::uint64_t> parse_count(std::string_view text);
 
-// 8, 64K, 1m, 1 GiB. Every multiple is a power of 1,024, as in nccl-tests.
+// Parses a number of bytes, such as 8, 64K, 1m or 1 GiB. Every multiple is a power of 1,024, as in
+// nccl-tests.
 std::optional<std::uint64_t> parse_size(std::string_view text);
 
-// 90, 90s, 2 min.
+// Parses a time such as 90, 90s or 2 min, and returns seconds.
 std::optional<std::uint64_t> parse_seconds(std::string_view text);
 
-// 250, 250ms, 2 s.
+// Parses a time such as 250, 250ms or 2 s, and returns milliseconds.
 std::optional<std::uint64_t> parse_milliseconds(std::string_view text);
 
-// yes, on, true, 1, and their opposites.
+// Parses yes, on, true or 1, and their opposites, in any case.
 std::optional<bool> parse_switch(std::string_view text);
 
-// The shortest text that parse_size reads back exactly.
+// Returns the shortest text that parse_size reads back as exactly `bytes`.
 std::string format_size(std::uint64_t bytes);
 
 }  // namespace weft

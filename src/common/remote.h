@@ -1,4 +1,5 @@
-// A peer's memory: numbers that can be sliced, but never dereferenced.
+// Types for a peer's memory. A remote address is a number that can be offset and sliced, but never
+// dereferenced.
 #pragma once
 
 #include <array>
@@ -12,7 +13,8 @@ namespace weft {
 enum class RemoteAddr : std::uint64_t {};
 enum class RemoteKey : std::uint64_t {};
 using RailKeys = std::array<RemoteKey, kMaxRails>;
-inline constexpr RemoteKey kNoKey{UINT64_MAX};  // On a rail where the memory is not registered.
+// Stands in for the key on a rail where the memory is not registered.
+inline constexpr RemoteKey kNoKey{UINT64_MAX};
 
 constexpr RemoteAddr operator+(RemoteAddr address, std::uint64_t offset) {
   return RemoteAddr{static_cast<std::uint64_t>(address) + offset};

@@ -1,3 +1,4 @@
+// Serial-number arithmetic, for counters that wrap around.
 #pragma once
 
 #include <concepts>
@@ -5,13 +6,15 @@
 
 namespace weft {
 
-// Order for counters that wrap.
+// Whether counter value `a` comes before `b`. The two must be less than half the type's range
+// apart.
 template <std::unsigned_integral T>
 constexpr bool precedes(T a, T b) {
   return static_cast<std::make_signed_t<T>>(a - b) < 0;
 }
 
-// Counters start just short of wrapping, so that no fault can wait hours to show.
+// Returns the value that is `steps` short of wrapping. Counters start there, so that a bug in
+// handling the wrap shows at once and not after hours.
 template <std::unsigned_integral T>
 constexpr T near_wrap(unsigned steps) {
   return static_cast<T>(T{0} - steps);

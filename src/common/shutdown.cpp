@@ -1,3 +1,4 @@
+// The stages in which an exiting process stops its threads' use of libfabric.
 #include "common/shutdown.h"
 
 #include <unistd.h>
@@ -16,12 +17,14 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// These waits run out only if a call waits for a late peer, is stuck in the application's logger,
-// or was interrupted by a signal handler that called exit.
+// The limits on the shutdown's three waits. One is reached only if a call is waiting for a late
+// peer, is stuck in the application's logger, or was interrupted by a signal handler that called
+// exit.
 constexpr auto kWaitBeforeTakingLocks = 1s;
 constexpr auto kWaitForLocks = 2s;
 constexpr auto kWaitAfterTakingLocks = 10s;
 
+// How long after the shutdown a refused call returns its error. See `refuse`.
 constexpr auto kDelayOfRefusals = 3s;
 
 enum class Stage { running, refusing_control_calls, taking_locks, finished };
@@ -29,6 +32,7 @@ enum class Stage { running, refusing_control_calls, taking_locks, finished };
 std::atomic<Stage> stage = Stage::running;
 std::atomic<pid_t> armed_process;
 std::atomic<Clock::time_point> finished_at;
+// The number of admitted control calls in progress, in all threads and in the calling thread.
 std::atomic<int> control_calls;
 thread_local int own_control_calls = 0;
 thread_local bool is_exiting_thread = false;
@@ -52,8 +56,8 @@ void take_locks() {
 }  // namespace
 
 ControlCall::ControlCall() {
-  // Counting comes first, so that either the shutdown sees this call or this call sees the
-  // shutdown.
+  // The call is counted before `stage` is read, so that either the shutdown sees this call or this
+  // call sees the shutdown.
   ++control_calls;
   admitted_ = stage == Stage::running;
   admitted_ ? ++own_control_calls : --control_calls;
@@ -105,7 +109,8 @@ void remove(SpinLock& lock) {
 void leave_if_locks_are_taken() {
   if (stage < Stage::taking_locks) return;
   if (own_control_calls == 0 || is_exiting_thread) refuse();
-  // A control call cannot be unwound, because its destructors would close libfabric's objects.
+  // A control call cannot be unwound, because its destructors would close libfabric's objects. The
+  // thread withdraws its calls from the count instead, and sleeps until the process ends.
   control_calls -= own_control_calls;
   for (;;) pause();
 }

@@ -1,4 +1,5 @@
-// Waits, with a limit, for something that another thread allows only for instants.
+// Waits, up to a deadline, for a condition that is true only for instants, such as a busy lock
+// being free.
 #pragma once
 
 #include <chrono>
@@ -8,9 +9,10 @@
 
 namespace weft {
 
-// Gives false if the deadline passes before `holds` is true. A thread that polls frees its lock
-// only for instants. Spinning catches one from another core, and a nap lets that thread run on
-// ours.
+// Calls `holds` until it returns true. Returns false if the deadline passes first.
+//
+// A polling thread releases its lock only for instants. Spinning catches such an instant if that
+// thread is on another core, and the occasional sleep lets it run if it shares our core.
 bool spin_until(Time deadline, auto holds) {
   constexpr unsigned kTriesBetweenNaps = 8192;
   constexpr std::chrono::microseconds kNap{10};

@@ -1,3 +1,4 @@
+// String helpers, and reading of environment variables.
 #include "common/text.h"
 
 #include <unistd.h>
@@ -10,7 +11,8 @@
 namespace weft {
 namespace {
 
-// The host may have set a locale; settings are ASCII regardless.
+// std::tolower is not used, because the application may have set a locale and settings are always
+// ASCII.
 char lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
 
 }  // namespace

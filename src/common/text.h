@@ -1,4 +1,4 @@
-// Text as people type it into settings.
+// Helpers for text that people type, such as the values of environment variables.
 #pragma once
 
 #include <cstddef>
@@ -10,23 +10,24 @@ namespace weft {
 
 std::string_view trim(std::string_view text);
 
-// Trimmed pieces, empty ones included.
+// Splits `text` at each separator and trims each piece. Empty pieces are kept.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
 bool iequals(std::string_view a, std::string_view b);
 
-// Edits that turn one into the other, ignoring case.
+// Returns the Levenshtein distance between two strings, ignoring case.
 std::size_t edit_distance(std::string_view a, std::string_view b);
 
-// Replaces what could break a log line or a terminal.
+// Replaces each character that could break a log line or a terminal with a question mark.
 std::string printable(std::string_view text);
 
-// The trimmed value of a variable; empty if it is unset.
+// Returns the trimmed value of an environment variable, or an empty string if it is unset.
 std::string environment(const char* name);
-// The same without quotes, which environment files keep under `docker --env-file` and the like.
+// Returns the trimmed value of an environment variable without surrounding quotes. `docker
+// --env-file` and similar tools leave such quotes in the value.
 std::string setting_text(const char* name);
 
-// The names, in any case.
+// Returns the names of the environment variables that start with `prefix`, ignoring case.
 std::vector<std::string> variables_starting(std::string_view prefix);
 
 }  // namespace weft

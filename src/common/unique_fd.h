@@ -1,3 +1,4 @@
+// Ownership of a file descriptor.
 #pragma once
 
 #include <unistd.h>
@@ -6,7 +7,7 @@
 
 namespace weft {
 
-// Owns a file descriptor.
+// Closes its file descriptor when it is destroyed. A negative number means that none is open.
 class UniqueFd {
  public:
   UniqueFd() = default;

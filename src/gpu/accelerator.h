@@ -1,5 +1,5 @@
-// All that Weft asks of a GPU's driver. No call allocates device memory, copies or synchronises,
-// so each is safe while the application captures a graph. Thread-safe.
+// The interface through which Weft uses a GPU's driver. No call allocates device memory, copies or
+// synchronises, so each is safe while the application captures a CUDA graph. Thread-safe.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@
 
 namespace weft::gpu {
 
-// A failure is a phrase for a log line: the call, and what the driver said.
+// A value, or a phrase for a log line that names the failed call and the driver's error.
 template <class T>
 using Answer = tl::expected<T, std::string>;
 
@@ -24,17 +24,17 @@ class Accelerator {
   virtual ~Accelerator() = default;
 
   virtual Kind kind() const = 0;
-  virtual std::string describe() const = 0;  // As in "CUDA driver 12.8".
+  virtual std::string describe() const = 0;  // Names the driver, as in "CUDA driver 12.8".
   virtual bool exports_dma_buf() const = 0;
 
-  // The driver's number for the GPU that holds this memory.
+  // Returns the driver's ordinal of the GPU that holds `memory`.
   virtual Answer<int> owner_of(const std::byte* memory) const = 0;
 
-  // `pages` starts and ends on a page of the host's.
+  // Exports GPU memory as a dma-buf. `pages` must start and end on a boundary of the host's pages.
   virtual Answer<UniqueFd> export_dma_buf(std::span<std::byte> pages) const = 0;
 };
 
-// Loads the driver. The failure says why GPU memory cannot be used.
+// Loads the GPU's driver. On failure, the text says why GPU memory cannot be used.
 Answer<std::unique_ptr<Accelerator>> find_accelerator();
 
 }  // namespace weft::gpu

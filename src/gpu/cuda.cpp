@@ -1,4 +1,4 @@
-// The accelerator for NVIDIA's GPUs.
+// Implements Accelerator for NVIDIA's GPUs.
 #include <fcntl.h>
 
 #include <array>
@@ -12,8 +12,9 @@ namespace {
 
 using cuda::Driver;
 
-// Makes a GPU's primary context current for a while, if the application has started it. Starting
-// it ourselves would cost the GPU hundreds of megabytes.
+// Makes a GPU's primary context current for the lifetime of this object, but only if the
+// application has already started that context. Starting it here would cost the GPU hundreds of
+// megabytes.
 class BorrowedContext {
  public:
   BorrowedContext(const Driver& driver, int ordinal) : driver_(driver) {
@@ -65,7 +66,8 @@ class Cuda final : public Accelerator {
 
   bool exports_dma_buf() const override { return exports_dma_buf_; }
 
-  // By ordinal and not by context, which memory from cuMemCreate lacks.
+  // Asks for the memory's device ordinal and not for its context, because memory from cuMemCreate
+  // has no context.
   Answer<int> owner_of(const std::byte* memory) const override {
     using enum cuda::PointerAttribute;
     auto type = cuda::MemoryType::unknown;
@@ -97,8 +99,9 @@ class Cuda final : public Accelerator {
 
     // The export needs a context, and the calling thread may have none, or another GPU's.
     const BorrowedContext context(driver_, *owner);
-    // A GPU that also has a link to its CPU would be mapped through that, away from the NIC on
-    // its own PCIe switch. Other GPUs refuse the flag.
+    // Ask for a mapping through PCIe. Without the flag, a GPU that also has a direct link to its
+    // CPU would be mapped through that link, away from the NIC on its own PCIe switch. Other GPUs
+    // refuse the flag.
     if (version_ >= cuda::map_through_pcie_since) {
       if (auto exported = export_with(pages, cuda::map_through_pcie)) return exported;
     }
@@ -112,7 +115,9 @@ class Cuda final : public Accelerator {
         driver_(cuda::get_range_handle, &number, cuda::device_pointer(pages.data()), pages.size(),
                 cuda::RangeHandle::dma_buf, flags);
     if (!exported) return tl::unexpected(exported.error());
-    fcntl(number, F_SETFD, FD_CLOEXEC);  // Or a program that we start would pin the memory.
+    // A program that this process executes must not inherit the dma-buf, which would pin the
+    // memory.
+    fcntl(number, F_SETFD, FD_CLOEXEC);
     return UniqueFd(number);
   }
 

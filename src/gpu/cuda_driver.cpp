@@ -1,3 +1,4 @@
+// Loads libcuda, and words its errors.
 #include "gpu/cuda_driver.h"
 
 #include <dlfcn.h>
@@ -7,7 +8,7 @@
 namespace weft::gpu::cuda {
 namespace {
 
-// Plain libcuda.so is missing from containers, or is the toolkit's stub.
+// The name has a version, because libcuda.so is missing from containers or is the toolkit's stub.
 constexpr const char* library_name = "libcuda.so.1";
 
 }  // namespace

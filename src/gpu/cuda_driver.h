@@ -1,5 +1,6 @@
-// CUDA's driver, loaded at run time, and the little of its interface that we use. Declaring that
-// here lets a build without the toolkit use GPUs; tests/gpu compares it with cuda.h.
+// Loads CUDA's driver at run time, and declares the part of its interface that Weft uses. With
+// these declarations, a build without the CUDA toolkit can still use GPUs. A test in tests/gpu
+// compares them with cuda.h.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,7 @@
 
 namespace weft::gpu::cuda {
 
-using Status = int;  // Zero is success.
+using Status = int;  // A CUresult, in which zero is success.
 using Device = int;
 using Context = struct OpaqueContext*;
 using DevicePointer = unsigned long long;
@@ -21,10 +22,11 @@ enum class MemoryType { unknown = 0, host = 1, device = 2 };
 enum class RangeHandle { dma_buf = 1 };
 inline constexpr unsigned long long map_through_pcie = 1;
 
-// Versions are 1000 * major + 10 * minor.
+// The first driver versions with each feature, written as 1000 * major + 10 * minor.
 inline constexpr int dma_buf_since = 11070;
 inline constexpr int map_through_pcie_since = 12080;
 
+// Names a function of the driver, and gives the types of its parameters.
 template <class... Parameters>
 struct Call {
   const char* symbol;
@@ -46,7 +48,8 @@ inline constexpr Call<unsigned, PointerAttribute*, void**, DevicePointer> get_po
 inline constexpr Call<void*, DevicePointer, std::size_t, RangeHandle, unsigned long long>
     get_range_handle{"cuMemGetHandleForAddressRange"};
 
-// These break a graph capture, so the plugin never makes them.
+// The next five calls would break the capture of a CUDA graph, so the plugin never makes them. Only
+// the weft command and the tests do.
 inline constexpr Call<DevicePointer*, std::size_t> allocate{"cuMemAlloc_v2"};
 inline constexpr Call<DevicePointer> deallocate{"cuMemFree_v2"};
 inline constexpr Call<DevicePointer, const void*, std::size_t> copy_to_device{"cuMemcpyHtoD_v2"};
@@ -59,7 +62,8 @@ inline DevicePointer device_pointer(const void* memory) {
 
 class Driver {
  public:
-  // Initialises it too. It is never unloaded, because it has threads of its own.
+  // Loads the driver and calls cuInit. The driver is never unloaded, because it has threads of its
+  // own.
   static Answer<Driver> load();
 
   template <class... Parameters>

@@ -1,3 +1,4 @@
+// Loads libgdrapi, and pins and maps GPU memory with it.
 #include "gpu/gdrcopy.h"
 
 #include <dlfcn.h>
@@ -12,15 +13,17 @@ namespace {
 constexpr const char* kLibrary = "libgdrapi.so.2";
 constexpr std::uint32_t kThroughPcie = 1;
 
-// Where the CPU may have a link of its own to the GPU, only a read over PCIe follows a NIC's
-// writes.
+// Whether every mapping of GPU memory goes through PCIe. On other architectures the CPU may have a
+// direct link to the GPU. Weft must then ask for PCIe, because only a read over PCIe is ordered
+// after a NIC's writes.
 #ifdef __x86_64__
 constexpr bool kAlwaysPcie = true;
 #else
 constexpr bool kAlwaysPcie = false;
 #endif
 
-// The library's handle is a struct of one such word, which both our ABIs pass alike.
+// GDRCopy's handle is a struct that holds one unsigned long. x86-64 and AArch64 both pass such a
+// struct exactly as they pass the integer.
 using Handle = unsigned long;
 
 }  // namespace
@@ -29,7 +32,8 @@ struct GdrCopy::Calls {
   void* (*open)();
   int (*close)(void*);
   int (*pin)(void*, unsigned long, std::size_t, std::uint64_t, std::uint32_t, Handle*);
-  int (*pin_with_flags)(void*, unsigned long, std::size_t, std::uint32_t, Handle*);  // From 2.5.
+  // gdr_pin_buffer_v2, which exists from GDRCopy 2.5.
+  int (*pin_with_flags)(void*, unsigned long, std::size_t, std::uint32_t, Handle*);
   int (*unpin)(void*, Handle);
   int (*map)(void*, Handle, void**, std::size_t);
   int (*unmap)(void*, Handle, void*, std::size_t);
@@ -73,7 +77,9 @@ Answer<std::unique_ptr<GdrCopy::Mapping>> GdrCopy::map(std::span<std::byte> on_g
     return tl::unexpected(formatted("{} failed: {}", call, std::strerror(code)));
   };
 
-  const std::scoped_lock lock(pinning_);  // Released before a refused mapping goes.
+  // The lock is declared after `mapping`, so that on failure it is released before ~Mapping takes
+  // it.
+  const std::scoped_lock lock(pinning_);
   if (const int code = kAlwaysPcie
                            ? calls_->pin(session_, address - lead, size, 0, 0, &mapping->handle_)
                            : calls_->pin_with_flags(session_, address - lead, size, kThroughPcie,

@@ -1,5 +1,6 @@
-// NVIDIA's GDRCopy, loaded at run time. It lets the CPU read and write GPU memory with no call to
-// CUDA, which could wait for the very kernel that awaits a signal. Thread-safe.
+// NVIDIA's GDRCopy, loaded at run time. GDRCopy lets the CPU read and write GPU memory without
+// calling CUDA. A CUDA call could wait for the very kernel that is waiting for an RMA signal.
+// Thread-safe.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,8 @@ namespace weft::gpu {
 
 class GdrCopy {
  public:
-  // What is pinned is whole pages of the GPU's, which lie in one allocation or cuMemCreate handle.
+  // GDRCopy pins whole GPU pages of this size. The pages of one mapping must lie within one
+  // allocation or one cuMemCreate handle.
   static constexpr std::size_t kGpuPage = 64 << 10;
 
   class Mapping {
@@ -19,9 +21,11 @@ class GdrCopy {
     Mapping(const Mapping&) = delete;
     ~Mapping();
 
-    // A read also pushes through what NICs have written to that GPU.
+    // Reads the 64-bit word at `offset`. The read also flushes the NICs' earlier writes to that
+    // GPU.
     std::uint64_t read(std::size_t offset) const;
-    // Atomic among this process's calls, and no others.
+    // Adds to the 64-bit word at `offset`. The addition is atomic only with respect to this
+    // process's other calls of `add`.
     void add(std::size_t offset, std::uint64_t value) const;
 
    private:
@@ -30,6 +34,8 @@ class GdrCopy {
         : owner_(owner), lead_(lead), size_(size) {}
 
     const GdrCopy& owner_;
+    // The distance from the first pinned page to the caller's memory, and the size of the pinned
+    // pages.
     const std::size_t lead_, size_;
     unsigned long handle_ = 0;
     bool pinned_ = false;

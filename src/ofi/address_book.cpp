@@ -1,3 +1,4 @@
+// Inserts peers' addresses into a rail's address vectors, and removes them when that is safe.
 #include "ofi/address_book.h"
 
 #include <rdma/fi_errno.h>
@@ -7,15 +8,19 @@
 namespace weft::ofi {
 namespace {
 
-// Before 2.2, the efa provider binds a vector to one endpoint only.
+// Whether a rail's endpoints can share one address vector. Before libfabric 2.2, the efa provider
+// binds a vector to one endpoint only.
 bool shares_vectors(const Nic& nic) { return !nic.efa() || fi_version() >= FI_VERSION(2, 2); }
 
+// How many addresses that are no longer referenced must stay in the address vectors.
 std::size_t idle_addresses_kept(const Nic& nic) {
   if (!nic.efa()) return 0;
-  // Removal crashes these if the peer has since reused the queue pair's number.
+  // Before libfabric 2.6, removing an address crashes the efa provider if the peer has since reused
+  // the queue pair's number.
   if (fi_version() < FI_VERSION(2, 6)) return SIZE_MAX;
-  // The efa fabric numbers messages and shakes hands once for each pair of endpoints. Were one end
-  // to forget the other and then meet it again, they would never agree.
+  // The efa fabric numbers messages and shakes hands once for each pair of endpoints. If one end
+  // removed the other's address and later inserted it again, the two would never agree on that
+  // state.
   return nic.mode.direct ? 0 : 16384;
 }
 
@@ -41,7 +46,8 @@ void AddressVector::remove(engine::AddressHandle peer) {
   const auto slot = static_cast<std::size_t>(peer);
   if (slot >= indices_.size()) return;
   fi_addr_t index = std::exchange(indices_[slot], FI_ADDR_NOTAVAIL);
-  // A refusal leaves the address in the vector until the worker closes, which harms nothing.
+  // If the removal fails, the address stays in the vector until the worker closes, which is
+  // harmless.
   if (index != FI_ADDR_NOTAVAIL) fi_av_remove(vector_.get(), &index, 1, 0);
 }
 
@@ -59,7 +65,8 @@ std::shared_ptr<AddressVector> AddressBook::vector_to_bind() {
 void AddressBook::keep_filled(const std::shared_ptr<AddressVector>& vector) {
   if (vector == shared_) return;
   for (const auto& [address, peer] : peers_) {
-    // An idle one may be dead, and would displace its successor on the same queue pair.
+    // An unreferenced address is skipped. Its endpoint may be gone, and inserting it would displace
+    // a newer endpoint that has the same queue pair number.
     if (entry(peer).references > 0 && !vector->insert(peer, address)) {
       throw CallError("fi_av_insert", domain_.nic.name, {FI_EINVAL});
     }

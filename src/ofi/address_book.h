@@ -1,4 +1,5 @@
-// A rail's peers. It counts references, which only some providers do themselves.
+// The addresses of the peers on one rail. The book counts references to each address, because only
+// some providers do so themselves.
 #pragma once
 
 #include <rdma/fi_domain.h>
@@ -14,6 +15,7 @@
 
 namespace weft::ofi {
 
+// One libfabric address vector, with a map from the engine's handles to its fi_addr_t values.
 class AddressVector {
  public:
   explicit AddressVector(const Domain& domain);  // Throws CallError.
@@ -23,7 +25,8 @@ class AddressVector {
     return indices_[static_cast<std::size_t>(peer)];
   }
 
-  bool insert(engine::AddressHandle peer, const Address& address);  // Unless it is there already.
+  // Returns false if the provider refuses the address. Inserting a handle again does nothing.
+  bool insert(engine::AddressHandle peer, const Address& address);
   void remove(engine::AddressHandle peer);
 
  private:
@@ -35,8 +38,9 @@ class AddressBook {
  public:
   explicit AddressBook(const Domain& domain);
 
-  // A new endpoint binds what the first gives, and once enabled hands it to the second. Both throw
-  // CallError.
+  // To open an endpoint, bind it to the vector that `vector_to_bind` returns. Once the endpoint is
+  // enabled, pass that vector to `keep_filled`, which inserts all present and future peers into it.
+  // Both functions throw CallError.
   std::shared_ptr<AddressVector> vector_to_bind();
   void keep_filled(const std::shared_ptr<AddressVector>& vector);
 
@@ -47,20 +51,24 @@ class AddressBook {
   struct Entry {
     Address address;
     unsigned references = 0;
-    std::list<engine::AddressHandle>::iterator idle;  // While there are none.
+    // The entry's place in `idle_`. Valid only while `references` is zero.
+    std::list<engine::AddressHandle>::iterator idle;
   };
   Entry& entry(engine::AddressHandle peer) { return entries_[static_cast<std::size_t>(peer)]; }
   engine::AddressHandle add(const Address& address);
   void erase(engine::AddressHandle peer);
 
   const Domain& domain_;
-  std::shared_ptr<AddressVector> shared_;  // Null if each endpoint needs its own.
+  // The vector that all the rail's endpoints share, or null if each endpoint needs its own.
+  std::shared_ptr<AddressVector> shared_;
   std::vector<std::weak_ptr<AddressVector>> vectors_;
-  std::vector<Entry> entries_;  // By peer.
+  std::vector<Entry> entries_;  // Indexed by AddressHandle.
   std::map<Address, engine::AddressHandle> peers_;
+  // Handles whose entries have been erased, and can be reused.
   std::vector<engine::AddressHandle> vacant_;
   std::size_t most_idle_;
-  std::list<engine::AddressHandle> idle_;  // Oldest first.
+  // The unreferenced addresses that are still in the vectors, oldest first.
+  std::list<engine::AddressHandle> idle_;
 };
 
 }  // namespace weft::ofi

@@ -1,5 +1,6 @@
-// What libfabric has gained since 1.17, by number, so that a plugin built with any headers from
-// then on can use it, and still loads with any library from then on.
+// Declares, by number, the libfabric features that are newer than 1.17. A plugin that is built with
+// the headers of any release from 1.17 on can then use those features, and still loads with any
+// library from 1.17 on.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -12,7 +13,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// Later libraries keep these versions, and we touch no field that was added since.
+// Bind to the 1.3 versions of these symbols, which every later library keeps. This is safe because
+// Weft uses no field of fi_info that was added after that version.
 __asm__(".symver fi_getinfo, fi_getinfo@FABRIC_1.3");
 __asm__(".symver fi_dupinfo, fi_dupinfo@FABRIC_1.3");
 __asm__(".symver fi_freeinfo, fi_freeinfo@FABRIC_1.3");
@@ -21,10 +23,12 @@ namespace weft::ofi {
 
 inline constexpr std::uint32_t kDmaBufApi = FI_VERSION(1, 20);
 
-// Below 1.18 the efa provider emulates RDMA on p4d and p5.
+// The API version to pass to fi_getinfo. It is as high as the library allows, up to 1.20, because
+// below 1.18 the efa provider emulates RDMA on p4d and p5.
 inline std::uint32_t api_version() { return std::min(fi_version(), kDmaBufApi); }
 
-// For a structure that has grown, and whose new fields the library may then read or write.
+// Pads a libfabric struct with zeros. A newer library may read or write fields that the headers of
+// this build do not have.
 template <class Old>
 struct Grown {
   Old fields{};

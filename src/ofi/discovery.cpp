@@ -1,3 +1,4 @@
+// Chooses the providers to query, and merges the NICs that they list.
 #include "ofi/discovery.h"
 
 #include <algorithm>
@@ -14,14 +15,17 @@ namespace weft::ofi {
 namespace {
 
 bool acceptable(std::string_view provider, const ProviderFilter& filter) {
-  if (provider.find(';') != std::string_view::npos) return false;  // Layered: writes are emulated.
+  // A name with a semicolon is a layered provider, whose remote writes are emulated.
+  if (provider.find(';') != std::string_view::npos) return false;
   return provider != "efa" &&
          (filter.names(provider) || (filter.allows(provider) && is_tcp(provider)));
 }
 
-// RDMA before IP and IPv4 before IPv6, and otherwise in libfabric's order.
+// Lists the usable NICs of every provider but efa. RDMA NICs come before IP interfaces, and IPv4
+// before IPv6. Otherwise libfabric's order is kept.
 std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
-  // Providers that we would not use are not asked, because psm2 and ucx call setenv as they answer.
+  // Providers that Weft would not use are not queried, because psm2 and ucx call setenv when they
+  // are.
   const char* tcp = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
   std::vector<Nic> nics = offers({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
   std::erase_if(nics, [&](const Nic& nic) { return !acceptable(nic.provider, filter); });

@@ -1,4 +1,4 @@
-// Finds the libfabric domains that can carry our protocols.
+// Finds the libfabric domains that can carry Weft's protocols.
 #pragma once
 
 #include <memory>
@@ -48,7 +48,7 @@ struct Discovery {
   bool provider_named = false;  // FI_PROVIDER lists what to use.
 };
 
-// Throws SetupError if there is none.
+// Lists the usable NICs, and chooses how to use each. Throws SetupError if there is none.
 Discovery discover(const Settings& settings = {});
 
 // Whether Weft's own tests run on this NIC's provider.

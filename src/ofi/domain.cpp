@@ -1,3 +1,4 @@
+// Opens a NIC's fabric and domain, and explains the failures that a shortage can cause.
 #include "ofi/domain.h"
 
 #include "common/format.h"
@@ -14,7 +15,7 @@ constexpr const char* kShareTheNic =
     "(ulimit -l); FI_LOG_LEVEL=warn gives libfabric's reason";
 
 Fid<fid_domain> open_domain(fid_fabric& fabric, const Nic& nic) {
-  const BlockedSignals inherited;  // By any thread that the provider starts.
+  const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   fid_domain* domain = nullptr;
   const int result = unmasked([&] { return fi_domain(&fabric, nic.info.get(), &domain, nullptr); });
   if (result == 0) return Fid<fid_domain>(domain);
@@ -51,7 +52,7 @@ std::vector<Domain> open_domains(std::span<const Nic> nics) {
 
 Fid<fid_ep> Domain::bare_endpoint(fi_info& info) const {
   const BlockedSignals inherited;
-  // The shm and opx providers install handlers as an endpoint opens.
+  // The shm and opx providers install signal handlers when an endpoint opens.
   const KeptSignalHandlers kept;
   fid_ep* endpoint = nullptr;
   const int result = fi_endpoint(domain.get(), &info, &endpoint, nullptr);

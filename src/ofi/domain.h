@@ -1,4 +1,4 @@
-// An open NIC, which all of a device's workers share.
+// A NIC's open libfabric fabric and domain, which all the workers of a device share.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,8 @@
 
 namespace weft::ofi {
 
-// One of a number that is kept so that an error can give it.
+// Adds one to a counter for the lifetime of this object. Weft counts its open domains and endpoints
+// only so that an error message can give the numbers.
 class Counted {
  public:
   explicit Counted(std::atomic<unsigned>& count) : count_(&count) { ++count; }
@@ -25,26 +26,32 @@ class Counted {
 
 struct Domain {
   explicit Domain(Nic opened);  // Throws CallError.
+  // Constructs a placeholder for a NIC whose domain could not be opened.
   Domain(Nic failed, Fault why) : nic(std::move(failed)), fault(why) {}
 
-  // Not yet bound or enabled. Throws CallError.
+  // Creates an endpoint that is not yet bound or enabled. Throws CallError.
   Fid<fid_ep> bare_endpoint(fi_info& info) const;
-  // Providers give no code of its own for running out, so any refusal names that possibility.
+  // Returns the error for a failed step in opening an endpoint. Providers have no distinct code for
+  // running out of queue pairs, so on an RDMA NIC the message always names that possibility.
   CallError endpoint_refused(const char* call, int result) const;
 
-  // In libfabric 1.17's net provider, registration takes no lock that progress holds.
+  // Whether registering memory must exclude progress. In libfabric 1.17's net provider, the two
+  // take no common lock.
   bool registration_races_with_progress() const { return nic.provider == "net"; }
 
   Nic nic;
-  Fault fault;  // Why it is not open, if it is not.
+  Fault fault;  // Why the domain could not be opened, or zero if it is open.
   Fid<fid_fabric> fabric;
   Fid<fid_domain> domain;
   std::optional<Counted> counted;
+  // The number of endpoints that this process has open in the domain.
   std::unique_ptr<std::atomic<unsigned>> endpoints = std::make_unique<std::atomic<unsigned>>();
+  // Set when the NIC first refuses a registration, so that only one refusal is logged.
   std::unique_ptr<std::atomic<bool>> refused_memory = std::make_unique<std::atomic<bool>>();
 };
 
-// One for each NIC, and at least one of them open. Throws CallError.
+// Returns one Domain for each NIC. A NIC that the device can do without may fail to open, and then
+// has its `fault` set. Throws CallError if any other NIC fails, or if none opens.
 std::vector<Domain> open_domains(std::span<const Nic> nics);
 
 }  // namespace weft::ofi

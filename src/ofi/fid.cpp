@@ -1,3 +1,4 @@
+// Closes libfabric's handles, and words its errors.
 #include "ofi/fid.h"
 
 #include <rdma/fi_errno.h>

@@ -1,4 +1,4 @@
-// Ownership of libfabric's handles, and its errors in our terms.
+// Owning pointers for libfabric's handles, and the exception for a failed libfabric call.
 #pragma once
 
 #include <cerrno>
@@ -41,8 +41,9 @@ inline void check(int result, const char* call, std::string_view domain) {
   if (result != 0) throw CallError(call, domain, {-result});
 }
 
-// The efa provider says ENOMEM of any domain that it is refused, and EINVAL of any queue. Only
-// errno tells that the NIC has failed.
+// Runs a libfabric call and returns its result, or -errno if errno shows that the NIC has failed.
+// The efa provider returns ENOMEM for any domain that it cannot open and EINVAL for any queue,
+// whatever the real cause.
 int unmasked(auto call) {
   errno = 0;
   const int result = call();
@@ -50,10 +51,11 @@ int unmasked(auto call) {
   return vague && (errno == EIO || errno == ENODEV) ? -errno : result;
 }
 
-// Owns what `call` makes through its one output.
+// Runs `call`, which opens a handle through its one output parameter, and returns an owner of that
+// handle. Throws a CallError that names the function `name` and the domain.
 template <class T, class Call>
 Fid<T> open(const char* name, std::string_view domain, Call call) {
-  const BlockedSignals inherited;  // By any thread that the provider starts.
+  const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   T* handle = nullptr;
   check(unmasked([&] { return call(&handle); }), name, domain);
   return Fid<T>(handle);

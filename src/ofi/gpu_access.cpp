@@ -1,3 +1,4 @@
+// Registers GPU memory by dma-buf or by peer memory, and explains what is missing for each.
 #include "ofi/gpu_access.h"
 
 #include "common/format.h"
@@ -18,7 +19,9 @@ gpu::Answer<std::shared_ptr<const Region>> attempt(Domains domains, std::span<st
   }
 }
 
-// From 2.5 the provider exports a dma-buf of its own, until that has failed once.
+// Registers GPU memory without a dma-buf, and tries twice. From libfabric 2.5, the provider exports
+// a dma-buf of its own until that has failed once, so only the second try is sure to use peer
+// memory.
 auto as_peer_memory(Domains domains, std::span<std::byte> bytes, GpuPlace place) {
   place.dma_buf.reset();
   auto region = attempt(domains, bytes, place);
@@ -83,7 +86,9 @@ GpuAccess::Attempt GpuAccess::by_dma_buf(Domains domains, std::span<std::byte> b
   if (!no_dma_buf_.empty()) return tl::unexpected(no_dma_buf_);
   if (place.dma_buf) return attempt(domains, bytes, place);
   return accelerator_->export_dma_buf(pages_around(bytes)).and_then([&](const UniqueFd& exported) {
-    place.dma_buf = {exported.number(), 0};  // The NIC keeps its own reference.
+    // The descriptor can be closed after registration, because the NIC's driver keeps its own
+    // reference.
+    place.dma_buf = {exported.number(), 0};
     return attempt(domains, bytes, place);
   });
 }

@@ -1,4 +1,5 @@
-// Whether NICs can reach GPU memory, and the two ways of registering it. Thread-safe.
+// Decides whether the NICs can reach GPU memory, and registers such memory by dma-buf or by peer
+// memory. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -11,7 +12,7 @@
 
 namespace weft::ofi {
 
-// How NCCL describes memory to be registered.
+// What NCCL says about the memory that it asks Weft to register.
 struct MemoryKind {
   bool on_gpu = false;
   std::optional<DmaBuf> dma_buf{};
@@ -23,14 +24,17 @@ inline constexpr const char* kGetGpuDirect =
 
 class GpuAccess {
  public:
-  // `nic` is the best of those in use. Warns if the direct path should be there, and is not.
+  // `nic` is the most capable NIC in use. Logs a warning if that NIC should support GPUDirect but
+  // something else is missing.
   GpuAccess(const Nic& nic, bool dma_buf_allowed);
 
   bool reaches(const Nic& nic) const { return accelerator_ && nic.mode.reaches_gpu; }
   bool takes_dma_buf(const Nic& nic) const { return reaches(nic) && no_dma_buf_.empty(); }
-  std::string describe(const Nic& nic) const;  // For the start-up line.
+  // Describes the state of GPUDirect for the start-up log line.
+  std::string describe(const Nic& nic) const;
 
-  // Tries the way that the caller chose, then the other. Throws SetupError.
+  // Registers GPU memory. Tries dma-buf first if the caller gave one and peer memory first if not,
+  // and then falls back to the other method. Throws SetupError if both fail.
   std::shared_ptr<const Region> register_memory(std::span<const Domain> domains,
                                                 std::span<std::byte> bytes,
                                                 std::optional<DmaBuf> dma_buf) const;
@@ -41,8 +45,10 @@ class GpuAccess {
                      GpuPlace place) const;
 
   std::unique_ptr<gpu::Accelerator> accelerator_;
-  std::string no_direct_path_;  // Each lists all that is missing.
+  std::string no_direct_path_;  // Why GPUDirect cannot be used on EFA. Empty if it can.
+  // Why dma-buf cannot be used. Empty if it can.
   std::string no_dma_buf_;
+  // Set at the first fallback to the other method, so that only one is logged.
   mutable std::atomic_flag fell_back_;
 };
 

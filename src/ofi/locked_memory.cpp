@@ -1,3 +1,4 @@
+// Estimates how much memory a worker locks, and compares that with RLIMIT_MEMLOCK.
 #include "ofi/locked_memory.h"
 
 #include <sys/resource.h>
@@ -12,14 +13,15 @@ namespace {
 constexpr std::size_t kMiB = 1 << 20;
 
 std::size_t needed_by_worker(const Nic& nic, unsigned rails) {
-  // Each rail has 2 MiB of envelopes, and every buffer is registered on every rail.
+  // Each rail has 2 MiB of receive buffers, and every buffer is registered on every rail.
   const std::size_t buffers = (2 * rails + 2) * kMiB;
-  // The efa fabric's bounce buffers, for three endpoints.
+  // The efa fabric also locks bounce buffers for each of a rail's three endpoints.
   const std::size_t provider = nic.efa() && !nic.mode.direct ? 60 * kMiB : 2 * kMiB;
   return rails * (buffers + provider);
 }
 
-// CAP_IPC_LOCK lifts the limit, but only in the host's own user namespace. So ask the kernel.
+// Whether the process can register more than `limit` bytes. CAP_IPC_LOCK lifts the limit, but only
+// in the host's own user namespace, so the reliable test is to try a registration.
 bool can_exceed(const Domain& domain, std::size_t limit) {
   const Pages pages(limit + 1);
   try {

@@ -1,3 +1,4 @@
+// Builds the hints for fi_getinfo, and turns each result into a Nic.
 #include "ofi/offers.h"
 
 #include <netinet/in.h>
@@ -27,7 +28,8 @@ Info hints_for(const Mode& mode, const char* provider, const char* fabric) {
   hints->fabric_attr->name = copy_of(fabric);
   hints->caps = FI_MSG | mode.access() | (mode.tagged ? FI_TAGGED : FI_RMA);
   if (mode.reaches_gpu) hints->caps |= FI_HMEM | FI_RMA;
-  // Keeps the efa fabric off shared memory, which holds 256 peers and would copy through CUDA.
+  // FI_REMOTE_COMM keeps the efa fabric from using shared memory, which supports only 256 peers and
+  // would copy through CUDA.
   if (fabric && !mode.direct) hints->caps |= FI_REMOTE_COMM;
   hints->mode = FI_CONTEXT | FI_CONTEXT2 | (mode.writes_take_receives ? FI_RX_CQ_DATA : 0);
   hints->ep_attr->type = FI_EP_RDM;
@@ -35,7 +37,7 @@ Info hints_for(const Mode& mode, const char* provider, const char* fabric) {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   if (mode.reaches_gpu) hints->domain_attr->mr_mode |= FI_MR_HMEM;
   hints->domain_attr->cq_data_size = sizeof(std::uint32_t);
-  // Workers share a domain, and register memory in it while others transfer.
+  // Workers share a domain, and one registers memory in it while others transfer data.
   hints->domain_attr->threading = FI_THREAD_SAFE;
   return hints;
 }
@@ -62,7 +64,8 @@ void describe_hardware(const fi_info& info, Nic& nic) {
   }
 }
 
-// Nothing if a peer on another host could not use the address, or NCCL_SOCKET_FAMILY rules it out.
+// Describes one result of fi_getinfo. Returns nothing if a peer on another host could not use its
+// address, or if NCCL_SOCKET_FAMILY rules the address out.
 std::optional<Nic> describe_nic(const fi_info& info, const Mode& mode) {
   Nic nic{.name = info.domain_attr->name, .provider = info.fabric_attr->prov_name, .mode = mode};
   nic.over_ip = is_tcp(nic.provider) || nic.provider == "sockets";
@@ -78,7 +81,7 @@ std::optional<Nic> describe_nic(const fi_info& info, const Mode& mode) {
     nic.family = stem + "6";
     nic.loopback = IN6_IS_ADDR_LOOPBACK(&address);
   } else if (nic.over_ip) {
-    return {};  // What libfabric lists when it has found no interface.
+    return {};  // libfabric lists an entry without an address when it has found no interface.
   } else {
     nic.family = stem;
   }

@@ -1,4 +1,4 @@
-// Asks libfabric for one way of working, and describes the NICs that have it.
+// Asks libfabric which NICs support a given mode.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,8 @@
 
 namespace weft::ofi {
 
-// With null, of any provider. Each NIC is given `mode`. Throws SetupError.
+// Lists the NICs that support `mode`, each with its `mode` field set to it. A null `provider` or
+// `fabric` matches any. Throws SetupError.
 std::vector<Nic> offers(const Mode& mode, const char* provider = nullptr,
                         const char* fabric = nullptr);
 

@@ -1,3 +1,4 @@
+// Opens and configures a rail's queues and endpoints.
 #include "ofi/rail.h"
 
 #include <rdma/fi_cm.h>
@@ -30,23 +31,26 @@ Fid<fid_eq> open_events(const Domain& domain) {
 
 void set_efa_options(fid_ep& endpoint, const Domain& domain) {
   const Nic& nic = domain.nic;
-  // A library that lacks one of these two also lacks what it turns off.
+  // Turns an option off. A libfabric that does not know the option also lacks the feature that it
+  // controls, so FI_ENOPROTOOPT is not an error.
   const auto turn_off = [&](Option option, const char* call) {
     const int result = set_option(endpoint, option, false);
     if (result != -FI_ENOPROTOOPT) check(result, call, nic.name);
   };
   turn_off(kSharedMemoryPermitted, "turning off FI_OPT_SHARED_MEMORY_PERMITTED");
-  // A copy through CUDA could wait for the very kernel that is waiting for the data.
+  // A copy through CUDA could wait for the very GPU kernel that is waiting for the data.
   if (nic.mode.reaches_gpu) turn_off(kCudaApiPermitted, "turning off FI_OPT_CUDA_API_PERMITTED");
-  // On efa-direct this only asks, and takes a queue pair to do so.
+  // On efa-direct the ordering option is skipped. There it only queries the NIC, and uses a queue
+  // pair to do so.
   if (nic.mode.lines_in_order && !nic.mode.direct) {
     const int result = set_option(endpoint, order_option(nic.mode), true);
     if (result != 0) throw domain.endpoint_refused("asking for 128-byte order", result);
   }
 }
 
-// libfabric 1.22's efa provider gives an endpoint its buffers only at the first read of a queue or
-// counter that it is bound to. A reopened endpoint's queue has been read already.
+// Opens a counter whose only purpose is to be read once. libfabric 1.22's efa provider gives an
+// endpoint its buffers only at the first read of a queue or counter that the endpoint is bound to,
+// and the completion queue of a reopened endpoint has been read already.
 Fid<fid_cntr> open_primer(const Domain& domain) {
   if (!domain.nic.efa() || fi_version() != FI_VERSION(1, 22)) return nullptr;
   return open<fid_cntr>("fi_cntr_open", domain.nic.name, [&](fid_cntr** out) {
@@ -77,7 +81,8 @@ Endpoint Rail::open_endpoint(Role role) {
   const Info info(fi_dupinfo(nic.info.get()));
   if (!info) throw std::bad_alloc();
   if (nic.efa() && role == Role::control) info->tx_attr->tclass = FI_TC_LOW_LATENCY;
-  // TCP is asked with each post instead, since libfabric 1.17 ignores this.
+  // On TCP, each post asks for delivery completion instead, because libfabric 1.17 ignores
+  // op_flags.
   if (nic.efa() && nic.mode.recovers && role == Role::egress) {
     info->tx_attr->op_flags |= FI_DELIVERY_COMPLETE;
   }
@@ -92,7 +97,7 @@ Endpoint Rail::open_endpoint(Role role) {
   check(fi_ep_bind(handle, &completions->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind", nic.name);
   fid_cntr* primer = opened.primer.get();
   if (primer) check(fi_ep_bind(handle, &primer->fid, FI_REMOTE_READ), "fi_ep_bind", nic.name);
-  const BlockedSignals inherited;  // By any thread that the provider starts.
+  const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   if (const int result = fi_enable(handle)) throw domain.endpoint_refused("fi_enable", result);
   if (primer) fi_cntr_read(primer);
   opened.counted.emplace(*domain.endpoints);
@@ -102,9 +107,10 @@ Endpoint Rail::open_endpoint(Role role) {
   return opened;
 }
 
-// libfabric 2.3.1 to 2.5.0 follow a freed pointer at close if a read has stopped short of an error.
+// Empties the completion queue before its endpoints close. libfabric 2.3.1 to 2.5.0 follow a freed
+// pointer at close if the last read stopped just before an error entry.
 void Rail::discard_completions() const {
-  constexpr int kMostReads = 1024;  // Peers may still be sending.
+  constexpr int kMostReads = 1024;  // The loop is bounded because peers may still be sending.
   std::array<fi_cq_data_entry, 64> entries;
   for (int reads = 0; reads < kMostReads; ++reads) {
     Grown<fi_cq_err_entry> error;

@@ -13,8 +13,9 @@ namespace weft::ofi {
 
 inline constexpr std::size_t kEfaQueueDepth = 1024;
 
-// The providers over IP grow their completion queues; the others get one with this much to spare.
-// On EFA that makes 2^15 entries in all.
+// The room for incoming writes in an RDMA NIC's completion queue, beyond the room for posted
+// operations. On EFA the queue then has 2^15 entries in all. The providers over IP need no such
+// room, because they grow their queues.
 inline constexpr engine::ArrivalRoom kArrivalRoom{.in_all = 26624, .for_depth = 8192};
 
 inline Option order_option(const Mode& mode) {
@@ -24,16 +25,17 @@ inline int set_option(fid_ep& endpoint, Option option, bool value) {
   return fi_setopt(&endpoint.fid, FI_OPT_ENDPOINT, option, &value, sizeof value);
 }
 
-// Never assign to an open one, which would close the handle last.
+// An open libfabric endpoint and the objects that only it uses. Never assign to an open Endpoint:
+// assignment would release those objects before it closed `handle`. Use Rail::close first.
 struct Endpoint {
   std::shared_ptr<AddressVector> peers;
-  Fid<fid_cntr> primer;  // Only for libfabric 1.22.
+  Fid<fid_cntr> primer;  // Null except with libfabric 1.22. See open_warmup_counter.
   Fid<fid_ep> handle;
   Address address;
   std::optional<Counted> counted;
 };
 
-// Of a fault that names no operation.
+// Classifies a fault that belongs to no operation as either a peer's or our own.
 engine::AsyncError trouble_of(Fault fault);
 
 struct Rail {
@@ -50,9 +52,13 @@ struct Rail {
 
   const Domain& domain;
   AddressBook peers;
-  Fid<fid_eq> events;  // Without one, an error of the efa provider's own aborts the process.
+  // The event queue, on EFA only. Without one, an internal error of the efa provider aborts the
+  // process.
+  Fid<fid_eq> events;
   Fid<fid_cq> completions;
-  std::array<Endpoint, 3> endpoints;  // By role. Bound to the above, so they close first.
+  // Indexed by Role. The endpoints are bound to the members above, so they are declared last and
+  // close first.
+  std::array<Endpoint, 3> endpoints;
 };
 
 }  // namespace weft::ofi

@@ -1,3 +1,4 @@
+// The rules and lists of error codes behind recovery.h.
 #include "ofi/recovery.h"
 
 #include <rdma/fabric.h>
@@ -13,17 +14,20 @@
 namespace weft::ofi {
 namespace {
 
-// The TCP providers pass on the socket's errno. They give ENOTCONN for the end of a stream, and
-// ECANCELED for all that was queued on it.
+// The codes that mean that the path to a peer was lost. The TCP providers pass on the socket's
+// errno. They give ENOTCONN for the end of a stream, and ECANCELED for everything that was queued
+// on it.
 constexpr int kLostPath[] = {ECONNRESET, ECONNREFUSED,  ECONNABORTED, ENOTCONN,
                              ESHUTDOWN,  EPIPE,         ECANCELED,    ETIMEDOUT,
                              EHOSTDOWN,  EHOSTUNREACH,  ENETDOWN,     ENETUNREACH,
                              ENETRESET,  EADDRNOTAVAIL, EIO,          ENODEV};
 
-// A post may call connect(), which says this of a black-hole route, a prohibited one or a firewall.
+// On TCP a post may call connect(), which gives these codes for a black-hole route, a prohibited
+// route or a firewall.
 constexpr int kBarredRoute[] = {EINVAL, EACCES, EPERM};
 
-// As against a shortage, which the user should hear of. On TCP, the interface has lost its address.
+// The codes that mean that a NIC has failed, as opposed to a shortage, which must be reported to
+// the user. On TCP, EADDRNOTAVAIL means that the interface has lost its address.
 constexpr int kFailedNic[] = {EIO, ENODEV, ENXIO, ENETDOWN, EADDRNOTAVAIL};
 
 }  // namespace
@@ -33,7 +37,8 @@ std::string obstacle_to_recovery(const Nic& nic, const Settings& settings) {
   if (nic.mode.tagged) return "the tagged protocol has none";
   if (is_tcp(nic.provider)) return {};
   if (!nic.efa()) return formatted("the provider {} has none", nic.provider);
-  // Until then, closing an endpoint leaves entries in its completion queue that cannot be read.
+  // Before libfabric 2.3, closing an endpoint leaves entries in its completion queue that cannot be
+  // read.
   if (fi_version() < FI_VERSION(2, 3)) {
     return formatted("libfabric is {} and must be 2.3", library_version());
   }
@@ -41,7 +46,8 @@ std::string obstacle_to_recovery(const Nic& nic, const Settings& settings) {
 }
 
 bool is_retryable(const Nic& nic, Fault fault) {
-  // Only EFA's own code tells a wrong key from a lost peer. TCP's is whatever errno last held.
+  // On EFA, only the provider's code tells a wrong key from a lost peer. On TCP the provider's code
+  // is useless, because it is whatever errno last held.
   if (nic.efa() && fault.provider_code != 0) return efa_blames_path(fault);
   return std::ranges::count(kLostPath, fault.code) > 0 ||
          (is_tcp(nic.provider) && std::ranges::count(kBarredRoute, fault.code) > 0);

@@ -1,4 +1,4 @@
-// Where a transfer can be done again, and after which faults.
+// Decides on which NICs failover is possible, and which faults it can recover from.
 #pragma once
 
 #include <string>
@@ -8,13 +8,15 @@
 
 namespace weft::ofi {
 
-// Why a port on this NIC cannot recover. Empty if it can.
+// Returns the reason why transfers on this NIC cannot be retransmitted after a fault, or an empty
+// string if they can.
 std::string obstacle_to_recovery(const Nic& nic, const Settings& settings);
 
-// As engine::Endpoints::of_path.
+// Whether a NIC, the network or a closed endpoint can cause `fault`, so that trying again may help.
 bool is_retryable(const Nic& nic, Fault fault);
 
-// Whether a device can do without a NIC that refuses to open or register something in this way.
+// Whether a device can go on without `nic`, after the NIC has refused with `refusal` to open
+// something or to register memory.
 bool dispensable(const Nic& nic, Fault refusal);
 
 }  // namespace weft::ofi

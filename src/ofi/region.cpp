@@ -1,3 +1,4 @@
+// Registers memory on each rail with fi_mr_regattr.
 #include "ofi/region.h"
 
 #include <sys/uio.h>
@@ -33,11 +34,13 @@ Fid<fid_mr> register_on(const Domain& domain, std::span<std::byte> bytes, std::u
   MrDmaBuf dma_buf{};
   std::uint64_t flags = 0;
   if (gpu && gpu->dma_buf) {
-    // Peers address the region from base_addr + offset.
+    // Peers address a dma-buf region from base_addr + offset, so base_addr is chosen to make that
+    // sum the memory's virtual address.
     const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
     const std::uint64_t offset = gpu->dma_buf->offset + address % page_size();
     dma_buf = {gpu->dma_buf->descriptor, offset, bytes.size(), address - offset};
-    attributes.mr_iov = reinterpret_cast<const iovec*>(&dma_buf);  // A union, in newer headers.
+    // In newer headers, mr_iov shares a union with the dmabuf pointer.
+    attributes.mr_iov = reinterpret_cast<const iovec*>(&dma_buf);
     flags = kMrDmaBuf;
   }
   return open<fid_mr>("fi_mr_regattr", domain.nic.name, [&](fid_mr** out) {
@@ -47,7 +50,8 @@ Fid<fid_mr> register_on(const Domain& domain, std::span<std::byte> bytes, std::u
 
 void report_once(const Domain& domain, Fault fault) {
   if (domain.refused_memory->exchange(true)) return;
-  // Any other NIC has failed, which the links that use it will report.
+  // Only a standby NIC's refusal is a warning. Any other NIC that is skipped has failed, and
+  // failover reports that for each peer that uses it.
   log(domain.nic.standby ? Severity::warning : Severity::startup,
       formatted("{} refused to register memory ({}), so some buffers can neither use it nor fail "
                 "over to it. Remedy: check that NIC in dmesg, and the limit on locked memory",
@@ -59,8 +63,9 @@ void report_once(const Domain& domain, Fault fault) {
 Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
                const std::optional<GpuPlace>& gpu) {
   static std::atomic<std::uint64_t> last_serial;
-  // Some providers address a region by offset. Starting it on a line keeps offsets aligned as the
-  // addresses are, which striping relies on.
+  // Some providers address a region by offset rather than by virtual address. The region then
+  // starts on a 128-byte boundary, so that offsets are aligned as the addresses are, which striping
+  // relies on.
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
   const bool by_address = (domains.front().nic.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0;
   const std::size_t lead = by_address ? 0 : address % kLine;

@@ -1,4 +1,4 @@
-// Memory that is registered on all of a device's NICs that work.
+// A range of memory that is registered on every working NIC of a device.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace weft::ofi {
 
 struct DmaBuf {
   int descriptor;
-  std::uint64_t offset;  // Of the page that the memory starts in.
+  std::uint64_t offset;  // The offset in the dma-buf of the page in which the memory starts.
 };
 
 struct GpuPlace {
@@ -26,7 +26,8 @@ inline bool registers_dma_buf() { return api_version() >= kDmaBufApi; }
 
 class Region {
  public:
-  // Throws CallError, with nothing left registered.
+  // Registers `bytes`, which is host memory unless `gpu` is given. Throws CallError, and then
+  // leaves nothing registered.
   Region(std::span<const Domain> domains, std::span<std::byte> bytes,
          const std::optional<GpuPlace>& gpu = {});
   const engine::Memory& memory() const { return memory_; }

@@ -1,3 +1,4 @@
+// Finds and undoes the changes that libfabric's libraries make to signal handlers.
 #include "ofi/signal_handlers.h"
 
 #include <dlfcn.h>
@@ -10,7 +11,8 @@
 namespace weft::ofi {
 namespace {
 
-// Null if the address is in no library, as SIG_DFL and SIG_IGN are.
+// Returns the loaded library that holds `function`, or null if none does, as for SIG_DFL and
+// SIG_IGN.
 const link_map* library_holding(auto* function) {
   Dl_info ignored;
   void* library = nullptr;
@@ -18,7 +20,8 @@ const link_map* library_holding(auto* function) {
   return static_cast<const link_map*>(library);
 }
 
-// The loader lists libraries in the order of loading, so those that libfabric brought follow it.
+// Whether `handler` is in libfabric or in a library that was loaded after it. The dynamic loader
+// lists libraries in the order of loading, so libfabric's dependencies follow libfabric.
 bool came_with_libfabric(sighandler_t handler) {
   const link_map* const libfabric = library_holding(fi_version);
   const link_map* library = library_holding(handler);
@@ -42,8 +45,9 @@ KeptSignalHandlers::~KeptSignalHandlers() {
 }
 
 void construct_libfabric() {
-  // Debian's libfabric needs libinfinipath. Without this variable, that library holds SIGTERM and
-  // five other signals while it loads, and its destructor sets their handlers once more at exit.
+  // Debian's libfabric depends on libinfinipath. Without IPATH_NO_BACKTRACE, libinfinipath takes
+  // over SIGTERM and five other signals when it loads, and its destructor sets their handlers again
+  // at exit.
   set_environment("IPATH_NO_BACKTRACE", "1");
   const KeptSignalHandlers kept;
   const BlockedSignals inherited;

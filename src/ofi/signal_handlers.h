@@ -1,4 +1,4 @@
-// libfabric, and libraries that it needs, install signal handlers over the application's.
+// Protects the application's signal handlers, which libfabric and its dependencies would replace.
 #pragma once
 
 #include <array>
@@ -6,8 +6,9 @@
 
 namespace weft::ofi {
 
-// When it is destroyed, it puts back each handler that those libraries replaced while it lived. A
-// handler that another thread of the application installed meanwhile stays.
+// Saves every signal handler. The destructor restores each handler that libfabric or its
+// dependencies have replaced since. A handler that the application installed meanwhile is left
+// alone.
 class KeptSignalHandlers {
  public:
   KeptSignalHandlers();
@@ -15,11 +16,12 @@ class KeptSignalHandlers {
   ~KeptSignalHandlers();
 
  private:
-  std::array<struct sigaction, NSIG> before_{};  // By signal number.
+  std::array<struct sigaction, NSIG> before_{};  // The saved handlers, indexed by signal number.
 };
 
-// For the plugin's first constructor, which the dynamic loader runs before libfabric's. Runs the
-// constructors of libfabric and of the libraries that it needs, and keeps every handler.
+// Runs the constructors of libfabric and its dependencies, and restores the signal handlers that
+// they replace. The plugin's first ELF constructor calls this, before the dynamic loader would run
+// them.
 void construct_libfabric();
 
 }  // namespace weft::ofi

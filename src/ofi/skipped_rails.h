@@ -1,4 +1,5 @@
-// Does one thing on each of a device's rails, and goes on past a NIC that it can do without.
+// Performs one step of set-up on each rail of a device, and skips the rails whose NICs fail in a
+// way that the device can survive.
 #pragma once
 
 #include <optional>
@@ -10,7 +11,8 @@ namespace weft::ofi {
 
 class SkippedRails {
  public:
-  // Gives the fault for which the rail is left out, if it is. Throws any other CallError.
+  // Runs `work` for one rail. Returns zero on success, or the fault for which the rail is skipped.
+  // Rethrows a CallError that the device cannot survive.
   Fault attempt(unsigned rail, const Nic& nic, auto work) {
     try {
       work();
@@ -23,7 +25,7 @@ class SkippedRails {
     }
   }
 
-  // Also leaves out a domain that is not open.
+  // Runs `work` for one rail, but skips the rail at once if its domain could not be opened.
   Fault attempt(unsigned rail, const Domain& domain, auto work) {
     return attempt(rail, domain.nic, [&] {
       check(-domain.fault.code, "fi_domain", domain.nic.name);
@@ -33,7 +35,7 @@ class SkippedRails {
 
   RailMask rails() const { return rails_; }
 
-  // Throws the first refusal if no rail is left.
+  // Throws the first rail's error if all `rails` rails have been skipped.
   void require_one_of(std::size_t rails) const {
     if (first_ && rails_ == (1U << rails) - 1) throw CallError(*first_);
   }

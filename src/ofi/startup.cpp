@@ -1,3 +1,4 @@
+// Parses FI_PROVIDER, and sets the variables that libfabric must see when it starts.
 #include "ofi/startup.h"
 
 #include <rdma/fabric.h>
@@ -17,7 +18,8 @@ namespace weft::ofi {
 
 ProviderFilter::ProviderFilter(std::string_view text) : excluding_(text.starts_with('^')) {
   for (const std::string_view name : split(text.substr(excluding_ ? 1 : 0), ',')) {
-    // "tcp;ofi_rxm" asks for TCP too, but that layer crashes when a target closes in mid-write.
+    // "tcp;ofi_rxm" is taken as plain TCP, because the rxm layer crashes when a target closes in
+    // the middle of a write.
     const std::string_view core = excluding_ ? name : split(name, ';').front();
     if (iequals(core, "tcp") || iequals(core, "net")) {
       listed_.insert(listed_.end(), {"tcp", "net"});
@@ -47,10 +49,12 @@ std::optional<bool> libfabric_switch(const char* name) {
 
 StartupEnvironment::StartupEnvironment(const ProviderFilter& filter, bool dma_buf) {
   if (!dma_buf) set_default("FI_HMEM_CUDA_USE_DMABUF", "0");
-  // libfabric defines its variables when it starts.
+  // libfabric defines its parameters when it starts, so FI_ENOENT means that it has not started
+  // yet.
   char* ignored = nullptr;
   if (fi_param_get_str(nullptr, "provider", &ignored) == -FI_ENOENT) prepare(filter);
-  // Unless it is off, this one can abort the process as an endpoint opens. Discovery checks it.
+  // Unless FI_EFA_USE_DEVICE_RDMA is off, it can make the provider abort as an endpoint opens. It
+  // is hidden during discovery, and check_device_rdma_variable checks it afterwards.
   if (libfabric_switch(kDeviceRdmaVariable) != false) set(kDeviceRdmaVariable, "");
 }
 
@@ -61,8 +65,9 @@ void StartupEnvironment::prepare_efa() {
     log(Severity::warning,
         formatted("ignores {}, which makes libfabric abort. Remedy: unset it", name));
   }
-  // A child needs as many free huge pages as its parent holds, or it dies. On a kernel that is not
-  // fork-safe, fork aborts unless the provider is told to expect it, which rules huge pages out.
+  // Huge pages are off by default, because a forked child dies unless there are as many free huge
+  // pages as its parent holds. On a kernel that is not fork-safe, fork also aborts unless
+  // FI_EFA_FORK_SAFE is set, and that variable rules huge pages out.
   set_default("FI_EFA_USE_HUGE_PAGE", "0");
   if (libfabric_switch("FI_EFA_USE_HUGE_PAGE") != true) set_default("FI_EFA_FORK_SAFE", "1");
 }
@@ -71,8 +76,8 @@ void StartupEnvironment::prepare(const ProviderFilter& filter) {
   if (std::getenv("FI_PROVIDER")) set("FI_PROVIDER", filter.for_libfabric());
   prepare_efa();
   set_default("FI_NET_IFACE", environment("FI_TCP_IFACE"));
-  // With a staging buffer, the provider completes a send that is still in user space. NCCL may
-  // then stop calling, and the peer would wait for the backstop thread.
+  // With a staging buffer, the TCP provider completes a send whose data is still in user space.
+  // NCCL may then stop calling Weft, and the peer would have to wait for our backstop thread.
   set_default("FI_NET_STAGING_SBUF_SIZE", "0");
   set_default("FI_TCP_STAGING_SBUF_SIZE", "0");
 }

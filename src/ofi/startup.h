@@ -1,4 +1,5 @@
-// libfabric reads its variables once, at the first fi_getinfo in a process.
+// Prepares the environment for libfabric, which reads its variables only once, at the first
+// fi_getinfo in a process.
 #pragma once
 
 #include <optional>
@@ -12,12 +13,13 @@ namespace weft::ofi {
 // Libfabric 1.17 calls its direct TCP provider `net`; later releases call it `tcp`.
 inline bool is_tcp(std::string_view provider) { return provider == "tcp" || provider == "net"; }
 
-// FI_PROVIDER. Either name of the TCP provider stands for both.
+// The parsed value of FI_PROVIDER. Either name of the TCP provider stands for both.
 class ProviderFilter {
  public:
   explicit ProviderFilter(std::string_view text);
 
   bool allows(std::string_view provider) const;
+  // Whether the user asked for `provider` by name, rather than just not excluding it.
   bool names(std::string_view provider) const { return !excluding_ && lists(provider); }
   bool names_any() const { return !excluding_ && !listed_.empty(); }
   std::string for_libfabric() const;
@@ -29,12 +31,14 @@ class ProviderFilter {
   std::vector<std::string> listed_;
 };
 
-// As libfabric reads one, which is stricter than we are.
+// Reads a boolean variable as libfabric does, which is stricter than parse_switch. Returns nothing
+// if the variable is unset or libfabric would not understand it.
 std::optional<bool> libfabric_switch(const char* name);
 
 inline constexpr const char* kDeviceRdmaVariable = "FI_EFA_USE_DEVICE_RDMA";
 
-// While it lives, the environment is as libfabric should find it, unless that has started already.
+// Sets the variables that libfabric should find when it starts, and restores the environment when
+// it is destroyed. Most of them are left alone if libfabric has started already.
 class StartupEnvironment {
  public:
   explicit StartupEnvironment(const ProviderFilter& filter, bool dma_buf = true);

@@ -1,3 +1,5 @@
+// The parts of the libfabric transport that are off the data path: opening, reopening and closing
+// endpoints, and reading errors.
 #include "ofi/transport.h"
 
 #include <algorithm>
@@ -19,7 +21,7 @@ constexpr std::initializer_list<Role> kRoles = {Role::control, Role::egress, Rol
 
 engine::ArrivalRoom arrival_room_of(const Nic& nic) {
   if (nic.over_ip) return {UINT_MAX, UINT_MAX};
-  // A tagged message completes a posted receive, for which the queue has room already.
+  // A tagged message completes a posted receive, for which the completion queue already has room.
   return {nic.mode.tagged ? UINT_MAX : kArrivalRoom.in_all, kArrivalRoom.for_depth};
 }
 
@@ -76,6 +78,8 @@ Transport::Transport(std::span<const Domain> domains)
   refresh_endpoints();
 }
 
+// Completes the set-up of a new ingress endpoint. Inserts its own address if GPU loopback needs it,
+// and posts the zero-byte receives if writes need them. Throws CallError.
 void Transport::prepare_ingress(unsigned rail) {
   const Nic& nic = domains_[rail].nic;
   const Endpoint& ingress = rails_[rail]->endpoint(Role::ingress);
@@ -90,7 +94,8 @@ void Transport::forget_self(unsigned rail) {
   if (const auto old = std::exchange(selves_[rail], std::nullopt)) remove(rail, *old);
 }
 
-// For an endpoint that has just been opened, or has failed to. On a fault it is left missing.
+// Completes the set-up of an endpoint after an attempt to open it, which may have failed. On a
+// fault the endpoint is closed, and so counts as missing.
 Fault Transport::put_to_use(unsigned rail, Role role) {
   if (role != Role::ingress) return {};
   const Fault fault = fault_of([&] {
@@ -127,7 +132,7 @@ bool Transport::is_retryable(Fault fault) const {
 
 std::optional<engine::AddressHandle> Transport::insert(unsigned rail, const Address& address) {
   if (address == Address{}) return {};
-  // Any will do where nothing can be posted.
+  // Nothing can be posted on a rail that never opened, so any handle will do there.
   return rails_[rail] ? rails_[rail]->peers.insert(address) : engine::AddressHandle{};
 }
 
@@ -147,6 +152,7 @@ const engine::Memory& Transport::allocate(std::size_t size) {
   return memory;
 }
 
+// On TCP, shuts down the sockets of the endpoints that are about to close. Does nothing elsewhere.
 void Transport::prepare_to_close(RailMask rails, std::initializer_list<Role> roles) const {
   if (!tcp_) return;
   std::array<Listening, 3 * kMaxRails> closing;
@@ -164,7 +170,8 @@ void Transport::prepare_to_close(RailMask rails, std::initializer_list<Role> rol
 Fault Transport::reopen(Role role) {
   Fault first;
   const auto note = [&](Fault fault) { first = first ? first : fault; };
-  // Opened while the old ones still hold their addresses, so that none is given out again.
+  // The new endpoints are opened while the old ones still hold their addresses, so that no new
+  // endpoint gets an old address.
   std::array<Endpoint, kMaxRails> fresh;
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     if (!lost(rail)) note(fault_of([&] { fresh[rail] = rails_[rail]->open_endpoint(role); }));
@@ -178,8 +185,11 @@ Fault Transport::reopen(Role role) {
   }
   refresh_endpoints();
   if (!capabilities_.recovers) return first;
-  if (missing_ == all_rails()) revive();  // Closing the old ones may have made room.
-  note(kMissing.fault);                   // It may be the other role that every rail lacks.
+  // Closing the old endpoints may have freed the resources that the new ones lacked.
+  if (missing_ == all_rails()) revive();
+  // Make sure that there is a fault to return: every rail may lack an endpoint of the other role,
+  // even though this role's all opened.
+  note(kMissing.fault);
   return missing_ == all_rails() ? first : Fault{};
 }
 
@@ -235,7 +245,8 @@ tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssi
   if (result == -FI_EAVAIL) result = fi_cq_readerr(rails_[rail]->completions.get(), &entry, 0);
   if (result < 0) return tl::unexpected(Fault{static_cast<int>(-result)});
   if (landings_[rail] && capabilities_.recovers) {
-    // A failed queue pair flushes each receive at once, so reposting now would never let us drain.
+    // The receive is reposted later. A failed queue pair flushes each receive at once, so reposting
+    // it now would keep the completion queue from ever draining.
     landings_[rail]->put_off(Context::unwrap(entry.op_context));
   } else if (landings_[rail]) {
     replace_landing(rail, entry.op_context);
@@ -243,7 +254,8 @@ tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssi
   engine::Completion completion = translate(entry);
   if (entry.err == FI_ETRUNC) completion.length += static_cast<std::uint32_t>(entry.olen);
   completion.fault = {entry.err != 0 ? entry.err : FI_EOTHER, entry.prov_errno};
-  // Before libfabric 2.3: an entry that a closed queue pair left, or a failed handshake.
+  // Before libfabric 2.3, an error entry can have neither a context nor an immediate. Such an entry
+  // was left by a closed queue pair, or reports a failed handshake.
   if (!completion.operation && entry.data == 0) {
     completion.operation = &nobodys_;
     const engine::AsyncError found = trouble_of(completion.fault);

@@ -1,4 +1,5 @@
-// The port over libfabric: one worker's endpoints and queues on each rail of a device.
+// The engine's transport over libfabric: one worker's endpoints and queues on each rail of a
+// device. The data path is inline here. engine/transport.h specifies each call.
 #pragma once
 
 #include <rdma/fi_endpoint.h>
@@ -36,7 +37,8 @@ class Transport final : public engine::Endpoints {
   engine::AsyncError async_error() override;
   Time now() const override { return std::chrono::steady_clock::now(); }
 
-  // The provider's own words for its code, if it gave one.
+  // Returns the provider's own description of the fault, or an empty string if the fault has no
+  // provider code.
   std::string provider_text(Fault fault) const;
 
   engine::Posted send(engine::Role role, const engine::SendDesc& out) {
@@ -60,7 +62,8 @@ class Transport final : public engine::Endpoints {
       return kMissing;
     void* local = descriptor(out.memory, out.rail);
     const fi_addr_t to = index(out.rail, engine::Role::egress, out.peer);
-    // TCP providers report no length for a remote write, but they carry 64 bits of data.
+    // The TCP providers report no length for an incoming write, but their immediate data has 64
+    // bits. The length therefore travels in the upper half.
     const std::uint64_t length = tcp_ ? out.bytes.size() : 0;
     const std::uint64_t data = length << 32 | out.immediate;
     const fi_rma_iov remote{static_cast<std::uint64_t>(target), out.bytes.size(),
@@ -147,6 +150,7 @@ class Transport final : public engine::Endpoints {
   static_assert(offsetof(engine::Operation, provider_context) == 0 &&
                 sizeof(engine::Operation::provider_context) >= sizeof(fi_context2));
 
+  // The result of a post on a rail that lacks the endpoint.
   static constexpr engine::Posted kMissing{false, {FI_ENODEV}};
   static constexpr std::uint64_t kConfirmed =
       FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA;
@@ -158,7 +162,8 @@ class Transport final : public engine::Endpoints {
     Region region;
   };
 
-  // What a post needs of an endpoint, in one place. Stale until `refresh_endpoints` has run.
+  // The two pointers that a post needs, copied from the rail's Endpoint so that the data path finds
+  // them in one place. `refresh_endpoints` must run after any endpoint opens or closes.
   struct Lane {
     fid_ep* endpoint;
     const AddressVector* peers;
@@ -167,7 +172,8 @@ class Transport final : public engine::Endpoints {
     return lanes_[static_cast<int>(role)][rail];
   }
 
-  // Null if it is missing.
+  // Returns the rail's endpoint of this role, or null if the endpoint is missing or the rail is
+  // lost.
   fid_ep* endpoint(unsigned rail, engine::Role role) const {
     return lost(rail) || !rails_[rail] ? nullptr : rails_[rail]->endpoint(role).handle.get();
   }
@@ -205,6 +211,7 @@ class Transport final : public engine::Endpoints {
       return {Context::unwrap(entry.op_context), immediate, static_cast<std::uint32_t>(entry.len)};
     return {nullptr, immediate, static_cast<std::uint32_t>(tcp_ ? entry.data >> 32 : entry.len)};
   }
+  // Reposts the zero-byte receive that a completion has consumed, if `context` belongs to one.
   void replace_landing(unsigned rail, void* context) {
     fid_ep* ingress = lane(rail, engine::Role::ingress).endpoint;
     const Fault fault =
@@ -212,9 +219,11 @@ class Transport final : public engine::Endpoints {
     if (fault && !can_spare(rail)) trouble_ = fault;
   }
   RailMask all_rails() const { return (1U << capabilities_.rails) - 1; }
+  // Whether failover could go on without this rail.
   bool can_spare(unsigned rail) const {
     return capabilities_.recovers && (missing_ | 1U << rail) != all_rails();
   }
+  // Recomputes `cached_endpoints_`, `queues_` and `missing_` from `rails_`.
   void refresh_endpoints();
   void prepare_ingress(unsigned rail);
   Fault put_to_use(unsigned rail, engine::Role role);
@@ -224,22 +233,32 @@ class Transport final : public engine::Endpoints {
 
   const std::span<const Domain> domains_;
   const bool tcp_;
-  // TCP completes what the socket has taken, unless a post asks to hear from the peer.
+  // Whether writes and sends are posted with FI_DELIVERY_COMPLETE, which failover needs. Without
+  // that flag, TCP completes an operation as soon as the socket has taken its data.
   const bool confirm_writes_, confirm_sends_;
   const bool has_landings_;
   std::array<std::array<Lane, kMaxRails>, 3> lanes_{};
   std::array<fid_cq*, kMaxRails> queues_{};
   engine::Capabilities capabilities_;
+  // The rails that lack an endpoint. Always empty if the transport cannot retransmit.
   RailMask missing_ = 0;
-  // Missing for good. One that was open stays so, unused, since it may have work in hand.
+  // The rails that are missing for good. A lost rail whose endpoints were open keeps them open but
+  // unused, because operations may still be posted on them.
   RailMask lost_ = 0;
   std::list<Allocation> allocations_;
-  std::array<std::optional<ZeroByteRecvs>, kMaxRails> landings_;  // Where needed.
+  // Present only on the rails where each incoming write consumes a receive.
+  std::array<std::optional<ZeroByteRecvs>, kMaxRails> landings_;
   std::array<std::optional<Rail>, kMaxRails> rails_;
+  // The address of our own ingress endpoint on each rail. Present only if the NIC reaches GPU
+  // memory, for flushes and copies to the GPU.
   std::array<std::optional<engine::AddressHandle>, kMaxRails>
-      selves_;  // Our ingress, if GPUs need it.
+      selves_;
+  // Set when a zero-byte receive could not be reposted on a rail that failover cannot spare. Never
+  // cleared, so `async_error` keeps reporting it.
   Fault trouble_;
+  // A peer's fault that came without an operation. Cleared when `async_error` reports it.
   engine::AsyncError peer_trouble_;
+  // Stands in for the operation of an error completion that names none.
   engine::Operation nobodys_{engine::Operation::Kind::ignored};
 };
 static_assert(engine::Transport<Transport>);

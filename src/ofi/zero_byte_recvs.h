@@ -1,4 +1,5 @@
-// Empty receives, kept posted on an ingress where each incoming write uses one up.
+// Keeps zero-byte receives posted on an ingress endpoint, for NICs on which each incoming write
+// with an immediate consumes a posted receive.
 #pragma once
 
 #include <functional>
@@ -11,7 +12,8 @@ namespace weft::ofi {
 
 class ZeroByteRecvs {
  public:
-  // Before 2.4 the provider does not say whether writes need them.
+  // Whether incoming writes consume receives on this NIC. Before libfabric 2.4, efa-direct does not
+  // say, so Weft assumes that they do.
   static bool needed_on(const Nic& nic) {
     return nic.mode.writes_take_receives || (nic.mode.direct && fi_version() < FI_VERSION(2, 4)) ||
            (nic.info->mode & FI_RX_CQ_DATA) != 0;
@@ -25,8 +27,9 @@ class ZeroByteRecvs {
     owed_.reserve(current_.size());
   }
 
-  // For a new ingress. The last good one's contexts may still be in the completion queue, however
-  // many attempts have failed since.
+  // Fills the receive queue of a new ingress endpoint. Two sets of contexts take turns, because the
+  // contexts of the last working endpoint may still be in the completion queue, however many
+  // attempts to open one have failed since.
   Fault post_all(fid_ep& ingress) {
     owed_.clear();
     for (engine::Operation& landing : previous_) {
@@ -36,7 +39,9 @@ class ZeroByteRecvs {
     return {};
   }
 
-  // Both take any completion's context. What is refused, or put off, waits for `catch_up`.
+  // Posts the receive `used` again. If the post fails, the receive waits for `repost_deferred`.
+  // This function and `defer` accept the context of any completion, and ignore one that is not
+  // ours.
   Fault replace(fid_ep& ingress, engine::Operation* used) {
     const Fault fault = ours(used) ? post(ingress, *used) : Fault{};
     if (fault) put_off(used);
@@ -62,7 +67,8 @@ class ZeroByteRecvs {
   std::byte* buffer_;
   void* descriptor_;
   std::vector<engine::Operation> current_, previous_;
-  std::vector<engine::Operation*> owed_;  // Of `current_`, and not posted.
+  // The receives in `current_` that are waiting to be posted again.
+  std::vector<engine::Operation*> owed_;
 };
 
 }  // namespace weft::ofi

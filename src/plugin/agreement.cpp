@@ -1,3 +1,4 @@
+// Encodes a rank's choices as the terms in its handle, and compares them with a peer's.
 #include "plugin/agreement.h"
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 namespace weft::plugin {
 namespace {
 
+// The bits of Handle::terms. Each is a choice on which both ends of a connection must agree.
 enum Term : std::uint8_t {
   kTagged = 1,
   kDirect = 2,
@@ -42,7 +44,8 @@ constexpr Wording kWordings[] = {
 };
 
 Ordering ordering_of(const ofi::Nic& nic, const FlagProtocols& protocols) {
-  // Over TCP the kernel's copy, like memcpy, may store the end of a line before its start.
+  // Over TCP only words are ordered, because the kernel's copy, like memcpy, may store the end of a
+  // 128-byte line before its start.
   if (!nic.efa()) return Ordering::words;
   const bool exempt = protocols.instance_keeps_order && nic.mode.native_writes && !nic.mode.tagged;
   return nic.mode.lines_in_order || exempt ? Ordering::lines : Ordering::none;
@@ -68,7 +71,7 @@ FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_ord
   for (const ProtocolRoute& route : open_routes(nccl)) {
     if (route.needs <= ordering_of(nic, protocols) || !route.fix) continue;
     const auto [variable, value] = *route.fix;
-    // Of two fixes by one variable, the first is the stricter.
+    // If two routes are fixed by the same variable, the first has the stricter value and is kept.
     if (std::ranges::count(changed, std::string_view(variable)) > 0) continue;
     changed.emplace_back(variable);
     set_environment(variable, value);
@@ -76,7 +79,7 @@ FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_ord
                                      variable, value, nic.name));
   }
   remember_cached_settings();
-  // The settings are read again, since an environment plugin may hide our changes from NCCL.
+  // The settings are read again, because an NCCL environment plugin may hide our changes from NCCL.
   protocols.enabled = enabled_protocols(nccl_setting("NCCL_PROTO"), nccl);
   protocols.routes = open_routes(nccl);
   return protocols;
@@ -101,13 +104,14 @@ void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
   if (const Ordering kept = ordering_of(nic, protocols);
       protocols.guarded && kept != Ordering::lines) {
     require_safe(protocols.routes, nic, kept);
-    // Before 2.28, and for a split that shares resources, NCCL reads its settings anew for a
-    // communicator without calling init.
+    // Check the present settings too. Before NCCL 2.28, and for a split that shares resources, NCCL
+    // reads its settings anew for a communicator without calling init.
     require_safe(open_routes(NcclRelease::current().possible), nic, kept);
   }
   const std::uint8_t ours = terms_of(nic, protocols);
   unsigned differing = ours ^ theirs.terms;
-  // Each of these two follows from the one before.
+  // Report only the root difference. The protocol decides the fabric, and both decide whether
+  // writes consume receives.
   if ((differing & (kTagged | kDirect)) != 0) differing &= ~unsigned{kWritesTakeReceives};
   if ((differing & kTagged) != 0) differing &= ~unsigned{kDirect};
   std::vector<std::string> causes;

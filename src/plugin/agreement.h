@@ -1,6 +1,9 @@
-// What ranks must have in common beyond their network, and that each decides for itself. One rule
-// guards NCCL's LL and LL128: no connection is made while a route to either is open, unless the NIC
-// places data in the order that the protocol needs.
+// Checks that two ranks have made the same choices of protocol and fabric, which each rank makes
+// for itself.
+//
+// It also guards NCCL's LL and LL128 protocols. No connection is made while NCCL's settings leave a
+// route to either protocol open (see protocol_routes.h), unless the NIC places data in the order
+// that the protocol needs.
 #pragma once
 
 #include <cstdint>
@@ -12,24 +15,29 @@
 
 namespace weft::plugin {
 
-// How a communicator may use NCCL's protocols that poll flags inside the data. The default is for
-// one-sided groups, which carry neither.
+// How a communicator may use LL and LL128, the NCCL protocols that poll for flags inside the data.
+// The default value suits RMA teams, which use neither.
 struct FlagProtocols {
+  // True if connections must be refused while an unsafe route is open.
   bool guarded = false;
-  bool instance_keeps_order = false;  // For native writes, though its NICs do not say so.
+  // True if the instance type's native writes keep 128-byte order although its NICs do not say so.
+  bool instance_keeps_order = false;
   EnabledProtocols enabled{};
-  std::vector<ProtocolRoute> routes{};  // Those that were open when the communicator was made.
+  // The routes to LL or LL128 that were open when the communicator was made.
+  std::vector<ProtocolRoute> routes{};
 };
 
-// For a new communicator. Closes each route that is unsafe on `nic` if a variable that the user has
-// left unset can close it. The rest are refused at connect, because after a failed init NCCL would
-// use its own sockets, which keep no better order.
+// Decides how a new communicator may use LL and LL128. Closes each route that is unsafe on `nic`,
+// if setting a variable that the user has left unset can close it. Other unsafe routes are refused
+// at connect and not at init, because after a failed init NCCL would use its own sockets, which
+// keep no better order.
 FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_order);
 
-// For a handle.
+// Returns this rank's choices as the bits that go into Handle::terms.
 std::uint8_t terms_of(const ofi::Nic& nic, const FlagProtocols& protocols);
 
-// Throws SetupError, naming a route that is unsafe on `nic`, or else each difference from the peer.
+// Throws SetupError if a route to LL or LL128 is unsafe on `nic`, or if the terms in the peer's
+// handle differ from ours. The message names the route or each difference.
 void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
                        const wire::Handle& theirs);
 

@@ -1,3 +1,4 @@
+// Opens, shares and closes a device's workers, and registers its memory.
 #include "plugin/device.h"
 
 #include <unistd.h>
@@ -20,7 +21,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kLinger = 100ms;
 
-// Tries for 50 ms even if another lock has used up the time until `deadline`.
+// Tries to take `lock` until `deadline`, and returns whether it did. It tries for at least 50 ms,
+// even if waiting for another lock has used up the time.
 bool lock_by(auto& lock, Time deadline) {
   return spin_until(std::max(deadline, std::chrono::steady_clock::now() + 50ms),
                     [&] { return lock.try_lock(); });
@@ -32,7 +34,8 @@ std::vector<ofi::Nic> nics_of(const topology::DevicePlan& plan) {
   return nics;
 }
 
-// Gives goodbyes a moment to leave, but never waits for a peer's answer.
+// Gives a closing worker's last control frames, such as its close frames, up to kLinger to be sent.
+// It never waits for a peer's answer.
 void linger(Worker& worker) {
   const Time end = std::chrono::steady_clock::now() + kLinger;
   while (!worker.lock()->all_said() && std::chrono::steady_clock::now() < end) {
@@ -66,6 +69,8 @@ std::unique_lock<SpinLock> Device::lock_for_registration() {
   return one_lock() ? std::unique_lock(slots_.front().mutex) : std::unique_lock<SpinLock>();
 }
 
+// Returns the slot with the fewest users among those for `use`. Slots with a failed worker come
+// last, and so do slots with no worker if `must_be_open` is true.
 Device::Slot& Device::least_used(Use use, bool must_be_open) {
   const auto load = [&](const Slot& slot) {
     return std::pair(slot.worker ? slot.worker->lock()->broken() : must_be_open, slot.users);
@@ -145,7 +150,8 @@ void Device::deregister_memory(Registration& registration) {
   const std::scoped_lock lock(mutex_);
   auto last = registrations_.release(registration);
   if (!last) return;
-  // Any connection of the device may have been given the handle.
+  // Every worker is told, because NCCL may have used the registration on any connection of the
+  // device.
   for (Slot& slot : slots_) {
     if (slot.worker) slot.worker->lock()->withdraw(registration.memory);
   }

@@ -1,4 +1,5 @@
-// One of NCCL's devices: its rails, its registrations and its workers. Thread-safe.
+// One network device as NCCL sees it, with its rails, its memory registrations and its workers.
+// Thread-safe.
 #pragma once
 
 #include <array>
@@ -16,10 +17,11 @@
 
 namespace weft::plugin {
 
-// Each has workers of its own, since NCCL polls a one-sided group without pause.
+// What a worker is used for. RMA has workers of its own, because NCCL polls an RMA team without
+// pause and would keep a shared worker's lock busy.
 enum class Use : std::uint8_t { two_sided, one_sided };
 
-std::string process_name();  // As host:pid.
+std::string process_name();  // Returns this process's name, as host:pid.
 
 class Device {
  public:
@@ -33,26 +35,31 @@ class Device {
   bool reaches_gpu() const { return gpu_.reaches(nic(0)); }
   bool takes_dma_buf() const { return gpu_.takes_dma_buf(nic(0)); }
 
-  // The least used worker, opened if need be. The last release closes it.
+  // Returns the least used worker for `use`, and opens it if necessary. Each call must be matched
+  // by release_worker, and the last release closes the worker.
   Worker& acquire_worker(Use use);
   void release_worker(Worker& worker);
 
   Registration& register_memory(std::span<std::byte> bytes, const ofi::MemoryKind& kind);
   void deregister_memory(Registration& registration);
 
-  // Gives up on a lock that a stuck call holds.
+  // Collects the device's statistics. If a stuck call still holds a lock at `deadline`, the result
+  // is incomplete and is marked as stuck.
   stats::Device snapshot(Time deadline);
 
  private:
+  // The place of one worker. Its lock and its counters outlive the worker.
   struct Slot {
-    alignas(64) SpinLock mutex;     // Each worker may have its own thread.
-    engine::WorkerCounters ledger;  // Under the worker's lock.
+    // The lock has a cache line to itself, because each worker may be driven by a different thread.
+    alignas(64) SpinLock mutex;
+    engine::WorkerCounters ledger;  // Guarded by the worker's lock.
     std::unique_ptr<Worker> worker;
     unsigned users = 0;
     bool ever_opened = false;
   };
 
-  // Where the provider needs it, all workers share one lock and registration takes that too.
+  // Whether all workers share the first slot's lock, which registration then takes too. This is
+  // needed where the provider's registration races with its progress.
   bool one_lock() const { return domains_.front().registration_races_with_progress(); }
   std::unique_lock<SpinLock> lock_for_registration();
   SpinLock& lock_of(Slot& slot) { return (one_lock() ? slots_.front() : slot).mutex; }
@@ -66,9 +73,10 @@ class Device {
   const std::vector<ofi::Domain> domains_;
   const topology::DeviceFacts facts_;
 
-  std::mutex mutex_;  // For all below. Taken before a worker's.
+  std::mutex mutex_;  // Guards the members below. Always taken before a worker's lock.
   RegistrationCache registrations_;
-  std::array<Slot, 2 * kMaxWorkers> slots_;  // By use.
+  // kMaxWorkers slots for each Use, in the order of that enum.
+  std::array<Slot, 2 * kMaxWorkers> slots_;
 };
 
 }  // namespace weft::plugin

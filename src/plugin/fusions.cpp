@@ -1,3 +1,4 @@
+// Numbers fused devices, and fuses them again in a new runtime when NCCL still uses their numbers.
 #include "plugin/fusions.h"
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 namespace weft::plugin {
 namespace {
 
-// Whether NCCL will take this thread's next count of the devices for that of the physical ones.
+// True if NCCL will treat this thread's next count of the devices as the number of physical
+// devices.
 thread_local bool counting_physical_devices = false;
 
 }  // namespace
@@ -44,7 +46,7 @@ int Fusions::fuse(Runtime& runtime, std::span<const int> members) {
 void Fusions::restore_if_named(Runtime& runtime, int device) {
   if (!awaiting_restore_) return;
   const std::scoped_lock lock(mutex_);
-  // If the settings now give other devices, the numbers have lost their meaning.
+  // If the settings now give a different number of devices, the remembered numbers are meaningless.
   if (!awaiting_restore_ || runtime.device_count() != first_) return;
   if (device < first_ || device - first_ >= std::ssize(members_)) return;
   for (const std::vector<int>& members : members_) runtime.fuse(members);

@@ -1,3 +1,4 @@
+// Detects the two ways in which NCCL hangs after a failed transfer.
 #include "plugin/hang_guard.h"
 
 #include "common/call_outs.h"
@@ -9,8 +10,9 @@
 namespace weft::plugin {
 namespace {
 
-// A proxy thread that is stuck makes this many calls at once. A caller that merely tests its other
-// requests late does not.
+// The number of repeated calls after the deadline that shows NCCL's proxy thread to be stuck. A
+// stuck thread makes this many at once, whereas a caller that is only late in testing its other
+// requests never does.
 constexpr std::uint64_t kRepeatsOfAStuckProxy = 2 * kMaxEntries;
 
 std::string exit_message(OnTransferError behaviour, std::chrono::seconds grace,
@@ -33,7 +35,7 @@ HangGuard::HangGuard(OnTransferError behaviour, std::chrono::seconds grace,
       deadline_(std::chrono::steady_clock::now() + grace),
       exit_message_(exit_message(behaviour, grace, failure)) {
   if (behaviour != OnTransferError::discards) return;
-  // NCCL may never call again, so only a thread can notice the deadline.
+  // NCCL may never call Weft again, so only a separate thread can notice the deadline.
   start_own_thread("weft-hang-guard", [closed = closed_.get_future().share(), deadline = deadline_,
                                        message = exit_message_] {
     if (closed.wait_until(deadline) == std::future_status::timeout) exit_with(message.c_str());

@@ -1,4 +1,5 @@
-// Ends the process when NCCL has been told that a connection has failed, and would hang for ever.
+// Ends the process when a connection has failed and this release of NCCL would otherwise hang for
+// ever.
 #pragma once
 
 #include <chrono>
@@ -11,14 +12,15 @@
 
 namespace weft::plugin {
 
-// Made when a connection first returns its error, and destroyed when NCCL closes that connection.
-// The application has `grace` to abort the communicator.
+// A HangGuard is created when a connection first returns its error, and is destroyed when NCCL
+// closes that connection. The application has the time `grace` in which to abort the communicator.
 class HangGuard {
  public:
   // `failure` is the text of the connection's warning.
   HangGuard(OnTransferError behaviour, std::chrono::seconds grace, const std::string& failure);
 
-  // For each later call that returns the same error. Any lock may be held.
+  // Call this for each later call from NCCL that returns the same error. The caller may hold any
+  // lock.
   void on_repeat();
 
  private:
@@ -26,7 +28,8 @@ class HangGuard {
   const Time deadline_;
   const std::string exit_message_;
   std::uint64_t late_repeats_ = 0;
-  std::promise<void> closed_;  // Destroying it wakes the thread that waits for the deadline.
+  // Destroying this promise wakes the guard's thread, which then ends without exiting the process.
+  std::promise<void> closed_;
 };
 
 }  // namespace weft::plugin

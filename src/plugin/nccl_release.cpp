@@ -1,3 +1,4 @@
+// Identifies the release of NCCL, and lists the known departures of each release.
 #include "plugin/nccl_release.h"
 
 #include <dlfcn.h>
@@ -9,12 +10,14 @@ namespace {
 
 std::atomic<NcclRelease> identified;
 
-// Gives 0 where NCCL is linked into a program or library that does not export its functions.
+// Returns ncclGetVersion's result from the library that holds `logger`. Returns 0 if NCCL is linked
+// into a program or library that does not export its functions.
 int version_of_library_with(abi::Logger logger) {
   Dl_info place{};
   if (dladdr(reinterpret_cast<void*>(logger), &place) == 0) return 0;
-  // The library must also stay loaded. Before ABI v11, what an abort has dropped stays open, and
-  // the backstop may log about it after the program has closed NCCL.
+  // RTLD_NODELETE also keeps NCCL's library loaded. Before ABI v11, the connections that an abort
+  // has dropped stay open, and the backstop thread may log about them after the program has closed
+  // NCCL.
   void* library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
   if (!library) return 0;
   int version = 0;
@@ -25,7 +28,8 @@ int version_of_library_with(abi::Logger logger) {
 }
 
 NcclReleases possible_releases(int abi_version, int version) {
-  const auto release = static_cast<std::uint8_t>(version / 100 % 100);  // 22203 is 2.22.3.
+  // NCCL writes release 2.22.3 as 22203.
+  const auto release = static_cast<std::uint8_t>(version / 100 % 100);
   if (version != 0) return {release, release};
   if (abi_version == 6) return {13, 18};
   if (abi_version == 7) return {19, 19};
@@ -38,7 +42,7 @@ NcclRelease NcclRelease::of(int abi_version, int version) {
   constexpr int kFirstWithOneContextForSharedSplits = 22807;
   NcclRelease release;
   release.possible = possible_releases(abi_version, version);
-  // Only 2.26 and 2.27 choose version 10, and only 2.19 to 2.25 choose versions 7 to 9.
+  // Only NCCL 2.26 and 2.27 choose ABI version 10, and only 2.19 to 2.25 choose versions 7 to 9.
   if (abi_version == 10 || version / 100 == 218) {
     release.on_transfer_error = OnTransferError::discards;
   } else if (abi_version >= 7 && abi_version <= 9) {

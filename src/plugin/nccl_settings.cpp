@@ -1,3 +1,4 @@
+// Looks NCCL's settings up in its environment plugin or in the environment.
 #include "plugin/nccl_settings.h"
 
 #include <dlfcn.h>
@@ -17,8 +18,8 @@ void* loaded_symbol(const std::string& library, const char* symbol) {
   return handle ? dlsym(handle, symbol) : nullptr;
 }
 
-// The table of an environment plugin, which NCCL has from 2.28. Versions 1 and 2 differ only in the
-// parameters of init.
+// The table of an NCCL environment plugin, which exists from NCCL 2.28. Versions 1 and 2 differ
+// only in the parameters of init.
 struct EnvironmentPlugin {
   const char* name;
   void (*init)();
@@ -60,7 +61,7 @@ std::optional<std::string> tuner_for_2p19_to_2p21() {
     void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (!handle) continue;
     for (const char* symbol : {"ncclTunerPlugin_v2", "ncclTunerPlugin_v1"}) {
-      // Each table starts with the tuner's name.
+      // Every version of the tuner's table starts with the tuner's name.
       if (const auto* name = static_cast<const char* const*>(dlsym(handle, symbol)))
         return *name ? *name : "";
     }

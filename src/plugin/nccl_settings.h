@@ -8,14 +8,16 @@
 
 namespace weft::plugin {
 
-// The exact text of a setting, from NCCL's environment plugin if it has one. NCCL trims nothing.
+// Returns the exact text of a setting, from NCCL's environment plugin if one is loaded. The text is
+// not trimmed, because NCCL trims nothing.
 std::optional<std::string> nccl_setting(const char* name);
 
-// The value of a numeric setting. Text that is no number, such as "yes", is 0 to NCCL.
+// Returns the value of a numeric setting, or `otherwise` if it is unset, empty or out of range. As
+// in NCCL, text that is not a number, such as "yes", counts as 0.
 std::int64_t nccl_number(const char* name, std::int64_t otherwise);
 
-// The name of the tuner that NCCL 2.19 to 2.21 would load, if there is one. This loads its library,
-// as NCCL is about to.
+// Returns the name of the tuner that NCCL 2.19 to 2.21 would load, if there is one. This function
+// loads the tuner's library, as NCCL is about to.
 std::optional<std::string> tuner_for_2p19_to_2p21();
 
 }  // namespace weft::plugin

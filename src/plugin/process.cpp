@@ -1,3 +1,4 @@
+// Starts the runtime with the first context, and stops it with the last.
 #include "plugin/process.h"
 
 #include <unistd.h>
@@ -18,18 +19,21 @@ struct State {
   std::unique_ptr<Runtime> runtime;
   Fusions fusions;
   std::list<Context> contexts;
+  // The contexts for callers that have none of their own: one for the net plugin, and one for RMA.
   Context* shared = nullptr;
   Context* shared_one_sided = nullptr;
-  std::atomic<pid_t> owner = 0;  // A forked child inherits the runtime, but not its thread.
+  // The process that started the runtime. A forked child inherits the runtime, but not its threads.
+  std::atomic<pid_t> owner = 0;
 };
 
-// Never destroyed: NCCL's threads may still be calling while the process exits.
+// The state is never destroyed, because NCCL's threads may still call Weft while the process exits.
 State& state() {
   static State* const instance = new State;
   return *instance;
 }
 
-// libfabric, CUDA's driver and the tracing libraries may start threads and install handlers here.
+// Signals are blocked and their handlers are preserved while the runtime starts, because libfabric,
+// CUDA's driver and the tracing libraries may start threads and install handlers then.
 std::unique_ptr<Runtime> start_runtime() {
   const BlockedSignals inherited;
   const ofi::KeptSignalHandlers kept;
@@ -53,7 +57,8 @@ void forget(State& process, const Context& context) {
   if (process.contexts.size() == 1 && process.shared_one_sided && process.shared_one_sided->idle())
     return forget(process, *std::exchange(process.shared_one_sided, nullptr));
   if (!process.contexts.empty()) return;
-  // A forked child would wait for ever for threads that it does not have.
+  // A forked child leaks the runtime, whose destructor would wait for ever for threads that the
+  // child does not have.
   if (process.owner != getpid()) std::ignore = process.runtime.release();
   process.runtime.reset();
 }
@@ -84,7 +89,8 @@ void close_context(Context& context) {
 void open_shared_context() {
   State& process = state();
   const std::scoped_lock lock(process.mutex);
-  // The library stays mapped when NCCL unloads it, but a reload should read the settings afresh.
+  // An idle context is replaced. The plugin stays mapped when NCCL unloads it, but a reload should
+  // read the settings afresh.
   if (process.shared && process.shared->idle()) {
     forget(process, *std::exchange(process.shared, nullptr));
   }

@@ -1,4 +1,5 @@
-// The one runtime of this process, which lasts while any context does. Thread-safe.
+// Owns the process's contexts and its one runtime, which lasts as long as any context does.
+// Thread-safe.
 #pragma once
 
 #include "plugin/context.h"
@@ -9,13 +10,15 @@ namespace weft::plugin::process {
 Context& open_context();  // Throws SetupError.
 void close_context(Context& context);
 
-// ABI versions before 11 have one context, and never close it.
+// Opens the one context that all communicators share under ABI versions before 11. Those versions
+// have no finalize, so NCCL never closes it.
 void open_shared_context();
 
-// Null if RMA and GIN are declined. NCCL asks for them even when it uses another network.
+// Opens a context for RMA and GIN. Returns null if Weft does not offer them or has not started,
+// because NCCL asks for them even when it uses another network.
 Context* open_one_sided_context();
 
-// These throw SetupError if there has been no init.
+// The next three functions throw SetupError if no init has succeeded.
 Context& shared_context();
 Context& shared_one_sided_context();
 Runtime& runtime();

@@ -1,3 +1,4 @@
+// Interprets NCCL's settings as each release of NCCL does, to find the routes to LL and LL128.
 #include "plugin/protocol_routes.h"
 
 #include <algorithm>
@@ -22,7 +23,7 @@ constexpr std::array<std::string_view, 5> kCollectives{"Broadcast", "Reduce", "A
                                                        "ReduceScatter", "AllReduce"};
 constexpr int kFirstWithListPerCollective = 24;
 
-// Splits as NCCL does: empty pieces are dropped, and spaces are kept.
+// Splits `text` as NCCL does: empty pieces are dropped, and spaces are kept.
 std::vector<std::string_view> tokens_of(std::string_view text, char separator) {
   std::vector<std::string_view> tokens;
   while (!text.empty()) {
@@ -40,7 +41,7 @@ bool list_enables(std::string_view list, std::string_view name) {
                                           [&](auto token) { return iequals(token, name); });
 }
 
-// The last list that applies to a collective, in a text such as "Simple;allreduce:^LL".
+// Returns the last list that applies to `collective` in a text such as "Simple;allreduce:^LL".
 std::optional<std::string_view> list_for(std::string_view collective, std::string_view text) {
   std::optional<std::string_view> list;
   for (const std::string_view entry : tokens_of(text, ';')) {
@@ -73,8 +74,9 @@ void add_collective_routes(std::vector<ProtocolRoute>& routes, const EnabledProt
     routes.push_back({Ordering::lines, describe(kProto) + " makes NCCL enable its LL128 protocol",
                       "unset NCCL_PROTO, or set it to simple"});
   }
-  // Where LL128 is left to NCCL, so is LL, which covers the NICs that have GPUDirect. On others,
-  // only a graph from a file can make NCCL believe that the NIC is close enough to the GPU.
+  // If the choice of LL128 is left to NCCL, LL is enabled too, and the route to LL above covers the
+  // NICs that have GPUDirect. On other NICs, NCCL enables LL128 only if a graph from a file makes
+  // it believe that the NIC is close enough to the GPU.
   if (enabled.ll128_by_default && nccl_setting("NCCL_GRAPH_FILE")) {
     routes.push_back({Ordering::lines, "NCCL_GRAPH_FILE may make NCCL enable its LL128 protocol",
                       "start NCCL_PROTO with a list for all collectives that leaves LL128 out",
@@ -96,29 +98,34 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
   const std::string algorithms = nccl_setting("NCCL_ALGO").value_or("");
   if (!algorithms.empty() && !list_enables(algorithms, "Ring"))
     add("NCCL_ALGO", "allow Ring in NCCL_ALGO, or use NCCL 2.22 or later");
-  // Weft's tuner keeps to NCCL_PROTO by itself.
+  // Weft's own tuner is no route, because it obeys NCCL_PROTO by itself.
   if (const auto tuner = tuner_for_2p19_to_2p21(); tuner && *tuner != "Weft")
     add(kTuner, "set NCCL_TUNER_PLUGIN to none, or use Weft's tuner", if_unset(kTuner, "none"));
 }
 
-// Sends and receives ignore NCCL_PROTO. They use LL up to a threshold, if they have buffers for it.
+// The settings that govern ncclSend and ncclRecv, which ignore NCCL_PROTO. They use LL for messages
+// up to a threshold, if they have buffers for LL.
 struct SendSettings {
-  std::string gives_ll_buffers;  // The setting that does; empty if none.
+  // Describes the setting that gives them LL buffers, or is empty if none does.
+  std::string gives_ll_buffers;
   bool user_asks_for_ll = false;
-  bool has_threshold = false;  // Up to 2.21 a negative one is no limit, so only 0 is none.
+  // False only if NCCL_P2P_LL_THRESHOLD is 0. A negative value does not turn LL off, because up to
+  // NCCL 2.21 it means no limit.
+  bool has_threshold = false;
 };
 
 std::mutex cached_mutex;
 SendSettings& cached_settings() {
-  static auto* const settings = new SendSettings;  // NCCL's threads may outlive main.
+  // The object is never destroyed, because NCCL's threads may outlive main.
+  static auto* const settings = new SendSettings;
   return *settings;
 }
 
-// The present settings, together with any that NCCL may have cached.
+// Returns the present settings, combined with any earlier values that NCCL may have cached.
 SendSettings send_settings() {
   SendSettings settings{.has_threshold = nccl_number(kThreshold, 1) != 0};
   if (nccl_number(kSharedBuffers, 1) == 0) settings.gives_ll_buffers = describe(kSharedBuffers);
-  // Up to 2.16.2 the name has its prefix twice.
+  // Up to NCCL 2.16.2, the variable's name has the prefix NCCL_ twice.
   for (const char* variable :
        {"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "NCCL_NCCL_ALLOC_P2P_NET_LL_BUFFERS"}) {
     if (nccl_number(variable, 0) != 1) continue;

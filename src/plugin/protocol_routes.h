@@ -1,5 +1,6 @@
-// Every route by which NCCL's settings lead it to use LL or LL128 over the network. Those protocols
-// trust data as soon as a flag inside it shows, so they depend on the order in which bytes land.
+// Finds the routes to NCCL's LL and LL128 protocols. A route is a combination of NCCL's settings
+// that lets it use one of the two over the network. Both protocols trust data as soon as a flag
+// inside the data is visible, so they depend on the order in which bytes land.
 #pragma once
 
 #include <cstdint>
@@ -12,14 +13,15 @@
 
 namespace weft::plugin {
 
-// How much data lands in order. LL needs each 8-byte word whole, and LL128 each 128-byte line.
+// The largest unit of data that a NIC places in order. LL needs each 8-byte word to land whole, and
+// LL128 each 128-byte line.
 enum class Ordering : std::uint8_t { none, words, lines };
 
-// What NCCL_PROTO enables for at least one collective.
+// The protocols that NCCL_PROTO enables for at least one collective.
 struct EnabledProtocols {
   bool ll = false;
-  bool ll128_forced = false;      // NCCL uses it whatever the hardware.
-  bool ll128_by_default = false;  // NCCL uses it where its graph has GPUDirect.
+  bool ll128_forced = false;  // NCCL may use LL128 whatever the hardware.
+  bool ll128_by_default = false;  // NCCL may use LL128 where its graph has GPUDirect.
   bool simple = false;
 
   bool operator==(const EnabledProtocols&) const = default;
@@ -33,17 +35,19 @@ struct ProtocolRoute {
     const char *variable, *value;
   };
 
+  // The ordering that a NIC must provide for this route to be safe.
   Ordering needs;
   std::string cause;  // Names the setting, and the protocol that it lets NCCL use.
   const char* remedy;
   std::optional<Fix> fix{};
 };
 
-// The routes that are open under the present settings. Thread-safe.
+// Returns the routes that are open under the present settings. Thread-safe.
 std::vector<ProtocolRoute> open_routes(NcclReleases nccl);
 
-// NCCL reads its settings for sends and receives once in a process, at a time that a plugin cannot
-// see. Call this when it may read them next: `open_routes` then counts these values for good.
+// Records the present settings for sends and receives, so that `open_routes` counts them from now
+// on. Call it whenever NCCL may be about to read them. NCCL reads them once in a process, at a time
+// that a plugin cannot see.
 void remember_cached_settings();
 
 }  // namespace weft::plugin

@@ -1,3 +1,4 @@
+// Finds an existing registration that covers a buffer, or makes a new one.
 #include "plugin/registration_cache.h"
 
 #include "common/format.h"
@@ -22,10 +23,12 @@ Registration& RegistrationCache::acquire(std::span<std::byte> bytes, const ofi::
   return at->second;
 }
 
-// Only a range that a caller still holds is known to be mapped as it was when registered, so the
-// rest of a region that outlives its first owner is never offered.
+// Returns the region of a live registration that contains `bytes`, or null. Only the range that a
+// caller still holds is known to be mapped as it was when it was registered. The rest of a region
+// that has outlived its first owner is therefore never reused.
 std::shared_ptr<const ofi::Region> RegistrationCache::covering(std::span<std::byte> bytes) const {
-  constexpr int kNeighbours = 16;  // A miss costs only a second registration.
+  // The search is short, because a miss costs only a second registration.
+  constexpr int kNeighbours = 16;
   auto at = live_.upper_bound({range_of(bytes).first, SIZE_MAX});
   for (int i = 0; i < kNeighbours && at != live_.begin(); ++i) {
     const Registration& other = (--at)->second;

@@ -1,4 +1,5 @@
-// NCCL registers one buffer once for each connection. The NICs see it once.
+// Shares memory registrations. NCCL registers the same buffer once for each connection, and this
+// cache registers it with the NICs only once.
 #pragma once
 
 #include <map>
@@ -12,14 +13,15 @@ namespace weft::plugin {
 
 class Device;
 
+// The memory handle that NCCL gets from regMr.
 struct Registration {
   Device& device;
-  engine::Memory memory;  // Exactly the caller's range.
+  engine::Memory memory;  // Covers exactly the caller's range, although `region` may be larger.
   std::shared_ptr<const ofi::Region> region;
   unsigned references = 0;
 };
 
-// Not thread-safe.
+// The cache is not thread-safe. Its Device guards it with a mutex.
 class RegistrationCache {
   using Range = std::pair<std::uintptr_t, std::size_t>;
   using Map = std::map<Range, Registration>;
@@ -31,7 +33,8 @@ class RegistrationCache {
   Registration& acquire(std::span<std::byte> bytes,
                         const ofi::MemoryKind& kind);  // Throws SetupError.
 
-  // After the last reference, hands over the registration, which lasts until that is destroyed.
+  // Drops one reference. After the last one, returns the node that owns the registration, and
+  // destroying that node deregisters the memory. Otherwise returns an empty node.
   Map::node_type release(Registration& registration);
 
   std::size_t buffers() const { return live_.size(); }

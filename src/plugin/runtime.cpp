@@ -1,3 +1,4 @@
+// Starts the plugin: reads the settings, plans and opens the devices, and logs what was chosen.
 #include "plugin/runtime.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// All that a process holds between its first init and its last finalize. Thread-safe.
+// Everything that a process holds between its first init and its last finalize: the settings, the
+// devices and the background threads. Thread-safe.
 #pragma once
 
 #include <deque>
@@ -16,24 +17,27 @@
 
 namespace weft::plugin {
 
-// One of the numbers that NCCL knows devices by.
+// What one of NCCL's device numbers stands for. Two numbers share a Device if NCCL has "fused" that
+// device with no other.
 struct Listing {
   topology::DeviceFacts facts;
   Device& device;
-  std::vector<int> members;  // Those that it fuses, or else itself.
+  // The numbers of the devices that were fused into this one, or its own number if it is not fused.
+  std::vector<int> members;
 };
 
 class Runtime {
  public:
-  Runtime();  // Throws SetupError, with everything released.
+  Runtime();  // Throws SetupError, and then holds no resource.
 
-  // NCCL reads its own settings anew for each communicator, after this.
+  // Prepares NCCL's environment for a new communicator, and returns how the communicator may use LL
+  // and LL128. NCCL reads its own settings anew for each communicator, after this call.
   FlagProtocols admit_communicator();
 
   int device_count() const;
   const Listing& listing(int index) const;  // Throws SetupError.
   Device& device(int index) const { return listing(index).device; }
-  // Lists one more device, and gives its number. Throws SetupError.
+  // Adds a device that is fused from `members`, and returns its number. Throws SetupError.
   int fuse(std::span<const int> members);
 
   const SignalAccess& signals();
@@ -45,16 +49,17 @@ class Runtime {
 
   const Settings settings_;
   const topology::Host& host_;
-  std::vector<topology::DevicePlan> plans_;  // By number.
+  std::vector<topology::DevicePlan> plans_;  // Indexed by NCCL's device number.
   const ofi::GpuAccess gpu_;
   Backstop backstop_;
 
   mutable std::mutex mutex_;
-  std::optional<SignalAccess> signals_;  // Once NCCL has asked for RMA or GIN.
+  std::optional<SignalAccess> signals_;  // Created when NCCL first asks for RMA or GIN.
   std::deque<Device> devices_;
   std::deque<Listing> listings_;
   std::optional<topology::NcclHints> hints_;
-  std::optional<stats::Publisher> publisher_;  // Its thread uses all the rest.
+  // Declared last so that it stops first, because its thread uses the other members.
+  std::optional<stats::Publisher> publisher_;
 };
 
 }  // namespace weft::plugin

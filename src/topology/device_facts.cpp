@@ -1,3 +1,4 @@
+// Works out a device's speed, PCI path and GUID from its NICs.
 #include "topology/device_facts.h"
 
 #include <algorithm>
@@ -9,7 +10,8 @@
 namespace weft::topology {
 namespace {
 
-constexpr int kAssumedSpeed = 10'000;  // NCCL's own guess.
+// The speed in Mbit/s that NCCL itself assumes for an unknown NIC.
+constexpr int kAssumedSpeed = 10'000;
 
 int speed_of(const ofi::Nic& nic, const Host& host) {
   const int known = instance_of(host.product).nic_speed;
@@ -34,7 +36,7 @@ std::string pci_path_of(const ofi::Nic& nic, const Host& host) {
 DeviceFacts facts_of(const std::string& name, std::span<const ofi::Nic> rails, const Host& host) {
   DeviceFacts facts{.name = name,
                     .pci_path = pci_path_of(rails.front(), host),
-                    // Equal in a host's processes, and different on other hosts.
+                    // The GUID is the same in all of a host's processes, and differs between hosts.
                     .guid = std::hash<std::string>{}(host_name() + boot_id() + name),
                     .max_message = kMaxMessage};
   if (rails.front().provider == "efa") {

@@ -1,4 +1,4 @@
-// What NCCL is told of a device.
+// The properties that NCCL is told for each device.
 #pragma once
 
 #include <cstdint>
@@ -11,12 +11,14 @@
 namespace weft::topology {
 
 struct DeviceFacts {
-  std::string name;      // Unique, since NCCL merges devices that share one.
-  std::string pci_path;  // May be empty.
+  std::string name;  // Unique among the devices, because NCCL merges devices that share a name.
+  std::string pci_path;  // The first NIC's path in sysfs, or empty if it has none.
   std::uint64_t guid = 0;
-  int speed = 0;      // Mbit/s.
-  float latency = 0;  // Microseconds.
-  int rail_id = -1;   // As NCCL means these two; -1 is unknown.
+  int speed = 0;  // The sum over the device's rails, in Mbit/s.
+  float latency = 0;  // In microseconds.
+  // NCCL's railId and planeId properties, or -1 if unknown. NCCL's "rail" is a set of devices in
+  // the same position on every host, not one of Weft's rails.
+  int rail_id = -1;
   int plane_id = -1;
   std::uint32_t max_message = 0;
 };

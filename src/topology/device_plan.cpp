@@ -1,3 +1,4 @@
+// Selects NICs, groups them into devices, and checks the groups that the user or NCCL asks for.
 #include "topology/device_plan.h"
 
 #include <algorithm>
@@ -23,7 +24,7 @@ Nics those(const Nics& nics, Predicate wanted) {
   return kept;
 }
 
-// EFA's domain is named after its NIC, with a suffix.
+// Returns the NIC's name without the suffix "-rdm", which EFA adds to the name of its domain.
 std::string_view short_name(const Nic& nic) {
   constexpr std::string_view kSuffix = "-rdm";
   std::string_view name = nic.name;
@@ -37,7 +38,8 @@ std::string names_of(const Nics& nics, std::string_view separator) {
   return joined(names, separator);
 }
 
-// NCCL's syntax: prefixes, each with an optional :port; a leading ^ excludes and = matches whole.
+// Applies NCCL_SOCKET_IFNAME as NCCL does. The filter lists prefixes of names, each with an
+// optional :port. A leading ^ excludes the listed interfaces, and a leading = matches whole names.
 Nics allowed_interfaces(const Nics& nics, std::string_view filter) {
   const bool excluding = filter.starts_with('^');
   filter = trim(filter.substr(excluding ? 1 : 0));
@@ -56,7 +58,8 @@ Nics allowed_interfaces(const Nics& nics, std::string_view filter) {
     if (Nics better = those(allowed, wanted); !better.empty()) allowed = std::move(better);
   };
   prefer([](const Nic& nic) { return !nic.loopback; });
-  // As NCCL does when given no names: these bridges rarely lead to another host.
+  // Like NCCL, avoid the bridges of Docker and libvirt when no filter is given, because they rarely
+  // lead to another host.
   if (!excluding) {
     prefer([](const Nic& nic) {
       return !nic.name.starts_with("docker") && !nic.name.starts_with("virbr");
@@ -101,7 +104,8 @@ Nics named_rails(const Nics& nics, const std::vector<std::string>& names) {
   return rails;
 }
 
-// `asker` is what wants these rails in one device.
+// Throws SetupError unless `rails` can form one device. `asker` names, for the message, the setting
+// or call that asked for the group.
 void check_rails(const Nics& rails, std::string_view asker) {
   if (rails.size() > kMaxRails) {
     throw SetupError(Blame::usage,
@@ -153,7 +157,8 @@ std::vector<NicGroup> choose_groups(const ofi::Discovery& found, const Host& hos
   return groups;
 }
 
-// NCCL cannot place such a device, and fails the communicator if it is given one.
+// Throws SetupError if the NICs are on different NUMA nodes. NCCL cannot place such a device in its
+// topology, and would fail the communicator.
 void check_one_numa_node(const Nics& rails, const Host& host) {
   std::set<std::string> nodes;
   for (const Nic& rail : rails) {
@@ -218,7 +223,7 @@ DevicePlan fuse_devices(std::span<const DevicePlan> plans, std::span<const int> 
   const std::string name =
       members.size() == 1 ? plans[members.front()].facts.name : unused_name(fused.rails, plans);
   fused.facts = facts_of(name, fused.rails, host);
-  // Its members leave NCCL's topology, so their ids are free.
+  // The members of a fused device leave NCCL's topology, so it can take the first member's rail id.
   fused.facts.rail_id = plans[members.front()].facts.rail_id;
   return fused;
 }

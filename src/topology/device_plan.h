@@ -18,21 +18,27 @@ namespace weft::topology {
 struct DevicePlan {
   DeviceFacts facts;
   std::vector<ofi::Nic> rails;
-  std::optional<ofi::Nic> standby;     // One more rail, of which NCCL knows nothing.
-  std::vector<std::string> gpus;       // The addresses of those that it is nearest to.
-  std::set<std::string> distant_gpus;  // Those of them that it is not beside.
+  // A NIC borrowed from another device, for failover only. NCCL is not told about it.
+  std::optional<ofi::Nic> standby;
+  // The PCI addresses of the GPUs for which this device is among the nearest.
+  std::vector<std::string> gpus;
+  // The members of `gpus` that are not beside the device, and so reach it by a slower path.
+  std::set<std::string> distant_gpus;
+  // True if WEFT_RAILS named the rails.
   bool chosen_by_user = false;
 };
 
-// `interfaces` is NCCL_SOCKET_IFNAME. Throws SetupError rather than return no device.
+// Plans all the devices. `groups` is WEFT_RAILS, and `interfaces` is NCCL_SOCKET_IFNAME. Throws
+// SetupError rather than return no device.
 std::vector<DevicePlan> plan_devices(const ofi::Discovery& found, const Host& host,
                                      const RailGroups& groups, std::string_view interfaces);
 
-// Empty, unless TCP was not asked for and is all that an instance type with EFA has.
+// Returns a warning if an instance type that has EFA is about to use TCP without the user having
+// asked for TCP. Otherwise returns an empty string.
 std::string missing_efa_warning(const std::vector<DevicePlan>& plans, const Host& host);
 
-// The device that NCCL's makeVDevice asks for, to be numbered after `plans`. `members` are indices
-// into those. Throws SetupError if they cannot be one device.
+// Plans the fused device that NCCL's makeVDevice asks for, which will be numbered after `plans`.
+// `members` are indices into `plans`. Throws SetupError if the members cannot form one device.
 DevicePlan fuse_devices(std::span<const DevicePlan> plans, std::span<const int> members,
                         const Host& host);
 

@@ -1,3 +1,4 @@
+// Matches GPUs with devices by their distance in the PCI tree.
 #include "topology/gpu_affinity.h"
 
 #include <algorithm>
@@ -13,7 +14,8 @@ const PciDevice* first_nic(const DevicePlan& plan, const Host& host) {
   return host.find_nic(plan.rails.front().pci_address, plan.rails.front().device);
 }
 
-// Under one root bus, and no farther than a NIC that this process was not given.
+// Whether the GPU and the NIC are under one root bus, and no NIC of the same model is nearer to the
+// GPU. NICs that this process was not given count too.
 bool beside(const PciDevice& gpu, const PciDevice& nic, const Host& host) {
   const std::size_t depth = shared_depth(gpu.ancestry, nic.ancestry);
   return depth >= kRootDepth && std::ranges::none_of(host.nics, [&](const auto& other) {

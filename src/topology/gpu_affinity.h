@@ -1,4 +1,5 @@
-// Which devices are nearest to each GPU. NCCL makes the real choice, by the same measure.
+// Works out which devices are nearest to each GPU, for warnings and for `weft topo`. NCCL makes the
+// real choice, by the same measure.
 #pragma once
 
 #include <string>
@@ -11,8 +12,9 @@ namespace weft::topology {
 // Fills in each plan's `gpus` and `distant_gpus`.
 void assign_gpus(std::vector<DevicePlan>& plans, const Host& host);
 
-// One line on all the GPUs that have no RDMA NIC beside them; empty if there is none.
-// WEFT_RAILS silences it, since a process may name only the NICs of its own GPU.
+// Returns one warning that lists all the GPUs with no RDMA NIC beside them, or an empty string if
+// there is no such GPU. WEFT_RAILS silences the warning, because a process may name only the NICs
+// of its own GPU.
 std::string distance_warning(const std::vector<DevicePlan>& plans);
 
 }  // namespace weft::topology

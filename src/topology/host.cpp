@@ -1,3 +1,4 @@
+// Surveys a machine with hwloc.
 #include "topology/host.h"
 
 #include <hwloc.h>
@@ -27,7 +28,8 @@ Topology new_topology() {
   hwloc_topology_set_io_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   // Processes confined to different cores must still agree on where the devices are.
   hwloc_topology_set_flags(handle, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
-  // These move the calling thread over every core, start GPU runtimes, or probe X displays.
+  // These hwloc components are disabled because they move the calling thread over every core, start
+  // GPU runtimes, or probe X displays.
   for (const char* component : {"x86", "cuda", "nvml", "opencl", "rsmi", "levelzero", "gl"}) {
     hwloc_topology_set_components(handle, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }
@@ -83,7 +85,8 @@ PciDevice describe_device(hwloc_topology_t topology, hwloc_obj_t object) {
   return device;
 }
 
-// A server's console is a display controller too, so the vendor decides.
+// The PCI class alone does not identify a GPU, because a server's console is a display controller
+// too. The vendor must match as well.
 bool is_gpu(const PciDevice& device) {
   constexpr std::uint16_t kNvidia = 0x10de, kAmd = 0x1002, kDisplay = 0x03, kAccelerator = 0x12;
   return (device.vendor == kNvidia || device.vendor == kAmd) &&
@@ -130,9 +133,10 @@ Host survey() {
   }
   Host host = describe_host(topology.get());
   if (utsname system{}; uname(&system) == 0) host.processor.architecture = system.machine;
-  const std::string sysfs = environment("SYSFS_PATH");  // As libibverbs has it.
+  const std::string sysfs = environment("SYSFS_PATH");  // libibverbs honours the same variable.
   read_sysfs(host, sysfs.empty() ? "/sys" : sysfs);
-  // A description of some other machine is not to be held against this one's /dev.
+  // If hwloc was given another machine's description, this machine's /dev says nothing about which
+  // of its GPUs are hidden.
   if (!sysfs.empty() || hwloc_topology_is_thissystem(topology.get())) {
     mark_hidden_gpus(host, sysfs + "/..");
   }

@@ -1,4 +1,4 @@
-// What this machine has, as far as choosing and describing devices needs it.
+// Describes a machine's GPUs, NICs and NUMA nodes, as far as planning the devices needs them.
 #pragma once
 
 #include <cstdint>
@@ -11,29 +11,35 @@
 namespace weft::topology {
 
 struct Processor {
-  std::string architecture, vendor, family, model;  // As uname and /proc/cpuinfo give them.
+  std::string architecture, vendor, family, model;  // The values that uname and /proc/cpuinfo give.
 };
 
 struct Host {
-  std::string product;  // On EC2, the instance type.
+  std::string product;  // The DMI product name, which on EC2 is the instance type.
   Processor processor;
   std::vector<std::string> numa_nodes;
-  std::vector<PciDevice> gpus, nics;  // By address. A container may be unable to open some.
+  // Sorted by PCI address. In a container, the lists may include devices that cannot be opened.
+  std::vector<PciDevice> gpus, nics;
   std::vector<std::string> rdma_nics;
-  std::map<std::string, std::string> pci_paths;     // By the name of an RDMA NIC.
-  std::map<std::string, std::uint64_t> node_guids;  // Likewise.
+  // Each RDMA NIC's path in sysfs, by the NIC's name.
+  std::map<std::string, std::string> pci_paths;
+  std::map<std::string, std::uint64_t> node_guids;  // Each RDMA NIC's node GUID, by the NIC's name.
 
-  // In lanes, by the address of a GPU or a switch. Absent where sysfs does not tell.
+  // The number of PCIe lanes of each GPU and switch, by PCI address. A device is absent if sysfs
+  // does not give its width.
   std::map<std::string, int> link_widths;
 
-  // By address or, if that is empty, by the kernel's name for it. Null if there is none.
+  // Finds a NIC by its PCI address or, if `address` is empty, by its kernel name. Returns null if
+  // there is no such NIC.
   const PciDevice* find_nic(const std::string& address, const std::string& name) const;
 };
 
-// Surveys at the first call only. Throws SetupError.
+// Returns the description of this machine, which is surveyed at the first call only. Throws
+// SetupError.
 const Host& survey_host();
 
-// Another machine, from the XML that lstopo wrote there. Throws SetupError, naming `origin`.
+// Describes another machine from the XML that lstopo wrote there. Throws a SetupError that names
+// `origin` if the XML cannot be read.
 Host read_host(const std::string& xml, const std::string& origin);
 
 std::string host_name();

@@ -1,3 +1,4 @@
+// The table of EC2 instance types, and the NCCL defaults that suit each.
 #include "topology/instance.h"
 
 #include <algorithm>
@@ -33,7 +34,7 @@ constexpr const char* kNvlsTreeChunk = "NCCL_NVLSTREE_MAX_CHUNKSIZE";
 
 std::string_view family_of(std::string_view type) { return type.substr(0, type.find('.')); }
 
-// The variable as NCCL would parse it.
+// Parses a numeric variable as NCCL would. Returns `otherwise` if the variable is unset or empty.
 long long number_in(const char* name, long long otherwise) {
   const std::string text = environment(name);
   return text.empty() ? otherwise : std::strtoll(text.c_str(), nullptr, 0);
@@ -72,7 +73,7 @@ std::vector<std::string> apply_nccl_defaults(const Instance& instance) {
   constexpr long long kChunk = 512 << 10, kNcclsOwnNvlsChunk = 128 << 10;
   offer(kLargeBuffers, "NCCL_BUFFSIZE", 8 << 20);
   offer(kLargeBuffers, "NCCL_P2P_NET_CHUNKSIZE", kChunk);
-  // A tree's chunk must fit in an NVLS chunk, whichever of the two the user has set.
+  // An NVLS tree's chunk must fit in an NVLS chunk, whichever of the two sizes the user has set.
   offer(kLargeNvlsChunks, kNvlsChunk, std::max(kChunk, number_in(kNvlsTreeChunk, 0)));
   offer(kLargeNvlsChunks, kNvlsTreeChunk,
         std::min(kChunk, number_in(kNvlsChunk, kNcclsOwnNvlsChunk)));

@@ -1,4 +1,4 @@
-// What is known of each EC2 instance type, and cannot be asked of the machine.
+// The facts about each EC2 instance type that cannot be discovered on the machine itself.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace weft::topology {
 
-// Sets of NCCL's variables.
+// Flags that each stand for a group of NCCL variables, to which apply_nccl_defaults gives values.
 enum NcclDefaults : std::uint8_t {
   kLargeBuffers = 1,
   kLargeNvlsChunks = 2,
@@ -18,35 +18,42 @@ enum NcclDefaults : std::uint8_t {
   kOneDevicePerGpu = 8,
 };
 
-// What the hypervisor keeps from the guest.
+// The part of the real PCI topology that the hypervisor hides from the guest.
 enum class Concealed : std::uint8_t {
   nothing,
   switches,    // Each root bus is really a PCIe switch.
-  numa_nodes,  // The GPUs are spread evenly over the nodes in bus order; the NIC is on the last.
+  // The devices' NUMA nodes are hidden. The GPUs are really spread evenly over the nodes in bus
+  // order, and the NIC is on the last node.
+  numa_nodes,
 };
 
 struct Instance {
-  std::string_view type;  // The family's largest size; empty for any other machine.
-  float latency = 75;     // Of EFA, in microseconds.
+  std::string_view type;  // The name of the family's largest size, or empty for any other machine.
+  float latency = 75;  // EFA's latency, in microseconds.
   unsigned nccl_defaults = 0;
-  // Its NICs keep 128-byte order, but withhold the flag because the same bytes can land twice.
+  // True if the NICs write each 128-byte line in order although libfabric does not promise it.
+  // libfabric withholds that promise because the same bytes can land twice.
   bool exempt_from_ordering_flag = false;
-  int nic_speed = 0;  // Mbit/s, where drivers or libfabric misreport it.
+  // Each NIC's speed in Mbit/s where the driver or libfabric misreports it, and otherwise 0.
+  int nic_speed = 0;
+  // True if NICs with no GPU beside them are left unused.
   bool skips_nics_without_gpu = false;
   Concealed concealed = Concealed::nothing;
 };
 
-// `product` is Host::product. A family's smaller sizes share only its latency.
+// Looks up the instance type that Host::product names. A smaller size of a known family gets only
+// the family's latency.
 Instance instance_of(std::string_view product);
 
-// An EFA NIC's Mbit/s, going by the instance type or else its generation; 0 if neither tells.
+// Returns an EFA NIC's speed in Mbit/s, going by the instance type or else by the NIC's generation.
+// Returns 0 if neither tells.
 int rated_speed(const Host& host, const PciDevice& nic);
 
-std::string known_instance_types();  // For a message.
+std::string known_instance_types();  // Lists the known instance types, separated by commas.
 
-// Sets each of the instance's NCCL variables that is not set, and returns those as NAME=VALUE.
-// NCCL has copied its configuration files into the environment before it calls a plugin's init, and
-// reads these variables only afterwards.
+// Sets each of the instance type's NCCL variables that the user has not set, and returns the
+// changes as NAME=VALUE. Call it during the plugin's init: NCCL has copied its configuration files
+// into the environment by then, and reads these variables only afterwards.
 std::vector<std::string> apply_nccl_defaults(const Instance& instance);
 
 }  // namespace weft::topology

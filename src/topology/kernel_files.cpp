@@ -1,3 +1,4 @@
+// Reads facts about NICs and GPUs from sysfs and /proc.
 #include "topology/kernel_files.h"
 
 #include <unistd.h>
@@ -20,7 +21,7 @@ std::string first_word(const fs::path& file) {
   return word;
 }
 
-// Empty if there is no such file.
+// Returns the canonical form of `path`, or an empty string if there is no such file.
 std::string resolved(const fs::path& path) {
   std::error_code absent;
   return fs::canonical(path, absent);
@@ -31,13 +32,15 @@ bool may_open_gpu(const fs::path& root, const fs::path& information) {
   for (std::string line; std::getline(file, line);) {
     const std::vector<std::string_view> parts = split(line, ':');
     if (parts.front() != "Device Minor") continue;
-    // Slurm leaves the file in place, and denies it by cgroup.
+    // The device file's existence is not enough, because Slurm leaves it in place and denies access
+    // to it by cgroup.
     return access((root / "dev" / ("nvidia" + std::string(parts.back()))).c_str(), R_OK) == 0;
   }
   return file.is_open();
 }
 
-// A link is as wide as the narrower of its ends: the device, and the port above it.
+// Records the width of a device's PCIe link, which is the smaller of the widths of the device and
+// of the port above it.
 void read_link_width(Host& host, const fs::path& sysfs, const std::string& address) {
   const fs::path device = sysfs / "bus/pci/devices" / address;
   int own = 0;

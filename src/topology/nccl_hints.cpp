@@ -1,3 +1,4 @@
+// Sets NCCL's variables, and hands NCCL the topology file as a memfd.
 #include "topology/nccl_hints.h"
 
 #include <fcntl.h>
@@ -22,9 +23,10 @@ namespace {
 constexpr const char* kVariable = "NCCL_TOPO_FILE";
 constexpr const char* kNcclsOwnFile = "/var/run/nvidia-topologyd/virtualTopology.xml";
 
-// A program that this one executes inherits the variable but not the file. The dots tell Weft there
-// that the name is not the user's. Without Weft, NCCL should find nothing under that name and carry
-// on, so the descriptor gets a number that is rarely reached.
+// The start of the topology file's path. A program that this process executes inherits
+// NCCL_TOPO_FILE but not the memfd, and the redundant dots tell Weft in that program that the path
+// is not the user's. If that program runs NCCL without Weft, NCCL should find nothing at the path
+// and carry on, so the memfd gets a descriptor number that programs rarely reach.
 constexpr std::string_view kFolder = "/proc/self/fd/./././";
 constexpr int kRareNumber = 1000;
 

@@ -1,5 +1,5 @@
-// What NCCL and its user must be told beyond the devices' properties: the instance type's defaults,
-// a topology file, and that a GPU is far from its NIC. The user's own settings win.
+// Tells NCCL and its user what the devices' properties cannot: the instance type's defaults, a
+// topology file, and a warning if a GPU is far from its NIC. The user's own settings always win.
 #pragma once
 
 #include <string>
@@ -13,8 +13,8 @@ namespace weft::topology {
 // Whether NCCL_TOPO_FILE names a file that NcclHints made.
 bool nccl_reads_our_topology();
 
-// Make it once init can no longer fail. The defaults stay for the life of the process, since NCCL
-// caches them; the file goes with this object.
+// Construct this only when init can no longer fail. The defaults stay set for the life of the
+// process, because NCCL caches them. The topology file is removed when this object is destroyed.
 class NcclHints {
  public:
   NcclHints(const Host& host, const std::vector<DevicePlan>& plans);

@@ -1,3 +1,4 @@
+// Builds the tree of CPUs, PCI switches, GPUs and NICs, and writes it as NCCL's XML.
 #include "topology/nccl_topology.h"
 
 #include <algorithm>
@@ -10,21 +11,25 @@
 namespace weft::topology {
 namespace {
 
-constexpr std::string_view kMadeUpDomain = "feed";  // For addresses that do not exist.
+// The PCI domain of the addresses that Weft invents.
+constexpr std::string_view kMadeUpDomain = "feed";
 
-// A GPU or a device. Unless its link is given, NCCL reads that from sysfs.
+// A GPU or one of Weft's devices in the tree. If `attributes` gives no link speed and width, NCCL
+// reads them from sysfs.
 struct Leaf {
   std::string numa_node;
-  std::vector<std::string> switches;  // From the top.
+  // The addresses of the switches above the leaf, topmost first.
+  std::vector<std::string> switches;
   std::string attributes;
-  std::string inside;  // XML.
+  std::string inside;  // The XML that goes inside the leaf's element.
 };
 
-// NCCL starts from these attributes, and completes the elements that it goes on to use.
+// An XML element. NCCL starts from the attributes that are given here, and fills in the rest for
+// the elements that it uses.
 struct Element {
   std::string attributes;
-  std::string inside;                       // XML, in an element without children.
-  std::map<std::string, Element> children;  // By address.
+  std::string inside;  // The XML content of an element that has no children.
+  std::map<std::string, Element> children;  // The child elements, by PCI address.
 };
 
 Leaf leaf_of(const PciDevice& device, Concealed concealed) {
@@ -37,7 +42,8 @@ Leaf leaf_of(const PciDevice& device, Concealed concealed) {
   return leaf;
 }
 
-// The oldest PCIe from 3 on whose 16 lanes carry this many Mbit/s, or more lanes of the newest.
+// Returns the attributes of a PCIe link that can carry `speed` Mbit/s. The link is the oldest
+// generation from PCIe 3 on whose 16 lanes suffice, or else the newest generation with more lanes.
 std::string link_for(int speed) {
   int transfers = 8;
   int lanes = 16;
@@ -45,8 +51,9 @@ std::string link_for(int speed) {
   return formatted(R"( link_speed="{}.0 GT/s PCIe" link_width="{}")", transfers, lanes);
 }
 
-// NCCL completes only its own GPU, the NICs and what is above them. From 2.28, fusing NICs fails
-// unless every other element beneath their common parent has a width too.
+// Returns the link_width attribute of a GPU or a switch. NCCL fills in only its own GPU, the NICs
+// and the elements above them. From NCCL 2.28, fusing NICs fails unless every other element beneath
+// their common parent has a width too.
 std::string width_of(const std::string& address, const Host& host) {
   constexpr int kWidthThatNcclAssumes = 16;
   const auto known = host.link_widths.find(address);
@@ -54,13 +61,16 @@ std::string width_of(const std::string& address, const Host& host) {
                    known == host.link_widths.end() ? kWidthThatNcclAssumes : known->second);
 }
 
-// NCCL loses a device that it has fused from interfaces with no PCI address, such as veth.
+// Whether the device needs an invented PCI address. NCCL loses a device that it has fused from
+// interfaces that have no PCI address, such as veth.
 bool needs_made_up_address(const DevicePlan& plan) {
   return plan.rails.front().over_ip && plan.facts.pci_path.empty() && fusion_is_asked_for();
 }
 
-// NCCL finds each by its name, and takes addresses that differ in the last digit for ports of one
-// card, as it does interfaces with no address. Each link can carry whatever is fused from them.
+// Adds a leaf for each device that needs an invented PCI address. NCCL finds each device by its
+// name. It treats addresses that differ only in the last digit as ports of one card, just as it
+// treats interfaces with no address. Each link is fast enough for any device that is fused from
+// them.
 void add_made_up_nics(std::map<std::string, Leaf>& leaves, const Host& host,
                       const std::vector<DevicePlan>& plans) {
   int total_speed = 0;
@@ -76,7 +86,8 @@ void add_made_up_nics(std::map<std::string, Leaf>& leaves, const Host& host,
   }
 }
 
-// A group hangs from the lowest switch that all its NICs share, by one link as fast as they are.
+// Makes a leaf stand for all the NICs of a device. The leaf moves up to the lowest switch that the
+// NICs share, and gets one link that is as fast as all of them together.
 void widen(Leaf& leaf, const DevicePlan& plan, const Host& host, Concealed concealed) {
   for (const ofi::Nic& rail : plan.rails) {
     if (const PciDevice* nic = host.find_nic(rail.pci_address, rail.device)) {
@@ -110,14 +121,15 @@ std::map<std::string, Leaf> leaves_of(const Host& host, const std::vector<Device
   return leaves;
 }
 
-// NCCL's parser knows no escapes.
+// Makes text safe as an attribute's value by dropping special characters, because NCCL's parser has
+// no escapes. Returns `otherwise` if nothing is left.
 std::string word(std::string text, const char* otherwise) {
   std::erase_if(text, [](char c) { return c < '0' || c > 'z' || c == '<' || c == '>'; });
   return text.empty() ? otherwise : text.substr(0, 32);
 }
 
-// NCCL attaches a NIC that has no PCI path to the first cpu element without completing that, and
-// then insists on these.
+// Returns the attributes of a cpu element. NCCL attaches a NIC that has no PCI path to the first
+// cpu element without filling that element in, and then fails if these attributes are missing.
 std::string processor_attributes(const Processor& processor) {
   std::string architecture = word(processor.architecture, "x86_64");
   if (architecture == "aarch64") architecture = "arm64";
@@ -155,16 +167,17 @@ std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans
   });
   if (!needed && std::ranges::none_of(plans, needs_made_up_address)) return {};
 
-  // Every node is listed: before 2.27, NCCL takes one that it has to add for another host's.
+  // Every NUMA node is listed, because NCCL before 2.27 mistakes a node that it has to add itself
+  // for a node of another host.
   std::map<std::string, Element> nodes;
   for (const std::string& node : host.numa_nodes) nodes[node];
-  if (host.gpus.empty()) nodes["-1"];  // NCCL puts a GPU that sysfs does not show on this node.
+  if (host.gpus.empty()) nodes["-1"];  // NCCL puts a GPU that sysfs does not show on node -1.
   for (const auto& [address, leaf] : leaves_of(host, plans, concealed)) {
     Element* parent = &nodes[leaf.numa_node.empty() ? "-1" : leaf.numa_node];
     for (const std::string& bridge : leaf.switches) {
       parent = &parent->children[bridge];
       parent->attributes = R"( class="0x060400")";
-      // The switches that p4d conceals are PCIe 3.
+      // An invented switch gets a PCIe 3 link, which is what the hidden switches of p4d have.
       parent->attributes +=
           bridge.starts_with(kMadeUpDomain) ? link_for(0) : width_of(bridge, host);
     }

@@ -1,3 +1,4 @@
+// Sorts the NICs into pools by the GPUs that they serve, and then cuts each pool into groups.
 #include "topology/nic_groups.h"
 
 #include <algorithm>
@@ -11,13 +12,15 @@ namespace weft::topology {
 namespace {
 
 using ofi::Nic;
-using Offers = std::map<std::string, const Nic*>;  // By name.
+using Offers = std::map<std::string, const Nic*>;
 
-// NICs that are divided among the same GPUs.
+// The NICs that are divided among one set of GPUs.
 struct Pool {
+  // The point in the PCI tree that identifies the pool.
   Ancestry place;
   std::size_t gpus = 0;
-  std::size_t fitted = 0;  // With those that libfabric does not offer.
+  // The number of NICs in the pool, including any that libfabric does not list.
+  std::size_t fitted = 0;
   std::vector<const Nic*> offered;
 };
 
@@ -27,7 +30,8 @@ Ancestry first_steps(const Ancestry& ancestry, std::size_t depth) {
   return {ancestry.begin(), ancestry.begin() + static_cast<std::ptrdiff_t>(depth)};
 }
 
-// Each GPU climbs until it has a NIC beneath it. Counts the GPUs that stop at each place.
+// For each GPU, finds the lowest point above it in the PCI tree that also has a NIC beneath it.
+// Returns the number of GPUs at each such point.
 std::map<Ancestry, std::size_t> stops_of_gpus(const Host& host,
                                               const std::vector<const PciDevice*>& nics) {
   std::map<Ancestry, std::size_t> stops;
@@ -41,8 +45,9 @@ std::map<Ancestry, std::size_t> stops_of_gpus(const Host& host,
   return stops;
 }
 
-// A NIC belongs to the closest GPUs under its root bus; or else with the NICs on its switch; or
-// else to the GPUs of its NUMA node; or else to itself.
+// Returns an empty pool for the place where `nic` belongs. In order of preference, a NIC is pooled
+// with the closest GPUs under its root bus, with the other NICs on its switch, or with the GPUs of
+// its NUMA node. Failing all three, it is a pool by itself.
 Pool pool_of(const PciDevice& nic, const std::map<Ancestry, std::size_t>& stops) {
   const bool on_switch = nic.bridges().size() >= 2;
   for (std::size_t depth = nic.ancestry.size(); depth >= (on_switch ? kRootDepth : kNumaDepth);
@@ -54,7 +59,7 @@ Pool pool_of(const PciDevice& nic, const std::map<Ancestry, std::size_t>& stops)
   return {.place = {nic.address}};
 }
 
-// In the order of their first NICs' addresses.
+// Sorts the NICs into pools, and returns the pools in the order of their first NICs' addresses.
 std::vector<Pool> pools_of(const std::map<const PciDevice*, Offers>& offers, const Host& host) {
   std::vector<const PciDevice*> fitted;
   for (const PciDevice& nic : host.nics) {
@@ -75,9 +80,9 @@ std::vector<Pool> pools_of(const std::map<const PciDevice*, Offers>& offers, con
   return pools;
 }
 
-// Two EFA NICs can share a card, in a bus order that varies between nodes. A GUID's low byte is the
-// index on the card, and equal indices should talk to each other, so the indices are made to
-// alternate.
+// Reorders EFA NICs so that their indices on their cards alternate. Two EFA NICs can share a card,
+// in a bus order that varies between nodes, and NICs with equal indices should talk to each other.
+// The low byte of a NIC's GUID is its index on the card.
 void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
   std::array<std::vector<const Nic*>, 2> by_index;
   for (const Nic* nic : nics) {
@@ -95,7 +100,8 @@ void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
   }
 }
 
-// The same number for each GPU, if there are NICs enough.
+// Returns how many groups the pool has when all its NICs are available. Each GPU gets the same
+// number of groups, if there are enough NICs.
 std::size_t groups_when_whole(const Pool& pool) {
   const std::size_t users = std::max<std::size_t>(pool.gpus, 1);
   return std::min(pool.fitted, users * divide_up(pool.fitted, users * kMaxRails));
@@ -122,7 +128,8 @@ std::vector<NicGroup> group_nics(const std::vector<Nic>& nics, const Host& host)
   for (Pool& pool : pools) {
     if (choosy && !beside_gpu(pool)) pool.offered.clear();
     alternate_card_indices(pool.offered, host);
-    // Given only some NICs, make fewer groups rather than thinner ones: a GPU may use just one.
+    // If only some of the pool's NICs are available, make fewer groups rather than smaller ones,
+    // because a GPU may use only one device.
     const std::size_t whole = groups_when_whole(pool);
     const std::size_t size = pool.offered.size();
     const std::size_t count = divide_up(size * whole, pool.fitted);

@@ -11,7 +11,9 @@ namespace weft::topology {
 
 struct NicGroup {
   std::vector<ofi::Nic> rails;
-  int position = -1;  // Among the groups that the whole machine would have; -1 if unknown.
+  // The group's index among the groups that the machine would have with all its NICs, or -1 if
+  // unknown.
+  int position = -1;
 };
 
 std::vector<NicGroup> group_nics(const std::vector<ofi::Nic>& nics, const Host& host);

@@ -1,4 +1,4 @@
-// Where a PCI device sits in the machine.
+// Describes a PCI device and its place in the machine's PCI tree.
 #pragma once
 
 #include <algorithm>
@@ -9,25 +9,27 @@
 
 namespace weft::topology {
 
-// The steps from the machine down to a device: its package, its NUMA node, its root bus, and then
-// the address of each PCI bridge. A package or node that the machine does not tell is empty.
+// The path from the machine down to a device: its CPU package, its NUMA node, its root bus, and
+// then the address of each PCI bridge. The package or the node is an empty string if it is unknown.
 using Ancestry = std::vector<std::string>;
 
+// The lengths of the prefixes of an Ancestry that end at the NUMA node and at the root bus.
 inline constexpr std::size_t kNumaDepth = 2;
 inline constexpr std::size_t kRootDepth = 3;
 
 struct PciDevice {
-  std::string address;  // As in 0000:4f:00.0.
+  std::string address;  // The PCI address, as in 0000:4f:00.0.
   std::uint16_t class_id = 0, vendor = 0, model = 0;
   Ancestry ancestry = Ancestry(kRootDepth);
   std::vector<std::string> rdma_names, interface_names;
-  std::string sysfs_path;  // Resolved; empty if there is none.
-  bool hidden = false;     // A GPU that sysfs lists, but that this container was not given.
+  std::string sysfs_path;  // The device's canonical path in sysfs, or empty if it has none.
+  bool hidden = false;  // True for a GPU that sysfs lists but that this container was not given.
 
   const std::string& numa_node() const { return ancestry[kNumaDepth - 1]; }
   const std::string& root_bus() const { return ancestry[kRootDepth - 1]; }
   std::span<const std::string> bridges() const { return std::span(ancestry).subspan(kRootDepth); }
-  // From the top. A switch is two bridges, and NCCL knows it by the upper one.
+  // Returns the addresses of the PCIe switches above the device, topmost first. A switch appears as
+  // two bridges, and NCCL identifies it by the upper one.
   std::vector<std::string> switches() const {
     std::vector<std::string> upper;
     for (std::size_t i = bridges().size() % 2; i < bridges().size(); i += 2) {
@@ -41,7 +43,8 @@ struct PciDevice {
   }
 };
 
-// How many steps two ancestries share: the more, the closer.
+// Returns the length of the common prefix of two ancestries. The longer it is, the closer the two
+// devices are.
 inline std::size_t shared_depth(const Ancestry& a, const Ancestry& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }

@@ -1,3 +1,4 @@
+// Chooses the nearest NIC of another device as each single-rail device's standby.
 #include "topology/standby.h"
 
 namespace weft::topology {
@@ -9,7 +10,8 @@ std::size_t nearness(const ofi::Nic& a, const ofi::Nic& b, const Host& host) {
   return first && second ? shared_depth(first->ancestry, second->ancestry) : 0;
 }
 
-// Of those equally near, the next in order, so that neighbours do not all lean on one NIC.
+// Returns the NIC of another device that is nearest to device `index`, or null if there is none.
+// Ties go to the next device in order, so that neighbours do not all choose the same NIC.
 const ofi::Nic* nearest_other(std::span<const DevicePlan> plans, std::size_t index,
                               const Host& host) {
   const ofi::Nic& own = plans[index].rails.front();
@@ -28,7 +30,7 @@ void assign_standbys(std::vector<DevicePlan>& plans, const Host& host) {
   for (std::size_t index = 0; index < plans.size(); ++index) {
     DevicePlan& plan = plans[index];
     const ofi::Nic& own = plan.rails.front();
-    // Only on EFA can every NIC reach every other.
+    // Standbys need EFA, the only network on which every NIC is known to reach every other.
     if (plan.chosen_by_user || plan.rails.size() > 1 || !own.efa() || !own.mode.recovers) continue;
     if (const ofi::Nic* other = nearest_other(plans, index, host)) {
       plan.standby.emplace(*other).standby = true;

@@ -1,4 +1,4 @@
-// Gives a device with one NIC another to fail over to.
+// Gives each device that has only one NIC a standby: another device's NIC to fail over to.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace weft::topology {
 
-// Fills in each plan's `standby`, from the rails of the others.
+// Fills in each plan's `standby`, choosing among the rails of the other plans.
 void assign_standbys(std::vector<DevicePlan>& plans, const Host& host);
 
 }  // namespace weft::topology

@@ -1,3 +1,4 @@
+// Records events as LTTng-UST tracepoints.
 #include "tracing_impl/backends/lttng.h"
 
 #include <dlfcn.h>
@@ -15,8 +16,9 @@ namespace {
 
 std::atomic<std::uint64_t> ranges;
 
-// Otherwise a forked child inherits LTTng's record of its threads, and can crash as it exits. LTTng
-// has a library to preload that does the same, and to do it twice would deadlock.
+// Tells LTTng about each fork. Otherwise a forked child inherits LTTng's record of the parent's
+// threads, and can crash as it exits. If the user has preloaded liblttng-ust-fork, that library
+// does this job, and doing it twice would deadlock.
 [[gnu::constructor]] void follow_forks() {
   if (dlopen("liblttng-ust-fork.so.1", RTLD_LAZY | RTLD_NOLOAD)) return;
   static thread_local sigset_t signals;

@@ -1,3 +1,4 @@
+// Records events as NVTX ranges and marks, each with a colour and a timeline row.
 #include "tracing_impl/backends/nvtx.h"
 
 #include <nvtx3/nvToolsExt.h>
@@ -13,13 +14,16 @@ namespace {
 
 constexpr std::size_t kKinds = std::variant_size_v<Event>;
 
-// Written only while nothing is open, so events need no lock.
+// What has been registered with NVTX. It is written only while no endpoint is open, so recording an
+// event needs no lock.
 struct {
   pid_t process = 0;
   TraceRows rows{};
   nvtxDomainHandle_t domain = nullptr;
   std::array<nvtxStringHandle_t, kKinds> names{};
-  std::array<std::uint64_t, kKinds> schemas{};  // Zero if the headers or the tool have none.
+  // The schema of each kind of event, or zero if the NVTX headers or the profiling tool lack
+  // schemas.
+  std::array<std::uint64_t, kKinds> schemas{};
 } registered;
 
 constexpr std::uint32_t colour(const Send&) { return 0x4E79A7; }
@@ -41,7 +45,8 @@ constexpr std::uint32_t colour(const Accept&) { return 0xD7B5A6; }
 constexpr std::uint32_t colour(const Close&) { return 0x79706E; }
 constexpr std::uint32_t colour(const Error&) { return 0xE15759; }
 
-// Rows are categories. Their numbers are hashes, which spares events a table and its lock.
+// Each timeline row is an NVTX category. Apart from these two, a row's number is a hash, so that
+// recording an event needs no table of rows and no lock.
 constexpr std::uint32_t kHousekeepingRow = 1, kDetailsRow = 2;
 
 std::uint32_t row(unsigned group, std::string_view text, std::uint64_t number) {
@@ -70,7 +75,8 @@ void name_row(std::uint32_t row, const char* format, auto... values) {
   nvtxDomainNameCategoryA(registered.domain, row, name.data());
 }
 
-// Every other event of a rail or a connection follows one of these.
+// Names the rows of a rail or a connection. This happens at the open_rail, connect or accept event,
+// which precedes every other event on those rows.
 void introduce(const Rail& rail) {
   name_row(row_of(rail), "rail %u: %s", rail.rail, rail.nic.c_str());
 }
@@ -89,7 +95,8 @@ nvtxEventAttributes_t attributes_in(std::uint32_t row) {
   return {.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE, .category = row};
 }
 
-// Without a schema an event carries only its size, and a mark that follows it spells out the rest.
+// Submits an event for which there is no schema. The event itself carries only its byte count, and
+// a mark that follows it gives all the fields as JSON.
 template <class Kind>
 std::uint64_t submit_with_details(const Kind& event, nvtxEventAttributes_t& attributes, auto call) {
   event.fields([&]<class Value>(std::string_view name, const Value& value) {
@@ -134,11 +141,13 @@ void register_kinds(std::type_identity<std::variant<Kinds...>>) {
 
 void Nvtx::start(TraceRows rows) noexcept {
   registered.rows = rows;
-  // The library is never unmapped, so handles outlast a reload. A forked child needs its own.
+  // The plugin is never unmapped, so NVTX's handles stay valid when NCCL reloads it. A forked child
+  // must register again.
   if (registered.process == getpid()) return;
   registered.process = getpid();
   registered.domain = nvtxDomainCreateA("weft");
-  // Not nvtxDomainIsEnabled, which also says no for a tool that declines these headers' schemas.
+  // nvtxDomainIsEnabled is not used, because it also returns false for a tool that only declines
+  // the schemas of these headers.
   on_ = registered.domain != nullptr;
   if (!on_) return;
   register_kinds(std::type_identity<Event>());

@@ -19,11 +19,12 @@ struct Context {
   SafeChoices safe;
 };
 
-// Read once in a process. Were each communicator to read it, replacing the file under a running
-// job could give its ranks different rules.
+// Returns the table at `path`, which is read only once in a process. If each communicator read the
+// file, replacing it under a running job could give the ranks different rules.
 Table table_at(const std::string& path) {
   static std::mutex mutex;
-  static auto& tables = *new std::map<std::string, Table>;  // NCCL may call during exit.
+  // The map is never destroyed, because NCCL may call the tuner while the process exits.
+  static auto& tables = *new std::map<std::string, Table>;
   const std::lock_guard lock(mutex);
   if (!tables.contains(path)) tables.emplace(path, read_table(path));
   return tables.at(path);
@@ -48,8 +49,8 @@ std::unique_ptr<Context> make_context(std::size_t ranks, std::size_t nodes, abi:
   return context;
 }
 
-// A rank that carried on without the table would choose differently from its peers, and the job
-// would hang. So every problem is an error, which NCCL makes the communicator's.
+// Every problem is returned as an error, with which NCCL fails the communicator. A rank that
+// carried on without the table would choose differently from its peers, and the job would hang.
 Result init(std::size_t ranks, std::size_t nodes, abi::Logger log, void** context) noexcept {
   const auto fail = [&](Result result, const char* what, const char* remedy) {
     if (log != nullptr) {

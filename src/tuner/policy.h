@@ -1,4 +1,4 @@
-// The rules that one communicator follows.
+// Selects the rule that applies to each collective operation of one communicator.
 #pragma once
 
 #include <cstddef>
@@ -13,16 +13,19 @@ struct Operation {
   Collective collective;
   std::uint64_t bytes;
   int pipelined;
-  int registered = kAny;  // NCCL says from version 4. Until then a rule that asks cannot match.
+  // Whether the buffers are registered, which NCCL says from ABI version 4. Before that, a rule
+  // with a regBuff condition never matches.
+  int registered = kAny;
 };
 
-// NCCL's estimate of the time that each choice would take.
+// NCCL's table of estimated times, by algorithm and protocol. NCCL runs the cheapest choice.
 class Costs {
  public:
   Costs(float* cells, int algorithms, int protocols)
       : cells_(cells), algorithms_(algorithms), protocols_(protocols) {}
 
-  // NCCL marks a ruled-out choice with -1, but then scales some entries, so only the sign counts.
+  // Whether NCCL has left `choice` available. NCCL marks a ruled-out choice with -1, but then
+  // scales some entries, so only the sign counts.
   bool allows(Choice choice) const {
     return static_cast<int>(choice.algorithm) < algorithms_ &&
            static_cast<int>(choice.protocol) < protocols_ && *cell(choice) >= 0;
@@ -49,7 +52,8 @@ class Policy {
 
   std::size_t size() const { return rules_.size(); }
 
-  // The first rule that matches and whose choice is allowed, or null. Allocates nothing.
+  // Returns the first rule that matches `operation` and whose choice `allowed` accepts, or null.
+  // Allocates nothing.
   template <class Allowed>
   const Rule* find(const Operation& operation, const Allowed& allowed) const {
     for (const Rule& rule : rules_) {

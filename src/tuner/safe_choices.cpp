@@ -1,3 +1,4 @@
+// Works out which choices NCCL 2.21 has enabled, from its variables and the number of nodes.
 #include "tuner/safe_choices.h"
 
 #include <algorithm>
@@ -9,7 +10,8 @@ namespace {
 bool variable_allows(const char* variable, std::string_view name, bool by_default) {
   const char* value = std::getenv(variable);
   if (value == nullptr) return by_default;
-  // That release understands neither padding nor a list for each collective.
+  // NCCL 2.21 understands neither spaces nor a separate list for each collective, so such a value
+  // allows nothing for certain.
   const std::string_view list = value;
   return list.find_first_of(" \t\r:;") == std::string_view::npos && list_allows(list, name);
 }
@@ -20,8 +22,9 @@ bool exists(Algorithm algorithm, std::size_t nodes) {
       return nodes == 1;
     case Algorithm::nvls_tree:
       return nodes > 1;
-    case Algorithm::collnet_direct:  // Needs an NVSwitch, of which a tuner is not told.
-    case Algorithm::pat:             // Came later.
+    // CollNet Direct needs an NVSwitch, and a tuner is not told whether there is one.
+    case Algorithm::collnet_direct:
+    case Algorithm::pat:  // NCCL 2.21 does not have PAT.
       return false;
     default:
       return true;
@@ -34,7 +37,7 @@ SafeChoices::SafeChoices(std::size_t nodes) {
   for (std::size_t number = 0; number < names_of(Collective{}).size(); ++number) {
     const auto collective = static_cast<Collective>(number);
     for (const Choice choice : choices_for(collective)) {
-      // Unless it is asked for, LL128 depends on hardware that a tuner cannot see.
+      // Unless NCCL_PROTO asks for LL128, NCCL enables it only on hardware that a tuner cannot see.
       const bool on_by_default = choice.protocol != Protocol::ll128;
       if (exists(choice.algorithm, nodes) &&
           variable_allows("NCCL_ALGO", nccl_name_of(choice.algorithm), true) &&

@@ -1,5 +1,5 @@
-// NCCL 2.21 shows a tuner no costs and runs whatever it answers, even a choice with no kernel or
-// one that corrupts data. These are the choices that it is sure to have left on.
+// The choices that NCCL 2.21 is sure to have enabled. That release shows a tuner no costs and runs
+// whatever the tuner answers, even a choice that has no kernel or that corrupts data.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-// Makes up machines: their XML, as lstopo would write it, and the EFA NICs that libfabric offers.
+// Builds imaginary machines for tests: their XML as lstopo would write it, and the EFA NICs that
+// libfabric would list on them.
 #pragma once
 
 #include <string>
@@ -9,7 +10,8 @@
 
 namespace weft::test {
 
-// Bus `n` is numbered 0xn0, counting from 1. Its NICs come before its GPUs.
+// One PCI root bus. The nth bus of a machine, counting from 1, has the number 0xn0. Its NICs have
+// lower addresses than its GPUs.
 struct Bus {
   unsigned nics = 0, gpus = 0;
   bool has_switch = true;
@@ -17,7 +19,8 @@ struct Bus {
 
 class Machine {
  public:
-  // The buses are shared out between two packages; a lone one belongs to neither.
+  // The buses are divided between two CPU packages. A machine's only bus belongs to neither
+  // package.
   explicit Machine(const std::vector<Bus>& buses, const std::string& product = "") {
     std::string parts[3];
     for (unsigned i = 0; i < buses.size(); ++i) {
@@ -36,14 +39,15 @@ class Machine {
     return topology::plan_devices({.nics = nics}, host, groups, "");
   }
 
-  // As a container does: they stay in sysfs.
+  // Hides the NICs from `first` up to `end` from libfabric but leaves them in sysfs, as a container
+  // does.
   void withhold_nics(std::ptrdiff_t first, std::ptrdiff_t end) {
     nics.erase(nics.begin() + first, nics.begin() + end);
   }
 
   std::string xml;
   topology::Host host;
-  std::vector<ofi::Nic> nics;  // e0, e1 and so on, in bus order.
+  std::vector<ofi::Nic> nics;  // The NICs are named e0, e1 and so on, in bus order.
 
  private:
   static std::string object(const char* type, const std::string& attributes,
@@ -103,7 +107,7 @@ class Machine {
       inside = bridge(address(number, 0), number + 1,
                       bridge(address(number + 1, 0), number + 2, inside));
     }
-    // Neither the console nor an ordinary NIC may count.
+    // Each bus also gets a console and a NIC that is not EFA, which planning must ignore.
     inside += object("PCIDev", pci(address(number, 30), "0300 [1d0f:1111]")) +
               object("PCIDev", pci(address(number, 31), "0200 [1d0f:ec20]"));
     return object(

@@ -1,3 +1,4 @@
+// Tests the planning of devices, NCCL's topology file and `weft topo`, on imaginary machines.
 #include <gmock/gmock.h>
 #include <sys/wait.h>
 
@@ -96,7 +97,7 @@ TEST_F(Topology, EachInstanceTypeGetsItsDevicesBesideItsGpus) {
     int speed;
     float latency;
   };
-  // The p5en's drivers report 100 Gbit/s here, which is half the truth.
+  // The imaginary p5en's drivers report 100 Gbit/s for each NIC, which is half its real speed.
   for (const Case& c : {Case{p5(), 8, 4, 1, 400'000, 75}, Case{p5en(), 8, 2, 1, 400'000, 35},
                         Case{p4d(), 4, 1, 2, 100'000, 75}, Case{g5(), 1, 1, 8, 100'000, 75}}) {
     SCOPED_TRACE(c.machine.host.product);
@@ -214,7 +215,7 @@ TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
   Machine machine = p5();
   machine.withhold_nics(12, 32);
   machine.withhold_nics(0, 8);
-  // The driver lists two GPUs, and one of those has a device file.
+  // NVIDIA's driver lists two GPUs, and only one of them has a device file.
   write("proc/driver/nvidia/gpus/0000:37:00.0/information", "Model: H100\nDevice Minor: \t 2\n");
   write("proc/driver/nvidia/gpus/0000:47:00.0/information", "Model: H100\nDevice Minor: \t 3\n");
   write("dev/nvidia2", "");
@@ -237,7 +238,8 @@ TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
 )");
 }
 
-// From 2.28, NCCL reads the width of everything beneath the common parent of NICs that it fuses.
+// From 2.28, NCCL reads the link width of everything beneath the common parent of the NICs that it
+// fuses.
 TEST_F(Topology, EveryGpuAndSwitchInTheFileHasItsLinkWidth) {
   Machine machine = p5en();
   const topology::PciDevice& gpu = machine.host.gpus.front();
@@ -264,7 +266,7 @@ TEST_F(Topology, AContainerWithSomeNicsKeepsItsDevicesWide) {
   EXPECT_EQ(names(machine.plan()), "e0+e3");
 }
 
-// No other test may make the hints for a distant GPU, since a process is warned only once.
+// No other test may construct NcclHints for a distant GPU, because a process is warned only once.
 TEST_F(Topology, AGpuWithNoNicBesideItUsesTheNearestAndWarnsOnce) {
   Machine machine(std::vector<Bus>(4, {2, 1}));
   machine.withhold_nics(6, 8);
@@ -313,7 +315,8 @@ TEST_F(Topology, TheFileSurvivesForkButNotExecAndLeavesNothing) {
   EXPECT_EQ(getenv("NCCL_TOPO_FILE"), nullptr);
   EXPECT_FALSE(fs::exists(path));
 
-  setenv("NCCL_TOPO_FILE", (path + "7").c_str(), 1);  // As an executed program inherits it.
+  // A program that the process executes would inherit such a stale path.
+  setenv("NCCL_TOPO_FILE", (path + "7").c_str(), 1);
   const NcclHints hints(machine.host, machine.plan());
   EXPECT_EQ(contents(environment("NCCL_TOPO_FILE")), expected);
 }
@@ -466,7 +469,8 @@ Warning: no usable NIC is beside GPU 0000:20:00.0)");
 TEST_F(Topology, TheCommandPrintsJsonOrNcclsFile) {
   std::string xml = Machine({{4, 2}}, "a&quot;~").xml;
   std::ranges::replace(xml, '~', '\xFF');
-  setenv("HWLOC_LIBXML", "0", 1);  // hwloc's own parser lets that byte through.
+  // Unlike libxml, hwloc's own parser accepts the byte 0xFF, which is not valid UTF-8.
+  setenv("HWLOC_LIBXML", "0", 1);
   std::string json = topo(xml, " --json").out;
   unsetenv("HWLOC_LIBXML");
   std::erase_if(json, [](char c) { return c == ' ' || c == '\n'; });

@@ -1,4 +1,4 @@
-// What crosses a C interface.
+// Tests how pointers, exceptions and warnings cross the C interface to NCCL.
 #include "plugin/api/boundary.h"
 
 #include <gmock/gmock.h>

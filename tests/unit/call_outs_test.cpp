@@ -1,4 +1,4 @@
-// The queue of work that must not run under a worker's lock.
+// Tests the queue of call-outs, which is work that must not run under a worker's lock.
 #include "common/call_outs.h"
 
 #include <gmock/gmock.h>
@@ -44,7 +44,7 @@ TEST_F(CallOuts, StayBoundedBehindOneThatBlocksAndKeepAnotherThreadsWarning) {
   call_outs::run_in_background();
   for (int i = 0; i < 20000; ++i) log(Severity::detail, "flood");
   std::thread([] {
-    call_outs::run_own();  // It has queued nothing, so it does not wait.
+    call_outs::run_own();  // This thread has queued nothing, so it does not wait.
     log(Severity::warning, "why the call failed");
   }).join();
   unblock.set_value();

@@ -1,3 +1,4 @@
+// Tests the choice of TCP interfaces, and the parsing of libfabric's and NCCL's variables.
 #include "topology/device_plan.h"
 
 #include <gmock/gmock.h>

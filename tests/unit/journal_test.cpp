@@ -1,3 +1,4 @@
+// Tests the journal of recent events, and the file that it is saved to.
 #include "common/journal.h"
 
 #include <gmock/gmock.h>

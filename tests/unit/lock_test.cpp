@@ -1,3 +1,4 @@
+// Tests SpinLock's mutual exclusion.
 #include "common/lock.h"
 
 #include <gtest/gtest.h>

@@ -1,4 +1,5 @@
-// What is assumed of each release of NCCL, as read from its proxy.cc and init.cc.
+// Tests Weft's assumptions about each release of NCCL, which were read from NCCL's proxy.cc and
+// init.cc.
 #include "plugin/nccl_release.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// Tests the parsing of the WEFT_ settings, and that docs/settings.md is current.
 #include "common/settings/settings.h"
 
 #include <gmock/gmock.h>

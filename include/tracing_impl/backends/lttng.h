@@ -1,5 +1,5 @@
-// For LTTng-UST. It is always on, because a session may begin at any time and sequences must be
-// counted from the first message.
+// The tracing back end for LTTng-UST. It is always on, because an LTTng session may begin at any
+// time, and messages must be numbered from the first one.
 #pragma once
 
 #include "tracing_impl/backend.h"
@@ -9,7 +9,8 @@ namespace weft::trace {
 struct Lttng {
   static void start(TraceRows /*rows*/) noexcept {}
   static bool on() noexcept { return true; }
-  static void name_this_thread(const char* /*name*/) noexcept {}  // Its procname context has that.
+  // LTTng needs no thread names from Weft, because its procname context records them.
+  static void name_this_thread(const char* /*name*/) noexcept {}
   static void mark(const Event& event) noexcept;
   static std::uint64_t begin(const Event& event) noexcept;
   static void end(std::uint64_t range) noexcept;

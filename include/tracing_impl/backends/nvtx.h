@@ -1,4 +1,5 @@
-// For Nsight Systems. It is off unless a tool has been injected into the process.
+// The NVTX tracing back end, for Nsight Systems. It is off unless a profiling tool has been
+// injected into the process.
 #pragma once
 
 #include "tracing_impl/backend.h"

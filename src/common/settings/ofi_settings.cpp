@@ -1,3 +1,4 @@
+// The tables that say what Weft does with each of aws-ofi-nccl's variables.
 #include "common/settings/ofi_settings.h"
 
 #include <algorithm>
@@ -39,6 +40,7 @@ Value size_within(std::string_view text) {
 
 Value all_but(std::string_view text) { return formatted("^={}", text); }
 
+// An OFI_NCCL_ variable that has an equivalent among Weft's settings.
 struct Mapped {
   std::string_view name;
   const char* setting;
@@ -58,8 +60,9 @@ constexpr Mapped kMapped[] = {
     {"EXCLUDE_TCP_IF", "NCCL_SOCKET_IFNAME", all_but, "all but those interfaces, for Weft alone"},
 };
 
+// OFI_NCCL_ variables that have no effect in Weft, with the reason to tell the user.
 struct Idle {
-  const char* names;  // Separated by commas.
+  const char* names;  // The names without their prefix, separated by commas.
   const char* why;
 };
 

@@ -1,3 +1,4 @@
+// The table of settings, from which they are parsed, printed and documented.
 #include "common/settings/settings.h"
 
 #include <algorithm>
@@ -30,8 +31,8 @@ constexpr Unit kMilliseconds{"milliseconds", parse_milliseconds, format_count};
 struct Number {
   std::uint32_t Settings::* field;
   Unit unit;
-  std::uint32_t least, most;  // What may be typed.
-  // What the engine can do. A value between the two ranges is rounded to the nearer of these.
+  std::uint32_t least, most;  // The range of values that the user may type.
+  // The range that the engine supports. An accepted value outside this range is clamped to it.
   std::uint32_t least_used = least, most_used = most;
 
   bool assign(Settings& settings, std::string_view text) const {
@@ -61,7 +62,7 @@ struct Switch {
 template <class Enum, std::size_t Count = 3>
 struct Choice {
   Enum Settings::* field;
-  std::array<std::string_view, Count> names;  // By value.
+  std::array<std::string_view, Count> names;  // The name of each enumerator, indexed by its value.
 
   bool assign(Settings& settings, std::string_view text) const {
     std::string spelt(text);

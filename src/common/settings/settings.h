@@ -9,7 +9,7 @@
 
 namespace weft {
 
-// For each device, the libfabric domains that are its rails.
+// For each device, the names of the libfabric domains that are its rails.
 using RailGroups = std::vector<std::vector<std::string>>;
 
 enum class Protocol : std::uint8_t { automatic, rdma, tagged };
@@ -19,9 +19,10 @@ enum class TraceRows : std::uint8_t { rail, connection };
 
 inline constexpr const char* kNoFolder = "none";
 
+// The value of every setting. docs/settings.md gives their meanings and units.
 struct Settings {
   RailGroups rails;
-  std::string interfaces;  // NCCL_SOCKET_IFNAME.
+  std::string interfaces;  // The value of NCCL_SOCKET_IFNAME.
   Protocol protocol = Protocol::automatic;
   Fabric fabric = Fabric::automatic;
   bool dma_buf = true;
@@ -32,29 +33,31 @@ struct Settings {
   std::uint32_t peer_timeout = 30;
   std::uint32_t stall_warning = 10;
   bool failover = true;
-  std::uint32_t rail_timeout = 100;  // Milliseconds.
-  std::string events_dir;            // Once read, a folder or kNoFolder.
+  std::uint32_t rail_timeout = 100;  // In milliseconds. The other times are in seconds.
+  std::string events_dir;  // After read_settings, this is a folder or kNoFolder, and never empty.
   bool strict = false;
   Offering exit_on_error = Offering::automatic;
   bool backstop = true;
   Offering rma = Offering::automatic;
   TraceRows trace_rows = TraceRows::rail;
-  std::string tuner_file;  // Only the tuner's own library acts on it.
+  // Only the tuner library uses this setting. The net plugin just prints it.
+  std::string tuner_file;
 };
 
-// Throws SetupError, naming every bad value.
+// Reads the settings from the environment. Throws a SetupError that names every bad value.
 Settings read_settings();
 
-// WEFT_STRICT, even if other settings are bad. A value that is itself bad counts as yes.
+// Whether WEFT_STRICT is on. This works even if other settings are bad, and a bad value of
+// WEFT_STRICT itself counts as yes.
 bool strict_is_asked_for();
 
-// One warning for each WEFT_ variable that is no setting.
+// Returns a warning for each variable that starts with WEFT_ but is not a setting.
 std::vector<std::string> misspelt_settings();
 
-// The values in force, for a person. Throws as read_settings does.
+// Returns the values in force, as `weft settings` prints them. Throws SetupError if a value is bad.
 std::string describe_settings();
 
-// The reference page, in Markdown.
+// Returns the Markdown text of docs/settings.md.
 std::string settings_reference();
 
 }  // namespace weft

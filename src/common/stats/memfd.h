@@ -1,5 +1,5 @@
-// The nameless file on which a process answers `weft stats`. It is reached through /proc, so only
-// by that user, and it goes with the process.
+// The layout of the memfd through which a process answers `weft stats`. The tool opens the memfd
+// through /proc, so only the process's own user can read it, and it disappears with the process.
 #pragma once
 
 #include <unistd.h>
@@ -12,8 +12,9 @@ namespace weft::stats::memfd {
 
 inline constexpr const char* kName = "weft-stats";
 
-// A reader raises the first word. The process clears the second, writes its snapshot, and then
-// copies the first there.
+// The offsets of the memfd's two 64-bit words. To ask for a snapshot, a reader raises the word
+// kAsked. The process then clears kAnswered, writes its snapshot at the offset kSnapshot, and
+// copies kAsked to kAnswered.
 enum Word : off_t { kAsked = 0, kAnswered = 8 };
 inline constexpr off_t kSnapshot = 16;
 

@@ -1,3 +1,4 @@
+// Polls the stats memfd for queries, and writes a snapshot for each.
 #include "common/stats/publisher.h"
 
 #include <sys/mman.h>
@@ -35,7 +36,7 @@ void Publisher::run() {
   }
 }
 
-// Whatever goes wrong, the reader reports that it got no answer.
+// Errors are ignored here, because the reader reports that it got no answer.
 void Publisher::answer(std::uint64_t question) const noexcept try {
   const std::string bytes = encode(take_snapshot_());
   if (memfd::write(slate_, memfd::kAnswered, 0) &&

@@ -1,4 +1,4 @@
-// The thread that answers `weft stats`. It takes a snapshot only when asked.
+// The thread that answers `weft stats`. It takes a snapshot only when the tool asks for one.
 #pragma once
 
 #include <condition_variable>

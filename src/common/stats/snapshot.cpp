@@ -1,3 +1,4 @@
+// Arithmetic on traffic counters, and the binary encoding of a snapshot.
 #include "common/stats/snapshot.h"
 
 #include <algorithm>
@@ -10,7 +11,8 @@
 namespace weft::stats {
 namespace {
 
-constexpr std::uint64_t kLayout = 1;  // Raise it when a record changes.
+// The version of the encoding. Raise it whenever a record in snapshot.h changes.
+constexpr std::uint64_t kLayout = 1;
 
 Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
   using Words = std::array<std::uint64_t, sizeof(Traffic) / sizeof(std::uint64_t)>;
@@ -20,7 +22,9 @@ Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
   return into = std::bit_cast<Traffic>(words);
 }
 
-// Calls `copy` on each record in turn, and on each list's length before its records.
+// Walks a snapshot in the order of its encoding, for both encode and decode. Calls `copy` on each
+// record. For a list, it first calls `copy` on the length and then `resize` on the list. Returns
+// false as soon as either does.
 bool visit(auto& snapshot, auto copy, auto resize) {
   const auto list = [&](auto& items, auto each) {
     std::uint64_t count = items.size();

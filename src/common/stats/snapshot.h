@@ -1,4 +1,5 @@
-// What a process tells `weft stats`: its counts so far, and what it is waiting for.
+// The snapshot that a process gives `weft stats`: its counters so far, and the operations that are
+// still pending.
 #pragma once
 
 #include <array>
@@ -11,55 +12,74 @@
 
 namespace weft::stats {
 
-// Bucket i holds latencies of up to 2^i microseconds, and the last all the rest.
+// The number of buckets in a latency histogram. Bucket i counts latencies of up to 2^i microseconds
+// that no earlier bucket counts, and the last bucket counts all longer ones.
 inline constexpr unsigned kBuckets = 24;
 
+// How long a snapshot waits for locks before it reports a device as stuck.
 inline constexpr std::chrono::seconds kLongestWaitForLocks{2};
 
+// The counters of one rail or one peer.
 struct Traffic {
   std::uint64_t sent_bytes = 0, received_bytes = 0;
-  std::uint64_t sent_messages = 0, received_messages = 0;  // On a rail: stripes and eager packets.
+  // For a rail, these count stripes and eager packets rather than whole messages.
+  std::uint64_t sent_messages = 0, received_messages = 0;
   std::uint64_t retries = 0, failovers = 0;
-  std::uint64_t receiver_wait_ns = 0;  // Only of a peer.
-  std::uint64_t latency_ns = 0;        // The sum of those in the buckets.
+  // The time that sends have waited for the peer to post its receives. It is zero for a rail.
+  std::uint64_t receiver_wait_ns = 0;
+  std::uint64_t latency_ns = 0;  // The sum of all the latencies that `latencies` counts.
   std::array<std::uint64_t, kBuckets> latencies{};
 
   void add_latency(std::chrono::nanoseconds time);
   Traffic& operator+=(const Traffic& other);
-  Traffic& operator-=(const Traffic& other);  // Stops at zero, since counts can start again.
+  // Each difference is clamped at zero, because a process's counters can restart between snapshots.
+  Traffic& operator-=(const Traffic& other);
 };
 
 struct Name {
   Name(std::string_view text = {}) { text.copy(letters.data(), letters.size()); }
-  std::string text() const;  // Printable.
+  std::string text() const;  // Returns the name with unprintable characters replaced.
   std::array<char, 64> letters{};
 };
 
 struct Account {
-  Name name;  // A NIC's, or a peer's host:pid.
+  Name name;  // A NIC's name for a rail, or host:pid for a peer.
   Traffic traffic;
 };
 
+// The kind of a pending operation.
 enum class Work : std::uint8_t { connect, send, receive, flush, put, get, signal, window };
+// What a pending operation is waiting for. Each name is a `waits_for` value of `weft stats`.
 enum class Awaited : std::uint8_t {
+  // The peer's reply to a connect request.
   answer,
+  // The peer to post the matching receive.
   receive,
+  // Room in a local queue, or libfabric's own connection to the peer.
   queue,
+  // The NIC's completion.
   completion,
+  // The peer's report of what arrived, after a failed rail or an abort.
   repair,
+  // The peer to send the data.
   send,
+  // The remaining stripes of a message that has partly arrived.
   rest,
+  // The peer to retire earlier RMA operations.
   room,
+  // The peer's acknowledgement of an RMA operation.
   receipt,
+  // The peer to register its part of an RMA window.
   part
 };
 
+// One operation that has started and not yet finished.
 struct Pending {
   Name peer;
   std::uint32_t connection = 0;
-  std::uint32_t stalled_ms = 0;  // Since its connection last moved a message.
-  std::uint32_t bytes = 0;       // Of a receive, its room.
-  std::uint8_t rails = 0;        // Those that hold it up.
+  std::uint32_t stalled_ms = 0;  // The time since the operation's connection last moved a message.
+  std::uint32_t bytes = 0;  // The message's size. For a receive, this is the buffer's capacity.
+  std::uint8_t rails = 0;  // A mask of the rails that the operation is waiting on.
   Work work{};
   Awaited awaited{};
   std::uint8_t peer_silent = 0;
@@ -69,8 +89,11 @@ struct Device {
   struct Totals {
     Name name;
     std::uint64_t registered_bytes = 0, registered_buffers = 0;
+    // The number of pending operations beyond kMostPending.
     std::uint64_t pending_omitted = 0;
-    std::uint64_t stuck = 0;  // A call holds its lock, so the rest is incomplete.
+    // 1 if a call held one of the device's locks for too long, so that the device's figures are
+    // incomplete.
+    std::uint64_t stuck = 0;
   } totals;
   std::vector<Account> rails, peers;
   std::vector<Pending> pending;
@@ -87,7 +110,7 @@ struct Snapshot {
 };
 
 std::string encode(const Snapshot& snapshot);
-// Nothing if it is damaged, or from a release with other records.
+// Returns nothing if the bytes are damaged, or come from a release of Weft with another encoding.
 std::optional<Snapshot> decode(std::string_view bytes);
 
 }  // namespace weft::stats

@@ -1,3 +1,4 @@
+// Tries the possible modes of EFA in order of preference, by opening real endpoints.
 #include "ofi/efa/discovery.h"
 
 #include <algorithm>
@@ -18,12 +19,14 @@ namespace {
 
 const char* fabric_of(const Mode& mode) { return mode.direct ? "efa-direct" : "efa"; }
 
-// The best first. Reaching the GPU is worth more than any other difference.
+// Lists the modes that the settings allow, best first. Reaching GPU memory outweighs every other
+// difference.
 std::vector<Mode> modes_allowed(const Settings& settings) {
   std::vector<Mode> modes;
   for (const bool gpu : {true, false}) {
     if (settings.protocol != Protocol::tagged && settings.fabric != Fabric::efa) {
-      // Offering to post receives turns unsolicited writes off, even where the NIC has them.
+      // The mode without FI_RX_CQ_DATA comes first, because offering to post receives turns
+      // unsolicited writes off even where the NIC has them.
       modes.push_back({.direct = true, .reaches_gpu = gpu});
       modes.push_back({.direct = true, .writes_take_receives = true, .reaches_gpu = gpu});
     }
@@ -42,11 +45,12 @@ std::optional<T> option_of(fid_ep& endpoint, Option option) {
   return value;
 }
 
-// Adds to the NIC's mode what only an endpoint can tell.
+// Returns the NIC's mode with the capabilities filled in that only an open endpoint can report.
 Mode ask_device(const Domain& domain) {
   Mode mode = domain.nic.mode;
   const Fid<fid_ep> endpoint = domain.bare_endpoint(*domain.nic.info);
-  // A library too old to say also emulates, on the NICs of its day.
+  // A libfabric that is too old to have these options also emulates reads and writes on the NICs of
+  // its time, so a missing option counts as emulation.
   mode.native_reads = option_of<bool>(*endpoint, kEfaEmulatedRead) == false;
   mode.native_writes = option_of<bool>(*endpoint, kEfaEmulatedWrite) == false;
   mode.lines_in_order =
@@ -61,21 +65,24 @@ Mode ask_device(const Domain& domain) {
   return mode;
 }
 
-// Nothing if a later mode suits the NIC better.
+// Opens endpoints on the NIC in its mode, and returns the completed mode. Returns nothing if a mode
+// later in the list would suit the NIC better.
 std::optional<Mode> try_out(const Nic& nic, const Settings& settings) {
   Domain domain(nic);
   require_locked_memory(domain, 1);
   const Mode mode = domain.nic.mode = ask_device(domain);
   if (!mode.tagged && !mode.native_writes && settings.protocol != Protocol::rdma) return {};
-  // The efa fabric offers FI_HMEM even so, but then has no way to copy into a GPU or to flush.
+  // The efa fabric offers FI_HMEM even on a NIC without native reads, but it then has no way to
+  // copy into a GPU or to flush.
   if (mode.reaches_gpu && !mode.native_reads && fi_version() >= FI_VERSION(1, 18)) return {};
   const Rail trial(domain);
   return mode;
 }
 
-// A host's NICs are of one kind, so the first that works speaks for all.
+// Completes the mode of all `nics`, or returns false if the mode does not suit them. A host's NICs
+// are all of one kind, so only the first NIC that works is probed.
 bool settle_mode(std::vector<Nic>& nics, const Settings& settings) {
-  // The provider's own depths would lock 100 MiB for each endpoint of the efa fabric.
+  // The provider's default queue depths would lock 100 MiB for each endpoint of the efa fabric.
   for (Nic& nic : nics) {
     nic.info->tx_attr->size = std::min(nic.info->tx_attr->size, kEfaQueueDepth);
     nic.info->rx_attr->size = std::min(nic.info->rx_attr->size, kEfaQueueDepth);

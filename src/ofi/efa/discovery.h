@@ -7,7 +7,8 @@
 
 namespace weft::ofi {
 
-// None if libfabric lists none. Throws SetupError if it does, and no mode works.
+// Returns the EFA NICs in the best mode that works, or an empty list if libfabric lists no EFA NIC.
+// Throws SetupError if there are EFA NICs but no mode works.
 std::vector<Nic> discover_efa(const Settings& settings);
 
 // Throws SetupError if FI_EFA_USE_DEVICE_RDMA would make the provider abort on this NIC.

@@ -1,3 +1,4 @@
+// The table of the efa provider's error codes.
 #include "ofi/efa/errors.h"
 
 #include <algorithm>
@@ -15,7 +16,8 @@ constexpr const char* kReportBug = "report this as a bug";
 
 enum class Cause : std::uint8_t { path, other };
 
-// No public header names the codes.
+// The explanation of one or two of the provider's codes. The codes are written as numbers, because
+// no public header names them.
 struct Row {
   std::array<int, 2> codes;
   Cause cause;

@@ -1,4 +1,5 @@
-// What EFA's error codes mean. libfabric's own code merges unrelated causes.
+// Explains the efa provider's own error codes (prov_errno). libfabric's generic code is not enough,
+// because it merges unrelated causes.
 #pragma once
 
 #include "common/error.h"
@@ -11,7 +12,8 @@ struct Explanation {
   const char* remedy;
 };
 
-// Null if the provider's code is none that we know.
+// Returns the meaning and remedy of the fault's provider code, or null if Weft does not know the
+// code.
 const Explanation* explain_efa(Fault fault);
 
 // Whether the provider's code is one that a NIC, the network or a closed endpoint can cause.

@@ -1,3 +1,4 @@
+// Finds a TCP endpoint's sockets in /proc/self/fd, and shuts them down.
 #include "ofi/tcp/shutdown_sockets.h"
 
 #include <dirent.h>
@@ -23,7 +24,8 @@ bool bound_to_any(int descriptor, std::span<const Listening> endpoints) {
          getsockopt(descriptor, SOL_SOCKET, SO_TYPE, &type, &type_size) == 0 && type == SOCK_STREAM;
 }
 
-// Returns how many there were.
+// Shuts down every stream socket that is bound to one of the endpoints' addresses, and returns how
+// many there were.
 std::size_t shut_sockets(std::span<const Listening> endpoints) {
   const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc/self/fd"), closedir);
   std::size_t count = 0;
@@ -31,7 +33,8 @@ std::size_t shut_sockets(std::span<const Listening> endpoints) {
     int descriptor = -1;
     std::from_chars(entry->d_name, entry->d_name + std::strlen(entry->d_name), descriptor);
     if (!bound_to_any(descriptor, endpoints)) continue;
-    // Another thread may close and reuse the number meanwhile; a copy stays what it is.
+    // Another thread may close the descriptor and reuse its number at any time, so the socket is
+    // duplicated and the duplicate is checked again.
     const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) continue;
     if (bound_to_any(copy, endpoints)) shutdown(copy, SHUT_RDWR);
@@ -44,16 +47,20 @@ std::size_t shut_sockets(std::span<const Listening> endpoints) {
 }  // namespace
 
 void shutdown_sockets(std::span<const Listening> endpoints) noexcept {
-  // A socket that waits for a receive buffer never goes, but that one the provider does track.
+  // The rounds are limited, because a socket that is waiting for a receive buffer never goes away.
+  // Such a socket is safe to leave, since the provider tracks it.
   constexpr int kMaxRounds = 16;
-  constexpr std::size_t kEventsPerPoll = 32;  // The provider takes at least this many.
-  shut_sockets(endpoints);  // The listeners among them, so the next round misses none.
+  // The provider handles at least this many events in one poll.
+  constexpr std::size_t kEventsPerPoll = 32;
+  // This first pass shuts down the listening sockets, so that the passes below miss no new
+  // connection.
+  shut_sockets(endpoints);
   for (int round = 0; round < kMaxRounds; ++round) {
     const std::size_t sockets = shut_sockets(endpoints);
     for (std::size_t polls = 0; polls <= sockets / kEventsPerPoll; ++polls) {
       for (const Listening& endpoint : endpoints) fi_cq_read(endpoint.completions, nullptr, 0);
     }
-    if (sockets <= endpoints.size()) return;  // Only the listeners are left.
+    if (sockets <= endpoints.size()) return;  // Only the listening sockets are left.
   }
 }
 

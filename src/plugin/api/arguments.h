@@ -1,4 +1,4 @@
-// Turns NCCL's untyped arguments into ours, and back.
+// Converts NCCL's untyped arguments to Weft's types and back, and checks them.
 #pragma once
 
 #include <span>
@@ -31,7 +31,8 @@ inline std::span<std::byte, abi::kHandleSize> handle_bytes(void* handle) {
   return bytes_of(handle, abi::kHandleSize).first<abi::kHandleSize>();
 }
 
-// Without a dma-buf, `descriptor` is negative.
+// Checks the arguments of a registration, and describes the memory. `descriptor` is the dma-buf's
+// file descriptor, or negative if there is no dma-buf.
 inline ofi::MemoryKind memory_kind(const Device& device, const void* data, std::size_t size,
                                    int type, std::uint64_t offset, int descriptor) {
   const bool on_gpu = type == abi::kPtrCuda && device.reaches_gpu();
@@ -46,6 +47,7 @@ inline ofi::MemoryKind memory_kind(const Device& device, const void* data, std::
   return {on_gpu, descriptor < 0 ? std::nullopt : std::optional(ofi::DmaBuf{descriptor, offset})};
 }
 
+// Stores a successful result in NCCL's output parameter `out`, or passes the failure on.
 template <class T>
 Result<> give(void** out, Result<T*> value) {
   if (!value) return tl::unexpected(value.error());

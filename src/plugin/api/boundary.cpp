@@ -1,3 +1,4 @@
+// Sends log lines to NCCL's logger, and turns exceptions into warnings and result codes.
 #include "plugin/api/boundary.h"
 
 #include <atomic>
@@ -16,9 +17,10 @@ std::atomic<abi::Logger> nccl_logger;
 
 void log_to_nccl(Severity severity, const char* text, const std::source_location& where) {
   const abi::Logger logger = nccl_logger;
-  // Weft's own threads outlive the shutdown, and the application's logger may not.
+  // Nothing is logged after the shutdown, because Weft's threads may then outlive the application's
+  // logger.
   if (!logger || shutdown::has_finished()) return;
-  // NCCL's default subsystems leave out NET.
+  // Start-up lines are also flagged INIT, because NCCL's default subsystems leave out NET.
   const unsigned long flags = severity == Severity::warning   ? abi::kLogAll
                               : severity == Severity::startup ? abi::kLogInit | abi::kLogNet
                                                               : abi::kLogNet;
@@ -70,7 +72,7 @@ Failure describe_exception(const char* call, const char* consequence) noexcept {
 }
 
 abi::Result report_exception(const char* call, const char* consequence, bool fatal) noexcept {
-  // A call that the shutdown has refused is no failure to trace, or to end the process for.
+  // A call that the shutdown has refused is not a failure, so it is neither traced nor fatal.
   if (shutdown::has_finished()) return abi::Result::system_error;
   const Failure failure = describe_exception(call, consequence);
   const char* const line = failure.line.data();

@@ -1,4 +1,5 @@
-// Where Weft meets NCCL: no exception passes, and every line goes to NCCL's logger.
+// The wrappers around every call from NCCL. They let no exception reach NCCL, and they deliver
+// queued log lines to NCCL's logger.
 #pragma once
 
 #include <exception>
@@ -13,12 +14,13 @@ void use_logger(abi::Logger logger);
 
 abi::Result result_of(Blame blame) noexcept;
 
-// Logs the exception being handled. If it is `fatal`, the process ends.
+// Logs the exception that is being handled, followed by `consequence`, and returns its result code.
+// If `fatal` is true, the process ends instead.
 abi::Result report_exception(const char* call, const char* consequence,
                              bool fatal = false) noexcept;
 
-// Lets every queued line reach NCCL's logger before NCCL sees the result: an error must follow its
-// warning, and NCCL may unload its logger after a close or a finalize.
+// Delivers every queued log line, and then returns `result`. NCCL must see a warning before the
+// error that it explains, and may unload its logger after a close or a finalize.
 [[gnu::cold, gnu::noinline]] inline abi::Result after_logging(abi::Result result) noexcept {
   call_outs::run_all();
   return result;
@@ -38,7 +40,8 @@ abi::Result at_boundary(const char* call, Body&& body, const char* consequence =
   }
 }
 
-// One error would make NCCL abandon the clean-up of every other connection.
+// Runs `body`, logs any exception, and always returns success. One error from a teardown call would
+// make NCCL abandon the clean-up of every other connection.
 template <class Body>
 abi::Result during_teardown(const char* call, Body&& body) noexcept {
   try {

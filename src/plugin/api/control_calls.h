@@ -1,5 +1,5 @@
-// The boundary for set-up and teardown calls, which must stay out of libfabric once the process is
-// exiting. Data calls are kept out by their worker's lock.
+// The wrappers for set-up and teardown calls, which must stay out of libfabric once the process is
+// exiting. Data calls need no such wrapper, because the shutdown holds their worker's lock.
 #pragma once
 
 #include "common/shutdown.h"
@@ -17,8 +17,9 @@ abi::Result setup_call(const char* call, Body&& body, const char* consequence = 
   return at_boundary(call, unless_exiting, consequence);
 }
 
-// In an exiting process it leaves the resources to the kernel. NCCL frees a buffer as soon as
-// deregMr returns, so the call still waits until no transfer can touch one.
+// Runs a teardown call. In an exiting process it skips `body`, and leaves the resources to the
+// kernel. NCCL frees a buffer as soon as deregMr returns, so the call still waits until no transfer
+// can touch a buffer.
 template <class Body>
 abi::Result teardown_call(const char* call, Body&& body) noexcept {
   const shutdown::ControlCall counted;

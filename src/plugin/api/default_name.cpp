@@ -1,7 +1,9 @@
-// The dynamic loader looks among loaded libraries for a matching soname before it searches any
-// folder, and dlsym looks in a library's dependencies. So an empty library whose soname is
-// libnccl-net.so, and which needs ours, does the job. Giving the plugin itself that soname would
-// make ldconfig list it under that name only, and replace another plugin's link.
+// Makes the name libnccl-net.so lead to this plugin, by loading an empty library from a memfd.
+//
+// The dynamic loader looks among the loaded libraries for a matching soname before it searches any
+// folder, and dlsym looks in a library's dependencies. So the empty library has the soname
+// libnccl-net.so, and depends on the plugin. Giving the plugin itself that soname would make
+// ldconfig list it under that name only, and replace another plugin's link.
 #include "plugin/api/default_name.h"
 
 #include <dlfcn.h>
@@ -17,7 +19,7 @@
 #include "common/unique_fd.h"
 #include "plugin/api/boundary.h"
 
-// The linker defines this as the plugin's own ELF header.
+// The linker defines __ehdr_start as the plugin's own ELF header.
 extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;  // NOLINT
 
 namespace weft::plugin::api {
@@ -29,7 +31,8 @@ struct Names {
   char needed[sizeof "libnccl-net-weft.so"] = "libnccl-net-weft.so";
 };
 
-// A whole shared library, with no code and no symbol. Its addresses equal its file offsets.
+// The complete image of a shared library that has no code and no symbol. Its addresses equal its
+// file offsets.
 struct Alias {
   ElfW(Ehdr) header;
   ElfW(Phdr) segments[3];
@@ -51,10 +54,11 @@ ElfW(Phdr) segment(ElfW(Word) type, std::size_t offset, std::size_t size, std::s
 
 Alias make_alias() {
   Alias alias{
-      .header = __ehdr_start,  // For the machine's architecture.
+      .header = __ehdr_start,  // The plugin's own header supplies the architecture.
       .segments = {segment(PT_LOAD, 0, sizeof(Alias), getpagesize()),
                    segment(PT_DYNAMIC, offsetof(Alias, dynamic), sizeof alias.dynamic, 8),
-                   segment(PT_GNU_STACK, 0, 0, 16)},  // Or every stack would become executable.
+                   // Without PT_GNU_STACK, the loader would make every stack executable.
+                   segment(PT_GNU_STACK, 0, 0, 16)},
       .dynamic = {{DT_SONAME, {offsetof(Names, soname)}},
                   {DT_NEEDED, {offsetof(Names, needed)}},
                   {DT_STRTAB, {offsetof(Alias, names)}},
@@ -63,7 +67,8 @@ Alias make_alias() {
                   {DT_SYMENT, {sizeof alias.null_symbol}},
                   {DT_HASH, {offsetof(Alias, hash_table)}},
                   {DT_NULL, {0}}},
-      .hash_table = {1, 1, STN_UNDEF, STN_UNDEF}};  // One bucket and one chain, both empty.
+      // The hash table has one bucket and one chain, both empty.
+      .hash_table = {1, 1, STN_UNDEF, STN_UNDEF}};
   ElfW(Ehdr)& header = alias.header;
   header.e_entry = header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
   header.e_phoff = offsetof(Alias, segments);
@@ -73,9 +78,11 @@ Alias make_alias() {
 
 bool load_alias() {
   const Alias alias = make_alias();
-  // It stays open, since the loader would take a later file with the same path for this one.
+  // The memfd is never closed. A later file with the same descriptor number would have the same
+  // path, and the loader would mistake it for the alias.
   static const UniqueFd& file = *new UniqueFd(memfd_create("weft-alias", MFD_CLOEXEC));
-  // A debugger opens the path too, and /proc/self would then be its own folder.
+  // The path names our process id, because a debugger opens the path too and has its own
+  // /proc/self.
   std::error_code no_proc;
   const std::string folder = std::filesystem::canonical("/proc/self/fd", no_proc);
   return write(file.number(), &alias, sizeof alias) == sizeof alias &&

@@ -1,5 +1,6 @@
-// NCCL 2.27 to 2.29 forget NCCL_NET_PLUGIN when they unload the plugin after the last communicator.
-// For the next one they open libnccl-net.so, which may be missing or another plugin.
+// Lets NCCL find Weft under the default plugin name. NCCL 2.27 to 2.29 forget NCCL_NET_PLUGIN when
+// they unload the plugin after the last communicator. For the next communicator they open
+// libnccl-net.so, which may be missing or may be another plugin.
 #pragma once
 
 namespace weft::plugin::api {

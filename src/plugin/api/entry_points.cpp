@@ -1,3 +1,4 @@
+// NCCL's set-up and teardown calls. The data path's calls are in transfers.cpp.
 #include "plugin/api/entry_points.h"
 
 #include <algorithm>
@@ -34,7 +35,8 @@ abi::Result register_memory(const char* call, void* comm, void* data, std::size_
   });
 }
 
-// NCCL may name a device that it fused before the last finalize.
+// Returns `runtime`, after restoring `device` if it is a fused device from before the last
+// finalize, which NCCL may still name.
 Runtime& runtime_with(Runtime& runtime, int device) {
   process::fusions().restore_if_named(runtime, device);
   return runtime;
@@ -46,8 +48,9 @@ Context& context_with(void* context, int device) {
   return owner;
 }
 
-// NCCL takes all NICs without a PCI address for ports of one card, and offers to fuse them. It then
-// loses the fused device, unless our topology file has given the members addresses.
+// Throws SetupError if the members lack PCI addresses and cannot safely be fused. NCCL treats all
+// NICs without a PCI address as ports of one card, and offers to fuse them. It then loses the fused
+// device, unless Weft's topology file has given the members addresses.
 void refuse_fusion_without_addresses(const Runtime& runtime, std::span<const int> members) {
   const auto lacks_address = [&](int member) {
     return runtime.listing(member).facts.pci_path.empty();
@@ -89,7 +92,8 @@ Result<> open_context(void** context) try {
 abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   use_logger(logger);
   context ? Profiler::use(profiler) : Profiler::use_unless_blank(profiler);
-  if (context) *context = nullptr;  // Some NCCL releases pass it to finalize after a failure.
+  // Some NCCL releases pass the context to finalize even after init has failed.
+  if (context) *context = nullptr;
   return setup_call("init", [&] { return open_context(context); }, kFallback);
 }
 
@@ -145,7 +149,7 @@ abi::Result make_vdevice(int* device, std::span<const int> members) noexcept {
       return {};
     } catch (const SetupError& error) {
       if (forced) throw;
-      // NCCL was only offering, and carries on with the members.
+      // The user did not force this fusion, so NCCL carries on with the unfused devices.
       log(Severity::startup, formatted("leaves devices unfused: {}", error.cause()));
       return tl::unexpected(Blame::usage);
     }

@@ -1,4 +1,5 @@
-// The one implementation of NCCL's calls, in their newest form. The tables adapt older ones to it.
+// The one implementation of NCCL's net plugin calls, in their newest form. tables.cpp adapts the
+// older ABI versions to these functions.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +9,8 @@
 
 namespace weft::plugin::api {
 
-// Versions before 11 pass no context to listen and connect, and give null here.
+// ABI versions before 11 have no contexts. For those, `context` is null in init, listen and
+// connect.
 abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept;
 abi::Result finalize(void* context) noexcept;
 abi::Result devices(int* count) noexcept;
@@ -28,7 +30,7 @@ abi::Result dereg_mr(void* comm, void* memory) noexcept;
 
 abi::Result isend(void* comm, void* data, std::size_t size, int tag, void* memory, void* profile,
                   void** request) noexcept;
-template <class Size>  // int or std::size_t
+template <class Size>  // Size is int before ABI version 9, and std::size_t from then on.
 abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags, void** memories,
                   void** profiles, void** request) noexcept;
 abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memories,

@@ -1,4 +1,4 @@
-// An exception, put into the one line that Weft logs for it.
+// Turns an exception into the one line that Weft logs for it.
 #pragma once
 
 #include <array>
@@ -9,10 +9,11 @@ namespace weft::plugin::api {
 
 struct Failure {
   Blame blame;
-  std::array<char, 1000> line;  // Not on the heap, since memory may be what ran out.
+  // The line is not on the heap, because the failure may be a lack of memory.
+  std::array<char, 1000> line;
 };
 
-// Describes the exception being handled.
+// Describes the exception that is being handled as a failure of `call`, and appends `consequence`.
 Failure describe_exception(const char* call, const char* consequence) noexcept;
 
 }  // namespace weft::plugin::api

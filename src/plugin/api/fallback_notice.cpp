@@ -1,3 +1,4 @@
+// Works out from the environment whether the user would see NCCL's warning.
 #include "plugin/api/fallback_notice.h"
 
 #include <algorithm>
@@ -16,8 +17,8 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::ranges::any_of(words, [&](std::string_view one) { return iequals(word, one); });
 }
 
-// True only where that is certain. NCCL does not trim the level, and shows nothing at all if
-// NCCL_DEBUG_SUBSYS leaves it no subsystem.
+// Whether NCCL is certain to print warnings where the user sees them. NCCL does not trim the value
+// of NCCL_DEBUG, and shows nothing at all if NCCL_DEBUG_SUBSYS leaves it no subsystem.
 bool nccl_shows_warnings() {
   const char* level = std::getenv("NCCL_DEBUG");
   if (!level || !is_one_of(level, {"WARN", "INFO", "ABORT", "TRACE"})) return false;
@@ -31,7 +32,8 @@ bool nccl_shows_warnings() {
          });
 }
 
-// A package installs Weft where NCCL loads it unasked, also on hosts that have other networks.
+// Whether the user seems to expect Weft to run. Being loaded is no evidence, because a package
+// installs Weft where NCCL loads it unasked, even on hosts that have other networks.
 bool weft_is_expected() {
   // Older releases of NCCL call init even when NCCL_NET has chosen another network.
   if (const std::string network = environment("NCCL_NET"); !network.empty())

@@ -4,13 +4,13 @@
 
 namespace weft::plugin::api {
 
-// Whether this failure of init should be printed on standard error. That is so once in a process,
-// if somebody expects Weft to run there and NCCL's log will not show the warning.
+// Whether a failure of init should be printed on standard error. Returns true at most once in a
+// process, and only if the user expects Weft to run and NCCL's log will not show the warning.
 bool claim_fallback_notice() noexcept;
 
-// Whether this refusal to connect should be printed on standard error. That is so once in a
-// process, if NCCL's log will not show the warning, or if NCCL may crash before it has written the
-// log out.
+// Whether a refusal to connect should be printed on standard error. Returns true at most once in a
+// process, and only if NCCL's log will not show the warning or NCCL may crash before writing its
+// log.
 bool claim_refusal_notice() noexcept;
 
 }  // namespace weft::plugin::api

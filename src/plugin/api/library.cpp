@@ -1,4 +1,5 @@
-// What the plugin does when it is loaded, and when the process exits.
+// The plugin's ELF constructor and destructor, which run when it is loaded and when the process
+// exits.
 #include <unistd.h>
 
 #include "common/shutdown.h"
@@ -8,17 +9,20 @@
 namespace weft::plugin::api {
 namespace {
 
-// The library is linked with -z initfirst, so this runs before the constructors of those it needs.
+// The plugin is linked with -z initfirst, so this constructor runs before those of its
+// dependencies.
 [[gnu::constructor(101)]] void on_load(int /*argc*/, char** /*argv*/, char** variables) {
-  // After clearenv, both are null.
+  // Under dlopen, libc has already set `environ`, unless the program has called clearenv. In that
+  // case `variables` is null too.
   if (environ || !variables) return ofi::construct_libfabric();
-  // The library was loaded with the program, which has no signal handlers yet, and even libc has
-  // not started. Our other constructors read the environment.
+  // The plugin was loaded with the program, which has no signal handlers to protect yet. Even libc
+  // has not started, so `environ` is set here for Weft's other constructors, which read it.
   environ = variables;
 }
 
-// The loader runs this after the application's exit handlers, which may therefore still use their
-// communicators, and before libfabric's destructor. With -z nodelete, dlclose does not run it.
+// The loader runs this destructor after the application's exit handlers, which may therefore still
+// use their communicators, and before libfabric's destructor. The plugin is linked with -z
+// nodelete, so dlclose does not run it.
 [[gnu::destructor]] void on_process_exit() {
   leave_groups_if_exit_succeeded();
   shutdown::run();

@@ -1,4 +1,4 @@
-// The exported RMA and GIN tables. Adapters drop and reorder arguments, and do nothing else.
+// The exported RMA and GIN tables. Their adapters only drop and reorder arguments.
 #include <tuple>
 
 #include "plugin/api/entry_points.h"
@@ -12,13 +12,16 @@ using abi::Result;
 using Offset = std::uint64_t;
 using Rank = std::uint32_t;
 
-// Versions add their arguments before the last, or the last two.
+// Returns the argument that is `Back` places from the end, where 1 is the last. Newer ABI versions
+// insert their extra arguments before the last one or two, so those keep their distance from the
+// end.
 template <std::size_t Back = 1>
 auto from_end(auto... arguments) {
   return std::get<sizeof...(arguments) - Back>(std::tuple(arguments...));
 }
 
-// Kernels hand the second back to NCCL's proxy, which passes it to us as the window.
+// Copies the window's handle to GIN's second output, if the ABI version has one. GPU kernels hand
+// that second handle back to NCCL's proxy, which passes it to Weft as the window.
 Result also_for_gpu(Result result, [[maybe_unused]] void** window, auto... for_gpu) {
   (..., (for_gpu ? void(*for_gpu = *window) : void()));
   return result;
@@ -36,7 +39,8 @@ constexpr auto kPutSignal = [](void* group, Offset from_offset, void* from, std:
   return put(group, {from_offset, from}, {to_offset, to}, size, rank, &signal, from_end(rest...));
 };
 
-// Each lambda takes the form of the member that it is assigned to.
+// Builds the table of one ABI version. Each generic lambda takes on the signature of the member
+// that it is assigned to.
 template <class Table>
 constexpr Table make_table() noexcept {
   Table table{};
@@ -47,7 +51,8 @@ constexpr Table make_table() noexcept {
   table.getProperties = properties_as<properties>;
   table.listen = listen;
   table.closeListen = close_listen;
-  // NCCL may pass its net context here, so only the listener is used.
+  // The context argument is ignored, because NCCL may pass its net plugin context here. The
+  // listener identifies the right context.
   table.connect = [](void*, void** handles, int ranks, int rank, auto... rest) {
     return connect(handles, ranks, rank, from_end<2>(rest...), from_end(rest...));
   };
@@ -97,7 +102,8 @@ constexpr Table make_table() noexcept {
   }
   if constexpr (requires { table.getRmaProperties; }) {
     table.getRmaProperties = [](void*, abi::RmaPropertiesV16* out) {
-      *out = {.flushesAllPutsOnAnySignal = false};  // Only those from the same rank.
+      // A signal flushes only the puts that came from the same rank.
+      *out = {.flushesAllPutsOnAnySignal = false};
       return Result::success;
     };
   }

@@ -1,4 +1,4 @@
-// A device's properties, in the layout of any version.
+// Converts a device's properties from the newest layout to that of any ABI version.
 #pragma once
 
 #include <algorithm>
@@ -23,9 +23,9 @@ abi::Result properties_as(int device, Properties* out) {
           .maxRecvs = all.maxRecvs};
   if constexpr (requires { out->netDeviceType; }) out->netDeviceType = all.netDeviceType;
   if constexpr (requires { out->vProps; }) {
-    // Version 8 has this field too, and there it stays 0. Given 1, NCCL 2.20 to 2.23 send all of a
-    // registered buffer to a receive of any size, and expect the network to cut it short. Doing so
-    // would also cut short, in silence, the messages of ranks whose sizes do not match.
+    // Version 8 has regIsGlobal too, but there it is left at 0. Given 1, NCCL 2.20 to 2.23 send all
+    // of a registered buffer to a receive of any size, and expect the network to truncate it.
+    // Truncating would also silently cut the messages of ranks whose sizes do not match.
     out->regIsGlobal = all.regIsGlobal;
     out->forceFlush = all.forceFlush;
     out->vProps.ndevs = std::min<int>(all.vProps.ndevs, std::size(out->vProps.devs));

@@ -1,4 +1,5 @@
-// The exported tables. Adapters drop arguments and widen sizes, and note which table NCCL chose.
+// The exported net plugin tables. Their adapters drop arguments, widen sizes, and record which ABI
+// version NCCL chose.
 #include <algorithm>
 
 #include "common/settings/ofi_settings.h"
@@ -17,13 +18,15 @@ template <int Version>
 Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   NcclRelease::identify(Version, logger);
   const Result result = init(context, logger, profiler);
-  // After a failure the name must stay free, since NCCL may try another plugin under it next.
+  // After a failed init the name libnccl-net.so must stay free, because NCCL may try another plugin
+  // under that name next.
   if ((Version == 10 || Version == 11) && result == Result::success) answer_to_default_name();
   return result;
 }
 
-// Each lambda takes the form of the member that it is assigned to; `auto...` is what we ignore.
-// Members left null (device offload, hints) are optional to NCCL.
+// Builds the table of one ABI version. Each generic lambda takes on the signature of the member
+// that it is assigned to, and `auto...` stands for arguments that Weft ignores. The members that
+// stay null, for device offload and hints, are optional to NCCL.
 template <int Version, class Table>
 constexpr Table make_table() noexcept {
   Table net{};
@@ -71,7 +74,8 @@ constexpr Table make_table() noexcept {
   }
 
   if constexpr (Version >= 10) {
-    // Not in version 9, whose releases of NCCL cannot take a refusal.
+    // makeVDevice stays null in version 9, because the NCCL releases that use that version cannot
+    // handle a refusal to fuse.
     net.makeVDevice = [](int* device, auto* fused) {
       const std::span members(fused->devs);
       return make_vdevice(device, members.first(std::clamp<int>(fused->ndevs, 0, members.size())));
@@ -104,7 +108,8 @@ constinit abi::NetV12 ncclNetPlugin_v12 = make_table<12, abi::NetV12>();
 }
 #pragma GCC visibility pop
 
-// NCCL compares the name with NCCL_NET before it makes any call.
+// The tables get their name when the plugin is loaded, because NCCL compares it with NCCL_NET
+// before making any call.
 [[gnu::constructor]] static void answer_to_the_name_asked_for() {
   ncclNetPlugin_v6.name = ncclNetPlugin_v7.name = ncclNetPlugin_v8.name = ncclNetPlugin_v9.name =
       ncclNetPlugin_v10.name = ncclNetPlugin_v11.name = ncclNetPlugin_v12.name = network_name();

@@ -1,3 +1,4 @@
+// Splits a line of CSV, after guessing its separator.
 #include "tuner/table/cells.h"
 
 #include <algorithm>
@@ -7,7 +8,8 @@
 namespace weft::tuner {
 namespace {
 
-// Tabs may be padding, and commas may group digits, so the commonest wins.
+// Returns the separator that occurs most often in the line, because commas may also group digits.
+// Tabs count as padding if the line has the seven commas that the shortest rule needs.
 char separator_of(std::string_view line) {
   return std::ranges::max({',', ';', '\t'}, {}, [&](char c) {
     return c == '\t' && std::ranges::count(line, ',') >= 7 ? 0 : std::ranges::count(line, c);

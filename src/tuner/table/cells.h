@@ -1,4 +1,4 @@
-// One line of CSV, as editors and spreadsheets save it.
+// Parses one line of CSV, as editors and spreadsheets save it.
 #pragma once
 
 #include <string>
@@ -7,8 +7,8 @@
 
 namespace weft::tuner {
 
-// Splits at commas, semicolons or tabs. Quotes, padding, a comment and empty cells at the end are
-// dropped, so a line that says nothing has no cells.
+// Splits a line at commas, semicolons or tabs. Quotes, padding, a comment and trailing empty cells
+// are dropped, so a blank line or a comment has no cells.
 std::vector<std::string> cells_of(std::string_view line);
 
 }  // namespace weft::tuner

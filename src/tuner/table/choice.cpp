@@ -1,3 +1,4 @@
+// The names of algorithms and protocols, and the combinations that each collective has.
 #include "tuner/table/choice.h"
 
 #include <algorithm>

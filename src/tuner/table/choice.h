@@ -1,4 +1,4 @@
-// What a tuner chooses among, and the names that tables and NCCL give it.
+// The algorithms and protocols that a tuner chooses among, and their names in tables and in NCCL.
 #pragma once
 
 #include <array>
@@ -22,7 +22,8 @@ struct Choice {
   auto operator<=>(const Choice&) const = default;
 };
 
-// As a table spells them, in the order of NCCL's numbers.
+// Each overload returns the names of an enum's values as a table spells them, indexed by NCCL's
+// numbers.
 constexpr std::array<std::string_view, 5> names_of(Collective) {
   return {"broadcast", "reduce", "allgather", "reducescatter", "allreduce"};
 }
@@ -37,10 +38,11 @@ std::string_view name_of(Enum value) {
 }
 std::string name_of(Choice choice);
 
-// As NCCL_ALGO spells it.
+// Returns the algorithm's name as NCCL_ALGO spells it.
 std::string_view nccl_name_of(Algorithm algorithm);
 
-// Ignores case, spaces, hyphens and underscores, so NVLSTree is nvls_tree.
+// Compares two names, ignoring case, spaces, hyphens and underscores, so that NVLSTree equals
+// nvls_tree.
 bool same_name(std::string_view a, std::string_view b);
 
 template <class Enum>
@@ -52,10 +54,10 @@ std::optional<Enum> named(std::string_view text) {
   return {};
 }
 
-// Those that NCCL has code for. A given machine offers fewer.
+// Returns the choices that NCCL implements for `collective`. A given machine may offer fewer.
 std::vector<Choice> choices_for(Collective collective);
 
-// Whether a list in the form of NCCL_ALGO, such as "Ring,Tree" or "^LL", leaves `name` on.
+// Whether a list in the form of NCCL_ALGO, such as "Ring,Tree" or "^LL", enables `name`.
 bool list_allows(std::string_view list, std::string_view name);
 
 }  // namespace weft::tuner

@@ -1,3 +1,4 @@
+// Reads a text file with limits on its size and encoding.
 #include "tuner/table/file.h"
 
 #include <fcntl.h>

@@ -1,3 +1,4 @@
+// Reads the text files that people give the tuner and `weft tune`.
 #pragma once
 
 #include <cstddef>
@@ -6,11 +7,12 @@
 
 namespace weft::tuner {
 
-// A text file without its byte-order mark. Throws SetupError, with `remedy` if the file cannot be
-// read or holds more than `limit` bytes.
+// Returns a text file's contents without any byte-order mark. Throws SetupError if the file is not
+// text. If the file cannot be read or holds more than `limit` bytes, the error's remedy is
+// `remedy`.
 std::string read_text(const std::string& path, std::size_t limit, std::string_view remedy);
 
-// Takes the first line off `text`. LF, CRLF and CR all end one.
+// Removes the first line from `text` and returns it. A line may end with LF, CRLF or CR.
 std::string_view take_line(std::string_view& text);
 
 }  // namespace weft::tuner

@@ -1,3 +1,4 @@
+// Parses, checks and writes tuning tables.
 #include "tuner/table/table.h"
 
 #include <sys/stat.h>
@@ -27,12 +28,12 @@ enum Column : std::size_t {
   kChannels,
   kNodes,
   kRanks,
-  kPipelined,  // This and the next are optional.
+  kPipelined,  // The columns kPipelined and kRegistered are optional.
   kRegistered,
   kColumns,
 };
 
-// The first of each is the one that Weft writes.
+// The accepted headings of each column, separated by |. Weft writes the first.
 constexpr std::array<std::string_view, kColumns> kHeadings{"collective_type|colltype|collective",
                                                            "min_bytes",
                                                            "max_bytes",
@@ -44,7 +45,7 @@ constexpr std::array<std::string_view, kColumns> kHeadings{"collective_type|coll
                                                            "numPipeOps|pipeOps",
                                                            "regBuff"};
 
-// NCCL has no more, and keeps the number in eight signed bits.
+// NCCL has at most 64 channels, and keeps their number in eight signed bits.
 constexpr int kMaxChannels = 64;
 constexpr std::size_t kAbsent = SIZE_MAX;
 
@@ -77,7 +78,7 @@ std::string shown(std::string_view cell) {
   throw SetupError(Blame::usage, cause, remedy);
 }
 
-// Which cell holds each column.
+// Maps each column to the index of the cell that holds it, or to kAbsent.
 struct Layout {
   std::array<std::size_t, kColumns> places{};
   std::size_t width = kColumns;
@@ -96,7 +97,8 @@ struct Layout {
     const auto count = std::ranges::count_if(header, is_it);
     if (count == 1) return std::ranges::find_if(header, is_it) - header.begin();
     if (count > 1) refuse(formatted("the header has {} twice", heading), "remove one");
-    // Other columns are ignored, but a misspelt condition must not widen its rules.
+    // Unknown columns are ignored. But a near miss of an optional heading is an error, because
+    // ignoring that condition would make the rules match more operations than intended.
     const bool misspelt = std::ranges::any_of(
         header, [&](const auto& cell) { return edit_distance(cell, heading) <= 2; });
     if (column >= kPipelined && !misspelt) return kAbsent;
@@ -142,7 +144,8 @@ class Row {
                      column == kCollective ? ", or begin the line with # if it is no rule" : ""));
   }
 
-  // A spreadsheet or a data frame may write 4 as 4.0.
+  // Returns the cell without a trailing .0 or .00, because a spreadsheet or a data frame may write
+  // 4 as 4.0.
   std::string_view digits(Column column) const {
     const std::string_view text = cell(column);
     for (const std::string_view zeros : {".0", ".00"}) {
@@ -178,7 +181,8 @@ class Row {
 }  // namespace
 
 Table parse_table(std::string_view text, std::string_view path) {
-  // More likely a copy that failed on this node than a wish to change nothing.
+  // An empty file is more likely a copy that failed on this node than a table that is meant to have
+  // no rules.
   if (trim(text).empty()) {
     refuse(formatted("{}: the file is empty", printable(path)),
            "copy the table again, or write a comment in it if it is meant to have no rules");
@@ -187,7 +191,7 @@ Table parse_table(std::string_view text, std::string_view path) {
   Layout layout;
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = take_line(text);
-    if (line.starts_with("sep=")) continue;  // Excel's hint.
+    if (line.starts_with("sep=")) continue;  // Excel may write a line that names the separator.
     const Cells cells = cells_of(line);
     if (cells.empty()) continue;
     try {
@@ -208,7 +212,8 @@ Table parse_table(std::string_view text, std::string_view path) {
 
 Table read_table(const std::string& path) {
   constexpr std::string_view kRemedy = "name a tuning table that is at this path on every node";
-  // A pipe could block for ever, and would give its rules to one rank only.
+  // Only a regular file is accepted. A pipe could block for ever, and would give its rules to one
+  // rank only.
   if (struct stat facts{}; stat(path.c_str(), &facts) == 0 && !S_ISREG(facts.st_mode)) {
     refuse(formatted("{}: not a regular file", printable(path)), kRemedy);
   }
@@ -226,7 +231,8 @@ std::string format_table(const Table& table) {
 }
 
 std::string fingerprint(const Table& table) {
-  std::uint32_t hash = 0x811c9dc5;  // FNV-1a, which unlike std::hash is the same in every build.
+  // The hash is FNV-1a, which unlike std::hash is the same in every build.
+  std::uint32_t hash = 0x811c9dc5;
   for (const unsigned char c : format_table(table)) hash = (hash ^ c) * 0x01000193;
   return formatted("{:08x}", hash);
 }

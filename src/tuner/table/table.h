@@ -16,7 +16,7 @@ inline constexpr std::size_t kMaxTableBytes = 4 << 20;
 
 struct Rule {
   Collective collective;
-  std::uint64_t min_bytes, max_bytes;  // Both included.
+  std::uint64_t min_bytes, max_bytes;  // The range of message sizes, including both ends.
   Choice choice;
   int channels = kAny;
   int nodes = kAny, ranks = kAny, pipelined = kAny, registered = kAny;
@@ -24,14 +24,15 @@ struct Rule {
 };
 using Table = std::vector<Rule>;
 
-// Both throw SetupError, which names the file and the line.
+// parse_table and read_table throw a SetupError that names the file and the line.
 Table parse_table(std::string_view text, std::string_view path);
 Table read_table(const std::string& path);
 
-// In a form that NCCL's example tuner reads too.
+// Returns the table as CSV that NCCL's example tuner can read too.
 std::string format_table(const Table& table);
 
-// The same for the same rules however they were saved, so that nodes can be compared.
+// Returns a hash of the rules, which does not depend on how the file was saved. Users compare it
+// between nodes.
 std::string fingerprint(const Table& table);
 
 }  // namespace weft::tuner
