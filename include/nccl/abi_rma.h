@@ -61,21 +61,21 @@ using IputV11 = Result (*)(void* group, std::uint64_t from_offset, void* from, s
                            std::uint64_t to_offset, void* to, std::uint32_t rank, Extra...,
                            void** request);
 template <class... Extra>
-using IputV13 = Result (*)(void* group, int lane, std::uint64_t from_offset, void* from,
+using IputV13 = Result (*)(void* group, int context_index, std::uint64_t from_offset, void* from,
                            std::size_t size, std::uint64_t to_offset, void* to, std::uint32_t rank,
                            Extra..., void** request);
 // The type of iputSignal: a put whose extra parameters start with the signal's offset, window,
 // value and operation.
 template <template <class...> class Put, class... Extra>
 using WithSignal = Put<std::uint64_t, void*, std::uint64_t, std::uint32_t, Extra...>;
-using RmaIflush = Result (*)(void* group, int lane, void* window, std::uint32_t rank,
+using RmaIflush = Result (*)(void* group, int context_index, void* window, std::uint32_t rank,
                              void** request);
 using RmaTest = Result (*)(void* group, void* request, int* done);
 using QueryLastError = Result (*)(void* group, bool* failed);
 
 // The table of GIN versions 11 and 12. `PerContext` is empty in version 11. In version 12 it is one
 // int: the number of contexts in createContext, and the index of a context in a put.
-template <class Connect, class... Lane>
+template <class Connect, class... PerContext>
 struct GinWithoutGets {
   const char* name;
   RmaInit init;
@@ -83,14 +83,14 @@ struct GinWithoutGets {
   Result (*getProperties)(int device, PropertiesV11* properties);
   RmaListen listen;
   Connect connect;
-  Result (*createContext)(void* group, int signals, int counters, Lane..., void** context,
+  Result (*createContext)(void* group, int signals, int counters, PerContext..., void** context,
                           DeviceHandle** offload);
   RegMrSym<void**> regMrSym;
   RegMrSymDmaBuf<void**> regMrSymDmaBuf;
   DeregMr deregMrSym;
   Close destroyContext, closeColl, closeListen;
-  IputV11<Lane...> iput;
-  WithSignal<IputV11, Lane...> iputSignal;
+  IputV11<PerContext...> iput;
+  WithSignal<IputV11, PerContext...> iputSignal;
   RmaTest test;
   Close ginProgress;
   QueryLastError queryLastError;

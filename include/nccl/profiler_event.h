@@ -19,7 +19,7 @@ struct ProfilerEvent {
   std::uint8_t rails;
   // 1 if the transfer failed. Set only when the event stops.
   std::uint8_t failed;
-  std::int32_t tag;  // NCCL's tag when the event starts, and 0 when it stops.
+  std::int32_t tag;          // NCCL's tag when the event starts, and 0 when it stops.
   std::uint64_t connection;  // An id that both ends of the connection share.
   // The size of the message. When a receive starts, this is the capacity of its buffer.
   std::uint64_t bytes;

@@ -2,18 +2,21 @@
 // chooses which of them are built in.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 
-#include "common/settings/settings.h"
 #include "tracing_impl/events.h"
 
 namespace weft::trace {
 
+// Whether a timeline has a row for each rail and each peer, or a row for each connection.
+enum class RowGrouping : std::uint8_t { rail, connection };
+
 // Any thread may call a back end's functions, and a range may end on a different thread from the
 // one that began it.
 template <class B>
-concept Backend = requires(const Event& event, std::uint64_t range, TraceRows rows) {
+concept Backend = requires(const Event& event, std::uint64_t range, RowGrouping rows) {
   // `start` is called whenever the plugin starts, before any endpoint is open. The calls that
   // record something are made only while `on` returns true.
   { B::start(rows) } noexcept;
@@ -50,7 +53,7 @@ struct Tracer {
     std::array<std::uint64_t, sizeof...(Backends)> ids_;
   };
 
-  static void start([[maybe_unused]] TraceRows rows) { (Backends::start(rows), ...); }
+  static void start([[maybe_unused]] RowGrouping rows) { (Backends::start(rows), ...); }
   static bool on() { return __builtin_expect((Backends::on() || ...), false); }
   static void name_this_thread([[maybe_unused]] const char* name) {
     (..., (Backends::on() ? Backends::name_this_thread(name) : void()));

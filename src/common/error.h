@@ -15,8 +15,8 @@ namespace weft {
 // Who is responsible for a failure. The blame decides which result code NCCL gets.
 enum class Blame : std::uint8_t {
   caller,  // The caller broke the contract of NCCL's plugin API.
-  usage,  // The user's configuration cannot work.
-  peer,  // The remote process failed, or the network path to it did.
+  usage,   // The user's configuration cannot work.
+  peer,    // The remote process failed, or the network path to it did.
   // The local host, its NIC or a library failed.
   system,
 };

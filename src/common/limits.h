@@ -21,12 +21,12 @@ constexpr unsigned next_rail(RailMask rails, unsigned start) {
 }
 
 inline constexpr unsigned kMaxWorkers = 16;
-inline constexpr unsigned kMaxDevices = 128;           // NCCL keeps device numbers in a byte.
+inline constexpr unsigned kMaxDevices = 128;  // NCCL keeps device numbers in a byte.
 // The most connections that one worker can have in each direction.
 inline constexpr unsigned kMaxConnections = 1U << 15;
 inline constexpr std::uint32_t kMaxMessage = 1U << 30;
 
-inline constexpr unsigned kMaxGroup = 8;  // The most buffers in one grouped receive.
+inline constexpr unsigned kMaxGroup = 8;      // The most buffers in one grouped receive.
 inline constexpr unsigned kMaxReceives = 32;  // The most outstanding receives on one connection.
 // The most receive buffers that can be outstanding on one connection.
 inline constexpr unsigned kMaxEntries = kMaxGroup * kMaxReceives;

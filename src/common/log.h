@@ -10,7 +10,7 @@ namespace weft {
 enum class Severity : std::uint8_t {
   warning,
   startup,  // Shown by NCCL_DEBUG=INFO.
-  detail,  // Shown by NCCL_DEBUG=INFO only if NCCL_DEBUG_SUBSYS includes NET.
+  detail,   // Shown by NCCL_DEBUG=INFO only if NCCL_DEBUG_SUBSYS includes NET.
 };
 
 using LogSink = void (*)(Severity severity, const char* text, const std::source_location& where);

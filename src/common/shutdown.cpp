@@ -43,8 +43,8 @@ std::set<SpinLock*>& locks() {
   return all;
 }
 
-void wait_for_control_calls(Clock::duration patience) {
-  spin_until(Clock::now() + patience, [] { return control_calls == own_control_calls; });
+void wait_for_control_calls(Clock::duration timeout) {
+  spin_until(Clock::now() + timeout, [] { return control_calls == own_control_calls; });
 }
 
 void take_locks() {

@@ -30,7 +30,7 @@ inline std::uint32_t api_version() { return std::min(fi_version(), kDmaBufApi); 
 // Pads a libfabric struct with zeros. A newer library may read or write fields that the headers of
 // this build do not have.
 template <class Old>
-struct Grown {
+struct Padded {
   Old fields{};
   std::array<std::uint64_t, 8> room{};
 };

@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "ofi/efa/discovery.h"
 #include "ofi/fid.h"
-#include "ofi/offers.h"
+#include "ofi/query_nics.h"
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
 
@@ -27,7 +27,7 @@ std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
   // Providers that Weft would not use are not queried, because psm2 and ucx call setenv when they
   // are.
   const char* tcp = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
-  std::vector<Nic> nics = offers({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
+  std::vector<Nic> nics = query_nics({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
   std::erase_if(nics, [&](const Nic& nic) { return !acceptable(nic.provider, filter); });
   std::ranges::stable_sort(nics, {}, [](const Nic& nic) {
     return std::pair(nic.over_ip, nic.info->addr_format == FI_SOCKADDR_IN6);

@@ -17,7 +17,8 @@ constexpr const char* kShareTheNic =
 Fid<fid_domain> open_domain(fid_fabric& fabric, const Nic& nic) {
   const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   fid_domain* domain = nullptr;
-  const int result = unmasked([&] { return fi_domain(&fabric, nic.info.get(), &domain, nullptr); });
+  const int result =
+      with_nic_errno([&] { return fi_domain(&fabric, nic.info.get(), &domain, nullptr); });
   if (result == 0) return Fid<fid_domain>(domain);
   if (nic.over_ip) throw CallError("fi_domain", nic.name, {-result});
   throw CallError({-result},
@@ -40,13 +41,13 @@ Domain::Domain(Nic opened)
 std::vector<Domain> open_domains(std::span<const Nic> nics) {
   std::vector<Domain> domains;
   domains.reserve(nics.size());
-  SkippedRails left_out;
+  SkippedRails skipped;
   for (unsigned rail = 0; rail < nics.size(); ++rail) {
     const Fault fault =
-        left_out.attempt(rail, nics[rail], [&] { domains.emplace_back(nics[rail]); });
+        skipped.attempt(rail, nics[rail], [&] { domains.emplace_back(nics[rail]); });
     if (fault) domains.emplace_back(nics[rail], fault);
   }
-  left_out.require_one_of(nics.size());
+  skipped.require_one_of(nics.size());
   return domains;
 }
 

@@ -44,7 +44,7 @@ inline void check(int result, const char* call, std::string_view domain) {
 // Runs a libfabric call and returns its result, or -errno if errno shows that the NIC has failed.
 // The efa provider returns ENOMEM for any domain that it cannot open and EINVAL for any queue,
 // whatever the real cause.
-int unmasked(auto call) {
+int with_nic_errno(auto call) {
   errno = 0;
   const int result = call();
   const bool vague = result == -ENOMEM || result == -EINVAL;
@@ -57,7 +57,7 @@ template <class T, class Call>
 Fid<T> open(const char* name, std::string_view domain, Call call) {
   const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   T* handle = nullptr;
-  check(unmasked([&] { return call(&handle); }), name, domain);
+  check(with_nic_errno([&] { return call(&handle); }), name, domain);
   return Fid<T>(handle);
 }
 

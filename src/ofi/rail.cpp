@@ -51,7 +51,7 @@ void set_efa_options(fid_ep& endpoint, const Domain& domain) {
 // Opens a counter whose only purpose is to be read once. libfabric 1.22's efa provider gives an
 // endpoint its buffers only at the first read of a queue or counter that the endpoint is bound to,
 // and the completion queue of a reopened endpoint has been read already.
-Fid<fid_cntr> open_primer(const Domain& domain) {
+Fid<fid_cntr> open_warmup_counter(const Domain& domain) {
   if (!domain.nic.efa() || fi_version() != FI_VERSION(1, 22)) return nullptr;
   return open<fid_cntr>("fi_cntr_open", domain.nic.name, [&](fid_cntr** out) {
     fi_cntr_attr attributes{.wait_obj = FI_WAIT_NONE};
@@ -61,7 +61,7 @@ Fid<fid_cntr> open_primer(const Domain& domain) {
 
 }  // namespace
 
-engine::AsyncError trouble_of(Fault fault) {
+engine::AsyncError async_error_of(Fault fault) {
   const Explanation* known = explain_efa(fault);
   return {fault, known && known->blame == Blame::peer};
 }
@@ -88,18 +88,19 @@ Endpoint Rail::open_endpoint(Role role) {
   }
 
   Endpoint opened{.peers = peers.vector_to_bind(),
-                  .primer = open_primer(domain),
+                  .warmup_counter = open_warmup_counter(domain),
                   .handle = domain.bare_endpoint(*info)};
   fid_ep* handle = opened.handle.get();
   if (nic.efa()) set_efa_options(*handle, domain);
   if (events) check(fi_ep_bind(handle, &events->fid, 0), "fi_ep_bind", nic.name);
   check(fi_ep_bind(handle, &opened.peers->handle(), 0), "fi_ep_bind", nic.name);
   check(fi_ep_bind(handle, &completions->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind", nic.name);
-  fid_cntr* primer = opened.primer.get();
-  if (primer) check(fi_ep_bind(handle, &primer->fid, FI_REMOTE_READ), "fi_ep_bind", nic.name);
+  fid_cntr* warmup_counter = opened.warmup_counter.get();
+  if (warmup_counter)
+    check(fi_ep_bind(handle, &warmup_counter->fid, FI_REMOTE_READ), "fi_ep_bind", nic.name);
   const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   if (const int result = fi_enable(handle)) throw domain.endpoint_refused("fi_enable", result);
-  if (primer) fi_cntr_read(primer);
+  if (warmup_counter) fi_cntr_read(warmup_counter);
   opened.counted.emplace(*domain.endpoints);
   peers.keep_filled(opened.peers);
   std::size_t size = opened.address.bytes.size();
@@ -113,7 +114,7 @@ void Rail::discard_completions() const {
   constexpr int kMostReads = 1024;  // The loop is bounded because peers may still be sending.
   std::array<fi_cq_data_entry, 64> entries;
   for (int reads = 0; reads < kMostReads; ++reads) {
-    Grown<fi_cq_err_entry> error;
+    Padded<fi_cq_err_entry> error;
     ssize_t result = fi_cq_read(completions.get(), entries.data(), entries.size());
     if (result == -FI_EAVAIL) result = fi_cq_readerr(completions.get(), &error.fields, 0);
     if (result <= 0) return;
@@ -123,7 +124,7 @@ void Rail::discard_completions() const {
 engine::AsyncError Rail::async_error() const {
   fi_eq_err_entry entry{};
   if (!events || fi_eq_readerr(events.get(), &entry, 0) <= 0) return {};
-  return trouble_of({entry.err != 0 ? std::abs(entry.err) : FI_EOTHER, entry.prov_errno});
+  return async_error_of({entry.err != 0 ? std::abs(entry.err) : FI_EOTHER, entry.prov_errno});
 }
 
 }  // namespace weft::ofi

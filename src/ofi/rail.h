@@ -18,7 +18,7 @@ inline constexpr std::size_t kEfaQueueDepth = 1024;
 // room, because they grow their queues.
 inline constexpr engine::ArrivalRoom kArrivalRoom{.in_all = 26624, .for_depth = 8192};
 
-inline Option order_option(const Mode& mode) {
+inline Option order_option(const NicMode& mode) {
   return mode.tagged ? kEfaSendsInOrder : kEfaWritesInOrder;
 }
 inline int set_option(fid_ep& endpoint, Option option, bool value) {
@@ -29,14 +29,14 @@ inline int set_option(fid_ep& endpoint, Option option, bool value) {
 // assignment would release those objects before it closed `handle`. Use Rail::close first.
 struct Endpoint {
   std::shared_ptr<AddressVector> peers;
-  Fid<fid_cntr> primer;  // Null except with libfabric 1.22. See open_warmup_counter.
+  Fid<fid_cntr> warmup_counter;  // Null except with libfabric 1.22. See open_warmup_counter.
   Fid<fid_ep> handle;
   Address address;
   std::optional<Counted> counted;
 };
 
 // Classifies a fault that belongs to no operation as either a peer's or our own.
-engine::AsyncError trouble_of(Fault fault);
+engine::AsyncError async_error_of(Fault fault);
 
 struct Rail {
   explicit Rail(const Domain& opened);  // Throws CallError.

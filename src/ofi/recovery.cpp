@@ -24,7 +24,7 @@ constexpr int kLostPath[] = {ECONNRESET, ECONNREFUSED,  ECONNABORTED, ENOTCONN,
 
 // On TCP a post may call connect(), which gives these codes for a black-hole route, a prohibited
 // route or a firewall.
-constexpr int kBarredRoute[] = {EINVAL, EACCES, EPERM};
+constexpr int kBlockedRoute[] = {EINVAL, EACCES, EPERM};
 
 // The codes that mean that a NIC has failed, as opposed to a shortage, which must be reported to
 // the user. On TCP, EADDRNOTAVAIL means that the interface has lost its address.
@@ -50,10 +50,10 @@ bool is_retryable(const Nic& nic, Fault fault) {
   // is useless, because it is whatever errno last held.
   if (nic.efa() && fault.provider_code != 0) return efa_blames_path(fault);
   return std::ranges::count(kLostPath, fault.code) > 0 ||
-         (is_tcp(nic.provider) && std::ranges::count(kBarredRoute, fault.code) > 0);
+         (is_tcp(nic.provider) && std::ranges::count(kBlockedRoute, fault.code) > 0);
 }
 
-bool dispensable(const Nic& nic, Fault refusal) {
+bool can_skip_nic(const Nic& nic, Fault refusal) {
   return nic.standby || (nic.mode.recovers && std::ranges::count(kFailedNic, refusal.code) > 0);
 }
 

@@ -17,6 +17,6 @@ bool is_retryable(const Nic& nic, Fault fault);
 
 // Whether a device can go on without `nic`, after the NIC has refused with `refusal` to open
 // something or to register memory.
-bool dispensable(const Nic& nic, Fault refusal);
+bool can_skip_nic(const Nic& nic, Fault refusal);
 
 }  // namespace weft::ofi

@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "common/opaque.h"
 #include "common/pages.h"
+#include "ofi/query_nics.h"
 #include "ofi/skipped_rails.h"
 
 namespace weft::ofi {
@@ -23,11 +24,11 @@ void place_on(const GpuPlace& gpu, fi_mr_attr& attributes) {
 Fid<fid_mr> register_on(const Domain& domain, std::span<std::byte> bytes, std::uint64_t key,
                         const std::optional<GpuPlace>& gpu) {
   const iovec range{bytes.data(), bytes.size()};
-  Grown<fi_mr_attr> grown;
-  fi_mr_attr& attributes = grown.fields;
+  Padded<fi_mr_attr> padded;
+  fi_mr_attr& attributes = padded.fields;
   attributes.mr_iov = &range;
   attributes.iov_count = 1;
-  attributes.access = domain.nic.mode.access();
+  attributes.access = access_flags(domain.nic.mode);
   attributes.requested_key = key;
   if (gpu) place_on(*gpu, attributes);
 
@@ -75,11 +76,11 @@ Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
   memory_.on_gpu = gpu.has_value();
 
   registrations_.reserve(domains.size());
-  SkippedRails left_out;
+  SkippedRails skipped;
   std::array<Fault, kMaxRails> refusals{};
   for (unsigned rail = 0; rail < domains.size(); ++rail) {
     memory_.keys[rail] = kNoKey;
-    const Fault fault = left_out.attempt(rail, domains[rail], [&] {
+    const Fault fault = skipped.attempt(rail, domains[rail], [&] {
       registrations_.push_back(register_on(
           domains[rail], {bytes.data() - lead, bytes.size() + lead}, memory_.serial, gpu));
       fid_mr* registration = registrations_.back().get();
@@ -88,11 +89,11 @@ Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
     });
     if (fault && !domains[rail].fault) refusals[rail] = fault;
   }
-  left_out.require_one_of(domains.size());
+  skipped.require_one_of(domains.size());
   for (unsigned rail = 0; rail < domains.size(); ++rail) {
     if (refusals[rail]) report_once(domains[rail], refusals[rail]);
   }
-  memory_.rails &= ~left_out.rails();
+  memory_.rails &= ~skipped.rails();
 }
 
 }  // namespace weft::ofi

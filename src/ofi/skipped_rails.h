@@ -18,9 +18,9 @@ class SkippedRails {
       work();
       return {};
     } catch (const CallError& error) {
-      if (!dispensable(nic, error.fault)) throw;
+      if (!can_skip_nic(nic, error.fault)) throw;
       if (!first_) first_.emplace(error);
-      rails_ |= 1U << rail;
+      rails_ |= rail_bit(rail);
       return error.fault;
     }
   }
@@ -37,7 +37,7 @@ class SkippedRails {
 
   // Throws the first rail's error if all `rails` rails have been skipped.
   void require_one_of(std::size_t rails) const {
-    if (first_ && rails_ == (1U << rails) - 1) throw CallError(*first_);
+    if (first_ && rails_ == first_rails(static_cast<unsigned>(rails))) throw CallError(*first_);
   }
 
  private:

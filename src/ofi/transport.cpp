@@ -43,7 +43,7 @@ Transport::Transport(std::span<const Domain> domains)
       tcp_(is_tcp(domains.front().nic.provider)),
       confirm_writes_(tcp_ && domains.front().nic.mode.recovers),
       confirm_sends_(confirm_writes_ && domains.size() > 1),
-      has_landings_(ZeroByteRecvs::needed_on(domains.front().nic)) {
+      has_zero_byte_recvs_(ZeroByteRecvs::needed_on(domains.front().nic)) {
   const Nic& first = domains.front().nic;
   capabilities_ = {.rails = static_cast<unsigned>(domains.size()),
                    .receive_depth = UINT_MAX,
@@ -57,24 +57,24 @@ Transport::Transport(std::span<const Domain> domains)
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     const Nic& nic = domains[rail].nic;
     capabilities_.nics[rail] = nic.name;
-    if (nic.standby) capabilities_.standby |= 1U << rail;
+    if (nic.standby) capabilities_.standby |= rail_bit(rail);
     capabilities_.receive_depth = static_cast<unsigned>(
         std::min<std::size_t>(capabilities_.receive_depth, nic.info->rx_attr->size));
   }
-  const engine::Memory* anywhere = has_landings_ ? &allocate(kLine) : nullptr;
-  SkippedRails left_out;
+  const engine::Memory* dummy_buffer = has_zero_byte_recvs_ ? &allocate(kLine) : nullptr;
+  SkippedRails skipped;
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     const Nic& nic = domains[rail].nic;
-    const Fault fault = left_out.attempt(rail, domains[rail], [&] {
+    const Fault fault = skipped.attempt(rail, domains[rail], [&] {
       if (lost(rail)) throw CallError("fi_mr_regattr", nic.name, kMissing.fault);
       rails_[rail].emplace(domains[rail]);
-      if (anywhere) landings_[rail].emplace(rail, nic, *anywhere);
+      if (dummy_buffer) zero_byte_recvs_[rail].emplace(rail, nic, *dummy_buffer);
       prepare_ingress(rail);
     });
     if (fault) rails_[rail].reset();
   }
-  left_out.require_one_of(capabilities_.rails);
-  lost_ = left_out.rails();
+  skipped.require_one_of(capabilities_.rails);
+  lost_ = skipped.rails();
   refresh_endpoints();
 }
 
@@ -84,26 +84,27 @@ void Transport::prepare_ingress(unsigned rail) {
   const Nic& nic = domains_[rail].nic;
   const Endpoint& ingress = rails_[rail]->endpoint(Role::ingress);
   if (nic.mode.reaches_gpu) {
-    selves_[rail] = insert(rail, ingress.address);
-    if (!selves_[rail]) throw CallError("fi_av_insert", nic.name, {FI_EINVAL});
+    own_addresses_[rail] = insert(rail, ingress.address);
+    if (!own_addresses_[rail]) throw CallError("fi_av_insert", nic.name, {FI_EINVAL});
   }
-  if (landings_[rail]) check(-landings_[rail]->post_all(*ingress.handle).code, "fi_recv", nic.name);
+  if (zero_byte_recvs_[rail])
+    check(-zero_byte_recvs_[rail]->post_all(*ingress.handle).code, "fi_recv", nic.name);
 }
 
-void Transport::forget_self(unsigned rail) {
-  if (const auto old = std::exchange(selves_[rail], std::nullopt)) remove(rail, *old);
+void Transport::remove_own_address(unsigned rail) {
+  if (const auto old = std::exchange(own_addresses_[rail], std::nullopt)) remove(rail, *old);
 }
 
 // Completes the set-up of an endpoint after an attempt to open it, which may have failed. On a
 // fault the endpoint is closed, and so counts as missing.
-Fault Transport::put_to_use(unsigned rail, Role role) {
+Fault Transport::finish_opening(unsigned rail, Role role) {
   if (role != Role::ingress) return {};
   const Fault fault = fault_of([&] {
-    forget_self(rail);
+    remove_own_address(rail);
     if (endpoint(rail, role)) prepare_ingress(rail);
   });
   if (fault) {
-    prepare_to_close(1U << rail, {role});
+    prepare_to_close(rail_bit(rail), {role});
     rails_[rail]->close(role);
   }
   return fault;
@@ -115,9 +116,9 @@ void Transport::refresh_endpoints() {
     queues_[rail] = rails_[rail] ? rails_[rail]->completions.get() : nullptr;
     for (const Role role : kRoles) {
       fid_ep* open = endpoint(rail, role);
-      lanes_[static_cast<int>(role)][rail] = {
+      cached_endpoints_[static_cast<int>(role)][rail] = {
           open, open ? rails_[rail]->endpoint(role).peers.get() : nullptr};
-      if (!open && capabilities_.recovers) missing_ |= 1U << rail;
+      if (!open && capabilities_.recovers) missing_ |= rail_bit(rail);
     }
   }
 }
@@ -158,7 +159,7 @@ void Transport::prepare_to_close(RailMask rails, std::initializer_list<Role> rol
   std::array<Listening, 3 * kMaxRails> closing;
   std::size_t count = 0;
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
-    if ((rails >> rail & 1) == 0 || !rails_[rail]) continue;
+    if (!has_rail(rails, rail) || !rails_[rail]) continue;
     for (const Role role : roles) {
       const Endpoint& one = rails_[rail]->endpoint(role);
       if (one.handle) closing[count++] = {one.address, rails_[rail]->completions.get()};
@@ -181,7 +182,7 @@ Fault Transport::reopen(Role role) {
     if (!rails_[rail]) continue;
     rails_[rail]->close(role);
     rails_[rail]->endpoint(role) = std::move(fresh[rail]);
-    note(put_to_use(rail, role));
+    note(finish_opening(rail, role));
   }
   refresh_endpoints();
   if (!capabilities_.recovers) return first;
@@ -196,11 +197,11 @@ Fault Transport::reopen(Role role) {
 bool Transport::revive() {
   const RailMask before = missing_;
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
-    if ((before >> rail & 1) == 0 || lost(rail)) continue;
+    if (!has_rail(before, rail) || lost(rail)) continue;
     for (const Role role : {Role::egress, Role::ingress}) {
       if (endpoint(rail, role)) continue;
       const auto open = [&] { rails_[rail]->endpoint(role) = rails_[rail]->open_endpoint(role); };
-      if (fault_of(open) || put_to_use(rail, role)) break;
+      if (fault_of(open) || finish_opening(rail, role)) break;
     }
   }
   refresh_endpoints();
@@ -210,13 +211,13 @@ bool Transport::revive() {
 engine::AsyncError Transport::async_error() {
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     fid_ep* ingress = endpoint(rail, Role::ingress);
-    if (ingress && landings_[rail]) landings_[rail]->catch_up(*ingress);
+    if (ingress && zero_byte_recvs_[rail]) zero_byte_recvs_[rail]->repost_deferred(*ingress);
   }
   for (const std::optional<Rail>& rail : rails_) {
     if (const auto found = rail ? rail->async_error() : engine::AsyncError{}; found.fault)
       return found;
   }
-  return trouble_ ? engine::AsyncError{trouble_} : std::exchange(peer_trouble_, {});
+  return repost_fault_ ? engine::AsyncError{repost_fault_} : std::exchange(peer_error_, {});
 }
 
 std::string Transport::provider_text(Fault fault) const {
@@ -240,16 +241,16 @@ void Transport::shut() {
 }
 
 tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssize_t result) {
-  Grown<fi_cq_err_entry> grown;
-  fi_cq_err_entry& entry = grown.fields;
+  Padded<fi_cq_err_entry> padded;
+  fi_cq_err_entry& entry = padded.fields;
   if (result == -FI_EAVAIL) result = fi_cq_readerr(rails_[rail]->completions.get(), &entry, 0);
   if (result < 0) return tl::unexpected(Fault{static_cast<int>(-result)});
-  if (landings_[rail] && capabilities_.recovers) {
+  if (zero_byte_recvs_[rail] && capabilities_.recovers) {
     // The receive is reposted later. A failed queue pair flushes each receive at once, so reposting
     // it now would keep the completion queue from ever draining.
-    landings_[rail]->put_off(Context::unwrap(entry.op_context));
-  } else if (landings_[rail]) {
-    replace_landing(rail, entry.op_context);
+    zero_byte_recvs_[rail]->defer(Context::unwrap(entry.op_context));
+  } else if (zero_byte_recvs_[rail]) {
+    repost_zero_byte_recv(rail, entry.op_context);
   }
   engine::Completion completion = translate(entry);
   if (entry.err == FI_ETRUNC) completion.length += static_cast<std::uint32_t>(entry.olen);
@@ -257,9 +258,9 @@ tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssi
   // Before libfabric 2.3, an error entry can have neither a context nor an immediate. Such an entry
   // was left by a closed queue pair, or reports a failed handshake.
   if (!completion.operation && entry.data == 0) {
-    completion.operation = &nobodys_;
-    const engine::AsyncError found = trouble_of(completion.fault);
-    if (found.of_some_peer) peer_trouble_ = found;
+    completion.operation = &unknown_operation_;
+    const engine::AsyncError found = async_error_of(completion.fault);
+    if (found.of_some_peer) peer_error_ = found;
   }
   return completion;
 }

@@ -42,7 +42,7 @@ class Transport final : public engine::Endpoints {
   std::string provider_text(Fault fault) const;
 
   engine::Posted send(engine::Role role, const engine::SendDesc& out) {
-    fid_ep* from = lane(out.rail, role).endpoint;
+    fid_ep* from = cached(out.rail, role).endpoint;
     if (!from) [[unlikely]]
       return kMissing;
     void* local = descriptor(out.memory, out.rail);
@@ -57,7 +57,7 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted write(const engine::SendDesc& out, RemoteAddr target, RemoteKey key) {
-    fid_ep* from = lane(out.rail, engine::Role::egress).endpoint;
+    fid_ep* from = cached(out.rail, engine::Role::egress).endpoint;
     if (!from) [[unlikely]]
       return kMissing;
     void* local = descriptor(out.memory, out.rail);
@@ -80,7 +80,7 @@ class Transport final : public engine::Endpoints {
 
   engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,
                          engine::Operation& operation) {
-    fid_ep* control = lane(rail, engine::Role::control).endpoint;
+    fid_ep* control = cached(rail, engine::Role::control).endpoint;
     if (!control) [[unlikely]]
       return kMissing;
     return posted(fi_recv(control, buffer.data(), buffer.size(), descriptor(memory, rail),
@@ -88,7 +88,7 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted send_tagged(const engine::SendDesc& out, engine::Match match) {
-    fid_ep* from = lane(out.rail, engine::Role::egress).endpoint;
+    fid_ep* from = cached(out.rail, engine::Role::egress).endpoint;
     if (!from) [[unlikely]]
       return kMissing;
     return posted(fi_tsenddata(from, out.bytes.data(), out.bytes.size(),
@@ -100,7 +100,7 @@ class Transport final : public engine::Endpoints {
   engine::Posted receive_tagged(unsigned rail, std::span<std::byte> buffer,
                                 const engine::Memory& memory, engine::Match match,
                                 engine::Operation& operation) {
-    fid_ep* ingress = lane(rail, engine::Role::ingress).endpoint;
+    fid_ep* ingress = cached(rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
     return posted(fi_trecv(ingress, buffer.data(), buffer.size(), descriptor(memory, rail),
@@ -109,7 +109,7 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted write_to_self(const engine::Loopback& loop, std::uint32_t immediate) {
-    fid_ep* ingress = lane(loop.rail, engine::Role::ingress).endpoint;
+    fid_ep* ingress = cached(loop.rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
     return posted(fi_writedata(
@@ -119,7 +119,7 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted read_from_self(const engine::Loopback& loop) {
-    fid_ep* ingress = lane(loop.rail, engine::Role::ingress).endpoint;
+    fid_ep* ingress = cached(loop.rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
     return posted(fi_read(ingress, loop.bytes.data(), loop.bytes.size(),
@@ -138,8 +138,8 @@ class Transport final : public engine::Endpoints {
     if (count == -FI_EAGAIN) return false;
     if (count < 0) return poll_error(rail, count, handle);
     const std::span read(entries.data(), count);
-    if (has_landings_) {
-      for (const fi_cq_data_entry& entry : read) replace_landing(rail, entry.op_context);
+    if (has_zero_byte_recvs_) {
+      for (const fi_cq_data_entry& entry : read) repost_zero_byte_recv(rail, entry.op_context);
     }
     for (const fi_cq_data_entry& entry : read) handle(translate(entry));
     return count > 0;
@@ -164,12 +164,12 @@ class Transport final : public engine::Endpoints {
 
   // The two pointers that a post needs, copied from the rail's Endpoint so that the data path finds
   // them in one place. `refresh_endpoints` must run after any endpoint opens or closes.
-  struct Lane {
+  struct CachedEndpoint {
     fid_ep* endpoint;
     const AddressVector* peers;
   };
-  const Lane& lane(unsigned rail, engine::Role role) const {
-    return lanes_[static_cast<int>(role)][rail];
+  const CachedEndpoint& cached(unsigned rail, engine::Role role) const {
+    return cached_endpoints_[static_cast<int>(role)][rail];
   }
 
   // Returns the rail's endpoint of this role, or null if the endpoint is missing or the rail is
@@ -177,11 +177,13 @@ class Transport final : public engine::Endpoints {
   fid_ep* endpoint(unsigned rail, engine::Role role) const {
     return lost(rail) || !rails_[rail] ? nullptr : rails_[rail]->endpoint(role).handle.get();
   }
-  bool lost(unsigned rail) const { return (lost_ >> rail & 1) != 0; }
+  bool lost(unsigned rail) const { return has_rail(lost_, rail); }
   fi_addr_t index(unsigned rail, engine::Role role, engine::AddressHandle peer) const {
-    return (*lane(rail, role).peers)[peer];
+    return (*cached(rail, role).peers)[peer];
   }
-  fi_addr_t self(unsigned rail) const { return index(rail, engine::Role::ingress, *selves_[rail]); }
+  fi_addr_t self(unsigned rail) const {
+    return index(rail, engine::Role::ingress, *own_addresses_[rail]);
+  }
   static void* descriptor(const engine::Memory& memory, unsigned rail) {
     return Opaque<engine::MemoryDesc>::wrap(memory.descriptors[rail]);
   }
@@ -212,22 +214,22 @@ class Transport final : public engine::Endpoints {
     return {nullptr, immediate, static_cast<std::uint32_t>(tcp_ ? entry.data >> 32 : entry.len)};
   }
   // Reposts the zero-byte receive that a completion has consumed, if `context` belongs to one.
-  void replace_landing(unsigned rail, void* context) {
-    fid_ep* ingress = lane(rail, engine::Role::ingress).endpoint;
+  void repost_zero_byte_recv(unsigned rail, void* context) {
+    fid_ep* ingress = cached(rail, engine::Role::ingress).endpoint;
     const Fault fault =
-        ingress ? landings_[rail]->replace(*ingress, Context::unwrap(context)) : Fault{};
-    if (fault && !can_spare(rail)) trouble_ = fault;
+        ingress ? zero_byte_recvs_[rail]->replace(*ingress, Context::unwrap(context)) : Fault{};
+    if (fault && !can_spare(rail)) repost_fault_ = fault;
   }
-  RailMask all_rails() const { return (1U << capabilities_.rails) - 1; }
+  RailMask all_rails() const { return first_rails(capabilities_.rails); }
   // Whether failover could go on without this rail.
   bool can_spare(unsigned rail) const {
-    return capabilities_.recovers && (missing_ | 1U << rail) != all_rails();
+    return capabilities_.recovers && (missing_ | rail_bit(rail)) != all_rails();
   }
   // Recomputes `cached_endpoints_`, `queues_` and `missing_` from `rails_`.
   void refresh_endpoints();
   void prepare_ingress(unsigned rail);
-  Fault put_to_use(unsigned rail, engine::Role role);
-  void forget_self(unsigned rail);
+  Fault finish_opening(unsigned rail, engine::Role role);
+  void remove_own_address(unsigned rail);
   tl::expected<engine::Completion, Fault> read_error(unsigned rail, ssize_t result);
   void prepare_to_close(RailMask rails, std::initializer_list<engine::Role> roles) const;
 
@@ -236,8 +238,8 @@ class Transport final : public engine::Endpoints {
   // Whether writes and sends are posted with FI_DELIVERY_COMPLETE, which failover needs. Without
   // that flag, TCP completes an operation as soon as the socket has taken its data.
   const bool confirm_writes_, confirm_sends_;
-  const bool has_landings_;
-  std::array<std::array<Lane, kMaxRails>, 3> lanes_{};
+  const bool has_zero_byte_recvs_;
+  std::array<std::array<CachedEndpoint, kMaxRails>, 3> cached_endpoints_{};
   std::array<fid_cq*, kMaxRails> queues_{};
   engine::Capabilities capabilities_;
   // The rails that lack an endpoint. Always empty if the transport cannot retransmit.
@@ -247,19 +249,18 @@ class Transport final : public engine::Endpoints {
   RailMask lost_ = 0;
   std::list<Allocation> allocations_;
   // Present only on the rails where each incoming write consumes a receive.
-  std::array<std::optional<ZeroByteRecvs>, kMaxRails> landings_;
+  std::array<std::optional<ZeroByteRecvs>, kMaxRails> zero_byte_recvs_;
   std::array<std::optional<Rail>, kMaxRails> rails_;
   // The address of our own ingress endpoint on each rail. Present only if the NIC reaches GPU
   // memory, for flushes and copies to the GPU.
-  std::array<std::optional<engine::AddressHandle>, kMaxRails>
-      selves_;
+  std::array<std::optional<engine::AddressHandle>, kMaxRails> own_addresses_;
   // Set when a zero-byte receive could not be reposted on a rail that failover cannot spare. Never
   // cleared, so `async_error` keeps reporting it.
-  Fault trouble_;
+  Fault repost_fault_;
   // A peer's fault that came without an operation. Cleared when `async_error` reports it.
-  engine::AsyncError peer_trouble_;
+  engine::AsyncError peer_error_;
   // Stands in for the operation of an error completion that names none.
-  engine::Operation nobodys_{engine::Operation::Kind::ignored};
+  engine::Operation unknown_operation_{engine::Operation::Kind::ignored};
 };
 static_assert(engine::Transport<Transport>);
 

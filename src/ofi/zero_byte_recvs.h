@@ -19,21 +19,21 @@ class ZeroByteRecvs {
            (nic.info->mode & FI_RX_CQ_DATA) != 0;
   }
 
-  ZeroByteRecvs(unsigned rail, const Nic& nic, const engine::Memory& anywhere)
-      : buffer_(anywhere.bytes.data()),
-        descriptor_(Opaque<engine::MemoryDesc>::wrap(anywhere.descriptors[rail])),
+  ZeroByteRecvs(unsigned rail, const Nic& nic, const engine::Memory& dummy_buffer)
+      : buffer_(dummy_buffer.bytes.data()),
+        descriptor_(Opaque<engine::MemoryDesc>::wrap(dummy_buffer.descriptors[rail])),
         current_(nic.info->rx_attr->size, engine::Operation(engine::Operation::Kind::ignored)),
         previous_(current_) {
-    owed_.reserve(current_.size());
+    deferred_.reserve(current_.size());
   }
 
   // Fills the receive queue of a new ingress endpoint. Two sets of contexts take turns, because the
   // contexts of the last working endpoint may still be in the completion queue, however many
   // attempts to open one have failed since.
   Fault post_all(fid_ep& ingress) {
-    owed_.clear();
-    for (engine::Operation& landing : previous_) {
-      if (const Fault fault = post(ingress, landing)) return fault;
+    deferred_.clear();
+    for (engine::Operation& receive : previous_) {
+      if (const Fault fault = post(ingress, receive)) return fault;
     }
     current_.swap(previous_);
     return {};
@@ -44,31 +44,31 @@ class ZeroByteRecvs {
   // ours.
   Fault replace(fid_ep& ingress, engine::Operation* used) {
     const Fault fault = ours(used) ? post(ingress, *used) : Fault{};
-    if (fault) put_off(used);
+    if (fault) defer(used);
     return fault;
   }
-  void put_off(engine::Operation* used) {
-    if (ours(used)) owed_.push_back(used);
+  void defer(engine::Operation* used) {
+    if (ours(used)) deferred_.push_back(used);
   }
 
-  void catch_up(fid_ep& ingress) {
-    while (!owed_.empty() && !post(ingress, *owed_.back())) owed_.pop_back();
+  void repost_deferred(fid_ep& ingress) {
+    while (!deferred_.empty() && !post(ingress, *deferred_.back())) deferred_.pop_back();
   }
 
  private:
   bool ours(const engine::Operation* used) const {
     return !std::less()(used, current_.data()) && !std::less()(&current_.back(), used);
   }
-  Fault post(fid_ep& ingress, engine::Operation& landing) const {
+  Fault post(fid_ep& ingress, engine::Operation& receive) const {
     return {static_cast<int>(-fi_recv(&ingress, buffer_, 0, descriptor_, FI_ADDR_UNSPEC,
-                                      Opaque<engine::Operation>::wrap(&landing)))};
+                                      Opaque<engine::Operation>::wrap(&receive)))};
   }
 
   std::byte* buffer_;
   void* descriptor_;
   std::vector<engine::Operation> current_, previous_;
   // The receives in `current_` that are waiting to be posted again.
-  std::vector<engine::Operation*> owed_;
+  std::vector<engine::Operation*> deferred_;
 };
 
 }  // namespace weft::ofi

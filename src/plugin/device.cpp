@@ -107,7 +107,7 @@ void Device::open_worker(Slot& slot) {
                                              std::chrono::seconds(settings_.stall_warning),
                                              std::chrono::milliseconds(settings_.rail_timeout)},
                                 .backstop = settings_.backstop};
-  const auto quiet = lock_for_registration();
+  const auto registration_lock = lock_for_registration();
   auto worker = std::make_unique<Worker>(domains_, lock_of(slot), options);
   backstop_.watch(*worker);
   slot.worker = std::move(worker);
@@ -130,7 +130,7 @@ void Device::close_worker(std::unique_ptr<Worker> worker) {
     log(Severity::detail,
         formatted("dropped {} stale or malformed messages on {}", dropped, facts_.name));
   }
-  const auto quiet = lock_for_registration();
+  const auto registration_lock = lock_for_registration();
   worker.reset();
 }
 
@@ -138,7 +138,7 @@ Registration& Device::register_memory(std::span<std::byte> bytes, const ofi::Mem
   const trace::Scope scope(
       [&] { return trace::Register{{.bytes = bytes.size(), .on_gpu = kind.on_gpu}}; });
   const std::scoped_lock lock(mutex_);
-  const auto quiet = lock_for_registration();
+  const auto registration_lock = lock_for_registration();
   return registrations_.acquire(bytes, kind);
 }
 
@@ -155,7 +155,7 @@ void Device::deregister_memory(Registration& registration) {
   for (Slot& slot : slots_) {
     if (slot.worker) slot.worker->lock()->withdraw(registration.memory);
   }
-  const auto quiet = lock_for_registration();
+  const auto registration_lock = lock_for_registration();
   last = {};
 }
 

@@ -39,7 +39,7 @@ class Fusions {
 
  private:
   std::mutex mutex_;
-  int first_ = 0;                          // The number of the first fused device.
+  int first_ = 0;  // The number of the first fused device.
   // The members of each fused device, in the order of the fused devices' numbers.
   std::vector<std::vector<int>> members_;
   // True while `members_` describes an earlier runtime's devices, which the present one does not

@@ -20,7 +20,7 @@ enum class Ordering : std::uint8_t { none, words, lines };
 // The protocols that NCCL_PROTO enables for at least one collective.
 struct EnabledProtocols {
   bool ll = false;
-  bool ll128_forced = false;  // NCCL may use LL128 whatever the hardware.
+  bool ll128_forced = false;      // NCCL may use LL128 whatever the hardware.
   bool ll128_by_default = false;  // NCCL may use LL128 where its graph has GPUDirect.
   bool simple = false;
 

@@ -21,7 +21,8 @@ Settings start_with_settings() {
       log(note.has_effect ? Severity::startup : Severity::warning, note.text);
   }
   Settings settings = read_settings();
-  trace::Selected::start(settings.trace_rows);
+  trace::Selected::start(settings.trace_rows == TraceRows::rail ? trace::RowGrouping::rail
+                                                                : trace::RowGrouping::connection);
   return settings;
 }
 
@@ -58,7 +59,7 @@ Runtime::Runtime()
       gpu_(best_nic(plans_), settings_.dma_buf),
       backstop_(settings_.backstop) {
   for (const topology::DevicePlan& plan : plans_) {
-    listings_.push_back({plan.facts, open_device(plan), {static_cast<int>(listings_.size())}});
+    numbered_.push_back({plan.facts, open_device(plan), {static_cast<int>(numbered_.size())}});
   }
   for (std::size_t index = 0; index < plans_.size(); ++index) {
     log(Severity::startup, formatted("{} device {}: {}", PACKAGE_VERSION, index,
@@ -102,23 +103,23 @@ const SignalAccess& Runtime::signals() {
 
 int Runtime::device_count() const {
   const std::scoped_lock lock(mutex_);
-  return static_cast<int>(listings_.size());
+  return static_cast<int>(numbered_.size());
 }
 
-const Listing& Runtime::listing(int index) const {
+const NumberedDevice& Runtime::numbered_device(int index) const {
   const std::scoped_lock lock(mutex_);
-  if (index >= 0 && std::cmp_less(index, listings_.size())) return listings_[index];
+  if (index >= 0 && std::cmp_less(index, numbered_.size())) return numbered_[index];
   throw SetupError(Blame::caller, formatted("there is no device {}", index),
-                   formatted("use a number below {}", listings_.size()));
+                   formatted("use a number below {}", numbered_.size()));
 }
 
 int Runtime::fuse(std::span<const int> members) {
   const std::scoped_lock lock(mutex_);
   topology::DevicePlan plan = fuse_devices(plans_, members, host_);
-  Device& device = members.size() == 1 ? listings_[members.front()].device : open_device(plan);
-  const auto index = static_cast<int>(listings_.size());
+  Device& device = members.size() == 1 ? numbered_[members.front()].device : open_device(plan);
+  const auto index = static_cast<int>(numbered_.size());
   log(Severity::startup, formatted("fused device {}: {}", index, describe(plan, settings_, gpu_)));
-  listings_.push_back({plan.facts, device, {members.begin(), members.end()}});
+  numbered_.push_back({plan.facts, device, {members.begin(), members.end()}});
   plans_.push_back(std::move(plan));
   return index;
 }

@@ -19,7 +19,7 @@ namespace weft::plugin {
 
 // What one of NCCL's device numbers stands for. Two numbers share a Device if NCCL has "fused" that
 // device with no other.
-struct Listing {
+struct NumberedDevice {
   topology::DeviceFacts facts;
   Device& device;
   // The numbers of the devices that were fused into this one, or its own number if it is not fused.
@@ -35,8 +35,8 @@ class Runtime {
   FlagProtocols admit_communicator();
 
   int device_count() const;
-  const Listing& listing(int index) const;  // Throws SetupError.
-  Device& device(int index) const { return listing(index).device; }
+  const NumberedDevice& numbered_device(int index) const;  // Throws SetupError.
+  Device& device(int index) const { return numbered_device(index).device; }
   // Adds a device that is fused from `members`, and returns its number. Throws SetupError.
   int fuse(std::span<const int> members);
 
@@ -56,7 +56,7 @@ class Runtime {
   mutable std::mutex mutex_;
   std::optional<SignalAccess> signals_;  // Created when NCCL first asks for RMA or GIN.
   std::deque<Device> devices_;
-  std::deque<Listing> listings_;
+  std::deque<NumberedDevice> numbered_;
   std::optional<topology::NcclHints> hints_;
   // Declared last so that it stops first, because its thread uses the other members.
   std::optional<stats::Publisher> publisher_;

@@ -13,9 +13,9 @@ namespace {
 // The speed in Mbit/s that NCCL itself assumes for an unknown NIC.
 constexpr int kAssumedSpeed = 10'000;
 
-int speed_of(const ofi::Nic& nic, const Host& host) {
+int speed_of(const Nic& nic, const Host& host) {
   const int known = instance_of(host.product).nic_speed;
-  if (nic.provider == "efa" && known > 0) return known;
+  if (nic.efa() && known > 0) return known;
   const int reported = nic.over_ip ? interface_speed(nic.name) : nic.speed;
   if (reported > 0) return reported;
   // libfabric 1.22 reports 0 for an EFA NIC of more than 100 Gbit/s.
@@ -24,7 +24,7 @@ int speed_of(const ofi::Nic& nic, const Host& host) {
   return rated > 0 ? rated : kAssumedSpeed;
 }
 
-std::string pci_path_of(const ofi::Nic& nic, const Host& host) {
+std::string pci_path_of(const Nic& nic, const Host& host) {
   const PciDevice* device = host.find_nic(nic.pci_address, nic.device);
   if (device && !device->sysfs_path.empty()) return device->sysfs_path;
   const auto path = host.pci_paths.find(nic.device);
@@ -33,17 +33,17 @@ std::string pci_path_of(const ofi::Nic& nic, const Host& host) {
 
 }  // namespace
 
-DeviceFacts facts_of(const std::string& name, std::span<const ofi::Nic> rails, const Host& host) {
+DeviceFacts facts_of(const std::string& name, std::span<const Nic> rails, const Host& host) {
   DeviceFacts facts{.name = name,
                     .pci_path = pci_path_of(rails.front(), host),
                     // The GUID is the same in all of a host's processes, and differs between hosts.
                     .guid = std::hash<std::string>{}(host_name() + boot_id() + name),
                     .max_message = kMaxMessage};
-  if (rails.front().provider == "efa") {
+  if (rails.front().efa()) {
     facts.latency = instance_of(host.product).latency;
     facts.plane_id = 0;  // Every EFA NIC can reach every other.
   }
-  for (const ofi::Nic& nic : rails) {
+  for (const Nic& nic : rails) {
     facts.speed += speed_of(nic, host);
     facts.max_message =
         static_cast<std::uint32_t>(std::min<std::size_t>(facts.max_message, nic.max_message));

@@ -5,16 +5,16 @@
 #include <span>
 #include <string>
 
-#include "ofi/discovery.h"
 #include "topology/host.h"
+#include "topology/nic.h"
 
 namespace weft::topology {
 
 struct DeviceFacts {
-  std::string name;  // Unique among the devices, because NCCL merges devices that share a name.
+  std::string name;      // Unique among the devices, because NCCL merges devices that share a name.
   std::string pci_path;  // The first NIC's path in sysfs, or empty if it has none.
   std::uint64_t guid = 0;
-  int speed = 0;  // The sum over the device's rails, in Mbit/s.
+  int speed = 0;      // The sum over the device's rails, in Mbit/s.
   float latency = 0;  // In microseconds.
   // NCCL's railId and planeId properties, or -1 if unknown. NCCL's "rail" is a set of devices in
   // the same position on every host, not one of Weft's rails.
@@ -23,6 +23,6 @@ struct DeviceFacts {
   std::uint32_t max_message = 0;
 };
 
-DeviceFacts facts_of(const std::string& name, std::span<const ofi::Nic> rails, const Host& host);
+DeviceFacts facts_of(const std::string& name, std::span<const Nic> rails, const Host& host);
 
 }  // namespace weft::topology

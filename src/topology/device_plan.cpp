@@ -14,11 +14,10 @@
 namespace weft::topology {
 namespace {
 
-using ofi::Nic;
 using Nics = std::vector<Nic>;
 
 template <class Predicate>
-Nics those(const Nics& nics, Predicate wanted) {
+Nics filtered(const Nics& nics, Predicate wanted) {
   Nics kept;
   std::ranges::copy_if(nics, std::back_inserter(kept), wanted);
   return kept;
@@ -51,11 +50,11 @@ Nics allowed_interfaces(const Nics& nics, std::string_view filter) {
       return !pattern.empty() && (exact ? nic.name == pattern : nic.name.starts_with(pattern));
     });
   };
-  if (!excluding && !filter.empty()) return those(nics, listed);
+  if (!excluding && !filter.empty()) return filtered(nics, listed);
 
-  Nics allowed = those(nics, [&](const Nic& nic) { return !listed(nic); });
+  Nics allowed = filtered(nics, [&](const Nic& nic) { return !listed(nic); });
   const auto prefer = [&](auto wanted) {
-    if (Nics better = those(allowed, wanted); !better.empty()) allowed = std::move(better);
+    if (Nics better = filtered(allowed, wanted); !better.empty()) allowed = std::move(better);
   };
   prefer([](const Nic& nic) { return !nic.loopback; });
   // Like NCCL, avoid the bridges of Docker and libvirt when no filter is given, because they rarely
@@ -68,9 +67,9 @@ Nics allowed_interfaces(const Nics& nics, std::string_view filter) {
   return allowed;
 }
 
-Nics automatic_choice(const ofi::Discovery& found, const Host& host, std::string_view interfaces) {
+Nics automatic_choice(const Discovery& found, const Host& host, std::string_view interfaces) {
   const Nic& best = found.nics.front();
-  Nics nics = those(found.nics, [&](const Nic& nic) { return nic.provider == best.provider; });
+  Nics nics = filtered(found.nics, [&](const Nic& nic) { return nic.provider == best.provider; });
   if (!best.over_ip) return nics;
   if (!host.rdma_nics.empty() && !found.provider_named) {
     throw SetupError(
@@ -143,7 +142,7 @@ std::string unused_name(const Nics& rails, std::span<const DevicePlan> others) {
   return name;
 }
 
-std::vector<NicGroup> choose_groups(const ofi::Discovery& found, const Host& host,
+std::vector<NicGroup> choose_groups(const Discovery& found, const Host& host,
                                     const RailGroups& named, std::string_view interfaces) {
   std::vector<NicGroup> groups;
   for (const auto& names : named) {
@@ -175,7 +174,7 @@ void check_one_numa_node(const Nics& rails, const Host& host) {
 
 }  // namespace
 
-std::vector<DevicePlan> plan_devices(const ofi::Discovery& found, const Host& host,
+std::vector<DevicePlan> plan_devices(const Discovery& found, const Host& host,
                                      const RailGroups& groups, std::string_view interfaces) {
   const std::vector<NicGroup> chosen = choose_groups(found, host, groups, interfaces);
   check_device_count(chosen.size());

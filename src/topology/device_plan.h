@@ -9,17 +9,17 @@
 #include <vector>
 
 #include "common/settings/settings.h"
-#include "ofi/discovery.h"
 #include "topology/device_facts.h"
 #include "topology/host.h"
+#include "topology/nic.h"
 
 namespace weft::topology {
 
 struct DevicePlan {
   DeviceFacts facts;
-  std::vector<ofi::Nic> rails;
+  std::vector<Nic> rails;
   // A NIC borrowed from another device, for failover only. NCCL is not told about it.
-  std::optional<ofi::Nic> standby;
+  std::optional<Nic> standby;
   // The PCI addresses of the GPUs for which this device is among the nearest.
   std::vector<std::string> gpus;
   // The members of `gpus` that are not beside the device, and so reach it by a slower path.
@@ -30,7 +30,7 @@ struct DevicePlan {
 
 // Plans all the devices. `groups` is WEFT_RAILS, and `interfaces` is NCCL_SOCKET_IFNAME. Throws
 // SetupError rather than return no device.
-std::vector<DevicePlan> plan_devices(const ofi::Discovery& found, const Host& host,
+std::vector<DevicePlan> plan_devices(const Discovery& found, const Host& host,
                                      const RailGroups& groups, std::string_view interfaces);
 
 // Returns a warning if an instance type that has EFA is about to use TCP without the user having

@@ -21,7 +21,7 @@ enum NcclDefaults : std::uint8_t {
 // The part of the real PCI topology that the hypervisor hides from the guest.
 enum class Concealed : std::uint8_t {
   nothing,
-  switches,    // Each root bus is really a PCIe switch.
+  switches,  // Each root bus is really a PCIe switch.
   // The devices' NUMA nodes are hidden. The GPUs are really spread evenly over the nodes in bus
   // order, and the NIC is on the last node.
   numa_nodes,
@@ -29,7 +29,7 @@ enum class Concealed : std::uint8_t {
 
 struct Instance {
   std::string_view type;  // The name of the family's largest size, or empty for any other machine.
-  float latency = 75;  // EFA's latency, in microseconds.
+  float latency = 75;     // EFA's latency, in microseconds.
   unsigned nccl_defaults = 0;
   // True if the NICs write each 128-byte line in order although libfabric does not promise it.
   // libfabric withholds that promise because the same bytes can land twice.

@@ -51,7 +51,7 @@ NcclHints::NcclHints(const Host& host, const std::vector<DevicePlan>& plans) {
       !warning.empty() && !warned.exchange(true)) {
     log(Severity::warning, warning);
   }
-  if (plans.front().rails.front().provider == "efa") {
+  if (plans.front().rails.front().efa()) {
     const auto applied = apply_nccl_defaults(instance_of(host.product));
     if (!applied.empty()) {
       log(Severity::startup, formatted("set for {}: {}", host.product, joined(applied, " ")));

@@ -28,7 +28,7 @@ struct Leaf {
 // the elements that it uses.
 struct Element {
   std::string attributes;
-  std::string inside;  // The XML content of an element that has no children.
+  std::string inside;                       // The XML content of an element that has no children.
   std::map<std::string, Element> children;  // The child elements, by PCI address.
 };
 
@@ -89,7 +89,7 @@ void add_made_up_nics(std::map<std::string, Leaf>& leaves, const Host& host,
 // Makes a leaf stand for all the NICs of a device. The leaf moves up to the lowest switch that the
 // NICs share, and gets one link that is as fast as all of them together.
 void widen(Leaf& leaf, const DevicePlan& plan, const Host& host, Concealed concealed) {
-  for (const ofi::Nic& rail : plan.rails) {
+  for (const Nic& rail : plan.rails) {
     if (const PciDevice* nic = host.find_nic(rail.pci_address, rail.device)) {
       leaf.switches.resize(shared_depth(leaf.switches, leaf_of(*nic, concealed).switches));
     }
@@ -161,7 +161,7 @@ bool fusion_is_asked_for() {
 std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans) {
   const Concealed concealed = instance_of(host.product).concealed;
   const bool needed = std::ranges::any_of(plans, [&](const DevicePlan& plan) {
-    const ofi::Nic& first = plan.rails.front();
+    const Nic& first = plan.rails.front();
     return !first.over_ip && host.find_nic(first.pci_address, first.device) &&
            (plan.rails.size() > 1 || concealed != Concealed::nothing);
   });

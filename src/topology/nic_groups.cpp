@@ -11,16 +11,15 @@
 namespace weft::topology {
 namespace {
 
-using ofi::Nic;
-using Offers = std::map<std::string, const Nic*>;
+using NicsByName = std::map<std::string, const Nic*>;
 
 // The NICs that are divided among one set of GPUs.
-struct Pool {
+struct NicPool {
   // The point in the PCI tree that identifies the pool.
   Ancestry place;
   std::size_t gpus = 0;
   // The number of NICs in the pool, including any that libfabric does not list.
-  std::size_t fitted = 0;
+  std::size_t installed = 0;
   std::vector<const Nic*> offered;
 };
 
@@ -32,50 +31,51 @@ Ancestry first_steps(const Ancestry& ancestry, std::size_t depth) {
 
 // For each GPU, finds the lowest point above it in the PCI tree that also has a NIC beneath it.
 // Returns the number of GPUs at each such point.
-std::map<Ancestry, std::size_t> stops_of_gpus(const Host& host,
+std::map<Ancestry, std::size_t> gpus_by_place(const Host& host,
                                               const std::vector<const PciDevice*>& nics) {
-  std::map<Ancestry, std::size_t> stops;
+  std::map<Ancestry, std::size_t> gpu_counts;
   for (const PciDevice& gpu : host.gpus) {
     std::size_t depth = 0;
     for (const PciDevice* nic : nics) {
       depth = std::max(depth, shared_depth(gpu.ancestry, nic->ancestry));
     }
-    ++stops[first_steps(gpu.ancestry, depth)];
+    ++gpu_counts[first_steps(gpu.ancestry, depth)];
   }
-  return stops;
+  return gpu_counts;
 }
 
 // Returns an empty pool for the place where `nic` belongs. In order of preference, a NIC is pooled
 // with the closest GPUs under its root bus, with the other NICs on its switch, or with the GPUs of
 // its NUMA node. Failing all three, it is a pool by itself.
-Pool pool_of(const PciDevice& nic, const std::map<Ancestry, std::size_t>& stops) {
+NicPool pool_of(const PciDevice& nic, const std::map<Ancestry, std::size_t>& gpu_counts) {
   const bool on_switch = nic.bridges().size() >= 2;
   for (std::size_t depth = nic.ancestry.size(); depth >= (on_switch ? kRootDepth : kNumaDepth);
        --depth) {
-    const auto stop = stops.find(first_steps(nic.ancestry, depth));
-    if (stop != stops.end()) return {.place = stop->first, .gpus = stop->second};
+    const auto nearest = gpu_counts.find(first_steps(nic.ancestry, depth));
+    if (nearest != gpu_counts.end()) return {.place = nearest->first, .gpus = nearest->second};
   }
   if (on_switch) return {.place = first_steps(nic.ancestry, nic.ancestry.size() - 1)};
   return {.place = {nic.address}};
 }
 
 // Sorts the NICs into pools, and returns the pools in the order of their first NICs' addresses.
-std::vector<Pool> pools_of(const std::map<const PciDevice*, Offers>& offers, const Host& host) {
-  std::vector<const PciDevice*> fitted;
+std::vector<NicPool> pools_of(const std::map<const PciDevice*, NicsByName>& available,
+                              const Host& host) {
+  std::vector<const PciDevice*> installed;
   for (const PciDevice& nic : host.nics) {
-    const auto alike = [&](const auto& offer) { return offer.first->same_model(nic); };
-    if (std::ranges::any_of(offers, alike)) fitted.push_back(&nic);
+    const auto alike = [&](const auto& entry) { return entry.first->same_model(nic); };
+    if (std::ranges::any_of(available, alike)) installed.push_back(&nic);
   }
-  const auto stops = stops_of_gpus(host, fitted);
-  std::vector<Pool> pools;
-  for (const PciDevice* nic : fitted) {
-    const Pool empty = pool_of(*nic, stops);
-    auto pool = std::ranges::find(pools, empty.place, &Pool::place);
+  const auto gpu_counts = gpus_by_place(host, installed);
+  std::vector<NicPool> pools;
+  for (const PciDevice* nic : installed) {
+    const NicPool empty = pool_of(*nic, gpu_counts);
+    auto pool = std::ranges::find(pools, empty.place, &NicPool::place);
     if (pool == pools.end()) pool = pools.insert(pool, empty);
-    const auto offer = offers.find(nic);
-    pool->fitted += offer == offers.end() ? 1 : offer->second.size();
-    if (offer == offers.end()) continue;
-    for (const auto& [name, offered] : offer->second) pool->offered.push_back(offered);
+    const auto entry = available.find(nic);
+    pool->installed += entry == available.end() ? 1 : entry->second.size();
+    if (entry == available.end()) continue;
+    for (const auto& [name, offered] : entry->second) pool->offered.push_back(offered);
   }
   return pools;
 }
@@ -87,7 +87,7 @@ void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
   std::array<std::vector<const Nic*>, 2> by_index;
   for (const Nic* nic : nics) {
     const auto guid = host.node_guids.find(nic->device);
-    if (nic->provider != "efa" || guid == host.node_guids.end()) return;
+    if (!nic->efa() || guid == host.node_guids.end()) return;
     const std::size_t index = guid->second & 0xff;
     if (index >= by_index.size()) return;
     by_index[index].push_back(nic);
@@ -102,37 +102,37 @@ void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
 
 // Returns how many groups the pool has when all its NICs are available. Each GPU gets the same
 // number of groups, if there are enough NICs.
-std::size_t groups_when_whole(const Pool& pool) {
+std::size_t groups_when_whole(const NicPool& pool) {
   const std::size_t users = std::max<std::size_t>(pool.gpus, 1);
-  return std::min(pool.fitted, users * divide_up(pool.fitted, users * kMaxRails));
+  return std::min(pool.installed, users * divide_up(pool.installed, users * kMaxRails));
 }
 
 }  // namespace
 
 std::vector<NicGroup> group_nics(const std::vector<Nic>& nics, const Host& host) {
-  std::map<const PciDevice*, Offers> placed;
-  Offers unplaced;
+  std::map<const PciDevice*, NicsByName> placed;
+  NicsByName unplaced;
   for (const Nic& nic : nics) {
     const PciDevice* device = host.find_nic(nic.pci_address, nic.device);
     (device ? placed[device] : unplaced)[nic.name] = &nic;
   }
-  std::vector<Pool> pools = pools_of(placed, host);
-  const auto beside_gpu = [](const Pool& pool) {
+  std::vector<NicPool> pools = pools_of(placed, host);
+  const auto beside_gpu = [](const NicPool& pool) {
     return pool.gpus > 0 && pool.place.size() >= kRootDepth && !pool.offered.empty();
   };
-  const bool choosy =
+  const bool only_beside_gpus =
       instance_of(host.product).skips_nics_without_gpu && std::ranges::any_of(pools, beside_gpu);
 
   std::vector<NicGroup> groups;
   std::size_t position = 0;
-  for (Pool& pool : pools) {
-    if (choosy && !beside_gpu(pool)) pool.offered.clear();
+  for (NicPool& pool : pools) {
+    if (only_beside_gpus && !beside_gpu(pool)) pool.offered.clear();
     alternate_card_indices(pool.offered, host);
     // If only some of the pool's NICs are available, make fewer groups rather than smaller ones,
     // because a GPU may use only one device.
     const std::size_t whole = groups_when_whole(pool);
     const std::size_t size = pool.offered.size();
-    const std::size_t count = divide_up(size * whole, pool.fitted);
+    const std::size_t count = divide_up(size * whole, pool.installed);
     const std::size_t first = groups.size();
     for (std::size_t i = 0; i < count; ++i) {
       groups.push_back({.position = static_cast<int>(position + i)});

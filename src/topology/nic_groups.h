@@ -4,18 +4,18 @@
 
 #include <vector>
 
-#include "ofi/discovery.h"
 #include "topology/host.h"
+#include "topology/nic.h"
 
 namespace weft::topology {
 
 struct NicGroup {
-  std::vector<ofi::Nic> rails;
+  std::vector<Nic> rails;
   // The group's index among the groups that the machine would have with all its NICs, or -1 if
   // unknown.
   int position = -1;
 };
 
-std::vector<NicGroup> group_nics(const std::vector<ofi::Nic>& nics, const Host& host);
+std::vector<NicGroup> group_nics(const std::vector<Nic>& nics, const Host& host);
 
 }  // namespace weft::topology

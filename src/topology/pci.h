@@ -23,7 +23,7 @@ struct PciDevice {
   Ancestry ancestry = Ancestry(kRootDepth);
   std::vector<std::string> rdma_names, interface_names;
   std::string sysfs_path;  // The device's canonical path in sysfs, or empty if it has none.
-  bool hidden = false;  // True for a GPU that sysfs lists but that this container was not given.
+  bool hidden = false;     // True for a GPU that sysfs lists but that this container was not given.
 
   const std::string& numa_node() const { return ancestry[kNumaDepth - 1]; }
   const std::string& root_bus() const { return ancestry[kRootDepth - 1]; }

@@ -4,7 +4,7 @@
 namespace weft::topology {
 namespace {
 
-std::size_t nearness(const ofi::Nic& a, const ofi::Nic& b, const Host& host) {
+std::size_t nearness(const Nic& a, const Nic& b, const Host& host) {
   const PciDevice* first = host.find_nic(a.pci_address, a.device);
   const PciDevice* second = host.find_nic(b.pci_address, b.device);
   return first && second ? shared_depth(first->ancestry, second->ancestry) : 0;
@@ -12,12 +12,11 @@ std::size_t nearness(const ofi::Nic& a, const ofi::Nic& b, const Host& host) {
 
 // Returns the NIC of another device that is nearest to device `index`, or null if there is none.
 // Ties go to the next device in order, so that neighbours do not all choose the same NIC.
-const ofi::Nic* nearest_other(std::span<const DevicePlan> plans, std::size_t index,
-                              const Host& host) {
-  const ofi::Nic& own = plans[index].rails.front();
-  const ofi::Nic* best = nullptr;
+const Nic* nearest_other(std::span<const DevicePlan> plans, std::size_t index, const Host& host) {
+  const Nic& own = plans[index].rails.front();
+  const Nic* best = nullptr;
   for (std::size_t step = 1; step < plans.size(); ++step) {
-    for (const ofi::Nic& other : plans[(index + step) % plans.size()].rails) {
+    for (const Nic& other : plans[(index + step) % plans.size()].rails) {
       if (!best || nearness(own, other, host) > nearness(own, *best, host)) best = &other;
     }
   }
@@ -29,10 +28,10 @@ const ofi::Nic* nearest_other(std::span<const DevicePlan> plans, std::size_t ind
 void assign_standbys(std::vector<DevicePlan>& plans, const Host& host) {
   for (std::size_t index = 0; index < plans.size(); ++index) {
     DevicePlan& plan = plans[index];
-    const ofi::Nic& own = plan.rails.front();
+    const Nic& own = plan.rails.front();
     // Standbys need EFA, the only network on which every NIC is known to reach every other.
     if (plan.chosen_by_user || plan.rails.size() > 1 || !own.efa() || !own.mode.recovers) continue;
-    if (const ofi::Nic* other = nearest_other(plans, index, host)) {
+    if (const Nic* other = nearest_other(plans, index, host)) {
       plan.standby.emplace(*other).standby = true;
     }
   }

@@ -18,7 +18,7 @@ constexpr std::size_t kKinds = std::variant_size_v<Event>;
 // event needs no lock.
 struct {
   pid_t process = 0;
-  TraceRows rows{};
+  RowGrouping rows{};
   nvtxDomainHandle_t domain = nullptr;
   std::array<nvtxStringHandle_t, kKinds> names{};
   // The schema of each kind of event, or zero if the NVTX headers or the profiling tool lack
@@ -52,7 +52,7 @@ constexpr std::uint32_t kHousekeepingRow = 1, kDetailsRow = 2;
 std::uint32_t row(unsigned group, std::string_view text, std::uint64_t number) {
   return group << 28 | ((std::hash<std::string_view>()(text) + number) & 0x0FFF'FFFF);
 }
-bool by_rail() { return registered.rows == TraceRows::rail; }
+bool by_rail() { return registered.rows == RowGrouping::rail; }
 
 std::uint32_t row_of(const End& end, bool phases = false) {
   if (end.connection == 0) return kHousekeepingRow;
@@ -139,7 +139,7 @@ void register_kinds(std::type_identity<std::variant<Kinds...>>) {
 
 }  // namespace
 
-void Nvtx::start(TraceRows rows) noexcept {
+void Nvtx::start(RowGrouping rows) noexcept {
   registered.rows = rows;
   // The plugin is never unmapped, so NVTX's handles stay valid when NCCL reloads it. A forked child
   // must register again.

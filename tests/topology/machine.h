@@ -47,7 +47,7 @@ class Machine {
 
   std::string xml;
   topology::Host host;
-  std::vector<ofi::Nic> nics;  // The NICs are named e0, e1 and so on, in bus order.
+  std::vector<topology::Nic> nics;  // The NICs are named e0, e1 and so on, in bus order.
 
  private:
   static std::string object(const char* type, const std::string& attributes,

@@ -117,15 +117,15 @@ TEST_F(Topology, EachInstanceTypeGetsItsDevicesBesideItsGpus) {
   }
 }
 
-TEST_F(Topology, ASpeedThatLibfabricCannotTellComesFromTheHardware) {
+TEST_F(Topology, ANicsSpeedComesFromTheHardwareWhenLibfabricReportsNone) {
   for (const auto& [product, speed] : {std::pair{"", 200'000}, {"p6-b300.48xlarge", 800'000}}) {
     Machine machine({{2, 1}}, product);
-    for (ofi::Nic& nic : machine.nics) nic.speed = 0;
+    for (topology::Nic& nic : machine.nics) nic.speed = 0;
     EXPECT_EQ(machine.plan()[0].facts.speed, speed);
   }
 }
 
-TEST_F(Topology, OddShapesAreDividedAsEvenlyAsTheyAllow) {
+TEST_F(Topology, UnevenNumbersOfNicsAndGpusAreGroupedAsEvenlyAsPossible) {
   EXPECT_EQ(names(Machine({{5, 2}}).plan()), "e0+e1+e2 e3+e4");
   EXPECT_EQ(names(Machine({{2, 3}}).plan()), "e0 e1");
   EXPECT_EQ(names(Machine({{10, 1}}).plan()), "e0+e1+e2+e3+e4 e5+e6+e7+e8+e9");
@@ -160,7 +160,7 @@ TEST_F(Topology, SysfsGivesThePathAndEachRailsIndexOnItsCard) {
   }
 }
 
-TEST_F(Topology, AnyMachineUsesEachNicOnceWhateverTheirOrder) {
+TEST_F(Topology, RandomMachinesUseEachNicOnceWhateverTheOrderOfDiscovery) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
@@ -169,7 +169,7 @@ TEST_F(Topology, AnyMachineUsesEachNicOnceWhateverTheirOrder) {
     for (Bus& bus : buses) bus = {below(10), below(4), below(3) > 0};
     ++buses[0].nics;
     Machine machine(buses);
-    for (const ofi::Nic& nic : machine.nics) machine.host.node_guids[nic.device] = below(2);
+    for (const topology::Nic& nic : machine.nics) machine.host.node_guids[nic.device] = below(2);
     std::erase_if(machine.nics,
                   [&](const auto& nic) { return nic.device != "e0" && below(4) == 0; });
     const Plans plans = machine.plan();
@@ -179,10 +179,10 @@ TEST_F(Topology, AnyMachineUsesEachNicOnceWhateverTheirOrder) {
     std::set<std::uint64_t> guids, rail_ids;
     for (const DevicePlan& plan : plans) {
       ASSERT_TRUE(!plan.rails.empty() && plan.rails.size() <= kMaxRails);
-      const auto node = [&](const ofi::Nic& rail) {
+      const auto node = [&](const topology::Nic& rail) {
         return machine.host.find_nic(rail.pci_address, "")->numa_node();
       };
-      for (const ofi::Nic& rail : plan.rails) {
+      for (const topology::Nic& rail : plan.rails) {
         ASSERT_EQ(++uses[rail.name], 1);
         ASSERT_EQ(node(rail), node(plan.rails[0]));
       }
@@ -199,7 +199,7 @@ TEST_F(Topology, AnyMachineUsesEachNicOnceWhateverTheirOrder) {
   }
 }
 
-TEST_F(Topology, NamedRailsOverrideTheGroupsWithOrWithoutTheSuffix) {
+TEST_F(Topology, NamedRailsOverrideTheGroupsWithOrWithoutTheRdmSuffix) {
   Machine machine = p5();
   EXPECT_EQ(names(machine.plan({{"e5-rdm", "e0"}, {"e1"}})), "e5+e0 e1");
   EXPECT_EQ(distance_warning(machine.plan({{"e0"}})), "");
@@ -211,7 +211,7 @@ TEST_F(Topology, NamedRailsOverrideTheGroupsWithOrWithoutTheSuffix) {
   EXPECT_LT(plans[1].facts.name.size(), 254U);
 }
 
-TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
+TEST_F(Topology, AContainerWithSomeGpusListsOnlyItsOwnInTheTopologyFile) {
   Machine machine = p5();
   machine.withhold_nics(12, 32);
   machine.withhold_nics(0, 8);
@@ -240,7 +240,7 @@ TEST_F(Topology, AContainerWithSomeGpusDescribesOnlyThose) {
 
 // From 2.28, NCCL reads the link width of everything beneath the common parent of the NICs that it
 // fuses.
-TEST_F(Topology, EveryGpuAndSwitchInTheFileHasItsLinkWidth) {
+TEST_F(Topology, EveryGpuAndSwitchInTheTopologyFileHasItsLinkWidth) {
   Machine machine = p5en();
   const topology::PciDevice& gpu = machine.host.gpus.front();
   fs::create_directories(folder / "bus/pci/devices");
@@ -260,7 +260,7 @@ TEST_F(Topology, EveryGpuAndSwitchInTheFileHasItsLinkWidth) {
   EXPECT_HAS(file, gpu.switches().front() + R"(" class="0x060400" link_width="4")");
 }
 
-TEST_F(Topology, AContainerWithSomeNicsKeepsItsDevicesWide) {
+TEST_F(Topology, AContainerWithSomeNicsGetsFewerDevicesRatherThanFewerRails) {
   Machine machine({{4, 2}});
   machine.withhold_nics(1, 3);
   EXPECT_EQ(names(machine.plan()), "e0+e3");
@@ -278,7 +278,7 @@ TEST_F(Topology, AGpuWithNoNicBesideItUsesTheNearestAndWarnsOnce) {
   EXPECT_HAS(warnings[0], "beside GPU 0000:45:00.0, so the nearest");
 }
 
-TEST_F(Topology, NcclIsToldWhatTheHypervisorConcealsAndNothingNeedless) {
+TEST_F(Topology, TheTopologyFileShowsWhatTheHypervisorConcealsAndIsOmittedIfNotNeeded) {
   const auto file_for = [](const Machine& machine) {
     return nccl_topology(machine.host, machine.plan());
   };
@@ -295,7 +295,7 @@ TEST_F(Topology, NcclIsToldWhatTheHypervisorConcealsAndNothingNeedless) {
   EXPECT_EQ(file_for(Machine({{2, 2}})), "");
 }
 
-TEST_F(Topology, TheFileSurvivesForkButNotExecAndLeavesNothing) {
+TEST_F(Topology, TheTopologyFileSurvivesForkButNotExecAndIsRemovedAfterwards) {
   const Machine machine = p5();
   const std::string expected = nccl_topology(machine.host, machine.plan());
   std::string path;
@@ -321,7 +321,7 @@ TEST_F(Topology, TheFileSurvivesForkButNotExecAndLeavesNothing) {
   EXPECT_EQ(contents(environment("NCCL_TOPO_FILE")), expected);
 }
 
-TEST_F(Topology, TheUsersFileAndSettingsWin) {
+TEST_F(Topology, TheUsersFileAndNcclSettingsOverrideWeftsHints) {
   const Machine machine = p5();
   setenv("NCCL_TOPO_FILE", "/proc/self/fd/9", 1);
   setenv("NCCL_BUFFSIZE", "1048576", 1);
@@ -336,7 +336,7 @@ TEST_F(Topology, TheUsersFileAndSettingsWin) {
 TEST_F(Topology, TcpOnAKnownInstanceTypeChangesNothingInNccl) {
   Machine machine = p4d();
   machine.host.rdma_nics.clear();
-  for (ofi::Nic& nic : machine.nics) {
+  for (topology::Nic& nic : machine.nics) {
     nic.provider = "tcp";
     nic.over_ip = true;
   }
@@ -344,7 +344,7 @@ TEST_F(Topology, TcpOnAKnownInstanceTypeChangesNothingInNccl) {
   EXPECT_EQ(environment("NCCL_TOPO_FILE") + environment("NCCL_BUFFSIZE"), "");
 }
 
-TEST_F(Topology, DefaultsGoToTheLargestSizeOfEachFamily) {
+TEST_F(Topology, NcclDefaultsApplyOnlyToTheLargestSizeOfEachInstanceFamily) {
   const std::string a = "NCCL_BUFFSIZE=8388608 NCCL_P2P_NET_CHUNKSIZE=524288";
   const std::string ab =
       a + " NCCL_NVLS_CHUNKSIZE=524288 NCCL_NVLSTREE_MAX_CHUNKSIZE=524288 NCCL_NET_FORCE_FLUSH=0";
@@ -377,7 +377,7 @@ TEST_F(Topology, AnNvlsTreesChunkFitsWhicheverSizeTheUserSet) {
   EXPECT_EQ(other(tree, "65536", chunk), "524288");
 }
 
-TEST_F(Topology, FusionJoinsRailsUpToTheLimits) {
+TEST_F(Topology, FusingDevicesJoinsTheirRailsAndRefusesImpossibleGroups) {
   const Machine machine = p5();
   const Plans plans = machine.plan();
   const auto fuse = [&](const std::vector<int>& members) {
@@ -396,7 +396,7 @@ TEST_F(Topology, FusionJoinsRailsUpToTheLimits) {
 
 Machine recovering(const std::vector<Bus>& buses) {
   Machine machine(buses, "p6-b200.48xlarge");
-  for (ofi::Nic& nic : machine.nics) nic.mode.recovers = true;
+  for (topology::Nic& nic : machine.nics) nic.mode.recovers = true;
   return machine;
 }
 
@@ -406,7 +406,7 @@ std::string standbys(const Plans& plans) {
   return joined(all, " ");
 }
 
-TEST_F(Topology, ALoneNicBorrowsTheNearestOtherAndNoneIsLentTwice) {
+TEST_F(Topology, ASingleRailDeviceGetsTheNearestNicAsStandbyAndNoNicServesTwo) {
   EXPECT_EQ(standbys(recovering(std::vector<Bus>(4, {2, 2})).plan()), "e1 e0 e3 e2 e5 e4 e7 e6");
   EXPECT_EQ(standbys(recovering(std::vector<Bus>(8, {1, 1})).plan()), "e1 e2 e3 e0 e5 e6 e7 e4");
   EXPECT_EQ(standbys(recovering({{1, 1}, {2, 1}}).plan()), "e1 -");
@@ -417,7 +417,7 @@ TEST_F(Topology, ThereIsNoStandbyWithoutRecoveryOrANeighbourOrWithNamedRails) {
   EXPECT_EQ(standbys(recovering({{1, 1}}).plan()), "-");
   Machine machine = recovering({{2, 2}});
   EXPECT_EQ(standbys(machine.plan({{"e0"}, {"e1"}})), "- -");
-  for (ofi::Nic& nic : machine.nics) nic.provider = "tcp";
+  for (topology::Nic& nic : machine.nics) nic.provider = "tcp";
   EXPECT_EQ(standbys(machine.plan()), "- -");
 }
 
@@ -436,14 +436,14 @@ TEST_F(Topology, AStandbyChangesNothingThatNcclSees) {
   EXPECT_EQ(standbys({pair, fuse_devices(with, std::vector{2}, machine.host)}), "- e3");
 }
 
-TEST_F(Topology, TheCommandShowsAStandby) {
+TEST_F(Topology, WeftTopoShowsAStandby) {
   const std::string xml = Machine({{2, 2}}).xml;
   EXPECT_HAS(topo(xml).out, "2 rails in 2 devices");
   EXPECT_HAS(topo(xml).out, "`-- standby: e1 at 0000:14:00.0");
   EXPECT_HAS(topo(xml, " --json").out, R"("standby": "e0")");
 }
 
-TEST_F(Topology, TheCommandDrawsAFileHoweverItWasSaved) {
+TEST_F(Topology, WeftTopoDrawsAnXmlFileEvenWithWindowsLineEndsAndAByteOrderMark) {
   const std::string xml = Machine({{2, 1}, {0, 1, false}}, "box").xml;
   std::string from_windows = "\xEF\xBB\xBF";
   for (const char c : xml) from_windows += c == '\n' ? "<!-- A note. -->\r\n" : std::string(1, c);
@@ -466,7 +466,7 @@ Warning: no usable NIC is beside GPU 0000:20:00.0)");
   }
 }
 
-TEST_F(Topology, TheCommandPrintsJsonOrNcclsFile) {
+TEST_F(Topology, WeftTopoPrintsJsonOrNcclsTopologyFile) {
   std::string xml = Machine({{4, 2}}, "a&quot;~").xml;
   std::ranges::replace(xml, '~', '\xFF');
   // Unlike libxml, hwloc's own parser accepts the byte 0xFF, which is not valid UTF-8.
@@ -482,7 +482,7 @@ TEST_F(Topology, TheCommandPrintsJsonOrNcclsFile) {
   EXPECT_HAS(topo(nameless.xml, " --instance-type p4").err, "choose from p4d.24xlarge");
 }
 
-TEST_F(Topology, TheCommandSaysWhatIsWrongWithAFile) {
+TEST_F(Topology, WeftTopoSaysWhatIsWrongWithAnInputFile) {
   const std::string xml = p5().xml;
   const std::map<std::string, std::string> cases = {
       {"", "is empty"},
@@ -502,7 +502,7 @@ TEST_F(Topology, TheCommandSaysWhatIsWrongWithAFile) {
   EXPECT_HAS(bench::test::weft("topo --input absent.xml").err, "No such file");
 }
 
-TEST_F(Topology, TheCommandSurveysThisMachineThroughHwloc) {
+TEST_F(Topology, WeftTopoSurveysThisMachineThroughHwloc) {
   fs::create_directories(folder / "sys");
   write("proc/driver/nvidia/gpus/0000:37:00.0/information", "Device Minor: 2\n");
   write("dev/nvidia2", "");

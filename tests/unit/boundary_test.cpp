@@ -27,7 +27,7 @@ concept Wraps = requires(Argument argument) { Opaque<Second>::wrap(argument); };
 
 extern "C" int read_through_c(void* opaque) { return Opaque<Second>::unwrap(opaque)->value; }
 
-TEST(Opaque, TheValueArrivesAndNotItsAddress) {
+TEST(Opaque, AWrappedPointerUnwrapsToTheSameObjectAndOtherTypesDoNotCompile) {
   Both both;
   Second* pointer = &both;
   EXPECT_EQ(Opaque<Second>::wrap(pointer), pointer);
@@ -65,7 +65,7 @@ TEST(Boundary, AnExceptionBecomesAResultAndOneWarning) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("Remedy")));
 }
 
-TEST(Boundary, TeardownSucceedsWhateverHappens) {
+TEST(Boundary, ATeardownCallSucceedsEvenIfItsBodyThrows) {
   EXPECT_EQ(plugin::api::during_teardown("close", [] { throw std::bad_alloc(); }),
             abi::Result::success);
 }

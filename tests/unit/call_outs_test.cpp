@@ -25,7 +25,7 @@ class CallOuts : public testing::Test {
   static inline std::vector<std::string> lines;
 };
 
-TEST_F(CallOuts, WaitWhileAWorkerExistsAndKeepTheirOrder) {
+TEST_F(CallOuts, LogLinesAreQueuedWhileAWorkerExistsAndKeepTheirOrder) {
   log(Severity::detail, "before");
   {
     const call_outs::Deferral worker;
@@ -37,7 +37,7 @@ TEST_F(CallOuts, WaitWhileAWorkerExistsAndKeepTheirOrder) {
   EXPECT_THAT(lines, testing::ElementsAre("before", "during", "after"));
 }
 
-TEST_F(CallOuts, StayBoundedBehindOneThatBlocksAndKeepAnotherThreadsWarning) {
+TEST_F(CallOuts, ABlockedQueueDropsAFloodOfLinesButKeepsAnotherThreadsWarning) {
   const call_outs::Deferral worker;
   std::promise<void> unblock;
   call_outs::submit([unblocked = unblock.get_future().share()] { unblocked.wait(); });

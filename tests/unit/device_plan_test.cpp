@@ -36,7 +36,7 @@ struct Machine {
     return names;
   }
 
-  ofi::Discovery found;
+  Discovery found;
   topology::Host host;
 };
 
@@ -49,7 +49,7 @@ TEST(DevicePlan, LoopbackIsUsedOnlyWhenNamedOrAlone) {
   EXPECT_THAT(Machine{"lo"}.devices(), ElementsAre("lo"));
 }
 
-TEST(DevicePlan, InterfacesAreNamedAsNcclNamesThem) {
+TEST(DevicePlan, NcclSocketIfnameSelectsInterfacesAsItDoesInNccl) {
   const Machine machine{"docker0", "eth1", "eth10", "ib0"};
   EXPECT_THAT(machine.devices(), ElementsAre("eth1", "eth10", "ib0"));
   EXPECT_THAT(machine.devices("eth1"), ElementsAre("eth1", "eth10"));
@@ -59,7 +59,7 @@ TEST(DevicePlan, InterfacesAreNamedAsNcclNamesThem) {
               ThrowsMessage<SetupError>(HasSubstr("docker0, eth1, eth10, ib0")));
 }
 
-TEST(DevicePlan, TcpDisplacesRdmaNicsOnlyWhenAsked) {
+TEST(DevicePlan, TcpIsUsedOnAHostWithRdmaNicsOnlyWhenAskedFor) {
   Machine machine{"eth0"};
   machine.host.rdma_nics = {"mlx5_0"};
   EXPECT_THAT([&] { machine.devices("eth0"); }, ThrowsMessage<SetupError>(HasSubstr("mlx5_0")));
@@ -68,7 +68,7 @@ TEST(DevicePlan, TcpDisplacesRdmaNicsOnlyWhenAsked) {
   EXPECT_THAT(machine.devices(), ElementsAre("eth0"));
 }
 
-TEST(DevicePlan, RailsGroupedByHandGetDistinctNames) {
+TEST(DevicePlan, DevicesFromWeftRailsGetDistinctNamesAndBadGroupsAreRefused) {
   const Machine machine{"a", "b", "six0"};
   EXPECT_THAT(machine.devices("b", {{"a", "b"}, {"a"}, {"a"}}), ElementsAre("a+b", "a", "a#2"));
   EXPECT_THAT([&] { machine.devices("", {{"c"}}); }, ThrowsMessage<SetupError>(HasSubstr("\"c\"")));
@@ -91,7 +91,7 @@ TEST(ProviderFilter, ExcludingOthersIsNotAskingForTcp) {
   EXPECT_EQ(ofi::ProviderFilter("^tcp").for_libfabric(), "^tcp,net");
 }
 
-TEST(NcclProto, EnablesWhatEachReleaseMakesOfIt) {
+TEST(NcclProto, IsParsedAsEachReleaseOfNcclParsesIt) {
   constexpr EnabledProtocols kNone, kSimple{.simple = true}, kLl128{.ll128_forced = true};
   constexpr EnabledProtocols kDefault{.ll = true, .ll128_by_default = true, .simple = true};
   constexpr EnabledProtocols kAll{.ll = true, .ll128_forced = true, .simple = true};
@@ -120,7 +120,7 @@ TEST(NcclProto, EnablesWhatEachReleaseMakesOfIt) {
   }
 }
 
-TEST(NcclAlgo, WithoutRingIsARouteToLl128OnlyInReleasesThatMayFallBackToRings) {
+TEST(NcclAlgo, LeavingOutRingAllowsLl128OnlyInReleasesThatMayFallBackToRings) {
   setenv("NCCL_ALGO", "Tree", 1);
   const auto is_route = [](int net_version, int version) {
     const NcclReleases nccl = NcclRelease::of(net_version, version).possible;
@@ -135,7 +135,7 @@ TEST(NcclAlgo, WithoutRingIsARouteToLl128OnlyInReleasesThatMayFallBackToRings) {
   unsetenv("NCCL_ALGO");
 }
 
-TEST(StartupEnvironment, IsPutBackAfterwards) {
+TEST(StartupEnvironment, RestoresLibfabricsVariablesWhenDestroyed) {
   setenv("FI_PROVIDER", "tcp", 1);
   unsetenv("FI_TCP_STAGING_SBUF_SIZE");
   unsetenv("FI_EFA_USE_HUGE_PAGE");
@@ -149,7 +149,7 @@ TEST(StartupEnvironment, IsPutBackAfterwards) {
   EXPECT_EQ(getenv("FI_TCP_STAGING_SBUF_SIZE"), nullptr);
 }
 
-TEST(DevicePlan, SaysWhenAnInstanceWithEfaHasOnlyTcp) {
+TEST(DevicePlan, WarnsWhenAnInstanceTypeWithEfaHasOnlyTcp) {
   unsetenv("FI_PROVIDER");
   std::vector<DevicePlan> plans{{.rails = {{.over_ip = true}}}};
   EXPECT_THAT(missing_efa_warning(plans, {.product = "p5.48xlarge"}), testing::HasSubstr("no EFA"));

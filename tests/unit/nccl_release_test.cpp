@@ -7,7 +7,7 @@
 namespace weft::plugin {
 namespace {
 
-TEST(NcclRelease, IsKnownByItsTableAndItsVersion) {
+TEST(NcclRelease, IsIdentifiedByItsAbiVersionAndItsVersionNumber) {
   using enum OnTransferError;
   const struct {
     int abi_version, version;

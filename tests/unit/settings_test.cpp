@@ -41,7 +41,7 @@ TEST_F(SettingsTest, SizesAreReadAsPeopleTypeThem) {
   }
 }
 
-TEST_F(SettingsTest, ARoundSizeJustPastWhatTheEngineCanDoIsRoundedToThat) {
+TEST_F(SettingsTest, ASizeJustOutsideTheEnginesRangeIsClampedToThatRange) {
   for (const auto& [text, used] : {std::pair{"8K", 8064U}, {"8065", 8064U}, {"8000", 8000U}}) {
     set("WEFT_EAGER_MAX", text);
     EXPECT_EQ(read_settings().eager_max, used) << text;
@@ -91,7 +91,7 @@ TEST_F(SettingsTest, RailsAreGroupedWhateverTheSpacing) {
   EXPECT_EQ(read_settings().rails, (RailGroups{{"a", "b"}, {"c", "d"}}));
 }
 
-TEST_F(SettingsTest, ABadValueIsNamedWithWhatIsAllowed) {
+TEST_F(SettingsTest, TheErrorForABadValueNamesItAndTheAllowedRange) {
   for (const char* text : {"0", "17", "-1", "1.5", "two", "2x", "0x2", "99999999999999999999"}) {
     set("WEFT_WORKERS", text);
     EXPECT_THAT(read_settings,
@@ -114,7 +114,7 @@ TEST_F(SettingsTest, EveryBadValueIsNamedOnOneLine) {
                                                              HasSubstr("\"may?be\""))));
 }
 
-TEST_F(SettingsTest, AMisspeltNameGetsTheNearest) {
+TEST_F(SettingsTest, AMisspeltNameGetsAWarningThatSuggestsTheNearestSetting) {
   set("WEFT_RAILS", "lo");
   set("WEFT_RAIL", "lo");
   set("weft_workers", "1");
@@ -135,7 +135,7 @@ TEST(Quantity, ASizeThatOverflowsIsRefused) {
   EXPECT_EQ(parse_size("17179869184G"), std::nullopt);
 }
 
-TEST(Quantity, AFormattedSizeReadsBack) {
+TEST(Quantity, AFormattedSizeParsesBackToTheSameValue) {
   sim::Random random(1);
   for (int i = 0; i < 2000; ++i) {
     const std::uint64_t size = std::uint64_t{random.below(5000)} << random.below(45);

@@ -7,7 +7,7 @@
 namespace weft::trace {
 
 struct Lttng {
-  static void start(TraceRows /*rows*/) noexcept {}
+  static void start(RowGrouping /*rows*/) noexcept {}
   static bool on() noexcept { return true; }
   // LTTng needs no thread names from Weft, because its procname context records them.
   static void name_this_thread(const char* /*name*/) noexcept {}

@@ -8,7 +8,7 @@ namespace weft::trace {
 
 class Nvtx {
  public:
-  static void start(TraceRows rows) noexcept;
+  static void start(RowGrouping rows) noexcept;
   static bool on() noexcept { return on_; }
   static void name_this_thread(const char* name) noexcept;
   static void mark(const Event& event) noexcept;

@@ -61,12 +61,12 @@ constexpr Mapped kMapped[] = {
 };
 
 // OFI_NCCL_ variables that have no effect in Weft, with the reason to tell the user.
-struct Idle {
+struct Ignored {
   const char* names;  // The names without their prefix, separated by commas.
   const char* why;
 };
 
-constexpr Idle kIdle[] = {
+constexpr Ignored kIgnored[] = {
     {"FORCE_NUM_RAILS, NIC_DUP_CONNS, SKIP_NICS_WITHOUT_ACCEL_AT_SAME_PCI_LEVEL",
      "WEFT_RAILS chooses, groups and repeats NICs"},
     {"USE_IPV6_TCP", "Weft uses IPv6 where there is no IPv4, or with NCCL_SOCKET_FAMILY=AF_INET6"},
@@ -108,23 +108,23 @@ std::string typed(const Mapped& row) {
 
 OfiNote note_on(std::string_view variable) {
   const std::string_view name = variable.substr(kOfiPrefix.size());
-  const auto idle = [&](std::string_view why) {
+  const auto ignored = [&](std::string_view why) {
     return OfiNote{false, formatted("{} has no effect: {}", printable(variable), why)};
   };
   if (const auto* row = std::ranges::find(kMapped, name, &Mapped::name); row != std::end(kMapped)) {
     const std::string text = typed(*row);
     if (!setting_text(row->setting).empty())
-      return idle(formatted("{} is set, and wins", row->setting));
+      return ignored(formatted("{} is set, and wins", row->setting));
     const Value value = row->translate(text);
     const std::string shown = printable(text.substr(0, 200));
-    if (!value) return idle(formatted("\"{}\" is not understood ({})", shown, row->how));
+    if (!value) return ignored(formatted("\"{}\" is not understood ({})", shown, row->how));
     return {true,
             formatted("takes {}={} as {}={}", variable, shown, row->setting, printable(*value))};
   }
-  for (const Idle& row : kIdle) {
-    if (std::ranges::count(split(row.names, ','), name) > 0) return idle(row.why);
+  for (const Ignored& row : kIgnored) {
+    if (std::ranges::count(split(row.names, ','), name) > 0) return ignored(row.why);
   }
-  return idle("Weft knows of no such setting in aws-ofi-nccl 1.21 or earlier");
+  return ignored("Weft knows of no such setting in aws-ofi-nccl 1.21 or earlier");
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ std::string ofi_settings_reference() {
   std::string page = "| `OFI_NCCL_` | In Weft |\n|---|---|\n";
   for (const Mapped& row : kMapped)
     page += formatted("| `{}` | `{}`: {} |\n", row.name, row.setting, row.how);
-  for (const Idle& row : kIdle)
+  for (const Ignored& row : kIgnored)
     page += formatted("| `{}` | No effect: {} |\n", joined(split(row.names, ','), "`, `"), row.why);
   return page;
 }

@@ -40,7 +40,7 @@ struct Settings {
   bool backstop = true;
   Offering rma = Offering::automatic;
   TraceRows trace_rows = TraceRows::rail;
-  // Only the tuner library uses this setting. The net plugin just prints it.
+  // Only the tuner library uses this setting. The net plugin ignores it.
   std::string tuner_file;
 };
 

@@ -12,8 +12,8 @@
 namespace weft::stats {
 
 Publisher::Publisher(std::function<Snapshot()> take_snapshot)
-    : take_snapshot_(std::move(take_snapshot)), slate_(memfd_create(memfd::kName, MFD_CLOEXEC)) {
-  fchmod(slate_.number(), S_IRUSR | S_IWUSR);
+    : take_snapshot_(std::move(take_snapshot)), memfd_(memfd_create(memfd::kName, MFD_CLOEXEC)) {
+  fchmod(memfd_.number(), S_IRUSR | S_IWUSR);
   thread_ = start_own_thread(memfd::kName, [this] { run(); });
 }
 
@@ -31,17 +31,17 @@ void Publisher::run() {
   std::uint64_t latest = 0;
   for (std::unique_lock lock(mutex_);
        !wake_.wait_for(lock, kPeriod, [this] { return stopping_; });) {
-    const std::uint64_t question = memfd::read(slate_, memfd::kAsked);
-    if (std::exchange(latest, question) != question) answer(question);
+    const std::uint64_t query = memfd::read(memfd_, memfd::kAsked);
+    if (std::exchange(latest, query) != query) answer(query);
   }
 }
 
 // Errors are ignored here, because the reader reports that it got no answer.
-void Publisher::answer(std::uint64_t question) const noexcept try {
+void Publisher::answer(std::uint64_t query) const noexcept try {
   const std::string bytes = encode(take_snapshot_());
-  if (memfd::write(slate_, memfd::kAnswered, 0) &&
-      pwrite(slate_.number(), bytes.data(), bytes.size(), memfd::kSnapshot) == std::ssize(bytes)) {
-    memfd::write(slate_, memfd::kAnswered, question);
+  if (memfd::write(memfd_, memfd::kAnswered, 0) &&
+      pwrite(memfd_.number(), bytes.data(), bytes.size(), memfd::kSnapshot) == std::ssize(bytes)) {
+    memfd::write(memfd_, memfd::kAnswered, query);
   }
 } catch (const std::exception&) {
   return;

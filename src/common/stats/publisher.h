@@ -18,10 +18,10 @@ class Publisher {
 
  private:
   void run();
-  void answer(std::uint64_t question) const noexcept;
+  void answer(std::uint64_t query) const noexcept;
 
   const std::function<Snapshot()> take_snapshot_;
-  const UniqueFd slate_;
+  const UniqueFd memfd_;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;

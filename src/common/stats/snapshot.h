@@ -79,7 +79,7 @@ struct Pending {
   std::uint32_t connection = 0;
   std::uint32_t stalled_ms = 0;  // The time since the operation's connection last moved a message.
   std::uint32_t bytes = 0;  // The message's size. For a receive, this is the buffer's capacity.
-  std::uint8_t rails = 0;  // A mask of the rails that the operation is waiting on.
+  std::uint8_t rails = 0;   // A mask of the rails that the operation is waiting on.
   Work work{};
   Awaited awaited{};
   std::uint8_t peer_silent = 0;

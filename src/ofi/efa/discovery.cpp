@@ -9,7 +9,7 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "ofi/locked_memory.h"
-#include "ofi/offers.h"
+#include "ofi/query_nics.h"
 #include "ofi/rail.h"
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
@@ -17,12 +17,12 @@
 namespace weft::ofi {
 namespace {
 
-const char* fabric_of(const Mode& mode) { return mode.direct ? "efa-direct" : "efa"; }
+const char* fabric_of(const NicMode& mode) { return mode.direct ? "efa-direct" : "efa"; }
 
 // Lists the modes that the settings allow, best first. Reaching GPU memory outweighs every other
 // difference.
-std::vector<Mode> modes_allowed(const Settings& settings) {
-  std::vector<Mode> modes;
+std::vector<NicMode> modes_allowed(const Settings& settings) {
+  std::vector<NicMode> modes;
   for (const bool gpu : {true, false}) {
     if (settings.protocol != Protocol::tagged && settings.fabric != Fabric::efa) {
       // The mode without FI_RX_CQ_DATA comes first, because offering to post receives turns
@@ -46,8 +46,8 @@ std::optional<T> option_of(fid_ep& endpoint, Option option) {
 }
 
 // Returns the NIC's mode with the capabilities filled in that only an open endpoint can report.
-Mode ask_device(const Domain& domain) {
-  Mode mode = domain.nic.mode;
+NicMode query_endpoint(const Domain& domain) {
+  NicMode mode = domain.nic.mode;
   const Fid<fid_ep> endpoint = domain.bare_endpoint(*domain.nic.info);
   // A libfabric that is too old to have these options also emulates reads and writes on the NICs of
   // its time, so a missing option counts as emulation.
@@ -67,10 +67,10 @@ Mode ask_device(const Domain& domain) {
 
 // Opens endpoints on the NIC in its mode, and returns the completed mode. Returns nothing if a mode
 // later in the list would suit the NIC better.
-std::optional<Mode> try_out(const Nic& nic, const Settings& settings) {
+std::optional<NicMode> probe_mode(const Nic& nic, const Settings& settings) {
   Domain domain(nic);
   require_locked_memory(domain, 1);
-  const Mode mode = domain.nic.mode = ask_device(domain);
+  const NicMode mode = domain.nic.mode = query_endpoint(domain);
   if (!mode.tagged && !mode.native_writes && settings.protocol != Protocol::rdma) return {};
   // The efa fabric offers FI_HMEM even on a NIC without native reads, but it then has no way to
   // copy into a GPU or to flush.
@@ -81,20 +81,20 @@ std::optional<Mode> try_out(const Nic& nic, const Settings& settings) {
 
 // Completes the mode of all `nics`, or returns false if the mode does not suit them. A host's NICs
 // are all of one kind, so only the first NIC that works is probed.
-bool settle_mode(std::vector<Nic>& nics, const Settings& settings) {
+bool complete_modes(std::vector<Nic>& nics, const Settings& settings) {
   // The provider's default queue depths would lock 100 MiB for each endpoint of the efa fabric.
   for (Nic& nic : nics) {
     nic.info->tx_attr->size = std::min(nic.info->tx_attr->size, kEfaQueueDepth);
     nic.info->rx_attr->size = std::min(nic.info->rx_attr->size, kEfaQueueDepth);
     nic.mode.recovers = obstacle_to_recovery(nic, settings).empty();
   }
-  std::optional<Mode> mode;
+  std::optional<NicMode> mode;
   for (const Nic& nic : nics) {
     try {
-      mode = try_out(nic, settings);
+      mode = probe_mode(nic, settings);
       break;
     } catch (const CallError& error) {
-      if (&nic == &nics.back() || !dispensable(nic, error.fault)) throw;
+      if (&nic == &nics.back() || !can_skip_nic(nic, error.fault)) throw;
     }
   }
   if (!mode) return false;
@@ -106,10 +106,10 @@ bool settle_mode(std::vector<Nic>& nics, const Settings& settings) {
 
 std::vector<Nic> discover_efa(const Settings& settings) {
   std::optional<CallError> refusal;
-  for (const Mode& mode : modes_allowed(settings)) {
-    std::vector<Nic> nics = offers(mode, "efa", fabric_of(mode));
+  for (const NicMode& mode : modes_allowed(settings)) {
+    std::vector<Nic> nics = query_nics(mode, "efa", fabric_of(mode));
     try {
-      if (!nics.empty() && settle_mode(nics, settings)) return nics;
+      if (!nics.empty() && complete_modes(nics, settings)) return nics;
     } catch (const CallError& error) {
       log(Severity::startup,
           formatted("passes over a mode of the {} fabric: {}", fabric_of(mode), error.cause()));
@@ -117,7 +117,7 @@ std::vector<Nic> discover_efa(const Settings& settings) {
     }
   }
   if (refusal) throw CallError(*refusal);
-  if (settings.fabric != Fabric::efa_direct || offers({.tagged = true}, "efa", "efa").empty()) {
+  if (settings.fabric != Fabric::efa_direct || query_nics({.tagged = true}, "efa", "efa").empty()) {
     return {};
   }
   throw SetupError(Blame::usage,

@@ -53,22 +53,21 @@ ElfW(Phdr) segment(ElfW(Word) type, std::size_t offset, std::size_t size, std::s
 }
 
 Alias make_alias() {
-  Alias alias{
-      .header = __ehdr_start,  // The plugin's own header supplies the architecture.
-      .segments = {segment(PT_LOAD, 0, sizeof(Alias), getpagesize()),
-                   segment(PT_DYNAMIC, offsetof(Alias, dynamic), sizeof alias.dynamic, 8),
-                   // Without PT_GNU_STACK, the loader would make every stack executable.
-                   segment(PT_GNU_STACK, 0, 0, 16)},
-      .dynamic = {{DT_SONAME, {offsetof(Names, soname)}},
-                  {DT_NEEDED, {offsetof(Names, needed)}},
-                  {DT_STRTAB, {offsetof(Alias, names)}},
-                  {DT_STRSZ, {sizeof(Names)}},
-                  {DT_SYMTAB, {offsetof(Alias, null_symbol)}},
-                  {DT_SYMENT, {sizeof alias.null_symbol}},
-                  {DT_HASH, {offsetof(Alias, hash_table)}},
-                  {DT_NULL, {0}}},
-      // The hash table has one bucket and one chain, both empty.
-      .hash_table = {1, 1, STN_UNDEF, STN_UNDEF}};
+  Alias alias{.header = __ehdr_start,  // The plugin's own header supplies the architecture.
+              .segments = {segment(PT_LOAD, 0, sizeof(Alias), getpagesize()),
+                           segment(PT_DYNAMIC, offsetof(Alias, dynamic), sizeof alias.dynamic, 8),
+                           // Without PT_GNU_STACK, the loader would make every stack executable.
+                           segment(PT_GNU_STACK, 0, 0, 16)},
+              .dynamic = {{DT_SONAME, {offsetof(Names, soname)}},
+                          {DT_NEEDED, {offsetof(Names, needed)}},
+                          {DT_STRTAB, {offsetof(Alias, names)}},
+                          {DT_STRSZ, {sizeof(Names)}},
+                          {DT_SYMTAB, {offsetof(Alias, null_symbol)}},
+                          {DT_SYMENT, {sizeof alias.null_symbol}},
+                          {DT_HASH, {offsetof(Alias, hash_table)}},
+                          {DT_NULL, {0}}},
+              // The hash table has one bucket and one chain, both empty.
+              .hash_table = {1, 1, STN_UNDEF, STN_UNDEF}};
   ElfW(Ehdr)& header = alias.header;
   header.e_entry = header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
   header.e_phoff = offsetof(Alias, segments);

@@ -53,7 +53,7 @@ Context& context_with(void* context, int device) {
 // device, unless Weft's topology file has given the members addresses.
 void refuse_fusion_without_addresses(const Runtime& runtime, std::span<const int> members) {
   const auto lacks_address = [&](int member) {
-    return runtime.listing(member).facts.pci_path.empty();
+    return runtime.numbered_device(member).facts.pci_path.empty();
   };
   if (members.size() < 2 || std::ranges::none_of(members, lacks_address)) return;
   if (!topology::fusion_is_asked_for()) {
@@ -113,14 +113,15 @@ abi::Result devices(int* count) noexcept {
 
 abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
   return setup_call("getProperties", [&]() -> Result<> {
-    const Listing& listing = runtime_with(process::runtime(), device).listing(device);
-    const topology::DeviceFacts& facts = listing.facts;
+    const NumberedDevice& numbered =
+        runtime_with(process::runtime(), device).numbered_device(device);
+    const topology::DeviceFacts& facts = numbered.facts;
     *properties = {.name = facts.name.c_str(),
                    .pciPath = facts.pci_path.empty() ? nullptr : facts.pci_path.c_str(),
                    .guid = facts.guid,
                    .ptrSupport = abi::kPtrHost |
-                                 (listing.device.reaches_gpu() ? abi::kPtrCuda : 0) |
-                                 (listing.device.takes_dma_buf() ? abi::kPtrDmaBuf : 0),
+                                 (numbered.device.reaches_gpu() ? abi::kPtrCuda : 0) |
+                                 (numbered.device.takes_dma_buf() ? abi::kPtrDmaBuf : 0),
                    .regIsGlobal = 1,
                    .speed = facts.speed,
                    .port = 1,
@@ -128,13 +129,13 @@ abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
                    .maxComms = kMaxConnections,
                    .maxRecvs = kMaxGroup,
                    .netDeviceType = abi::kNetDeviceHost,
-                   .vProps = {static_cast<int>(listing.members.size()), {}},
+                   .vProps = {static_cast<int>(numbered.members.size()), {}},
                    .maxP2pBytes = facts.max_message,
                    .maxCollBytes = facts.max_message,
                    .maxMultiRequestSize = 1,
                    .railId = static_cast<decltype(properties->railId)>(facts.rail_id),
                    .planeId = static_cast<decltype(properties->planeId)>(facts.plane_id)};
-    std::ranges::copy(listing.members, properties->vProps.devs);
+    std::ranges::copy(numbered.members, properties->vProps.devs);
     return {};
   });
 }

@@ -1,5 +1,5 @@
 // Builds the hints for fi_getinfo, and turns each result into a Nic.
-#include "ofi/offers.h"
+#include "ofi/query_nics.h"
 
 #include <netinet/in.h>
 
@@ -21,12 +21,12 @@ char* copy_of(const char* name) {
   return copy;
 }
 
-Info hints_for(const Mode& mode, const char* provider, const char* fabric) {
+Info hints_for(const NicMode& mode, const char* provider, const char* fabric) {
   Info hints(fi_allocinfo());
   if (!hints) throw std::bad_alloc();
   hints->fabric_attr->prov_name = copy_of(provider);
   hints->fabric_attr->name = copy_of(fabric);
-  hints->caps = FI_MSG | mode.access() | (mode.tagged ? FI_TAGGED : FI_RMA);
+  hints->caps = FI_MSG | access_flags(mode) | (mode.tagged ? FI_TAGGED : FI_RMA);
   if (mode.reaches_gpu) hints->caps |= FI_HMEM | FI_RMA;
   // FI_REMOTE_COMM keeps the efa fabric from using shared memory, which supports only 256 peers and
   // would copy through CUDA.
@@ -66,7 +66,7 @@ void describe_hardware(const fi_info& info, Nic& nic) {
 
 // Describes one result of fi_getinfo. Returns nothing if a peer on another host could not use its
 // address, or if NCCL_SOCKET_FAMILY rules the address out.
-std::optional<Nic> describe_nic(const fi_info& info, const Mode& mode) {
+std::optional<Nic> describe_nic(const fi_info& info, const NicMode& mode) {
   Nic nic{.name = info.domain_attr->name, .provider = info.fabric_attr->prov_name, .mode = mode};
   nic.over_ip = is_tcp(nic.provider) || nic.provider == "sockets";
   const std::string stem = is_tcp(nic.provider) ? "tcp" : nic.provider;
@@ -93,12 +93,12 @@ std::optional<Nic> describe_nic(const fi_info& info, const Mode& mode) {
 
 }  // namespace
 
-std::uint64_t Mode::access() const {
-  return FI_SEND | FI_RECV | (tagged ? 0 : FI_WRITE | FI_REMOTE_WRITE) |
-         (reaches_gpu ? FI_READ | FI_REMOTE_READ : 0);
+std::uint64_t access_flags(const NicMode& mode) {
+  return FI_SEND | FI_RECV | (mode.tagged ? 0 : FI_WRITE | FI_REMOTE_WRITE) |
+         (mode.reaches_gpu ? FI_READ | FI_REMOTE_READ : 0);
 }
 
-std::vector<Nic> offers(const Mode& mode, const char* provider, const char* fabric) {
+std::vector<Nic> query_nics(const NicMode& mode, const char* provider, const char* fabric) {
   fi_info* first = nullptr;
   const int result = fi_getinfo(api_version(), nullptr, nullptr, 0,
                                 hints_for(mode, provider, fabric).get(), &first);

@@ -1,0 +1,53 @@
+// The description of a NIC from which devices are planned. ofi::discover fills it in for the real
+// NICs. `weft topo` and the tests also make descriptions for machines that are not at hand.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+struct fi_info;
+
+namespace weft::topology {
+
+// How Weft is to use a NIC, and what the NIC can do when it is used in that way.
+struct NicMode {
+  bool tagged = false;                // Data travels in tagged messages, not in remote writes.
+  bool direct = false;                // The NIC is driven by EFA's efa-direct fabric.
+  bool writes_take_receives = false;  // Each write with an immediate consumes a posted receive.
+  bool reaches_gpu = false;           // The NIC can read and write GPU memory.
+  bool recovers = false;              // A transfer that a fault cuts short can be retransmitted.
+  // The next three fields are found by querying an open EFA endpoint, and are false on other NICs.
+  bool native_reads = false;    // RDMA reads are done by the NIC, not emulated by the provider.
+  bool native_writes = false;   // RDMA writes are done by the NIC, not emulated by the provider.
+  bool lines_in_order = false;  // The bytes of each 128-byte line land in order.
+};
+
+struct Nic {
+  std::string name;  // The libfabric domain's name, which on TCP is the interface's name.
+  std::string provider;
+  // The provider and the IP version, as in "tcp4". Two NICs can talk only if their families match.
+  std::string family;
+  std::string device;       // The kernel's name for the NIC.
+  std::string pci_address;  // As in 0000:4f:00.0, or empty if libfabric does not give one.
+  int speed = 0;            // In Mbit/s, or 0 if libfabric does not give one.
+  std::size_t max_message = 0;
+  bool over_ip = false;  // True for a network interface that is used through sockets.
+  bool loopback = false;
+  bool standby = false;  // True in a device that has borrowed this NIC from another, for failover.
+  NicMode mode{};
+  // What the ofi module needs to open the NIC. Planning only copies this pointer, which may be
+  // null.
+  std::shared_ptr<fi_info> info;
+
+  bool efa() const { return provider == "efa"; }
+};
+
+// The NICs that a machine has to offer.
+struct Discovery {
+  std::vector<Nic> nics;  // One for each libfabric domain, with the preferred provider's first.
+  bool provider_named = false;  // True if FI_PROVIDER names the providers to use.
+};
+
+}  // namespace weft::topology
