@@ -185,8 +185,8 @@ constexpr Setting kSettings[] = {
      "Which of libfabric's two fabrics drives EFA. By default efa-direct, wherever it is offered. "
      "All ranks must agree."},
     {"WEFT_DMABUF", Switch{&Settings::dma_buf},
-     "Lets Weft register GPU memory by dma-buf, where the driver and libfabric can. Without it, "
-     "that takes the kernel's peer-memory support."},
+     "Lets Weft register GPU memory by dma-buf, where the driver and libfabric support that. "
+     "Without dma-buf, registering GPU memory needs the kernel's peer-memory support."},
     {"WEFT_EAGER_MAX", Number{&Settings::eager_max, kBytes, 0, kMaxPacket, 0, kMaxEager},
      "The largest message that may be sent before its receive is posted. 0 turns eager sends "
      "off. A packet of 8K holds a header too, so anything above 8064 counts as 8064."},
@@ -194,10 +194,9 @@ constexpr Setting kSettings[] = {
      "A message is cut across rails only into stripes of at least this average size. Anything "
      "below 128 counts as 128."},
     {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
-     "How many sets of endpoints a device opens at most, and as many again for RMA and GIN. "
-     "Communicators share them in turn; those "
-     "on one set share its lock, and without failover an abort in one can fail another's "
-     "transfers."},
+     "The most workers (sets of endpoints) that a device opens. RMA and GIN may open as many "
+     "again. Communicators are given the workers in turn. Communicators on one worker share its "
+     "lock, and without failover an abort in one can fail another's transfers."},
     {"WEFT_CONNECT_TIMEOUT", Number{&Settings::connect_timeout, kSeconds, 1, 86400},
      "How long connect waits for a peer that does not answer."},
     {"WEFT_PEER_TIMEOUT", Number{&Settings::peer_timeout, kSeconds, 0, 86400},
@@ -207,8 +206,9 @@ constexpr Setting kSettings[] = {
      "How long a connection may wait without progress before a warning says for whom, and why. 0 "
      "turns that off."},
     {"WEFT_FAILOVER", Switch{&Settings::failover},
-     "Finishes transfers on the other rails when one fails, and takes it back when it recovers. It "
-     "needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.3."},
+     "When a rail fails, finishes its transfers on the other rails, and uses the rail again once "
+     "it recovers. Failover needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.3 or "
+     "later."},
     {"WEFT_RAIL_TIMEOUT", Number{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
      "How long a rail may stay silent, while another answers, before its transfers move to the "
      "others."},
@@ -219,21 +219,23 @@ constexpr Setting kSettings[] = {
      "Ends the process, with status 1, if Weft cannot start, so that NCCL cannot go on over "
      "another network. To rule out Weft's own TCP too, set FI_PROVIDER=efa."},
     {"WEFT_EXIT_ON_ERROR", SwitchOrAuto{&Settings::exit_on_error},
-     "Whether a failed connection ends the process, with status 1. By default it does only where "
-     "NCCL 2.18 to 2.27 would hang, after a further WEFT_PEER_TIMEOUT. With yes it does at once."},
+     "Whether a failed connection ends the process, with status 1. By default the process ends "
+     "only where NCCL 2.18 to 2.27 would hang, after a further WEFT_PEER_TIMEOUT. With yes, it "
+     "ends at once."},
     {"WEFT_BACKSTOP", Switch{&Settings::backstop},
      "Runs the thread that answers peers while NCCL is not calling. Without it, a connect or a "
      "failover may wait until NCCL next calls Weft, and peers cannot tell that this process has "
      "died."},
     {"WEFT_RMA", SwitchOrAuto{&Settings::rma},
-     "Whether to offer NCCL one-sided operations (RMA and GIN). By default, unless this host has a "
-     "GPU that they cannot reach. With yes they are offered even then, for host memory."},
+     "Whether to offer NCCL one-sided operations (RMA and GIN). By default they are offered unless "
+     "this host has a GPU that they cannot reach. With yes, they are offered even then, for host "
+     "memory."},
     {"WEFT_TUNER_FILE", File{&Settings::tuner_file},
-     "The table that the tuner follows, if NCCL_TUNER_PLUGIN is weft. Every rank must see the "
-     "same."},
+     "The table that the tuner follows, if NCCL_TUNER_PLUGIN is weft. Every rank must see the same "
+     "table."},
     {"WEFT_TRACE_ROWS", Choice<TraceRows, 2>{&Settings::trace_rows, {"rail", "connection"}},
-     "In Nsight Systems, whether there is a row for each rail and each peer, or one for each "
-     "connection. It takes a build configured --with-nvtx."},
+     "Whether Nsight Systems shows a row for each rail and each peer, or a row for each "
+     "connection. This setting needs a build configured --with-nvtx."},
 };
 
 std::string value_of(const char* name) {
