@@ -43,7 +43,8 @@ struct End {
 struct Transfer {
   static constexpr const char* schema = "transfer";
   End end;
-  // The message's position among the connection's messages with the same tag, or -1 if it has none.
+  // The message's position, from 0, among the connection's messages with the same tag. Only a
+  // connection's first 16 tags are counted, and any further tag gives -1.
   std::int64_t sequence;
   std::uint64_t bytes;
   std::int32_t tag;

@@ -115,7 +115,8 @@ void run_in_background() noexcept {
     }).detach();
     shared.has_runner = true;
   } catch (const std::exception&) {
-    return;  // The process is at its limit of threads. The caller tries again later.
+    // The process is at its limit of threads. The call-outs stay queued for a later attempt.
+    return;
   }
 }
 

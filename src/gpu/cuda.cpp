@@ -97,7 +97,7 @@ class Cuda final : public Accelerator {
     const Answer<int> owner = owner_of(pages.data());
     if (!owner) return tl::unexpected(owner.error());
 
-    // The export needs a context, and the calling thread may have none, or another GPU's.
+    // Exporting needs a CUDA context, and the calling thread may have none, or another GPU's.
     const BorrowedContext context(driver_, *owner);
     // Ask for a mapping through PCIe. Without the flag, a GPU that also has a direct link to its
     // CPU would be mapped through that link, away from the NIC on its own PCIe switch. Other GPUs

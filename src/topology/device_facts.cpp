@@ -41,7 +41,7 @@ DeviceFacts facts_of(const std::string& name, std::span<const Nic> rails, const 
                     .max_message = kMaxMessage};
   if (rails.front().efa()) {
     facts.latency = instance_of(host.product).latency;
-    facts.plane_id = 0;  // Every EFA NIC can reach every other.
+    facts.plane_id = 0;  // There is one plane, because every EFA NIC can reach every other.
   }
   for (const Nic& nic : rails) {
     facts.speed += speed_of(nic, host);

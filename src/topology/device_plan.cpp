@@ -130,7 +130,8 @@ void check_device_count(std::size_t count) {
 }
 
 std::string unused_name(const Nics& rails, std::span<const DevicePlan> others) {
-  constexpr std::size_t kLongest = 128;  // NCCL compares only the first 255 characters.
+  // The name is cut so that a suffix such as #2 stays within the 255 characters that NCCL compares.
+  constexpr std::size_t kLongest = 128;
   std::vector<std::string_view> names;
   for (const Nic& nic : rails) names.push_back(short_name(nic));
   const std::string stem = joined(names, "+").substr(0, kLongest);

@@ -1,4 +1,4 @@
-// Decides which NICs become which of NCCL's devices.
+// Groups NICs into the devices that NCCL is offered.
 #pragma once
 
 #include <optional>

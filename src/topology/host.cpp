@@ -156,7 +156,8 @@ const PciDevice* Host::find_nic(const std::string& address, const std::string& n
 }
 
 const Host& survey_host() {
-  static const Host* const host = new Host(survey());  // NCCL's threads can outlive main.
+  // The description is never destroyed, because NCCL's threads can outlive main.
+  static const Host* const host = new Host(survey());
   return *host;
 }
 
