@@ -12,6 +12,13 @@
 namespace weft::topology {
 namespace {
 
+using plugin::enabled_protocols;
+using plugin::EnabledProtocols;
+using plugin::NcclRelease;
+using plugin::NcclReleases;
+using plugin::open_routes;
+using plugin::Ordering;
+using plugin::ProtocolRoute;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
