@@ -1,3 +1,4 @@
+// Opens a NIC's fabric and domain, and explains the failures that a shortage can cause.
 #include "ofi/domain.h"
 
 #include "common/format.h"
@@ -14,9 +15,10 @@ constexpr const char* kShareTheNic =
     "(ulimit -l); FI_LOG_LEVEL=warn gives libfabric's reason";
 
 Fid<fid_domain> open_domain(fid_fabric& fabric, const Nic& nic) {
-  const BlockedSignals inherited;  // By any thread that the provider starts.
+  const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   fid_domain* domain = nullptr;
-  const int result = unmasked([&] { return fi_domain(&fabric, nic.info.get(), &domain, nullptr); });
+  const int result =
+      with_nic_errno([&] { return fi_domain(&fabric, nic.info.get(), &domain, nullptr); });
   if (result == 0) return Fid<fid_domain>(domain);
   if (nic.over_ip) throw CallError("fi_domain", nic.name, {-result});
   throw CallError({-result},
@@ -39,19 +41,19 @@ Domain::Domain(Nic opened)
 std::vector<Domain> open_domains(std::span<const Nic> nics) {
   std::vector<Domain> domains;
   domains.reserve(nics.size());
-  SkippedRails left_out;
+  SkippedRails skipped;
   for (unsigned rail = 0; rail < nics.size(); ++rail) {
     const Fault fault =
-        left_out.attempt(rail, nics[rail], [&] { domains.emplace_back(nics[rail]); });
+        skipped.attempt(rail, nics[rail], [&] { domains.emplace_back(nics[rail]); });
     if (fault) domains.emplace_back(nics[rail], fault);
   }
-  left_out.require_one_of(nics.size());
+  skipped.require_one_of(nics.size());
   return domains;
 }
 
 Fid<fid_ep> Domain::bare_endpoint(fi_info& info) const {
   const BlockedSignals inherited;
-  // The shm and opx providers install handlers as an endpoint opens.
+  // The shm and opx providers install signal handlers when an endpoint opens.
   const KeptSignalHandlers kept;
   fid_ep* endpoint = nullptr;
   const int result = fi_endpoint(domain.get(), &info, &endpoint, nullptr);
