@@ -1,3 +1,4 @@
+// Registers memory on each rail with fi_mr_regattr.
 #include "ofi/region.h"
 
 #include <sys/uio.h>
@@ -6,6 +7,7 @@
 #include "common/log.h"
 #include "common/opaque.h"
 #include "common/pages.h"
+#include "ofi/query_nics.h"
 #include "ofi/skipped_rails.h"
 
 namespace weft::ofi {
@@ -22,22 +24,24 @@ void place_on(const GpuPlace& gpu, fi_mr_attr& attributes) {
 Fid<fid_mr> register_on(const Domain& domain, std::span<std::byte> bytes, std::uint64_t key,
                         const std::optional<GpuPlace>& gpu) {
   const iovec range{bytes.data(), bytes.size()};
-  Grown<fi_mr_attr> grown;
-  fi_mr_attr& attributes = grown.fields;
+  Padded<fi_mr_attr> padded;
+  fi_mr_attr& attributes = padded.fields;
   attributes.mr_iov = &range;
   attributes.iov_count = 1;
-  attributes.access = domain.nic.mode.access();
+  attributes.access = access_flags(domain.nic.mode);
   attributes.requested_key = key;
   if (gpu) place_on(*gpu, attributes);
 
   MrDmaBuf dma_buf{};
   std::uint64_t flags = 0;
   if (gpu && gpu->dma_buf) {
-    // Peers address the region from base_addr + offset.
+    // Peers address a dma-buf region from base_addr + offset, so base_addr is chosen to make that
+    // sum the memory's virtual address.
     const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
     const std::uint64_t offset = gpu->dma_buf->offset + address % page_size();
     dma_buf = {gpu->dma_buf->descriptor, offset, bytes.size(), address - offset};
-    attributes.mr_iov = reinterpret_cast<const iovec*>(&dma_buf);  // A union, in newer headers.
+    // In newer headers, mr_iov shares a union with the dmabuf pointer.
+    attributes.mr_iov = reinterpret_cast<const iovec*>(&dma_buf);
     flags = kMrDmaBuf;
   }
   return open<fid_mr>("fi_mr_regattr", domain.nic.name, [&](fid_mr** out) {
@@ -47,7 +51,8 @@ Fid<fid_mr> register_on(const Domain& domain, std::span<std::byte> bytes, std::u
 
 void report_once(const Domain& domain, Fault fault) {
   if (domain.refused_memory->exchange(true)) return;
-  // Any other NIC has failed, which the links that use it will report.
+  // Only a standby NIC's refusal is a warning. Any other NIC that is skipped has failed, and
+  // failover reports that for each peer that uses it.
   log(domain.nic.standby ? Severity::warning : Severity::startup,
       formatted("{} refused to register memory ({}), so some buffers can neither use it nor fail "
                 "over to it. Remedy: check that NIC in dmesg, and the limit on locked memory",
@@ -59,8 +64,9 @@ void report_once(const Domain& domain, Fault fault) {
 Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
                const std::optional<GpuPlace>& gpu) {
   static std::atomic<std::uint64_t> last_serial;
-  // Some providers address a region by offset. Starting it on a line keeps offsets aligned as the
-  // addresses are, which striping relies on.
+  // Some providers address a region by offset rather than by virtual address. The region then
+  // starts on a 128-byte boundary, so that offsets are aligned as the addresses are, which striping
+  // relies on.
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
   const bool by_address = (domains.front().nic.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0;
   const std::size_t lead = by_address ? 0 : address % kLine;
@@ -70,11 +76,11 @@ Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
   memory_.on_gpu = gpu.has_value();
 
   registrations_.reserve(domains.size());
-  SkippedRails left_out;
+  SkippedRails skipped;
   std::array<Fault, kMaxRails> refusals{};
   for (unsigned rail = 0; rail < domains.size(); ++rail) {
     memory_.keys[rail] = kNoKey;
-    const Fault fault = left_out.attempt(rail, domains[rail], [&] {
+    const Fault fault = skipped.attempt(rail, domains[rail], [&] {
       registrations_.push_back(register_on(
           domains[rail], {bytes.data() - lead, bytes.size() + lead}, memory_.serial, gpu));
       fid_mr* registration = registrations_.back().get();
@@ -83,11 +89,11 @@ Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
     });
     if (fault && !domains[rail].fault) refusals[rail] = fault;
   }
-  left_out.require_one_of(domains.size());
+  skipped.require_one_of(domains.size());
   for (unsigned rail = 0; rail < domains.size(); ++rail) {
     if (refusals[rail]) report_once(domains[rail], refusals[rail]);
   }
-  memory_.rails &= ~left_out.rails();
+  memory_.rails &= ~skipped.rails();
 }
 
 }  // namespace weft::ofi

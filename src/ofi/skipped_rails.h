@@ -1,4 +1,5 @@
-// Does one thing on each of a device's rails, and goes on past a NIC that it can do without.
+// Performs one step of set-up on each rail of a device, and skips the rails whose NICs fail in a
+// way that the device can survive.
 #pragma once
 
 #include <optional>
@@ -10,20 +11,21 @@ namespace weft::ofi {
 
 class SkippedRails {
  public:
-  // Gives the fault for which the rail is left out, if it is. Throws any other CallError.
+  // Runs `work` for one rail. Returns zero on success, or the fault for which the rail is skipped.
+  // Rethrows a CallError that the device cannot survive.
   Fault attempt(unsigned rail, const Nic& nic, auto work) {
     try {
       work();
       return {};
     } catch (const CallError& error) {
-      if (!dispensable(nic, error.fault)) throw;
+      if (!can_skip_nic(nic, error.fault)) throw;
       if (!first_) first_.emplace(error);
-      rails_ |= 1U << rail;
+      rails_ |= rail_bit(rail);
       return error.fault;
     }
   }
 
-  // Also leaves out a domain that is not open.
+  // Runs `work` for one rail, but skips the rail at once if its domain could not be opened.
   Fault attempt(unsigned rail, const Domain& domain, auto work) {
     return attempt(rail, domain.nic, [&] {
       check(-domain.fault.code, "fi_domain", domain.nic.name);
@@ -33,9 +35,9 @@ class SkippedRails {
 
   RailMask rails() const { return rails_; }
 
-  // Throws the first refusal if no rail is left.
+  // Throws the first rail's error if all `rails` rails have been skipped.
   void require_one_of(std::size_t rails) const {
-    if (first_ && rails_ == (1U << rails) - 1) throw CallError(*first_);
+    if (first_ && rails_ == first_rails(static_cast<unsigned>(rails))) throw CallError(*first_);
   }
 
  private:

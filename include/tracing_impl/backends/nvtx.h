@@ -1,4 +1,5 @@
-// For Nsight Systems. It is off unless a tool has been injected into the process.
+// The NVTX tracing back end, for Nsight Systems. It is off unless a profiling tool has been
+// injected into the process.
 #pragma once
 
 #include "tracing_impl/backend.h"
@@ -7,7 +8,7 @@ namespace weft::trace {
 
 class Nvtx {
  public:
-  static void start(TraceRows rows) noexcept;
+  static void start(RowGrouping rows) noexcept;
   static bool on() noexcept { return on_; }
   static void name_this_thread(const char* name) noexcept;
   static void mark(const Event& event) noexcept;
