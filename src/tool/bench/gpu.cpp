@@ -11,7 +11,7 @@ namespace {
 namespace cuda = gpu::cuda;
 
 template <class T>
-T value_of(gpu::Answer<T> answer, const char* remedy = "use --memory host") {
+T value_of(gpu::Expected<T> answer, const char* remedy = "use --memory host") {
   if (!answer) {
     throw std::runtime_error(formatted("--memory gpu cannot run: {}; {}", answer.error(), remedy));
   }

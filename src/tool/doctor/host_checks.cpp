@@ -146,7 +146,7 @@ void check_gpu(const topology::Host& host, const ofi::Nic& nic, const Settings& 
     findings.warn("GPUDirect", gpu.describe(nic),
                   "supply what is missing, or see that efa_nv_peermem is loaded");
   }
-  if (nic.mode.tagged || settings.rma == Offering::no) return;
+  if (nic.mode.tagged || settings.rma == Tristate::no) return;
   if (const auto gdrcopy = gpu::GdrCopy::open(); !gdrcopy) {
     findings.warn("RMA and GIN", gdrcopy.error(),
                   "install GDRCopy for symmetric memory and the device API, or set WEFT_RMA=no");

@@ -29,7 +29,7 @@ constexpr Counter kCounters[] = {
 
 double seconds(std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
-Json as_json(const stats::Account& account) {
+Json as_json(const stats::NamedTraffic& account) {
   Json object{{"name", account.name.text()}};
   for (const Counter& counter : kCounters) object[counter.name] = account.traffic.*counter.field;
   object["send_latency"] = {{"sum_s", seconds(account.traffic.latency_ns)},
@@ -58,8 +58,8 @@ Json as_json(const stats::Device& device) {
               {"peers", Json::array()},
               {"pending", Json::array()},
               {"pending_omitted", totals.pending_omitted}};
-  for (const stats::Account& rail : device.rails) object["rails"].push_back(as_json(rail));
-  for (const stats::Account& peer : device.peers)
+  for (const stats::NamedTraffic& rail : device.rails) object["rails"].push_back(as_json(rail));
+  for (const stats::NamedTraffic& peer : device.peers)
     object["peers"].emplace_back(as_json(peer))["receiver_wait_s"] =
         seconds(peer.traffic.receiver_wait_ns);
   for (const stats::Pending& one : device.pending) object["pending"].push_back(as_json(one));
@@ -116,10 +116,10 @@ class Metrics {
     for (const stats::Pending& one : device.pending) longest = std::max(longest, one.stalled_ms);
     add("longest_stall_seconds", "gauge", "For how long a connection with work has moved nothing",
         labels, longest / 1e3);
-    for (unsigned number = 0; const stats::Account& rail : device.rails)
+    for (unsigned number = 0; const stats::NamedTraffic& rail : device.rails)
       add("rail", formatted("{},rail=\"{}\",{}", labels, number++, label("nic", rail.name.text())),
           rail.traffic);
-    for (const stats::Account& peer : device.peers) {
+    for (const stats::NamedTraffic& peer : device.peers) {
       const std::string with_peer = labels + ',' + label("peer", peer.name.text());
       add("peer", with_peer, peer.traffic);
       add("peer_receiver_wait_seconds_total", "counter",

@@ -15,7 +15,7 @@ namespace weft::tool::stats {
 namespace {
 
 using output::Colour;
-using stats::Account;
+using stats::NamedTraffic;
 using stats::Traffic;
 
 constexpr std::size_t kPeersInTop = 5, kStallsInTop = 10;
@@ -115,9 +115,9 @@ std::string table(const stats::Device& device, double seconds) {
                 size(static_cast<double>(totals.registered_bytes)), totals.registered_buffers);
   text += line({"", "sent", "messages", "received", "messages", "median", "99%", "waited",
                 "retries", "failovers"});
-  for (unsigned number = 0; const Account& rail : device.rails)
+  for (unsigned number = 0; const NamedTraffic& rail : device.rails)
     text += row(formatted("rail {} {}", number++, rail.name.text()), rail.traffic, seconds, false);
-  for (const Account& peer : device.peers)
+  for (const NamedTraffic& peer : device.peers)
     text += row("peer " + peer.name.text(), peer.traffic, seconds, true);
   return text;
 }
@@ -164,8 +164,8 @@ bool subtract(stats::Device& device, const stats::Device& before) {
   for (std::size_t rail = 0; rail < device.rails.size(); ++rail)
     device.rails[rail].traffic -= before.rails[rail].traffic;
   std::map<std::string, Traffic> earlier;
-  for (const Account& peer : before.peers) earlier[peer.name.text()] = peer.traffic;
-  for (Account& peer : device.peers) peer.traffic -= earlier[peer.name.text()];
+  for (const NamedTraffic& peer : before.peers) earlier[peer.name.text()] = peer.traffic;
+  for (NamedTraffic& peer : device.peers) peer.traffic -= earlier[peer.name.text()];
   return true;
 }
 
@@ -198,7 +198,7 @@ std::string to_rates(Processes processes, Processes before) {
         std::ranges::find(devices, device.totals.name.text(),
                           [](const stats::Device& one) { return one.totals.name.text(); });
     if (same == devices.end() || !subtract(device, *same)) return {};
-    std::ranges::stable_sort(device.peers, std::greater(), [](const Account& peer) {
+    std::ranges::stable_sort(device.peers, std::greater(), [](const NamedTraffic& peer) {
       return peer.traffic.sent_bytes + peer.traffic.received_bytes;
     });
     device.peers.resize(std::min(device.peers.size(), kPeersInTop));

@@ -47,19 +47,19 @@ std::string label_of(const PciDevice& gpu, const std::vector<DevicePlan>& device
   return formatted("GPU {} -> device {}", gpu.address, joined(nearest, ", "));
 }
 
-std::string label_of(const ofi::Nic& rail, const topology::Host& host) {
+std::string label_of(const topology::Nic& rail, const topology::Host& host) {
   const PciDevice* nic = host.find_nic(rail.pci_address, rail.device);
   return nic ? formatted("{} at {}", rail.name, nic->address) : rail.name;
 }
 
 void add_device(std::size_t index, const DevicePlan& device, const topology::Host& host,
                 Branch& machine) {
-  const ofi::Nic& first = device.rails.front();
+  const topology::Nic& first = device.rails.front();
   std::string label =
       formatted("device {}: {}, {}", index, first.provider, counted(device.rails.size(), "rail"));
   if (device.facts.speed > 0) label += formatted(", {} Gbit/s", device.facts.speed / 1000.0);
   Branch& branch = place_of(host.find_nic(first.pci_address, first.device), machine).child(label);
-  for (const ofi::Nic& rail : device.rails) branch.children.push_back({label_of(rail, host)});
+  for (const topology::Nic& rail : device.rails) branch.children.push_back({label_of(rail, host)});
   if (device.standby) branch.children.push_back({"standby: " + label_of(*device.standby, host)});
 }
 

@@ -16,7 +16,7 @@ Json null_if(const T& value, const T& unknown) {
 Json describe(const topology::DevicePlan& device, const topology::Host& host) {
   Json rails = Json::array();
   Json addresses = Json::array();
-  for (const ofi::Nic& rail : device.rails) {
+  for (const topology::Nic& rail : device.rails) {
     const topology::PciDevice* nic = host.find_nic(rail.pci_address, rail.device);
     rails.push_back(rail.name);
     addresses.push_back(nic ? Json(nic->address) : Json());

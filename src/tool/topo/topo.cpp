@@ -84,9 +84,9 @@ constexpr Fabric kFabrics[] = {
 };
 
 // Returns the NICs that libfabric would probably list on the machine that `host` describes.
-ofi::Discovery likely_offer(const topology::Host& host, const std::string& origin) {
+topology::Discovery likely_offer(const topology::Host& host, const std::string& origin) {
   for (const Fabric& fabric : kFabrics) {
-    std::vector<ofi::Nic> named, nameless;
+    std::vector<topology::Nic> named, nameless;
     for (const PciDevice& nic : host.nics) {
       if (!fabric.fits(nic)) continue;
       const auto& names = nic.rdma_names.empty() ? nic.interface_names : nic.rdma_names;
