@@ -1,3 +1,4 @@
+# The one Makefile of the build. Each module and each folder of tests adds its part at the end.
 ACLOCAL_AMFLAGS = -I m4
 ARFLAGS = cr
 
@@ -6,18 +7,24 @@ AM_CPPFLAGS = -iquote $(srcdir)/src -iquote $(srcdir)/include -iquote include -i
 AM_CXXFLAGS = -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Werror=pointer-arith \
   -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -pthread $(WEFT_CXXFLAGS)
 
-# Distributions turn LTO on. The data path is flattened already, and across files that would take
-# in the whole plugin and link for many minutes.
+# Distributions turn link-time optimisation on. The data path's functions inline everything that they
+# can see, so with it they would inline the whole plugin, and the link would take many minutes.
 %.o: override CXXFLAGS += -fno-lto
 
 bin_PROGRAMS =
 noinst_LIBRARIES =
 check_PROGRAMS =
 check_LIBRARIES =
-TESTS =
 CLEANFILES =
-EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md debian docs examples include scripts src \
-  weft.spec
+
+# Automake would copy a folder from the build as well as from the source, objects included. So the
+# files under include, src and tests are found by their names.
+distributed_suffixes = cpp h ini map py sh supp
+distributed_sources = $(shell cd $(srcdir) && find include src tests -type f ! -name selected.h \
+  '(' -false $(distributed_suffixes:%=-o -name '*.%') ')')
+EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md SECURITY.md debian docs examples scripts \
+  weft.spec $(distributed_sources) tests/.clang-tidy tests/efa/control tests/efa/run tests/gpu/run \
+  tests/nccl/run tests/nccl/start_rank tests/tracing/isolate
 
 include src/units.am
 include src/common/module.am

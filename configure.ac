@@ -45,6 +45,7 @@ AC_MSG_CHECKING([for GoogleTest])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <gmock/gmock.h>]])], [weft_gtest=yes], [weft_gtest=no])
 AC_MSG_RESULT([$weft_gtest])
 AM_CONDITIONAL([HAVE_GTEST], [test "$weft_gtest" = yes])
+AC_PATH_PROGS([PYTEST], [pytest-3 pytest])
 
 AC_ARG_WITH([rdma-core],
   [AS_HELP_STRING([--with-rdma-core=PREFIX],

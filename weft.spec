@@ -38,7 +38,7 @@ cd build/release
 
 %files
 %license LICENSE
-%doc CHANGELOG.md README.md docs examples
+%doc CHANGELOG.md README.md SECURITY.md docs examples
 %{_bindir}/weft
 %{_libdir}/libnccl-net.so
 %{_libdir}/libnccl-*-weft.so

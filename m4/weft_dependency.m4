@@ -8,7 +8,8 @@ AC_DEFUN([WEFT_LIBRARY], [
 ])
 
 # WEFT_FIND_LIBRARY(NAME, VARIABLE, HEADER, LIBRARY, EXPRESSION, PACKAGES)
-# The same, for an option that has been added already.
+# Checks that HEADER and LIBRARY can be used, and sets VARIABLE_LIBS. The caller has added the option
+# --with-NAME.
 AC_DEFUN([WEFT_FIND_LIBRARY], [
   $2_LIBS=-l$4
   AS_CASE([$with_$1],
@@ -34,7 +35,7 @@ AC_DEFUN([WEFT_FIND_LIBRARY], [
 ])
 
 # WEFT_HEADER(HEADER, PACKAGES)
-# A header-only library. Preprocessing finds it; compiling these would take seconds each.
+# Checks for a header-only library. It only preprocesses, because compiling would take seconds.
 AC_DEFUN([WEFT_HEADER], [
   AC_MSG_CHECKING([for $1])
   AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <$1>]])],

@@ -12,13 +12,16 @@ AC_DEFUN([WEFT_TRACING], [
 ])
 
 # WEFT_SELECT_BACKEND(HEADER, CLASS)
+# Adds a back end to the list in selected.h.
 AC_DEFUN([WEFT_SELECT_BACKEND], [
   TRACING_INCLUDES="$TRACING_INCLUDES
 @%:@include \"tracing_impl/backends/$1\""
   TRACING_BACKENDS="${TRACING_BACKENDS:+$TRACING_BACKENDS, }$2"
 ])
 
-# Only headers are used. They come from DIR, or else from the CUDA toolkit or the compiler's path.
+# WEFT_NVTX
+# Adds --with-nvtx=DIR. NVTX is only headers, which come from DIR, or else from the CUDA toolkit
+# or the compiler's path.
 AC_DEFUN([WEFT_NVTX], [
   AC_ARG_WITH([nvtx],
     [AS_HELP_STRING([--with-nvtx@<:@=DIR@:>@],
@@ -51,6 +54,8 @@ AC_DEFUN([WEFT_NVTX], [
     WEFT_SELECT_BACKEND([nvtx.h], [Nvtx])])
 ])
 
+# WEFT_LTTNG
+# Adds --with-lttng=DIR, which links the plugin to LTTng-UST.
 AC_DEFUN([WEFT_LTTNG], [
   AC_ARG_WITH([lttng],
     [AS_HELP_STRING([--with-lttng@<:@=DIR@:>@], [trace for LTTng, with LTTng-UST 2.13 or later])],

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# What scripts/run and scripts/test share. Sourcing it moves to the top of the source tree.
+# Functions that install packages and configure builds, for the other scripts. Sourcing this file
+# changes to the top of the source tree.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 top=$PWD
@@ -15,6 +16,7 @@ quietly() {
   }
 }
 
+# install_missing PACKAGE... installs those of the Debian packages that are not installed yet.
 install_missing() {
   local package missing=() sudo=()
   if ! command -v dpkg-query >/dev/null; then
@@ -38,7 +40,8 @@ install_build_packages() {
     libexpected-dev libcli11-dev nlohmann-json3-dev libsqlite3-dev
 }
 
-# from_conda_forge NAME ARGUMENT... installs into build/NAME, and prints that prefix.
+# from_conda_forge NAME ARGUMENT... installs packages into build/NAME, and prints that prefix. It
+# fails if micromamba is missing or the download fails.
 from_conda_forge() {
   local prefix=$top/build/$1
   if [[ ! -d $prefix/lib ]]; then
@@ -48,13 +51,17 @@ from_conda_forge() {
   echo "$prefix"
 }
 
+# Installs a libfabric with the efa provider and rdma-core's headers, and prints its prefix.
 libfabric2() { from_conda_forge libfabric2 libfabric=2.6; }
 
+# nvtx VERSION installs that release of NVTX's headers, and prints their prefix.
 nvtx() { from_conda_forge "nvtx-${1%%.*}" --no-deps "cuda-nvtx-dev=$1"; }
-# shellcheck disable=SC2034
 readonly nvtx_12=12.9.79 nvtx_13=13.2.20
 
-# configure_in NAME [OPTION...] prepares build/NAME, unless it has these options already.
+# nvtx_of_cuda MAJOR installs the headers of the release that the project tests with CUDA 12 or 13.
+nvtx_of_cuda() { if (($1 == 12)); then nvtx "$nvtx_12"; else nvtx "$nvtx_13"; fi; }
+
+# configure_in NAME [OPTION...] configures build/NAME afresh, unless it has these options already.
 configure_in() {
   local folder=build/$1
   shift
@@ -66,7 +73,7 @@ configure_in() {
   echo "$*" >"$folder/options"
 }
 
-# make_in NAME [TARGET...]
+# make_in NAME [TARGET...] runs make in build/NAME.
 make_in() {
   quietly make -C "build/$1" -j"$(nproc)" "${@:2}"
 }

@@ -1,11 +1,11 @@
 # shellcheck shell=bash disable=SC2034
-# The lists of CI's jobs. `scripts/test ci` and `scripts/test all` take them in turn, and GitHub's
-# workflow asks `scripts/test --list` for its matrix.
+# The lists of CI's jobs. `scripts/test ci` and `scripts/test all` take the jobs in this order, and
+# GitHub's workflow asks `scripts/test --list` for its matrix.
 
 readonly compilers=(gcc clang)
 readonly variants=(none nvtx lttng nvtx+lttng)
 
-# What .ci/run runs. From cold it must take no more than 35 minutes on two cores.
+# .ci/run runs these jobs. From cold they must take no more than 35 minutes on two cores.
 ci_jobs=(matrix lint check efa nccl)
 for compiler in "${compilers[@]}"; do ci_jobs+=("${variants[@]/#/$compiler-}"); done
 readonly ci_jobs

@@ -29,7 +29,8 @@ for ranks in 2 3 8; do
   grep -q 'Out of bounds values : 0 OK' table || fail "wrong values with $ranks ranks"
 done
 
-# It throws and catches, and then starts, beside a libstdc++ that is too old for the command.
+# The plugin carries its own C++ runtime. Beside a libstdc++ that is too old for the weft command, it
+# must throw and catch an exception for a bad setting, and then start with a good one.
 if (($# > 1)); then
   ! LD_PRELOAD=$2 moved/bin/weft --version &>/dev/null || fail "$2 is not old"
   LD_PRELOAD=$2 NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp python3 - <<'END' || fail "it needs a new libstdc++"
@@ -43,13 +44,14 @@ for workers, result in ("many", 5), ("2", 0):
 END
 fi
 
-# Installing the link is all that the option changes, so the built files serve.
+# --disable-default-link changes only what is installed, so a dry run of `make install` shows its effect.
 mkdir unlinked
 (cd unlinked && "$source/configure" -q --disable-default-link)
 make -n -C unlinked install-exec -o libnccl-net-weft.so -o libnccl-tuner-weft.so -o weft >commands
 grep -q 'libnccl-net-weft\.so' commands || fail "--disable-default-link omits the library"
 ! grep -qE 'libnccl-net(-ofi)?\.so' commands || fail "--disable-default-link still makes the link"
 
+# refuses OPTION PACKAGE checks that configure fails with the option, and names the package to install.
 refuses() {
   ! (cd unlinked && "$source/configure" -q "$1") 2>message || fail "configure accepted $1"
   grep -q "install $2" message || fail "configure $1 does not name $2"

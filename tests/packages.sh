@@ -13,7 +13,11 @@ cd "$scratch"
 export CXXFLAGS='-g -O2' DEB_CXXFLAGS_SET='-g -O2' DEB_CPPFLAGS_SET='' DEB_BUILD_OPTIONS=noautodbgsym
 jobs=$(nproc)
 
-# runs PREFIX PLUGIN-FOLDER NAME: NCCL would find it under that name, and an all-reduce is right.
+# report OUTCOME CASE [REASON] prints a case's outcome, and tells the runner in tests/suites.
+report() { printf '%s\t%s\t%s\n' "$1" "$2" "${3:-}" | tee -a "${CASE_RESULTS:-/dev/null}"; }
+
+# runs PREFIX PLUGIN-FOLDER NAME checks an installation: an all-reduce must be right, NCCL must be able
+# to find the plugin under that name, and the man pages must be there.
 runs() {
   local with=(env NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp NCCL_CONF_FILE=/dev/null timeout 120)
   "${with[@]}" "$1/bin/weft" bench all-reduce -e 1M -f 32 -n 2 -w 1 | grep ' : 0 OK'
@@ -21,7 +25,7 @@ runs() {
   test -s "$1/share/man/man1/weft-doctor.1" -o -s "$1/share/man/man1/weft-doctor.1.gz"
 }
 
-# from_source TREE
+# from_source TREE builds and installs a source tree, and checks the installation.
 from_source() {
   mkdir -p "$1/build/release"
   (cd "$1/build/release" && ../../configure -q && CCACHE_BASEDIR=$1 make -s -j"$jobs" install prefix="$1.installed")
@@ -31,15 +35,20 @@ from_source() {
 tar -xzf "$tarball"
 cp -a "$name" for-deb
 from_source "$scratch/$name"
-echo "ok the tarball"
+report passed "the tarball"
 
 if git -C "$source" rev-parse HEAD &>/dev/null; then
   git clone -q "file://$source" clone
   (cd clone && autoreconf --install)
   from_source "$scratch/clone"
-  echo "ok a clone"
+  report passed "a clone"
+
+  git -C "$source" ls-files '*.md' debian docs examples include man scripts src tests | sort >in-git
+  tar -tzf "$tarball" | cut -d/ -f2- | sort >in-tarball
+  ! comm -23 in-git in-tarball | sed 's/^/Not in the tarball: /' | grep . || exit 1
+  report passed "the tarball has every file in git"
 else
-  echo "skipped a clone: this tree is not in git"
+  report skipped "a clone" "this tree is not in git"
 fi
 
 (cd for-deb && CCACHE_BASEDIR=$PWD dpkg-buildpackage -b -us -uc -j"$jobs")
@@ -47,10 +56,10 @@ apt-get install --simulate "./${name/-/_}_"*.deb "./${name/-/-ofi-names_}_"*.deb
 mkdir -p deb/var/lib/dpkg
 dpkg --root=deb --log=/dev/null --force-depends,not-root,bad-path --install ./*.deb
 runs deb/usr "$scratch/deb/usr/lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH)" ofi
-echo "ok the Debian package"
+report passed "the Debian package"
 
 CCACHE_BASEDIR=$scratch/rpm/BUILD/$name rpmbuild -tb --nodeps -D "_topdir $scratch/rpm" \
   -D "_dbpath $scratch/rpm/db" -D '_binary_payload w1.gzdio' "$tarball"
 rpm --dbpath "$scratch/rpm/db" --nodeps --badreloc --relocate "/usr=$scratch/rpm/usr" --install rpm/RPMS/*/*.rpm
 runs rpm/usr "$scratch/rpm$(rpm -E '%_libdir')" aws-ofi
-echo "ok the RPM"
+report passed "the RPM"

@@ -17,7 +17,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - id: list
-        shell: bash # Named, it runs with pipefail.
+        shell: bash # GitHub sets pipefail only for a shell that is named.
         run: |
           jobs=$(.ci/run --list | jq -Rnc '[inputs]')
           echo "jobs=$jobs" >>"$GITHUB_OUTPUT"

@@ -1,61 +1,38 @@
-# shellcheck shell=bash disable=SC2154
-# Stages that run real NCCL through the plugin, over the stand-in CUDA runtime.
+# shellcheck shell=bash
+# Stages that prepare real NCCL to run through the plugin, over the stand-in CUDA runtime.
 source tests/nccl/packages.sh
 
-# Builds what the stages need. It fails, after counting a skip, only for want of micromamba.
 make_for_nccl() {
   install_missing mpich libmpich-dev
-  make_with_conda real-nccl && return
-  skip_without_micromamba "The efa provider"
-  return 1
+  make_with_emulator real-nccl
 }
 
-# get_nccl VERSION sets `prefix`. It fails, after counting a skip, only if Debian cannot supply that
-# release: its unstable suite drops a file as soon as there is a newer one.
+# get_nccl VERSION installs that release in build/nccl-VERSION. If Debian no longer offers the
+# release, the job goes on, and the table counts the release's suites as skipped.
 get_nccl() {
-  local status=0
-  prefix=$(packaged_nccl "$1" "$top/build/check") || status=$?
-  ((status != 0)) || return 0
-  ((status == unavailable)) || die "NCCL $1 could not be set up"
-  say "Skipped: $prefix"
-  skipped=$((skipped + 1))
-  return 1
-}
-
-# nccl_suite NAME SCRIPT [PART-OF-A-NAME] runs a script of tests/nccl on the NCCL in `prefix`. Its ranks need both
-# processors, so nothing runs beside it.
-nccl_suite() {
-  suite check "$1" "$top/tests/nccl/$2" . "$prefix" "${3:-}"
-  finish_suites
-  grep -a '^skipped ' "build/check/$1.suite" || true
+  local said status=0
+  said=$(packaged_nccl "$1" "$PWD/build/check") || status=$?
+  ((status == 0 || status == unavailable)) || die "NCCL $1 could not be set up"
+  ((status == 0)) || say "$said"
 }
 
 stage_nccl() {
-  local version prefix newest=
-  make_for_nccl || return 0
-  for version in 2.22.3 2.29.7; do
-    get_nccl "$version" || continue
-    nccl_suite "nccl-$version" release_test.sh
-    newest=$prefix
-  done
-  prefix=$newest
-  [[ -z $prefix ]] || nccl_suite nccl-run command_test.sh
-  if [[ -n ${OTHER_NCCL:-} ]]; then
-    prefix=$OTHER_NCCL nccl_suite other-nccl release_test.sh
-  else
-    say "Skipped: NCCL 2.30.7 has no package that can run here, and OTHER_NCCL names no build of it"
-    skipped=$((skipped + 1))
-  fi
+  make_for_nccl
+  get_nccl 2.22.3
+  get_nccl 2.29.7
+  # The suites run in the build's root, where a relative path would mean something else.
+  [[ -z ${OTHER_NCCL:-} ]] || OTHER_NCCL=$(realpath "$OTHER_NCCL")
+  run_suites nccl check
 }
 
 stage_nccl-2.14() {
-  local prefix
-  make_for_nccl && get_nccl 2.14.3 || return 0
-  nccl_suite nccl-2.14.3 release_test.sh
+  make_for_nccl
+  get_nccl 2.14.3
+  run_suites nccl-2.14 check
 }
 
 stage_bundle() {
-  local prefix
-  make_for_nccl && get_nccl 2.14.3 || return 0
-  nccl_suite bundle bundle_test.sh
+  make_for_nccl
+  get_nccl 2.14.3
+  run_suites bundle check
 }

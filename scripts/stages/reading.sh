@@ -1,58 +1,63 @@
-# shellcheck shell=bash disable=SC2154
-# Stages that read the source and run none of it.
+# shellcheck shell=bash
+# Stages that read the source and run none of the product.
 
 stage_matrix() {
-  scripts/layers
-  mkdir -p build/upside-down/{include/base,src}
-  echo '#include "link/link.h"' >build/upside-down/src/common/text.h
-  ! scripts/layers build/upside-down 2>/dev/null || die "scripts/layers accepts an upward include"
-
-  local file backend backends=() tool
-  for file in include/tracing_impl/backends/* src/tracing_impl/*; do
-    backend=$(basename "${file%.*}")
-    [[ " ${variants[*]} " == *" $backend "* ]] || {
-      say "$file is a back end that scripts/matrix.sh never builds: add the variant $backend"
-      return 1
-    }
-    [[ $file != include/* ]] || backends+=("$backend")
-  done
-  ((${#variants[@]} == 1 << ${#backends[@]})) || {
-    say "scripts/matrix.sh lacks a combination of ${backends[*]}"
-    return 1
-  }
-  tool=$(from_conda_forge actionlint actionlint) || {
-    skip_without_micromamba actionlint
-    return
-  }
-  "$tool/bin/actionlint" .github/workflows/*.yml
+  mkdir -p build/matrix
+  run_suites matrix matrix
+  require_from_conda_forge actionlint from_conda_forge actionlint actionlint
+  build/actionlint/bin/actionlint .github/workflows/*.yml
 }
 
-stage_lint() {
-  install_missing "clang-format-$llvm" shellcheck flake8 mypy libmpich-dev liblttng-ust-dev
-  find include src tests \( -name '*.h' -o -name '*.cpp' \) -print0 |
-    xargs -0 "clang-format-$llvm" --dry-run --Werror
-  grep -rlZ -e '^#!/usr/bin/env bash' -e '^# shellcheck shell' scripts tests examples .ci |
-    xargs -0 shellcheck -x
-  flake8 --max-line-length=100 scripts tests
-  quietly mypy --strict --cache-dir=/dev/null scripts/comparison
-  # From 22 it passes over system headers, in well under half the time.
-  local tools nvtx_prefix rdma_core_prefix mpich_headers
-  tools=$(from_conda_forge clang-tools clang-tools=22.1.0 clang-22=22.1.0) || {
-    skip_without_micromamba clang-tidy
-    return
-  }
-  nvtx_prefix=$(nvtx "$nvtx_13")
-  rdma_core_prefix=$(libfabric2)
-  mpich_headers=$(pkg-config --variable=includedir mpich)
-  # With every back end, whose files no other selection would reach.
-  configure_in lint --with-nvtx="$nvtx_prefix" --with-lttng
-  find src tests -name '*.cpp' >build/lint/sources
-  say "clang-tidy goes on in the background"
-  start_background clang-tidy \
-    xargs -a build/lint/sources -P"$(nproc)" -I{} "$tools/bin/clang-tidy" --quiet {} -- -std=c++20 \
-    -iquote "$top/src" -iquote "$top/include" -iquote "$top/tests" -iquote "$top/build/lint/include" \
-    -isystem "$rdma_core_prefix/include" -isystem "$mpich_headers" \
-    -isystem "$nvtx_prefix/targets/x86_64-linux/include" -DWEFT_NVTX_HAS_SCHEMAS=1 \
+# From version 22, clang-tidy passes over system headers, and so takes well under half the time.
+clang_tools() { from_conda_forge clang-tools clang-tools=22.1.0 clang-22=22.1.0; }
+
+prepare_lint() {
+  local nvtx rdma_core
+  install_missing "clang-format-$LLVM" shellcheck flake8 mypy libmpich-dev liblttng-ust-dev \
+    python3-matplotlib
+  require_from_conda_forge clang-tidy clang_tools
+  nvtx=$(nvtx_of_cuda 13)
+  rdma_core=$(libfabric2)
+  # The build has every tracing back end, because the tracer includes only the selected ones.
+  configure_in lint --with-nvtx="$nvtx" --with-lttng --with-rdma-core="$rdma_core"
+  find build/lint/units -name '*.cpp' -delete # A unit that no longer exists must not be read.
+  make_in lint all-units
+}
+
+# Prints what clang-tidy must read: the generated units, and each source file that is in no unit.
+list_translation_units() {
+  find build/lint/units -name '*.cpp'
+  find src tests -name '*.cpp' | grep -vxFf <(find build/lint/units -name '*.cpp' -exec \
+    sed -nE 's|^#include "\.\./(.*)"|\1|p; t; s|^#include "(.*)"|src/\1|p' {} +)
+}
+
+run_clang_tidy() {
+  local mpich
+  mpich=$(pkg-config --variable=includedir mpich)
+  # clang-tidy takes its checks from the folders above a unit, which for the tests' units must
+  # include the tests' own file.
+  cp tests/.clang-tidy build/lint/units/tests/
+  list_translation_units | xargs -P"$(nproc)" -I{} build/clang-tools/bin/clang-tidy --quiet \
+    --checks=-bugprone-suspicious-include {} -- -std=c++20 \
+    -iquote "$PWD/src" -iquote "$PWD/include" -iquote "$PWD/tests" \
+    -iquote "$PWD/build/lint/include" -isystem build/libfabric2/include -isystem "$mpich" \
+    -isystem build/nvtx-13/targets/x86_64-linux/include -DWEFT_NVTX_HAS_SCHEMAS=1 \
     -DPACKAGE_VERSION='"0"' -DWEFT_BINDIR='"bin"' -DWEFT_LIBDIR='"lib"' -DSOURCE_FOLDER='"."' \
     -DRDMA_CORE_PREFIX='"."'
 }
+
+# Every tool runs even if an earlier one has findings, so that one run shows them all.
+background_lint() {
+  local status=0
+  find include src tests \( -name '*.h' -o -name '*.cpp' \) -print0 |
+    xargs -0 "clang-format-$LLVM" --dry-run --Werror || status=1
+  grep -rlZ -e '^#!/usr/bin/env bash' -e '^# shellcheck shell' scripts tests examples .ci |
+    xargs -0 shellcheck -x || status=1
+  flake8 --max-line-length=100 scripts tests || status=1
+  quietly mypy --strict --cache-dir=/dev/null scripts/comparison || status=1
+  ! clang_tools >/dev/null || run_clang_tidy || status=1
+  return $status
+}
+
+# The lint job does all of its work in the background.
+stage_lint() { :; }

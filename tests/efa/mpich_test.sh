@@ -1,17 +1,9 @@
 #!/usr/bin/env bash
 # An MPI program must start on the emulated machine with no settings, although the UCX in Debian's
-# MPICH probes every RDMA device. `make check` runs this from the build's root.
+# MPICH probes every RDMA device. Run this script from a build's root.
 set -euo pipefail
 
-skip() {
-  printf 'MPICH on the emulated EFA device: Skipped\n%s\n' "$1"
-  exit 77
-}
-
 isolate=(unshare --user --map-root-user --net)
-[[ -x tests/efa/machine ]] || skip "It needs rdma-core's headers: configure --with-rdma-core=PREFIX"
-command -v mpicxx.mpich >/dev/null || skip "It needs MPICH: install mpich and libmpich-dev"
-"${isolate[@]}" true || skip "It needs unprivileged user namespaces, or root"
 
 mpicxx.mpich -DMPICH_SKIP_MPICXX -x c++ -o tests/efa/sum_of_ranks - <<'END'
 #include <mpi.h>
@@ -32,4 +24,3 @@ timeout 120 "${isolate[@]}" sh -c 'ip link set lo up && exec "$@"' - \
   "$(dirname "$0")/run" --build . --nics 4 -- \
   mpiexec.hydra -launcher fork -n 2 tests/efa/sum_of_ranks </dev/null 2>&1 |
   diff - <(printf '2 ranks\n2 ranks\n')
-echo "ok MPICH starts on the emulated EFA device"

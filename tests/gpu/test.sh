@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The tests of GPU memory. `make check` runs this from the build's root; arguments go to gpu_test.
+# Usage, from a build's root: tests/gpu/test.sh [GOOGLETEST-OPTION...]
+# Runs the tests of GPU memory by hand, on the stand-in GPU.
 set -euo pipefail
 
 here=$(dirname "$0")
@@ -10,7 +11,5 @@ rig=("$here/run" --build .)
 efa=()
 [[ ! -x tests/efa/machine ]] || efa=("$here/../efa/run" --build . --nics 2 --)
 
-(($# == 0)) || exec "${rig[@]}" -- "${efa[@]}" tests/gpu/gpu_test "$@"
-"${rig[@]}" -- tests/gpu/accelerator_check
-"${rig[@]}" --no-driver -- "${efa[@]}" tests/gpu/gpu_test --gtest_filter='NoDriver.*'
-"${rig[@]}" -- "${efa[@]}" tests/gpu/gpu_test --gtest_filter='-NoDriver.*'
+(($#)) || "${rig[@]}" -- tests/gpu/accelerator_check
+exec "${rig[@]}" -- "${efa[@]}" tests/gpu/gpu_test "$@"

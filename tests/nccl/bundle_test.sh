@@ -50,7 +50,8 @@ run LD_LIBRARY_PATH="$stand_in:$nccl/lib" "$bundle/gpu-check" --only without-ncc
   --cudart "$stand_in/libcudart.so.11.0" | grep -x '1 passed, 0 failed, 0 skipped' >/dev/null ||
   fail "--only did not run exactly one case"
 
-# gpu_memory SUMMARY [COMMAND...] runs those cases on the stand-in GPU, under the command.
+# gpu_memory SUMMARY [COMMAND...] runs the bundle's gpu-memory cases on the stand-in GPU, under the
+# command. Their totals must be SUMMARY.
 gpu_memory() {
   run LD_LIBRARY_PATH="$stand_in:$nccl/lib" NCCL_ALGO=Ring "$source/tests/gpu/run" --build "$build" \
     -- "${@:2}" "$bundle/gpu-check" --only gpu-memory --cudart "$stand_in/libcudart.so.11.0" |
@@ -67,7 +68,7 @@ else
   echo "skipped GPU memory on EFA: the emulated device is not built"
 fi
 
-# NCCL is left for the script to find.
+# The last run has no --nccl, so gpu-check must find NCCL on the library path.
 run LD_LIBRARY_PATH="$stand_in:$nccl/lib" NCCL_ALGO=Ring "$bundle/gpu-check" \
   --cudart "$stand_in/libcudart.so.11.0" | tee report
 grep -q '^ok  *all_reduce_perf ' report || fail "the packed all_reduce_perf did not run"

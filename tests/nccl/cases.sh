@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Runs jobs under real NCCL with their traffic forced through Weft, and audits the logs.
-# The caller sets `checker`, `nccl`, its `version` and `cudart`, and what running.sh needs. It also puts the plugin on
-# the library path.
+# The caller sets `checker`, `nccl`, its `version` and `cudart`, and what running.sh needs. The
+# caller also puts the plugin on the library path.
 
 # shellcheck source=tests/nccl/running.sh
 source "$(dirname "${BASH_SOURCE[0]}")/running.sh"
@@ -10,8 +10,9 @@ source "$(dirname "${BASH_SOURCE[0]}")/running.sh"
 export NCCL_NET_PLUGIN=weft NCCL_NET=Weft NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET
 unset NCCL_PROTO WEFT_RAILS
 
-launcher=() # What the checker is started under.
+launcher=() # The command that starts the checker, such as tests/nccl/run with its options.
 
+# logged PATTERN succeeds if a line of the current case's NCCL logs matches the pattern.
 logged() {
   grep -qs -- "$1" "$here"/nccl.*.log || {
     echo "no log line says: $1"
@@ -46,13 +47,13 @@ audit() {
 
 check() { "${launcher[@]}" "$checker" --nccl "$nccl" --cudart "$cudart" "$@"; }
 
-# audited SCENARIO [OPTION...]
+# audited SCENARIO [OPTION...] runs the checker, and audits the logs against the bytes that it moved.
 audited() {
   local report collective sends
   report=$(check "$@") || return
   echo "$report"
   read -r _ collective _ _ _ _ sends _ < <(grep '^checked ' <<<"$report")
-  # Flags take up room, which shows that the protocol asked for was the one used.
+  # The flags of LL and LL128 add bytes, so a higher count shows that NCCL used the protocol asked for.
   case ${NCCL_PROTO:-} in
     LL) collective=$((collective * 2)) ;;
     LL128) collective=$((collective * 16 / 15)) ;;
@@ -60,6 +61,7 @@ audited() {
   audit $((collective + sends))
 }
 
+# fails_saying PATTERN COMMAND... succeeds if the command fails and its output matches the pattern.
 fails_saying() {
   local said
   said=$("${@:2}" 2>&1) && return 1
@@ -78,8 +80,9 @@ tcp_protocol_cases() {
   NCCL_PROTO=LL128 run_case tcp-refuses-LL128 refuses_ll128
 }
 
-# NCCL's own sockets would give wrong sums too, so NCCL must not fall back to them. The log goes
-# to a file, so the refusal must also appear on standard error.
+# Weft refuses LL128 on TCP. NCCL's own sockets would give wrong sums with LL128 too, so NCCL must
+# not fall back to them. NCCL's log goes to a file here,
+# so the refusal must also appear on standard error.
 refuses_ll128() (
   unset NCCL_NET
   fails_saying '^NET/Weft connect failed: .*LL128.*Remedy' check collectives &&
@@ -91,7 +94,8 @@ audited_on_three_rails() { audited collectives "$@" && logged 'rail 2 lo'; }
 aborts_in_flight() { audited abort "$@" && logged 'reopened its ingress'; }
 
 # NCCL 2.23 to 2.25 cannot abort after a network error, and 2.18, 2.26 and 2.27 never report one.
-# With those, Weft must end the process. With the others, the program must see the error and abort.
+# Weft must end the process under those releases. Under the others, the program
+# must see the error and abort.
 notices_a_killed_rank() {
   local -x WEFT_PEER_TIMEOUT=5
   case ${version:?} in

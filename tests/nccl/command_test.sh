@@ -26,7 +26,7 @@ gives() {
   [[ $status == $1 && $said == *$2* ]]
 }
 
-# checks_values NAME PROGRAM...
+# checks_values NAME PROGRAM... runs an all-reduce that must pass, and must fail on a flipped bit.
 checks_values() {
   run_case "$1-on-p5" gives 0 ': 0 OK*between hosts: * on Weft' --profile p5 -- "${@:2}"
   NCCL_NET_PLUGIN=flipping run_case "$1-fails-on-a-flipped-bit" \
@@ -46,7 +46,7 @@ skips_a_dropped_package() (
   [[ $status == 77 && $said == *'no longer offers libnccl-dev 2.29.7'* ]]
 )
 
-# The example of docs/profiling.md, with the build that scripts/nccl-run makes for itself.
+# Runs the example of docs/profiling.md, with the build that scripts/nccl-run makes for itself.
 shows_weft_beside_nccl() (
   cd "$here" && unset NCCL_DEBUG_FILE &&
     "$source/scripts/nccl-run" --nccl "$nccl" --profile p5 -- "$NSYS" profile --trace nvtx \

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The bundle's `gpu-check`. It finds what was packed with it in bin/ and lib/ beside itself.
+# Checks Weft on a real GPU. `scripts/gpu-check --pack` puts this script in its bundle as gpu-check,
+# beside the programs in bin/ and the libraries in lib/.
 set -euo pipefail
 
 usage() {
@@ -31,7 +32,7 @@ declare -A given=([logs]=gpu-check-logs)
 while (($#)); do
   case $1 in
     -h | --help) usage && exit ;;
-    --only-look) given[only-look]=yes && shift ;; # For scripts/gpu-check, before it builds.
+    --only-look) given[only-look]=yes && shift ;; # scripts/gpu-check looks for a GPU before it builds.
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
     --only)
       only=${2:-}
@@ -52,6 +53,7 @@ done
   stop 77 "no GPU: this machine has no NVIDIA driver"
 [[ -z ${given[only-look]:-} ]] || exit 0
 
+# find_library NAME prints the first match on the library path, in the system, or in PyTorch's packages.
 find_library() {
   local folders
   IFS=: read -ra folders <<<"${LD_LIBRARY_PATH:-}"
@@ -95,7 +97,7 @@ all_reduce_perf() {
       "LD_LIBRARY_PATH=$bundle/lib:$(dirname "$nccl"):$LD_LIBRARY_PATH" "${@/RANK/$rank}"
       "$perf" -b 8 -e 16M -f 8 -g 1 -w 1 -n 3)
   done
-  # Keep either MPI on this host, whoever runs it.
+  # These variables keep MPICH and Open MPI on this host, and let root run them.
   HYDRA_LAUNCHER=fork HYDRA_IFACE=lo UCX_TLS=self,sm OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 \
     OMPI_MCA_oob_tcp_if_include=lo OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
     "${limit[@]}" "${given[mpirun]:-mpirun}" "${ranks[@]:1}" </dev/null &&
@@ -118,7 +120,7 @@ pytorch() {
   ((status == 0)) && audit $((16 << 20))
 }
 
-# Only EFA reaches GPU memory, so these leave the provider to the plugin.
+# Only EFA reaches GPU memory, so the cases of GPU memory leave the provider to the plugin.
 bench_in_gpu_memory() {
   env -u FI_PROVIDER "${limit[@]}" weft bench all-reduce --memory gpu "$@"
 }
@@ -150,7 +152,7 @@ gpu_memory_cases() {
 perf=${given[all-reduce-perf]:-$bundle/bin/all_reduce_perf}
 nsys=${given[nsys]:-$(command -v nsys || true)}
 
-# First what tells most, since time on a GPU may be short.
+# The most informative cases come first, since time on a GPU may be short.
 run_case without-nccl "${limit[@]}" weft bench all-reduce -e 1M -f 32
 gpu_memory_cases
 if [[ -f $perf ]]; then

@@ -1,11 +1,14 @@
-# shellcheck shell=bash disable=SC2154
-# Gets the packaged releases of NCCL that take the stand-in CUDA runtime. It needs scripts/common.sh.
+# shellcheck shell=bash
+# Gets the packaged releases of NCCL that take the stand-in CUDA runtime. Source
+# scripts/common.sh first, for `top` and its functions.
+: "${top:?}"
 
-# For each release in Debian's contrib: its suite, and the SHA-256 of its libnccl-dev for x86-64.
+# Each release of NCCL in Debian's contrib section has its suite here, and the SHA-256 of its libnccl-dev for x86-64.
 declare -rA debian_nccl=(
   [2.22.3]='trixie 260d89758ab6287f967f217a23cf0c5629ec3a40cfdca1b781064f48df7fb8dc'
   [2.29.7]='sid 598ea23cc4b336d08554de28753ac2442443d1bec23ef9620c5f374cda5999dc'
 )
+# The exit status of a function here when a release cannot be had, which is a reason to skip.
 readonly unavailable=77
 
 # download_debian_nccl VERSION FOLDER uses the machine's own Debian mirror, with a private list of
@@ -47,7 +50,7 @@ packaged_nccl() {
   if [[ $1 == 2.14.3 ]]; then
     command -v micromamba >/dev/null ||
       { echo "NCCL $1 comes from conda-forge, and micromamba is not installed" && return $unavailable; }
-    # It is the newest build known to link the CUDA runtime dynamically.
+    # This is the newest build of NCCL that is known to link the CUDA runtime dynamically.
     from_conda_forge "nccl-$1" --no-deps nccl=2.14.3.1=h0800d71_0
     return
   fi

@@ -17,9 +17,10 @@ logs=$build/tests/nccl/logs/$version
 # shellcheck source=tests/nccl/cases.sh
 source "$tests/nccl/cases.sh"
 export NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH,TUNING,REG,ENV WEFT_EVENTS_DIR=none
-((minor >= 22)) || export NCCL_ALGO=Ring # The stand-in plays no trees for older releases.
+((minor >= 22)) || export NCCL_ALGO=Ring # The stand-in runs no tree algorithm before NCCL 2.22.
 readonly small=(--max-bytes 3000000)
 
+# machine PROFILE GPUS chooses the machine on which the checker's ranks run.
 machine() { launcher=("$tests/nccl/run" "$build" "$nccl" "$@"); }
 
 # on PROFILE GPUS COMMAND... runs the command's ranks on that machine, in place of TCP with one GPU.
@@ -29,18 +30,19 @@ on() {
   "${@:3}" && { [[ $1 == tcp ]] || logged 'NET/Weft .*rdmap'; }
 }
 
-# saying PATTERN COMMAND...
+# saying PATTERN COMMAND... runs the command, after which NCCL's logs must match the pattern.
 saying() { "${@:2}" && logged "$1"; }
 
+# chose ALGORITHM PROTOCOL checks what NCCL chose.
 # NCCL 2.22 logs its choice by number, and later releases by name.
 chose() {
   local -A numbers=([Tree]=0 [Ring]=1 [LL]=0 [LL128]=1 [Simple]=2)
   logged "Algo \(${numbers[$1]} proto ${numbers[$2]}\|${1^^} proto ${2^^}\) "
 }
 
-# with_algorithm ALGORITHM PROTOCOL runs three ranks, so that one both receives and passes on.
+# with_algorithm ALGORITHM PROTOCOL runs three ranks, so that one rank forwards what it receives.
 with_algorithm() {
-  # Only an all-reduce can use a tree. For the rest, NCCL 2.22 takes a ring without being asked.
+  # Only an all-reduce can use a tree. For other collectives, NCCL 2.22 takes a ring unasked.
   local -x NCCL_PROTO=$2 NCCL_ALGO="Ring;allreduce:$1"
   ((minor >= 24)) || NCCL_ALGO=$1
   audited collectives --ranks 3 "${small[@]}" && { ((minor < 22)) || chose "$1" "$2"; }
@@ -57,7 +59,7 @@ algorithm_cases() {
   WEFT_FABRIC=efa run_case p5-efa-fabric on p5 1 audited collectives "${small[@]}"
   run_case p4d-4-ranks on p4d 1 audited collectives --ranks 4 "${small[@]}"
   run_case p6-b200 on p6-b200 1 audited collectives
-  # Sends and receives use LL only when they have buffers for it.
+  # Sends and receives use LL only if NCCL has allocated LL buffers for them.
   NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case p5-sends-by-LL on p5 1 audited collectives --max-bytes 100000
   NCCL_PROTO='' run_case p4d-empty-NCCL_PROTO on p4d 1 saying 'set NCCL_PROTO=simple' audited all-to-all --max-bytes 4096
   NCCL_NET_SHARED_BUFFERS=0 run_case p4d-unshared-buffers-avoid-LL \
@@ -69,7 +71,7 @@ loses_rail() {
   audited interrupted --interruption "$2" && logged "WARN NET/Weft .*lost rail $1 "
 }
 
-# Both ranks are in one namespace, so a rail is an address, and falls silent when that goes.
+# Both ranks are in one namespace, so a rail is an address, and falls silent when the address is deleted.
 loses_a_tcp_rail() {
   # shellcheck disable=SC2016
   local launcher=("${launcher[@]}" bash -ec '
@@ -120,7 +122,7 @@ current_release_cases() {
   run_case p5-gpu-direct on p5 1 saying 'via NET/Weft/0/GDRDMA' audited collectives
   run_case p5en-registered-buffers on p5en 1 saying "$registered" \
     audited collectives --ranks 3 --registering 3 "${small[@]}"
-  # Later releases require all ranks to register, or none.
+  # From NCCL 2.24, either all ranks must register their buffers or none.
   ((minor >= 24)) || run_case p5en-one-rank-registers on p5en 1 saying "$registered" \
     audited all-to-all --registering 1 "${small[@]}"
   run_case p5en-2-hosts-of-2 on p5en 2 audited collectives --ranks 4 --per-host 2 --max-bytes 1000000
@@ -141,7 +143,7 @@ tells_the_profiler() {
     END { exit !(started > 0 && started == stopped && sent == audited && received == audited) }' "$here/said"
 }
 
-# fuses SCENARIO [OPTION...]
+# fuses SCENARIO [OPTION...] runs a scenario in which NCCL must fuse devices.
 fuses() {
   audited "$@" "${small[@]}" && logged 'NET/Weft fused device' || return
   # No later communicator may fuse a fused device, which would use a NIC twice.

@@ -1,10 +1,10 @@
-"""What every command has: help with examples, a version, a man page, and plain output."""
+"""Tests that every subcommand has help with examples, a version, a man page and plain output."""
 import os
 import pty
 import re
 import subprocess
 
-from runner import SOURCE, main, run, same
+from commands import SOURCE, run
 
 COMMANDS = re.findall(r"^  ([a-z]+) ", run(["./weft", "--help"]).split("Examples")[0], re.M)
 
@@ -19,7 +19,7 @@ def on_a_terminal(words, **variables):
     return shown
 
 
-def test_each_has_examples_and_a_version(_):
+def test_each_command_has_examples_and_a_version():
     assert {"doctor", "stats", "top", "tune", "bench"} < set(COMMANDS)
     parts = [["tune", part] for part in ("sweep", "table", "runs", "check")]
     for words in [[], *([name] for name in COMMANDS), *parts]:
@@ -28,15 +28,15 @@ def test_each_has_examples_and_a_version(_):
         assert re.fullmatch(r"weft \d+\.\d+\.\d+\n", run(["./weft", *words, "--version"]))
 
 
-def test_the_man_pages_are_current(_):
+def test_the_man_pages_are_current():
     pages = {"-".join(["weft", *words]) + ".1": run(["./weft", *words, "--man"])
              for words in [[], *([name] for name in COMMANDS)]}
-    same(sorted(path.name for path in (SOURCE / "man").iterdir()), sorted(pages))
+    assert sorted(path.name for path in (SOURCE / "man").iterdir()) == sorted(pages)
     for name, page in pages.items():
         assert (SOURCE / "man" / name).read_text() == page, f"write man/{name} again, with --man"
 
 
-def test_colour_and_progress_are_only_for_a_terminal(_):
+def test_colour_and_progress_are_only_for_a_terminal():
     assert "\033[32mok" in on_a_terminal("doctor --no-gpu")
     assert "\033[3" not in on_a_terminal("doctor --no-gpu", NO_COLOR="1")
     assert "\033" not in run(["./weft", "doctor", "--no-gpu"], TERM="xterm")
@@ -45,14 +45,12 @@ def test_colour_and_progress_are_only_for_a_terminal(_):
     assert "waiting" not in run(["./weft", *soak.split()], TERM="xterm")
 
 
-def test_each_message_in_the_troubleshooting_page_is_in_the_source(_):
+def test_each_message_in_the_troubleshooting_page_is_in_the_source():
     source = "".join(path.read_text() for folder in ("src", "include")
                      for path in (SOURCE / folder).rglob("*.*") if path.suffix in (".h", ".cpp"))
     source = re.sub(r'"\s+"', "", source)
     page = (SOURCE / "docs/troubleshooting.md").read_text()
     messages = re.findall(r"^\| `([^`]+)`", page, re.M)
     assert len(messages) > 20
-    same([text for text in messages if any(part not in source for part in text.split(" … "))], [])
-
-
-main(globals())
+    assert ([text for text in messages if any(part not in source for part in text.split(" … "))] ==
+            [])

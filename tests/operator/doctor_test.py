@@ -1,37 +1,40 @@
-"""weft doctor, on hosts with one fault each."""
+"""Tests of `weft doctor`, on hosts with one fault each."""
 import json
 import os
 import shutil
 from pathlib import Path
 
-from jobs import CONTROL, launch, on_efa
-from runner import SOURCE, Skip, main, run, same
+import pytest
 
+from commands import SOURCE, run
+from jobs import CONTROL, launch
+
+# With these variables, NCCL would find the plugin in the build's root.
 HERE = {"LD_LIBRARY_PATH": f"{Path.cwd()}:{os.environ.get('LD_LIBRARY_PATH', '/nonexistent')}"}
 DOCTOR = ["./weft", "doctor", "--json"]
 
 
-def troubles(text, verdict="failure"):
+def findings_in(text, verdict="failure"):
     findings = json.loads(text)["findings"]
     assert all(one["remedy"] for one in findings if one["verdict"] != "ok"), text
     return [one for one in findings if one["verdict"] == verdict]
 
 
 def only_failure(*before, **variables):
-    found = troubles(run([*before, *DOCTOR, "--no-gpu"], 1, **variables))
-    same(len(found), 1)
+    found = findings_in(run([*before, *DOCTOR, "--no-gpu"], 1, **variables))
+    assert len(found) == 1
     return f"{found[0]['detail']}. {found[0]['remedy']}"
 
 
-def test_a_sound_host_passes_with_a_real_transfer(_):
+def test_a_sound_host_passes_with_a_real_transfer():
     said = run([*DOCTOR, "--no-gpu"], NCCL_NET_PLUGIN="absent,weft", NCCL_NET="AWS Libfabric",
                **HERE)
-    details = {one["check"]: one["detail"] for one in troubles(said, "ok")}
-    same(details["plugin"], f"NCCL would load {Path('libnccl-net-weft.so').resolve()}")
+    details = {one["check"]: one["detail"] for one in findings_in(said, "ok")}
+    assert details["plugin"] == f"NCCL would load {Path('libnccl-net-weft.so').resolve()}"
     assert details["transfer"].startswith("1 of 1 rail")
 
 
-def test_no_usable_provider_is_named(_):
+def test_no_usable_provider_is_named():
     assert "offers no provider" in only_failure(FI_PROVIDER="absent")
 
 
@@ -47,33 +50,33 @@ def test_settings_that_would_spoil_the_job_are_named(scratch):
     assert "does not offer" in only_failure(WEFT_RAILS="lo,gone0")
 
 
-def test_a_limit_too_low_for_any_nic_fails_even_on_tcp(_):
+def test_a_limit_too_low_for_any_nic_fails_even_on_tcp():
     assert "limit is 64 KiB" in only_failure("prlimit", "--memlock=65536")
 
 
-def test_warnings_fail_only_when_asked_to(_):
+def test_warnings_fail_only_when_asked_to():
     run([*DOCTOR, "--no-gpu"], WEFT_WORKER="2")
     run([*DOCTOR, "--no-gpu", "--strict"], 1, WEFT_WORKER="2")
 
 
-def test_a_launcher_is_heeded_unless_local(_):
+def test_a_launchers_variables_are_heeded_unless_local_is_given():
     assert "weft doctor: the launcher does not say" in run(DOCTOR, 2, RANK="1", WORLD_SIZE="2")
     run([*DOCTOR, "--no-gpu", "--local"], RANK="1", WORLD_SIZE="2")
 
 
-@on_efa("--nics", "4", "--memlock", "64K")
-def test_a_low_locked_memory_limit_is_named(_):
+@pytest.mark.on_efa("--nics", "4", "--memlock", "64K")
+def test_a_low_locked_memory_limit_is_named():
     said = only_failure()
     assert "locked-memory limit is 64 KiB" in said and "ulimit -l" in said, said
 
 
-@on_efa("--nics", "4", "--memlock", "64M")
-def test_so_is_one_that_holds_only_one_worker(_):
+@pytest.mark.on_efa("--nics", "4", "--memlock", "64M")
+def test_a_locked_memory_limit_that_holds_only_one_worker_is_named():
     assert "needs at least 98304 KiB" in only_failure()
 
 
-@on_efa("--nics", "4")
-def test_one_dead_rail_is_named(_):
+@pytest.mark.on_efa("--nics", "4")
+def test_one_dead_rail_is_named():
     for fault in ("fail", "cut-off"):
         run([CONTROL, fault, "2"])
         said = only_failure()
@@ -82,60 +85,58 @@ def test_one_dead_rail_is_named(_):
     run([*DOCTOR, "--no-gpu"])
 
 
-@on_efa("--nics", "4")
-def test_gpudirect_is_checked(_):
+@pytest.mark.on_efa("--nics", "4")
+def test_gpudirect_is_checked():
     def with_gpu(status, *options):
         return run([SOURCE / "tests/gpu/run", "--build", ".", *options, "--", *DOCTOR], status)
-    assert "GPUDirect on, with dma-buf" in [one["detail"] for one in troubles(with_gpu(0), "ok")]
-    assert "dma-buf" in str(troubles(with_gpu(0, "--refuse", "export"), "warning"))
-    same([one["check"] for one in troubles(with_gpu(1, "--refuse", "p2p"))], ["GPUDirect"])
-    same([one["check"] for one in troubles(with_gpu(1, "--refuse", "init"))], ["GPU driver"])
+    assert "GPUDirect on, with dma-buf" in [one["detail"] for one in findings_in(with_gpu(0), "ok")]
+    assert "dma-buf" in str(findings_in(with_gpu(0, "--refuse", "export"), "warning"))
+    assert [one["check"] for one in findings_in(with_gpu(1, "--refuse", "p2p"))] == ["GPUDirect"]
+    assert [one["check"] for one in findings_in(with_gpu(1, "--refuse", "init"))] == ["GPU driver"]
 
 
 def between_nodes(*rails, status=1):
     settings = [{"WEFT_RAILS": names} for names in rails]
     with launch("doctor --json --no-gpu --timeout 3", settings) as ranks:
         said = [rank.finish(status) for rank in ranks]
-    same(said[1:], [""] * len(said[1:]))
+    assert said[1:] == [""] * len(said[1:])
     return said[0]
 
 
 def suspects(said):
-    return [(one["detail"], [node[-2] for node in one["nodes"]]) for one in troubles(said)]
+    """Returns each failure's detail, with the ranks of the nodes that it names."""
+    return [(one["detail"], [node[-2] for node in one["nodes"]]) for one in findings_in(said)]
 
 
-def test_every_rail_is_tried_between_nodes(_):
+def test_every_rail_is_tried_between_nodes():
     assert "1 of 1 rail(s) carried 1 MiB round all" in between_nodes("lo", "lo", "lo", status=0)
 
 
-@on_efa("--nics", "4")
-def test_the_node_that_lacks_a_rail_or_has_a_dead_one_is_named(_):
+@pytest.mark.on_efa("--nics", "4")
+def test_the_node_that_lacks_a_rail_or_has_a_dead_one_is_named():
     run([CONTROL, "fail", "3"])
     found = suspects(between_nodes("rdmap19s0,rdmap20s0", "rdmap21s0,rdmap22s0", "rdmap19s0"))
-    same([(detail[:24], ranks) for detail, ranks in found],
-         [("rail rdmap22s0-rdm canno", ["1"]), ("it has 1 rail(s), and an", ["2"])])
+    assert ([(detail[:24], ranks) for detail, ranks in found] ==
+            [("rail rdmap22s0-rdm canno", ["1"]), ("it has 1 rail(s), and an", ["2"])])
 
 
-def test_a_node_or_nic_that_works_only_alone_is_named(_):
+def test_a_node_or_nic_that_works_only_alone_is_named():
     # Rails of different IP versions each work, but cannot talk.
     six = {"NCCL_SOCKET_FAMILY": "AF_INET6"}
     if "1 of 1" not in run([*DOCTOR, "--no-gpu"], None, **six):
-        raise Skip("loopback has no IPv6")
+        pytest.skip("loopback has no IPv6")
     with launch("doctor --json --no-gpu --timeout 3", [{}, six, {}, six, {}]) as ranks:
         said = [rank.finish(1) for rank in ranks][0]
-    same(suspects(said)[-1], ("it reaches no other node, on any rail", ["1", "3"]))
+    assert suspects(said)[-1] == ("it reaches no other node, on any rail", ["1", "3"])
 
 
-def test_nodes_that_disagree_are_told_why(_):
+def test_nodes_that_disagree_are_told_why():
     with launch("doctor --no-gpu --timeout 1", [{}, {"OFI_NCCL_PROTOCOL": "SENDRECV"}]) as ranks:
         assert "WEFT_PROTOCOL" in ranks[0].finish(1).split("connect failed")[1]
 
 
 def test_the_plugin_is_known_under_any_name_and_missed_if_absent(scratch):
     alone = shutil.copy("weft", scratch)
-    assert "not installed" in troubles(run([alone, *DOCTOR[1:], "--no-gpu"], 1))[0]["detail"]
+    assert "not installed" in findings_in(run([alone, *DOCTOR[1:], "--no-gpu"], 1))[0]["detail"]
     copy = shutil.copy("libnccl-net-weft.so", scratch / "libnccl-net-ofi.so")
     run([alone, *DOCTOR[1:], "--no-gpu"], NCCL_NET_PLUGIN=str(copy), NCCL_NET="Libfabric")
-
-
-main(globals())

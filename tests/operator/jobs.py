@@ -3,12 +3,10 @@ import contextlib
 import os
 import socket
 import subprocess
-import sys
 import time
-from pathlib import Path
 from tempfile import TemporaryFile
 
-from runner import SOURCE, Skip, run
+from commands import SOURCE
 
 CONTROL = SOURCE / "tests/efa/control"
 
@@ -38,7 +36,7 @@ class Rank:
 
 @contextlib.contextmanager
 def launch(words, settings, program="./weft"):
-    """One rank for each of `settings`, which are variables."""
+    """Starts one rank for each dictionary of variables in `settings`, and kills them all after."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         root = f"127.0.0.1:{spare.getsockname()[1]}"
     ranks = [Rank([program, *words.split(), "--root", root],
@@ -50,18 +48,3 @@ def launch(words, settings, program="./weft"):
         for rank in ranks:
             rank.process.kill()
             rank.process.wait()
-
-
-def on_efa(*options):
-    """Runs the test again, alone, on an emulated machine."""
-    def wrap(test):
-        def wrapped(scratch):
-            if "ON_EFA" in os.environ:
-                return test(scratch)
-            if not Path("tests/efa/machine").exists():
-                raise Skip("the emulated EFA device is not built")
-            said = run([SOURCE / "tests/efa/run", "--build", ".", *options, "--", sys.executable,
-                        sys.argv[0]], ON_EFA="1", ONLY=test.__name__)
-            assert f"ok {test.__name__}" in said, said
-        return wrapped
-    return wrap

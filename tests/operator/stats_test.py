@@ -1,4 +1,4 @@
-"""weft stats and weft top, on running jobs."""
+"""Tests of `weft stats` and `weft top`, on running jobs."""
 import json
 import os
 import re
@@ -8,11 +8,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from jobs import CONTROL, launch, on_efa, until
-from runner import Skip, main, run, same
+import pytest
+
+from commands import run
+from jobs import CONTROL, launch, until
 
 STREAM = "bench bandwidth -b 256K -e 256K -n 100000000"
 SIZE = 256 << 10
+# With these long timeouts, a rank that a test stops is not taken for dead.
 PATIENT = {"WEFT_RAILS": "lo,lo", "WEFT_PEER_TIMEOUT": "100", "WEFT_RAIL_TIMEOUT": "10000"}
 
 
@@ -22,6 +25,7 @@ def ask(rank):
 
 
 def device_once(what, rank, holds):
+    """Polls the rank until a device with a peer satisfies `holds`, and returns that device."""
     return until(what, lambda: next((one for one in ask(rank)["devices"]
                                      if one["peers"] and holds(one)), None))
 
@@ -44,68 +48,69 @@ def test_the_counts_are_exactly_what_the_benchmark_sent(scratch):
         finished = len(arrivals.readlines())
     sent, received = sender["peers"][0], receiver["peers"][0]
     assert finished < sent["sent_messages"] <= finished + 16, (finished, sent)
-    same(sent["sent_bytes"], sent["sent_messages"] * SIZE)
-    same((received["received_bytes"], received["received_messages"]),
-         (sent["sent_bytes"], sent["sent_messages"]))
-    same([rail["sent_bytes"] for rail in sender["rails"]],
-         [rail["received_bytes"] for rail in receiver["rails"]])
-    same(sum(rail["sent_bytes"] for rail in sender["rails"]), sent["sent_bytes"])
-    same((sender["registered_bytes"], sender["registered_buffers"]), (8 * SIZE, 1))
-    same((sent["retries"], sent["failovers"], sent["received_bytes"]), (0, 0, 0))
-    same(sum(sent["send_latency"]["buckets"]), -(-sent["sent_messages"] // 31))
+    assert sent["sent_bytes"] == sent["sent_messages"] * SIZE
+    assert ((received["received_bytes"], received["received_messages"]) ==
+            (sent["sent_bytes"], sent["sent_messages"]))
+    assert ([rail["sent_bytes"] for rail in sender["rails"]] ==
+            [rail["received_bytes"] for rail in receiver["rails"]])
+    assert sum(rail["sent_bytes"] for rail in sender["rails"]) == sent["sent_bytes"]
+    assert (sender["registered_bytes"], sender["registered_buffers"]) == (8 * SIZE, 1)
+    assert (sent["retries"], sent["failovers"], sent["received_bytes"]) == (0, 0, 0)
+    assert sum(sent["send_latency"]["buckets"]) == -(-sent["sent_messages"] // 31)
     assert sent["receiver_wait_s"] >= 2
-    same([(one["operation"], one["bytes"], one["waits_for"], one["peer_silent"], one["peer"])
-          for one in sender["pending"]], [("send", SIZE, "receive", False, sent["name"])])
+    assert ([(one["operation"], one["bytes"], one["waits_for"], one["peer_silent"], one["peer"])
+             for one in sender["pending"]] ==
+            [("send", SIZE, "receive", False, sent["name"])])
     assert sent["name"].endswith(f":{ranks[1].pid}")
 
 
-def test_a_hung_job_shows_who_waits_for_whom(_):
+def test_a_hung_job_shows_who_waits_for_whom():
     with launch(STREAM, [PATIENT] * 2) as (sender, receiver):
         moving(sender)
         os.kill(sender.pid, signal.SIGSTOP)
         device = device_once("the sender is silent", receiver,
                              lambda one: any(wait["peer_silent"] for wait in one["pending"]))
-        same([one["operation"] for one in device["pending"]], ["receive"] * 8)
+        assert [one["operation"] for one in device["pending"]] == ["receive"] * 8
         said = run(["./weft", "stats", sender.pid, receiver.pid])
     assert f"Process {sender.pid} (weft) does not answer" in said, said
     assert re.search(rf"x receive of 256 KiB with \S+:{sender.pid}, on connection \d+: waits for "
                      r"the .*; stalled for \d+ s; the peer is silent", said), said
 
 
-def test_top_shows_rates_of_a_job_that_was_not_told(_):
+def test_top_shows_rates_of_a_job_that_was_started_with_no_setting_for_it():
     with launch(STREAM, [PATIENT] * 2) as ranks:
         moving(ranks[0])
         said = run(["./weft", "top", "-n", "2", ranks[0].pid])
-    same(len(re.findall(rf"peer \S+:{ranks[1].pid} +[1-9][\d.]* [KMG]iB", said)), 2)
-    same(said.count("rail 1 lo"), 2)
+    assert len(re.findall(rf"peer \S+:{ranks[1].pid} +[1-9][\d.]* [KMG]iB", said)) == 2
+    assert said.count("rail 1 lo") == 2
     assert "\033" not in said
 
 
 def test_prometheus_accepts_the_metrics_whatever_the_program_is_called(scratch):
     if not shutil.which("promtool"):
-        raise Skip("promtool is not installed")
+        pytest.skip("promtool is not installed")
     (scratch / 'a"b\\c\n{').symlink_to(Path("weft").resolve())
     with launch(STREAM, [PATIENT] * 2, scratch / 'a"b\\c\n{') as ranks:
         moving(ranks[0])
-        same(ask(ranks[0])["command"], 'a"b\\c')
+        assert ask(ranks[0])["command"] == 'a"b\\c'
         metrics = run(["./weft", "stats", "--prometheus", *(rank.pid for rank in ranks)])
     subprocess.run(["promtool", "check", "metrics"], input=metrics.encode(), check=True, timeout=60)
-    same(len(re.findall(r"^weft_rail_sent_bytes_total{", metrics, re.M)), 4)
+    assert len(re.findall(r"^weft_rail_sent_bytes_total{", metrics, re.M)) == 4
     assert re.search(r'^weft_peer_send_latency_seconds_bucket{.*le="\+Inf"} [1-9]', metrics, re.M)
 
 
-def test_a_killed_job_leaves_nothing(scratch):
+def test_a_killed_job_is_not_listed_and_leaves_no_file(scratch):
     shared = set(os.listdir("/dev/shm"))
     with launch(STREAM, [PATIENT | {"TMPDIR": str(scratch)}] * 2) as ranks:
         moving(ranks[0])
         assert f"Process {ranks[0].pid} " in run(["./weft", "stats"])
     assert f"Process {ranks[0].pid} " not in run(["./weft", "stats"])
     assert "does not exist" in run(["./weft", "stats", ranks[0].pid], 1)
-    same(os.listdir(scratch), [])
-    same([name for name in set(os.listdir("/dev/shm")) - shared if "weft" in name], [])
+    assert os.listdir(scratch) == []
+    assert [name for name in set(os.listdir("/dev/shm")) - shared if "weft" in name] == []
 
 
-def test_a_forked_child_is_not_listed_and_may_start_afresh(_):
+def test_a_forked_child_is_not_listed_and_may_start_afresh():
     script = """if True:
         import ctypes, os, subprocess
         plugin = ctypes.CDLL("./libnccl-net-weft.so")
@@ -119,10 +124,10 @@ def test_a_forked_child_is_not_listed_and_may_start_afresh(_):
     run(["python3", "-c", script])
 
 
-def test_another_user_sees_nothing(_):
+def test_another_user_sees_nothing():
     stranger = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     if subprocess.run([*stranger, "true"], stderr=subprocess.DEVNULL).returncode:
-        raise Skip("only root can become another user")
+        pytest.skip("only root can become another user")
     with tempfile.TemporaryDirectory() as public, launch(STREAM, [PATIENT] * 2) as ranks:
         os.chmod(public, 0o755)
         moving(ranks[0])
@@ -130,8 +135,8 @@ def test_another_user_sees_nothing(_):
                                         ranks[0].pid], 1)
 
 
-@on_efa("--nics", "4")
-def test_a_failed_rail_shows_as_a_failover_and_retries(_):
+@pytest.mark.on_efa("--nics", "4")
+def test_a_failed_rail_shows_as_a_failover_and_retries():
     rails = [{"WEFT_RAILS": "rdmap19s0,rdmap20s0"}, {"WEFT_RAILS": "rdmap21s0,rdmap22s0"}]
     with launch(STREAM, rails) as ranks:
         moving(ranks[0])
@@ -139,7 +144,4 @@ def test_a_failed_rail_shows_as_a_failover_and_retries(_):
         device = device_once("it fails over", ranks[0], lambda one: min(
             one["rails"][1]["failovers"], one["rails"][1]["retries"]) > 0)
     for name in ("failovers", "retries"):
-        same(device["peers"][0][name], sum(rail[name] for rail in device["rails"]))
-
-
-main(globals())
+        assert device["peers"][0][name] == sum(rail[name] for rail in device["rails"])

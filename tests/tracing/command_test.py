@@ -1,20 +1,24 @@
-"""`weft trace` on synthetic exports, whose times are chosen so that the answers are exact."""
+"""Tests of `weft trace` on synthetic exports, whose times make the answers exact."""
 import json
 import random
 import sqlite3
 
-from runner import main, run, same
+from commands import run
 
 MS = 1_000_000
 SENDER, RECEIVER = "a:1", "b:2"
 
 
 class Export:
-    """The columns of Nsight's export that the command reads."""
+    """A synthetic Nsight export, with only the columns that the command reads.
+
+    Its clock is `ahead` nanoseconds ahead, and runs `clock_rate` times as fast as true time. With
+    `spelt_out`, each event's fields follow it as text, as they do where NVTX has no schemas.
+    """
 
     def __init__(self, path, ahead=0, spelt_out=False, duration=10**12, utc=0):
         self.path, self.ahead, self.spelt_out, self.duration = path, ahead, spelt_out, duration
-        self.pace = 1
+        self.clock_rate = 1
         self.database = sqlite3.connect(path, isolation_level=None)
         self.database.executescript(f"""
             PRAGMA synchronous = OFF;
@@ -38,15 +42,20 @@ class Export:
         schema = "failure" if name == "error" else "part" if "rail" in fields else "transfer"
         text = json.dumps({schema: fields})
         name_id = self.database.execute("INSERT INTO StringIds VALUES (NULL, ?)", [name]).lastrowid
-        start = round(start * MS * self.pace) + self.ahead
-        end = 10**16 if end == "open" else end and round(end * MS * self.pace) + self.ahead
+        start = round(start * MS * self.clock_rate) + self.ahead
+        if end:
+            end = 10**16 if end == "open" else round(end * MS * self.clock_rate) + self.ahead
         self.row(start, end, 60 if end else 34, None, name_id, None if self.spelt_out else text)
         if self.spelt_out:
             self.row(start, None, 34, text, None, None)
 
 
 def transfer(sender, receiver, sequence, offered, posted, flights, done_early=False):
-    """Rail i takes flights[i]. With done_early the sender cannot see that, as over TCP."""
+    """Adds one message's events. isend comes at `offered` ms, and irecv at `posted` ms.
+
+    The stripe on rail i takes flights[i] ms. With `done_early`, the sender's stripes end at once
+    and so hide their flight, as they do over TCP.
+    """
     left = max(offered, posted)
     ends = [left + (0.01 if done_early else flight) for flight in flights]
     sender.add("send", offered, max(ends), sequence, bytes=1000 * len(flights))
@@ -70,7 +79,7 @@ def milliseconds(path):
     return {cause: time / MS for cause, time in path["time_ns"].items() if time}
 
 
-def test_each_instant_has_one_cause(scratch):
+def test_each_instant_of_a_path_is_put_down_to_exactly_one_cause(scratch):
     for spelt_out in (False, True):
         both = Export(scratch / f"{spelt_out}.sqlite", spelt_out=spelt_out)
         transfer(both, both, 0, offered=10, posted=50, flights=[4, 6])
@@ -79,14 +88,17 @@ def test_each_instant_has_one_cause(scratch):
         both.add("back_pressure", 72, 77, 1)
         result = analysed(both)
         (path,) = result["paths"]
-        same(milliseconds(path), {"total": 67, "wire": 10, "flush": 1, "back_pressure": 2,
-                                  "late_receiver": 40, "late_sender": 14})
-        same([path[key] for key in ("sender", "receiver", "transfers", "bytes", "late_receiver")],
-             [SENDER, RECEIVER, 2, 4000, True])
-        same([(rail["nic"], rail["busy_ns"] / MS) for rail in path["rails"]],
-             [("out0", 8), ("out1", 10)])
-        same([(one["duration_ns"] / MS, one["late_receiver_ns"] / MS, one["connection"])
-              for one in result["slowest"]], [(46, 40, str(2**64 - 7)), (4, 0, str(2**64 - 7))])
+        assert (milliseconds(path) ==
+                {"total": 67, "wire": 10, "flush": 1, "back_pressure": 2,
+                 "late_receiver": 40, "late_sender": 14})
+        assert ([path[key]
+                 for key in ("sender", "receiver", "transfers", "bytes", "late_receiver")] ==
+                [SENDER, RECEIVER, 2, 4000, True])
+        assert ([(rail["nic"], rail["busy_ns"] / MS) for rail in path["rails"]] ==
+                [("out0", 8), ("out1", 10)])
+        assert ([(one["duration_ns"] / MS, one["late_receiver_ns"] / MS, one["connection"])
+                 for one in result["slowest"]] ==
+                [(46, 40, str(2**64 - 7)), (4, 0, str(2**64 - 7))])
         assert "Late receiver: b:2 kept a:1 waiting for 40.0 ms, which is 60%" in weft_trace(both)
 
 
@@ -100,7 +112,7 @@ def test_a_slow_rail_is_not_taken_for_a_late_receiver_whatever_the_clocks_say(sc
             flights = [20 if rail == slow else chance.uniform(0.1, 1) for rail in range(4)]
             transfer(sender, receiver, i, 20 * i + 1, 20 * i + 20, flights, done_early=True)
         (path,) = analysed(*chance.sample([sender, receiver], 2))["paths"]
-        same([rail["rail"] for rail in path["rails"] if rail["slow"]], [slow])
+        assert [rail["rail"] for rail in path["rails"] if rail["slow"]] == [slow]
         assert 234 < milliseconds(path)["wire"] < 241 and not path["late_receiver"], path
     assert f"Slow rail: rail {slow} (out{slow}) from a:1 to b:2" in weft_trace(sender, receiver)
     assert f"Slow rail: rail {slow} (in{slow})" in weft_trace(receiver)
@@ -109,20 +121,20 @@ def test_a_slow_rail_is_not_taken_for_a_late_receiver_whatever_the_clocks_say(sc
 
 def test_clocks_that_drift_do_not_turn_a_late_sender_into_wire_time(scratch):
     sender, receiver = Export(scratch / "sender"), Export(scratch / "receiver", ahead=7 * 10**9)
-    receiver.pace = 1 + 20e-6
+    receiver.clock_rate = 1 + 20e-6
     for i in range(300):
         transfer(sender, receiver, i, offered=200 * i + 50, posted=200 * i, flights=[1])
     (path,) = analysed(sender, receiver)["paths"]
     assert 295 < milliseconds(path)["wire"] < 305 and path["late_sender"], path
 
 
-def test_with_only_eager_sends_the_hosts_calendars_are_trusted(scratch):
+def test_with_only_eager_sends_the_hosts_wall_clocks_are_trusted(scratch):
     sender, receiver = Export(scratch / "sender", utc=MS), Export(scratch / "receiver", ahead=MS)
     sender.add("send", 1, 2)
     sender.add("eager", 1, 2, rail=0, nic="n")
     receiver.add("recv", 52, 53)
     receiver.add("arrival", 53, None, rail=0, nic="n")
-    same(milliseconds(analysed(sender, receiver)["paths"][0])["late_receiver"], 50)
+    assert milliseconds(analysed(sender, receiver)["paths"][0])["late_receiver"] == 50
 
 
 def test_nobody_is_blamed_for_a_time_when_they_were_not_recorded(scratch):
@@ -130,8 +142,8 @@ def test_nobody_is_blamed_for_a_time_when_they_were_not_recorded(scratch):
     receiver = Export(scratch / "receiver", duration=900 * MS)
     transfer(sender, receiver, 0, 1, 1, [1])
     receiver.add("recv", 20, "open", 1)
-    same(milliseconds(analysed(sender, receiver)["paths"][0]),
-         {"total": 881, "wire": 1, "other": 880})
+    assert (milliseconds(analysed(sender, receiver)["paths"][0]) ==
+            {"total": 881, "wire": 1, "other": 880})
     assert "The other end of 1 transfers" in weft_trace(sender, receiver)
 
 
@@ -143,7 +155,7 @@ def test_only_the_first_of_a_chain_of_waiting_ranks_is_late(scratch):
         posted = 499 if rank == 1 else 1
         ring.add("recv", posted, offered + 1, connection=rank, self=ranks[1], peer=ranks[0])
         ring.add("send", offered, offered + 1, connection=rank, self=ranks[0], peer=ranks[1])
-    same([path["sender"] for path in analysed(ring)["paths"] if path["late_sender"]], ["n:2"])
+    assert [path["sender"] for path in analysed(ring)["paths"] if path["late_sender"]] == ["n:2"]
 
 
 def test_a_dead_rail_is_named_even_after_an_abort(scratch):
@@ -162,7 +174,8 @@ def test_a_lost_grant_is_not_the_senders_fault(scratch):
     both.add("recv", 1, "open", 0)
     both.add("recv", 1, "open", 1)
     both.add("send", 2, "open", 0)
-    same(milliseconds(analysed(both)["paths"][0]), {"total": 899, "late_sender": 1, "other": 898})
+    assert (milliseconds(analysed(both)["paths"][0]) ==
+            {"total": 899, "late_sender": 1, "other": 898})
 
 
 def test_one_stall_does_not_make_a_rail_slow(scratch):
@@ -178,8 +191,8 @@ def test_an_eager_send_that_waits_for_its_receive_is_no_wire_time(scratch):
     both.add("eager", 1, 2, rail=0, nic="n")
     both.add("recv", 30, 31)
     both.add("arrival", 31, None, rail=0, nic="n")
-    same(milliseconds(analysed(both)["paths"][0]),
-         {"total": 30, "wire": 1, "late_receiver": 28, "other": 1})
+    assert (milliseconds(analysed(both)["paths"][0]) ==
+            {"total": 30, "wire": 1, "late_receiver": 28, "other": 1})
 
 
 def test_a_hang_and_an_error_are_named(scratch):
@@ -194,13 +207,14 @@ def test_a_hang_and_an_error_are_named(scratch):
         assert part in text, text
 
 
-def test_a_lone_receiver_is_told_its_wait_and_lists_are_cut(scratch):
+def test_a_receivers_report_alone_shows_its_waits_and_top_shortens_the_lists(scratch):
     receiver = Export(scratch / "receiver")
     for peer in range(5):
         receiver.add("recv", 1, 2 + peer, connection=peer, peer=f"c:{peer}")
     text = weft_trace(receiver, "--top", " 2")
     assert "and 3 more" in text and "c:4" in text and "c:2" not in text, text
-    same([milliseconds(path) for path in analysed(receiver)["paths"]][0], {"total": 5, "other": 5})
+    assert ([milliseconds(path) for path in analysed(receiver)["paths"]][0] ==
+            {"total": 5, "other": 5})
 
 
 def test_each_wrong_file_is_named_with_its_remedy(scratch):
@@ -229,9 +243,6 @@ def test_each_wrong_file_is_named_with_its_remedy(scratch):
         assert said in text and str(scratch / name) in text and "Remedy" in text, text
     assert "both hold" in weft_trace(scratch / "whole", scratch / "whole", status=1)
     assert not (scratch / "absent").exists()
-    same((scratch / "whole").read_bytes(), whole)
+    assert (scratch / "whole").read_bytes() == whole
     for arguments in ([], ["x", "--top", "0"], ["x", "--top", "-1"]):
         weft_trace(*arguments, status=2)
-
-
-main(globals())

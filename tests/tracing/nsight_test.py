@@ -1,6 +1,7 @@
-"""Real Nsight Systems, which $NSYS names, and `weft trace` on what it exports.
+"""Tests with real Nsight Systems, and of `weft trace` on what it exports.
 
-$RIG is a build with the emulated EFA device and the stand-in GPU.
+Run them under tests/tracing/isolate. NSYS names nsys, and RIG names a build with the emulated EFA
+device and the stand-in GPU.
 """
 import json
 import os
@@ -8,7 +9,9 @@ import re
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
-from runner import SOURCE, main, run, same
+import pytest
+
+from commands import SOURCE, run
 
 NSYS, RIG = os.environ["NSYS"], os.environ["RIG"]
 ON_EFA = [SOURCE / "tests/efa/run", "--build", RIG, "--nics", "4", "--"]
@@ -26,18 +29,21 @@ def profile(stem, command, options=(), around=(), **variables):
 
 
 def workload(stem, tests):
-    # The harness's ranks only fork.
+    # The harness forks its ranks without an exec, which Nsight follows only on request.
     return profile(stem, ["tests/tracing/workload", f"--gtest_filter={tests}"],
                    ["--trace-fork-before-exec=true"], ALREADY_ISOLATED="1")
 
 
 def ranges(report, name):
-    """Their bytes. Nsight ends one that was left open with the report."""
+    """Returns the bytes of each range whose name matches the SQL pattern. All must have ended.
+
+    Nsight gives a range that was left open the end of the report as its end.
+    """
     rows = sqlite3.connect(report).execute(
         """SELECT coalesce(jsonText ->> '$.transfer.bytes', uint64Value), end >= duration
            FROM NVTX_EVENTS JOIN StringIds ON id = textId, ANALYSIS_DETAILS
            WHERE eventType = 60 AND value LIKE ? ORDER BY start""", [name]).fetchall()
-    same([row for row in rows if row[1]], [])
+    assert [row for row in rows if row[1]] == []
     return [row[0] for row in rows]
 
 
@@ -54,19 +60,20 @@ def check_against_the_log(report, output):
     sent = [sum(int(row[column]) for row in closed) for column in (0, 1)]
     assert sent[1] > 20, output
     sends = ranges(report, "send")
-    same([sum(sends), len(sends)], sent)
-    same(len(ranges(report, "recv")), len(sends))
+    assert [sum(sends), len(sends)] == sent
+    assert len(ranges(report, "recv")) == len(sends)
     ranges(report, "%")
     paths = analysed(report)
-    same([sum(path[key] for path in paths) for key in ("bytes", "transfers")], sent)
+    assert [sum(path[key] for path in paths) for key in ("bytes", "transfers")] == sent
     return paths
 
 
+@pytest.mark.nvtx_headers
 def test_the_send_ranges_of_weft_bench_are_what_it_sent(scratch):
     command = BENCH + "all-reduce --ranks 3 -b 8 -e 4M -f 8 -n 3 -w 1".split()
     paths = check_against_the_log(*profile(scratch / "run", command, WEFT_RAILS="lo,lo",
                                            FI_PROVIDER="tcp", **LOGGED))
-    same(len(paths), 3)
+    assert len(paths) == 3
 
 
 def test_gpu_memory_on_efa_shows_its_flushes(scratch):
@@ -105,7 +112,7 @@ def test_a_throttled_cable_is_named_from_two_hosts_reports(scratch):
     path = max(analysed(*reports), key=lambda path: path["bytes"])
     assert path["sender_seen"] and path["receiver_seen"], path
     sends = ranges(reports[0], "send")
-    same([path["transfers"], path["bytes"]], [len(sends), sum(sends)])
+    assert [path["transfers"], path["bytes"]] == [len(sends), sum(sends)]
     assert slow_rails(path) == [1] and not path["late_receiver"], path
 
 
@@ -117,7 +124,7 @@ def test_a_late_receiver_is_named(scratch):
 
 def test_a_capture_of_part_of_a_run_has_no_range_longer_than_itself(scratch):
     command = BENCH + "latency -b 8 -e 8 -n 100000000".split()
-    # Nsight ends the program with the capture.
+    # Nsight kills the program when the capture ends, so any exit status will do.
     report, _ = profile(scratch / "run", command, ["--delay", "3", "--duration", "1"], status=None,
                         FI_PROVIDER="tcp")
     paths = analysed(report)
@@ -127,7 +134,4 @@ def test_a_capture_of_part_of_a_run_has_no_range_longer_than_itself(scratch):
 
 def test_reloads_and_forks_lose_nothing(scratch):
     report, _ = workload(scratch / "run", "Workload.Reloads:Workload.Forks")
-    same(ranges(report, "send"), [1012, 1006, 1010, 1001, 1002, 1003])
-
-
-main(globals())
+    assert ranges(report, "send") == [1012, 1006, 1010, 1001, 1002, 1003]

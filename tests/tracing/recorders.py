@@ -1,4 +1,4 @@
-"""Each back end's output, as one kind of event."""
+"""Runs a command under each tracing back end, and reads what it recorded into a common form."""
 import functools
 import json
 import re
@@ -7,7 +7,12 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner import run, same
+from commands import run
+
+
+def built_backends():
+    """Returns the names of the tracing back ends that configure chose for this build."""
+    return re.findall(r"backends/(\w+)\.h", Path("include/tracing_impl/selected.h").read_text())
 
 
 @dataclass
@@ -34,7 +39,8 @@ class Trace:
     output: str
     events: list = field(default_factory=list)
     threads: list = field(default_factory=list)
-    spelt_out: bool = False  # The fields came as text.
+    spelt_out: bool = False  # True if NVTX got the fields as JSON text, and not as a payload.
+    # The ranges that have begun and not yet ended, by process and range id.
     open: dict = field(default_factory=dict)
 
     def add(self, event, range_id):
@@ -44,7 +50,7 @@ class Trace:
             self.open[event.pid, range_id] = event
 
     def end(self, pid, range_id, when):
-        self.open.pop((pid, range_id)).end = when  # Fails on a range that is not open.
+        self.open.pop((pid, range_id)).end = when  # A range that is not open raises.
 
     def named(self, *names):
         return [event for event in self.events if event.name in names]
@@ -60,17 +66,17 @@ def nvtx(scratch, command, **variables):
         if call["call"] == "row":
             rows[call["pid"], call["category"]] = call["name"]
         elif call["call"] == "thread":
-            same(call["thread"], call["tid"])
+            assert call["thread"] == call["tid"]
             trace.threads.append(call["name"])
         elif call["call"] == "end":
             trace.end(call["pid"], call["range"], call["time"])
         elif "text" in call:
             event, scalar = latest.pop(call["tid"])
             (event.fields,) = json.loads(call["text"]).values()
-            same(scalar, event.fields.get("bytes"))
+            assert scalar == event.fields.get("bytes")
             trace.spelt_out = True
         else:
-            same(call["domain"], "weft")
+            assert call["domain"] == "weft"
             fields = {key[6:]: value for key, value in call.items() if key.startswith("field.")}
             event = Event(call["name"], fields, call["time"], call["pid"], call["call"] == "begin",
                           row=rows[call["pid"], call["category"]], colour=call["colour"])
@@ -85,7 +91,7 @@ LTTNG_FIELD = re.compile(r'(\w+) = (-?\d+|"(?:[^"\\]|\\.)*")')
 
 @functools.cache
 def start_lttng_daemon():
-    """Returns once it is ready. It ends with the tests' PID namespace."""
+    """Returns once the daemon is ready. The daemon ends with the tests' PID namespace."""
     subprocess.run(["lttng-sessiond", "--no-kernel", "--daemonize", "--group", "root"],
                    check=True, timeout=60)
 

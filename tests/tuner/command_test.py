@@ -1,13 +1,15 @@
-"""`weft tune` on synthetic logs, and on published ones if NCCL_TESTS_LOGS names their folder."""
+"""Tests of `weft tune` on synthetic logs, and on published ones in the folder NCCL_TESTS_LOGS."""
 import json
 import os
 import random
 import re
 from pathlib import Path
 
+import pytest
+
 import synthetic
+from commands import run
 from host import VERSIONS, Communicator
-from runner import Skip, main, run, same
 
 TIMES = {1024: 100, 2048: 200}
 READ = "allreduce, 16 ranks on 2 nodes, float sum, 2 sizes from 1K (100.00 us) to 2K (200.00 us); "
@@ -24,7 +26,10 @@ def read(scratch, text, *flags):
 
 
 def log_of(scratch, default, forced):
-    """Each argument has a dictionary of times for each run."""
+    """Writes a log of runs with NCCL's own choice, and runs with tree/ll forced.
+
+    `default` and `forced` each have a dictionary for every run, of times by message size.
+    """
     log = scratch / "synthetic.log"
     log.write_text("".join(f"# weft tune: {variables}\n" + synthetic.text(times)
                            for variables, runs in (("", default), (FORCED, forced))
@@ -62,23 +67,24 @@ def test_a_synthetic_sweep_becomes_a_table_that_every_version_follows(scratch):
         with Communicator(table, version) as tuner:
             # Version 2 cannot tell whether NCCL allows LL128.
             middle = "ring/ll128" if version > 2 else None
-            same([tuner.choose("allreduce", size)[0] for size in (8, 1024, 5000, 1 << 18, 1 << 28)],
-                 [None, "tree/ll", "tree/ll", middle, None])
-            same(tuner.choose("allgather", 1024)[0], middle or "ring/ll")
+            assert ([tuner.choose("allreduce", size)[0]
+                     for size in (8, 1024, 5000, 1 << 18, 1 << 28)] ==
+                    [None, "tree/ll", "tree/ll", middle, None])
+            assert tuner.choose("allgather", 1024)[0] == (middle or "ring/ll")
             if version > 2:
-                same(tuner.choose("allreduce", 1024, ["tree/ll", "ring/ll128"])[0], "ring/ll")
+                assert tuner.choose("allreduce", 1024, ["tree/ll", "ring/ll128"])[0] == "ring/ll"
             for size in (int(1.1**n) for n in range(60, 230)):
                 choice = tuner.choose("allreduce", size)[0] or "ring/simple"
                 untuned = synthetic.model_time("ring/simple", size)
                 assert synthetic.model_time(choice, size) < 1.01 * untuned, (size, choice)
         with Communicator(table, version, ranks=32, nodes=4) as larger:
-            same(larger.choose("allreduce", 1024), (None, 0))
+            assert larger.choose("allreduce", 1024) == (None, 0)
 
 
 def test_a_sweep_stops_if_nccls_own_choice_fails(scratch):
     (scratch / "sweep.sh").write_text(tune("sweep", "--launcher", "false"))
     output = run(["sh", scratch / "sweep.sh"], 1)
-    same(output.count("# weft tune:"), 1)
+    assert output.count("# weft tune:") == 1
     assert "check --launcher" in output, output
 
 
@@ -89,21 +95,21 @@ def test_only_wins_beyond_the_noise_and_the_least_gain_are_kept(scratch):
     forced[0][1024] = 5000  # One disturbed run must not hide a win.
     log = log_of(scratch, repeats(dict.fromkeys(forced[0], 100)), forced)
     report = tune("table", log, "-o", scratch / "table")
-    same(re.findall(r"%  ([a-z].*)", report),
-         ["kept", "below --min-gain", "no faster", "within the noise"])
-    same(rules_in(scratch / "table"), ["allreduce,1024,1448,tree,ll,-1,2,16,1,-1"])
-    same(tune("table", log, "--min-gain", 1).count("kept"), 2)
+    assert (re.findall(r"%  ([a-z].*)", report) ==
+            ["kept", "below --min-gain", "no faster", "within the noise"])
+    assert rules_in(scratch / "table") == ["allreduce,1024,1448,tree,ll,-1,2,16,1,-1"]
+    assert tune("table", log, "--min-gain", 1).count("kept") == 2
 
 
 def test_noise_alone_seldom_makes_a_rule(scratch):
     dice = random.Random(1)
     runs = [{1024 * n: dice.gauss(100, 5) for n in range(1, 1001)} for _ in range(14)]
     report = tune("table", log_of(scratch, runs[:7], runs[7:]), "--min-gain", 0)
-    same(report.count("tree/ll"), 1000)
+    assert report.count("tree/ll") == 1000
     assert report.count("kept") <= 4, report
 
 
-def test_copies_and_too_few_runs_make_no_table(scratch):
+def test_copied_runs_and_too_few_runs_make_no_table(scratch):
     log = log_of(scratch, repeats(TIMES), [{1024: 10, 2048: 10}] * 5)
     report = tune("table", log, "-o", scratch / "table", status=1)
     assert "it is a copy of" in report and "tree/ll has 1 of the 3 usable runs" in report, report
@@ -126,12 +132,12 @@ def test_a_file_is_replaced_only_when_asked(scratch):
     log, table = log_of(scratch, repeats(TIMES), repeats({1024: 10})), scratch / "table"
     table.write_text("# Mine\n")
     assert "give --force" in tune("table", log, "-o", table, status=1)
-    same(table.read_text(), "# Mine\n")
+    assert table.read_text() == "# Mine\n"
     assert "not a regular file" in tune("table", log, "-o", scratch, "--force", status=1)
     assert "cannot write" in tune("table", log, "-o", scratch / "absent/table", status=1)
     tune("table", log, "-o", table, "--force")
-    same(rules_in(table), ["allreduce,1024,1024,tree,ll,-1,2,16,1,-1"])
-    same(sorted(scratch.iterdir()), [log, table])
+    assert rules_in(table) == ["allreduce,1024,1024,tree,ll,-1,2,16,1,-1"]
+    assert sorted(scratch.iterdir()) == [log, table]
 
 
 def test_every_layout_of_a_log_reads_the_same(scratch):
@@ -141,7 +147,7 @@ def test_every_layout_of_a_log_reads_the_same(scratch):
                re.sub("(?m)^", "[1,0]<stdout>:", new), re.sub("(?m)^", " 0: ", new),
                '{"job": 1}\n' + new]
     for text in layouts:
-        same(read(scratch, text, "--collective", "allreduce"), [READ + "NCCL's own choice"])
+        assert read(scratch, text, "--collective", "allreduce") == [READ + "NCCL's own choice"]
 
 
 def test_columns_that_come_and_go_do_not_shift_the_times(scratch):
@@ -149,11 +155,11 @@ def test_columns_that_come_and_go_do_not_shift_the_times(scratch):
     without_operator = old.replace(" redop", "").replace(" sum", "")
     with_root = old.replace(" redop", " root").replace(" sum", " 3")
     for text in (without_operator, with_root):
-        same(read(scratch, text, "--collective", "allreduce"),
-             [READ.replace(" sum", "") + "NCCL's own choice"])
+        assert (read(scratch, text, "--collective", "allreduce") ==
+                [READ.replace(" sum", "") + "NCCL's own choice"])
     per_iteration = synthetic.text(TIMES).replace("#wrong", "#wrong i_min i_max i_p99 i_cv%")
     per_iteration = re.sub(r"(\.\d\d  0)(?!\.)", r"\1  90.00  0.01  0.01  1.00", per_iteration)
-    same(read(scratch, per_iteration), [READ + "NCCL's own choice"])
+    assert read(scratch, per_iteration) == [READ + "NCCL's own choice"]
 
 
 def test_what_was_forced_is_found_wherever_a_log_says_it(scratch):
@@ -165,7 +171,7 @@ def test_what_was_forced_is_found_wherever_a_log_says_it(scratch):
                  synthetic.report(TIMES, *FORCED.split()),
                  synthetic.report(TIMES, "NCCL_ALGO=ring;allreduce:tree",
                                   "NCCL_PROTO=^LL128,simple")):
-        same(read(scratch, text), [READ + "tree/ll"])
+        assert read(scratch, text) == [READ + "tree/ll"]
 
 
 def test_a_site_may_limit_nccls_choice_and_join_hosts_into_one_node(scratch):
@@ -173,7 +179,7 @@ def test_a_site_may_limit_nccls_choice_and_join_hosts_into_one_node(scratch):
               "h:7:9 [0] NCCL INFO comm 0x1 rank 0 nRanks 16 nNodes 1 localRanks 16\n")
     text = "# weft tune:\n" + synthetic.text(TIMES, cut_in=logged) + synthetic.text({1024: 7})
     first, second = read(scratch, text)
-    same(first, READ.replace("2 nodes", "1 node") + "NCCL's own choice")
+    assert first == READ.replace("2 nodes", "1 node") + "NCCL's own choice"
     assert "16 ranks on 1 node" in second, second
 
 
@@ -211,7 +217,7 @@ def test_mistakes_are_explained(scratch):
 
 
 def plainly_read(path):
-    """Each run's ranks and times, by a reader that copes only with rows that are whole."""
+    """Returns each run's ranks and times. This independent reader copes only with whole rows."""
     text = path.read_text()
     if path.suffix == ".json":
         report = json.loads(text)
@@ -225,19 +231,16 @@ def plainly_read(path):
              [(float(a) + float(b)) / 2 for a, b in re.findall(row, part)]) for part in parts]
 
 
-def test_published_logs_are_read_correctly(_):
+def test_published_logs_are_read_correctly():
     if not os.environ.get("NCCL_TESTS_LOGS"):
-        raise Skip("NCCL_TESTS_LOGS does not name a folder of published logs")
+        pytest.skip("NCCL_TESTS_LOGS does not name a folder of published logs")
     folder = Path(os.environ["NCCL_TESTS_LOGS"])
     logs = [*folder.glob("*.log"), *folder.glob("*.json")]
     assert logs, f"{folder} has no logs"
     for log in logs:
         lines, runs = tune("runs", log, "--collective", "allreduce").splitlines(), plainly_read(log)
-        same(len(lines), len(runs))
+        assert len(lines) == len(runs)
         for line, (ranks, times) in zip(lines, runs):
             expected = (rf", {ranks} ranks .* {len(times)} sizes? from \w+ \({times[0]:.2f} us\) "
                         rf"to \w+ \({times[-1]:.2f} us\); (?!left out: (it|the row) )")
             assert re.search(expected, line), (line, expected)
-
-
-main(globals())

@@ -1,9 +1,11 @@
-"""NCCL's side of the tuner's interface, declared apart from Weft's own headers."""
+"""Calls the tuner as NCCL does. The interface is declared here, apart from Weft's own headers."""
 import ctypes
 import os
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_uint64, c_ulong, c_void_p
 
-from runner import Skip, run, same
+import pytest
+
+from commands import run
 
 LIBRARY = "./libnccl-tuner-weft.so"
 VERSIONS = range(2, 7)
@@ -13,22 +15,26 @@ PROTOCOLS = ["ll", "ll128", "simple"]
 CHOICES = [f"{algorithm}/{protocol}" for algorithm in ALGORITHMS for protocol in PROTOCOLS]
 SANITIZED = "san.so" in run(["readelf", "-d", LIBRARY])
 
+# The tuner heeds these variables, so the caller's values would change its choices.
+for inherited in ("NCCL_ALGO", "NCCL_PROTO"):
+    os.environ.pop(inherited, None)
+
 # The tuner's messages have at most six arguments, which ctypes passes as it would named ones.
 Logger = ctypes.CFUNCTYPE(None, c_int, c_ulong, c_char_p, c_int, c_char_p, *[c_void_p] * 6)
 
 
 class Refused(Exception):
-    """Holds the result of init, and its warning."""
+    """Raised when the tuner's init fails. It holds init's result and warning."""
 
 
 class Communicator:
     def __init__(self, table, version=6, ranks=16, nodes=2):
         if SANITIZED:
-            raise Skip("Python cannot load a library that was built with a sanitizer")
+            pytest.skip("Python cannot load a library that was built with a sanitizer")
         os.environ["WEFT_TUNER_FILE"] = str(table)
         self.version, self.context, self.log = version, c_void_p(), []
         entries = (c_void_p * 4).in_dll(ctypes.CDLL(LIBRARY), f"ncclTunerPlugin_v{version}")
-        same(ctypes.string_at(entries[0]), b"Weft")
+        assert ctypes.string_at(entries[0]) == b"Weft"
         init, self.ask, self.finalize = map(ctypes.CFUNCTYPE(c_int), entries[1:])
         shape = c_size_t(ranks), c_size_t(nodes), Logger(self.record)
         result = (init(*shape, byref(self.context)) if version < 5 else
@@ -45,26 +51,27 @@ class Communicator:
         return self
 
     def __exit__(self, *_):
-        same(self.finalize(self.context), 0)
+        assert self.finalize(self.context) == 0
 
     def choose(self, collective, size, ruled_out=(), pipelined=1, registered=0):
-        """The tuner's choice or None, and its channels. Checks that it touched nothing else."""
+        """Returns the tuner's choice or None, and its channels. No other cost may change."""
         start = self.context, COLLECTIVES.index(collective), c_size_t(size)
         channels = c_int(0)
         if self.version == 2:
             algorithm, protocol = c_int(-1), c_int(-1)
             support = [int(f"{name}/simple" not in ruled_out) for name in ("collnet_chain", "nvls")]
-            same(self.ask(*start, *support, pipelined, byref(algorithm), byref(protocol),
-                          byref(channels)), 0)
-            same(algorithm.value < 0, protocol.value < 0)
+            assert (self.ask(*start, *support, pipelined, byref(algorithm), byref(protocol),
+                             byref(channels)) ==
+                    0)
+            assert (algorithm.value < 0) == (protocol.value < 0)
             chosen = CHOICES[3 * algorithm.value + protocol.value] if protocol.value >= 0 else None
             return chosen, channels.value
-        # For 8-bit floats NCCL multiplies the ring's costs, and its -1 with them.
+        # For 8-bit floats NCCL scales the ring's costs, even the -1 that rules a choice out.
         before = [50 if name not in ruled_out else -1024 if "ring" in name else -1
                   for name in CHOICES]
         costs = (c_float * 21)(*before)
         since_v4 = [registered] if self.version >= 4 else []
-        same(self.ask(*start, pipelined, costs, 7, 3, *since_v4, byref(channels)), 0)
+        assert self.ask(*start, pipelined, costs, 7, 3, *since_v4, byref(channels)) == 0
         changed = [name for name, old, new in zip(CHOICES, before, costs) if old != new]
-        same([costs[CHOICES.index(name)] for name in changed], [0] if changed else [])
+        assert [costs[CHOICES.index(name)] for name in changed] == ([0] if changed else [])
         return changed[0] if changed else None, channels.value

@@ -1,11 +1,11 @@
-"""The built tuner, called as NCCL calls it."""
+"""Tests of the built tuner, called as NCCL calls it."""
 import os
 import random
 import re
 from unittest.mock import patch
 
+from commands import run
 from host import CHOICES, COLLECTIVES, LIBRARY, SANITIZED, VERSIONS, Communicator, Refused
-from runner import main, run, same
 
 HEADER = ("collective_type,min_bytes,max_bytes,algorithm,protocol,channels,nNodes,nRanks,"
           "numPipeOps,regBuff")
@@ -23,15 +23,15 @@ def refusal(table, version=6):
         Communicator(table, version)
     except Refused as refused:
         result, warning = refused.args
-        same(result, INVALID_USAGE)
+        assert result == INVALID_USAGE
         return warning
     raise AssertionError(f"{table} was accepted")
 
 
-def test_it_exports_only_the_tuners_and_needs_only_the_runtime(_):
+def test_the_library_exports_only_the_tuners_and_needs_only_the_runtime():
     symbols = run(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY]).split()
-    same([name for name in symbols if not (SANITIZED and "san" in name)],
-         [f"ncclTunerPlugin_v{version}" for version in VERSIONS])
+    assert ([name for name in symbols if not (SANITIZED and "san" in name)] ==
+            [f"ncclTunerPlugin_v{version}" for version in VERSIONS])
     for name in re.findall(r"\(NEEDED\).*\[(.*)\.so", run(["readelf", "-d", LIBRARY])):
         assert re.fullmatch(r"lib(stdc\+\+|gcc_s|c|m|pthread|\w+san)|ld-linux.*", name), name
 
@@ -41,9 +41,10 @@ def test_the_first_rule_that_fits_wins_in_every_version(scratch):
                   "allreduce,1K,64K,tree,ll,4,2,16", "allreduce,1K,-1,ring,simple,-1,-1,-1")
     for version in VERSIONS:
         with Communicator(table, version) as tuner:
-            same([tuner.choose("allreduce", size) for size in (1023, 1024, 65536, 65537, 1 << 40)],
-                 [(None, 0), *[("tree/ll", 4)] * 2, *[("ring/simple", 0)] * 2])
-            same(tuner.choose("allgather", 1024), (None, 0))
+            assert ([tuner.choose("allreduce", size)
+                     for size in (1023, 1024, 65536, 65537, 1 << 40)] ==
+                    [(None, 0), *[("tree/ll", 4)] * 2, *[("ring/simple", 0)] * 2])
+            assert tuner.choose("allgather", 1024) == (None, 0)
             assert "2 of 4 rules are for 16 ranks on 2 nodes" in tuner.log[0], tuner.log
 
 
@@ -56,13 +57,14 @@ def test_version_2_names_only_what_nccl_is_sure_to_have_left_on(scratch):
         with patch.dict(os.environ, variables), Communicator(table, 2, nodes=nodes) as tuner:
             return tuner.choose(collective, 8, ruled_out)[0]
 
-    same(chosen(ruled_out=()), "nvls_tree/simple")
-    same(chosen(ruled_out=(), nodes=1), "nvls/simple")
-    same(chosen(), "tree/ll")
-    same(chosen("reduce"), "ring/ll")
-    same(chosen(NCCL_PROTO="LL,LL128"), "tree/ll128")
-    same(chosen(NCCL_ALGO="^Tree"), "ring/ll")
-    same(chosen(NCCL_PROTO="simple"), None)  # As Weft sets it for NICs that reorder.
+    assert chosen(ruled_out=()) == "nvls_tree/simple"
+    assert chosen(ruled_out=(), nodes=1) == "nvls/simple"
+    assert chosen() == "tree/ll"
+    assert chosen("reduce") == "ring/ll"
+    assert chosen(NCCL_PROTO="LL,LL128") == "tree/ll128"
+    assert chosen(NCCL_ALGO="^Tree") == "ring/ll"
+    # Weft itself sets NCCL_PROTO=simple for NICs that reorder bytes.
+    assert chosen(NCCL_PROTO="simple") is None
 
 
 def test_a_bad_line_is_named_by_file_line_and_cause(scratch):
@@ -103,7 +105,7 @@ def test_a_table_that_cannot_be_read_fails_init(scratch):
 def test_replacing_the_file_does_not_change_a_running_job(scratch):
     with Communicator(write(scratch / "t", RULE)):
         with Communicator(write(scratch / "t", RULE.replace("tree", "ring"))) as later:
-            same(later.choose("allreduce", 8), ("tree/ll", 0))
+            assert later.choose("allreduce", 8) == ("tree/ll", 0)
 
 
 def random_rule(dice):
@@ -113,7 +115,7 @@ def random_rule(dice):
 
 
 def as_saved(rules, dice):
-    """One of the ways in which people, editors and spreadsheets would save these."""
+    """Returns the rules in a random one of the ways that people and spreadsheets save them."""
     separator, quote = dice.choice(",,;\t"), dice.choice(["", '"'])
 
     def cell(value):
@@ -135,7 +137,7 @@ def as_saved(rules, dice):
     return (dice.choice(["", "\ufeff"]) + end.join(lines) + dice.choice(["", end])).encode()
 
 
-def test_random_tables_however_saved_are_followed_and_revive_nothing(scratch):
+def test_random_tables_however_saved_are_followed_and_never_enable_what_nccl_ruled_out(scratch):
     followed = 0
     for seed in range(200):
         dice = random.Random(seed)
@@ -154,8 +156,8 @@ def test_random_tables_however_saved_are_followed_and_revive_nothing(scratch):
                            if rule[0] == collective and rule[1] <= size <= rule[2]
                            and all(wish in (-1, fact) for wish, fact in zip(rule[6:], facts))]
                 expected = next((fit for fit in fitting if fit[0] not in ruled_out), (None, 0))
-                same((seed, tuner.choose(collective, size, ruled_out, pipelined, registered)),
-                     (seed, expected))
+                assert ((seed, tuner.choose(collective, size, ruled_out, pipelined, registered)) ==
+                        (seed, expected))
                 followed += expected[0] is not None
     assert followed > 500, followed
 
@@ -175,6 +177,3 @@ def test_a_damaged_table_is_read_or_refused_by_line(scratch):
             refused += 1
             assert re.search(rf"{table}:\d+: .*Remedy: ", refusal(table)), refusal(table)
     assert refused > 100, refused
-
-
-main(globals())

@@ -7,10 +7,12 @@ import random
 import sys
 
 RANKS, HOSTS = 16, 2
-# Microseconds, and bytes in each. The pretended NCCL always takes ring/simple.
+# Each choice's latency in microseconds, and its rate in bytes per microsecond. Unless a choice is
+# forced, the modelled NCCL takes ring/simple.
 MODEL = {"ring/simple": (100, 10_000), "ring/ll": (80, 1000), "ring/ll128": (70, 7000),
          "tree/simple": (99, 10_100), "tree/ll": (20, 1000), "tree/ll128": (120, 5000),
          "pat/simple": (10, 20_000)}
+# The stand-in reports wrong values for this choice.
 CORRUPTS = "pat/simple"
 
 
@@ -20,7 +22,7 @@ def model_time(choice, size):
 
 
 def text(times, program="all_reduce_perf", old=False, wrong=0, cut_in="", kind="float"):
-    """`cut_in` goes wherever NCCL can log within a row."""
+    """Returns a text log. `cut_in` is inserted wherever NCCL's own log can interrupt a row."""
     lines = [] if old else [f"# Collective test starting: {program}"]
     lines += ["# SYNTHETIC", "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor) "
               "warmup iters: 1 iters: 20 " + ("" if old else "agg iters: 1 graph: 0")]
