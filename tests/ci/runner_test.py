@@ -165,7 +165,7 @@ def test_pytest_runs_all_of_a_jobs_suites_and_fails_if_one_does_or_there_is_none
     runner = [sys.executable, "-m", "pytest", "tests/suites", "-n", "auto"]
     run([*runner, "--job=good"])
     assert "\nthe cause\n" in run([*runner, "--job=bad"], 1)
-    assert "has no suite" in run([*runner, "--job=good", "--build=other"], 2)
+    assert "has no suite" in run([*runner, "--job=good", "--build=other"], 1)
     assert run([sys.executable, results.__file__, "results"], 1).endswith(
         "FAILED in bad/first: bad/first\n5 passed, 1 failed, 0 skipped\n")
 

@@ -1,4 +1,6 @@
-// On abort NCCL deregisters, frees and only then closes, with requests still in flight.
+// Tests of aborts. When NCCL aborts, it deregisters its buffers, frees them and only then closes
+// its connections, with requests still in flight.
+// Labels of every test here: data-path, abort
 #include <csignal>
 
 #include "plugin/harness/log.h"
@@ -9,10 +11,14 @@ namespace {
 
 using End = Connection::End;
 
+// The ways in which a rank takes back a buffer that has a request in flight.
 enum class Way {
-  unmap,  // deregMr, then munmap: a later access from user space crashes.
-  reuse,  // deregMr, then new pages at the address: a later access by the kernel or a NIC shows.
-  close,  // Like reuse, but after a close with no deregMr.
+  unmap,  // The rank calls deregMr and then munmap, so a later access from user space crashes.
+  // The rank calls deregMr and then maps new pages at the address, so a later write by the kernel
+  // or a NIC shows.
+  reuse,
+  // The rank closes the connection without a deregMr, and then maps new pages at the address.
+  close,
 };
 
 struct Abort {
@@ -42,15 +48,16 @@ INSTANTIATE_TEST_SUITE_P(
                     Abort{"ReceiverReusesWithoutFailover", End::receiving, Way::reuse, 2, false}),
     testing::PrintToStringParamName());
 
-TEST_P(MidTransfer, AbortLeavesTheMemoryAloneAndHarmsOnlyWhatCannotBeRepaired) {
-  // Each message needs more than a second, and is stopped within its first tenth.
+TEST_P(MidTransfer, AbortLeavesTheMemoryAloneAndHarmsOnlyWhatCannotBeResent) {
+  // At 100 Mb/s a message of this size takes more than a second, and is stopped within its first
+  // tenth.
   constexpr std::size_t kSize = 32 * MiB;
   const int rails = GetParam().rails;
   const Job job{.network = {.wiring = Wiring::veth, .rails = rails, .megabits = 100},
                 .environment = {{"WEFT_FAILOVER", GetParam().failover ? "yes" : "no"}}};
   run_pair(job, [&](Rank& rank) {
     Session session;
-    const bool repairs = GetParam().failover && has_failover();
+    const bool retransmits = GetParam().failover && has_failover();
     if (GetParam().end == End::sending && on_efa_fabric() && libfabric_version() < (2 << 16 | 5)) {
       GTEST_SKIP() << "before libfabric 2.5, closing an endpoint of this fabric finishes its sends";
     }
@@ -68,7 +75,7 @@ TEST_P(MidTransfer, AbortLeavesTheMemoryAloneAndHarmsOnlyWhatCannotBeRepaired) {
     until("the rails are part-way", [&] {
       EXPECT_FALSE(aborted.done(request));
       const auto first = rank.host.bytes_carried(0), last = rank.host.bytes_carried(rails - 1);
-      // Without stripes, both messages may take the same rail.
+      // The tagged protocol does not stripe, so both messages may take the same rail.
       return on_tagged_protocol() ? first + last > MiB : first > MiB / 2 && last > MiB / 2;
     });
     rank.peer.meet();
@@ -77,11 +84,11 @@ TEST_P(MidTransfer, AbortLeavesTheMemoryAloneAndHarmsOnlyWhatCannotBeRepaired) {
       give_up(GetParam().way, aborted, region);
     } else {
       EXPECT_EQ(aborted.outcome(request), Result::remote_error);
-      // Or the test would last as long as the other message.
-      for (int rail = 0; repairs && rail < rails; ++rail) rank.host.slow(rail, 10'000);
+      // The rails are sped up, so that the test need not wait seconds for the other message.
+      for (int rail = 0; retransmits && rail < rails; ++rail) rank.host.slow(rail, 10'000);
     }
     const Result others = busy.outcome(other_request);
-    if (repairs) {
+    if (retransmits) {
       EXPECT_OK(others);
       expect_payload(other.bytes(), kSize, 2);
     } else {
@@ -91,7 +98,7 @@ TEST_P(MidTransfer, AbortLeavesTheMemoryAloneAndHarmsOnlyWhatCannotBeRepaired) {
     region.dereg();
     other.dereg();
     const std::size_t warnings = take_warnings().size();
-    const std::size_t failures = repairs ? 1 : 2;
+    const std::size_t failures = retransmits ? 1 : 2;
     EXPECT_TRUE(warnings == failures || (aborting && warnings == failures - 1))
         << warnings << " warnings for " << failures << " failures";
 
@@ -128,7 +135,8 @@ TEST(Abort, OfAReceiveThatTheSenderWillStillAnswerLeavesTheMemoryAlone) {
           EXPECT_LE(take_warnings().size(), 1U);
           rank.peer.meet();
         }
-        // Or the sender's own abort could meet the next transfer.
+        // The sender deregisters before the next transfer starts, so that its own abort cannot
+        // disturb that transfer.
         region.dereg();
         rank.peer.meet();
         transfer(idle, MiB);
@@ -143,7 +151,8 @@ INSTANTIATE_TEST_SUITE_P(When, LostPeer, testing::Values(SIGKILL, SIGSTOP), [](c
   return signal.param == SIGKILL ? "Killed" : "Stopped";
 });
 
-// The peer never runs again, so a call that waits for it meets the job's deadline.
+// The peer never runs again, so a call that waited for the peer would last until the job's
+// deadline.
 TEST_P(LostPeer, DoesNotHoldUpTeardown) {
   for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
     run_pair({.network = {.rails = 2}, .victim = 1}, [&](Rank& rank) {
@@ -156,7 +165,8 @@ TEST_P(LostPeer, DoesNotHoldUpTeardown) {
       EXPECT_FALSE((rank.index == 0 ? second : first).done(receive));
       if (rank.index == 1) await_signal(rank);
       signal_peer(rank, GetParam());
-      // With the grant in hand this send starts, and can never finish. It may fail instead.
+      // The sender has the grant, so this send starts and can never finish. The send may instead
+      // fail at once.
       Request* send = nullptr;
       until("the send starts or fails", [&] {
         const ReceiveBuffer source = outward.all();
@@ -176,7 +186,9 @@ TEST_P(LostPeer, DoesNotHoldUpTeardown) {
   }
 }
 
-// The first write opens a TCP connection to the receiver's ingress, in several polls at each end.
+// The first write opens a TCP connection to the receiver's ingress, which takes several polls at
+// each end. The test aborts after each number of polls.
+// Labels: needs-tcp
 TEST(Abort, AtEveryStepOfTheProvidersOwnHandshakeIsSafe) {
   SKIP_ON_EFA("the handshake is TCP's");
   run_alone({.environment = {{"WEFT_RAILS", "lo;lo"}, {"WEFT_BACKSTOP", "no"}}}, [](Rank&) {

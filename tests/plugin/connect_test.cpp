@@ -1,4 +1,4 @@
-// listen, connect, accept and their handles.
+// Tests of listen, connect, accept and their handles.
 #include <csignal>
 #include <random>
 
@@ -25,6 +25,7 @@ TEST(Connect, JoinsBothEndsInOneThreadOnAnyTwoDevices) {
 }
 
 // Before 2.17, NCCL finishes every connect before it starts to accept.
+// Labels: data-path
 TEST(Connect, FinishesThoughThePeerMakesNoCallAfterListen) {
   for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
     run_pair({.version = version}, [&](Rank& rank) {
@@ -66,7 +67,8 @@ TEST(Connect, ToAClosedListenerIsARemoteError) {
     } else {
       const Listening closed = session.listen();
       EXPECT_OK(session.plugin().close_listen(closed.listener));
-      const Listening successor = session.listen();  // It may reuse the closed one's place.
+      // The new listener may take the closed listener's slot.
+      const Listening successor = session.listen();
       rank.peer.tell(closed.handle);
       for_a_while([&] { EXPECT_FALSE(session.try_accept(successor.listener)); });
     }
@@ -74,6 +76,7 @@ TEST(Connect, ToAClosedListenerIsARemoteError) {
   });
 }
 
+// Labels: data-path
 TEST(Connect, ToAPeerThatNeverAnswersTimesOut) {
   for (const int signal : {SIGSTOP, SIGKILL}) {
     run_pair({.environment = {{"WEFT_CONNECT_TIMEOUT", "1"}}, .victim = 1}, [&](Rank& rank) {
@@ -93,9 +96,11 @@ TEST(Connect, ToAPeerThatNeverAnswersTimesOut) {
   }
 }
 
+// The number of local ranks that share one comm, each with a listener and a handle of its own.
 constexpr std::size_t kSharers = 8;
 
-// Polls the candidates in turn, and stops at the first success, as NCCL's proxy does.
+// Makes attempts for random ranks of those that share a comm, and stops at the first success, as
+// NCCL's proxy does.
 Connection first_success(std::mt19937& random, const auto& attempt) {
   std::optional<Connection> kept;
   until("one attempt succeeds", [&] {
@@ -129,7 +134,8 @@ Connection accept_shared(Session& session, const Rank& rank, std::mt19937& rando
   return kept;
 }
 
-// Up to 2.26, every local rank that shares a comm has a handle of its own, and all are dialled.
+// Up to NCCL 2.26, every local rank that shares a comm has a handle of its own, and NCCL calls
+// connect on all of those handles.
 TEST(SharedComm, IsTheSameConnectionAtBothEndsAndLeavesNothingBehind) {
   for (const auto& [version, backstop] : {std::pair{6, "yes"}, {8, "no"}, {10, "yes"}}) {
     const Job job{.network = {.rails = 2}, .environment = {{"WEFT_BACKSTOP", backstop}}};
@@ -153,14 +159,15 @@ TEST(SharedComm, IsTheSameConnectionAtBothEndsAndLeavesNothingBehind) {
   }
 }
 
-// The receiver stays silent during the first call, so that call cannot succeed.
+// Makes the first call of connect. The receiver makes no call meanwhile, so the attempt stays
+// unfinished.
 void start_an_attempt(Session& sender, const Rank& rank, Handle& handle) {
   handle = rank.peer.hear<Handle>();
   EXPECT_FALSE(sender.try_connect(handle));
   rank.peer.meet();
 }
 
-TEST(Attempt, ThatWasCollectedStillConnectsWhenItIsRetried) {
+TEST(ConnectAttempt, ThatWasDiscardedStillConnectsWhenItIsRetried) {
   for (const bool by_age : {true, false}) {
     run_pair({}, [&](Rank& rank) {
       if (rank.index == 1) {
@@ -175,7 +182,8 @@ TEST(Attempt, ThatWasCollectedStillConnectsWhenItIsRetried) {
       if (by_age) setenv("WEFT_CONNECT_TIMEOUT", "2", 1);
       setenv("WEFT_RAILS", (rank.host.rails[0] + ";" + rank.host.rails[0]).c_str(), 1);
       Session session(8);
-      // A close on another device collects the attempt only once it is old.
+      // Closing a listener discards the unfinished attempts on its own device. On another device,
+      // the close discards only attempts that are older than the connect timeout.
       Listener* const other = session.listen(by_age ? 1 : 0).listener;
       Handle handle;
       start_an_attempt(session, rank, handle);
@@ -189,9 +197,9 @@ TEST(Attempt, ThatWasCollectedStillConnectsWhenItIsRetried) {
   }
 }
 
-// NCCL 2.28.3 does this when a communicator that was split with shared resources outlives its
-// parent.
-TEST(FinalizedContext, ServesAYoungerOneAndIsCollectedAfterIt) {
+// NCCL 2.28.3 uses a context after finalizing it, when a communicator that was split with shared
+// resources outlives its parent.
+TEST(FinalizedContext, ServesAYoungerContextAndIsFreedAfterIt) {
   run_alone({}, [](Rank&) {
     Session older(11), parent(11), child(11);
     {
@@ -211,7 +219,7 @@ TEST(FinalizedContext, ServesAYoungerOneAndIsCollectedAfterIt) {
       Ends ends = parent.connect_to_self();
       stream(ends.sender, ends.receiver, random_plan(3, 20));
     }
-    parent.listen();  // An abort drops a listener with no call.
+    parent.listen();  // This listener is never closed, as happens when NCCL aborts.
     grandchild.finalize();
     until("that listener has been collected", [] { return backstop_threads() == 0; });
   });

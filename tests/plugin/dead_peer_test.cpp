@@ -1,4 +1,5 @@
-// Peers that die, freeze or dawdle, with nothing of ours on the wire to reveal it.
+// Tests of peers that die, freeze or are late, while the survivor has nothing on the wire that
+// would reveal it. Also tests of when Weft ends a process that would hang.
 #include <csignal>
 
 #include "plugin/harness/log.h"
@@ -15,7 +16,8 @@ INSTANTIATE_TEST_SUITE_P(When, DeadPeer, testing::Values(SIGKILL, SIGSTOP), [](c
   return signal.param == SIGKILL ? "Killed" : "Stopped";
 });
 
-TEST_P(DeadPeer, FailsBothDirectionsAndNoOtherLink) {
+// Labels: slow, data-path, dead-peer
+TEST_P(DeadPeer, FailsBothDirectionsAndNoOtherPeer) {
   for (const bool sending : {true, false}) {
     const Job job{
         .network = {.rails = 2}, .environment = {{"WEFT_PEER_TIMEOUT", "2"}}, .victim = 1};
@@ -36,7 +38,7 @@ TEST_P(DeadPeer, FailsBothDirectionsAndNoOtherLink) {
   }
 }
 
-// Fails a receive, and hands its connection and request to `afterwards`.
+// Makes a receive fail, and passes its connection and request to `afterwards`.
 void after_a_failure(int version, const std::function<void(Connection&, Request*)>& afterwards) {
   Session session(version);
   Ends ends = session.connect_to_self();
@@ -48,7 +50,7 @@ void after_a_failure(int version, const std::function<void(Connection&, Request*
   afterwards(ends.receiver, request);
 }
 
-// What the proxy thread of NCCL 2.19 to 2.25 does after an error.
+// Keeps testing a request that has failed, as the proxy thread of NCCL 2.19 to 2.25 does.
 void keep_testing(Connection& connection, Request* request, Clock::duration how_long) {
   const Clock::time_point end = Clock::now() + how_long;
   until("it is time to stop", [&] {
@@ -58,6 +60,8 @@ void keep_testing(Connection& connection, Request* request, Clock::duration how_
 }
 
 const Job kImpatient{.environment = {{"WEFT_PEER_TIMEOUT", "1"}}};
+// This wait outlasts the 1 s that Weft gives a program under kImpatient, before it ends the
+// process.
 constexpr auto kPastTheGrace = 1300ms;
 
 TEST(ErrorThatNcclRetries, EndsTheProcess) {
@@ -72,7 +76,8 @@ TEST(ErrorThatNcclRetries, SparesAProgramThatIsAborting) {
   run_alone(kImpatient, [](Rank&) {
     after_a_failure(8, [](Connection& end, Request* request) {
       for (int i = 0; i < 500; ++i) EXPECT_EQ(end.outcome(request), Result::remote_error);
-      std::this_thread::sleep_for(kPastTheGrace);  // An abort waits for the host's other ranks.
+      // NCCL's abort makes no call while it waits for the host's other ranks.
+      std::this_thread::sleep_for(kPastTheGrace);
     });
   });
 }
@@ -105,6 +110,7 @@ TEST(ExitOnError, EndsTheProcessAtOnceOrNever) {
   });
 }
 
+// Labels: slow, data-path
 TEST(LatePeer, IsWaitedForWithOneWarning) {
   const Job job{.network = {.rails = 2},
                 .environment = {{"WEFT_PEER_TIMEOUT", "4"}, {"WEFT_STALL_WARNING", "1"}}};

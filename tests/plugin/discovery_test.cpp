@@ -1,4 +1,5 @@
-// Which devices the plugin offers, and when it offers none.
+// Tests of which devices the plugin offers, and when it offers none.
+// Labels of every test here: start-up
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,7 +16,8 @@ constexpr const char* kRdmaNic = R"(
     <object type="OSDev" name="mlx5_0" osdev_type="3"/>
   </object>)";
 
-// Leaves the choice of devices to the plugin, on a host with this I/O hardware.
+// Makes hwloc describe a host with this I/O hardware, and leaves the choice of devices to the
+// plugin.
 void describe_host(const std::string& hardware) {
   const std::string sets =
       R"(os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
@@ -40,7 +42,7 @@ Names device_names() {
   return names;
 }
 
-// Left to itself the plugin takes any interface, so these tests need a namespace.
+// Without WEFT_RAILS the plugin takes any interface, so these tests need a network namespace.
 class Discovery : public testing::Test {
   void SetUp() override {
     SKIP_ON_EFA("this is about IP interfaces");
@@ -48,6 +50,7 @@ class Discovery : public testing::Test {
   }
 };
 
+// Labels: needs-tcp
 TEST_F(Discovery, FollowsNcclSocketIfname) {
   run_alone({.network = {Wiring::veth, 11}}, [](Rank& rank) {
     describe_host("");
@@ -76,6 +79,7 @@ TEST_F(Discovery, FollowsNcclSocketIfname) {
   });
 }
 
+// Labels: needs-tcp
 TEST_F(Discovery, TakesLoopbackWhenItIsAlone) {
   run_alone({}, [](Rank&) {
     describe_host("");
@@ -83,6 +87,7 @@ TEST_F(Discovery, TakesLoopbackWhenItIsAlone) {
   });
 }
 
+// Labels: needs-tcp
 TEST_F(Discovery, FailsWithNoUsableDeviceAndRecovers) {
   run_alone({}, [](Rank&) {
     describe_host("");
@@ -98,6 +103,7 @@ TEST_F(Discovery, FailsWithNoUsableDeviceAndRecovers) {
   });
 }
 
+// Labels: needs-tcp
 TEST_F(Discovery, LeavesAHostWithRdmaNicsToAFasterTransport) {
   run_alone({}, [](Rank&) {
     describe_host(kRdmaNic);
@@ -106,6 +112,7 @@ TEST_F(Discovery, LeavesAHostWithRdmaNicsToAFasterTransport) {
   });
 }
 
+// Labels: needs-tcp
 TEST_F(Discovery, TakesTcpBesideRdmaNicsWhenAsked) {
   for (const auto& request : {std::pair{"FI_PROVIDER", "tcp"}, {"WEFT_RAILS", "lo"}}) {
     run_alone({}, [&](Rank&) {
@@ -136,7 +143,7 @@ TEST(Devices, AreNamedAfterTheirRailsAndLoggedAtInit) {
     EXPECT_EQ(devices[0].speed, 3 * devices[1].speed);
 
     Lines lines = take_info(abi::kLogInit | abi::kLogNet);
-    // On EFA, others follow that say what NCCL was told.
+    // On EFA, the devices' lines are followed by lines that say what NCCL was told.
     if (on_efa()) std::erase_if(lines, [](auto& line) { return !contains(line, " device "); });
     ASSERT_EQ(lines.size(), 2U) << testing::PrintToString(lines);
     for (const std::string& line : lines) EXPECT_TRUE(line.starts_with("NET/Weft ")) << line;
@@ -145,7 +152,7 @@ TEST(Devices, AreNamedAfterTheirRailsAndLoggedAtInit) {
   });
 }
 
-// NCCL merges devices of one name.
+// NCCL would merge devices that have the same name.
 TEST(Devices, OnTheSameRailsStillHaveDifferentNames) {
   run_alone({}, [](Rank& rank) {
     const std::string rail = rank.host.rails[0];

@@ -1,4 +1,5 @@
-// Small messages that leave before their receive is posted.
+// Tests of eager sends, which are small messages that leave before their receive is posted.
+// Labels of every test here: data-path
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"
@@ -6,7 +7,7 @@
 namespace weft::test {
 namespace {
 
-// The sender finishes before the receiver posts anything.
+// Moves one message, whose send must finish before the receiver posts anything.
 void send_ahead(Rank& rank, Connection& connection, std::size_t size) {
   earn_eager_credit(connection);
   if (!connection.sends()) rank.peer.meet();
@@ -24,6 +25,7 @@ void expect_to_wait_for_a_receive(Rank& rank, Connection& connection, std::size_
   transfer(connection, size);
 }
 
+// Labels: needs-eager
 TEST(EagerSend, FinishesWithoutAReceiveAndIsCounted) {
   SKIP_WITHOUT_EAGER_SENDS();
   run_pair({.environment = {{"WEFT_EAGER_MAX", "8064"}}}, [](Rank& rank) {
@@ -40,6 +42,7 @@ TEST(EagerSend, FinishesWithoutAReceiveAndIsCounted) {
   });
 }
 
+// Labels: needs-eager
 TEST(EagerSend, StopsAtTheConfiguredSize) {
   SKIP_WITHOUT_EAGER_SENDS();
   run_connected({.environment = {{"WEFT_EAGER_MAX", "1K"}}}, [](Rank& rank, Connection& end) {
@@ -68,6 +71,7 @@ TEST(EagerSend, IsBoundedByCreditAndKeepsItsOrder) {
   });
 }
 
+// Labels: needs-eager
 TEST(EagerSend, WaitsForABufferWithItsOwnTag) {
   SKIP_WITHOUT_EAGER_SENDS();
   run_connected({}, [](Rank& rank, Connection& connection) {
@@ -86,6 +90,7 @@ TEST(EagerSend, WaitsForABufferWithItsOwnTag) {
   });
 }
 
+// Labels: needs-eager
 TEST(EagerSend, ArrivesThoughTheSenderHasSinceExited) {
   SKIP_WITHOUT_EAGER_SENDS();
   run_pair({}, [](Rank& rank) {

@@ -1,4 +1,5 @@
-// EFA NICs that refuse, run out, or cannot reach their peer.
+// Tests of EFA NICs that refuse a call, run out of a resource, or cannot reach their peer.
+// Labels of every test here: needs-efa
 #include <csignal>
 #include <list>
 
@@ -9,7 +10,7 @@
 namespace weft::test {
 namespace {
 
-// One profile for each fabric.
+// Runs each test on p5, which uses the efa-direct fabric, and on p4d, which uses the efa fabric.
 class EfaFailure : public testing::TestWithParam<const char*> {
  protected:
   static Job job(efa::Options machine, Layout network = {}) {
@@ -24,7 +25,7 @@ void expect_nothing_held(const efa::Machine& machine) {
   for (int nic = 0; nic < machine.nics(); ++nic) {
     const efa::Counters held = machine.counters(nic);
     EXPECT_EQ(held.queue_pairs + held.registrations, 0U) << nic;
-    EXPECT_LE(held.domains, 1U) << nic;  // An older provider keeps one for itself.
+    EXPECT_LE(held.domains, 1U) << nic;  // An older provider keeps one domain for itself.
   }
 }
 
@@ -34,6 +35,7 @@ void expect_a_working_start() {
   stream(ends.sender, ends.receiver, plan_of({8, 64 * KiB}));
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, RefusedEndpointsFailInitByNameAndASecondInitWorks) {
   run_alone(job({"--max-queue-pairs=2"}), [](Rank& rank) {
     const auto resident = Plugin::load(kLibrary);
@@ -46,6 +48,7 @@ TEST_P(EfaFailure, RefusedEndpointsFailInitByNameAndASecondInitWorks) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, RefusedDomainsFailInitByName) {
   run_alone(job({"--max-domains=1"}), [](Rank& rank) {
     const auto resident = Plugin::load(kLibrary);
@@ -58,6 +61,7 @@ TEST_P(EfaFailure, RefusedDomainsFailInitByName) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, ALowLockedMemoryLimitFailsInitWithTheFiguresAndTheRemedy) {
   for (const char* limit : {"64", "8192"}) {
     run_alone(job({std::string("--memlock=") + limit + "K"}), [&](Rank& rank) {
@@ -73,10 +77,12 @@ TEST_P(EfaFailure, ALowLockedMemoryLimitFailsInitWithTheFiguresAndTheRemedy) {
   }
 }
 
-TEST_P(EfaFailure, TheLockedMemoryThatItAsksForIsEnough) {
+// Labels: efa-failure
+TEST_P(EfaFailure, TheLockedMemoryThatTheWarningAsksForIsEnough) {
   run_alone(job({"--memlock=64K"}, {.rails = 4}), [](Rank& rank) {
     const auto resident = Plugin::load(kLibrary);
-    // The first figure is for one rail, since NICs are grouped only once one has been tried.
+    // The first warning gives the memory for one rail, because the plugin groups the NICs only
+    // after it has tried one. The second gives the memory for all four.
     for (int attempt = 0; attempt < 2; ++attempt) {
       init_failure();
       const std::string warning = take_warnings().at(0);
@@ -88,6 +94,7 @@ TEST_P(EfaFailure, TheLockedMemoryThatItAsksForIsEnough) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, ManyCommunicatorsShareTheEndpointsThatTheNicAllows) {
   for (const unsigned allowed : {4U, 256U}) {
     run_alone(job({"--max-queue-pairs=" + std::to_string(allowed)}), [&](Rank& rank) {
@@ -103,6 +110,7 @@ TEST_P(EfaFailure, ManyCommunicatorsShareTheEndpointsThatTheNicAllows) {
   }
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, ASharedBufferIsRegisteredOnceHoweverManyConnectionsUseIt) {
   run_alone(job({}), [](Rank& rank) {
     Session session;
@@ -119,10 +127,12 @@ TEST_P(EfaFailure, ASharedBufferIsRegisteredOnceHoweverManyConnectionsUseIt) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, ARegistrationThatRunsOutIsUndoneAndWorksAfterFreeing) {
   run_alone(job({}, {.rails = 2}), [](Rank& rank) {
     const efa::Machine& machine = *rank.host.machine;
-    // The second device takes the last registration of the first one's second rail.
+    // The second device shares the first device's second NIC, and takes the last registration that
+    // the NIC allows.
     setenv("WEFT_RAILS", (rank.host.device(2) + ";" + rank.host.device(1, 1)).c_str(), 1);
     Session session;
     Ends wide = session.connect_to_self();
@@ -144,6 +154,7 @@ TEST_P(EfaFailure, ARegistrationThatRunsOutIsUndoneAndWorksAfterFreeing) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, APeerThatNeverAnswersIsPutDownToTheSecurityGroup) {
   run_pair(job({"--timeout-ms=50"}, {.wiring = Wiring::veth}), [](Rank& rank) {
     Session session;
@@ -159,6 +170,7 @@ TEST_P(EfaFailure, APeerThatNeverAnswersIsPutDownToTheSecurityGroup) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, APeerThatFallsSilentIsSaidToHaveStopped) {
   run_connected(job({"--timeout-ms=50"}, {.wiring = Wiring::veth}),
                 [](Rank& rank, Connection& connection) {
@@ -175,6 +187,7 @@ TEST_P(EfaFailure, APeerThatFallsSilentIsSaidToHaveStopped) {
                 });
 }
 
+// Labels: dead-peer, efa-failure
 TEST_P(EfaFailure, AKilledPeerIsSaidToBeGone) {
   Job with_victim = job({});
   with_victim.victim = 1;
@@ -188,6 +201,7 @@ TEST_P(EfaFailure, AKilledPeerIsSaidToBeGone) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, OurOwnNicFailingIsASystemError) {
   run_connected(job({}, {.wiring = Wiring::veth}), [](Rank& rank, Connection& connection) {
     earn_eager_credit(connection);
@@ -201,7 +215,8 @@ TEST_P(EfaFailure, OurOwnNicFailingIsASystemError) {
   });
 }
 
-// The efa fabric holds a first write back until it has shaken hands with its target.
+// The efa fabric holds a first write back until it has completed a handshake with the target.
+// Labels: dead-peer
 TEST(EfaWrite, ToAPeerThatGrantedAndDiedFails) {
   const Job job{.environment = {{"WEFT_FABRIC", "efa"}}, .victim = 1, .machine = {"--profile=p5"}};
   run_connected(job, [](Rank& rank, Connection& connection) {
@@ -217,6 +232,7 @@ TEST(EfaWrite, ToAPeerThatGrantedAndDiedFails) {
   });
 }
 
+// Labels: efa-failure
 TEST_P(EfaFailure, APeerMayReuseItsQueuePairsNumbersWhileWeStillKnowTheOld) {
   run_pair(job({}), [](Rank& rank) {
     Session lasting;
@@ -234,8 +250,10 @@ TEST_P(EfaFailure, APeerMayReuseItsQueuePairsNumbersWhileWeStillKnowTheOld) {
   });
 }
 
-// The efa fabric shakes hands once for each pair of endpoints, whichever end forgets first.
-TEST_P(EfaFailure, EndsMeetAgainAfterOneHasForgottenTheOther) {
+// The efa fabric makes its handshake only once for each pair of endpoints, whichever end removes
+// the other's address first.
+// Labels: efa-failure
+TEST_P(EfaFailure, RanksConnectAgainAfterOneHasRemovedTheOthersAddress) {
   run_pair(job({}), [](Rank& rank) {
     Session session;
     for (int round = 0; round < 3; ++round) {

@@ -1,4 +1,5 @@
-// What init chooses on each kind of EFA machine, and what it tells NCCL.
+// Tests of what init chooses on each kind of EFA machine, and what it tells NCCL.
+// Labels of every test here: needs-efa
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,7 +38,8 @@ void expect_choice(const efa::Options& machine, const Environment& settings, std
   });
 }
 
-TEST(EfaMode, FollowsTheDeviceAndNotTheInstancesName) {
+// Labels: efa-mode
+TEST(EfaMode, FollowsTheNicsCapabilitiesAndNotTheInstanceType) {
   expect_choice({"--profile=p5"}, {}, "fabric efa-direct, RDMA protocol");
   expect_choice({"--profile=p5en"}, {}, "fabric efa-direct, RDMA protocol");
   expect_choice({"--profile=p4d"}, {}, "fabric efa, tagged protocol");
@@ -46,6 +48,7 @@ TEST(EfaMode, FollowsTheDeviceAndNotTheInstancesName) {
   expect_choice({"--profile=p4d", "--write=yes"}, {}, "fabric efa-direct, RDMA protocol");
 }
 
+// Labels: efa-mode
 TEST(EfaMode, FollowsTheSettings) {
   expect_choice({"--profile=p5"}, {{"WEFT_FABRIC", " EFA\r"}}, "fabric efa, RDMA protocol");
   expect_choice({"--profile=p5"}, {{"WEFT_PROTOCOL", "Tagged"}}, "fabric efa, tagged protocol");
@@ -59,11 +62,13 @@ TEST(EfaMode, FollowsTheSettings) {
             });
 }
 
+// Labels: efa-mode
 TEST(EfaMode, CopesWithShallowQueues) {
   run_connected({.machine = {"--profile=p5", "--send-depth=32", "--receive-depth=32"}},
                 [](Rank&, Connection& connection) { stream(connection, random_plan(5, 200)); });
 }
 
+// Labels: efa-mode
 TEST(EfaMode, OpensManyMoreConnectionsAtOnceThanItsQueuesHold) {
   run_alone({.machine = {"--profile=p5", "--send-depth=32", "--receive-depth=32"}}, [](Rank&) {
     Session listening, connecting;
@@ -85,7 +90,9 @@ TEST(EfaMode, OpensManyMoreConnectionsAtOnceThanItsQueuesHold) {
   });
 }
 
-// Without unsolicited receives each write uses one up, and a new ingress needs its own.
+// On a NIC without unsolicited receives, each write with immediate data uses up a posted receive,
+// and a reopened ingress needs receives of its own.
+// Labels: efa-mode
 TEST(EfaMode, ReplacesTheReceivesThatWritesUseUp) {
   run_alone({.environment = {{"WEFT_EAGER_MAX", "0"}}, .machine = {"--profile=p5"}}, [](Rank&) {
     Session session;
@@ -117,7 +124,7 @@ TEST(EfaRanks, ThatDisagreeAreRefusedWithTheDifference) {
 }
 
 TEST(EfaRanks, WithDifferentNumbersOfNicsAgreeOnALayoutUnasked) {
-  // Two GPUs, of which the second has lost a card.
+  // The machine has two GPUs, and the second has lost two of its four NICs.
   run_pair({.machine = {"--profile=p5", "--nics=8", "--hide-nics=6-7"}}, [](Rank& rank) {
     unsetenv("WEFT_RAILS");
     Session session;
@@ -202,7 +209,8 @@ TEST(EfaHost, MayForkOnAKernelThatIsNotForkSafe) {
   }
 }
 
-// There the provider aborts if it is asked for both huge pages and fork safety.
+// On a kernel that is not fork-safe, the provider aborts if it is asked for both huge pages and
+// fork safety.
 TEST(EfaHost, KeepsTheHugePagesThatItsUserAsksFor) {
   run_alone({.environment = {{"FI_EFA_USE_HUGE_PAGE", "1"}},
              .machine = {"--profile=p4d", "--fork-safe=no"}},
@@ -213,6 +221,7 @@ TEST(EfaHost, KeepsTheHugePagesThatItsUserAsksFor) {
             });
 }
 
+// Labels: abort
 TEST(EfaHost, SurvivesTheVariablesThatMakeLibfabricAbort) {
   run_alone({.environment = {{"FI_EFA_MTU_SIZE", "4096"}, {"FI_EFA_USE_DEVICE_RDMA", "1"}},
              .machine = {"--profile=p4d"}},

@@ -1,4 +1,5 @@
-// Changes to the environment, which other threads of the application may be reading.
+// Tests of the plugin's changes to the environment, which other threads of the application may be
+// reading.
 #include "common/environment.h"
 
 #include <unistd.h>
@@ -18,7 +19,7 @@ std::vector<char*> entries_of(char** array) {
   return entries;
 }
 
-TEST(Environment, NeitherLibraryImportsAFunctionThatChangesItInPlace) {
+TEST(Environment, NeitherLibraryImportsSetenvOrItsRelatives) {
   for (const std::string library : {kLibrary, "./libnccl-tuner-weft.so"}) {
     const Output imports = shell("nm -D --undefined-only " + library);
     ASSERT_TRUE(imports.ok) << imports.text;
@@ -30,7 +31,7 @@ TEST(Environment, NeitherLibraryImportsAFunctionThatChangesItInPlace) {
 
 TEST(Environment, AnArrayThatAReaderHoldsOutlastsLoadingInitAndFinalize) {
   run_alone({}, [](Rank&) {
-    setenv("FI_EFA_USE_DEVICE_RDMA", "1", 1);  // Weft hides it while libfabric starts.
+    setenv("FI_EFA_USE_DEVICE_RDMA", "1", 1);  // Weft hides this variable while libfabric starts.
     setenv("SET_LAST", "1", 1);
     char** const held = environ;
     const std::vector<char*> before = entries_of(held);
@@ -74,7 +75,7 @@ TEST(Environment, ChangesMixWithTheApplicationsAndRepeatingThemTakesNoMoreMemory
     EXPECT_EQ(getenv("OURS"), nullptr);
     set_environment("OURS", "3");
     char** const second = environ;
-    EXPECT_NE(second, first);  // The variable has moved to the end.
+    EXPECT_NE(second, first);  // OURS has moved to the end, which takes a new array.
     unset_environment("OURS");
     set_environment("OURS", "3");
     EXPECT_EQ(environ, second);

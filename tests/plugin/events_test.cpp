@@ -1,4 +1,4 @@
-// The file of recent events that a failure leaves.
+// Tests of the file of recent events that a failure leaves.
 #include <filesystem>
 #include <fstream>
 

@@ -1,4 +1,5 @@
-// The process exits while its threads, exit handlers and destructors still call the plugin.
+// Tests of a process that exits while its threads, exit handlers and destructors still call the
+// plugin.
 #include <unistd.h>
 
 #include <atomic>
@@ -12,10 +13,12 @@
 namespace weft::test {
 namespace {
 
-// Each rank here ends with exit(0), and the harness fails the test on any other status.
+// The action that runs last as the process exits. Each rank in this file ends with exit(0), and the
+// harness fails the test on any other status.
 std::function<void()>* last_action = nullptr;
 
-// A handler that is registered while destructors run is called after them all, libfabric's too.
+// An exit handler that is registered while destructors run is called after all of them, including
+// libfabric's.
 [[gnu::destructor]] void register_last_action() {
   if (last_action) on_exit([](int, void*) { (*last_action)(); }, nullptr);
 }
@@ -69,7 +72,8 @@ class Proxy {
   std::thread thread_;
 };
 
-// PyTorch aborts the process when it learns of an error.
+// PyTorch aborts the process when it learns of an error, which would turn a clean exit into a
+// crash.
 TEST(Exit, AThreadThatPollsNeitherCrashesNorSeesAnErrorDuringAnOrdinaryExit) {
   run_alone({}, [](Rank&) {
     Session session;
@@ -146,7 +150,8 @@ TEST(Exit, AnExitHandlerCanStillConnectTransferAndFinalize) {
 
 std::atomic<bool> logger_is_slow = false, logger_is_busy = false;
 
-// The shutdown waits for the call that logs, and transfers go on meanwhile.
+// A logger that takes 600 ms once, when asked. The plugin's shutdown waits for the call that is
+// logging, and transfers go on meanwhile.
 void log_slowly_if_asked(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
   if (!logger_is_slow.exchange(false)) return;
   logger_is_busy = true;
@@ -193,7 +198,8 @@ void log_unless_destroyed(abi::LogLevel, unsigned long, const char*, int, const 
   if (logger_is_destroyed) std::abort();
 }
 
-// Under version 10, a thread of Weft's ends a process that leaves a failed connection open.
+// Under version 10 of the ABI, a thread of Weft's ends a process that leaves a failed connection
+// open.
 [[noreturn]] void hang_at_exit_after_a_failure() {
   Session session(10);
   Ends ends = session.connect_to_self();

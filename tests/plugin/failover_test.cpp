@@ -1,4 +1,4 @@
-// Rails that fail, return and slow down under checked traffic.
+// Tests of rails that fail, return and slow down under checked traffic.
 #include <algorithm>
 
 #include "plugin/harness/log.h"
@@ -16,21 +16,23 @@ Job on_rails(int rails, const char* timeout = "100") {
   return {.network = {Wiring::veth, rails}, .environment = {{"WEFT_RAIL_TIMEOUT", timeout}}};
 }
 
-// Large messages for every rail, with small ones between them.
+// Returns a plan of large messages, which use every rail, with small ones between them.
 Plan large_plan() {
   Plan plan = plan_of({MiB + 1, 8, MiB, 5000, MiB - 1, 0, MiB, 100, MiB, MiB});
   plan.depth = 4;
   return plan;
 }
 
-// Runs one plan again and again. Both ends make the same calls. A busy machine may cost a healthy
-// rail too, so tests ask what the log has, and never what it lacks.
+// Runs one plan again and again, and keeps the log's rail events. Both ends make the same calls on
+// this class. A busy machine may also cause the loss of a healthy rail, so tests ask what the log
+// has, and never what it lacks.
 class Rounds {
  public:
   Rounds(Rank& rank, Connection& connection, Plan plan = large_plan())
       : rank_(rank), connection_(connection), plan_(std::move(plan)) {}
 
-  // Afterwards all of it has arrived. `midway` runs with requests open and most bytes to come.
+  // Runs the plan once, and returns when all of it has arrived. `midway` is called while requests
+  // are open and most bytes are still to come.
   void one(const Action& midway = {}) {
     ++plan_.seed;
     carried_ = counters();
@@ -45,7 +47,7 @@ class Rounds {
     for (RailEvent& event : take_rail_events()) events_.push_back(std::move(event));
   }
 
-  // Until it holds at either end.
+  // Runs the plan until `holds` is true at either end.
   void repeat_until(const char* what, const std::function<bool()>& holds,
                     Where where = Where::current()) {
     const auto holds_or_go_on = [&] {
@@ -58,7 +60,7 @@ class Rounds {
     until(what, holds_or_go_on, where);
   }
 
-  // By each interface's own count, in the last round.
+  // Returns the bytes that each rail carried in the last round, by its interface's own count.
   const Counts& carried() const { return carried_; }
 
   std::vector<RailEvent> losses(int rail) const { return events(rail, true); }
@@ -73,7 +75,8 @@ class Rounds {
     EXPECT_PRED2(contains, first.line, "held out for 500 ms");
   }
 
-  // Two rounds, since TCP delivers what it had queued to an ingress that has gone.
+  // Runs the plan until the rail carries data in two rounds in a row. One round is not enough,
+  // since TCP delivers what it had queued for an ingress that has since closed.
   void await_return(int rail, Where where = Where::current()) {
     int in_use = 0;
     const auto is_back = [&] {
@@ -113,7 +116,8 @@ class Rounds {
   std::vector<RailEvent> events_;
 };
 
-// A rail may be lost until the plugin has gone.
+// Runs two ranks, and discards their last rail events, since a rail may be lost at any time until
+// the plugin is finalized.
 void run_with_faults(const Job& job, const Role& both) {
   run_pair(job, [&](Rank& rank) {
     both(rank);
@@ -122,7 +126,8 @@ void run_with_faults(const Job& job, const Role& both) {
 }
 
 void run_failover(const Job& job, const ConnectedRole& both) {
-  if (on_tagged_protocol()) SKIP_WITHOUT_FAILOVER();  // Known without starting the ranks.
+  // The tagged protocol has no failover, which is known without starting the ranks.
+  if (on_tagged_protocol()) SKIP_WITHOUT_FAILOVER();
   run_with_faults(job, [&](Rank& rank) {
     Session session;
     SKIP_WITHOUT_FAILOVER();
@@ -131,27 +136,31 @@ void run_failover(const Job& job, const ConnectedRole& both) {
   });
 }
 
-struct Blow {
+// An outage that hits these rails at the same time.
+struct RailFault {
   Outage outage;
   std::vector<int> rails;
 };
 
-void survive(End stricken, const std::vector<Blow>& blows) {
+// Inflicts each fault in turn at one end, during a round, and waits for the rails' loss to be
+// logged.
+void survive(End failing_end, const std::vector<RailFault>& faults) {
   run_failover(on_rails(6), [&](Rank& rank, Connection& connection) {
     Rounds rounds(rank, connection);
     rounds.one();
-    for (const Blow& blow : blows) {
-      SCOPED_TRACE("losing rails " + testing::PrintToString(blow.rails));
-      const Action strike = [&] {
-        for (const int rail : blow.rails) rank.host.inflict(blow.outage, rail);
+    for (const RailFault& fault : faults) {
+      SCOPED_TRACE("losing rails " + testing::PrintToString(fault.rails));
+      const Action inflict_fault = [&] {
+        for (const int rail : fault.rails) rank.host.inflict(fault.outage, rail);
       };
-      rounds.one(connection.sends() == (stricken == End::sending) ? strike : Action());
-      for (const int rail : blow.rails) rounds.await_loss(rail);
+      rounds.one(connection.sends() == (failing_end == End::sending) ? inflict_fault : Action());
+      for (const int rail : fault.rails) rounds.await_loss(rail);
     }
     stream(connection, random_plan(1, 40));
   });
 }
 
+// Labels: needs-failover, rail-loss
 TEST(Failover, SurvivesEachFaultAtTheSenderDownToTheLastRail) {
   survive(End::sending, {{Outage::down, {0}},
                          {Outage::outward_black_hole, {5}},
@@ -159,6 +168,7 @@ TEST(Failover, SurvivesEachFaultAtTheSenderDownToTheLastRail) {
                          {Outage::inward_black_hole, {1}}});
 }
 
+// Labels: needs-failover, rail-loss
 TEST(Failover, SurvivesEachFaultAtTheReceiverDownToTheLastRail) {
   survive(End::receiving, {{Outage::outward_black_hole, {0}},
                            {Outage::down, {2, 3}},
@@ -166,15 +176,17 @@ TEST(Failover, SurvivesEachFaultAtTheReceiverDownToTheLastRail) {
                            {Outage::black_hole, {4}}});
 }
 
+// Labels: needs-failover
 TEST(Failover, KeepsSmallMessagesWholeAndInOrder) {
   run_failover(on_rails(3), [](Rank& rank, Connection& connection) {
     Plan plan;
     for (std::size_t i = 0; i < 100; ++i) plan.groups.push_back({{.size = i * 41}});
-    plan.depth = 1;  // So that sends run ahead of their receives.
+    // With one receive open at a time, sends run ahead of their receives and go eagerly.
+    plan.depth = 1;
     Rounds rounds(rank, connection, plan);
     for (const Outage outage : {Outage::black_hole, Outage::down}) {
       rounds.one();
-      // Small messages may all keep to one rail.
+      // Small messages may all keep to one rail, so the test fails the busiest rail.
       const Counts& carried = rounds.carried();
       int busiest = static_cast<int>(std::ranges::max_element(carried) - carried.begin());
       if (connection.sends()) rank.peer.tell(busiest);
@@ -187,6 +199,7 @@ TEST(Failover, KeepsSmallMessagesWholeAndInOrder) {
   });
 }
 
+// Labels: needs-failover
 TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
   run_with_faults(on_rails(3), [](Rank& rank) {
     const Session first;
@@ -195,7 +208,9 @@ TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
     rank.host.inflict(Outage::down, rank.index);
     rank.peer.meet();
 
-    Session session;  // It would have endpoints of its own, if they could all be opened.
+    // This context would get a worker of its own, if all of that worker's endpoints could be
+    // opened.
+    Session session;
     Connection connection = session.open(rank);
     const Region region(connection, 4 * MiB);
     const auto use_region = [&](std::uint64_t seed) {
@@ -208,19 +223,21 @@ TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
     rank.peer.meet();
     rank.host.restore(rank.index);
     Rounds rounds(rank, connection);
-    // An EFA NIC that is down cannot be opened, and a worker does without those for good.
+    // An EFA NIC that is down cannot be opened, and a worker never uses a NIC that it could not
+    // open.
     for (const int rail : on_efa() ? std::vector{2} : std::vector{0, 1}) rounds.await_return(rail);
     use_region(2);
   });
 }
 
+// Labels: needs-failover
 TEST(Failover, TakesARailBackAndHoldsItOutForLongerIfItFailsAgain) {
   run_failover(on_rails(2), [](Rank& rank, Connection& connection) {
-    const Action strike =
+    const Action inflict_fault =
         connection.sends() ? [&] { rank.host.inflict(Outage::black_hole, 0); } : Action();
     Rounds rounds(rank, connection);
     rounds.one();
-    rounds.one(strike);
+    rounds.one(inflict_fault);
     rounds.await_loss(0);
     if (connection.sends()) rank.host.restore(0);
     rounds.await_return(0);
@@ -230,7 +247,7 @@ TEST(Failover, TakesARailBackAndHoldsItOutForLongerIfItFailsAgain) {
       EXPECT_FALSE(rounds.returns(0).front().warned);
     }
 
-    rounds.one(strike);
+    rounds.one(inflict_fault);
     rounds.repeat_until("it is held out for twice as long", [&] {
       return std::ranges::any_of(rounds.losses(0), [](const RailEvent& loss) {
         return contains(loss.line, "held out for 1000 ms");
@@ -239,8 +256,9 @@ TEST(Failover, TakesARailBackAndHoldsItOutForLongerIfItFailsAgain) {
   });
 }
 
+// Labels: needs-failover, slow
 TEST(Failover, GivesASlowRailASmallerShare) {
-  // With a long timeout, since a rail that was lost would have a small share too.
+  // The rail timeout is long, since a rail that was lost would have a small share too.
   run_failover(on_rails(2, "2000"), [](Rank& rank, Connection& connection) {
     if (connection.sends()) rank.host.slow(0, 100);
     Rounds rounds(rank, connection);
@@ -253,8 +271,10 @@ TEST(Failover, GivesASlowRailASmallerShare) {
   });
 }
 
-TEST(EfaFailover, ALoneNicHasItsNeighbourStandingBy) {
-  Job job = on_rails(2, "2000");  // A false alarm would use the standby early.
+// Labels: needs-efa
+TEST(EfaFailover, ADeviceWithOneNicFailsOverToItsStandbyNic) {
+  // The rail timeout is long, since a false alarm would bring in the standby early.
+  Job job = on_rails(2, "2000");
   job.machine = {"--profile=p6-b200"};
   run_with_faults(job, [](Rank& rank) {
     unsetenv("WEFT_RAILS");
@@ -275,6 +295,7 @@ TEST(EfaFailover, ALoneNicHasItsNeighbourStandingBy) {
   });
 }
 
+// Labels: needs-failover
 TEST(Failover, EndsInAnErrorWhenEveryRailIsLost) {
   Job job = on_rails(2);
   job.environment["WEFT_PEER_TIMEOUT"] = "2";
@@ -295,11 +316,12 @@ TEST(Failover, EndsInAnErrorWhenEveryRailIsLost) {
   });
 }
 
+// Labels: slow
 TEST(WithoutFailover, ALostRailIsAnErrorAtBothEnds) {
   const Job job{.network = {Wiring::veth, 2},
                 .environment = {{"WEFT_FAILOVER", "no"}, {"WEFT_PEER_TIMEOUT", "3"}}};
   run_connected(job, [](Rank& rank, Connection& connection) {
-    // Without stripes, messages take the rails in turn.
+    // The tagged protocol sends each message on the next rail, so it takes two to use both rails.
     stream(connection, plan_of({MiB, MiB}));
     rank.peer.meet();
     rank.host.shorten_retries();

@@ -1,11 +1,13 @@
-// A broken contract or a departed peer fails one connection, once and for good.
+// Tests that a wrong call or a departed peer fails one connection, permanently and with one
+// warning.
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 
 namespace weft::test {
 namespace {
 
-// Runs `body` on one connection, and checks that another of the same worker outlives it.
+// Runs `body` on one connection, and checks that another connection of the same worker still works
+// afterwards.
 void with_bystander(const Job& job, const ConnectedRole& body) {
   run_pair(job, [&](Rank& rank) {
     Session session;
@@ -44,6 +46,7 @@ TEST(OversizedSend, FailsBothEndsAndWritesNothingPastTheReceive) {
   }
 }
 
+// Labels: needs-eager, data-path
 TEST(OversizedSend, ThatWentEagerlyFailsTheReceiveAndThenTheSender) {
   SKIP_WITHOUT_EAGER_SENDS();
   with_bystander({}, [](Rank& rank, Connection& end) {
@@ -61,10 +64,10 @@ TEST(OversizedSend, ThatWentEagerlyFailsTheReceiveAndThenTheSender) {
   });
 }
 
-TEST(BrokenContract, ABufferOutsideItsRegistrationIsAnInternalError) {
+TEST(WrongCall, ABufferOutsideItsRegistrationIsAnInternalError) {
   run_alone({}, [](Rank&) {
     Session session;
-    // A cache may round a registration to whole pages, so these stray by more than one.
+    // A registration may be rounded to whole pages, so these buffers leave it by more than a page.
     const Buffer buffer(3 * MiB);
     const Bytes all = buffer.bytes(), registered = all.subspan(MiB, MiB);
     for (const Bytes stray : {all.first(MiB + 1), all.subspan(2 * MiB - 1), all, all.last(8)}) {
@@ -84,7 +87,7 @@ TEST(BrokenContract, ABufferOutsideItsRegistrationIsAnInternalError) {
   });
 }
 
-TEST(BrokenContract, ABadCountIsAnInternalError) {
+TEST(WrongCall, ABadCountIsAnInternalError) {
   run_pair({}, [](Rank& rank) {
     Session session;
     for (const int count : {0, -1, 9}) {
@@ -101,11 +104,11 @@ TEST(BrokenContract, ABadCountIsAnInternalError) {
       rank.peer.meet();
     }
     session.finalize();
-    if (rank.index == 0) take_warnings();  // It may have heard of the failures.
+    if (rank.index == 0) take_warnings();  // Rank 0 may have heard of the other end's failures.
   });
 }
 
-TEST(BrokenContract, ANegativeSizeIsAnError) {
+TEST(WrongCall, ANegativeSizeIsAnError) {
   run_connected({.version = 6}, [](Rank& rank, Connection& end) {
     const Region region(end, KiB);
     const auto& net = raw_table<abi::NetV6>(6);

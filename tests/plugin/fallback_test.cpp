@@ -1,4 +1,4 @@
-// What standard error says when init fails, and NCCL goes on over another network.
+// Tests of what standard error says when init fails, and NCCL goes on over another network.
 #include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
@@ -8,7 +8,8 @@ namespace {
 
 enum class Notice { none, once };
 
-// Makes init fail twice, by a variable that does not ask for Weft.
+// Makes init fail twice, and checks what reaches standard error. The failure comes from
+// FI_PROVIDER, because setting a WEFT_ variable would count as asking for Weft.
 void expect_stderr(Notice notice, const Environment& variables, const efa::Options& machine = {}) {
   SCOPED_TRACE(testing::PrintToString(variables));
   run_alone({.machine = machine}, [&](Rank&) {
@@ -22,7 +23,8 @@ void expect_stderr(Notice notice, const Environment& variables, const efa::Optio
     testing::internal::CaptureStderr();
     for (const int version : {abi::kOldestNet, abi::kNewestNet}) init_failure(version);
     const std::string printed = testing::internal::GetCapturedStderr();
-    Lines notices;  // The tests' logger prints there too, with the level first.
+    // The tests' logger also prints to standard error, but its lines start with the level.
+    Lines notices;
     for (const std::string_view line : split(printed, '\n')) {
       if (line.starts_with("NET/Weft")) notices.emplace_back(line);
     }

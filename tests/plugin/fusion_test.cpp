@@ -1,4 +1,5 @@
-// NCCL's fusion of devices: which requests are granted, and how long the result lasts.
+// Tests of NCCL's fusion of devices: which requests the plugin accepts, and how long a fused device
+// lasts.
 #include <fstream>
 
 #include "common/text.h"
@@ -27,7 +28,8 @@ Job three_devices() {
   return {.environment = {{"NCCL_NET_MERGE_LEVEL", "PIX"}, {"WEFT_RAILS", "lo;lo;lo"}}};
 }
 
-// NCCL 2.26 and 2.27 use version 10, and remember even when they have unloaded the plugin.
+// NCCL 2.26 and 2.27 use version 10 of the ABI, and remember the fused devices even after they have
+// unloaded the plugin.
 TEST(Fusion, DevicesKeepTheirNumbersForAnNcclThatRemembersThem) {
   SKIP_ON_EFA("it names TCP interfaces");
   for (const int version : {10, abi::kNewestNet}) {
@@ -50,7 +52,7 @@ TEST(Fusion, DevicesKeepTheirNumbersForAnNcclThatRemembersThem) {
   }
 }
 
-TEST(Fusion, StartsAfreshForAnNcclThatHasForgotten) {
+TEST(Fusion, StartsAfreshForAnNcclThatHasForgottenTheFusedDevices) {
   SKIP_ON_EFA("it names TCP interfaces");
   run_alone(three_devices(), [](Rank&) {
     {
@@ -86,7 +88,7 @@ TEST(Fusion, InterfacesWithoutAPciAddressGetOneWhenTheUserAsksToFuse) {
   }
 }
 
-TEST(Fusion, InterfacesWithoutAPciAddressAreOtherwiseLeftApart) {
+TEST(Fusion, InterfacesWithoutAPciAddressAreNotFusedUnlessWeftCanGiveThemOne) {
   SKIP_ON_EFA("its NICs have PCI addresses");
   for (Environment variables : {Environment{},
                                 {{"NCCL_NET_MERGE_LEVEL", "loc"}},

@@ -1,4 +1,5 @@
-// The harness itself: what goes wrong in a rank must fail the test.
+// Tests of the harness itself: whatever goes wrong in a rank must fail the test.
+// Labels of every test here: no-network
 #include <gtest/gtest-spi.h>
 
 #include <csignal>
@@ -10,14 +11,16 @@
 namespace weft::test {
 namespace {
 
-// Returns the failure's text.
+// Runs a job with this role, and returns the text of the one failure that the harness reports.
 std::string failure_of(const Role& role) {
   const Role stuck = [](Rank& rank) { rank.peer.hear<char>(); };
   testing::TestPartResultArray results;
   {
     const testing::ScopedFakeTestPartResultReporter reporter(&results);
     const Role reported = [&](Rank& rank) {
-      reporter.~ScopedFakeTestPartResultReporter();  // Only the rank's copy, which never returns.
+      // The rank must report its failures normally, so it destroys its own forked copy of the
+      // reporter. The rank never returns, so the copy is not destroyed twice.
+      reporter.~ScopedFakeTestPartResultReporter();
       role(rank);
     };
     run({}, {reported, stuck});
@@ -57,6 +60,7 @@ TEST(Harness, ReportsAWriteJustOutsideABuffer) {
   }
 }
 
+// Labels: needs-sanitizer
 TEST(Harness, ReportsASanitizersFinding) {
   if (!kSanitized) GTEST_SKIP() << "this build has no sanitizer";
   const Role misbehave = [](Rank&) {

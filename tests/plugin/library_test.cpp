@@ -1,4 +1,5 @@
-// What the built file exports, needs and says about its devices.
+// Tests of what the built library exports and needs, and of what it says about its devices.
+// Labels of every test here: start-up
 #include <filesystem>
 #include <set>
 #include <sstream>
@@ -17,6 +18,7 @@ std::set<std::string> words_from(const std::string& command) {
   return {std::istream_iterator<std::string>(words), {}};
 }
 
+// Labels: no-network
 TEST(Library, ExportsNcclsTablesAndNothingElse) {
   std::set<std::string> tables;
   for (int version = abi::kOldestNet; version <= abi::kNewestNet; ++version) {
@@ -31,6 +33,7 @@ TEST(Library, ExportsNcclsTablesAndNothingElse) {
   EXPECT_EQ(exported, tables);
 }
 
+// Labels: no-network
 TEST(Library, NeedsOnlyLibfabricHwlocAndTheRuntime) {
   auto needed = words_from(std::string("readelf -d ") + kLibrary +
                            R"( | sed -n 's/.*(NEEDED).*\[\(.*\)\.so.*/\1/p')");
@@ -65,6 +68,7 @@ void expect_entry_points(int version) {
   EXPECT_NULL_IF_PRESENT(setNetAttr)
 }
 
+// Labels: no-network
 TEST(Library, FillsRequiredEntryPointsAndLeavesOptionalOnesNull) {
   run_alone({}, [](Rank&) {
     const auto plugin = Plugin::load(kLibrary);
@@ -83,7 +87,8 @@ void expect_properties(int version) {
   run_alone({}, [&](Rank& rank) {
     SCOPED_TRACE(version);
     const Session session(version);
-    // NCCL's struct arrives uninitialised, and one of a later version would overrun it.
+    // NCCL passes an uninitialised struct. The guard bytes show if the plugin writes a later
+    // version's larger struct.
     const Buffer buffer(sizeof(Properties));
     auto& p = *reinterpret_cast<Properties*>(buffer.bytes().data());
     EXPECT_OK(raw_table<Table>(version).getProperties(0, &p));
@@ -120,7 +125,7 @@ void expect_properties(int version) {
       EXPECT_EQ(p.maxMultiRequestSize, 1);
     }
     if constexpr (requires { p.railId; }) {
-      EXPECT_EQ(p.railId, abi::kUndefinedId);  // WEFT_RAILS has chosen the device.
+      EXPECT_EQ(p.railId, abi::kUndefinedId);  // A device that WEFT_RAILS chose has no rail id.
       EXPECT_EQ(p.planeId, on_efa() ? 0 : abi::kUndefinedId);
     }
   });

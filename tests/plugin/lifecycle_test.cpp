@@ -1,4 +1,4 @@
-// Loading, initialising, finalising and unloading, in someone else's process.
+// Tests of loading, initialising, finalising and unloading the plugin in an application's process.
 #include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,7 +17,8 @@ void use(Session& session) {
   stream(ends.sender, ends.receiver, plan_of({0, 100, 100, 100, MiB}));
 }
 
-// The first round may open what the process keeps for good.
+// Checks that repeating `round` leaves no descriptor open. The first round is not counted, since it
+// may open descriptors that the process keeps until it exits.
 template <class Round>
 void expect_no_descriptor_left_by(Round round) {
   round();
@@ -50,7 +51,8 @@ TEST(Lifecycle, TheLibraryWorksAgainAfterDlclose) {
   }
 }
 
-// NCCL 2.27 to 2.29 forget the path that they were given, and open this name instead.
+// When NCCL 2.27 to 2.29 load the plugin again, they forget the path that they were given, and open
+// libnccl-net.so instead.
 TEST(Lifecycle, TheDefaultNameLeadsToTheLibraryOnceItHasBeenUnloaded) {
   for (const int version : {10, 11}) {
     run_alone({}, [&](Rank&) {
@@ -94,7 +96,7 @@ TEST(Lifecycle, TheLoggerOfAnNcclWithoutFinalizeSurvivesDlclose) {
         session.plugin().init(context, reinterpret_cast<abi::Logger>(dlsym(nccl, "log_nothing"))));
     dlclose(nccl);
     EXPECT_TRUE(has_mapped("unloadable_logger"));
-    ends.sender.close();  // It logs the connection's totals.
+    ends.sender.close();  // Closing calls the logger, with the connection's totals.
   });
 }
 
@@ -111,7 +113,7 @@ TEST(Lifecycle, DlcloseWithAListenerOpenLeavesNoThreadInUnmappedCode) {
   });
 }
 
-TEST(Lifecycle, FinalizeOfOneContextLeavesAnothersConnections) {
+TEST(Lifecycle, FinalizeOfOneContextSparesAnotherContextsConnections) {
   run_alone({.environment = {{"WEFT_WORKERS", "1"}}}, [](Rank&) {
     Session leaving, staying;
     Ends ends = staying.connect_to_self();
@@ -126,7 +128,7 @@ TEST(Lifecycle, FinalizeOfOneContextLeavesAnothersConnections) {
   });
 }
 
-TEST(Lifecycle, FinalizeCollectsListenersAndHalfMadeConnections) {
+TEST(Lifecycle, FinalizeFreesListenersAndHalfMadeConnections) {
   run_alone({.environment = {{"WEFT_BACKSTOP", "no"}}}, [](Rank&) {
     const auto resident = Plugin::load(kLibrary);
     expect_no_descriptor_left_by([] {
@@ -135,7 +137,7 @@ TEST(Lifecycle, FinalizeCollectsListenersAndHalfMadeConnections) {
       // Nobody polls the first context, so this connect cannot finish.
       Handle unanswered = listening.listen().handle;
       for (int i = 0; i < 100; ++i) EXPECT_FALSE(connecting.try_connect(unanswered));
-      // This one is made, but never accepted.
+      // This connection is made, but never accepted.
       const Connection sender = connecting.connect(connecting.listen().handle);
     });
   });
@@ -157,6 +159,7 @@ TEST(Lifecycle, CleanupAfterAFailedSetupMayPassNull) {
   });
 }
 
+// Labels: data-path
 TEST(Lifecycle, AProcessMayExitWithRequestsInFlight) {
   run_alone({}, [](Rank&) {
     Session session;
@@ -176,7 +179,8 @@ TEST(Lifecycle, AForkedChildExitsNormallyAndTheParentCarriesOn) {
       ASSERT_GE(child, 0);
       if (child == 0) {
         alarm(kPatience.count());
-        std::exit(0);  // Runs the library's destructors, with its thread missing.
+        // exit runs the library's destructors, in a child that lacks the library's threads.
+        std::exit(0);
       }
       int status = -1;
       EXPECT_EQ(waitpid(child, &status, 0), child);

@@ -1,4 +1,4 @@
-// Puts, gets and signals through the RMA and GIN tables.
+// Tests of puts, gets and signals through the RMA and GIN tables.
 #include <algorithm>
 #include <csignal>
 #include <cstring>
@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t kWord = sizeof(std::uint64_t);
 
-// A rank's usual windows: its payload, a share of that size for each rank, and a word for each.
+// The three windows that most tests give a rank: its own payload, a share of that size for each
+// rank to write to, and a signal word for each rank.
 struct Windows {
   Windows(const Rank& rank, Member& its_member, std::size_t its_size)
       : member(its_member),
@@ -42,6 +43,7 @@ using OneSidedVersion = testing::TestWithParam<int>;
 INSTANTIATE_TEST_SUITE_P(Every, OneSidedVersion,
                          testing::Range(abi::kOldestGin, abi::kNewestRma + 1), version_name);
 
+// Labels: needs-writes, one-sided
 TEST_P(OneSidedVersion, PutsGetsAndSignalsReachEveryRankAndOurOwn) {
   const auto role = [](Rank& rank, Member& member) {
     abi::PropertiesV12 device{};
@@ -88,12 +90,13 @@ TEST_P(OneSidedVersion, PutsGetsAndSignalsReachEveryRankAndOurOwn) {
 }
 
 // Streams puts with signals to every rank, and checks each signal that comes against its data.
-class Storm {
+class SignalStream {
  public:
   static constexpr std::size_t kSize = 24;
-  static constexpr std::size_t kOpen = 32 * loader::kMaxGroup;  // NCCL's most, to one rank.
+  // The most requests that NCCL keeps open to one rank.
+  static constexpr std::size_t kOpen = 32 * loader::kMaxGroup;
 
-  Storm(Rank& rank, Member& member, std::size_t to_each)
+  SignalStream(Rank& rank, Member& member, std::size_t to_each)
       : member_(member), windows_(rank, member, to_each * kSize), to_each_(to_each) {
     for (int peer = 0; peer < member.ranks(); ++peer) {
       peers_.push_back({.payload = std::vector<std::byte>(windows_.size)});
@@ -101,7 +104,8 @@ class Storm {
     }
   }
 
-  void blow_until(std::size_t from_each) {
+  // Posts up to `from_each` puts to every rank, and returns once every rank has sent us that many.
+  void run_until(std::size_t from_each) {
     limit_ = from_each;
     for (std::size_t goal = 0; goal < from_each;) {
       goal = std::min(goal + 1000, from_each);
@@ -110,7 +114,7 @@ class Storm {
   }
 
   void finish() {
-    blow_until(to_each_);
+    run_until(to_each_);
     member_.await("all are done", [&] {
       pass();
       return std::ranges::all_of(peers_, [&](Peer& peer) { return peer.completed == to_each_; });
@@ -130,7 +134,8 @@ class Storm {
     std::size_t posted = 0, completed = 0, seen = 0;
   };
 
-  // Gives the fewest signals that any rank has sent us.
+  // Tests and posts puts for each rank, and checks the data of new signals. Returns the fewest
+  // signals that any rank has sent us.
   std::size_t pass() {
     std::size_t fewest = to_each_;
     for (int number = 0; Peer & peer : peers_) {
@@ -161,15 +166,15 @@ class Storm {
   std::vector<Peer> peers_;
 };
 
-void storm_through_a_failure(int ranks, std::size_t puts) {
+void signal_through_a_rail_failure(int ranks, std::size_t puts) {
   const Job job{.network = {Wiring::veth, 3}, .environment = {{"WEFT_RAIL_TIMEOUT", "1000"}}};
   run_group(job, ranks, [&](Rank& rank, Member& member) {
     SKIP_WITHOUT_FAILOVER();
     const std::size_t to_each = puts / ranks / ranks;
-    Storm storm(rank, member, to_each);
-    storm.blow_until(to_each / 8);
+    SignalStream signals(rank, member, to_each);
+    signals.run_until(to_each / 8);
     if (rank.index == 0) rank.host.inflict(Outage::black_hole, 1);
-    storm.finish();
+    signals.finish();
     bool mattered = !take_rail_events().empty();
     for (const Totals& totals : take_all_totals()) {
       EXPECT_EQ(totals.messages, to_each);
@@ -181,30 +186,37 @@ void storm_through_a_failure(int ranks, std::size_t puts) {
   });
 }
 
-TEST(OneSidedFailover, CostsNoSignalAndDoublesNone) { storm_through_a_failure(2, 40'000); }
-TEST(OneSidedFailover, NorInAMillionAmongEightRanks) { storm_through_a_failure(8, 1'000'000); }
+// Labels: needs-failover, one-sided
+TEST(OneSidedFailover, LosesAndDoublesNoSignalBetweenTwoRanks) {
+  signal_through_a_rail_failure(2, 40'000);
+}
+// Labels: needs-failover, slow, one-sided
+TEST(OneSidedFailover, LosesAndDoublesNoSignalInAMillionAmongEightRanks) {
+  signal_through_a_rail_failure(8, 1'000'000);
+}
 
-TEST(OneSidedGroup, AllocatesNothingOnceItHasRun) {
+// Labels: needs-tcp, needs-writes, needs-no-sanitizer, one-sided
+TEST(OneSidedTeam, AllocatesNothingOnceItsPoolsHaveGrown) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer owns the allocator";
   SKIP_ON_EFA("the emulator allocates when the provider grows a pool");
   run_group({}, 2, [](Rank& rank, Member& member) {
     const Windows windows(rank, member, KiB);
     const auto put = [&](std::size_t count) {
-      std::array<Request*, 2 * Storm::kOpen> open{};
+      std::array<Request*, 2 * SignalStream::kOpen> open{};
       for (Request*& request : std::span(open).first(count))
         request = member.put(windows.from, windows.to, KiB, 1 - rank.index, Signal{windows.word});
       for (Request* request : std::span(open).first(count)) member.wait(request);
       member.meet();
     };
-    put(2 * Storm::kOpen);
+    put(2 * SignalStream::kOpen);
     const std::uint64_t before = allocations();
-    for (int round = 0; round < 10; ++round) put(Storm::kOpen);
+    for (int round = 0; round < 10; ++round) put(SignalStream::kOpen);
     EXPECT_EQ(allocations(), before);
     member.meet();
   });
 }
 
-void expect_group_to_fail(OneSided& rma, const char* in_warning = "logs") {
+void expect_team_to_fail(OneSided& rma, const char* in_warning = "logs") {
   Result result{};
   until("progress fails", [&] { return (result = rma.progress()) != Result::success; });
   EXPECT_EQ(result, Result::remote_error);
@@ -214,17 +226,19 @@ void expect_group_to_fail(OneSided& rma, const char* in_warning = "logs") {
   expect_one_warning({"one-sided connection to", in_warning});
 }
 
-TEST(OneSidedGroup, ReportsAPeerThatDiesWhileWeOnlyWaitForItsSignal) {
+// Labels: needs-writes, data-path, one-sided
+TEST(OneSidedTeam, ReportsAPeerThatDiesWhileWeOnlyWaitForItsSignal) {
   const Job job{.environment = {{"WEFT_PEER_TIMEOUT", "2"}}, .victim = 1};
   run_group(job, 2, [](Rank& rank, Member& member) {
     const Windows windows(rank, member, KiB);
     if (rank.index == 1) await_signal(rank);
     signal_peer(rank, SIGKILL);
-    expect_group_to_fail(member.rma());
+    expect_team_to_fail(member.rma());
   });
 }
 
-TEST(OneSidedGroup, WritesNothingOnceAWindowHasGone) {
+// Labels: needs-writes, one-sided
+TEST(OneSidedTeam, WritesNothingOnceAWindowHasGone) {
   run_group({.network = {.rails = 2}}, 2, [](Rank& rank, Member& member) {
     const Windows windows(rank, member, MiB);
     if (rank.index == 1) {
@@ -249,7 +263,8 @@ TEST(OneSidedGroup, WritesNothingOnceAWindowHasGone) {
   });
 }
 
-TEST(OneSidedGroup, AWindowThatOneRankCannotRegisterFailsInAllAndHarmsNothing) {
+// Labels: needs-writes, one-sided
+TEST(OneSidedTeam, AWindowThatOneRankCannotRegisterFailsInAllAndHarmsNothing) {
   run_group({}, 3, [](Rank& rank, Member& member) {
     const Buffer buffer(KiB);
     auto* window = stale<Window>();
@@ -258,11 +273,12 @@ TEST(OneSidedGroup, AWindowThatOneRankCannotRegisterFailsInAllAndHarmsNothing) {
               Result::success);
     EXPECT_EQ(window, nullptr);
     expect_one_warning({rank.index == 1 ? "type 64" : "rank 1 could not register"});
-    Storm(rank, member, 100).finish();
+    SignalStream(rank, member, 100).finish();
   });
 }
 
-TEST(OneSidedGroup, NamesEachMistakeAndWritesNothing) {
+// Labels: needs-writes, one-sided
+TEST(OneSidedTeam, NamesEachMistakeAndWritesNothing) {
   struct Mistake {
     const char* named;
     std::size_t size = KiB;
@@ -302,7 +318,7 @@ Result try_to_share(Member& member, const Buffer& buffer) {
   return member.rma().register_window(buffer.bytes(), abi::kPtrHost, 0, window);
 }
 
-// One of two ranks that have listened and swapped handles, and have yet to connect.
+// One of two ranks that have listened and exchanged handles, and have yet to connect.
 class Joiner {
  public:
   explicit Joiner(const Rank& rank) : index_(rank.index), rma_(OneSided::load(kLibrary)) {
@@ -373,7 +389,7 @@ TEST(OneSidedLateRank, IsAwaitedInConnectAndRegMrSymWithAWarning) {
 TEST(OneSidedLateRank, ThatDiesFailsConnect) {
   run_joiners(impatient_job(1), [](Rank& rank, Joiner& joiner) {
     if (rank.index == 1) {
-      for_a_while([] {});  // Its backstop answers meanwhile.
+      for_a_while([] {});  // The rank's backstop thread answers the other rank meanwhile.
       raise(SIGKILL);
     }
     EXPECT_EQ(joiner.connect(), Result::remote_error);
@@ -390,7 +406,7 @@ TEST(OneSidedLateRank, ThatHasStoppedFailsRegMrSym) {
   });
 }
 
-TEST(OneSidedLateRank, ThatGivesNoSignsOfLifeIsAwaitedOnlySoLong) {
+TEST(OneSidedLateRank, ThatSendsNoKeepalivesIsAwaitedOnlyUntilTheTimeout) {
   Job job = impatient_job();
   job.environment["WEFT_BACKSTOP"] = "no";
   run_group(job, 2, [](Rank& rank, Member& member) {
@@ -399,13 +415,13 @@ TEST(OneSidedLateRank, ThatGivesNoSignsOfLifeIsAwaitedOnlySoLong) {
       EXPECT_EQ(try_to_share(member, Buffer(KiB)), Result::remote_error);
       expect_one_warning({"within 1 s", "WEFT_BACKSTOP"});
     } else {
-      expect_group_to_fail(member.rma(), "aborted");
+      expect_team_to_fail(member.rma(), "aborted");
     }
     rank.peer.meet();
   });
 }
 
-TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
+TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsTeam) {
   run_group({}, 2, [](Rank& rank, Member& member) {
     const Buffer buffer(KiB);
     Window* window = nullptr;
@@ -413,12 +429,12 @@ TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
     member.meet();
     std::jthread resumer;
     if (rank.index == 1) {
-      rank.peer.tell(getpid());  // To be resumed.
-      rank.peer.tell(getpid());  // To be stopped.
+      rank.peer.tell(getpid());  // The other rank's resumer thread reads this id.
+      rank.peer.tell(getpid());  // The other rank's signal_peer reads this id.
       rank.peer.meet();
     } else {
       resumer = std::jthread([paused = rank.peer.hear<pid_t>()] {
-        // This outlasts the 5 s that deregMrSym waits in a group that has failed.
+        // The pause outlasts the 5 s that deregMrSym waits in a team that has failed.
         std::this_thread::sleep_for(std::chrono::milliseconds(5300));
         kill(paused, SIGCONT);
       });
@@ -426,12 +442,12 @@ TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsGroup) {
     }
     EXPECT_OK(member.rma().deregister_window(window));
     if (rank.index == 0) rank.peer.meet();
-    Storm(rank, member, 10).finish();
+    SignalStream(rank, member, 10).finish();
   });
 }
 
 // All the cases share one job, because each must outlast the 3 s that a closed connection is given.
-TEST(OneSidedExit, FailsOnlyTheCallsThatNeedThatRank) {
+TEST(OneSidedExit, OfOneRankFailsOnlyTheCallsThatNeedThatRank) {
   enum : int { kIdle, kRegisters, kExits, kCloses, kFinalizes, kRanks };
   run_group({.environment = {{"WEFT_PEER_TIMEOUT", "3"}}}, kRanks, [](Rank& rank, Member& member) {
     const Windows windows(rank, member, KiB);
@@ -473,18 +489,20 @@ TEST(OneSidedExit, FailsOnlyTheCallsThatNeedThatRank) {
   });
 }
 
-TEST(OneSidedExit, WithAFailingStatusFailsTheGroup) {
+TEST(OneSidedExit, WithAFailingStatusFailsTheTeam) {
   run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
     // Exit handlers see this whole status. The harness sees its low byte, and so passes the rank.
     constexpr int kFailure = 256;
     rank.peer.meet();
     if (rank.index == 1) std::exit(kFailure);
-    expect_group_to_fail(member.rma());
+    expect_team_to_fail(member.rma());
   });
 }
 
-// 2.29.7 gives later communicators no context, and 2.30.3 asks for errors with a record of its own.
-TEST(OneSidedGroup, ToleratesTheSlipsOfSomeReleases) {
+// NCCL 2.29.7 passes no context for later communicators, and 2.30.3 passes a record of its own to
+// queryLastError.
+// Labels: needs-writes, one-sided
+TEST(OneSidedTeam, ToleratesANullContextAndAForeignRecordFromNccl) {
   run_alone({.environment = {{"WEFT_RMA", "yes"}}}, [](Rank&) {
     SKIP_ON_TAGGED_PROTOCOL("it has no remote writes");
     Session session;
@@ -504,6 +522,7 @@ TEST(OneSidedGroup, ToleratesTheSlipsOfSomeReleases) {
   });
 }
 
+// Labels: one-sided
 TEST(OneSidedOffer, StartsNothingInAJobOnAnotherNetwork) {
   run_alone({}, [](Rank&) {
     EXPECT_NE(OneSided::load(kLibrary)->init(record_log), Result::success);
@@ -511,6 +530,7 @@ TEST(OneSidedOffer, StartsNothingInAJobOnAnotherNetwork) {
   });
 }
 
+// Labels: data-path, one-sided
 TEST(OneSidedOffer, IsDeclinedWithAReasonAndOrdinaryTransfersGoOn) {
   for (const auto& [name, value] : Environment{{"WEFT_RMA", " Off"}, {"WEFT_PROTOCOL", "tagged"}}) {
     run_alone({.environment = {{name, value}}}, [tagged = value == "tagged"](Rank&) {

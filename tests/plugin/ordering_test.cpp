@@ -1,4 +1,4 @@
-// NCCL's LL and LL128 protocols never reach a NIC that cannot order their bytes.
+// Tests that NCCL's LL and LL128 protocols never reach a NIC that cannot keep their bytes in order.
 #include <dlfcn.h>
 
 #include "common/format.h"
@@ -15,6 +15,7 @@ constexpr const char* kOtherTuner = "tests/plugin/other_tuner.so";
 constexpr const char* kProto = "NCCL_PROTO";
 constexpr const char* kShared = "NCCL_NET_SHARED_BUFFERS";
 constexpr const char* kThreshold = "NCCL_P2P_LL_THRESHOLD";
+// The version of the ABI that NCCL 2.20 to 2.23 use.
 constexpr int kNetOf2p20To2p23 = 8;
 
 Job on_tcp(const Environment& settings, int version = abi::kNewestNet) {
@@ -34,7 +35,8 @@ void run_session(const Job& job, const std::function<void(Session&)>& body) {
   SCOPED_TRACE(testing::PrintToString(job.machine) + testing::PrintToString(job.environment));
   run_alone(job, [&](Rank&) {
     if (job.environment.contains("NCCL_ENV_PLUGIN")) {
-      ASSERT_NE(dlopen(kStub, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();  // As NCCL would.
+      // NCCL loads its environment plugin before the net plugin.
+      ASSERT_NE(dlopen(kStub, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();
     }
     Session session(job.version);
     body(session);
@@ -46,7 +48,8 @@ void expect_refusal(Session& session, const std::string& named) {
   expect_one_warning({named, "wrong sums"});
 }
 
-// Init must succeed, or NCCL would fall back to its own sockets.
+// Checks that connect is refused with a warning that has `named`. Init must succeed, or NCCL would
+// fall back to its own sockets.
 void expect_refused(const Job& job, const std::string& named) {
   run_session(job, [&](Session& session) { expect_refusal(session, named); });
 }
@@ -60,7 +63,8 @@ void expect_allowed(const Job& job, const Environment& afterwards = {}) {
   });
 }
 
-TEST(EfaOrdering, LeavesLlToNcclOnlyWhereItIsConfirmedOrExempt) {
+// Labels: needs-efa
+TEST(EfaOrdering, AllowsLlOnlyWhereTheNicConfirmsOrderingOrTheInstanceIsExempt) {
   const Environment untouched{{kProto, ""}}, simple{{kProto, "simple"}, {kThreshold, ""}};
   expect_allowed(on_machine({"--profile=p5"}, {}), untouched);
   expect_allowed(on_machine({"--profile=p5"}, {{"WEFT_FABRIC", "efa"}}), untouched);
@@ -83,7 +87,7 @@ TEST(EfaOrdering, RefusesAnUnsafeProtocolAtConnect) {
 
 TEST(EfaOrdering, KeepsSendsWithUnsharedBuffersOffLl) {
   expect_allowed(on_p4d({{kShared, "0"}}), {{kThreshold, "0"}, {kShared, "0"}});
-  expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads that as 0.
+  expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads "yes" as 0.
   expect_allowed(on_p4d({{kShared, "1"}}), {{kThreshold, ""}});
 }
 
@@ -115,7 +119,8 @@ TEST(EfaOrdering, SeesSettingsThatChangeWithoutAnotherInit) {
     expect_refusal(session, "NCCL_PROTO unset");
   });
   run_session(on_p4d({{kProto, "LL"}}), [](Session& session) {
-    setenv(kProto, "simple", 1);  // Too late for this communicator, but not for the next.
+    // The change comes too late for this communicator, but not for the next.
+    setenv(kProto, "simple", 1);
     expect_refusal(session, "NCCL_PROTO=LL");
     Session().connect_to_self();
   });

@@ -1,4 +1,5 @@
-// NCCL has no progress hook: what was reported done must need no further call.
+// Tests of progress. NCCL gives the plugin no call for progress alone, so whatever has been
+// reported done must need no further call, and the backstop thread must do the rest.
 #include <atomic>
 
 #include "plugin/harness/log.h"
@@ -28,14 +29,16 @@ void expect_no_need_of_further_calls(const Layout& network) {
   });
 }
 
+// Labels: data-path
 TEST(WithoutTheBackstop, TransfersFinishOnOneRail) { expect_no_need_of_further_calls({}); }
 
+// Labels: data-path
 TEST(WithoutTheBackstop, TransfersFinishOnVethRails) {
   expect_no_need_of_further_calls({Wiring::veth, 4});
 }
 
 // The first message on a rail also has to set up the provider's own connection.
-TEST(WithoutTheBackstop, TheFirstMessagesOfAFreshLinkFinish) {
+TEST(WithoutTheBackstop, TheFirstMessagesToANewPeerFinish) {
   run_pair({.network = {.rails = 4}, .environment = {{"WEFT_BACKSTOP", "no"}}}, [](Rank& rank) {
     for (const std::size_t size : {0 * KiB, 1 * KiB, 64 * KiB, 4 * MiB}) {
       Session session;
@@ -78,8 +81,9 @@ void* profiled_receive(Connection& receiver, const Region& region) {
   return request;
 }
 
-// Each thread makes a call that blocks in NCCL's logger or profiler, and so does the stall warning
-// that the backstop finds. All of them share one worker with the peer's connection.
+// Starts threads whose calls block in NCCL's logger or profiler. The stall warning that the
+// backstop finds blocks there too. All these connections share one worker with the connection to
+// the peer.
 void block_in_every_way(Session& session, const Rank& rank) {
   Ends closing = session.connect_to_self(), failing = session.connect_to_self(),
        starting = session.connect_to_self(), stopping = session.connect_to_self();

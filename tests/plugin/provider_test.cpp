@@ -1,4 +1,5 @@
-// One binary over each of libfabric's software providers, and over two versions of it.
+// Tests that one binary works over each of libfabric's software providers, and across two versions
+// of libfabric.
 #include <dlfcn.h>
 
 #include "plugin/harness/log.h"
@@ -26,6 +27,7 @@ void exchange_traffic(Session& session, const Rank& rank) {
   }
 }
 
+// Labels: needs-tcp
 TEST(Provider, TcpAndNetBothMeanTheNativeTcpProvider) {
   SKIP_ON_EFA("this is about a provider over TCP");
   for (const char* provider : {"tcp", "net"}) {
@@ -39,8 +41,10 @@ TEST(Provider, TcpAndNetBothMeanTheNativeTcpProvider) {
   }
 }
 
-// Like EFA, it reports a write's length, so only 32 immediate bits are used.
-TEST(Provider, SocketsCarriesTheSameProtocol) {
+// Like EFA, the sockets provider reports a write's length, so the plugin uses only 32 bits of
+// immediate data.
+// Labels: needs-tcp
+TEST(Provider, SocketsCarriesCheckedTraffic) {
   SKIP_ON_EFA("this is about a provider over TCP");
   run_pair({.network = {.rails = 2}, .environment = {{"FI_PROVIDER", "sockets"}}}, [](Rank& rank) {
     const auto resident = Plugin::load(kLibrary);
@@ -58,13 +62,15 @@ TEST(Provider, ThatDoesNotExistFailsInit) {
   });
 }
 
+// Labels: needs-second-libfabric
 TEST(Provider, JoinsEndsOnDifferentVersionsOfLibfabric) {
   const char* folder = std::getenv("OTHER_LIBFABRIC_DIR");
   if (folder == nullptr || *folder == '\0') {
     GTEST_SKIP() << "OTHER_LIBFABRIC_DIR does not name a folder with a second libfabric.so.1";
   }
   run_pair({.network = {.rails = 2}}, [&](Rank& rank) {
-    // Whichever copy is loaded first answers to the name that the plugin asks for.
+    // The plugin gets whichever copy of libfabric was loaded first, since both have the same
+    // soname.
     if (rank.index == 1) {
       ASSERT_NE(dlopen((std::string(folder) + "/libfabric.so.1").c_str(), RTLD_NOW), nullptr)
           << dlerror();

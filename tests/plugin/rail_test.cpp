@@ -1,4 +1,4 @@
-// Every rail that both ends have carries data, and the log says how much.
+// Tests that every rail that both ends have carries data, and that the log says how much.
 #include <algorithm>
 
 #include "plugin/harness/log.h"
@@ -8,9 +8,11 @@
 namespace weft::test {
 namespace {
 
-// Closes the connection, to get its totals.
+// Streams messages, closes the connection to get its totals, and checks that each of `rails` rails
+// carried data.
 void expect_traffic_on(int rails, const Host& host, Connection& connection) {
-  const Plan large = plan_of(std::vector<std::size_t>(8, 2 * MiB + 1));  // One for each rail.
+  // Eight large messages reach every rail even without striping.
+  const Plan large = plan_of(std::vector<std::size_t>(8, 2 * MiB + 1));
   const Plan mixed = random_plan(rails, 40);
   stream(connection, large);
   stream(connection, mixed);
@@ -42,13 +44,14 @@ using VethRails = testing::TestWithParam<int>;
 INSTANTIATE_TEST_SUITE_P(Every, VethRails, every_version(), version_name);
 
 TEST_P(VethRails, AllCarryData) {
-  const int rails = GetParam() - 4;  // From 2 to 8.
+  const int rails = GetParam() - 4;  // Versions 6 to 12 get 2 to 8 rails.
   run_connected(
       {.network = {Wiring::veth, rails}, .version = GetParam()},
       [&](Rank& rank, Connection& connection) { expect_traffic_on(rails, rank.host, connection); });
 }
 
-// Each pair gives the two ranks' rail counts. Data flows both ways.
+// Each element of `counts` gives the two ranks' numbers of rails. Data must flow both ways, on the
+// rails that both have.
 void expect_shared_rails(Wiring wiring, const std::vector<std::array<int, 2>>& counts) {
   run_pair({.network = {wiring, 8}}, [&](Rank& rank) {
     for (const std::array<int, 2>& count : counts) {
@@ -69,6 +72,7 @@ void expect_shared_rails(Wiring wiring, const std::vector<std::array<int, 2>>& c
   });
 }
 
+// Labels: slow
 TEST(Rails, NumberFromOneToEight) {
   expect_shared_rails(Wiring::loopback,
                       {{1, 1}, {2, 2}, {3, 3}, {4, 4}, {5, 5}, {6, 6}, {7, 7}, {8, 8}});
@@ -78,6 +82,7 @@ TEST(Rails, AreTheFewerOfTheTwoEnds) {
   expect_shared_rails(Wiring::veth, {{1, 8}, {4, 2}, {3, 5}, {8, 7}});
 }
 
+// Labels: needs-writes
 TEST(Rails, CarryASmallMessageWholeAndCutALargeOneByTheSetting) {
   SKIP_ON_TAGGED_PROTOCOL("it does not stripe");
   const Job job{.network = {.rails = 4}, .environment = {{"WEFT_STRIPE_MIN", "64K"}}};

@@ -1,4 +1,4 @@
-// regMr and deregMr, as NCCL uses them on live connections.
+// Tests of regMr and deregMr, as NCCL uses them on live connections.
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"
@@ -97,8 +97,9 @@ TEST(Registration, RefusesGpuMemoryAndCarriesOn) {
   });
 }
 
-// Told that it is, NCCL 2.20 to 2.23 send a whole registered buffer to a smaller receive.
-TEST(Registration, IsNotCalledGlobalToTheReleasesThatWouldSendTooMuch) {
+// If they are told that registrations are global, NCCL 2.20 to 2.23 send a whole registered buffer
+// to a smaller receive.
+TEST(Registration, IsNotReportedAsGlobalToTheReleasesThatWouldSendTooMuch) {
   run_alone({}, [](Rank&) {
     EXPECT_EQ(Session(8).devices().at(0).regIsGlobal, 0);
     EXPECT_EQ(Session(9).devices().at(0).regIsGlobal, 1);

@@ -1,4 +1,4 @@
-// The rules for isend, irecv, iflush and test.
+// Tests of the rules for isend, irecv, iflush and test.
 #include <algorithm>
 
 #include "plugin/harness/session.h"
@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kSlot = 100;
 
+// Labels: data-path
 TEST(Send, GetsNoRequestUntilAReceiveIsPosted) {
   run_connected({}, [](Rank& rank, Connection& connection) {
     if (connection.sends()) {
@@ -19,6 +20,7 @@ TEST(Send, GetsNoRequestUntilAReceiveIsPosted) {
   });
 }
 
+// Labels: data-path
 TEST(Send, GetsNoRequestFromAReceiveWithAnotherTag) {
   run_connected({.environment = {{"WEFT_EAGER_MAX", "0"}}}, [](Rank& rank, Connection& connection) {
     const Region region(connection, kSlot);
@@ -34,6 +36,7 @@ TEST(Send, GetsNoRequestFromAReceiveWithAnotherTag) {
   });
 }
 
+// Labels: data-path
 TEST(Requests, Reach32ReceivesOfEightAnd256SendsAndNoMore) {
   constexpr std::size_t kGroup = loader::kMaxGroup, kSends = abi::kMaxRequests * kGroup;
   run_connected({}, [&](Rank& rank, Connection& connection) {
@@ -55,15 +58,17 @@ TEST(Requests, Reach32ReceivesOfEightAnd256SendsAndNoMore) {
         EXPECT_EQ(connection.try_receive(std::span(slots).first(1)), nullptr);
         rank.peer.meet();
       }
-      // Newest first: testing one request must advance the others.
+      // The newest request is tested first, because testing one request must advance the others.
       std::ranges::reverse(requests);
       for (Request* request : requests) EXPECT_EQ(connection.wait(request), int{kSlot});
       expect_payload(region.bytes(), kSends * kSlot, round);
     }
-    rank.peer.meet();  // Or the send that must get no request could meet a closed receiver.
+    // Without this barrier, the send that must get no request could find the receiver closed.
+    rank.peer.meet();
   });
 }
 
+// Labels: data-path
 TEST(Requests, KeepTheirResultWhileManyLaterOnesFinish) {
   run_connected({}, [](Rank&, Connection& connection) {
     const Region region(connection, kSlot);
@@ -96,6 +101,7 @@ TEST(Receive, IsNotDoneUntilEveryBufferOfItsGroupIsFilled) {
   });
 }
 
+// Labels: data-path
 TEST(Receive, GivesARealRequestForTheOptionalCompletionMarker) {
   run_connected(
       {}, [](Rank&, Connection& sender) { transfer(sender, 64 * KiB); },
@@ -160,7 +166,8 @@ TEST(Bootstrap, MayPassNullForEveryOptionalArgument) {
     until("the receive is done", [&] { return receiver.done(static_cast<Request*>(request)); });
     until("the send is done", [&] { return sender.done(send); });
     expect_payload(target.bytes(), kSlot, 1);
-    EXPECT_OK(session.plugin().close_listen(listening.listener));  // Kept until the end.
+    // NCCL's bootstrap keeps its listener until the end.
+    EXPECT_OK(session.plugin().close_listen(listening.listener));
   });
 }
 

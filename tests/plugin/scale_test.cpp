@@ -1,4 +1,5 @@
-// Many connections, long lives, and what they cost.
+// Tests of many connections and long runs, and of the memory and descriptors that they cost.
+// Labels of every test here: scale
 #include <algorithm>
 #include <cinttypes>
 #include <numeric>
@@ -17,8 +18,8 @@ void print_growth(const Rank& rank, const std::string& what, const Usage& from, 
               (to.resident_bytes - from.resident_bytes) / 1024, to.descriptors - from.descriptors);
 }
 
-// Calls step(i) on whatever is unfinished, in a new order each pass, until it has been true for
-// all.
+// Calls step(i) for each i below `count`, in a new order on each pass, until step has returned true
+// for every i.
 template <class Step>
 void in_shuffled_order(std::size_t count, std::mt19937& random, Step step) {
   std::vector<std::size_t> pending(count);
@@ -43,7 +44,7 @@ TEST(Scale, FourThousandConnectionsOpenAtOnceInShuffledOrder) {
     std::vector<std::optional<Connection>> ends(kCount);
     std::vector<Memory*> memories(kCount);
     std::vector<Request*> requests(kCount);
-    // Each rank sends on half of them.
+    // Each rank sends on half of the connections.
     const auto sends = [&](std::size_t i) { return static_cast<int>(i % 2) == rank.index; };
     const auto slot = [&](std::size_t i) { return pool.bytes().subspan(i * kSize, kSize); };
     const Usage before = usage();
@@ -83,14 +84,15 @@ TEST(Scale, FourThousandConnectionsOpenAtOnceInShuffledOrder) {
   });
 }
 
-// Calls cycle(i) to warm up, then `cycles` times more. A cycle may leak up to `excused` bytes.
+// Checks that memory and descriptors do not grow over `cycles` calls of cycle(i), after some calls
+// to warm up. Each call may leak up to `excused` bytes.
 template <class Cycle>
 void expect_level(const Rank& rank, int cycles, std::int64_t excused, Cycle cycle) {
   stop_keeping_info();
   const auto usage_after = [&](int count) {
     for (int i = 0; i < count; ++i) cycle(i);
     rank.peer.meet();
-    for_a_while([] {});  // Lets the last closes arrive.
+    for_a_while([] {});  // The pause lets the peer's last closes arrive.
     const Usage now = usage();
     rank.peer.meet();
     return now;
@@ -98,7 +100,8 @@ void expect_level(const Rank& rank, int cycles, std::int64_t excused, Cycle cycl
   const Usage before = usage_after(std::max(cycles / 10, 10)), after = usage_after(cycles);
   print_growth(rank, std::to_string(cycles) + " cycles", before, after);
   EXPECT_EQ(after.descriptors, before.descriptors);
-  // Less than the smallest allocation in each of 10,000 cycles.
+  // 64 KiB is less than the smallest allocation would add up to, if each of 10,000 cycles leaked
+  // one.
   EXPECT_LT(after.heap_bytes - before.heap_bytes, std::int64_t{64 * KiB} + cycles * excused);
   if (!kSanitized) {  // A sanitizer holds on to freed memory.
     EXPECT_LT(after.resident_bytes - before.resident_bytes, std::int64_t{8 * MiB});
@@ -116,9 +119,11 @@ std::int64_t lost_by_reopening_two_rails() {
   return libfabric_version() == (1U << 16 | 17) ? 12 * 630 : 0;
 }
 
-// The efa fabric takes a fifth of a second to start.
+// Returns how often to restart the plugin, which is less often on the efa fabric, since that fabric
+// takes a fifth of a second to start.
 int restarts(int usually) { return on_efa_fabric() ? 10 : usually; }
 
+// Labels: slow
 TEST(Scale, TenThousandCyclesLeaveMemoryAndDescriptorsLevel) {
   run_pair({.network = {.rails = 2}}, [](Rank& rank) {
     Session session;
@@ -126,7 +131,8 @@ TEST(Scale, TenThousandCyclesLeaveMemoryAndDescriptorsLevel) {
   });
 }
 
-TEST(Scale, CyclesThatEachReleaseTheEndpointsLeaveThemLevelToo) {
+// Labels: slow
+TEST(Scale, CyclesThatReleaseTheEndpointsLeaveMemoryAndDescriptorsLevel) {
   run_pair({.network = {.rails = 2}}, [](Rank& rank) {
     Session session(6);
     expect_level(rank, restarts(100), lost_by_reopening_two_rails(),
@@ -134,7 +140,8 @@ TEST(Scale, CyclesThatEachReleaseTheEndpointsLeaveThemLevelToo) {
   });
 }
 
-TEST(Scale, InitAndFinalizeLeaveThemLevelToo) {
+// Labels: slow
+TEST(Scale, InitAndFinalizeLeaveMemoryAndDescriptorsLevel) {
   run_pair({.network = {.rails = 2}}, [](Rank& rank) {
     const auto resident = Plugin::load(kLibrary);
     expect_level(rank, restarts(60), lost_by_reopening_two_rails(), [&](int i) {
@@ -144,6 +151,7 @@ TEST(Scale, InitAndFinalizeLeaveThemLevelToo) {
   });
 }
 
+// Labels: needs-no-sanitizer
 TEST(Scale, TheDataPathNeverCallsOperatorNew) {
   if (kSanitized) GTEST_SKIP() << "the sanitizer owns operator new";
   run_pair({.network = {.rails = 3}}, [](Rank& rank) {

@@ -1,4 +1,5 @@
-// WEFT_ variables: what is accepted, and what a mistake is told.
+// Tests of which values the WEFT_ variables accept, and of the messages for mistakes.
+// Labels of every test here: start-up
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 
@@ -20,8 +21,8 @@ TEST(Settings, ABadValueFailsInitAndSaysWhatIsAllowed) {
              {"WEFT_EAGER_MAX", "12 monkeys", "8K"},
              {"WEFT_EAGER_MAX", "%s%n", "8K"},
              {"WEFT_STRIPE_MIN", "2G", "1G"},
-             {"WEFT_STRIPE_MIN", "18446744073709552640", "1G"},  // 1K, once it has wrapped.
-             {"WEFT_STRIPE_MIN", "18014398509481985K", "1G"},    // Likewise.
+             {"WEFT_STRIPE_MIN", "18446744073709552640", "1G"},  // This number is 1K modulo 2^64.
+             {"WEFT_STRIPE_MIN", "18014398509481985K", "1G"},    // This size is 1K modulo 2^64.
              {"WEFT_WORKERS", "0", "16"},
              {"WEFT_WORKERS", "17", "16"},
              {"WEFT_WORKERS", "1.5", "16"},

@@ -1,4 +1,5 @@
-// The application's signals and their handlers stay the application's.
+// Tests that the plugin leaves the application's signal handlers alone, and takes none of its
+// signals.
 #include <unistd.h>
 
 #include <csignal>
@@ -42,7 +43,7 @@ TEST(Signals, HandlersOutlastLoadingInitAndOpeningEndpoints) {
   for (const sighandler_t handler : {applications_handler, SIG_DFL}) {
     run_alone({}, [&](Rank&) {
       unsetenv("IPATH_NO_BACKTRACE");
-      setenv("HFI_BACKTRACE", "1", 1);  // Makes libpsm2 install handlers too, as it loads.
+      setenv("HFI_BACKTRACE", "1", 1);  // This variable makes libpsm2 install handlers as it loads.
       for (const int number : kSignals) std::signal(number, handler);
       const std::vector expected(kSignals.size(), handler);
       const auto loaded = Plugin::load(kLibrary);
@@ -77,7 +78,9 @@ TEST(Signals, HandlersOutlastAnEndpointOfTheShmProvider) {
 
 void expect_new_threads_to_block_signals(const Job& job, std::size_t at_least) {
   run_alone(job, [&](Rank&) {
-    std::jthread([] {}).join();  // A sanitizer starts a thread of its own with the first.
+    // A sanitizer starts a thread of its own along with the process's first new thread, which must
+    // not be counted.
+    std::jthread([] {}).join();
     const auto before = threads();
     const std::string own_mask = field_of("/proc/thread-self", "SigBlk:");
     Session session;
@@ -95,7 +98,8 @@ void expect_new_threads_to_block_signals(const Job& job, std::size_t at_least) {
   });
 }
 
-constexpr std::size_t kWeftsThreads = 2;  // The backstop, and the one that answers `weft stats`.
+// Weft starts the backstop thread, and the thread that answers `weft stats`.
+constexpr std::size_t kWeftsThreads = 2;
 
 TEST(Signals, AreBlockedInWeftsThreadsAndNotInTheCallers) {
   SKIP_ON_EFA("the emulated NIC has a thread of its own");

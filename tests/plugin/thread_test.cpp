@@ -1,4 +1,5 @@
-// NCCL serialises nothing between its service and progress threads, or between contexts.
+// Tests of concurrent calls. NCCL serialises nothing between its service and progress threads, or
+// between contexts.
 #include <atomic>
 #include <barrier>
 #include <deque>
@@ -15,7 +16,7 @@ TEST(Threads, DriveContextsThatComeAndGoOnSharedWorkers) {
     const std::array<ChannelPair, 4> channels;
     run_pair({.network = {.rails = 2}, .environment = {{"WEFT_WORKERS", workers}}},
              [&](Rank& rank) {
-               std::mutex init_lock;  // NCCL's own.
+               std::mutex init_lock;  // NCCL holds a lock of its own around init and finalize.
                const auto communicator = [&](int index) {
                  const Channel peer = channels[index].end(rank.index);
                  for (int round = 0; round < 3; ++round) {
@@ -64,12 +65,15 @@ TEST(Threads, ConnectRegisterAndCloseWhileDataFlowsOnTheSameComm) {
   }
 }
 
+// Labels: data-path, abort
 TEST(Threads, AbortAtOnceWithTransfersInFlightAndNewCommunicatorsWork) {
   constexpr int kThreads = 4;
   const Job job{.network = {.wiring = Wiring::veth, .rails = 2, .megabits = 100}};
   run_pair(job, [&](Rank& rank) {
     std::array<Session, kThreads> sessions;
-    Session later;  // It keeps one of their workers open, with whatever completes late.
+    // This context keeps one of the aborted contexts' workers open, so that the worker sees their
+    // late completions.
+    Session later;
     later.listen();
     std::vector<Connection> ends;
     ends.reserve(kThreads);
@@ -86,7 +90,7 @@ TEST(Threads, AbortAtOnceWithTransfersInFlightAndNewCommunicatorsWork) {
       }
     }
     until("data is moving", [&] {
-      // A finished request is gone.
+      // A request that has finished must not be tested again.
       for (int i = 0; i < kThreads; ++i) {
         if (requests[i] != nullptr && ends[i].done(requests[i])) requests[i] = nullptr;
       }
@@ -95,7 +99,7 @@ TEST(Threads, AbortAtOnceWithTransfersInFlightAndNewCommunicatorsWork) {
     rank.peer.meet();
 
     std::barrier together(kThreads);
-    std::mutex init_lock;  // NCCL's own.
+    std::mutex init_lock;  // NCCL holds a lock of its own around init and finalize.
     std::vector<std::jthread> threads;
     threads.reserve(kThreads);
     for (int i = 0; i < kThreads; ++i) {

@@ -1,4 +1,4 @@
-// Bytes arrive whole, in the right buffers, and nowhere else.
+// Tests that bytes arrive whole, in the right buffers, and nowhere else.
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"
 
@@ -15,7 +15,8 @@ TEST_P(Version, MovesEverySizeAndGroupOnOneRail) {
   });
 }
 
-TEST(Transfer, JoinsTheOldestVersionToTheNewest) {
+// Labels: data-path, transfer
+TEST(Transfer, JoinsTheOldestAbiVersionToTheNewest) {
   run_pair({}, [](Rank& rank) {
     Session session(rank.index == 0 ? abi::kOldestNet : abi::kNewestNet);
     for (const bool sending : {rank.index == 0, rank.index == 1}) {
@@ -25,12 +26,14 @@ TEST(Transfer, JoinsTheOldestVersionToTheNewest) {
   });
 }
 
+// Labels: slow, transfer
 TEST(Transfer, MovesOneGibibyte) {
   if (kThreadSanitized) GTEST_SKIP() << "ThreadSanitizer would need 10 GiB to shadow both ends";
   run_connected({.network = {.rails = 3}},
                 [](Rank&, Connection& connection) { transfer(connection, GiB); });
 }
 
+// Labels: data-path, transfer
 TEST(Transfer, MovesEverySmallSizeAtManyAlignments) {
   run_connected({.network = {.rails = 3}, .environment = {{"WEFT_STRIPE_MIN", "128"}}},
                 [](Rank&, Connection& connection) {
@@ -41,12 +44,14 @@ TEST(Transfer, MovesEverySmallSizeAtManyAlignments) {
                 });
 }
 
+// Labels: data-path, transfer
 TEST(Transfer, NeverLooksAtThePointerOfAnEmptyMessage) {
   run_connected({}, [](Rank&, Connection& connection) {
     const Region unrelated(connection, 64);
     Memory* memory = unrelated.all().memory;
     const Bytes elsewhere(stale<std::byte>(), std::size_t{0});
-    // Twice, since eager sends start only once a connection has carried small messages.
+    // There are two rounds, since eager sends start only once a connection has carried small
+    // messages.
     for (int round = 0; round < 2; ++round) {
       for (const ReceiveBuffer& empty :
            {ReceiveBuffer{}, ReceiveBuffer{{}, 0, memory}, ReceiveBuffer{elsewhere, 0, memory}}) {
@@ -57,6 +62,7 @@ TEST(Transfer, NeverLooksAtThePointerOfAnEmptyMessage) {
   });
 }
 
+// Labels: data-path, transfer
 TEST(Transfer, FillsBuffersOfATagInOrderAcrossReceives) {
   // Each tag's sends go together, so the first receive is finished only by the seventh of nine.
   constexpr int kTags = 3, kReceives = 3;
@@ -101,7 +107,8 @@ INSTANTIATE_TEST_SUITE_P(With, RandomTraffic,
                                          Mix{"TinyStripes", 8, "8064", "128"}),
                          testing::PrintToStringParamName());
 
-// --gtest_random_seed=N tries other seeds.
+// Run the program with --gtest_random_seed=N to try other seeds.
+// Labels: data-path
 TEST_P(RandomTraffic, ArrivesIntact) {
   const Job job{.network = {.rails = GetParam().rails},
                 .environment = {{"WEFT_EAGER_MAX", GetParam().eager_max},
@@ -112,6 +119,7 @@ TEST_P(RandomTraffic, ArrivesIntact) {
   });
 }
 
+// Labels: data-path, transfer
 TEST(Transfer, JoinsFourRanksAllToAll) {
   constexpr int kRanks = 4;
   const ChannelPair channels[kRanks][kRanks];

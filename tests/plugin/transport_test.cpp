@@ -1,4 +1,4 @@
-// The libfabric port by itself, with NICs that fail under it.
+// Tests of the libfabric transport without the engine, with NICs that fail under it.
 #include "ofi/transport.h"
 
 #include <set>
@@ -16,7 +16,7 @@ using ofi::Transport;
 constexpr auto kControl = engine::Role::control, kEgress = engine::Role::egress,
                kIngress = engine::Role::ingress;
 
-// On p5 each write uses up a landing.
+// Returns a job on p5, where each write with immediate data uses up a posted zero-byte receive.
 Job on_two_nics() { return {.network = {.rails = 2}, .machine = {"--profile=p5"}}; }
 
 std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
@@ -29,21 +29,22 @@ std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
   return nics;
 }
 
-// In a rank, a skip ends the process.
-void need_recovery(const std::vector<ofi::Nic>& nics) {
+// Does not return if the provider cannot retransmit, because a skip ends a rank's process.
+void skip_without_retransmission(const std::vector<ofi::Nic>& nics) {
   if (!nics.front().mode.recovers) GTEST_SKIP() << "this provider does not recover";
 }
 
 std::vector<ofi::Domain> domains_of(const Rank& rank) {
   const std::vector<ofi::Nic> nics = nics_of(rank);
-  need_recovery(nics);
+  skip_without_retransmission(nics);
   return ofi::open_domains(nics);
 }
 
-// From the rail's egress to its own ingress. Gives the fault of the post or of the completion.
-Fault write_across(Port& port, unsigned rail, const engine::Memory& memory) {
-  const auto peer = port.insert(rail, port.address(rail, kIngress));
-  const auto from = port.insert(rail, port.address(rail, kEgress));
+// Writes 8 bytes from the rail's egress to its own ingress. Returns the fault of the post or of the
+// completion, if any.
+Fault write_across(Port& transport, unsigned rail, const engine::Memory& memory) {
+  const auto peer = transport.insert(rail, transport.address(rail, kIngress));
+  const auto from = transport.insert(rail, transport.address(rail, kEgress));
   Operation operation(Operation::Kind::stripe);
   const engine::SendDesc out{
       rail, peer.value_or(engine::AddressHandle{}), memory.bytes.first(8), memory, 7, operation};
@@ -52,8 +53,9 @@ Fault write_across(Port& port, unsigned rail, const engine::Memory& memory) {
   engine::Posted posted{false};
   bool completed = false, arrived = false;
   until("the write has ended", [&] {
-    if (!posted.accepted) posted = port.write(out, memory.remote_start + kLine, memory.keys[rail]);
-    EXPECT_TRUE(port.poll(rail, [&](const engine::Completion& completion) {
+    if (!posted.accepted)
+      posted = transport.write(out, memory.remote_start + kLine, memory.keys[rail]);
+    EXPECT_TRUE(transport.poll(rail, [&](const engine::Completion& completion) {
       arrived |= !completion.operation && completion.immediate == 7 && completion.length == 8;
       if (completion.operation != &operation) return;
       completed = true;
@@ -63,30 +65,32 @@ Fault write_across(Port& port, unsigned rail, const engine::Memory& memory) {
     return posted.fault || (completed && arrived);
   });
   for (const auto& inserted : {peer, from}) {
-    if (inserted) port.remove(rail, *inserted);
+    if (inserted) transport.remove(rail, *inserted);
   }
   return posted.fault;
 }
 
-void drain(Port& port) {
-  for (unsigned rail = 0; rail < port.capabilities().rails; ++rail) {
-    while (port.poll(rail, [](const engine::Completion&) {}).value()) {
+void drain(Port& transport) {
+  for (unsigned rail = 0; rail < transport.capabilities().rails; ++rail) {
+    while (transport.poll(rail, [](const engine::Completion&) {}).value()) {
     }
   }
 }
 
-TEST(Port, CompletesAWriteOnlyOnceItIsPlaced) {
+// Labels: needs-failover
+TEST(OfiTransport, CompletesAWriteOnlyOnceItIsPlaced) {
   run({.network = {.rails = 2}}, {[](Rank& rank) {
         const auto domains = domains_of(rank);
-        Port port(domains);
-        EXPECT_TRUE(port.capabilities().recovers);
-        const engine::Memory& memory = port.allocate(2 * kLine);
-        for (unsigned i = 0; i < 20; ++i) EXPECT_FALSE(write_across(port, i % 2, memory));
-        port.shut();
+        Port transport(domains);
+        EXPECT_TRUE(transport.capabilities().recovers);
+        const engine::Memory& memory = transport.allocate(2 * kLine);
+        for (unsigned i = 0; i < 20; ++i) EXPECT_FALSE(write_across(transport, i % 2, memory));
+        transport.shut();
       }});
 }
 
-TEST(Port, TellsALostPathFromAMistake) {
+// Labels: no-network
+TEST(OfiTransport, TellsRetryableErrorsFromPermanentOnes) {
   const ofi::Nic tcp{.provider = "tcp"}, efa{.provider = "efa"};
   for (int code = 1; code < 20; ++code) {
     const bool path = std::set{1, 2, 4, 8, 9, 10, 12, 13, 14, 15}.contains(code);
@@ -100,44 +104,47 @@ TEST(Port, TellsALostPathFromAMistake) {
   }
 }
 
-TEST(EfaPort, ReopensAroundAFailedNicAndRevivesIt) {
+// Labels: needs-efa
+TEST(EfaTransport, ReopensAroundAFailedNicAndRevivesIt) {
   run(on_two_nics(), {[](Rank& rank) {
         const efa::Machine& machine = *rank.host.machine;
         const auto domains = domains_of(rank);
-        Port port(domains);
-        const engine::Memory& memory = port.allocate(2 * kLine);
+        Port transport(domains);
+        const engine::Memory& memory = transport.allocate(2 * kLine);
         machine.fail(0);
-        EXPECT_TRUE(port.is_retryable(write_across(port, 0, memory)));
+        EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
         for (const auto role : {kIngress, kEgress, kIngress}) {
-          EXPECT_FALSE(port.reopen(role));
-          drain(port);
-          EXPECT_EQ(port.missing(), 1U);
-          EXPECT_EQ(port.address(0, role), Address{});
-          EXPECT_FALSE(port.revive());
+          EXPECT_FALSE(transport.reopen(role));
+          drain(transport);
+          EXPECT_EQ(transport.missing(), 1U);
+          EXPECT_EQ(transport.address(0, role), Address{});
+          EXPECT_FALSE(transport.revive());
         }
         EXPECT_EQ(machine.counters(0).queue_pairs, 1U);
-        EXPECT_TRUE(port.is_retryable(write_across(port, 0, memory)));
-        EXPECT_FALSE(write_across(port, 1, memory));
+        EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
+        EXPECT_FALSE(write_across(transport, 1, memory));
 
         machine.fail(1);
-        EXPECT_TRUE(port.reopen(kIngress));
-        drain(port);
+        EXPECT_TRUE(transport.reopen(kIngress));
+        drain(transport);
         machine.restore(0);
         machine.restore(1);
-        const Address control = port.address(1, kControl), egress = port.address(1, kEgress);
-        EXPECT_TRUE(port.revive());
-        EXPECT_EQ(port.missing(), 0U);
-        EXPECT_EQ(port.address(1, kControl), control);
-        EXPECT_EQ(port.address(1, kEgress), egress);
-        // More than there are landings.
+        const Address control = transport.address(1, kControl),
+                      egress = transport.address(1, kEgress);
+        EXPECT_TRUE(transport.revive());
+        EXPECT_EQ(transport.missing(), 0U);
+        EXPECT_EQ(transport.address(1, kControl), control);
+        EXPECT_EQ(transport.address(1, kEgress), egress);
+        // These writes outnumber the posted receives, so the transport must post new ones.
         for (std::size_t i = 0; i < ofi::kEfaQueueDepth + 50; ++i) {
-          ASSERT_FALSE(write_across(port, 0, memory));
+          ASSERT_FALSE(write_across(transport, 0, memory));
         }
-        EXPECT_FALSE(port.async_error().fault);
+        EXPECT_FALSE(transport.async_error().fault);
       }});
 }
 
-TEST(EfaPort, LeavesOutANicThatFailsAtAnyStepOfOpening) {
+// Labels: needs-efa
+TEST(EfaTransport, LeavesOutANicThatFailsAtAnyStepOfOpening) {
   enum Step { discovery, domain, worker, allocation };
   for (const Step when : {discovery, domain, worker, allocation}) {
     SCOPED_TRACE(when);
@@ -145,31 +152,32 @@ TEST(EfaPort, LeavesOutANicThatFailsAtAnyStepOfOpening) {
           const auto reach = [&](Step step) {
             if (step == when) rank.host.machine->fail(0);
           };
-          need_recovery(nics_of(rank));
+          skip_without_retransmission(nics_of(rank));
           reach(discovery);
           const auto nics = nics_of(rank);
           reach(domain);
           const auto domains = ofi::open_domains(nics);
           reach(worker);
-          Port port(domains);
+          Port transport(domains);
           reach(allocation);
-          const engine::Memory& memory = port.allocate(2 * kLine);
+          const engine::Memory& memory = transport.allocate(2 * kLine);
           EXPECT_EQ(memory.rails & 3, 2U);
           EXPECT_EQ(memory.keys[0], kNoKey);
 
           rank.host.machine->restore(0);
-          EXPECT_FALSE(port.revive());
-          EXPECT_FALSE(port.reopen(kIngress));
-          drain(port);
-          EXPECT_EQ(port.missing(), 1U);
-          EXPECT_EQ(port.address(0, kControl), Address{});
-          EXPECT_TRUE(port.is_retryable(write_across(port, 0, memory)));
-          EXPECT_FALSE(write_across(port, 1, memory));
+          EXPECT_FALSE(transport.revive());
+          EXPECT_FALSE(transport.reopen(kIngress));
+          drain(transport);
+          EXPECT_EQ(transport.missing(), 1U);
+          EXPECT_EQ(transport.address(0, kControl), Address{});
+          EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
+          EXPECT_FALSE(write_across(transport, 1, memory));
         }});
   }
 }
 
-TEST(EfaPort, StartsWithANicThatFailedBeforeTheProcessBegan) {
+// Labels: needs-efa
+TEST(EfaTransport, StartsWithANicThatFailedBeforeTheProcessBegan) {
   run(on_two_nics(), {[](Rank& rank) {
         if (fi_version() < FI_VERSION(2, 3)) GTEST_SKIP() << "this provider does not recover";
         rank.host.machine->fail(0);
@@ -178,7 +186,8 @@ TEST(EfaPort, StartsWithANicThatFailedBeforeTheProcessBegan) {
       }});
 }
 
-TEST(EfaPort, IsRefusedByAShortageByItsLastNicOrWithoutFailover) {
+// Labels: needs-efa
+TEST(EfaTransport, FailsToOpenOnAShortageOnLosingItsLastNicOrWithoutFailover) {
   run(on_two_nics(), {[](Rank& rank) {
         const efa::Machine& machine = *rank.host.machine;
         const auto domains = domains_of(rank);
@@ -200,10 +209,11 @@ TEST(EfaPort, IsRefusedByAShortageByItsLastNicOrWithoutFailover) {
       }});
 }
 
-TEST(EfaPort, LeavesOutAStandbyThatRefusesForAnyReason) {
+// Labels: needs-efa
+TEST(EfaTransport, LeavesOutAStandbyThatRefusesForAnyReason) {
   run(on_two_nics(), {[](Rank& rank) {
         auto nics = nics_of(rank);
-        need_recovery(nics);
+        skip_without_retransmission(nics);
         nics[1].standby = true;
         const auto domains = ofi::open_domains(nics);
         EXPECT_EQ(Port(domains).capabilities().standby, 2U);

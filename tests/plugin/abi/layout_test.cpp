@@ -1,4 +1,4 @@
-// Our declaration of the ABI against layouts measured from NCCL.
+// Compares Weft's declaration of the ABI with layouts that were measured from NCCL's headers.
 #include <gtest/gtest.h>
 
 #include <cstdlib>

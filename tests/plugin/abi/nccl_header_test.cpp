@@ -1,4 +1,5 @@
-// The one part of the plugin ABI that NCCL's installed header declares.
+// Compares Weft's result codes with NCCL's, which are the only part of the plugin ABI that NCCL's
+// installed header declares.
 #include <gtest/gtest.h>
 
 #include "nccl/abi.h"

@@ -1,3 +1,4 @@
+// Parses the table of NCCL's layouts, and spells its C types for comparison with Weft's.
 #include "plugin/abi/reference.h"
 
 #include <fstream>

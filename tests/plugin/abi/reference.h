@@ -1,5 +1,5 @@
-// A table of layouts measured from NCCL's own headers. Its tab-separated columns are kind, struct,
-// member, ctype, offset, size and value.
+// Reads a table of layouts that were measured from NCCL's own headers. The table's tab-separated
+// columns are kind, struct, member, ctype, offset, size and value.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -15,7 +15,7 @@ namespace weft::test {
 using Members = std::map<std::string, std::string>;
 std::string describe_member(std::size_t offset, std::size_t size, const std::string& shape);
 
-// Everything here throws std::runtime_error if the table lacks what is asked for.
+// The loaded table. Every query throws std::runtime_error if the table lacks what is asked for.
 class Reference {
  public:
   explicit Reference(const std::string& path);
@@ -36,6 +36,7 @@ class Reference {
   std::vector<Row> rows_;
 };
 
+// A fixture that loads the table that NCCL_ABI_TABLE names, and skips the test if there is none.
 class AgainstNccl : public testing::Test {
  protected:
   void SetUp() override;

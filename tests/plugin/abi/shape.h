@@ -48,7 +48,7 @@ std::string shape() {
   } else if constexpr (std::is_integral_v<T>) {
     return (std::is_signed_v<T> ? "int" : "uint") + std::to_string(8 * sizeof(T));
   } else {
-    return "sized" + std::to_string(sizeof(T));  // A struct or an enum.
+    return "sized" + std::to_string(sizeof(T));  // A struct or an enum is known only by its size.
   }
 }
 

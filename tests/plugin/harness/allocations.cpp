@@ -1,4 +1,5 @@
-// Counts operator new. The array and nothrow forms call the two below.
+// Replaces operator new, to count allocations. The standard library's array and nothrow forms call
+// the two forms that are defined here.
 #include <atomic>
 #include <cstdlib>
 #include <new>

@@ -1,3 +1,4 @@
+// Generates and checks payloads, and maps guarded buffers.
 #include "plugin/harness/buffer.h"
 
 #include <sys/mman.h>
@@ -12,8 +13,8 @@ namespace {
 
 constexpr std::size_t kGuard = 4 * KiB;
 
-// A payload is this noise, repeated, from an offset that the seed picks. The length is prime,
-// so a misplaced stripe does not line up with it.
+// Returns a table of random bytes. A payload is this table, repeated, from an offset that the seed
+// picks. The table's length is prime, so a misplaced stripe does not line up with the pattern.
 Bytes noise() {
   static std::vector<std::byte> table = [] {
     std::vector<std::byte> bytes(262'139);
@@ -84,7 +85,8 @@ void expect_partial_payload(Bytes bytes, std::uint64_t seed) {
 
 void expect_all(Bytes bytes, std::byte value, Where where) {
   if (bytes.empty()) return;
-  // Equal to itself shifted by one means uniform, and memcmp is quick even under a sanitizer.
+  // A buffer that equals itself shifted by one byte is uniform, and memcmp is quick even under a
+  // sanitizer.
   if (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0) {
     return;
   }

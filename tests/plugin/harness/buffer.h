@@ -1,4 +1,4 @@
-// Memory whose every byte, and the bytes around it, can be checked.
+// Buffers and payloads for tests, made so that every byte, and the bytes around it, can be checked.
 #pragma once
 
 #include <cstddef>
@@ -13,21 +13,25 @@ using Bytes = std::span<std::byte>;
 
 inline constexpr std::size_t KiB = 1024, MiB = 1024 * KiB, GiB = 1024 * MiB;
 
-// No payload holds either of these.
+// No payload contains either of these bytes. kBlank marks memory that nothing has written yet, and
+// kPoison marks memory that has been taken back, which nothing may write again.
 inline constexpr std::byte kBlank{0xA5};
 inline constexpr std::byte kPoison{0};
 
+// Fills `bytes` with the payload of this seed. Both ends of a transfer can compute the same
+// payload.
 void write_payload(Bytes bytes, std::uint64_t seed);
 void fill(Bytes bytes, std::byte value);
 
-// The first `size` bytes are the payload, and the rest are blank.
+// Checks that the first `size` bytes are the payload of this seed, and that the rest are blank.
 void expect_payload(Bytes bytes, std::size_t size, std::uint64_t seed,
                     Where where = Where::current());
-// Each byte is the payload's or blank, as after a transfer that was cut short.
+// Checks that each byte is either the payload's or blank, as after a transfer that was cut short.
 void expect_partial_payload(Bytes bytes, std::uint64_t seed);
 void expect_all(Bytes bytes, std::byte value, Where where = Where::current());
 
-// Starts blank, on pages of its own, between guard bytes that are checked when it goes.
+// A buffer on pages of its own, which starts blank. Guard bytes on both sides are checked when the
+// buffer is unmapped or remapped.
 class Buffer {
  public:
   explicit Buffer(std::size_t size, std::size_t misalignment = 0);
@@ -36,7 +40,8 @@ class Buffer {
 
   Bytes bytes() const { return bytes_; }
   void unmap();
-  // Swaps in new pages at the same address, as a later allocation might get. They hold poison.
+  // Replaces the pages with new ones at the same address, as a later allocation might get. The new
+  // pages hold kPoison.
   void remap();
 
  private:

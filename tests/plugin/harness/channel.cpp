@@ -1,3 +1,4 @@
+// Sends and receives on the socket between two ranks.
 #include "plugin/harness/channel.h"
 
 #include <sys/socket.h>
@@ -28,7 +29,8 @@ ChannelPair::ChannelPair() {
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets_.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "socketpair");
   }
-  // Longer than a wait on the plugin, so that the rank which is stuck is the one that reports.
+  // This timeout is longer than a wait on the plugin, so that the failure is reported by the rank
+  // that is stuck, and not by the rank that waits for it.
   const timeval limit{.tv_sec = kPatience.count() + 5};
   for (const int end : sockets_) setsockopt(end, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 }

@@ -1,4 +1,4 @@
-// How ranks talk without the plugin, as NCCL's bootstrap does.
+// A socket over which ranks talk without the plugin, as they do in NCCL's bootstrap.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace weft::test {
 
-// Waiting here makes no call into the plugin.
+// One end of a socket pair. A rank that waits on a Channel makes no call into the plugin.
 class Channel {
  public:
   explicit Channel(int socket) : socket_(socket) {}
@@ -29,7 +29,7 @@ class Channel {
     return value;
   }
 
-  // Returns once both ends have called it.
+  // A barrier, which returns once the ranks at both ends have called it.
   void meet(Where where = Where::current()) const {
     tell('.');
     hear<char>(where);
@@ -42,7 +42,8 @@ class Channel {
   int socket_;
 };
 
-// Make it before the ranks start; each then takes one end.
+// Both ends of a channel. Make the pair before the ranks are forked, and let each rank take one
+// end.
 class ChannelPair {
  public:
   ChannelPair();

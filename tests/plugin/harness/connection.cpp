@@ -1,3 +1,4 @@
+// Makes NCCL's calls on a connection, and checks that the plugin writes every output.
 #include "plugin/harness/connection.h"
 
 namespace weft::test {

@@ -1,4 +1,5 @@
-// One end of a connection, called as NCCL calls it. Whatever returns no Result must succeed.
+// Wrappers that call the plugin on one end of a connection, as NCCL does. A function that returns
+// no Result fails the test if the plugin gives an error.
 #pragma once
 
 #include <array>
@@ -23,10 +24,13 @@ using loader::Plugin;
 using loader::ReceiveBuffer;
 using loader::Request;
 
+// The sizes that test() reports. There is one spare element, to show a write past the last size.
 using Sizes = std::array<int, loader::kMaxGroup + 1>;
+// Outputs are set to this value before a call, to show whether the plugin wrote them.
 inline constexpr int kUnwritten = -77;
 
-// What NCCL may leave in an output: a pointer that is not null and means nothing.
+// Returns a pointer that is not null and means nothing, such as NCCL may leave in an output
+// argument.
 template <class T>
 T* stale() {
   static std::max_align_t anything;
@@ -50,18 +54,21 @@ class Connection {
   Memory* reg(Bytes bytes);
   void dereg(Memory* memory);
 
-  // One call each. Null means "try again".
+  // Each of these three makes exactly one call. A null request means that the plugin said "try
+  // again".
   Request* try_send(const ReceiveBuffer& source);
   Request* try_receive(std::span<const ReceiveBuffer> group);
   bool done(Request* request, Sizes* sizes = nullptr);
 
-  // A send or a receive, whichever this end does. It retries until there is a request.
+  // Posts a send or a receive, whichever this end does, and retries until the plugin gives a
+  // request.
   Request* post(const ReceiveBuffer& buffer, Where where = Where::current());
   Request* post_group(std::span<const ReceiveBuffer> group, Where where = Where::current());
-  // Returns the first buffer's size.
+  // Polls until the request is done, and returns the size of its first buffer.
   int wait(Request* request, Where where = Where::current());
 
-  // These poll until the request is done or a call fails.
+  // Both forms poll until the request is done or a call fails, and return the last call's result.
+  // The second form posts the buffer first.
   Result outcome(Request* request, Where where = Where::current());
   Result outcome(const ReceiveBuffer& buffer, Where where = Where::current());
 
@@ -80,7 +87,7 @@ class Region : public Buffer {
       : Buffer(size, misalignment), connection_(connection), memory_(connection.reg(bytes())) {}
   ~Region() { dereg(); }
 
-  // Does nothing once the connection has closed.
+  // Deregisters the buffer, unless the connection has closed.
   void dereg();
   ReceiveBuffer all(int tag = 0) const { return {bytes(), tag, memory_}; }
   ReceiveBuffer slice(std::size_t offset, std::size_t size, int tag = 0) const {
@@ -92,10 +99,11 @@ class Region : public Buffer {
   Memory* memory_;
 };
 
-// Both ends call it, to move and check one message.
+// Moves one message of this size and checks its bytes. Both ends must call this function.
 void transfer(Connection& connection, std::size_t size, Where where = Where::current());
 
-// Both ends call it. Afterwards the sender may send a small message that has no receive yet.
+// Moves two small messages, after which the sender may send a small message that has no receive
+// yet. Both ends must call this function.
 inline void earn_eager_credit(Connection& connection) {
   transfer(connection, 8);
   transfer(connection, 8);

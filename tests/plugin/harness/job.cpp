@@ -1,3 +1,4 @@
+// Forks a job's ranks, watches them, and turns what happens to them into the test's result.
 #include "plugin/harness/job.h"
 
 #include <malloc.h>
@@ -20,10 +21,12 @@
 namespace weft::test {
 namespace {
 
+// The exit status of a rank that has skipped the test.
 constexpr int kSkipped = 77;
 constexpr auto kJobLimit = 4 * kPatience;
 
-// GoogleTest's own listener has printed the message by the time this one runs.
+// Ends a rank at its first failure or skip. GoogleTest's own listener has printed the message by
+// the time this listener runs.
 class ExitOnVerdict : public testing::EmptyTestEventListener {
   void OnTestPartResult(const testing::TestPartResult& result) override {
     if (result.passed()) return;
@@ -44,16 +47,17 @@ void drop_inherited_settings(const Job& job) {
   for (const std::string& name : names) unsetenv(name.c_str());
 }
 
-[[noreturn]] void play(const Job& job, const Network& network, int index, Channel peer,
-                       const Role& role) {
+[[noreturn]] void run_rank(const Job& job, const Network& network, int index, Channel peer,
+                           const Role& role) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // Or tens of freed MiB may stay resident: malloc_trim spares the top of a thread's arena.
+  // With more arenas, tens of MiB that were freed could stay resident and spoil the measures of
+  // memory, because malloc_trim spares the top of a thread's arena.
   mallopt(M_ARENA_MAX, 1);
   testing::UnitTest::GetInstance()->listeners().Append(new ExitOnVerdict);
   try {
     drop_inherited_settings(job);
     setenv("WEFT_EVENTS_DIR", "none", 1);
-    // A busy machine would bring on the warning, and the loss of a rail.
+    // With the default settings, a busy machine could cause a stall warning or the loss of a rail.
     setenv("WEFT_STALL_WARNING", "0", 1);
     setenv("WEFT_RAIL_TIMEOUT", "10000", 1);
     Rank rank{index, network.enter(index), peer};
@@ -64,7 +68,9 @@ void drop_inherited_settings(const Job& job) {
   } catch (const std::exception& error) {
     ADD_FAILURE() << "exception: " << error.what();
   }
-  std::exit(0);  // Not _exit: destructors of libraries and the leak check are under test too.
+  // The rank ends with exit and not _exit, because the libraries' destructors and the leak check
+  // are under test too.
+  std::exit(0);
 }
 
 class Process {
@@ -164,8 +170,8 @@ void run(const Job& job, const std::vector<Role>& roles) {
   Processes ranks;
   ranks.reserve(roles.size());
   for (int i = 0; i < std::ssize(roles); ++i) {
-    ranks.push_back(
-        std::make_unique<Process>([&] { play(job, network, i, channels.end(i % 2), roles[i]); }));
+    ranks.push_back(std::make_unique<Process>(
+        [&] { run_rank(job, network, i, channels.end(i % 2), roles[i]); }));
   }
   const Verdict verdict = supervise(job, ranks);
 

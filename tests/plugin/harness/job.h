@@ -15,28 +15,36 @@ namespace weft::test {
 
 using Environment = std::map<std::string, std::string>;
 
+// The network and the settings on which a test's ranks run.
 struct Job {
   Layout network{};
   Environment environment{};
   int version = abi::kNewestNet;
-  std::optional<int> victim{};  // A rank that another will kill or stop; nobody waits for it.
-  // Options of tests/efa/run, for a test of one particular machine. It has the NICs that `network`
-  // needs unless these say how many, and the suite's WEFT_PROTOCOL and WEFT_FABRIC do not apply.
+  // The rank that another rank will kill or stop. The harness does not wait for the victim to exit.
+  std::optional<int> victim{};
+  // Options of tests/efa/run, for a test that needs one particular emulated machine. Unless the
+  // options say how many NICs there are, the machine has as many as `network` needs. The suite's
+  // WEFT_PROTOCOL and WEFT_FABRIC do not apply to such a job.
   efa::Options machine{};
 };
 
 struct Rank {
   int index;
   const Host& host;
-  Channel peer;  // Joins ranks 0 and 1.
+  // A channel between the even ranks and the odd ranks, which is meant for jobs of two.
+  Channel peer;
 };
 
-// What the suite is running on, for jobs without a machine of their own.
+// These four functions say what the suite is running on. They do not describe a job that has a
+// machine of its own.
 inline bool on_efa() { return efa::Machine::is_present(); }
 bool on_tagged_protocol();
-bool on_efa_fabric();  // As against efa-direct. The plugin must be loaded.
-bool has_failover();   // Likewise.
+// True on the efa fabric, and false on efa-direct. The plugin must be loaded.
+bool on_efa_fabric();
+bool has_failover();  // The plugin must be loaded.
 
+// These macros skip a test that is run by hand on a machine where it cannot work. scripts/test does
+// not select such a test, because the test also has a label from tests/suites/labels.py.
 #define SKIP_ON_EFA(why) \
   if (::weft::test::on_efa()) GTEST_SKIP() << "not on EFA: " why
 #define SKIP_ON_TAGGED_PROTOCOL(why) \
@@ -48,18 +56,22 @@ bool has_failover();   // Likewise.
   if (!::weft::test::has_failover()) \
   GTEST_SKIP() << "failover needs the RDMA protocol, on TCP or on efa-direct from libfabric 2.3"
 
+// The code that one rank runs, in its own process.
 using Role = std::function<void(Rank&)>;
 
-// Starts a line of a rank's output that is shown even when the test passes.
+// A line of a rank's output that starts with this text is shown even when the test passes.
 inline constexpr const char* kFigure = "[ FIGURE   ] ";
 
-// In a rank, the first failed check ends the job. So does a crash, a sanitizer's report, a
-// warning that the test did not take from the log, or the deadline. The test then fails with
-// everything that the ranks printed. GTEST_SKIP in a rank skips the test.
+// Forks one rank for each role, and waits for them. The job ends at a rank's first failed check, at
+// a crash, a sanitizer's report or a warning that the test did not take from the log, or at the
+// deadline. The test then fails with everything that the ranks printed. GTEST_SKIP in a rank skips
+// the test.
 void run(const Job& job, const std::vector<Role>& roles);
 
-// The victim's last act, and how its peer sends it SIGKILL or SIGSTOP and sees that take effect.
+// The job's victim calls this function last, and waits there to be killed or stopped.
 [[noreturn]] void await_signal(const Rank& victim);
+// Sends SIGKILL or SIGSTOP to the rank that is in await_signal, and waits for the signal to take
+// effect.
 void signal_peer(const Rank& rank, int signal);
 
 }  // namespace weft::test

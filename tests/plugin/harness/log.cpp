@@ -1,3 +1,4 @@
+// Records the plugin's log, and parses the lines that tests ask about.
 #include "plugin/harness/log.h"
 
 #include <gtest/gtest.h>
@@ -13,7 +14,7 @@ namespace weft::test {
 namespace {
 
 std::mutex mutex;
-// Never destroyed: like NCCL's logger, this one may be called while the process exits.
+// The recorded lines are never destroyed, because the plugin may log while the process exits.
 Lines& warnings = *new Lines;
 Lines& gpu_warnings = *new Lines;
 auto& info = *new std::map<unsigned long, Lines>;

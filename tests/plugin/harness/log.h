@@ -1,4 +1,4 @@
-// The logger that ranks give the plugin, and what it has heard.
+// The logger that ranks give the plugin, and access to the lines that it has recorded.
 #pragma once
 
 #include <cstdint>
@@ -19,28 +19,29 @@ inline bool contains(std::string_view text, std::string_view part) {
 void record_log(abi::LogLevel level, unsigned long flags, const char* file, int line,
                 const char* format, ...);
 
-// Each removes what it returns.
+// Returns the warnings so far. Every take_ function removes what it returns from the record.
 Lines take_warnings();
-// That GPU memory cannot be used directly. Every start on EFA without a GPU says so, and so these
-// are kept apart from the other warnings, and need not be taken.
+// Returns the warnings that GPU memory cannot be used directly. Every start on EFA without a GPU
+// gives one, so they are kept apart from the other warnings, and a test need not take them.
 Lines take_gpu_warnings();
 Lines take_info(unsigned long flags);
 
 // Takes the warnings, and checks that there is exactly one, which mentions all of `parts`.
 void expect_one_warning(const Lines& parts = {});
 
-// Takes the lines that say a rail was lost or taken back, at any level, and leaves the others.
+// A line of the log, at any level, which says that a rail was lost or taken back.
 struct RailEvent {
   std::string line;
   int rail;
+  // `lost` is false for a rail that was taken back. `warned` is true if the line was a warning.
   bool lost, warned;
 };
 std::vector<RailEvent> take_rail_events();
 
-// For tests that measure memory.
+// Discards INFO lines from now on, so that recording them does not count in a measure of memory.
 void stop_keeping_info();
 
-// The line that a connection logs when it closes.
+// The figures in the line that a connection logs when it closes.
 struct Totals {
   struct Rail {
     std::string name;
@@ -51,7 +52,8 @@ struct Totals {
   std::vector<Rail> rails;
 };
 std::vector<Totals> take_all_totals();
-// Checks that exactly one connection has closed since the last call.
+// Returns the totals of the one connection that has closed since the last call. If there is not
+// exactly one, the test fails.
 Totals take_totals();
 
 }  // namespace weft::test

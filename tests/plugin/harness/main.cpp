@@ -1,3 +1,4 @@
+// The entry point of the black-box tests, which leaves the host's network before any test runs.
 #include <gtest/gtest.h>
 
 #include "plugin/harness/network.h"

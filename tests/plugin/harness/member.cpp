@@ -1,3 +1,4 @@
+// Forms a one-sided team among forked ranks, and makes NCCL's RMA calls on it.
 #include "plugin/harness/member.h"
 
 #include <sys/mman.h>
@@ -85,7 +86,8 @@ void run_group(const Job& job, int ranks, const std::function<void(Rank&, Member
   Roster& roster = *new (shared) Roster{.ranks = ranks};
   const Role join = [&](Rank& rank) {
     SKIP_ON_TAGGED_PROTOCOL("it has no remote writes");
-    setenv("WEFT_RMA", "yes", 0);  // Even if this machine has a GPU.
+    // By default the plugin may decline RMA on a machine that has a GPU.
+    setenv("WEFT_RMA", "yes", 0);
     Member member(roster, rank.index, version);
     role(rank, member);
   };

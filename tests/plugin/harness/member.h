@@ -1,4 +1,5 @@
-// One rank of a one-sided group, called as NCCL calls it. Whatever returns no Result must succeed.
+// One rank of a one-sided team, which calls the plugin as NCCL does. A function that returns no
+// Result fails the test if the plugin gives an error.
 #pragma once
 
 #include "plugin/harness/session.h"
@@ -11,7 +12,7 @@ using loader::Place;
 using loader::Signal;
 using loader::Window;
 
-struct Roster;  // What the ranks share without the plugin.
+struct Roster;  // Memory that the ranks share, for exchanging handles and for barriers.
 
 class Member {
  public:
@@ -22,6 +23,7 @@ class Member {
   OneSided& rma() const { return *rma_; }
   int ranks() const;
 
+  // Registers a window. Every rank of the team must call this function.
   Window* share(Bytes bytes, std::uint64_t flags = 0, int type = abi::kPtrHost);
   Window* share_signals(Bytes bytes, int type = abi::kPtrHost) {
     return share(bytes, abi::kMemoryForceStrongOrder, type);
@@ -29,11 +31,12 @@ class Member {
   Request* put(Place from, Place to, std::size_t size, int rank, std::optional<Signal> signal = {});
   bool done(Request* request);
   void wait(Request* request, Where where = Where::current());
-  // Each drives progress meanwhile.
+  // await and meet, which is a barrier, both keep calling the plugin's progress function as they
+  // wait.
   void await(const char* what, const std::function<bool()>& holds, Where where = Where::current());
   void meet(Where where = Where::current());
 
-  // Deregisters every window first, so call it before their memory goes.
+  // Deregisters every window and leaves the team. Call close before the windows' memory is freed.
   void close();
 
  private:
@@ -44,9 +47,10 @@ class Member {
   int meetings_ = 0;
 };
 
-// Word `index` of a window in host memory.
+// Reads the 64-bit signal with this index from a window in host memory.
 std::uint64_t word_at(Bytes signals, std::size_t index);
 
+// Runs `role` in each of `ranks` processes, once they have formed a team.
 void run_group(const Job& job, int ranks, const std::function<void(Rank&, Member&)>& role,
                int version = abi::kNewestRma);
 

@@ -1,3 +1,5 @@
+// Builds a job's network from namespaces and veth pairs, or from an emulated EFA machine, and
+// injects faults into it.
 #include "plugin/harness/network.h"
 
 #include <fcntl.h>
@@ -47,7 +49,8 @@ void configure(int network_namespace, const std::string& commands) {
   if (!output.ok) throw std::runtime_error(commands + " failed: " + output.text);
 }
 
-// Tries `commands` in a namespace that is thrown away.
+// Tries `commands` on a veth pair in a namespace that is thrown away, and returns why they failed,
+// if they did.
 std::optional<std::string> why_refused(const std::string& commands) {
   move_to_new_namespace();
   const Output output = administer("ip link add near type veth peer name far; " + commands);
@@ -64,7 +67,8 @@ std::string address(int rail, int side) {
   return "10.77." + std::to_string(rail) + "." + std::to_string(side + 1);
 }
 
-// The far end drops frames for a stranger. A queue that dropped them here would tell TCP.
+// Returns a command that sends one side's frames to a wrong MAC address, so that the far end drops
+// them silently. A queue that dropped the frames at the sender would tell TCP.
 std::string misdirection(const Host& host, int rail, int from_side) {
   return "ip neighbour replace " + address(rail, 1 - from_side) + " dev " + host.rails.at(rail) +
          " lladdr 02:00:00:00:00:00 nud permanent;";
@@ -153,7 +157,7 @@ void Network::prepare() {
   }
   const uid_t user = geteuid();
   const gid_t group = getegid();
-  // Root can do without a user namespace, so only the last step decides.
+  // Root needs no user namespace, so only a failure to make the network namespace counts.
   if (unshare(CLONE_NEWUSER) == 0) {
     std::ofstream("/proc/self/setgroups") << "deny";
     std::ofstream("/proc/self/uid_map") << "0 " << user << " 1";
@@ -194,7 +198,7 @@ Network::Network(const Layout& layout, const efa::Options& machine)
   if (efa::Machine::is_present()) {
     emulate(layout, machine);
   } else if (layout.wiring == Wiring::veth) {
-    lay_cables(layout);
+    add_veth_pairs(layout);
   }
 }
 
@@ -218,7 +222,7 @@ Network::~Network() {
   for (const int descriptor : namespaces_) close(descriptor);
 }
 
-void Network::lay_cables(const Layout& layout) {
+void Network::add_veth_pairs(const Layout& layout) {
   for (int side = 0; side < 2; ++side) {
     hosts_[side].side = side;
     hosts_[side].namespaces = {namespaces_[0], namespaces_[1]};

@@ -11,55 +11,65 @@
 
 namespace weft::test {
 
-// Under tests/efa/run each job gets a fresh machine like that one, and its rails are NICs.
+// How a job's hosts are connected. Under tests/efa/run, each job gets a fresh emulated machine with
+// the same options as the suite's, and its rails are that machine's NICs.
 enum class Wiring {
   loopback,  // One host, whose rails are all its loopback interface.
-  veth,      // Two hosts, joined by one cable and subnet for each rail.
+  veth,      // Two hosts, joined by one veth pair and one subnet for each rail.
 };
 
 struct Layout {
   Wiring wiring = Wiring::loopback;
   int rails = 1;
-  int megabits = 0;  // Limits each veth rail, so that a transfer can be caught part-way.
+  // A limit on each veth rail's rate in Mb/s, so that a transfer can be caught part-way. 0 means no
+  // limit.
+  int megabits = 0;
 };
 
-// An emulated NIC cannot be silent one way, so there every black hole swallows both directions.
+// The ways in which a rail can fail. An emulated NIC cannot be silent in one direction, so on the
+// emulator every black hole drops both directions.
 enum class Outage {
-  down,        // This host can tell, and its peer finds the rail silent.
+  down,        // This host is told of the failure, and its peer finds the rail silent.
   black_hole,  // Nothing passes, and neither end is told.
   outward_black_hole,
   inward_black_hole,
 };
 
+// One host of a job, as a rank on that host sees it.
 struct Host {
   std::vector<std::string> rails;
-  const efa::Machine* machine = nullptr;  // On the emulator: controls and counters.
-  int first_nic = 0;                      // Rail i is this NIC plus i.
-  int side = 0;                           // Of the cables.
-  std::array<int, 2> namespaces{};        // At each side.
+  // The emulated machine, with its controls and counters. It is null on TCP.
+  const efa::Machine* machine = nullptr;
+  int first_nic = 0;                // On the emulator, rail i is NIC first_nic + i.
+  int side = 0;                     // Which end of the veth pairs this host has, 0 or 1.
+  std::array<int, 2> namespaces{};  // Descriptors of both hosts' network namespaces, by side.
   int megabits = 0;
 
-  // `count` rails from `first` on, as WEFT_RAILS spells one device.
+  // Returns the WEFT_RAILS text for one device that has `count` rails, starting at `first`.
   std::string device(int count, int first = 0) const;
-  // The interface's own count, in both directions. Call it from a rank on this host.
+  // Returns the interface's own count of bytes, in both directions. Call this function from a rank
+  // on this host.
   std::uint64_t bytes_carried(int rail) const;
-  // Rises with each open endpoint: this process's descriptors, or the host's queue pairs.
+  // Returns a number that rises with each open endpoint: this process's descriptors on TCP, or the
+  // host's queue pairs on the emulator.
   std::int64_t endpoints() const;
 
-  // These need Wiring::veth. Call them from a rank on this host.
+  // inflict, slow and restore need Wiring::veth. Call them from a rank on this host.
   void inflict(Outage outage, int rail) const;
-  void slow(int rail, int to_megabits) const;  // Both directions.
-  void restore(int rail) const;                // Undoes any of those.
+  void slow(int rail, int to_megabits) const;  // The limit applies in both directions.
+  void restore(int rail) const;                // Undoes inflict and slow.
   // Makes the transport report silence as an error within a second, where TCP takes 15 minutes.
   void shorten_retries() const;
 };
 
 class Network {
  public:
-  // Gains the right to make namespaces. The kernel allows it only before a second thread starts.
+  // Moves the process to a user namespace in which it may make network namespaces. The kernel
+  // allows that only before a second thread starts.
   static void prepare();
-  // Why ranks see the machine's own interfaces; nothing if they see only ours.
+  // Returns the reason why ranks see the machine's own interfaces, or nothing if they are isolated.
   static std::optional<std::string> why_not_isolated();
+  // Returns the reason why this network cannot be made here, or nothing if it can.
   static std::optional<std::string> why_unavailable(const Layout& layout,
                                                     const efa::Options& machine);
 
@@ -71,7 +81,7 @@ class Network {
   const Host& enter(int rank) const;
 
  private:
-  void lay_cables(const Layout& layout);
+  void add_veth_pairs(const Layout& layout);
   void emulate(const Layout& layout, const efa::Options& machine);
 
   std::optional<efa::Machine> machine_;

@@ -1,3 +1,4 @@
+// Reads this process's memory, descriptors, threads and mappings from /proc and from malloc.
 #include "plugin/harness/process.h"
 
 #include <malloc.h>
@@ -7,7 +8,7 @@
 #include <filesystem>
 #include <fstream>
 
-// The name is the sanitizer runtime's, and GCC installs no header for it.
+// The sanitizers' runtime defines this function, and GCC installs no header for it.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" std::size_t __sanitizer_get_current_allocated_bytes();
 
@@ -25,8 +26,10 @@ std::size_t heap_bytes() {
 }  // namespace
 
 Usage usage() {
-  if (!kSanitized) malloc_trim(0);  // Or tens of MiB that a provider has freed may still count.
-  std::int64_t mapped = 0, resident = 0, shared = 0;  // The emulator's rings are shared.
+  // Without the trim, tens of MiB that a provider has freed could still count as resident.
+  if (!kSanitized) malloc_trim(0);
+  // Shared pages are left out of the resident size, because they hold the emulator's queues.
+  std::int64_t mapped = 0, resident = 0, shared = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident >> shared;
   return {.heap_bytes = static_cast<std::int64_t>(heap_bytes()),
           .resident_bytes = (resident - shared) * getpagesize(),

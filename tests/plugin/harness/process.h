@@ -30,7 +30,8 @@ struct Usage {
 };
 Usage usage();
 
-// Calls of operator new so far, by any thread and library. A sanitizer keeps this at 0.
+// Returns how often any thread or library has called operator new. Under a sanitizer it is always
+// 0.
 std::uint64_t allocations();
 
 int backstop_threads();
@@ -38,7 +39,7 @@ bool has_mapped(const std::string& path_part);
 
 struct Output {
   bool ok;
-  std::string text;  // Both streams.
+  std::string text;  // Standard output and standard error, together.
 };
 Output shell(const std::string& commands);
 

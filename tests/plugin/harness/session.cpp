@@ -1,3 +1,4 @@
+// Loads and initialises the plugin, and makes connections through it.
 #include "plugin/harness/session.h"
 
 #include <dlfcn.h>
@@ -39,7 +40,7 @@ std::vector<abi::PropertiesV12> Session::devices() const {
 }
 
 Listening Session::listen(int device) {
-  // NCCL does not always clear the handle.
+  // The handle starts dirty, because NCCL does not always clear it. Its neighbours show an overrun.
   std::array<Handle, 3> guarded;
   for (Handle& handle : guarded) handle.fill(kBlank);
   Listener* listener = nullptr;
@@ -131,7 +132,7 @@ Result init_failure(int version) {
   const Result result = plugin->init(context, record_log);
   EXPECT_NE(result, Result::success);
   EXPECT_EQ(context, nullptr);
-  EXPECT_OK(plugin->finalize(nullptr));  // As some releases of NCCL do after a failed init.
+  EXPECT_OK(plugin->finalize(nullptr));  // Some releases of NCCL call finalize after a failed init.
   return result;
 }
 

@@ -1,4 +1,4 @@
-// The library as one NCCL communicator holds it, and the ways to get connections from it.
+// The plugin as one NCCL communicator holds it, and the ways to get connections from it.
 #pragma once
 
 #include <memory>
@@ -13,17 +13,19 @@ using loader::Context;
 using loader::Handle;
 using loader::Listener;
 
-// Tests run in the build's root.
+// The path of the plugin, from the build's root, which is where tests run.
 inline constexpr const char* kLibrary = "./libnccl-net-weft.so";
 
-// A symbol of the plugin, or of a library under it. Something else must keep the plugin loaded.
+// Returns a symbol of the plugin, or of a library that the plugin needs. The caller must keep the
+// plugin loaded.
 void* find_symbol(const std::string& name);
-// The major number is in the upper 16 bits.
+// Returns the version of the plugin's libfabric, with the major number in the upper 16 bits.
 std::uint32_t libfabric_version();
-inline constexpr std::uint32_t kFirstWithDirectFabric = 2 << 16 | 2;  // With RDMA, that is.
+// The first libfabric whose efa-direct fabric can do RDMA.
+inline constexpr std::uint32_t kFirstWithDirectFabric = 2 << 16 | 2;
 inline constexpr std::uint32_t kFirstWithEfaFailover = 2 << 16 | 3;
 
-// For calls that the loader cannot express.
+// Returns the plugin's exported table of this version, for calls that the loader cannot express.
 template <class Table>
 const Table& raw_table(int version) {
   return *static_cast<const Table*>(find_symbol("ncclNetPlugin_v" + std::to_string(version)));
@@ -38,6 +40,7 @@ struct Ends {
   Connection sender, receiver;
 };
 
+// The plugin's context for one communicator, from init to finalize.
 class Session {
  public:
   explicit Session(int version = abi::kNewestNet);
@@ -49,16 +52,18 @@ class Session {
   std::vector<abi::PropertiesV12> devices() const;
 
   Listening listen(int device = 0);
-  // One call each. A successful accept closes the listener, as NCCL does.
+  // try_connect and try_accept make exactly one attempt. A successful accept closes the listener,
+  // as NCCL does.
   std::optional<Connection> try_connect(Handle& handle, int device = 0);
   std::optional<Connection> try_accept(Listener* listener);
 
   Connection connect(Handle handle, int device = 0);
   Connection accept(Listener* listener);
-  // Polls until the attempt fails, which it must.
+  // Polls connect until it fails, and returns the error. A connection that succeeds fails the test.
   Result connect_failure(Handle handle);
 
-  // Both sides call it; the handle travels through `peer`.
+  // Opens a connection between two ranks, which both call this function. The handle travels through
+  // `peer`.
   Connection open(const Channel& peer, bool sending, int device = 0);
   // Rank 0 gets the sending end, and rank 1 the receiving end.
   Connection open(const Rank& rank) { return open(rank.peer, rank.index == 0); }
@@ -70,18 +75,19 @@ class Session {
   bool finalized_ = false;
 };
 
-// Two ranks with one connection between them. Each closes and exits as soon as its role returns.
+// Runs two ranks with one connection between them. Each rank closes the connection and exits as
+// soon as its role returns.
 using ConnectedRole = std::function<void(Rank&, Connection&)>;
 void run_connected(const Job& job, const ConnectedRole& sender, const ConnectedRole& receiver);
 inline void run_connected(const Job& job, const ConnectedRole& both) {
   run_connected(job, both, both);
 }
 
-// Two ranks with the same role, or one rank alone.
+// run_pair runs two ranks with the same role, and run_alone runs one rank.
 inline void run_pair(const Job& job, const Role& both) { run(job, {both, both}); }
 inline void run_alone(const Job& job, const Role& role) { run(job, {role}); }
 
-// Loads the library, and returns what init does. That must be a failure.
+// Loads the plugin and returns init's error. If init succeeds, the test fails.
 Result init_failure(int version = abi::kNewestNet);
 
 // Parameters for a suite that runs through every version of the ABI.

@@ -1,3 +1,4 @@
+// Generates plans of messages, and posts and checks them in random bursts and orders.
 #include "plugin/harness/traffic.h"
 
 #include <algorithm>
@@ -58,7 +59,8 @@ Plan boundary_plan() {
 
 Plan random_plan(std::uint64_t seed, int groups) {
   std::mt19937_64 random(seed);
-  // Equal in their low 16 bits, or in all but the sign, in case a tag is cut short.
+  // Some of these tags are equal in their low 16 bits, or in all but the sign, so that a truncated
+  // tag would match the wrong buffer.
   constexpr int tags[] = {0, 1, 0x10000, 0x10001, 2, INT_MAX, -1, INT_MIN};
   const std::size_t tag_count = 1 + random() % std::size(tags);
   const std::size_t longest = 1 + random() % loader::kMaxGroup;
@@ -99,14 +101,14 @@ Stream::Stream(Connection& connection, const Plan& plan)
   }
 }
 
-// Finished messages were wiped, so this finds both stray and late writes.
+// Each message was wiped when it finished, so a byte that is not blank shows a stray or late write.
 Stream::~Stream() {
   if (whole_ != nullptr) connection_.dereg(whole_);
   SCOPED_TRACE("after the stream with seed " + std::to_string(seed_));
   expect_all(arena_.bytes(), kBlank);
 }
 
-// Tags go in any order, but sends that share a tag keep theirs.
+// Queues a group's sends in a random order of tags. Sends that share a tag keep their order.
 void Stream::queue_sends(std::vector<Slot> group) {
   while (!group.empty()) {
     const int tag = group[random_() % group.size()].buffer.tag;
@@ -138,7 +140,7 @@ bool Stream::finish(const Operation& operation) {
     const Slot& slot = operation.slots[i];
     EXPECT_EQ(sizes[i], static_cast<int>(slot.size)) << "message " << (slot.payload & 0xffff);
     expect_payload(slot.buffer.bytes, slot.size, slot.payload);
-    fill(slot.buffer.bytes, kBlank);  // Done means that the buffer is ours again.
+    fill(slot.buffer.bytes, kBlank);  // A finished request's buffer belongs to the caller again.
     if (slot.buffer.memory != whole_) connection_.dereg(slot.buffer.memory);
   }
   return true;

@@ -15,32 +15,37 @@ struct Message {
   std::size_t spare = 0;  // The receive's capacity beyond `size`.
   int tag = 0;
 };
+// The messages that one grouped receive takes.
 using Group = std::vector<Message>;
 
 struct Plan {
-  std::vector<Group> groups;   // One for each receive request.
-  std::uint64_t seed = 1;      // Picks payloads, alignments and the orders of sending and testing.
-  std::size_t depth = 8;       // Receive requests open at once.
-  bool register_each = false;  // Else one registration covers every message.
+  std::vector<Group> groups;  // Each group is one receive request.
+  // The seed picks the payloads, the alignments, and the orders of sending and testing.
+  std::uint64_t seed = 1;
+  std::size_t depth = 8;  // The number of receive requests that are open at once.
+  // If true, each message is registered by itself. If false, one registration covers them all.
+  bool register_each = false;
 
   std::uint64_t bytes() const;
   std::uint64_t messages() const;
 };
 
+// Returns a plan with one ungrouped message of each size.
 Plan plan_of(const std::vector<std::size_t>& sizes);
-// Sizes on and beside every threshold, from 0 to several MiB.
+// Returns a plan with sizes on and beside every threshold, from 0 to several MiB.
 Plan boundary_plan();
-// Mixes group lengths, tags, sizes, depths and ways of registering.
+// Returns a plan that mixes group lengths, tags, sizes, depths and ways of registering.
 Plan random_plan(std::uint64_t seed, int groups);
 
-// One end's half of a plan.
+// Carries out a plan at one end of a connection.
 class Stream {
  public:
   Stream(Connection& connection, const Plan& plan);
   Stream(const Stream&) = delete;
   ~Stream();
 
-  // Never blocks. True once everything has been moved.
+  // Posts and tests some requests, without blocking. Returns true once the whole plan has been
+  // moved.
   bool step();
   bool is_under_way() const { return !open_.empty(); }
 
@@ -64,12 +69,15 @@ class Stream {
   std::size_t depth_;
   std::mt19937_64 random_;
   Buffer arena_;
-  Memory* whole_;  // Null when each message is registered alone.
+  // The registration of the whole arena. It is null when each message is registered by itself.
+  Memory* whole_;
   std::deque<Operation> waiting_, open_;
 };
 
+// Steps all the streams in turn until they have finished.
 void run_streams(const std::vector<Stream*>& streams);
-// Both ends call the first; the second drives both ends from one thread.
+// Carries out a whole plan. Both ranks call the first form, and the second form drives both ends
+// from one thread.
 void stream(Connection& connection, const Plan& plan);
 void stream(Connection& sender, Connection& receiver, const Plan& plan);
 

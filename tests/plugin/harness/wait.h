@@ -1,4 +1,4 @@
-// Bounded waiting.
+// Waits for a condition, with a deadline, so that a hang fails the test.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -14,16 +14,19 @@ namespace weft::test {
 using Clock = std::chrono::steady_clock;
 using Where = std::source_location;
 
-// Tells a hang from a busy machine. It is no measure of speed.
+// The longest that a test waits for anything. The limit tells a hang from a busy machine, and is no
+// measure of speed.
 inline constexpr std::chrono::seconds kPatience{kSanitized ? 120 : 40};
 
-// Call it only in a rank, where a failure ends the process.
+// Polls until `holds` is true. Call this function only in a rank, where the failure at the deadline
+// ends the process and so ends the loop.
 template <class Condition>
 void until(const char* what, Condition&& holds, Where where = Where::current()) {
   const Clock::time_point deadline = Clock::now() + kPatience;
   for (unsigned polls = 1; !holds(); ++polls) {
     if (polls % 16 != 0) continue;
-    // Ranks may outnumber cores, and a yield gives whole time slices to unrelated work.
+    // Ranks may outnumber cores, so the loop sleeps. A yield would give whole time slices to
+    // unrelated work.
     std::this_thread::sleep_for(std::chrono::microseconds(10));
     if (Clock::now() > deadline) {
       ADD_FAILURE_AT(where.file_name(), static_cast<int>(where.line()))

@@ -1,3 +1,5 @@
+// Intercepts the plugin's calls to libfabric, by rewriting its imports and by giving each libfabric
+// object a copy of its tables of operations.
 #include "plugin/layer/layer.h"
 
 #include <dlfcn.h>
@@ -23,18 +25,20 @@ struct State {
   std::mutex mutex;
   Calls armed;
   int countdown = 0;
-  std::pair<const void*, const void*> last;  // Caller and object.
+  std::pair<const void*, const void*> last;  // The caller and the object of the last armed call.
   std::string_view refused;
   std::map<const void*, std::string_view> open;
   std::vector<std::uintptr_t> registered;
   bool swallowing = false;
-  void* swallowed = nullptr;  // Its context.
+  void* swallowed = nullptr;  // The context of the last payload that was swallowed.
   fi_cq_err_entry error{};
 };
-State& state = *new State;  // Providers close objects while the process exits.
+// The state is never destroyed, because providers close objects while the process exits.
+State& state = *new State;
 const link_map* plugin;
 
-// Providers call through the same tables. The plugin's code lies before its dynamic section.
+// Tells the plugin's calls from a provider's, which go through the same tables. The plugin's code
+// lies between its load address and its dynamic section.
 bool in_plugin(const void* caller) {
   const auto address = reinterpret_cast<std::uintptr_t>(caller);
   return plugin->l_addr <= address && address < reinterpret_cast<std::uintptr_t>(plugin->l_ld);
@@ -67,7 +71,8 @@ bool swallows(void* context) {
   return state.swallowing;
 }
 
-// Of a table of operations, with room for those that are newer than our headers.
+// A copy of a libfabric table of operations, with room for operations that are newer than our
+// headers, and a pointer to the original.
 struct Copy {
   void* operations[40];
   const void* real;
@@ -78,7 +83,8 @@ const Table& real(const Table* copy) {
   return *static_cast<const Table*>(reinterpret_cast<const Copy*>(copy)->real);
 }
 
-// Objects of a kind share one copy, which `edit` is given once.
+// Points `slot` at a copy of its table. Objects with the same table share one copy, so `edit` is
+// called only when the copy is made.
 template <class Table, class Edit>
 void override_in(Table*& slot, Edit edit) {
   static auto& copies = *new std::map<const Table*, Copy>;
@@ -111,7 +117,8 @@ void* context_of(auto... arguments) {
   return std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
 }
 
-// Stands for `operation`, of the table that `slot` points to.
+// Hook::run replaces `operation`, in the table that `slot` points to. It refuses the call if the
+// call is armed, and otherwise passes it on.
 template <Name call, auto slot, auto operation>
 struct Hook;
 
@@ -141,7 +148,8 @@ struct Hook<call, slot, operation> {
   }
 };
 
-// Within the `edit` of `owner`'s table `slot`.
+// Installs a Hook. Use this macro inside the `edit` function that override_in gets for `owner`'s
+// table `slot`.
 #define HOOK(call, owner, slot, operation) \
   table.operation = Hook<call, &owner::slot, &std::decay_t<decltype(table)>::operation>::run
 
@@ -209,7 +217,9 @@ void wrap(fid_ep& endpoint) {
 }
 
 int close_object(fid* object) {
-  closed(object);  // First, since another thread may be given the address.
+  // The object is forgotten before it is closed, since another thread may then be given its
+  // address.
+  closed(object);
   const int result = real(object->ops).close(object);
   if (result != 0) opened(object, "refused-close");
   return result;
@@ -271,8 +281,9 @@ std::uintptr_t dynamic_entry(int tag) {
   return entry->d_tag == tag ? entry->d_un.d_ptr : 0;
 }
 
-// Rewrites the plugin's own link to `name`, and returns what the loader had bound. Preloading would
-// also catch libfabric's calls to itself, and would have to guess each symbol's version.
+// Points the plugin's import of `name` at `replacement`, and returns the function that the loader
+// had bound. Preloading a library instead would also catch libfabric's calls to itself, and would
+// have to guess each symbol's version.
 template <class Function>
 Function* redirect(std::string_view name, Function* replacement) {
   const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic_entry(DT_SYMTAB));

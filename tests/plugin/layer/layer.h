@@ -1,5 +1,6 @@
-// A layer between the loaded plugin and libfabric, which fails a chosen call and knows what is
-// open. It sees only the plugin's own calls, and only in the process that installs it.
+// A layer between the loaded plugin and libfabric, which fails a chosen call and tracks which
+// objects are open. The layer sees only the plugin's own calls, and only in the process that
+// installs it.
 #pragma once
 
 #include <cstdint>
@@ -10,32 +11,38 @@
 
 namespace weft::test::layer {
 
-// Named as in libfabric, without the fi_. "senddata" and "writedata" cover their msg forms too.
+// Calls are named as in libfabric, without the fi_. "senddata" and "writedata" cover their msg
+// forms too.
 using Calls = std::set<std::string_view>;
 
-// What a refused call returns, as the plugin prints it. dupinfo can only give null.
+// The error that a refused call returns, as the plugin prints it. A refused dupinfo returns null
+// instead.
 inline constexpr const char* kCode = "libfabric error 5";
 
-// Once, between loading the plugin and its first init.
+// Installs the layer. Call this function once, after loading the plugin and before its first init.
 void install(const char* library);
 
-// Fails the nth of these calls from now, once. Repeats from one place on one object count as one.
+// Makes the nth of these calls from now fail, once. Consecutive calls from one place on one object
+// count as one.
 void arm(const Calls& calls, int nth);
-// Returns the call that was failed, or nothing if there were too few.
+// Cancels arm, and returns the call that was failed. The result is empty if there were fewer than n
+// calls.
 std::string_view disarm();
 
-// From now on, writes and tagged messages are accepted and go nowhere.
+// From now on, writes and tagged messages are accepted but never reach the provider.
 void swallow_payloads();
-// Completes the last of them with an error, which the provider explains as kProviderText.
+// Completes the last swallowed write or tagged message with an error, which the provider explains
+// as kProviderText.
 void fail_last_payload(int code, int provider_code);
 inline constexpr const char* kProviderText = "the provider's own words";
 
+// Makes fi_version give the plugin this version.
 void claim_version(unsigned major, unsigned minor);
 
-// The call that made each object still open.
+// Lists the plugin's open libfabric objects, each by the name of the call that made it.
 using Objects = std::multiset<std::string_view>;
 Objects open_objects();
-// Where each registration so far began.
+// Returns the start address of each registration so far.
 std::vector<std::uintptr_t> registered_addresses();
 
 }  // namespace weft::test::layer

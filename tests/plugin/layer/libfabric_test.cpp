@@ -1,4 +1,4 @@
-// What the plugin asks of libfabric, and what it makes of unusual answers.
+// Tests of what the plugin asks of libfabric, and how it treats unusual answers.
 #include <unistd.h>
 
 #include <list>
@@ -19,12 +19,12 @@ void run_on_layer(const Job& job, const Role& role) {
   });
 }
 
-void use(Session& session) {
+void connect_and_transfer(Session& session) {
   Ends ends = session.connect_to_self();
   stream(ends.sender, ends.receiver, plan_of({8, 64 * KiB}));
 }
 
-TEST(Libfabric, AnUnknownErrorOfALaterSendIsPrintedAndFailsAnEarlierOne) {
+TEST(Libfabric, AnUnknownErrorOfALaterSendIsPrintedAndFailsAnEarlierSend) {
   run_on_layer({}, [](Rank& rank) {
     Session session;
     Ends ends = session.connect_to_self();
@@ -56,26 +56,27 @@ TEST(Libfabric, IsAskedAboutHardwareOnlyForTheFirstCommunicator) {
   run_on_layer({}, [](Rank&) {
     std::list<Session> sessions(1);
     layer::arm({"getinfo", "fabric", "domain"}, 1);
-    for (int i = 0; i < 200; ++i) use(sessions.emplace_back());
+    for (int i = 0; i < 200; ++i) connect_and_transfer(sessions.emplace_back());
     EXPECT_EQ(layer::disarm(), "");
   });
 }
 
-TEST(Libfabric, HoldsNoMoreAfterCommunicatorsHaveComeAndGone) {
+TEST(Libfabric, HoldsNoMoreObjectsAfterCommunicatorsHaveComeAndGone) {
   run_on_layer({.environment = {{"WEFT_WORKERS", "1"}}}, [](Rank&) {
     Session lasting;
-    use(lasting);
+    connect_and_transfer(lasting);
     const layer::Objects before = layer::open_objects();
     EXPECT_TRUE(before.contains("mr_regattr"));
     for (int i = 0; i < 20; ++i) {
       Session passing;
-      use(passing);
+      connect_and_transfer(passing);
     }
     EXPECT_EQ(layer::open_objects(), before);
   });
 }
 
-// A registered page may be withheld from a forked child, with whatever else lies on it.
+// A registered page may be withheld from a forked child, with whatever else lies on it, so the
+// plugin's own buffers must not share pages with the application's data.
 TEST(Libfabric, IsGivenInternalBuffersThatEachBeginAPage) {
   run_on_layer({}, [](Rank&) {
     Session session;
@@ -86,6 +87,7 @@ TEST(Libfabric, IsGivenInternalBuffersThatEachBeginAPage) {
   });
 }
 
+// Labels: needs-efa, efa-mode
 TEST(EfaMode, IsTheNextBestIfTheBestIsRefusedAnEndpoint) {
   run_on_layer({.machine = {"--profile=p5"}}, [](Rank&) {
     if (libfabric_version() < kFirstWithDirectFabric) GTEST_SKIP() << "it needs efa-direct";
@@ -94,7 +96,7 @@ TEST(EfaMode, IsTheNextBestIfTheBestIsRefusedAnEndpoint) {
     const std::string lines = testing::PrintToString(take_info(abi::kLogInit | abi::kLogNet));
     EXPECT_PRED2(contains, lines, "efa-direct fabric: fi_endpoint failed");
     EXPECT_PRED2(contains, lines, "fabric efa, RDMA protocol");
-    use(session);
+    connect_and_transfer(session);
   });
 }
 

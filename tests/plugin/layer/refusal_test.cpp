@@ -1,4 +1,5 @@
-// Whichever call libfabric refuses, the plugin carries on or says why not, and leaves nothing open.
+// Tests that, whichever call libfabric refuses, the plugin carries on or says why it cannot, and
+// leaves nothing open.
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 #include "plugin/layer/layer.h"
@@ -8,12 +9,14 @@ namespace {
 
 using layer::Calls;
 
-// One communicator's life, from init to finalize. Like NCCL, it gives up at an error.
-class Life {
+// Takes one communicator from init, through a transfer, to finalize. Like NCCL, it gives up at an
+// error.
+class Communicator {
  public:
-  Life(Plugin& plugin, int connecting_device) : plugin_(plugin), device_(connecting_device) {}
-  Life(const Life&) = delete;
-  ~Life() { end(); }
+  Communicator(Plugin& plugin, int connecting_device)
+      : plugin_(plugin), device_(connecting_device) {}
+  Communicator(const Communicator&) = delete;
+  ~Communicator() { end(); }
 
   bool set_up() {
     Handle handle{};
@@ -24,9 +27,9 @@ class Life {
       if (!receiver_.comm) ok(plugin_.accept(listener_, receiver_.comm));
       return !errors_.empty() || (sender_.comm && receiver_.comm);
     });
-    if (errors_.empty()) return enrol(sender_) && enrol(receiver_);
+    if (errors_.empty()) return register_buffer(sender_) && register_buffer(receiver_);
     if (!receiver_.comm) ok(plugin_.accept(listener_, receiver_.comm));
-    if (receiver_.comm && enrol(receiver_)) ask_why(receiver_);
+    if (receiver_.comm && register_buffer(receiver_)) collect_error(receiver_);
     return false;
   }
 
@@ -39,8 +42,8 @@ class Life {
     });
     if (receiver_.done) expect_payload(receiver_.buffer.bytes(), kSize, 1);
     if (errors_.empty()) return true;
-    ask_why(receiver_);
-    ask_why(sender_);
+    collect_error(receiver_);
+    collect_error(sender_);
     return false;
   }
 
@@ -57,7 +60,8 @@ class Life {
   const std::vector<Result>& errors() const { return errors_; }
 
  private:
-  static constexpr std::size_t kSize = 256 * KiB;  // A stripe for each rail.
+  // This size gives each of the two rails a stripe.
+  static constexpr std::size_t kSize = 256 * KiB;
 
   struct End {
     Buffer buffer{kSize};
@@ -73,7 +77,7 @@ class Life {
     return result == Result::success;
   }
 
-  bool enrol(End& end) {
+  bool register_buffer(End& end) {
     return ok(plugin_.reg_mr(end.comm, end.buffer.bytes(), abi::kPtrHost, end.memory));
   }
 
@@ -86,8 +90,9 @@ class Life {
                                : plugin_.irecv(end.comm, {&all, 1}, end.request));
   }
 
-  // The end that failed first may only have heard from this one, whose next call gives the cause.
-  void ask_why(End& end) {
+  // Makes one more call on this end, to collect its error. The end that failed first may only have
+  // heard of the failure from this end, whose next call gives the cause.
+  void collect_error(End& end) {
     end.request = nullptr;
     end.done = 0;
     step(end);
@@ -101,33 +106,37 @@ class Life {
   std::vector<Result> errors_;
 };
 
-// On two devices, connect opens endpoints of its own, and each end can fail alone.
-enum class Devices { one, two };
+// How many devices a trial uses. With two, connect opens endpoints of its own, and each end can
+// fail alone.
+enum class DeviceCount { one, two };
 
+// Runs communicators with one libfabric call refused in each, and checks what each one leaves
+// behind.
 class Trials {
  public:
-  Trials(const Rank& rank, Devices devices) : last_device_(devices == Devices::two) {
+  Trials(const Rank& rank, DeviceCount devices) : last_device_(devices == DeviceCount::two) {
     const std::string rails = rank.host.device(2);
-    setenv("WEFT_RAILS", (devices == Devices::two ? rails + ";" + rails : rails).c_str(), 1);
-    // Or init would answer a refusal by starting the other fabric, which is slow.
+    setenv("WEFT_RAILS", (devices == DeviceCount::two ? rails + ";" + rails : rails).c_str(), 1);
+    // Without this setting, init would answer a refusal by starting the efa fabric, which is slow.
     if (on_efa() && !on_efa_fabric()) setenv("WEFT_FABRIC", "efa-direct", 1);
     stop_keeping_info();
     layer::install(kLibrary);
-    live_undisturbed();  // It may open what the process keeps for good.
+    // The first run may open descriptors that the process keeps until it exits.
+    run_undisturbed();
     descriptors_ = usage().descriptors;
   }
 
-  // Returns the call that was refused while `story` ran, if any.
-  template <class Story>
-  std::string_view run(Story story) {
-    Life life(*plugin_, last_device_);
-    story(life);
-    life.end();
+  // Runs `steps` on a new communicator, and returns the call that was refused meanwhile, if any.
+  template <class Steps>
+  std::string_view run(Steps steps) {
+    Communicator communicator(*plugin_, last_device_);
+    steps(communicator);
+    communicator.end();
     const std::string_view call = layer::disarm();
     SCOPED_TRACE(call);
-    expect_explained(call, life.errors());
+    expect_explained(call, communicator.errors());
     expect_nothing_left();
-    live_undisturbed();
+    run_undisturbed();
     expect_nothing_left();
     return call;
   }
@@ -136,9 +145,9 @@ class Trials {
     Calls met;
     for (int nth = 1;; ++nth) {
       SCOPED_TRACE(nth);
-      const std::string_view call = run([&](Life& life) {
+      const std::string_view call = run([&](Communicator& communicator) {
         layer::arm(calls, nth);
-        if (life.set_up()) life.transfer();
+        if (communicator.set_up()) communicator.transfer();
       });
       if (call.empty()) break;
       met.insert(call);
@@ -147,11 +156,11 @@ class Trials {
   }
 
  private:
-  void live_undisturbed() {
-    Life life(*plugin_, last_device_);
-    EXPECT_TRUE(life.set_up() && life.transfer());
+  void run_undisturbed() {
+    Communicator communicator(*plugin_, last_device_);
+    EXPECT_TRUE(communicator.set_up() && communicator.transfer());
     EXPECT_NE(layer::open_objects(), layer::Objects{}) << "the layer does not see into the plugin";
-    life.end();
+    communicator.end();
     EXPECT_EQ(take_warnings(), Lines{});
   }
 
@@ -181,42 +190,44 @@ class Trials {
   std::int64_t descriptors_ = 0;
 };
 
-// In a rank, a skip ends the process.
+// Does not return on the efa fabric, because a skip ends a rank's process.
 void skip_on_the_efa_fabric() {
   const auto resident = Plugin::load(kLibrary);
   if (on_efa_fabric()) GTEST_SKIP() << "not on the efa fabric: it is too slow to start so often";
 }
 
-TEST(Refusal, OfEachSetUpCallInTurnIsSurvivedOrExplainedAndLeavesNothing) {
+// Labels: needs-quick-start
+TEST(RefusedLibfabricCall, OfEachSetUpCallInTurnIsSurvivedOrExplainedAndLeavesNothing) {
   run_alone({.network = {.rails = 2}}, [](Rank& rank) {
     skip_on_the_efa_fabric();
-    Trials trials(rank, Devices::one);
+    Trials trials(rank, DeviceCount::one);
     Calls calls{"getinfo", "dupinfo", "fabric",  "domain",    "av_open",    "cq_open", "endpoint",
                 "ep_bind", "enable",  "getname", "av_insert", "mr_regattr", "recv"};
     if (on_efa()) calls.insert({"eq_open", "setopt"});
-    // 1.17's net provider crashes on closing an endpoint that has no address vector.
+    // libfabric 1.17's net provider crashes on closing an endpoint that has no address vector.
     if (on_efa() || libfabric_version() != (1U << 16 | 17)) calls.insert("ep_bind(av)");
     trials.refuse_in_turn(calls);
   });
 }
 
-TEST(Refusal, AtEitherEndOfAHandshakeLikewise) {
+// Labels: needs-quick-start
+TEST(RefusedLibfabricCall, AtEitherEndOfAHandshakeIsSurvivedOrExplainedAndLeavesNothing) {
   run_alone({.network = {.rails = 2}}, [](Rank& rank) {
     skip_on_the_efa_fabric();
-    Trials trials(rank, Devices::two);
+    Trials trials(rank, DeviceCount::two);
     trials.refuse_in_turn({"cq_open", "av_insert", "recv"});
   });
 }
 
-TEST(Refusal, OfAPostOrAPollOnOneRailGivesAnErrorOrTheRightBytes) {
+TEST(RefusedLibfabricCall, OfAPostOrAPollOnOneRailGivesAnErrorOrTheRightBytes) {
   run_alone({.network = {.rails = 2}}, [](Rank& rank) {
-    Trials trials(rank, Devices::two);
+    Trials trials(rank, DeviceCount::two);
     for (const char* call :
          {"senddata", on_tagged_protocol() ? "tsenddata" : "writedata", "cq_read"}) {
-      const std::string_view met = trials.run([&](Life& life) {
-        ASSERT_TRUE(life.set_up());
+      const std::string_view met = trials.run([&](Communicator& communicator) {
+        ASSERT_TRUE(communicator.set_up());
         layer::arm({call}, 1);
-        life.transfer();
+        communicator.transfer();
       });
       EXPECT_EQ(met, call);
     }
