@@ -1,3 +1,4 @@
+// Opens and configures a rail's queues and endpoints.
 #include "ofi/rail.h"
 
 #include <rdma/fi_cm.h>
@@ -30,24 +31,27 @@ Fid<fid_eq> open_events(const Domain& domain) {
 
 void set_efa_options(fid_ep& endpoint, const Domain& domain) {
   const Nic& nic = domain.nic;
-  // A library that lacks one of these two also lacks what it turns off.
+  // Turns an option off. A libfabric that does not know the option also lacks the feature that it
+  // controls, so FI_ENOPROTOOPT is not an error.
   const auto turn_off = [&](Option option, const char* call) {
     const int result = set_option(endpoint, option, false);
     if (result != -FI_ENOPROTOOPT) check(result, call, nic.name);
   };
   turn_off(kSharedMemoryPermitted, "turning off FI_OPT_SHARED_MEMORY_PERMITTED");
-  // A copy through CUDA could wait for the very kernel that is waiting for the data.
+  // A copy through CUDA could wait for the very GPU kernel that is waiting for the data.
   if (nic.mode.reaches_gpu) turn_off(kCudaApiPermitted, "turning off FI_OPT_CUDA_API_PERMITTED");
-  // On efa-direct this only asks, and takes a queue pair to do so.
+  // On efa-direct the ordering option is skipped. There it only queries the NIC, and uses a queue
+  // pair to do so.
   if (nic.mode.lines_in_order && !nic.mode.direct) {
     const int result = set_option(endpoint, order_option(nic.mode), true);
     if (result != 0) throw domain.endpoint_refused("asking for 128-byte order", result);
   }
 }
 
-// libfabric 1.22's efa provider gives an endpoint its buffers only at the first read of a queue or
-// counter that it is bound to. A reopened endpoint's queue has been read already.
-Fid<fid_cntr> open_primer(const Domain& domain) {
+// Opens a counter whose only purpose is to be read once. libfabric 1.22's efa provider gives an
+// endpoint its buffers only at the first read of a queue or counter that the endpoint is bound to,
+// and the completion queue of a reopened endpoint has been read already.
+Fid<fid_cntr> open_warmup_counter(const Domain& domain) {
   if (!domain.nic.efa() || fi_version() != FI_VERSION(1, 22)) return nullptr;
   return open<fid_cntr>("fi_cntr_open", domain.nic.name, [&](fid_cntr** out) {
     fi_cntr_attr attributes{.wait_obj = FI_WAIT_NONE};
@@ -57,7 +61,7 @@ Fid<fid_cntr> open_primer(const Domain& domain) {
 
 }  // namespace
 
-engine::AsyncError trouble_of(Fault fault) {
+engine::AsyncError async_error_of(Fault fault) {
   const Explanation* known = explain_efa(fault);
   return {fault, known && known->blame == Blame::peer};
 }
@@ -77,24 +81,26 @@ Endpoint Rail::open_endpoint(Role role) {
   const Info info(fi_dupinfo(nic.info.get()));
   if (!info) throw std::bad_alloc();
   if (nic.efa() && role == Role::control) info->tx_attr->tclass = FI_TC_LOW_LATENCY;
-  // TCP is asked with each post instead, since libfabric 1.17 ignores this.
+  // On TCP, each post asks for delivery completion instead, because libfabric 1.17 ignores
+  // op_flags.
   if (nic.efa() && nic.mode.recovers && role == Role::egress) {
     info->tx_attr->op_flags |= FI_DELIVERY_COMPLETE;
   }
 
   Endpoint opened{.peers = peers.vector_to_bind(),
-                  .primer = open_primer(domain),
+                  .warmup_counter = open_warmup_counter(domain),
                   .handle = domain.bare_endpoint(*info)};
   fid_ep* handle = opened.handle.get();
   if (nic.efa()) set_efa_options(*handle, domain);
   if (events) check(fi_ep_bind(handle, &events->fid, 0), "fi_ep_bind", nic.name);
   check(fi_ep_bind(handle, &opened.peers->handle(), 0), "fi_ep_bind", nic.name);
   check(fi_ep_bind(handle, &completions->fid, FI_TRANSMIT | FI_RECV), "fi_ep_bind", nic.name);
-  fid_cntr* primer = opened.primer.get();
-  if (primer) check(fi_ep_bind(handle, &primer->fid, FI_REMOTE_READ), "fi_ep_bind", nic.name);
-  const BlockedSignals inherited;  // By any thread that the provider starts.
+  fid_cntr* warmup_counter = opened.warmup_counter.get();
+  if (warmup_counter)
+    check(fi_ep_bind(handle, &warmup_counter->fid, FI_REMOTE_READ), "fi_ep_bind", nic.name);
+  const BlockedSignals inherited;  // Any thread that the provider starts inherits this signal mask.
   if (const int result = fi_enable(handle)) throw domain.endpoint_refused("fi_enable", result);
-  if (primer) fi_cntr_read(primer);
+  if (warmup_counter) fi_cntr_read(warmup_counter);
   opened.counted.emplace(*domain.endpoints);
   peers.keep_filled(opened.peers);
   std::size_t size = opened.address.bytes.size();
@@ -102,12 +108,13 @@ Endpoint Rail::open_endpoint(Role role) {
   return opened;
 }
 
-// libfabric 2.3.1 to 2.5.0 follow a freed pointer at close if a read has stopped short of an error.
+// Empties the completion queue before its endpoints close. libfabric 2.3.1 to 2.5.0 follow a freed
+// pointer at close if the last read stopped just before an error entry.
 void Rail::discard_completions() const {
-  constexpr int kMostReads = 1024;  // Peers may still be sending.
+  constexpr int kMostReads = 1024;  // The loop is bounded because peers may still be sending.
   std::array<fi_cq_data_entry, 64> entries;
   for (int reads = 0; reads < kMostReads; ++reads) {
-    Grown<fi_cq_err_entry> error;
+    Padded<fi_cq_err_entry> error;
     ssize_t result = fi_cq_read(completions.get(), entries.data(), entries.size());
     if (result == -FI_EAVAIL) result = fi_cq_readerr(completions.get(), &error.fields, 0);
     if (result <= 0) return;
@@ -117,7 +124,7 @@ void Rail::discard_completions() const {
 engine::AsyncError Rail::async_error() const {
   fi_eq_err_entry entry{};
   if (!events || fi_eq_readerr(events.get(), &entry, 0) <= 0) return {};
-  return trouble_of({entry.err != 0 ? std::abs(entry.err) : FI_EOTHER, entry.prov_errno});
+  return async_error_of({entry.err != 0 ? std::abs(entry.err) : FI_EOTHER, entry.prov_errno});
 }
 
 }  // namespace weft::ofi

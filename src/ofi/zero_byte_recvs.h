@@ -1,4 +1,5 @@
-// Empty receives, kept posted on an ingress where each incoming write uses one up.
+// Keeps zero-byte receives posted on an ingress endpoint, for NICs on which each incoming write
+// with an immediate consumes a posted receive.
 #pragma once
 
 #include <functional>
@@ -11,58 +12,63 @@ namespace weft::ofi {
 
 class ZeroByteRecvs {
  public:
-  // Before 2.4 the provider does not say whether writes need them.
+  // Whether incoming writes consume receives on this NIC. Before libfabric 2.4, efa-direct does not
+  // say, so Weft assumes that they do.
   static bool needed_on(const Nic& nic) {
     return nic.mode.writes_take_receives || (nic.mode.direct && fi_version() < FI_VERSION(2, 4)) ||
            (nic.info->mode & FI_RX_CQ_DATA) != 0;
   }
 
-  ZeroByteRecvs(unsigned rail, const Nic& nic, const engine::Memory& anywhere)
-      : buffer_(anywhere.bytes.data()),
-        descriptor_(Opaque<engine::MemoryDesc>::wrap(anywhere.descriptors[rail])),
+  ZeroByteRecvs(unsigned rail, const Nic& nic, const engine::Memory& dummy_buffer)
+      : buffer_(dummy_buffer.bytes.data()),
+        descriptor_(Opaque<engine::MemoryDesc>::wrap(dummy_buffer.descriptors[rail])),
         current_(nic.info->rx_attr->size, engine::Operation(engine::Operation::Kind::ignored)),
         previous_(current_) {
-    owed_.reserve(current_.size());
+    deferred_.reserve(current_.size());
   }
 
-  // For a new ingress. The last good one's contexts may still be in the completion queue, however
-  // many attempts have failed since.
+  // Fills the receive queue of a new ingress endpoint. Two sets of contexts take turns, because the
+  // contexts of the last working endpoint may still be in the completion queue, however many
+  // attempts to open one have failed since.
   Fault post_all(fid_ep& ingress) {
-    owed_.clear();
-    for (engine::Operation& landing : previous_) {
-      if (const Fault fault = post(ingress, landing)) return fault;
+    deferred_.clear();
+    for (engine::Operation& receive : previous_) {
+      if (const Fault fault = post(ingress, receive)) return fault;
     }
     current_.swap(previous_);
     return {};
   }
 
-  // Both take any completion's context. What is refused, or put off, waits for `catch_up`.
+  // Posts the receive `used` again. If the post fails, the receive waits for `repost_deferred`.
+  // This function and `defer` accept the context of any completion, and ignore one that is not
+  // ours.
   Fault replace(fid_ep& ingress, engine::Operation* used) {
     const Fault fault = ours(used) ? post(ingress, *used) : Fault{};
-    if (fault) put_off(used);
+    if (fault) defer(used);
     return fault;
   }
-  void put_off(engine::Operation* used) {
-    if (ours(used)) owed_.push_back(used);
+  void defer(engine::Operation* used) {
+    if (ours(used)) deferred_.push_back(used);
   }
 
-  void catch_up(fid_ep& ingress) {
-    while (!owed_.empty() && !post(ingress, *owed_.back())) owed_.pop_back();
+  void repost_deferred(fid_ep& ingress) {
+    while (!deferred_.empty() && !post(ingress, *deferred_.back())) deferred_.pop_back();
   }
 
  private:
   bool ours(const engine::Operation* used) const {
     return !std::less()(used, current_.data()) && !std::less()(&current_.back(), used);
   }
-  Fault post(fid_ep& ingress, engine::Operation& landing) const {
+  Fault post(fid_ep& ingress, engine::Operation& receive) const {
     return {static_cast<int>(-fi_recv(&ingress, buffer_, 0, descriptor_, FI_ADDR_UNSPEC,
-                                      Opaque<engine::Operation>::wrap(&landing)))};
+                                      Opaque<engine::Operation>::wrap(&receive)))};
   }
 
   std::byte* buffer_;
   void* descriptor_;
   std::vector<engine::Operation> current_, previous_;
-  std::vector<engine::Operation*> owed_;  // Of `current_`, and not posted.
+  // The receives in `current_` that are waiting to be posted again.
+  std::vector<engine::Operation*> deferred_;
 };
 
 }  // namespace weft::ofi

@@ -1,4 +1,4 @@
-// The queue of work that must not run under a worker's lock.
+// Tests the queue of call-outs, which is work that must not run under a worker's lock.
 #include "common/call_outs.h"
 
 #include <gmock/gmock.h>
@@ -25,7 +25,7 @@ class CallOuts : public testing::Test {
   static inline std::vector<std::string> lines;
 };
 
-TEST_F(CallOuts, WaitWhileAWorkerExistsAndKeepTheirOrder) {
+TEST_F(CallOuts, LogLinesAreQueuedWhileAWorkerExistsAndKeepTheirOrder) {
   log(Severity::detail, "before");
   {
     const call_outs::Deferral worker;
@@ -37,14 +37,14 @@ TEST_F(CallOuts, WaitWhileAWorkerExistsAndKeepTheirOrder) {
   EXPECT_THAT(lines, testing::ElementsAre("before", "during", "after"));
 }
 
-TEST_F(CallOuts, StayBoundedBehindOneThatBlocksAndKeepAnotherThreadsWarning) {
+TEST_F(CallOuts, ABlockedQueueDropsAFloodOfLinesButKeepsAnotherThreadsWarning) {
   const call_outs::Deferral worker;
   std::promise<void> unblock;
   call_outs::submit([unblocked = unblock.get_future().share()] { unblocked.wait(); });
   call_outs::run_in_background();
   for (int i = 0; i < 20000; ++i) log(Severity::detail, "flood");
   std::thread([] {
-    call_outs::run_own();  // It has queued nothing, so it does not wait.
+    call_outs::run_own();  // This thread has queued nothing, so it does not wait.
     log(Severity::warning, "why the call failed");
   }).join();
   unblock.set_value();

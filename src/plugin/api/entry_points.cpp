@@ -1,3 +1,4 @@
+// NCCL's set-up and teardown calls. The data path's calls are in transfers.cpp.
 #include "plugin/api/entry_points.h"
 
 #include <algorithm>
@@ -34,7 +35,8 @@ abi::Result register_memory(const char* call, void* comm, void* data, std::size_
   });
 }
 
-// NCCL may name a device that it fused before the last finalize.
+// Returns `runtime`, after restoring `device` if it is a fused device from before the last
+// finalize, which NCCL may still name.
 Runtime& runtime_with(Runtime& runtime, int device) {
   process::fusions().restore_if_named(runtime, device);
   return runtime;
@@ -46,11 +48,12 @@ Context& context_with(void* context, int device) {
   return owner;
 }
 
-// NCCL takes all NICs without a PCI address for ports of one card, and offers to fuse them. It then
-// loses the fused device, unless our topology file has given the members addresses.
+// Throws SetupError if the members lack PCI addresses and cannot safely be fused. NCCL treats all
+// NICs without a PCI address as ports of one card, and offers to fuse them. It then loses the fused
+// device, unless Weft's topology file has given the members addresses.
 void refuse_fusion_without_addresses(const Runtime& runtime, std::span<const int> members) {
   const auto lacks_address = [&](int member) {
-    return runtime.listing(member).facts.pci_path.empty();
+    return runtime.numbered_device(member).facts.pci_path.empty();
   };
   if (members.size() < 2 || std::ranges::none_of(members, lacks_address)) return;
   if (!topology::fusion_is_asked_for()) {
@@ -89,7 +92,8 @@ Result<> open_context(void** context) try {
 abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   use_logger(logger);
   context ? Profiler::use(profiler) : Profiler::use_unless_blank(profiler);
-  if (context) *context = nullptr;  // Some NCCL releases pass it to finalize after a failure.
+  // Some NCCL releases pass the context to finalize even after init has failed.
+  if (context) *context = nullptr;
   return setup_call("init", [&] { return open_context(context); }, kFallback);
 }
 
@@ -109,14 +113,15 @@ abi::Result devices(int* count) noexcept {
 
 abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
   return setup_call("getProperties", [&]() -> Result<> {
-    const Listing& listing = runtime_with(process::runtime(), device).listing(device);
-    const topology::DeviceFacts& facts = listing.facts;
+    const NumberedDevice& numbered =
+        runtime_with(process::runtime(), device).numbered_device(device);
+    const topology::DeviceFacts& facts = numbered.facts;
     *properties = {.name = facts.name.c_str(),
                    .pciPath = facts.pci_path.empty() ? nullptr : facts.pci_path.c_str(),
                    .guid = facts.guid,
                    .ptrSupport = abi::kPtrHost |
-                                 (listing.device.reaches_gpu() ? abi::kPtrCuda : 0) |
-                                 (listing.device.takes_dma_buf() ? abi::kPtrDmaBuf : 0),
+                                 (numbered.device.reaches_gpu() ? abi::kPtrCuda : 0) |
+                                 (numbered.device.takes_dma_buf() ? abi::kPtrDmaBuf : 0),
                    .regIsGlobal = 1,
                    .speed = facts.speed,
                    .port = 1,
@@ -124,13 +129,13 @@ abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
                    .maxComms = kMaxConnections,
                    .maxRecvs = kMaxGroup,
                    .netDeviceType = abi::kNetDeviceHost,
-                   .vProps = {static_cast<int>(listing.members.size()), {}},
+                   .vProps = {static_cast<int>(numbered.members.size()), {}},
                    .maxP2pBytes = facts.max_message,
                    .maxCollBytes = facts.max_message,
                    .maxMultiRequestSize = 1,
                    .railId = static_cast<decltype(properties->railId)>(facts.rail_id),
                    .planeId = static_cast<decltype(properties->planeId)>(facts.plane_id)};
-    std::ranges::copy(listing.members, properties->vProps.devs);
+    std::ranges::copy(numbered.members, properties->vProps.devs);
     return {};
   });
 }
@@ -145,7 +150,7 @@ abi::Result make_vdevice(int* device, std::span<const int> members) noexcept {
       return {};
     } catch (const SetupError& error) {
       if (forced) throw;
-      // NCCL was only offering, and carries on with the members.
+      // The user did not force this fusion, so NCCL carries on with the unfused devices.
       log(Severity::startup, formatted("leaves devices unfused: {}", error.cause()));
       return tl::unexpected(Blame::usage);
     }
