@@ -15,6 +15,12 @@ from comparison import chart, counting, measures, results, rig, rounds  # noqa: 
 WEFT = Path(os.environ["BENCH_BUILD"]) / "libnccl-net-weft.so"
 
 
+def medians_in(svg):
+    """The markers of a chart's medians, from the top row down."""
+    return [group.find(".//{*}use") for group in svg.findall(".//{*}g")
+            if group.get("id", "").startswith("median-")]
+
+
 def result(ours, target, more_is_better, measure="rate"):
     return results.Result(measure, "", more_is_better, "peer", target, ours, [1] * len(ours))
 
@@ -46,10 +52,10 @@ def test_the_peer_is_taken_at_its_best_setting_for_each_size():
 
 def test_the_chart_puts_better_to_the_right_and_keeps_text_as_text():
     drawn = ElementTree.fromstring(chart.draw([
-        result([2], 1, True, "<a> & b"), result([0.5], 1, False), result([2], 1, False)]))
-    faster, cheaper, dearer = (float(dot.get("cx")) for dot in drawn.findall("{*}circle"))
+        result([2], 1, True, "<a> & $b$"), result([0.5], 1, False), result([2], 1, False)]))
+    faster, cheaper, dearer = (float(dot.get("x")) for dot in medians_in(drawn))
     assert faster == cheaper > dearer
-    assert "<a> & b / peer" in [text.text for text in drawn.findall("{*}text")]
+    assert "<a> & $b$ / peer" in [text.text for text in drawn.findall(".//{*}text")]
 
 
 def test_a_profile_gives_each_library_its_own_cost_and_shows_allocations():
@@ -78,7 +84,7 @@ def test_weft_beside_itself_misses_the_target_for_memory(scratch):
     assert ((memory["unit"], memory["verdict"], len(memory["samples"]["weft"])) ==
             ("KiB", "missed", 6))
     assert 0.5 < memory["ratio"] < 2
-    assert len(ElementTree.parse(scratch / "new folder/comparison.svg").findall("{*}circle")) == 3
+    assert len(medians_in(ElementTree.parse(scratch / "new folder/comparison.svg"))) == 3
 
 
 def test_weft_neither_allocates_nor_enters_the_kernel_for_a_message():
