@@ -31,7 +31,7 @@ std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
 
 // Does not return if the provider cannot retransmit, because a skip ends a rank's process.
 void skip_without_retransmission(const std::vector<ofi::Nic>& nics) {
-  if (!nics.front().mode.recovers) GTEST_SKIP() << "this provider does not recover";
+  if (!nics.front().mode.recovers) GTEST_SKIP() << "this provider cannot retransmit";
 }
 
 std::vector<ofi::Domain> domains_of(const Rank& rank) {
@@ -42,7 +42,7 @@ std::vector<ofi::Domain> domains_of(const Rank& rank) {
 
 // Writes 8 bytes from the rail's egress to its own ingress. Returns the fault of the post or of the
 // completion, if any.
-Fault write_across(Port& transport, unsigned rail, const engine::Memory& memory) {
+Fault write_across(Transport& transport, unsigned rail, const engine::Memory& memory) {
   const auto peer = transport.insert(rail, transport.address(rail, kIngress));
   const auto from = transport.insert(rail, transport.address(rail, kEgress));
   Operation operation(Operation::Kind::stripe);
@@ -70,7 +70,7 @@ Fault write_across(Port& transport, unsigned rail, const engine::Memory& memory)
   return posted.fault;
 }
 
-void drain(Port& transport) {
+void drain(Transport& transport) {
   for (unsigned rail = 0; rail < transport.capabilities().rails; ++rail) {
     while (transport.poll(rail, [](const engine::Completion&) {}).value()) {
     }
@@ -81,7 +81,7 @@ void drain(Port& transport) {
 TEST(OfiTransport, CompletesAWriteOnlyOnceItIsPlaced) {
   run({.network = {.rails = 2}}, {[](Rank& rank) {
         const auto domains = domains_of(rank);
-        Port transport(domains);
+        Transport transport(domains);
         EXPECT_TRUE(transport.capabilities().recovers);
         const engine::Memory& memory = transport.allocate(2 * kLine);
         for (unsigned i = 0; i < 20; ++i) EXPECT_FALSE(write_across(transport, i % 2, memory));
@@ -109,7 +109,7 @@ TEST(EfaTransport, ReopensAroundAFailedNicAndRevivesIt) {
   run(on_two_nics(), {[](Rank& rank) {
         const efa::Machine& machine = *rank.host.machine;
         const auto domains = domains_of(rank);
-        Port transport(domains);
+        Transport transport(domains);
         const engine::Memory& memory = transport.allocate(2 * kLine);
         machine.fail(0);
         EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
@@ -158,7 +158,7 @@ TEST(EfaTransport, LeavesOutANicThatFailsAtAnyStepOfOpening) {
           reach(domain);
           const auto domains = ofi::open_domains(nics);
           reach(worker);
-          Port transport(domains);
+          Transport transport(domains);
           reach(allocation);
           const engine::Memory& memory = transport.allocate(2 * kLine);
           EXPECT_EQ(memory.rails & 3, 2U);
@@ -179,10 +179,10 @@ TEST(EfaTransport, LeavesOutANicThatFailsAtAnyStepOfOpening) {
 // Labels: needs-efa
 TEST(EfaTransport, StartsWithANicThatFailedBeforeTheProcessBegan) {
   run(on_two_nics(), {[](Rank& rank) {
-        if (fi_version() < FI_VERSION(2, 3)) GTEST_SKIP() << "this provider does not recover";
+        if (fi_version() < FI_VERSION(2, 3)) GTEST_SKIP() << "this provider cannot retransmit";
         rank.host.machine->fail(0);
         const auto domains = domains_of(rank);
-        EXPECT_EQ(Port(domains).missing(), 1U);
+        EXPECT_EQ(Transport(domains).missing(), 1U);
       }});
 }
 
@@ -201,10 +201,10 @@ TEST(EfaTransport, FailsToOpenOnAShortageOnLosingItsLastNicOrWithoutFailover) {
         }
         machine.fail(1);
         EXPECT_THROW(ofi::Region(plain, pages.bytes()), ofi::CallError);
-        EXPECT_THROW(Port{plain}, ofi::CallError);
+        EXPECT_THROW(Transport{plain}, ofi::CallError);
         machine.fail(0);
         EXPECT_THROW(ofi::Region(domains, pages.bytes()), ofi::CallError);
-        EXPECT_THROW(Port{domains}, ofi::CallError);
+        EXPECT_THROW(Transport{domains}, ofi::CallError);
         EXPECT_THROW(ofi::open_domains({&domains[0].nic, 1}), ofi::CallError);
       }});
 }
@@ -216,13 +216,13 @@ TEST(EfaTransport, LeavesOutAStandbyThatRefusesForAnyReason) {
         skip_without_retransmission(nics);
         nics[1].standby = true;
         const auto domains = ofi::open_domains(nics);
-        EXPECT_EQ(Port(domains).capabilities().standby, 2U);
-        EXPECT_EQ(Port(domains).missing(), 0U);
+        EXPECT_EQ(Transport(domains).capabilities().standby, 2U);
+        EXPECT_EQ(Transport(domains).missing(), 0U);
 
         const Pages pages(kLine);
-        const Port lender({&domains[1], 1});
+        const Transport lender({&domains[1], 1});
         rank.host.machine->limit({"--max-queue-pairs=4"});
-        EXPECT_EQ(Port(domains).missing(), 2U);
+        EXPECT_EQ(Transport(domains).missing(), 2U);
         rank.host.machine->limit({"--max-registrations=1"});
         EXPECT_EQ(ofi::Region(domains, pages.bytes()).memory().rails & 3, 1U);
       }});
