@@ -11,5 +11,5 @@ endif
 
 # The bodies of black-box tests hold none of the plugin's code, and UBSan adds half to their build.
 ifeq ($(notdir $(CURDIR)),asan)
-units/tests/plugin_test.o units/tests/gpu_test.o: override CXXFLAGS += -fno-sanitize=undefined
+units/tests/plugin_test.o tests/gpu/%_test.o: override CXXFLAGS += -fno-sanitize=undefined
 endif
