@@ -3,7 +3,8 @@
 # scripts/common.sh first, for `top` and its functions.
 : "${top:?}"
 
-# Each release of NCCL in Debian's contrib section has its suite here, and the SHA-256 of its libnccl-dev for x86-64.
+# Each release of NCCL in Debian's contrib section has its suite here, and
+# the SHA-256 of its libnccl-dev for x86-64.
 declare -rA debian_nccl=(
   [2.22.3]='trixie 260d89758ab6287f967f217a23cf0c5629ec3a40cfdca1b781064f48df7fb8dc'
   [2.29.7]='sid 598ea23cc4b336d08554de28753ac2442443d1bec23ef9620c5f374cda5999dc'
