@@ -72,6 +72,7 @@ TEST(ErrorThatNcclRetries, EndsTheProcess) {
   });
 }
 
+// Labels: data-path, abort
 TEST(ErrorThatNcclRetries, SparesAProgramThatIsAborting) {
   run_alone(kImpatient, [](Rank&) {
     after_a_failure(8, [](Connection& end, Request* request) {

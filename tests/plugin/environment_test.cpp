@@ -19,6 +19,7 @@ std::vector<char*> entries_of(char** array) {
   return entries;
 }
 
+// Labels: no-network
 TEST(Environment, NeitherLibraryImportsSetenvOrItsRelatives) {
   for (const std::string library : {kLibrary, "./libnccl-tuner-weft.so"}) {
     const Output imports = shell("nm -D --undefined-only " + library);
@@ -42,6 +43,7 @@ TEST(Environment, AnArrayThatAReaderHoldsOutlastsLoadingInitAndFinalize) {
   });
 }
 
+// Labels: no-network
 TEST(Environment, AReaderNeverMissesAVariableThatStaysSet) {
   run_alone({}, [](Rank&) {
     constexpr int kVariables = 200;
@@ -63,6 +65,7 @@ TEST(Environment, AReaderNeverMissesAVariableThatStaysSet) {
   });
 }
 
+// Labels: no-network
 TEST(Environment, ChangesMixWithTheApplicationsAndRepeatingThemTakesNoMoreMemory) {
   run_alone({}, [](Rank&) {
     set_environment("OURS_LONGER", "0");

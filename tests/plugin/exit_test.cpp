@@ -130,6 +130,7 @@ TEST(Exit, ALateDestructorMayCloseEverythingButOpensNothing) {
 }
 
 // A handler that was registered before the plugin was loaded runs after any of the plugin's own.
+// Labels: data-path
 TEST(Exit, AnExitHandlerCanStillConnectTransferAndFinalize) {
   run_pair({}, [](Rank& rank) {
     static std::function<void()>* handler = nullptr;

@@ -40,6 +40,7 @@ TEST(Fallback, IsAnnouncedOnceIfWeftWasAskedFor) {
   expect_stderr(Notice::once, {{"WEFT_WORKERS", "many"}});
 }
 
+// Labels: needs-efa
 TEST(Fallback, IsAnnouncedOnAHostWithEfa) { expect_stderr(Notice::once, {}, {"--profile=p5"}); }
 
 TEST(Fallback, IsSilentWhereNobodyExpectsWeft) {

@@ -1,5 +1,6 @@
 // Tests of NCCL's fusion of devices: which requests the plugin accepts, and how long a fused device
 // lasts.
+// Labels of every test here: needs-tcp
 #include <fstream>
 
 #include "common/text.h"

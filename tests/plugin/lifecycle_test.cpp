@@ -100,6 +100,7 @@ TEST(Lifecycle, TheLoggerOfAnNcclWithoutFinalizeSurvivesDlclose) {
   });
 }
 
+// Labels: needs-no-sanitizer
 TEST(Lifecycle, TheLibraryMayBePreloaded) {
   if (kSanitized) GTEST_SKIP() << "a sanitizer's runtime must be loaded first";
   EXPECT_EQ(shell(std::string("KEPT=yes LD_PRELOAD=") + kLibrary + " printenv KEPT").text, "yes\n");

@@ -373,6 +373,7 @@ void call_with_rank_1_late(const Rank& rank, const std::function<Result()>& call
 
 // Rank 0 has no backstop thread, so only the waiting call itself can pass its warning to the
 // logger.
+// Labels: needs-writes, one-sided
 TEST(OneSidedLateRank, IsAwaitedInConnectAndRegMrSymWithAWarning) {
   const auto role = [](Rank& rank, Joiner& joiner) {
     call_with_rank_1_late(rank, [&] { return joiner.connect(); });
@@ -386,6 +387,7 @@ TEST(OneSidedLateRank, IsAwaitedInConnectAndRegMrSymWithAWarning) {
   run_joiners(impatient_job(), role, {{"WEFT_BACKSTOP", "no"}, {"WEFT_STALL_WARNING", "1"}});
 }
 
+// Labels: needs-writes, one-sided
 TEST(OneSidedLateRank, ThatDiesFailsConnect) {
   run_joiners(impatient_job(1), [](Rank& rank, Joiner& joiner) {
     if (rank.index == 1) {
@@ -397,6 +399,7 @@ TEST(OneSidedLateRank, ThatDiesFailsConnect) {
   });
 }
 
+// Labels: needs-writes, one-sided
 TEST(OneSidedLateRank, ThatHasStoppedFailsRegMrSym) {
   run_group(impatient_job(1), 2, [](Rank& rank, Member& member) {
     if (rank.index == 1) await_signal(rank);
@@ -406,6 +409,7 @@ TEST(OneSidedLateRank, ThatHasStoppedFailsRegMrSym) {
   });
 }
 
+// Labels: needs-writes, one-sided
 TEST(OneSidedLateRank, ThatSendsNoKeepalivesIsAwaitedOnlyUntilTheTimeout) {
   Job job = impatient_job();
   job.environment["WEFT_BACKSTOP"] = "no";
@@ -421,6 +425,7 @@ TEST(OneSidedLateRank, ThatSendsNoKeepalivesIsAwaitedOnlyUntilTheTimeout) {
   });
 }
 
+// Labels: needs-writes, slow, data-path
 TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsTeam) {
   run_group({}, 2, [](Rank& rank, Member& member) {
     const Buffer buffer(KiB);
@@ -447,6 +452,7 @@ TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsTeam) {
 }
 
 // All the cases share one job, because each must outlast the 3 s that a closed connection is given.
+// Labels: needs-writes, one-sided
 TEST(OneSidedExit, OfOneRankFailsOnlyTheCallsThatNeedThatRank) {
   enum : int { kIdle, kRegisters, kExits, kCloses, kFinalizes, kRanks };
   run_group({.environment = {{"WEFT_PEER_TIMEOUT", "3"}}}, kRanks, [](Rank& rank, Member& member) {
@@ -489,6 +495,7 @@ TEST(OneSidedExit, OfOneRankFailsOnlyTheCallsThatNeedThatRank) {
   });
 }
 
+// Labels: needs-writes, one-sided
 TEST(OneSidedExit, WithAFailingStatusFailsTheTeam) {
   run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
     // Exit handlers see this whole status. The harness sees its low byte, and so passes the rank.

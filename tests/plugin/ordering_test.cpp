@@ -80,17 +80,20 @@ TEST(EfaOrdering, AllowsLlOnlyWhereTheNicConfirmsOrderingOrTheInstanceIsExempt) 
   expect_allowed(on_p4d({{kProto, "^LL,LL128"}}), {{kProto, "^LL,LL128"}});
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, RefusesAnUnsafeProtocolAtConnect) {
   for (const char* forced : {"LL", "^LL", "^LL128", "allreduce:Simple"})
     expect_refused(on_p4d({{kProto, forced}}), formatted("NCCL_PROTO={} ", forced));
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, KeepsSendsWithUnsharedBuffersOffLl) {
   expect_allowed(on_p4d({{kShared, "0"}}), {{kThreshold, "0"}, {kShared, "0"}});
   expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads "yes" as 0.
   expect_allowed(on_p4d({{kShared, "1"}}), {{kThreshold, ""}});
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, RefusesSendsByLlThatTheUserAsksFor) {
   for (const char* threshold : {"4096", "-1"})
     expect_refused(on_p4d({{kShared, "0"}, {kThreshold, threshold}}), kShared);
@@ -99,6 +102,7 @@ TEST(EfaOrdering, RefusesSendsByLlThatTheUserAsksFor) {
   expect_allowed(on_p4d({{"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1"}, {kThreshold, "0"}}));
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, CountsValuesThatNcclMayHaveCachedForAnEarlierCommunicator) {
   run_session(on_p4d({}), [](Session&) {
     setenv(kShared, "0", 1);
@@ -113,6 +117,7 @@ TEST(EfaOrdering, CountsValuesThatNcclMayHaveCachedForAnEarlierCommunicator) {
   });
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, SeesSettingsThatChangeWithoutAnotherInit) {
   run_session(on_p4d({}, 10), [](Session& session) {
     unsetenv(kProto);
@@ -126,11 +131,13 @@ TEST(EfaOrdering, SeesSettingsThatChangeWithoutAnotherInit) {
   });
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, AsksNcclsEnvironmentPlugin) {
   expect_refused(on_p4d({{"NCCL_ENV_PLUGIN", kStub}}), "NCCL_PROTO unset");
   expect_allowed(on_p4d({{"NCCL_ENV_PLUGIN", kStub}, {"STUB_NCCL_PROTO", "Simple"}}));
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, OfTheHostsNicsIsNotImposedOnTcp) {
   run_alone(on_p4d({{"FI_PROVIDER", "tcp"}}), [](Rank&) {
     unsetenv("WEFT_RAILS");
@@ -145,6 +152,7 @@ class TcpOrdering : public testing::Test {
   void SetUp() override { SKIP_ON_EFA("this is about a provider over TCP"); }
 };
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, AllowsLlAndRefusesLl128) {
   expect_allowed(on_tcp({{kShared, "0"}}), {{kProto, ""}, {kThreshold, ""}});
   for (const char* allowed : {"LL", "^LL128", "allreduce:LL"})
@@ -153,17 +161,20 @@ TEST_F(TcpOrdering, AllowsLlAndRefusesLl128) {
     expect_refused(on_tcp({{kProto, forced}}), "LL128 protocol");
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, KeepsAGraphFileFromEnablingLl128) {
   expect_allowed(on_tcp({{"NCCL_GRAPH_FILE", "graph.xml"}}), {{kProto, "^LL128"}});
   expect_refused(on_tcp({{"NCCL_GRAPH_FILE", "graph.xml"}, {kProto, "allreduce:LL"}}), "GRAPH");
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, ReadsNcclProtoAsTheCallingReleaseDoes) {
   const Environment lists{{kProto, "^LL128;allreduce:Simple"}};
   expect_allowed(on_tcp(lists, kNetOf2p20To2p23 + 1));
   expect_refused(on_tcp(lists, kNetOf2p20To2p23), "LL128 protocol");
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
   for (const auto& [name, value] : Environment{
            {"NCCL_ALGO", "Tree"}, {"NCCL_TUNER_PLUGIN", kOtherTuner}, {kProto, "simple "}}) {
@@ -176,11 +187,13 @@ TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
   expect_allowed(on_tcp({{kProto, ""}}, kNetOf2p20To2p23), {{kProto, "simple"}});
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, AllowsATunerSettingThatLoadsNoOtherMakersTuner) {
   for (const char* harmless : {"/opt/removed/libnccl-ofi-tuner.so", "none", kStub})
     expect_allowed(on_tcp({{"NCCL_TUNER_PLUGIN", harmless}}, kNetOf2p20To2p23));
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, KeepsOlderReleasesFromLoadingATunerByItsDefaultName) {
   run_alone(on_tcp({}, kNetOf2p20To2p23), [](Rank&) {
     // Once the library is loaded, its soname finds it as if it were on the library path.
@@ -191,6 +204,7 @@ TEST_F(TcpOrdering, KeepsOlderReleasesFromLoadingATunerByItsDefaultName) {
   });
 }
 
+// Labels: needs-tcp, data-path
 TEST_F(TcpOrdering, RefusesAPeerWhoseSettingsAreUnsafe) {
   run_pair({}, [](Rank& rank) {
     if (rank.index == 1) setenv(kProto, "LL128", 1);

@@ -115,6 +115,7 @@ void block_in_every_way(Session& session, const Rank& rank) {
   EXPECT_OK(raw_table<abi::NetV12>(12).finalize(context));
 }
 
+// Labels: data-path
 TEST(Backstop, AnswersPeersWhileTheLoggerAndTheProfilerBlock) {
   run_pair({.environment = {{"WEFT_WORKERS", "1"}}}, [](Rank& rank) {
     rank.index == 0 ? setenv("WEFT_PEER_TIMEOUT", "2", 1) : setenv("WEFT_STALL_WARNING", "1", 1);

@@ -65,6 +65,7 @@ TEST(Signals, HandlersOutlastLoadingInAProcessThatHasClearedItsEnvironment) {
   });
 }
 
+// Labels: needs-tcp
 TEST(Signals, HandlersOutlastAnEndpointOfTheShmProvider) {
   SKIP_ON_EFA("it chooses another provider");
   run_alone({.environment = {{"FI_PROVIDER", "shm"}, {"WEFT_RAILS", "shm"}}}, [](Rank&) {
@@ -101,11 +102,13 @@ void expect_new_threads_to_block_signals(const Job& job, std::size_t at_least) {
 // Weft starts the backstop thread, and the thread that answers `weft stats`.
 constexpr std::size_t kWeftsThreads = 2;
 
+// Labels: needs-tcp
 TEST(Signals, AreBlockedInWeftsThreadsAndNotInTheCallers) {
   SKIP_ON_EFA("the emulated NIC has a thread of its own");
   expect_new_threads_to_block_signals({}, kWeftsThreads);
 }
 
+// Labels: needs-tcp
 TEST(Signals, AreBlockedInThreadsThatAProviderStarts) {
   SKIP_ON_EFA("it chooses another provider");
   expect_new_threads_to_block_signals({.environment = {{"FI_PROVIDER", "sockets"}}},

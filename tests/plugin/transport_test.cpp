@@ -24,7 +24,10 @@ std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
   std::vector<ofi::Nic> nics;
   nics.reserve(rank.host.rails.size());
   for (const std::string& name : rank.host.rails) {
-    nics.push_back(*std::ranges::find(offered, name, &ofi::Nic::name));
+    // libfabric names an EFA NIC's domain after the NIC and its type of endpoint.
+    const auto nic = std::ranges::find(offered, name + (on_efa() ? "-rdm" : ""), &ofi::Nic::name);
+    if (nic == offered.end()) throw std::runtime_error("libfabric does not offer " + name);
+    nics.push_back(*nic);
   }
   return nics;
 }
