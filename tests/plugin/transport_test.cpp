@@ -73,6 +73,13 @@ Fault write_across(Transport& transport, unsigned rail, const engine::Memory& me
   return posted.fault;
 }
 
+// Lowers the limit on registrations so that NIC 1 has no room for another, and NIC 0 has.
+void exhaust_registrations_of_second_nic(const efa::Machine& machine) {
+  const std::uint64_t held = machine.counters(1).registrations;
+  ASSERT_LT(machine.counters(0).registrations, held);
+  machine.limit({"--max-registrations=" + std::to_string(held)});
+}
+
 void drain(Transport& transport) {
   for (unsigned rail = 0; rail < transport.capabilities().rails; ++rail) {
     while (transport.poll(rail, [](const engine::Completion&) {}).value()) {
@@ -198,7 +205,7 @@ TEST(EfaTransport, FailsToOpenOnAShortageOnLosingItsLastNicOrWithoutFailover) {
         const Pages pages(kLine);
         {
           const ofi::Region last({&domains[1], 1}, pages.bytes());
-          machine.limit({"--max-registrations=1"});
+          exhaust_registrations_of_second_nic(machine);
           EXPECT_THROW(ofi::Region(domains, pages.bytes()), ofi::CallError);
           machine.limit({"--max-registrations=100"});
         }
@@ -226,7 +233,7 @@ TEST(EfaTransport, LeavesOutAStandbyThatRefusesForAnyReason) {
         const Transport lender({&domains[1], 1});
         rank.host.machine->limit({"--max-queue-pairs=4"});
         EXPECT_EQ(Transport(domains).missing(), 2U);
-        rank.host.machine->limit({"--max-registrations=1"});
+        exhaust_registrations_of_second_nic(*rank.host.machine);
         EXPECT_EQ(ofi::Region(domains, pages.bytes()).memory().rails & 3, 1U);
       }});
 }
