@@ -59,7 +59,7 @@ def test_the_build_has_the_back_ends_asked_for_and_nothing_of_the_others():
     for header in (SOURCE / "include/tracing_impl/backends").glob("*.h"):
         assert (header.stem, header.stem in symbols.lower()) == (header.stem, header.stem in BUILT)
     if not re.search(r"^CXXFLAGS = .*-O0", Path("Makefile").read_text(), re.MULTILINE):
-        assert bool(re.search(r"trace::|Timeline", symbols)) == bool(BUILT)
+        assert bool(re.search(r"trace::|Tracer", symbols)) == bool(BUILT)
     assert "nvToolsExt" not in run(["readelf", "--dynamic", LIBRARY])
 
 
