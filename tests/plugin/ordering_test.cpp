@@ -1,4 +1,4 @@
-// NCCL's LL and LL128 protocols never reach a NIC that cannot order their bytes.
+// Tests that NCCL's LL and LL128 protocols never reach a NIC that cannot keep their bytes in order.
 #include <dlfcn.h>
 
 #include "common/format.h"
@@ -15,6 +15,7 @@ constexpr const char* kOtherTuner = "tests/plugin/other_tuner.so";
 constexpr const char* kProto = "NCCL_PROTO";
 constexpr const char* kShared = "NCCL_NET_SHARED_BUFFERS";
 constexpr const char* kThreshold = "NCCL_P2P_LL_THRESHOLD";
+// The version of the ABI that NCCL 2.20 to 2.23 use.
 constexpr int kNetOf2p20To2p23 = 8;
 
 Job on_tcp(const Environment& settings, int version = abi::kNewestNet) {
@@ -34,7 +35,8 @@ void run_session(const Job& job, const std::function<void(Session&)>& body) {
   SCOPED_TRACE(testing::PrintToString(job.machine) + testing::PrintToString(job.environment));
   run_alone(job, [&](Rank&) {
     if (job.environment.contains("NCCL_ENV_PLUGIN")) {
-      ASSERT_NE(dlopen(kStub, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();  // As NCCL would.
+      // NCCL loads its environment plugin before the net plugin.
+      ASSERT_NE(dlopen(kStub, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();
     }
     Session session(job.version);
     body(session);
@@ -46,7 +48,8 @@ void expect_refusal(Session& session, const std::string& named) {
   expect_one_warning({named, "wrong sums"});
 }
 
-// Init must succeed, or NCCL would fall back to its own sockets.
+// Checks that connect is refused with a warning that has `named`. Init must succeed, or NCCL would
+// fall back to its own sockets.
 void expect_refused(const Job& job, const std::string& named) {
   run_session(job, [&](Session& session) { expect_refusal(session, named); });
 }
@@ -60,7 +63,8 @@ void expect_allowed(const Job& job, const Environment& afterwards = {}) {
   });
 }
 
-TEST(EfaOrdering, LeavesLlToNcclOnlyWhereItIsConfirmedOrExempt) {
+// Labels: needs-efa
+TEST(EfaOrdering, AllowsLlOnlyWhereTheNicConfirmsOrderingOrTheInstanceIsExempt) {
   const Environment untouched{{kProto, ""}}, simple{{kProto, "simple"}, {kThreshold, ""}};
   expect_allowed(on_machine({"--profile=p5"}, {}), untouched);
   expect_allowed(on_machine({"--profile=p5"}, {{"WEFT_FABRIC", "efa"}}), untouched);
@@ -76,17 +80,20 @@ TEST(EfaOrdering, LeavesLlToNcclOnlyWhereItIsConfirmedOrExempt) {
   expect_allowed(on_p4d({{kProto, "^LL,LL128"}}), {{kProto, "^LL,LL128"}});
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, RefusesAnUnsafeProtocolAtConnect) {
   for (const char* forced : {"LL", "^LL", "^LL128", "allreduce:Simple"})
     expect_refused(on_p4d({{kProto, forced}}), formatted("NCCL_PROTO={} ", forced));
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, KeepsSendsWithUnsharedBuffersOffLl) {
   expect_allowed(on_p4d({{kShared, "0"}}), {{kThreshold, "0"}, {kShared, "0"}});
-  expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads that as 0.
+  expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads "yes" as 0.
   expect_allowed(on_p4d({{kShared, "1"}}), {{kThreshold, ""}});
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, RefusesSendsByLlThatTheUserAsksFor) {
   for (const char* threshold : {"4096", "-1"})
     expect_refused(on_p4d({{kShared, "0"}, {kThreshold, threshold}}), kShared);
@@ -95,6 +102,7 @@ TEST(EfaOrdering, RefusesSendsByLlThatTheUserAsksFor) {
   expect_allowed(on_p4d({{"NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1"}, {kThreshold, "0"}}));
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, CountsValuesThatNcclMayHaveCachedForAnEarlierCommunicator) {
   run_session(on_p4d({}), [](Session&) {
     setenv(kShared, "0", 1);
@@ -109,23 +117,27 @@ TEST(EfaOrdering, CountsValuesThatNcclMayHaveCachedForAnEarlierCommunicator) {
   });
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, SeesSettingsThatChangeWithoutAnotherInit) {
   run_session(on_p4d({}, 10), [](Session& session) {
     unsetenv(kProto);
     expect_refusal(session, "NCCL_PROTO unset");
   });
   run_session(on_p4d({{kProto, "LL"}}), [](Session& session) {
-    setenv(kProto, "simple", 1);  // Too late for this communicator, but not for the next.
+    // The change comes too late for this communicator, but not for the next.
+    setenv(kProto, "simple", 1);
     expect_refusal(session, "NCCL_PROTO=LL");
     Session().connect_to_self();
   });
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, AsksNcclsEnvironmentPlugin) {
   expect_refused(on_p4d({{"NCCL_ENV_PLUGIN", kStub}}), "NCCL_PROTO unset");
   expect_allowed(on_p4d({{"NCCL_ENV_PLUGIN", kStub}, {"STUB_NCCL_PROTO", "Simple"}}));
 }
 
+// Labels: needs-efa
 TEST(EfaOrdering, OfTheHostsNicsIsNotImposedOnTcp) {
   run_alone(on_p4d({{"FI_PROVIDER", "tcp"}}), [](Rank&) {
     unsetenv("WEFT_RAILS");
@@ -140,6 +152,7 @@ class TcpOrdering : public testing::Test {
   void SetUp() override { SKIP_ON_EFA("this is about a provider over TCP"); }
 };
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, AllowsLlAndRefusesLl128) {
   expect_allowed(on_tcp({{kShared, "0"}}), {{kProto, ""}, {kThreshold, ""}});
   for (const char* allowed : {"LL", "^LL128", "allreduce:LL"})
@@ -148,17 +161,20 @@ TEST_F(TcpOrdering, AllowsLlAndRefusesLl128) {
     expect_refused(on_tcp({{kProto, forced}}), "LL128 protocol");
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, KeepsAGraphFileFromEnablingLl128) {
   expect_allowed(on_tcp({{"NCCL_GRAPH_FILE", "graph.xml"}}), {{kProto, "^LL128"}});
   expect_refused(on_tcp({{"NCCL_GRAPH_FILE", "graph.xml"}, {kProto, "allreduce:LL"}}), "GRAPH");
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, ReadsNcclProtoAsTheCallingReleaseDoes) {
   const Environment lists{{kProto, "^LL128;allreduce:Simple"}};
   expect_allowed(on_tcp(lists, kNetOf2p20To2p23 + 1));
   expect_refused(on_tcp(lists, kNetOf2p20To2p23), "LL128 protocol");
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
   for (const auto& [name, value] : Environment{
            {"NCCL_ALGO", "Tree"}, {"NCCL_TUNER_PLUGIN", kOtherTuner}, {kProto, "simple "}}) {
@@ -171,11 +187,13 @@ TEST_F(TcpOrdering, RefusesWhatLetsOlderReleasesDisregardNcclProto) {
   expect_allowed(on_tcp({{kProto, ""}}, kNetOf2p20To2p23), {{kProto, "simple"}});
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, AllowsATunerSettingThatLoadsNoOtherMakersTuner) {
   for (const char* harmless : {"/opt/removed/libnccl-ofi-tuner.so", "none", kStub})
     expect_allowed(on_tcp({{"NCCL_TUNER_PLUGIN", harmless}}, kNetOf2p20To2p23));
 }
 
+// Labels: needs-tcp
 TEST_F(TcpOrdering, KeepsOlderReleasesFromLoadingATunerByItsDefaultName) {
   run_alone(on_tcp({}, kNetOf2p20To2p23), [](Rank&) {
     // Once the library is loaded, its soname finds it as if it were on the library path.
@@ -186,6 +204,7 @@ TEST_F(TcpOrdering, KeepsOlderReleasesFromLoadingATunerByItsDefaultName) {
   });
 }
 
+// Labels: needs-tcp, data-path
 TEST_F(TcpOrdering, RefusesAPeerWhoseSettingsAreUnsafe) {
   run_pair({}, [](Rank& rank) {
     if (rank.index == 1) setenv(kProto, "LL128", 1);
