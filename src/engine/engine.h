@@ -1,541 +1,226 @@
-// One worker's protocol, over writes or tagged messages. Not thread-safe: its owner serialises
-// every call.
+// Declares the engine: one worker's whole protocol over one transport. This file holds only its
+// members and its API. engine_impl.h lists the files that define the functions, and exactly one
+// unit for each transport includes that list and instantiates the class.
 #pragma once
 
 #include <chrono>
+#include <list>
 #include <string>
 
 #include "engine/connection/manager.h"
-#include "engine/extension.h"
 #include "engine/failover/fence.h"
 #include "engine/failover/rail_monitor.h"
 #include "engine/p2p/egress.h"
-#include "engine/p2p/receiving.h"
+#include "engine/p2p/receiver.h"
+#include "engine/peer/keepalive.h"
 #include "engine/peer/peer_monitor.h"
 #include "engine/peer/rx_pool.h"
-#include "engine/wire/parse.h"
+#include "engine/rma/team.h"
 
 namespace weft::engine {
 
 struct Options {
-  WorkerCounters& ledger;  // Outlives the engine, and shares its lock.
-  std::uint64_t seed;      // For the worker's id and its nonces: no two workers may share one.
-  std::string name;
-  std::uint32_t max_message;
-  std::uint32_t eager_max;
-  std::uint32_t stripe_min;
+  // Where the engine adds up its traffic. The counters outlive the engine, and share its lock.
+  WorkerCounters& counters;
+  // The worker's id, which also seeds its nonces. No two workers may have the same seed.
+  std::uint64_t seed;
+  std::string name;           // How log lines name this process: "host:pid".
+  std::uint32_t max_message;  // The largest message that may be sent, in bytes.
+  std::uint32_t eager_max;    // The largest message that may be sent eagerly. Zero allows none.
+  std::uint32_t stripe_min;   // The least average size of a message's stripes, in bytes.
   std::chrono::seconds connect_timeout;
-  Patience patience;
-  bool backstop;  // Something sweeps even while the application makes no call.
+  Timeouts timeouts;
+  // True if a backstop thread runs progress passes while the application makes no call.
+  bool backstop;
 };
 
-// A call that gives null or false means "not yet", unless its connection now has a failure.
-template <Transport Port>
+// The engine is not thread-safe: its owner serialises every call. Unless a comment says otherwise,
+// a null or false result means "try again later" if the connection's failure() is still empty.
+template <Transport T>
 class Engine {
-  using Reason = wire::Close::Reason;
-
  public:
-  Engine(Port& port, const Options& options, Extension& extension)
-      : port_(port),
-        extension_(extension),
-        rails_(port.capabilities().rails),
-        max_message_(options.max_message),
-        outbox_(port),
-        inbox_(port),
-        directory_(port, outbox_, options.ledger, wire::WorkerId{options.seed}, options.name),
-        ingress_{.directory = directory_,
-                 .credits = {inbox_},
-                 .eager_max = options.eager_max,
-                 .capabilities = port.capabilities(),
-                 // Without a backstop, a caller that then waits elsewhere would hold them for ever.
-                 .holds_grants = port.capabilities().posts_are_costly &&
-                                 !port.capabilities().tagged && options.backstop},
-        egress_(port, directory_.scratch(), options.eager_max, options.stripe_min),
-        switchboard_(
-            directory_, [this](const Identity& identity) { return make(identity); },
-            options.connect_timeout, options.backstop, options.seed),
-        fences_(directory_, switchboard_, egress_, ingress_.errands, options.patience.rail_timeout,
-                {[this] { drain(); }, [this](const Error& error) { break_down(error); }}),
-        pulses_(port, directory_.self(),
-                [&port](const SendDesc& out) { return port.send(Role::control, out); }),
-        watch_(directory_, pulses_, options.patience),
-        rail_watch_(directory_, pulses_, options.patience.rail_timeout,
-                    {[this](Link& link) { rescue(link); },
-                     [this](Link& link, Fault fault) { give_up(link, fault); }}) {
-    repost();
-  }
+  Engine(T& transport, const Options& options);
   Engine(const Engine&) = delete;
-  ~Engine() { port_.shut(); }  // The provider holds our operations until then.
+  ~Engine();
 
-  Listener& listen(bool one_sided = false) { return switchboard_.listen(one_sided); }
-  wire::Handle handle(const Listener& listener) const { return directory_.handle(listener.nonce); }
+  // Opening and closing connections, defined in connection/lifecycle_impl.h.
+
+  // A one-sided listener accepts only RMA connections, and any other accepts only two-sided ones.
+  Listener& listen(bool one_sided = false) { return connections_.listen(one_sided); }
+  wire::Handle handle(const Listener& listener) const { return peers_.handle(listener.nonce); }
   template <class End = Receiver>
   End* accept(Listener& listener) {
-    if (listener.backlog.empty()) look(listener.poller);
-    Connection* connection = switchboard_.accept(listener);
-    if (!connection && !listener.backlog.empty()) look(listener.poller);
-    return static_cast<End*>(connection);
+    Connection* connection = accept_any(listener);
+    return connection ? &connection->as<End>() : nullptr;
   }
-  void close(Listener& listener) {
-    switchboard_.close(listener);
-    outbox_.flush(port_);
-  }
+  void close(Listener& listener);
+  // Starts to connect to a listener. If `rma_rank` is set, the result is an rma::Origin, and the
+  // target learns that rank as ours. Throws SetupError.
+  Sender& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank = {},
+                  bool tentative = false);
+  // True once the listener's worker has answered. Returning true also confirms a tentative
+  // connection, so the caller must then keep it. If the connection has failed since the handshake,
+  // the result is still true, and the first transfer reports the failure.
+  bool connected(Sender& sender);
+  // Destroys the connection and its requests, and tells the peer.
+  void close(Connection& connection);
 
-  Sender& dial(const wire::Handle& handle, std::optional<std::uint16_t> member = {},
-               bool tentative = false) {
-    return static_cast<Sender&>(switchboard_.dial(handle, member, tentative));
-  }
-  // True confirms a tentative connection, so the caller must then keep it. A failure since the
-  // handshake is for the first transfer to report.
-  bool connected(Sender& sender) {
-    if (sender.dialling) look(sender.poller);
-    if (sender.dialling) return false;
-    if (!sender.established()) {
-      Switchboard::confirm(sender);
-      outbox_.flush(port_, sender.link);
-    }
-    return true;
-  }
+  // Two-sided transfers, defined in fast_path.h.
 
-  Request* send(Sender& sender, const Buffer& buffer) {
-    if (buffer.bytes.size() > max_message_) {
-      sender.fail(errors::too_large(buffer.bytes.size(), max_message_));
-    } else if (!buffer.registered()) {
-      sender.fail(errors::unregistered(buffer.bytes.size()));
-    }
-    Request* request = try_send(sender, buffer);
-    if (!request) request = try_after_a_look(sender, buffer);
-    return posted(sender, request);
-  }
+  Request* send(Sender& sender, const Buffer& buffer);
+  Request* receive(Receiver& receiver, std::span<const Buffer> buffers);
+  // Makes the data that has arrived in these buffers visible to their GPU. A null result with no
+  // failure means that the data is visible already.
+  Request* flush(Receiver& receiver, std::span<const Buffer> buffers);
+  // True once the request is done. The caller then reads its sizes and releases it.
+  bool test(Request& request);
+  // Gives the answer that test() would give, or nothing if test() has work to do first.
+  std::optional<bool> test_fast(Request& request);
+  void release(Request& request);
 
-  Request* receive(Receiver& receiver, std::span<const Buffer> buffers) {
-    admit(receiver, buffers);
-    Request* request = receiver.failure() ? nullptr : receiver.post(buffers);
-    run_errands();
-    if (!request) {
-      look(receiver.poller);
-    } else if (receiver.starving(*request)) {
-      outbox_.flush(port_, receiver.link);
-    }
-    return posted(receiver, request);
-  }
+  // Ending access to memory, defined in failover/fence_impl.h.
 
-  // Makes what has arrived in these buffers visible to their GPU. Here null means "done".
-  Request* flush(Receiver& receiver, std::span<const Buffer> buffers) {
-    std::optional<Buffer> on_gpu;
-    for (Buffer buffer : buffers) {
-      // One byte is enough, and NCCL 2.21 to 2.23 can give a size that overruns the registration.
-      buffer.bytes = buffer.bytes.first(buffer.bytes.empty() ? 0 : 1);
-      admit(receiver, {&buffer, 1});
-      if (!receiver.failure() && buffer.on_gpu()) on_gpu = buffer;
-    }
-    if (buffers.empty()) receiver.fail(errors::bad_group());
-    Request* request = on_gpu && !receiver.failure() ? receiver.flush(*on_gpu) : nullptr;
-    run_errands();
-    return request || receiver.failure() ? posted(receiver, request) : nullptr;
-  }
+  // On return, the connection will not touch `memory` again, or any memory if `memory` is null. If
+  // it was using that memory it fails, and so may other connections whose peers cannot retransmit.
+  void withdraw(Connection& connection, const Memory* memory);
+  // Withdraws the memory from every connection.
+  void withdraw(const Memory& memory);
 
-  // What `test` would give, where that takes no work.
-  std::optional<bool> glance(Request& request) {
-    const Connection& connection = *request.connection;
-    if (connection.failure()) return {};
-    if (request.pending == 0) return true;
-    if (sweep_due(request.poller) || connection.ending()) return {};
-    request.poller.looked(sweeps_);
-    return false;
-  }
-  // When true, the caller reads the sizes and releases the request.
-  bool test(Request& request) {
-    Connection& connection = *request.connection;
-    if (request.pending > 0) look(request.poller);
-    if (request.pending > 0 && connection.ending()) conclude(request);
-    if (!connection.failure()) return request.pending == 0;
-    say_last_words(connection);
-    return false;
-  }
-  void release(Request& request) {
-    if (request.connection->direction == Direction::sending) {
-      static_cast<Sender*>(request.connection)->release(static_cast<Send&>(request));
-    } else {
-      static_cast<Receiver*>(request.connection)->release(request);
-    }
-  }
+  // Puts, gets and signals, defined in rma/rma_impl.h.
 
-  // On return this connection will not touch `memory` again; with null, any memory. If it was
-  // using it, it fails, and so may others on links that cannot repair.
-  void withdraw(Connection& connection, const Memory* memory) {
-    const std::uint16_t epoch = directory_.epoch();
-    fences_.withdraw(connection, memory);
-    epoch == directory_.epoch() ? say_last_words(connection) : outbox_.flush(port_);
-  }
-  void withdraw(const Memory& memory) {
-    if (sender_pools_.stripes_out + ingress_.unfilled + ingress_.errands.open == 0) return;
-    for_each_connection([&](Connection& connection) { withdraw(connection, &memory); });
-  }
+  // How many ranks a new team may have, given the room that is left in the completion queues.
+  unsigned max_team_size() const { return ingress_.spare_arrivals(); }
+  // Both vectors are indexed by rank, and their connections must outlive the team.
+  rma::Team& open_team(std::vector<rma::Origin*> origins, std::vector<rma::Target*> targets);
+  // The caller must have dropped the team's windows, and closes its connections afterwards.
+  void close(rma::Team& team);
+  // Takes the result of Origin::put or Origin::get, and returns it unchanged, even if it is null.
+  // Sends as many of that origin's queued operations as its target has room for.
+  rma::RmaOp* start(rma::RmaOp* operation);
+  // True once the operation is done, after which the caller must not use it.
+  bool test(rma::RmaOp& operation);
+  // Finishes deregistering a window that Team::revoke was called for. On return nothing touches our
+  // part of the window: every connection that still might have done so has failed.
+  void drop(rma::Window& window);
 
-  void close(Connection& connection) {
-    sweep();  // A peer that has closed already needs no goodbye.
-    withdraw(connection, nullptr);
-    Reason reason = Reason::finished;
-    if (connection.direction == Direction::sending) {
-      auto& sender = static_cast<Sender&>(connection);
-      if (sender.dialling || sender.unfinished()) reason = Reason::aborted;
-      if (sender.confirmation == Confirmation::pending) reason = Reason::abandoned;
-      if (reason == Reason::finished) or_break_down([&] { sender.vouch_for_all(); });
-      egress_.disown_eager(sender);
-    }
-    switchboard_.close(connection, reason);
-    outbox_.flush(port_);
-  }
+  // Progress and timers, defined in progress_impl.h.
 
-  // Reads every completion queue and posts what is due. True if anything completed. Never throws.
-  [[gnu::flatten, gnu::noinline]] bool sweep() {
-    looks_left_ = kLooksPerSweep;
-    if (++sweeps_ % kSweepsPerTick == 0) tick();
-    outbox_.flush(port_);
-    egress_.retry();
-    const bool completed = poll();
-    fences_.raise_if_due(port_);
-    run_errands();
-    if (extension_due_) advance_extension();
-    if (completed) outbox_.flush(port_);
-    return completed;
-  }
-  [[gnu::noinline]] void tick() {
-    or_break_down([&] {
-      for (Receiver& receiver : ingress_.holding) receiver.review_hold();
-      const Time now = port_.now();
-      switchboard_.tick(now);
-      watch_.tick(now);
-      extension_.review(now);
-      if (!rail_watch_.tick(now, sweeps_)) return;
-      inbox_.wake_resting();
-      if (rails_ > 1) ingress_.errands.check_progress();
-    });
-    const AsyncError async_error = port_.async_error();
-    if (async_error.of_some_peer) {
-      or_break_down([&] { probe_busy_senders(); });
-    } else if (async_error.fault) {
-      break_down("the provider has failed", async_error.fault);
-    }
-    if (broken_) fail_all(*broken_);
-  }
+  // Runs one progress pass: posts what is due and reads every completion queue. True if anything
+  // completed. Never throws.
+  [[gnu::flatten, gnu::noinline]] bool progress();
+  // Runs a progress pass, unless another caller has run one since this poller last called. True if
+  // a pass ran and something completed in it.
+  bool progress_if_due(Poller& poller);
+  // Reads the clock and runs every timer. Every 32nd progress pass calls this.
+  [[gnu::noinline]] void run_timers();
 
-  void describe(stats::Device& device, WorkerCounters& ledger) {
-    for_each_connection([&](Connection& connection) { connection.describe(device, ledger); });
-  }
-
-  std::uint32_t sweeps() const { return sweeps_; }
-  bool listening() const { return switchboard_.listening(); }
-  bool all_said() const { return directory_.all_settled(); }
-  std::size_t links() const { return directory_.size(); }
-  std::uint64_t dropped() const { return dropped_; }   // Malformed, stale or foreign input.
-  bool broken() const { return broken_.has_value(); }  // For good: every connection fails.
-
- protected:
-  bool look(Poller& poller) {
-    const bool completed = sweep_due(poller) && sweep();
-    poller.looked(sweeps_);
-    return completed;
-  }
-  void speak_now(Link& link) { outbox_.flush(port_, link); }
-  void advance_extension_soon() { extension_due_ = true; }
-  std::uint32_t max_message() const { return max_message_; }
-
-  // Spends the sender's oldest grant. Null if it has none, or has failed.
-  Send* try_send(Sender& sender, const Buffer& buffer) {
-    if (broken_) sender.fail(*broken_);
-    if (sender.ending()) sender.fail(*sender.ending());
-    return sender.failure() ? nullptr : egress_.start(sender, buffer);
-  }
-  void settle(Sender& sender) {
-    or_break_down([&] { egress_.settle(sender); });
-  }
-
-  // Room in the completion queues that no receive can claim.
-  unsigned spare_arrivals() const {
-    const ArrivalRoom& room = ingress_.capabilities.arrival_room;
-    const bool unbounded = room.for_depth == room.in_all;
-    return room.in_all - ingress_.reserved -
-           (unbounded ? 0 : std::max(room.for_depth, ingress_.unfilled));
-  }
-  unsigned& reserved_arrivals() { return ingress_.reserved; }
+  // For `weft stats`: adds unfinished work to `device`, and open connections' counts to `totals`.
+  void describe(stats::Device& device, WorkerCounters& totals);
+  // How many progress passes have run. The count wraps.
+  std::uint32_t passes() const { return passes_; }
+  bool listening() const { return connections_.listening(); }
+  // True if every queued frame, to any peer, has either been sent or been discarded.
+  bool control_settled() const { return peers_.all_settled(); }
+  std::size_t peer_count() const { return peers_.size(); }
+  // How many packets, frames and writes were ignored as malformed, stale or from an unknown worker.
+  std::uint64_t dropped() const { return dropped_; }
+  // True once the worker as a whole has failed. Every connection then fails, new ones included.
+  bool failed() const { return failure_.has_value(); }
 
  private:
-  static constexpr std::uint32_t kSweepsPerTick = 32;  // Spares the others the clock.
-  static constexpr int kLooksPerSweep = 64;
+  // Only one progress pass in this many runs the timers, so the others need not read the clock.
+  static constexpr std::uint32_t kPassesPerTimerRun = 32;
+  // How many calls may rely on one progress pass before the next call runs another.
+  static constexpr int kCallsPerPass = 64;
 
-  std::unique_ptr<Connection> make(const Identity& identity) {
-    if (identity.member) return extension_.make(identity, sender_pools_);
-    if (identity.direction == Direction::sending) {
-      return std::make_unique<Sender>(identity, sender_pools_, rails_);
-    }
-    return std::make_unique<Receiver>(identity, ingress_);
-  }
+  // Defined in connection/lifecycle_impl.h.
+  Connection* accept_any(Listener& listener);
+  void for_each_connection(auto visit);
+  void catch_oom(auto work);
+  [[gnu::cold, gnu::noinline]] void fail_worker(const Error& error);
+  void fail_all_connections();
 
-  // One sweep for each of NCCL's passes, and more within a long one: it would otherwise move only
-  // as many grants and Hellos as one sweep can, and cost the square of its length.
-  bool sweep_due(const Poller& poller) { return poller.due(sweeps_) || --looks_left_ < 0; }
+  // Defined in fast_path.h.
+  bool pass_due(const Poller& poller);
+  bool may_send(Sender& sender);
+  Send* try_send(Sender& sender, const Buffer& buffer);
+  [[gnu::flatten, gnu::noinline]] Request* retry_after_progress(Sender& sender, Buffer buffer);
+  void check_buffers(Receiver& receiver, std::span<const Buffer> buffers);
+  Request* finish_post(Connection& connection, Request* request);
+  [[gnu::cold, gnu::noinline]] void resolve_unfinished(const Request& request);
+  void flush_control(Peer& peer);
 
-  [[gnu::noinline]] void advance_extension() {
-    or_break_down([&] { extension_due_ = extension_.advance(); });
-  }
+  // Defined in progress_impl.h.
+  bool poll();
+  void drain();
+  void repost_rx_buffers();
+  void post_ingress_ops();
+  [[gnu::noinline]] void post_due_ingress_ops();
+  void check_peers(Time now);
+  void check_rails(Time now);
+  bool check_rails_to(Peer& peer);
+  void probe_busy_senders();
 
-  void admit(Receiver& receiver, std::span<const Buffer> buffers) {
-    if (broken_) receiver.fail(*broken_);
-    if (buffers.empty() || buffers.size() > kMaxGroup) receiver.fail(errors::bad_group());
-    for (const Buffer& buffer : buffers) {
-      if (!buffer.registered()) receiver.fail(errors::unregistered(buffer.bytes.size()));
-    }
-  }
-
-  // For an unfinished request whose peer has closed or cannot be reached.
-  [[gnu::cold, gnu::noinline]] void conclude(const Request& request) {
-    Connection& connection = *request.connection;
-    if (connection.peer_has_all()) settle(static_cast<Sender&>(connection));
-    const bool finishing_alone = connection.direction == Direction::receiving &&
-                                 static_cast<const Receiver&>(connection).finishing_alone();
-    if (request.pending > 0 && !finishing_alone) connection.fail_if_exhausted();
-  }
-
-  void rescue(Link& link) {
-    outbox_.rescue(link);
-    egress_.rescue(link);
-  }
-  void give_up(Link& link, Fault fault) {
-    egress_.give_up(link, fault);
-    link.lose(fault);
-  }
-
-  void probe_busy_senders() {
-    switchboard_.table(Direction::sending).for_each([&](Connection& connection) {
-      if (static_cast<Sender&>(connection).unfinished()) directory_.probe(connection.link);
-    });
-  }
-
-  void run_errands() {
-    if (!ingress_.errands.due.empty()) post_errands();
-  }
-  [[gnu::noinline]] void post_errands() {
-    for (Errands& errands : ingress_.errands.due) {
-      errands.post(port_, inbox_.memory(), directory_.scratch());
-    }
-  }
-
-  [[gnu::flatten, gnu::noinline]] Request* try_after_a_look(Sender& sender, Buffer buffer) {
-    Request* request = look(sender.poller) ? try_send(sender, buffer) : nullptr;
-    if (!request && !sender.failure()) sender.refuse(buffer);
-    return request;
-  }
-
-  Request* posted(Connection& connection, Request* request) {
-    if (connection.failure()) {
-      say_last_words(connection);
-      return nullptr;
-    }
-    if (request) request->poller.looked(sweeps_);
-    return request;
-  }
-
-  // NCCL stops calling after an error, and the peer should hear of it.
-  void say_last_words(Connection& connection) { outbox_.flush(port_, connection.link); }
-
-  bool poll() {
-    bool completed = false;
-    for (unsigned rail = 0; rail < rails_; ++rail) {
-      const auto polled = port_.poll(rail, [this, rail](const Completion& completion) {
-        or_break_down([&] { on_completion(rail, completion); });
-      });
-      if (!polled) break_down("a completion queue could not be read", polled.error());
-      completed |= polled.value_or(false);
-    }
-    repost();
-    return completed;
-  }
-
-  void repost() {
-    if (const Fault fault = inbox_.repost(port_))
-      break_down("a receive could not be posted", fault);
-  }
-
-  void on_completion(unsigned rail, const Completion& completion) {
-    if (!completion.operation) return on_write(rail, completion);
-    Operation& operation = *completion.operation;
-    switch (operation.kind) {
-      case Operation::Kind::packet_in:
-        return on_packet(static_cast<Envelope&>(operation), completion);
-      case Operation::Kind::packet_out:
-        return outbox_.on_completion(static_cast<Packet&>(operation), completion.fault);
-      case Operation::Kind::pulse:
-        return pulses_.on_completion(static_cast<Pulse&>(operation), completion.fault);
-      case Operation::Kind::stripe:
-        return egress_.on_completion(static_cast<Stripe&>(operation), completion.fault);
-      case Operation::Kind::eager:
-        return egress_.on_completion(static_cast<EagerPacket&>(operation), completion.fault);
-      case Operation::Kind::errand:
-        return on_errand(static_cast<Errand&>(operation), completion);
-      case Operation::Kind::ignored:
-        return;
-    }
-  }
-
-  [[gnu::noinline]] void on_errand(Errand& errand, const Completion& completion) {
-    auto& receiver = static_cast<Receiver&>(*errand.connection);
-    if (completion.fault && receiver.link.repairs && !receiver.failure()) {
-      if (fences_.closing_ingress()) return;
-      if (port_.is_retryable(completion.fault) && receiver.try_again(errand)) return;
-    }
-    receiver.on_errand(errand, completion);
-  }
-
-  void on_write(unsigned rail, const Completion& completion) {
-    const auto immediate = wire::WriteImmediate::unpack(completion.immediate);
-    Connection* connection = switchboard_.table(Direction::receiving).by_id(immediate.connection);
-    if (!connection || (connection->generation != immediate.generation && !connection->member)) {
-      ++dropped_;
-    } else if (completion.fault && connection->link.repairs) {
-      // Its sender will repeat it, if it is alive.
-      if (!fences_.closing_ingress()) connection->link.note_setback(rail, completion.fault);
-    } else if (completion.fault) {
-      connection->fail(errors::arrival_failed(rail, completion.fault));
-    } else if (connection->member) {
-      extension_due_ = true;
-      if (!extension_.on_put(*connection, immediate, rail, completion.length)) ++dropped_;
-    } else {
-      static_cast<Receiver*>(connection)->on_stripe(immediate, rail, completion.length);
-    }
-  }
-
-  void on_packet(Envelope& envelope, const Completion& completion) {
-    const auto handle_frame = [&](const auto&... parts) {
-      if (!on_frame(envelope, parts...)) ++dropped_;
-    };
-    if (completion.fault || completion.length > envelope.buffer.size() ||
-        !wire::parse(completion.immediate, envelope.buffer.first(completion.length),
-                     handle_frame)) {
-      ++dropped_;
-    }
-    if (completion.fault) return inbox_.recycle_after_fault(envelope);
-    if (!envelope.listed()) inbox_.recycle(envelope);
-  }
-
-  bool on_frame(Envelope& /*envelope*/, const wire::Grant& grant,
-                const std::span<const RemoteKey>& keys) {
-    Sender* sender = find<Sender>(Direction::sending, grant);
-    if (!sender || sender->member) return false;
-    if (!sender->grants.add(grant, keys)) {
-      sender->fail(errors::protocol_broken("the peer granted more buffers than it may"));
-    }
-    // Eager packets go to control, which never closes.
-    if (ingress_.capabilities.tagged && sender->grants.outran_ingress())
-      sender->fail(errors::early_sends_lost());
-    return true;
-  }
-
-  bool on_frame(Envelope& envelope, const wire::Eager& eager,
-                const std::span<const std::byte>& payload) {
-    Inbound* receiver = find<Inbound>(Direction::receiving, eager);
-    if (!receiver || receiver->member) return false;
-    envelope.eager = eager;
-    envelope.payload = payload;
-    static_cast<Receiver*>(receiver)->on_eager(envelope);
-    return true;
-  }
-
-  bool on_frame(Envelope& /*envelope*/, const wire::Fence& fence) {
-    return fences_.on_fence(fence);
-  }
-
-  bool on_frame(Envelope& /*envelope*/, const wire::Report& report,
-                const std::span<const std::uint8_t>& arrived) {
-    Sender* sender = find<Sender>(Direction::sending, report);
-    if (!sender || !sender->on_report(report, arrived)) return false;
-    egress_.resume(*sender);
-    return true;
-  }
-
-  bool on_frame(Envelope& /*envelope*/, const wire::Vouch& vouch) {
-    Inbound* receiver = find<Inbound>(Direction::receiving, vouch);
-    if (!receiver) return false;
-    extension_due_ |= receiver->member.has_value();
-    receiver->on_vouch(vouch);
-    return true;
-  }
-
-  bool on_frame(Envelope& envelope, const wire::Pulse& pulse) {
-    return watch_.on_pulse(pulse, envelope.rail);
-  }
-
-  template <class Frame>
-    requires requires { Frame::kToOrigin; }
-  bool on_frame(Envelope& /*envelope*/, const Frame& frame) {
-    auto* connection =
-        find<Connection>(Frame::kToOrigin ? Direction::sending : Direction::receiving, frame);
-    extension_due_ = true;
-    return connection && connection->member && extension_.on_frame(*connection, frame);
-  }
-
-  bool on_frame(Envelope& /*envelope*/, const auto&... notice) {
-    return switchboard_.on_frame(notice...);
-  }
-
+  // Defined in dispatch_impl.h. Each on_frame returns false if it ignored the frame.
+  void on_completion(unsigned rail, const Completion& completion);
+  [[gnu::noinline]] void on_ingress_op(IngressOp& op, const Completion& completion);
+  void on_write(unsigned rail, const Completion& completion);
+  void on_packet(RxBuffer& rx, const Completion& completion);
+  bool on_frame(RxBuffer& rx, const wire::Grant& grant, const std::span<const RemoteKey>& keys);
+  bool on_frame(RxBuffer& rx, const wire::Eager& eager, const std::span<const std::byte>& payload);
+  bool on_frame(RxBuffer& rx, const wire::Keepalive& keepalive);
+  bool on_frame(RxBuffer& rx, const wire::Fence& fence);
+  bool on_frame(RxBuffer& rx, const wire::ArrivalReport& report,
+                const std::span<const std::uint8_t>& arrived);
+  bool on_frame(RxBuffer& rx, const wire::PlacementConfirm& confirm);
+  bool on_frame(RxBuffer& rx, const wire::RmaCommand& command);
+  bool on_frame(RxBuffer& rx, const wire::RmaAck& ack);
+  bool on_frame(RxBuffer& rx, const wire::WindowInfo& info);
+  bool on_frame(RxBuffer& rx, const wire::Revoke& revoke);
+  bool on_frame(RxBuffer& rx, const wire::RevokeAck& ack);
+  bool on_frame(RxBuffer& rx, const auto&... parts);
+  Connection* find(Direction direction, const auto& frame);
   template <class End>
-  End* find(Direction direction, const auto& frame) {
-    Connection* connection = switchboard_.table(direction).by_id(frame.connection);
-    if (!connection || connection->short_nonce() != frame.nonce) return nullptr;
-    return static_cast<End*>(connection);
-  }
+  End* find_rma(Direction direction, const auto& frame);
 
-  // Ends, because nothing is posted meanwhile and so every peer runs out of grants and credit.
-  void drain() {
-    while (poll()) {
-    }
-  }
+  // Defined in failover/fence_impl.h.
+  void withdraw_from(Sender& sender, const Memory* memory);
+  void withdraw_from(Inbound& receiver, const Memory* memory);
+  [[gnu::cold, gnu::noinline]] void fence_if_allowed();
+  void close_egress();
+  void close_ingress();
+  void reopen(Role role);
 
-  // Set-up frames allocate. Unwinding from one would lose completions, or skip part of an abort.
-  void or_break_down(auto work) {
-    try {
-      work();
-    } catch (const std::bad_alloc&) {
-      break_down(errors::out_of_memory());
-    }
-  }
-  void break_down(const char* cause, Fault fault) {
-    break_down(errors::device_failed(cause, fault));
-  }
-  [[gnu::cold, gnu::noinline]] void break_down(const Error& error) {
-    if (broken_) return;
-    broken_ = error;
-    fail_all(*broken_);
-  }
-  void fail_all(const Error& error) {
-    for_each_connection([&](Connection& connection) { connection.fail(error); });
-  }
-  void for_each_connection(auto visit) {
-    switchboard_.table(Direction::sending).for_each(visit);
-    switchboard_.table(Direction::receiving).for_each(visit);
-  }
+  // Defined in rma/rma_impl.h.
+  bool launch(rma::Origin& origin);
+  [[gnu::noinline]] void advance_rma();
+  void review_teams(Time now);
 
-  Port& port_;
-  Extension& extension_;
-  bool extension_due_ = false;
+  T& transport_;
+  // Set when RMA input has arrived or an origin has a backlog, so that the progress pass calls
+  // advance_rma(), which clears it once no backlog is left.
+  bool rma_due_ = false;
   const unsigned rails_;
   const std::uint32_t max_message_;
-  std::uint32_t sweeps_ = 0;
-  int looks_left_ = kLooksPerSweep;
+  std::uint32_t passes_ = 0;
+  int calls_left_ = kCallsPerPass;  // How many more calls may rely on the latest progress pass.
   std::uint64_t dropped_ = 0;
-  std::optional<Error> broken_;
-  Outbox outbox_;
-  Inbox inbox_;
-  Directory directory_;
-  SenderPools sender_pools_{.sweeps = sweeps_};
+  std::optional<Error> failure_;  // Why the whole worker has failed. It is never cleared.
+  ControlQueue control_queue_;
+  RxPool rx_pool_;
+  PeerTable peers_;
+  SenderPools sender_pools_{.clock = transport_, .passes = passes_};
+  rma::OriginPools origin_pools_;
   Ingress ingress_;
-  Egress<Port> egress_;
-  Switchboard switchboard_;  // Owns the connections, which refer to all the above.
-  Fences<Port> fences_;
-  Pulses pulses_;
-  Watch watch_;
-  RailWatch rail_watch_;
+  Egress egress_;
+  // Owns the connections. They refer to the members above, which must therefore outlive them.
+  ConnectionManager connections_;
+  FenceScheduler fences_;
+  KeepaliveSender keepalives_;
+  PeerMonitor peer_monitor_;
+  RailMonitor rail_monitor_;
+  std::list<rma::Team> teams_;
+  Time next_team_review_{};
 };
 
 }  // namespace weft::engine

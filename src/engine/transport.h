@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cassert>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -49,10 +50,25 @@ struct Memory {
 
 // Lives from its post until its completion, or until its endpoint is closed and drained.
 struct Operation {
-  enum class Kind : std::uint8_t { packet_out, packet_in, pulse, stripe, eager, errand, ignored };
+  enum class Kind : std::uint8_t {
+    control_packet,
+    rx_buffer,
+    keepalive,
+    stripe,
+    eager_packet,
+    ingress_op,
+    ignored,
+  };
 
   // The provider's context needs no initial value.
   explicit Operation(Kind what) : kind(what) {}
+
+  // Casts to the derived type, and asserts that `kind` is that type's kKind.
+  template <class Derived>
+  Derived& as() {
+    assert(kind == Derived::kKind);
+    return static_cast<Derived&>(*this);
+  }
 
   alignas(8) std::array<std::byte, 64> provider_context;
   Kind kind;
@@ -165,22 +181,22 @@ class Endpoints {
   ~Endpoints() = default;
 };
 
-template <class P>
+template <class T>
 concept Transport =
-    std::derived_from<P, Endpoints> &&
-    requires(P& port, const SendDesc& out, RemoteAddr to, RemoteKey key, Match match, unsigned rail,
+    std::derived_from<T, Endpoints> &&
+    requires(T& transport, const SendDesc& out, RemoteAddr to, RemoteKey key, Match match, unsigned rail,
              std::span<std::byte> buffer, const Memory& memory, const Loopback& loop,
              Operation& operation, void (*handler)(const Completion&)) {
-      { port.send(Role::control, out) } -> std::same_as<Posted>;
-      { port.receive(rail, buffer, memory, operation) } -> std::same_as<Posted>;
-      { port.write(out, to, key) } -> std::same_as<Posted>;
-      { port.send_tagged(out, match) } -> std::same_as<Posted>;
-      { port.receive_tagged(rail, buffer, memory, match, operation) } -> std::same_as<Posted>;
-      { port.write_to_self(loop, out.immediate) } -> std::same_as<Posted>;
+      { transport.send(Role::control, out) } -> std::same_as<Posted>;
+      { transport.receive(rail, buffer, memory, operation) } -> std::same_as<Posted>;
+      { transport.write(out, to, key) } -> std::same_as<Posted>;
+      { transport.send_tagged(out, match) } -> std::same_as<Posted>;
+      { transport.receive_tagged(rail, buffer, memory, match, operation) } -> std::same_as<Posted>;
+      { transport.write_to_self(loop, out.immediate) } -> std::same_as<Posted>;
       // Once it completes, the GPU sees all that this rail had delivered.
-      { port.read_from_self(loop) } -> std::same_as<Posted>;
+      { transport.read_from_self(loop) } -> std::same_as<Posted>;
       // Handles a batch of completions. True if there were any.
-      { port.poll(rail, handler) } -> std::same_as<tl::expected<bool, Fault>>;
+      { transport.poll(rail, handler) } -> std::same_as<tl::expected<bool, Fault>>;
     };
 
 }  // namespace weft::engine

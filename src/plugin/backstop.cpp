@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 constexpr const char* kName = "weft-backstop";
 constexpr auto kIdlePeriod = 10ms;
 constexpr auto kListeningPeriod = 1ms;
-constexpr int kSweepsPerVisit = 16;  // Then the lock is NCCL's again.
+constexpr int kPassesPerVisit = 16;  // Then the lock is NCCL's again.
 
 }  // namespace
 
@@ -65,11 +65,11 @@ void Backstop::run() {
 bool Backstop::visit(Watched& watched) {
   const Worker::Access engine = watched.worker->try_lock();
   if (!engine) return false;
-  if (engine->sweeps() == watched.sweeps) {
-    for (int i = 0; i < kSweepsPerVisit && engine->sweep();) ++i;
-    engine->tick();
+  if (engine->passes() == watched.passes) {
+    for (int i = 0; i < kPassesPerVisit && engine->progress();) ++i;
+    engine->run_timers();
   }
-  watched.sweeps = engine->sweeps();
+  watched.passes = engine->passes();
   return engine->listening();
 }
 

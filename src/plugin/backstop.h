@@ -22,7 +22,7 @@ class Backstop {
  private:
   struct Watched {
     Worker* worker;
-    std::uint32_t sweeps;
+    std::uint32_t passes;
   };
 
   void run();

@@ -8,7 +8,7 @@
 #include "common/journal.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "engine/connection/timeline.h"
+#include "engine/connection/trace_names.h"
 #include "ofi/efa/errors.h"
 #include "plugin/hang_guard.h"
 
@@ -39,8 +39,8 @@ Comm::Comm(const WorkerLease& lease, engine::Connection& connection)
       connection_(connection),
       profiler_(connection, lease.device.nic(0).mode.tagged) {
   connection.owner = this;
-  profiler_.set_rails(connection.link.rails);
-  journal::note(connection.link.name,
+  profiler_.set_rails(connection.peer.rails.count());
+  journal::note(connection.peer.name,
                 sending() ? "dialling send connection {}" : "accepted receive connection {}",
                 connection.id);
 }
@@ -50,12 +50,12 @@ Comm::~Comm() = default;
 Result<bool> Comm::connected() {
   {
     const auto engine = lease_.worker.lock();
-    if (!engine->connected(static_cast<engine::Sender&>(connection_))) {
+    if (!engine->connected(connection_.as<engine::Sender>())) {
       if (connection_.failure()) return report_failure();
       return false;
     }
-    journal::note(connection_.link.name, "connected send connection {}", connection_.id);
-    profiler_.set_rails(connection_.link.rails);
+    journal::note(connection_.peer.name, "connected send connection {}", connection_.id);
+    profiler_.set_rails(connection_.peer.rails.count());
   }
   if (!lease_.device.settings().backstop) await_confirm_leaving();
   return true;
@@ -68,11 +68,11 @@ void Comm::await_confirm_leaving() {
   const Time give_up = std::chrono::steady_clock::now() + kLongestWait;
   for (; std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
     const auto engine = lease_.worker.lock();
-    if (connection_.confirmation == engine::Confirmation::not_needed ||
-        connection_.link.settled(connection_.handshake.ticket)) {
+    if (!connection_.tentative ||
+        connection_.peer.control.settled(connection_.handshake.ticket)) {
       return;
     }
-    engine->sweep();
+    engine->progress();
   }
 }
 
@@ -86,7 +86,7 @@ Result<bool> Comm::test_profiled(engine::Request& request, int* sizes) {
   }();
   if (done && !*done) return false;
   comm.profiler_.stop(request, !done);
-  if (done) hand_back(comm.lease_.worker.lock(), request, sizes);
+  if (done) release_request(comm.lease_.worker.lock(), request, sizes);
   return done;
 }
 
@@ -112,7 +112,7 @@ void Comm::deregister_memory(Registration& registration) {
 Result<engine::Request*> Comm::flush(std::span<const engine::Buffer> buffers) {
   const auto engine = lease_.worker.lock();
   if (sending()) return wrong_direction();
-  engine::Request* request = engine->flush(static_cast<engine::Receiver&>(connection_), buffers);
+  engine::Request* request = engine->flush(connection_.as<engine::Receiver>(), buffers);
   if (connection_.failure()) return report_failure();
   return request;
 }
@@ -123,7 +123,7 @@ void Comm::close() {
   if (connection_.established()) {
     log(Severity::detail, formatted("closed {}: {}", describe(), describe_counts()));
   }
-  journal::note(connection_.link.name,
+  journal::note(connection_.peer.name,
                 sending() ? "closed send connection {} after {} messages"
                           : "closed receive connection {} after {} messages",
                 connection_.id, connection_.counters.messages);
@@ -163,7 +163,7 @@ tl::unexpected<Blame> Comm::report_failure() {
 void Comm::guard_against_hang(const std::string& failure) {
   const Settings& settings = lease_.device.settings();
   // Every release of NCCL passes on the errors of connect.
-  if (connection_.dialling || connection_.member || settings.exit_on_error != Offering::automatic ||
+  if (connection_.connecting() || connection_.is_rma() || settings.exit_on_error != Offering::automatic ||
       settings.peer_timeout == 0) {
     return;
   }
@@ -172,27 +172,27 @@ void Comm::guard_against_hang(const std::string& failure) {
 }
 
 void Comm::note_failure(const Error& error) const {
-  const std::string& peer = connection_.link.name;
-  journal::note(peer,
+  const std::string& name = connection_.peer.name;
+  journal::note(name,
                 sending() ? "send connection {} failed after {} messages:"
                           : "receive connection {} failed after {} messages:",
                 connection_.id, connection_.counters.messages);
-  journal::note(peer, error.cause, error.values[0], error.values[1]);
+  journal::note(name, error.cause, error.values[0], error.values[1]);
   if (!error.fault) return;
-  journal::note(peer, "libfabric error {}, provider code {}",
+  journal::note(name, "libfabric error {}, provider code {}",
                 static_cast<unsigned>(error.fault.code),
                 static_cast<unsigned>(error.fault.provider_code));
 }
 
 std::string Comm::describe() const {
-  const char* kind = connection_.member ? "one-sided" : sending() ? "send" : "receive";
-  return formatted("{} connection {} {}", kind, sending() ? "to" : "from", connection_.link.name);
+  const char* kind = connection_.is_rma() ? "one-sided" : sending() ? "send" : "receive";
+  return formatted("{} connection {} {}", kind, sending() ? "to" : "from", connection_.peer.name);
 }
 
 std::string Comm::describe_counts() const {
   const engine::Counters& counters = connection_.counters;
   std::string rails;
-  for (unsigned rail = 0; rail < connection_.link.rails; ++rail) {
+  for (unsigned rail = 0; rail < connection_.peer.rails.count(); ++rail) {
     rails += formatted("; rail {} {}: {} bytes, {} transfers", rail, lease_.device.nic(rail).name,
                        counters.rails[rail].bytes, counters.rails[rail].transfers);
   }

@@ -50,7 +50,7 @@ class Comm : public engine::Owner {
   // Once done, the request is gone and `sizes`, unless null, holds a size for each buffer.
   static Result<bool> test(engine::Request& request, int* sizes);
   // The same, if that needs no call: most tests find a sweep done for them.
-  static std::optional<bool> glance(engine::Request& request, int* sizes);
+  static std::optional<bool> test_fast(engine::Request& request, int* sizes);
 
   // For a connection that has failed, under its worker's lock. The warning is logged, or the
   // process ended, once the caller has let go of that lock.
@@ -60,11 +60,11 @@ class Comm : public engine::Owner {
   void close();
 
  private:
-  static void hand_back(const Worker::Access& engine, engine::Request& request, int* sizes);
+  static void release_request(const Worker::Access& engine, engine::Request& request, int* sizes);
   [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
   void await_confirm_leaving();
   void guard_against_hang(const std::string& failure);
-  bool sending() const { return connection_.direction == engine::Direction::sending; }
+  bool sending() const { return connection_.sending(); }
   [[gnu::cold]] tl::unexpected<Blame> wrong_direction();
   void note_failure(const Error& error) const;
   std::string describe() const;
@@ -83,7 +83,7 @@ inline Result<engine::Request*> Comm::send(const engine::Buffer& buffer, void* p
   {
     const auto engine = lease_.worker.lock();
     if (!sending()) return wrong_direction();
-    request = engine->send(static_cast<engine::Sender&>(connection_), buffer);
+    request = engine->send(connection_.as<engine::Sender>(), buffer);
     if (connection_.failure()) return report_failure();
   }
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
@@ -96,7 +96,7 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
   {
     const auto engine = lease_.worker.lock();
     if (sending()) return wrong_direction();
-    request = engine->receive(static_cast<engine::Receiver&>(connection_), buffers);
+    request = engine->receive(connection_.as<engine::Receiver>(), buffers);
     if (connection_.failure()) return report_failure();
   }
   for (unsigned i = 0; request && profiles && i < buffers.size(); ++i) {
@@ -105,7 +105,7 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
   return request;
 }
 
-inline void Comm::hand_back(const Worker::Access& engine, engine::Request& request, int* sizes) {
+inline void Comm::release_request(const Worker::Access& engine, engine::Request& request, int* sizes) {
   if (sizes && request.count == 1) [[likely]] {
     *sizes = static_cast<int>(request.sizes[0]);
   } else if (sizes) {
@@ -114,11 +114,11 @@ inline void Comm::hand_back(const Worker::Access& engine, engine::Request& reque
   engine->release(request);
 }
 
-inline std::optional<bool> Comm::glance(engine::Request& request, int* sizes) {
+inline std::optional<bool> Comm::test_fast(engine::Request& request, int* sizes) {
   const auto engine = static_cast<Comm*>(request.connection->owner)->lease_.worker.try_lock();
   if (!engine || request.profiled != 0) return {};
-  const std::optional<bool> done = engine->glance(request);
-  if (done == true) hand_back(engine, request, sizes);
+  const std::optional<bool> done = engine->test_fast(request);
+  if (done == true) release_request(engine, request, sizes);
   return done;
 }
 
@@ -127,7 +127,7 @@ inline Result<bool> Comm::test(engine::Request& request, int* sizes) {
   Comm& comm = *static_cast<Comm*>(request.connection->owner);
   const auto engine = comm.lease_.worker.lock();
   if (engine->test(request)) {
-    hand_back(engine, request, sizes);
+    release_request(engine, request, sizes);
     return true;
   }
   if (!comm.connection_.failure()) return false;

@@ -43,7 +43,7 @@ Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use
 
 Context::~Context() = default;
 
-WorkerLease Context::take_seat(Device& device) {
+WorkerLease Context::acquire_lease(Device& device) {
   auto lease = leases_.find(&device);
   if (lease == leases_.end()) {
     lease = leases_.emplace(&device, Lease{&device.acquire_worker(use_), 0}).first;
@@ -52,7 +52,7 @@ WorkerLease Context::take_seat(Device& device) {
   return {*this, device, *lease->second.worker};
 }
 
-void Context::leave_seat(const WorkerLease& lease) {
+void Context::release_lease(const WorkerLease& lease) {
   if (--leases_.at(&lease.device).users == 0) release_unused_workers();
 }
 
@@ -68,7 +68,7 @@ void Context::release_unused_workers() {
 Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> handle,
                           bool one_sided) {
   const std::scoped_lock lock(mutex_);
-  const WorkerLease lease = take_seat(runtime_.device(device));
+  const WorkerLease lease = acquire_lease(runtime_.device(device));
   const auto engine = lease.worker.lock();
   auto listener = std::make_unique<Listener>(Listener{lease, device, engine->listen(one_sided)});
   wire::Handle ours = engine->handle(listener->listener);
@@ -78,15 +78,15 @@ Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> ha
 }
 
 Result<Comm*> Context::connect(int device, std::span<const std::byte, wire::kHandleSize> handle,
-                               std::optional<std::uint16_t> member) {
+                               std::optional<std::uint16_t> rma_rank) {
   AttemptKey key;
   std::memcpy(key.data(), handle.data(), handle.size());
   std::memcpy(key.data() + handle.size(), &device, sizeof device);
   const std::scoped_lock lock(mutex_);
   auto attempt = attempts_.find(key);
   if (attempt == attempts_.end()) {
-    Comm& dialled = dial(device, wire::read_handle(handle), member);
-    attempt = attempts_.emplace(key, Attempt{.comm = &dialled}).first;
+    Comm& started = start_attempt(device, wire::read_handle(handle), rma_rank);
+    attempt = attempts_.emplace(key, Attempt{.comm = &started}).first;
   }
   attempt->second.last_call = Clock::now();
   collect_stale_attempts(attempt->second.last_call);
@@ -134,19 +134,19 @@ void Context::collect_after_close(Device& device) {
     close_attempts_if(on_device);
 }
 
-Comm& Context::dial(int device, const wire::Handle& handle, std::optional<std::uint16_t> member) {
+Comm& Context::start_attempt(int device, const wire::Handle& handle, std::optional<std::uint16_t> rma_rank) {
   const ofi::Nic& nic = runtime_.device(device).nic(0);
   // Another network is the first thing to put right, and dialling reports it.
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
     require_agreement(nic, protocols_, handle);
   }
-  const WorkerLease lease = take_seat(runtime_.device(device));
+  const WorkerLease lease = acquire_lease(runtime_.device(device));
   // Up to 2.26, NCCL dials several listeners for one shared comm, and keeps its first success.
-  const bool tentative = release_ == Release::at_last_close && !member;
+  const bool tentative = release_ == Release::at_last_close && !rma_rank;
   try {
-    return adopt(lease, lease.worker.lock()->dial(handle, member, tentative));
+    return adopt(lease, lease.worker.lock()->connect(handle, rma_rank, tentative));
   } catch (...) {
-    leave_seat(lease);
+    release_lease(lease);
     throw;
   }
 }
@@ -155,7 +155,7 @@ Comm* Context::accept(Listener& listener) {
   auto* connection = listener.lease.worker.lock()->accept<engine::Connection>(listener.listener);
   if (!connection) return nullptr;
   const std::scoped_lock lock(mutex_);
-  const WorkerLease lease = take_seat(listener.lease.device);
+  const WorkerLease lease = acquire_lease(listener.lease.device);
   const auto engine = lease.worker.lock();  // The new comm reads its link.
   return &adopt(lease, *connection);
 }
@@ -165,14 +165,14 @@ Comm& Context::adopt(const WorkerLease& lease, engine::Connection& connection) {
   return *comms_.emplace(comm.get(), std::move(comm)).first->second;
 }
 
-RmaComm& Context::adopt(std::unique_ptr<RmaComm> group) {
+RmaComm& Context::adopt(std::unique_ptr<RmaComm> team) {
   const std::scoped_lock lock(mutex_);
-  return *groups_.emplace(group.get(), std::move(group)).first->second;
+  return *teams_.emplace(team.get(), std::move(team)).first->second;
 }
 
-void Context::close(RmaComm& group) {
+void Context::close(RmaComm& team) {
   std::unique_lock lock(mutex_);
-  const auto owned = groups_.extract(&group);
+  const auto owned = teams_.extract(&team);
   lock.unlock();  // It closes its own comms.
 }
 
@@ -193,13 +193,13 @@ void Context::close(Comm& comm) {
 void Context::close_locked(Listener& listener) {
   const auto owned = listeners_.extract(&listener);
   listener.lease.worker.lock()->close(listener.listener);
-  leave_seat(listener.lease);
+  release_lease(listener.lease);
 }
 
 void Context::close_locked(Comm& comm) {
   const auto owned = comms_.extract(&comm);
   comm.close();
-  leave_seat(comm.lease());
+  release_lease(comm.lease());
 }
 
 bool Context::idle() {
@@ -227,7 +227,7 @@ std::vector<Context*> Context::finalize() {
 }
 
 void Context::close_all() {
-  while (!groups_.empty()) close(*groups_.begin()->first);
+  while (!teams_.empty()) close(*teams_.begin()->first);
   const std::scoped_lock lock(mutex_);
   attempts_.clear();
   while (!listeners_.empty()) close_locked(*listeners_.begin()->first);

@@ -35,12 +35,12 @@ class Context {
                    bool one_sided = false);
   // Each gives null while the caller should try again.
   Result<Comm*> connect(int device, std::span<const std::byte, wire::kHandleSize> handle,
-                        std::optional<std::uint16_t> member = {});
+                        std::optional<std::uint16_t> rma_rank = {});
   Comm* accept(Listener& listener);
 
-  RmaComm& adopt(std::unique_ptr<RmaComm> group);
+  RmaComm& adopt(std::unique_ptr<RmaComm> team);
 
-  void close(RmaComm& group);
+  void close(RmaComm& team);
   void close(Listener& listener);
   void close(Comm& comm);
 
@@ -72,9 +72,9 @@ class Context {
     Time last_call;
   };
 
-  WorkerLease take_seat(Device& device);
-  void leave_seat(const WorkerLease& lease);
-  Comm& dial(int device, const wire::Handle& handle, std::optional<std::uint16_t> member);
+  WorkerLease acquire_lease(Device& device);
+  void release_lease(const WorkerLease& lease);
+  Comm& start_attempt(int device, const wire::Handle& handle, std::optional<std::uint16_t> rma_rank);
   Comm& adopt(const WorkerLease& lease, engine::Connection& connection);
   void close_locked(Listener& listener);
   void close_locked(Comm& comm);
@@ -91,7 +91,7 @@ class Context {
   std::unordered_map<Device*, Lease> leases_;
   std::unordered_map<Listener*, std::unique_ptr<Listener>> listeners_;
   std::unordered_map<Comm*, std::unique_ptr<Comm>> comms_;
-  std::unordered_map<RmaComm*, std::unique_ptr<RmaComm>> groups_;
+  std::unordered_map<RmaComm*, std::unique_ptr<RmaComm>> teams_;
   std::unordered_map<AttemptKey, Attempt, HashOfKey> attempts_;
   Time next_collection_{};
   bool finalized_ = false;

@@ -16,43 +16,43 @@ using namespace std::chrono_literals;
 
 constexpr auto kLongestDelayOfExit = 2s;
 
-struct OpenGroups {
+struct OpenTeams {
   std::mutex mutex;  // Taken before a worker's.
-  std::unordered_set<RmaComm*> groups;
+  std::unordered_set<RmaComm*> teams;
   std::atomic<pid_t> owner = 0;  // A forked child must not speak for its parent.
   std::atomic<bool> exit_succeeded = false;
 };
 
 // Never destroyed, because NCCL's threads may close a group while the process exits.
-OpenGroups& open_groups() {
-  static auto* const groups = new OpenGroups;
-  return *groups;
+OpenTeams& open_teams() {
+  static auto* const teams = new OpenTeams;
+  return *teams;
 }
 
 }  // namespace
 
-void leave_at_exit(RmaComm& group) {
-  OpenGroups& open = open_groups();
+void leave_at_exit(RmaComm& team) {
+  OpenTeams& open = open_teams();
   const std::scoped_lock lock(open.mutex);
   if (open.owner == 0) {
     open.owner = getpid();
-    on_exit([](int status, void*) { open_groups().exit_succeeded = status == EXIT_SUCCESS; },
+    on_exit([](int status, void*) { open_teams().exit_succeeded = status == EXIT_SUCCESS; },
             nullptr);
   }
-  open.groups.insert(&group);
+  open.teams.insert(&team);
 }
 
-void cancel_leaving_at_exit(RmaComm& group) {
-  const std::scoped_lock lock(open_groups().mutex);
-  open_groups().groups.erase(&group);
+void cancel_leaving_at_exit(RmaComm& team) {
+  const std::scoped_lock lock(open_teams().mutex);
+  open_teams().teams.erase(&team);
 }
 
-void leave_groups_if_exit_succeeded() noexcept try {
-  OpenGroups& open = open_groups();
+void leave_teams_if_exit_succeeded() noexcept try {
+  OpenTeams& open = open_teams();
   if (!open.exit_succeeded || open.owner != getpid()) return;
   const std::scoped_lock lock(open.mutex);
   const Time give_up = std::chrono::steady_clock::now() + kLongestDelayOfExit;
-  for (RmaComm* group : open.groups) group->leave(give_up);
+  for (RmaComm* team : open.teams) team->leave(give_up);
 } catch (const std::exception&) {
   return;  // The ranks that were not told will take this process for dead.
 }

@@ -8,12 +8,12 @@ namespace weft::plugin {
 
 class RmaComm;
 
-void leave_at_exit(RmaComm& group);
+void leave_at_exit(RmaComm& team);
 // Must precede the group's destruction. It does nothing for a group that was never named above.
-void cancel_leaving_at_exit(RmaComm& group);
+void cancel_leaving_at_exit(RmaComm& team);
 
 // For the library's destructor, which runs after the application's exit handlers. The workers must
 // still be usable.
-void leave_groups_if_exit_succeeded() noexcept;
+void leave_teams_if_exit_succeeded() noexcept;
 
 }  // namespace weft::plugin

@@ -32,10 +32,10 @@ class Profiler {
   }
 
   Profiler(const engine::Connection& connection, bool tagged)
-      : event_{.sending = connection.direction == engine::Direction::sending,
+      : event_{.sending = connection.sending(),
                .tagged = tagged,
                .connection = connection.nonce,
-               .peer = connection.link.name.c_str()} {}
+               .peer = connection.peer.name.c_str()} {}
 
   // A link's rails are known once its handshake has ended.
   void set_rails(unsigned rails) { event_.rails = static_cast<std::uint8_t>(rails); }

@@ -13,7 +13,7 @@ class RmaComm {
   using Handle = std::span<const std::byte, wire::kHandleSize>;
 
   struct Start {
-    RmaComm* group;
+    RmaComm* team;
   };
 
   // Waits for every rank, for as long as it is alive. Throws SetupError.
@@ -30,11 +30,11 @@ class RmaComm {
   // Waits for the other ranks to finish with it, but not much beyond the peer timeout.
   void deregister_window(rma::Window& window);
 
-  Result<rma::Operation*> put(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size,
+  Result<rma::RmaOp*> put(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size,
                               rma::Window* signals, const wire::Effect& effect);
-  Result<rma::Operation*> get(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size);
+  Result<rma::RmaOp*> get(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size);
   // Once done, the operation is gone.
-  Result<bool> test(rma::Operation& operation);
+  Result<bool> test(rma::RmaOp& operation);
   void flush();
   Result<> progress();
   bool failed();  // Logs why, once.
@@ -50,9 +50,9 @@ class RmaComm {
   };
 
   RmaComm(const WorkerLease& lease, unsigned ranks, unsigned rank);
-  Result<> meet(Listener& listener, std::span<const Handle> handles);
+  Result<> connect_all(Listener& listener, std::span<const Handle> handles);
   Result<> check_absent(Time since, bool& warned);
-  void open_group();
+  void open_team();
   rma::Origin* failed_origin() const;
   rma::Origin& origin(unsigned rank) const;
   void await(const std::function<bool()>& holds);
@@ -62,7 +62,7 @@ class RmaComm {
   const WorkerLease lease_;
   const unsigned rank_;
   std::vector<Comm*> origins_, targets_;  // By rank.
-  rma::Group* group_ = nullptr;
+  rma::Team* team_ = nullptr;
   bool left_ = false;  // Guarded by the worker's lock.
   std::mutex mutex_;   // For windows. Taken before a device's.
   std::unordered_map<rma::Window*, Share> shares_;

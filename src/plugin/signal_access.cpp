@@ -5,7 +5,7 @@
 
 #include "common/format.h"
 #include "common/log.h"
-#include "engine/rma/errors.h"
+#include "engine/rma/rma_errors.h"
 
 namespace weft::plugin {
 namespace {

@@ -3,17 +3,17 @@
 
 #include "common/call_outs.h"
 #include "common/lock.h"
-#include "engine/rma/engine.h"
+#include "engine/engine.h"
 #include "ofi/transport.h"
 
 namespace weft::plugin {
 
-using Engine = rma::Engine<ofi::Transport>;
+using Engine = engine::Engine<ofi::Transport>;
 
 class Worker {
  public:
   Worker(std::span<const ofi::Domain> domains, SpinLock& lock, const engine::Options& options)
-      : lock_(lock), port_(domains), engine_(port_, options) {}
+      : lock_(lock), transport_(domains), engine_(transport_, options) {}
 
   // The engine, locked while this lives.
   class Access {
@@ -40,12 +40,12 @@ class Worker {
   Access try_lock() { return {*this, lock_.try_lock()}; }
   Engine& while_locked() { return engine_; }  // For a caller that has taken the lock itself.
 
-  std::string provider_text(Fault fault) const { return port_.provider_text(fault); }
+  std::string provider_text(Fault fault) const { return transport_.provider_text(fault); }
 
  private:
   call_outs::Deferral deferral_;  // Whoever holds the lock must not wait for NCCL's logger.
   SpinLock& lock_;
-  ofi::Transport port_;
+  ofi::Transport transport_;
   Engine engine_;
 };
 

@@ -17,7 +17,7 @@ void require(bool holds) {
   if (!holds) std::abort();
 }
 
-void append(Notice& to, Bytes bytes) { to.insert(to.end(), bytes.begin(), bytes.end()); }
+void append(QueuedFrame& to, Bytes bytes) { to.insert(to.end(), bytes.begin(), bytes.end()); }
 
 struct Encoder {
   void operator()(const Grant& grant, std::span<const RemoteKey> keys) {
@@ -29,15 +29,15 @@ struct Encoder {
     append(packet, payload);
     append(packet, encode(eager));
   }
-  void operator()(const Report& report, std::span<const std::uint8_t> arrived) {
+  void operator()(const ArrivalReport& report, std::span<const std::uint8_t> arrived) {
     require(arrived.size() == report.count && report.count <= kMaxEntries);
     append(packet, encode(report));
     append(packet, std::as_bytes(arrived));
   }
-  void operator()(const auto& frame, const Card& card) { append(packet, encode(frame, &card)); }
+  void operator()(const auto& frame, const WorkerAddress& worker_address) { append(packet, encode(frame, &worker_address)); }
   void operator()(const auto& frame) { append(packet, encode(frame)); }
 
-  Notice packet;
+  QueuedFrame packet;
 };
 
 void try_packet(std::uint32_t immediate, Bytes packet) {

@@ -16,8 +16,8 @@ class CostlyPosts : public TwoWorkers {
                     .recovers = true,
                     .posts_are_costly = costly}) {
     connect();
-    earn_credit();
-    b.port.loses_packet = [this](wire::Kind kind) {
+    obtain_credit();
+    b.transport.loses_packet = [this](wire::Kind kind) {
       grant_packets += kind == wire::Kind::grant;
       return false;
     };
@@ -25,18 +25,18 @@ class CostlyPosts : public TwoWorkers {
 
   // Returns the receiver's sweeps, with each end calling as NCCL would.
   unsigned move(std::size_t size) {
-    const std::uint32_t before = b.engine.sweeps();
+    const std::uint32_t before = b.engine.passes();
     engine::Request *in = receive(kLarge), *out = nullptr;
     for (int step = 0; step < 1000 && !(b.engine.test(*in) && out && a->engine.test(*out));
          ++step) {
       if (!out) out = send(size);
       network.step();
-      a->engine.sweep();
+      a->engine.progress();
     }
     require(out && in->pending == 0 && out->pending == 0 && in->sizes[0] == size, "it is stuck");
     b.engine.release(*in);
     a->engine.release(*out);
-    return b.engine.sweeps() - before;
+    return b.engine.passes() - before;
   }
 
   unsigned grant_packets = 0;
@@ -83,14 +83,14 @@ class ManyConnections : public TwoWorkers {
       ASSERT_TRUE(waiting.back()) << cause(*receiver);
     }
   }
-  unsigned sweeps_in_ten_passes() {
-    const auto pass = [&] {
+  unsigned passes_in_ten_loops() {
+    const auto test_all = [&] {
       for (engine::Request* request : waiting) b.engine.test(*request);
     };
-    pass();
-    const std::uint32_t before = b.engine.sweeps();
-    for (int round = 0; round < 10; ++round) pass();
-    return b.engine.sweeps() - before;
+    test_all();
+    const std::uint32_t before = b.engine.passes();
+    for (int round = 0; round < 10; ++round) test_all();
+    return b.engine.passes() - before;
   }
 
   std::vector<engine::Request*> waiting;
@@ -98,9 +98,9 @@ class ManyConnections : public TwoWorkers {
 
 TEST_F(ManyConnections, ShareOneSweepUnlessThePassIsLong) {
   wait_on(64);
-  EXPECT_EQ(sweeps_in_ten_passes(), 10U);
+  EXPECT_EQ(passes_in_ten_loops(), 10U);
   wait_on(650);
-  EXPECT_EQ(sweeps_in_ten_passes(), 100U);
+  EXPECT_EQ(passes_in_ten_loops(), 100U);
 }
 
 TEST_F(ManyConnections, EachGetAFirstReceiveUntilTheQueuesCouldOverrun) {

@@ -1,13 +1,13 @@
 // Tentative connections, which the receiver may accept only once the sender has confirmed them.
-#include "sim/watched.h"
+#include "sim/timed_workers.h"
 
 namespace weft::sim {
 namespace {
 
-class Tentative : public Watched {
+class Tentative : public TimedWorkers {
  protected:
   Tentative() {
-    sender = &dial(true);
+    sender = &start_connect(true);
     settle();
   }
 
@@ -25,18 +25,18 @@ TEST_F(Tentative, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
 }
 
 TEST_F(Tentative, SurvivesTheLossOfItsConfirm) {
-  a->port.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::confirm; };
+  a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   pass(1s);
   EXPECT_FALSE(accepted());
-  a->port.loses_packet = nullptr;
+  a->transport.loses_packet = nullptr;
   pass(5s);
   ASSERT_TRUE(accepted());
   transfer(1000);
 }
 
 TEST_F(Tentative, IsAcceptedIfItsCloseOvertakesItsConfirm) {
-  a->port.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::confirm; };
+  a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   a->engine.close(*sender);
   settle();
@@ -47,7 +47,7 @@ TEST_F(Tentative, ThatIsAbandonedIsForgottenAtBothEnds) {
   a->engine.close(*sender);
   pass(1min);
   EXPECT_FALSE(accepted());
-  EXPECT_EQ(a->engine.links() + b.engine.links(), 0U);
+  EXPECT_EQ(a->engine.peer_count() + b.engine.peer_count(), 0U);
 }
 
 TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasStopped) {

@@ -5,53 +5,53 @@ namespace weft::sim {
 namespace {
 
 TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
-  engine::Sender& dialling = dial();
+  engine::Sender& connecting = start_connect();
   const auto wait = [&](Duration time) {
     network.skip(time);
-    for (int call = 0; call < 100; ++call) EXPECT_FALSE(a->engine.connected(dialling));
+    for (int call = 0; call < 100; ++call) EXPECT_FALSE(a->engine.connected(connecting));
   };
   wait(0s);
   wait(kConnectTimeout - 1ms);
-  EXPECT_EQ(cause(dialling), "none");
+  EXPECT_EQ(cause(connecting), "none");
   wait(1ms);
-  EXPECT_THAT(cause(dialling), HasSubstr("did not answer on any rail within 5 s"));
+  EXPECT_THAT(cause(connecting), HasSubstr("did not answer on any rail within 5 s"));
 }
 
 TEST_F(TwoWorkers, AClosedListenerRefuses) {
-  engine::Sender& dialling = dial();
+  engine::Sender& connecting = start_connect();
   b.engine.close(*listener);
   settle();
-  EXPECT_THAT(cause(dialling), HasSubstr("no longer listening"));
+  EXPECT_THAT(cause(connecting), HasSubstr("no longer listening"));
 }
 
 TEST_F(TwoWorkers, ClosingAListenerEndsWhatItHadNotAccepted) {
-  sender = &dial();
+  sender = &start_connect();
   settle();
   ASSERT_TRUE(a->engine.connected(*sender));
   b.engine.close(*listener);
   settle();
   EXPECT_EQ(send(8), nullptr);
   EXPECT_THAT(cause(*sender), HasSubstr("aborted"));
-  EXPECT_EQ(b.engine.links(), 0U);
+  EXPECT_EQ(b.engine.peer_count(), 0U);
 }
 
 TEST_F(TwoWorkers, APeerOnAnotherNetworkIsRefusedByName) {
   wire::Handle handle = b.engine.handle(b.engine.listen());
   handle.family = wire::to_field<wire::Family>("tcp6");
-  EXPECT_THAT([&] { a->engine.dial(handle); },
+  EXPECT_THAT([&] { a->engine.connect(handle); },
               testing::ThrowsMessage<SetupError>(HasSubstr("uses the network tcp6")));
 }
 
 TEST_F(TwoWorkers, OneConnectionPastTheLimitIsRefused) {
   const wire::Handle handle = b.engine.handle(b.engine.listen());
-  for (unsigned i = 0; i < kMaxConnections; ++i) a->engine.dial(handle);
-  EXPECT_THAT([&] { a->engine.dial(handle); },
+  for (unsigned i = 0; i < kMaxConnections; ++i) a->engine.connect(handle);
+  EXPECT_THAT([&] { a->engine.connect(handle); },
               testing::ThrowsMessage<SetupError>(HasSubstr("32768 connections")));
 }
 
 TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
   connect();
-  earn_credit();
+  obtain_credit();
   engine::Request* out = send(100);
   settle();
   ASSERT_TRUE(out && a->engine.test(*out));
@@ -67,7 +67,7 @@ TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
   EXPECT_THAT(cause(*receiver), HasSubstr("closed the connection after 3 messages"));
 
   b.engine.close(*receiver);
-  EXPECT_EQ(network.tally().reopened, 0U) << "no write could land, so ingress need not close";
+  EXPECT_EQ(network.fault_counts().reopened, 0U) << "no write could land, so ingress need not close";
 }
 
 TEST_F(TwoWorkers, AnOversizedWriteFailsBothEnds) {
@@ -82,7 +82,7 @@ TEST_F(TwoWorkers, AnOversizedWriteFailsBothEnds) {
 
 TEST_F(TwoWorkers, AnOversizedEagerSendFailsBothEnds) {
   connect();
-  earn_credit();
+  obtain_credit();
   ASSERT_NE(send(101), nullptr);
   settle();
   EXPECT_EQ(receive(100), nullptr);
@@ -109,19 +109,19 @@ TEST_F(TwoWorkers, AGrantIsVoidAtANewIngressEvenIfItsCloseIsLate) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   settle();
-  const auto next_epoch = static_cast<std::uint16_t>(sender->link.epoch.value() + 1);
-  wire::Card card{.head = {.worker = sender->link.peer,
+  const auto next_epoch = static_cast<std::uint16_t>(sender->peer.epoch.value() + 1);
+  wire::WorkerAddress worker_address{.head = {.worker = sender->peer.id,
                            .epoch = next_epoch,
                            .ingress_epoch = next_epoch,
                            .rails = 2}};
-  b.port.reopen(engine::Role::ingress);
-  for (unsigned rail = 0; rail < card.head.rails; ++rail) {
-    card.rails[rail] = {b.port.address(rail, engine::Role::control),
-                        b.port.address(rail, engine::Role::egress),
-                        b.port.address(rail, engine::Role::ingress)};
+  b.transport.reopen(engine::Role::ingress);
+  for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
+    worker_address.rails[rail] = {b.transport.address(rail, engine::Role::control),
+                        b.transport.address(rail, engine::Role::egress),
+                        b.transport.address(rail, engine::Role::ingress)};
   }
-  network.inject(a->port.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
-                 wire::encode(wire::Moved{}, &card));
+  network.inject(a->transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
+                 wire::encode(wire::AddressUpdate{}, &worker_address));
   settle();
   EXPECT_EQ(send(1000), nullptr);
   EXPECT_THAT(cause(*sender), HasSubstr("aborted"));
@@ -132,16 +132,16 @@ TEST_F(TwoWorkers, AHelloReadDuringAnAbortIsAnswered) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   settle();
-  std::vector<engine::Sender*> dialling(40);  // Enough to grow the table under the abort's feet.
-  for (engine::Sender*& one : dialling) one = &dial();
+  std::vector<engine::Sender*> connecting(40);  // Enough to grow the table under the abort's feet.
+  for (engine::Sender*& one : connecting) one = &start_connect();
   for (int step = 0; step < 300; ++step) {
-    a->engine.sweep();
+    a->engine.progress();
     network.step();
   }
   b.engine.withdraw(destination.memory);
   settle();
   EXPECT_THAT(cause(*receiver), HasSubstr("deregistered"));
-  for (engine::Sender* one : dialling) EXPECT_TRUE(a->engine.connected(*one));
+  for (engine::Sender* one : connecting) EXPECT_TRUE(a->engine.connected(*one));
 }
 
 TEST_F(TwoWorkers, AWorkerThatCouldNotReopenItsEndpointsFailsNewTransfers) {
@@ -149,18 +149,18 @@ TEST_F(TwoWorkers, AWorkerThatCouldNotReopenItsEndpointsFailsNewTransfers) {
   ASSERT_NE(receive(1000), nullptr);
   settle();
   ASSERT_NE(send(1000), nullptr);
-  a->port.reopen_fault = {EMFILE};
+  a->transport.reopen_fault = {EMFILE};
   a->engine.withdraw(*sender, &source.memory);
-  EXPECT_TRUE(a->engine.broken());
+  EXPECT_TRUE(a->engine.failed());
 
-  sender = &dial();
+  sender = &start_connect();
   EXPECT_EQ(send(1000), nullptr);
   EXPECT_THAT(cause(*sender), HasSubstr("could not be reopened"));
 }
 
 TEST_F(TwoWorkers, AFailureOfTheProviderItselfFailsEveryConnection) {
   connect();
-  b.port.provider_fault = {ENOMEM, 4105};
+  b.transport.provider_fault = {ENOMEM, 4105};
   settle();
   EXPECT_EQ(cause(*receiver), "the provider has failed");
   EXPECT_EQ(receiver->failure().value().fault.provider_code, 4105);
@@ -188,7 +188,7 @@ TEST_F(TwoWorkers, AFlushPastTheLimitIsAnErrorAndNotTakenForFinished) {
 TEST_F(TwoWorkers, CreditReturnsWhenItsConnectionCloses) {
   for (int cycle = 0; cycle < 20; ++cycle) {
     connect();
-    earn_credit();
+    obtain_credit();
     ASSERT_NE(send(8), nullptr) << "no eager send in cycle " << cycle;
     settle();
     a->engine.close(*sender);
@@ -204,7 +204,7 @@ TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
     for (std::byte& byte : packet) byte = static_cast<std::byte>(random.one_of({0U, 1U, 0U, i}));
     packet[0] = static_cast<std::byte>(random.below(15));
     Node& node = random.percent(50) ? *a : b;
-    network.inject(node.port.id(0, engine::Role::control),
+    network.inject(node.transport.id(0, engine::Role::control),
                    wire::PacketImmediate{random.one_of({0U, 0U, 8U, 9000U})}.pack(), packet);
     if (i % 30 == 0) settle();
   }
@@ -216,7 +216,7 @@ TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
 // True if the schedule let the second send finish while the first was still on its way.
 bool abort_ahead_of_a_finished_send(std::uint64_t seed) {
   Random random(seed);
-  Network network(random, {.straggle = 30, .sequenced = true});
+  Network network(random, {.long_delay = 30, .sequenced = true});
   const std::array sources{Region(network, 1000), Region(network, 1000)};
   std::ranges::fill(sources[1].memory.bytes, std::byte{1});
   const Region destination(network, 2000);
@@ -224,15 +224,15 @@ bool abort_ahead_of_a_finished_send(std::uint64_t seed) {
   const auto run_until = [&](auto done) {
     for (int step = 0; step < 2000 && !done(); ++step) {
       network.step();
-      a.engine.sweep();
-      b.engine.sweep();
+      a.engine.progress();
+      b.engine.progress();
     }
   };
   std::array<engine::Sender*, 2> senders{};
   for (std::size_t i = 0; i < 2; ++i) {
     engine::Listener& listener = b.engine.listen();
-    senders[i] = &a.engine.dial(b.engine.handle(listener));
-    run_until([&] { return a.engine.connected(*senders[i]) && b.engine.all_said(); });
+    senders[i] = &a.engine.connect(b.engine.handle(listener));
+    run_until([&] { return a.engine.connected(*senders[i]) && b.engine.control_settled(); });
     const engine::Buffer buffer{destination.memory.bytes.subspan(1000 * i, 1000), 0,
                                 &destination.memory};
     b.engine.receive(*b.engine.accept(listener), {&buffer, 1});

@@ -20,20 +20,20 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly
       to_(to),
       traffic_(traffic),
       listener_(&to.engine.listen()),
-      sender_(&from.engine.dial(to.engine.handle(*listener_), {}, random_.percent(30))) {
+      sender_(&from.engine.connect(to.engine.handle(*listener_), {}, random_.percent(30))) {
   sources_.gpu_percent = random_.one_of({0U, 0U, 50U});
   destinations_.gpu_percent = random_.one_of({0U, 50U, 100U});
   if (!partly_registered) return;
-  sources_.port = &from.port;
-  destinations_.port = &to.port;
+  sources_.transport = &from.transport;
+  destinations_.transport = &to.transport;
 }
 
-engine::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
+engine::Buffer Flow::allocate(Memories& memories, std::size_t size, int tag) {
   if (size == 0) return {{}, tag, nullptr};
   const std::size_t gap = random_.between(1, 40);
   if (memories.live.empty() || memories.used + gap + size > kRegionSize) {
     memories.live.emplace_back(network_, kRegionSize, random_.percent(memories.gpu_percent),
-                               memories.port ? memories.port->alive() : kAnyRail);
+                               memories.transport ? memories.transport->alive() : kAnyRail);
     memories.used = 0;
   }
   const engine::Memory& memory = memories.live.back().memory;
@@ -43,8 +43,9 @@ engine::Buffer Flow::carve(Memories& memories, std::size_t size, int tag) {
 
 // These messages are too small to be measured.
 void Flow::weigh_at_random() {
-  sender_->link.uneven = true;
-  for (engine::Route& route : sender_->link.routes) route.pace.weight = random_.between(16, 256);
+  std::array<unsigned, kMaxRails> weights;
+  for (unsigned& weight : weights) weight = random_.between(16, 256);
+  sender_->peer.rails.set_weights(weights, true);
 }
 
 void Flow::plan(bool last, unsigned groups) {
@@ -61,8 +62,8 @@ void Flow::plan(bool last, unsigned groups) {
           random_.percent(10) ? 0 : random_.below(random_.percent(large) ? 3000 : 100);
       const int tag = static_cast<int>(random_.below(tags)) * 0x10000;  // Alike in 16 bits.
       Message& message = messages_.emplace_back(
-          Message{random_.bits(), size, carve(sources_, size, tag),
-                  carve(destinations_, size + random_.one_of({0U, 200U}), tag)});
+          Message{random_.bits(), size, allocate(sources_, size, tag),
+                  allocate(destinations_, size + random_.one_of({0U, 200U}), tag)});
       group.push_back(&message);
       to_send_[tag].push_back(&message);
     }
@@ -90,9 +91,9 @@ void Flow::step_sender() {
   if (!connected_) {
     // Without a backstop, the plugin's connect sweeps until its Confirm has left.
     connected_ = from_.engine.connected(*sender_) &&
-                 (sender_->confirmation == engine::Confirmation::not_needed ||
-                  sender_->link.settled(sender_->handshake.ticket));
-    if (!connected_ && sender_->established()) from_.engine.sweep();
+                 (!sender_->tentative ||
+                  sender_->peer.control.settled(sender_->handshake.ticket));
+    if (!connected_ && sender_->established()) from_.engine.progress();
   } else if (!to_send_.empty() && sends_.size() < kMaxGroup * depth_ && random_.percent(50)) {
     post_send();
   } else if (!sends_.empty()) {

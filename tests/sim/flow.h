@@ -53,10 +53,10 @@ class Flow {
     std::list<Region> live, released;
     std::size_t used = 0;
     unsigned gpu_percent = 0;    // Of its regions.
-    const Port* port = nullptr;  // If its dead NICs matter.
+    const Transport* transport = nullptr;  // If its dead NICs matter.
   };
 
-  engine::Buffer carve(Memories& memories, std::size_t size, int tag);
+  engine::Buffer allocate(Memories& memories, std::size_t size, int tag);
   void weigh_at_random();
   bool sender_busy() const;
   bool receiver_busy() const;

@@ -20,10 +20,10 @@ struct Violation : std::logic_error {
 void require(bool holds, const char* rule);
 
 // Chances are in percent.
-struct Weather {
+struct Conditions {
   unsigned try_again = 0;
   unsigned repeat = 0;           // A packet arrives a second time.
-  unsigned straggle = 0;         // An operation is held far longer than the rest.
+  unsigned long_delay = 0;         // An operation is held far longer than the rest.
   unsigned dead_refuses = 20;    // A post on a dead NIC fails at once.
   unsigned queue_depth = 256;    // For each endpoint.
   bool completes_early = false;  // As TCP does: once the bytes are copied, before they land.
@@ -31,10 +31,10 @@ struct Weather {
   bool times_out = false;        // As EFA does. On TCP, what cannot get through waits for ever.
   Duration step = std::chrono::microseconds(10);
 
-  static Weather drawn_from(Random& random);
+  static Conditions drawn_from(Random& random);
 };
 
-struct Tally {
+struct FaultCounts {
   std::uint64_t refused = 0, repeated = 0, overtaken = 0, split = 0, reopened = 0;
   std::uint64_t discarded = 0, lost_acknowledgements = 0, late_writes = 0;
 };
@@ -53,7 +53,7 @@ class Network {
     std::map<Id, unsigned> known;  // The address vector, with reference counts.
     std::vector<Id> endpoints;     // Closed ones too.
     const engine::Capabilities* host = nullptr;
-    bool mute = false, deaf = false;
+    bool drops_outgoing = false, drops_incoming = false;
     bool dead = false;  // Then it cannot even reach itself, or open anything.
     bool ever_dead = false;
   };
@@ -67,7 +67,7 @@ class Network {
     bool read = false;
   };
 
-  Network(Random& random, const Weather& weather) : random_(random), weather_(weather) {}
+  Network(Random& random, const Conditions& conditions) : random_(random), conditions_(conditions) {}
 
   Id open_endpoint(Nic& nic, unsigned rail);
   void close_endpoint(Id id);
@@ -97,12 +97,12 @@ class Network {
   void skip(Duration time) { now_ += time; }
   bool using_address(const Nic& nic, Id address) const;
   std::size_t posted_receives(const Nic& nic) const;
-  bool quiet() const { return flights_.empty(); }
+  bool quiet() const { return in_flight_.empty(); }
   Time now() const { return now_; }
   Random& random() { return random_; }
-  const Weather& weather() const { return weather_; }
-  const Tally& tally() const { return tally_; }
-  void count_reopening() { ++tally_.reopened; }
+  const Conditions& conditions() const { return conditions_; }
+  const FaultCounts& fault_counts() const { return fault_counts_; }
+  void count_reopening() { ++fault_counts_.reopened; }
 
   CallHash calls;
 
@@ -128,10 +128,10 @@ class Network {
   };
   struct GpuWrite {
     std::size_t size;
-    const Nic* hidden_behind;  // Null once flushed.
+    const Nic* unflushed_by;  // Null once flushed.
     bool fenced = false;
   };
-  struct Flight {
+  struct Transmission {
     Id from, to;
     std::uint32_t immediate;
     std::optional<Target> target;
@@ -150,24 +150,24 @@ class Network {
 
   void require_registered(std::span<const std::byte> bytes, const engine::Memory& memory) const;
   std::uint64_t later();
-  void cut(Flight& flight);
-  static void detach(Flight& flight);
+  void cut(Transmission& transmission);
+  static void detach(Transmission& transmission);
   bool passes(Id from, Id to) const;
-  void time_out(Flight& flight);
+  void time_out(Transmission& transmission);
   void race_with_close(Id id);
-  void advance(Flight& flight);
-  void arrive(Flight& flight);
-  Flight* next_in_sequence(const Flight& flight);
-  void place(Flight& flight, Endpoint& to);
-  void deliver(Flight& flight, Endpoint& to);
-  void deliver_tagged(Flight& flight, Endpoint& to);
+  void advance(Transmission& transmission);
+  void arrive(Transmission& transmission);
+  Transmission* next_in_sequence(const Transmission& transmission);
+  void place(Transmission& transmission, Endpoint& to);
+  void deliver(Transmission& transmission, Endpoint& to);
+  void deliver_tagged(Transmission& transmission, Endpoint& to);
   void pair_tagged(Endpoint& at, engine::Match match);
   void note_write(std::span<const std::byte> bytes, std::uint64_t serial, const Nic& nic);
-  void complete(Flight& flight);
+  void complete(Transmission& transmission);
 
   Random& random_;
-  const Weather weather_;
-  Tally tally_;
+  const Conditions conditions_;
+  FaultCounts fault_counts_;
   Time now_;
   std::uint64_t steps_ = 0;
   Id last_id_ = 0;
@@ -178,7 +178,7 @@ class Network {
   std::set<std::uint64_t> gpu_regions_;
   std::map<const std::byte*, GpuWrite> gpu_writes_;
   std::set<const engine::Operation*> busy_;
-  std::list<Flight> flights_;
+  std::list<Transmission> in_flight_;
 };
 
 }  // namespace weft::sim

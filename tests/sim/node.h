@@ -3,14 +3,14 @@
 
 #include <vector>
 
-#include "engine/rma/engine.h"
-#include "sim/port.h"
+#include "engine/engine.h"
+#include "sim/transport.h"
 
 namespace weft::sim {
 
-using Engine = rma::Engine<Port>;
+using Engine = engine::Engine<Transport>;
 
-struct Build {
+struct NodeConfig {
   unsigned rails = 1;
   unsigned receive_depth = 64;
   engine::ArrivalRoom arrival_room{4096, 2048};
@@ -18,7 +18,7 @@ struct Build {
   std::uint32_t stripe_min = 256;  // So that small, quick messages are striped.
   std::chrono::seconds connect_timeout{3600};
   bool tagged = false;
-  engine::Patience patience{};
+  engine::Timeouts timeouts{};
   bool backstop = false;
   bool recovers = false;
   RailMask standby = 0;
@@ -27,30 +27,30 @@ struct Build {
 };
 
 struct Node {
-  Node(Network& network, const Build& build)
-      : port(network, {build.rails,
-                       build.receive_depth,
-                       build.arrival_room,
+  Node(Network& network, const NodeConfig& config)
+      : transport(network, {config.rails,
+                       config.receive_depth,
+                       config.arrival_room,
                        "sim",
-                       build.tagged,
-                       network.weather().sequenced,
-                       build.recovers,
-                       build.standby,
+                       config.tagged,
+                       network.conditions().sequenced,
+                       config.recovers,
+                       config.standby,
                        {},
-                       build.sends_are_cheaper,
-                       build.posts_are_costly}),
-        engine(port, {.ledger = ledger,
+                       config.sends_are_cheaper,
+                       config.posts_are_costly}),
+        engine(transport, {.counters = counters,
                       .seed = network.random().bits(),
                       .name = "node",
                       .max_message = kMaxMessage,
-                      .eager_max = build.eager_max,
-                      .stripe_min = build.stripe_min,
-                      .connect_timeout = build.connect_timeout,
-                      .patience = build.patience,
-                      .backstop = build.backstop}) {}
+                      .eager_max = config.eager_max,
+                      .stripe_min = config.stripe_min,
+                      .connect_timeout = config.connect_timeout,
+                      .timeouts = config.timeouts,
+                      .backstop = config.backstop}) {}
 
-  engine::WorkerCounters ledger;
-  Port port;
+  engine::WorkerCounters counters;
+  Transport transport;
   Engine engine;
   bool paused = false;
 };

@@ -25,7 +25,7 @@ class Exchange {
         from_(from),
         to_(to),
         listener_(to.listen()),
-        sender_(from.dial(to.handle(listener_))),
+        sender_(from.connect(to.handle(listener_))),
         out_{source.memory.bytes.subspan(slot * kShare, kShare), 0, &source.memory},
         in_{target.memory.bytes.subspan(slot * kShare, kShare), 0, &target.memory} {
     for (std::byte& byte : out_.bytes) byte = static_cast<std::byte>(slot + sender_.nonce);
@@ -70,9 +70,9 @@ Footprint all_to_all(std::size_t ranks) {
   const Region source(network, kShare * 2 * kWave), target(network, kShare * 2 * kWave);
   const std::int64_t heap_before = test::usage().heap_bytes;
   const auto ours = std::make_unique<Node>(
-      network, Build{.rails = kRails, .receive_depth = kReceiveDepth, .recovers = true});
+      network, NodeConfig{.rails = kRails, .receive_depth = kReceiveDepth, .recovers = true});
   Footprint footprint{};
-  ours->port.loses_packet = [&](wire::Kind kind) {
+  ours->transport.loses_packet = [&](wire::Kind kind) {
     footprint.set_up_packets += kind != wire::Kind::grant;
     return false;
   };
@@ -82,7 +82,7 @@ Footprint all_to_all(std::size_t ranks) {
     std::list<Exchange> exchanges;
     for (; met < ranks && peers.size() < kWave; ++met) {
       Node& peer =
-          peers.emplace_back(network, Build{.rails = kRails, .receive_depth = 4, .recovers = true});
+          peers.emplace_back(network, NodeConfig{.rails = kRails, .receive_depth = 4, .recovers = true});
       exchanges.emplace_back(network, ours->engine, peer.engine, source, target, exchanges.size());
       exchanges.emplace_back(network, peer.engine, ours->engine, source, target, exchanges.size());
     }
@@ -91,15 +91,15 @@ Footprint all_to_all(std::size_t ranks) {
       network.step();
       exchanges.remove_if([](Exchange& exchange) { return exchange.advance(); });
     }
-    while (ours->engine.sweep()) continue;
+    while (ours->engine.progress()) continue;
   }
 
-  require(ours->engine.links() == ranks - 1, "a link was dropped");
+  require(ours->engine.peer_count() == ranks - 1, "a link was dropped");
   footprint.heap_bytes = test::usage().heap_bytes - heap_before;
-  footprint.addresses = ours->port.addresses();
+  footprint.addresses = ours->transport.addresses();
   for (unsigned rail = 0; rail < kRails; ++rail) {
-    footprint.queue_pairs += ours->port.nic(rail).endpoints.size();
-    footprint.posted_buffers += network.posted_receives(ours->port.nic(rail));
+    footprint.queue_pairs += ours->transport.nic(rail).endpoints.size();
+    footprint.posted_buffers += network.posted_receives(ours->transport.nic(rail));
   }
   std::printf("[ FIGURE   ] %zu ranks: heap %" PRId64
               " KiB, %zu queue pairs, %zu posted buffers, "

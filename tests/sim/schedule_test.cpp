@@ -3,44 +3,44 @@
 
 #include "common/quantity.h"
 #include "common/text.h"
-#include "sim/world.h"
+#include "sim/scenario.h"
 
 namespace weft::sim {
 namespace {
 
 struct Totals {
-  Tally network;
+  FaultCounts network;
   Traffic traffic;
 };
 
-Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*story)(World&)) {
+Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)) {
   const std::uint64_t first = parse_count(environment("SIM_FIRST_SEED")).value_or(1);
   const std::uint64_t seeds = parse_count(environment("SIM_SEEDS")).value_or(usual_seeds);
   Totals totals;
   for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
-    World world(seed, rails);
+    Scenario scenario(seed, rails);
     try {
-      story(world);
-      world.wind_down();
+      steps(scenario);
+      scenario.shut_down();
     } catch (const Violation& violation) {
       ADD_FAILURE() << violation.what() << "; repeat with SIM_FIRST_SEED=" << seed
                     << " SIM_SEEDS=1";
       break;
     }
-    totals.network.refused += world.tally().refused;
-    totals.network.repeated += world.tally().repeated;
-    totals.network.overtaken += world.tally().overtaken;
-    totals.network.split += world.tally().split;
-    totals.network.reopened += world.tally().reopened;
-    totals.network.discarded += world.tally().discarded;
-    totals.network.lost_acknowledgements += world.tally().lost_acknowledgements;
-    totals.network.late_writes += world.tally().late_writes;
-    totals.traffic.eager += world.traffic().eager;
-    totals.traffic.striped += world.traffic().striped;
-    totals.traffic.flushes += world.traffic().flushes;
-    totals.traffic.signals += world.traffic().signals;
-    totals.traffic.gets += world.traffic().gets;
-    totals.traffic.failures += world.traffic().failures;
+    totals.network.refused += scenario.fault_counts().refused;
+    totals.network.repeated += scenario.fault_counts().repeated;
+    totals.network.overtaken += scenario.fault_counts().overtaken;
+    totals.network.split += scenario.fault_counts().split;
+    totals.network.reopened += scenario.fault_counts().reopened;
+    totals.network.discarded += scenario.fault_counts().discarded;
+    totals.network.lost_acknowledgements += scenario.fault_counts().lost_acknowledgements;
+    totals.network.late_writes += scenario.fault_counts().late_writes;
+    totals.traffic.eager += scenario.traffic().eager;
+    totals.traffic.striped += scenario.traffic().striped;
+    totals.traffic.flushes += scenario.traffic().flushes;
+    totals.traffic.signals += scenario.traffic().signals;
+    totals.traffic.gets += scenario.traffic().gets;
+    totals.traffic.failures += scenario.traffic().failures;
   }
   return totals;
 }
@@ -52,12 +52,12 @@ bool whole_run() {
 }
 
 TEST(Schedules, EveryMessageArrivesWholeWithNoHelpFromAnIdleEnd) {
-  const Totals totals = for_each_seed(Rails::sound, 300, [](World& world) {
-    world.connect_flows();
-    world.transfer(false);
-    world.connect_flows();
-    world.transfer(false);
-    world.transfer(true);
+  const Totals totals = for_each_seed(Rails::healthy, 300, [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.transfer(false);
+    scenario.connect_flows();
+    scenario.transfer(false);
+    scenario.transfer(true);
   });
   if (!whole_run()) return;
   EXPECT_GT(totals.traffic.eager, 0U);
@@ -71,12 +71,12 @@ TEST(Schedules, EveryMessageArrivesWholeWithNoHelpFromAnIdleEnd) {
 }
 
 TEST(Schedules, AnAbortEndsAccessToMemoryAndSparesOtherConnections) {
-  const Totals totals = for_each_seed(Rails::sound, 300, [](World& world) {
+  const Totals totals = for_each_seed(Rails::healthy, 300, [](Scenario& scenario) {
     for (int round = 0; round < 3; ++round) {
-      world.connect_flows();
-      world.transfer_and_abort();
+      scenario.connect_flows();
+      scenario.transfer_and_abort();
     }
-    world.transfer(true);
+    scenario.transfer(true);
   });
   if (!whole_run()) return;
   EXPECT_GT(totals.network.reopened, 0U);
@@ -84,9 +84,9 @@ TEST(Schedules, AnAbortEndsAccessToMemoryAndSparesOtherConnections) {
 }
 
 void expect_no_harm(Rails rails, unsigned usual_seeds) {
-  const Totals totals = for_each_seed(rails, usual_seeds, [](World& world) {
-    world.connect_flows();
-    world.transfer(true);
+  const Totals totals = for_each_seed(rails, usual_seeds, [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.transfer(true);
   });
   if (!whole_run()) return;
   EXPECT_GT(totals.network.reopened, 0U);
@@ -98,50 +98,50 @@ void expect_no_harm(Rails rails, unsigned usual_seeds) {
 
 TEST(Schedules, FailingRailsCostNoByteAndNoConnection) { expect_no_harm(Rails::failing, 400); }
 
-TEST(Schedules, NorDoFlickeringOnes) { expect_no_harm(Rails::flickering, 3000); }
+TEST(Schedules, NorDoFlickeringOnes) { expect_no_harm(Rails::flapping, 3000); }
 
 TEST(Schedules, AnAbortAmidFailingRailsEndsOnlyItsOwnConnection) {
-  const Totals totals = for_each_seed(Rails::failing, 200, [](World& world) {
+  const Totals totals = for_each_seed(Rails::failing, 200, [](Scenario& scenario) {
     for (int round = 0; round < 2; ++round) {
-      world.connect_flows();
-      world.transfer_and_abort();
+      scenario.connect_flows();
+      scenario.transfer_and_abort();
     }
-    world.transfer(true);
+    scenario.transfer(true);
   });
   if (!whole_run()) return;
   EXPECT_GT(totals.traffic.failures, 0U);
 }
 
 void expect_exact_signals(Rails rails, unsigned usual_seeds) {
-  const Totals totals = for_each_seed(rails, usual_seeds, [](World& world) {
-    world.connect_flows();
-    world.invite_party();
-    world.transfer(true);
+  const Totals totals = for_each_seed(rails, usual_seeds, [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.add_rma_team();
+    scenario.transfer(true);
   });
   if (!whole_run()) return;
   EXPECT_GT(totals.traffic.signals, 0U);
   EXPECT_GT(totals.traffic.gets, 0U);
   EXPECT_GT(totals.network.overtaken, 0U);
-  EXPECT_EQ(totals.network.discarded > 0, rails != Rails::sound);
+  EXPECT_EQ(totals.network.discarded > 0, rails != Rails::healthy);
 }
 
-TEST(OneSided, EachSignalComesOnceAndAfterItsData) { expect_exact_signals(Rails::sound, 100); }
+TEST(OneSided, EachSignalComesOnceAndAfterItsData) { expect_exact_signals(Rails::healthy, 100); }
 TEST(OneSided, EvenOnFailingRails) { expect_exact_signals(Rails::failing, 100); }
-TEST(OneSided, OrFlickeringOnes) { expect_exact_signals(Rails::flickering, 1500); }
+TEST(OneSided, OrFlickeringOnes) { expect_exact_signals(Rails::flapping, 1500); }
 
 TEST(OneSided, AnotherConnectionsAbortCostsNoSignal) {
-  for_each_seed(Rails::failing, 50, [](World& world) {
-    world.connect_flows();
-    world.invite_party();
-    world.transfer_and_abort();
+  for_each_seed(Rails::failing, 50, [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.add_rma_team();
+    scenario.transfer_and_abort();
   });
 }
 
 TEST(OneSided, AnAbortEndsAccessToWindowsAndLeavesNoRankWaiting) {
-  for (const Rails rails : {Rails::sound, Rails::failing}) {
-    for_each_seed(rails, 100, [](World& world) {
-      world.invite_party();
-      world.abort_party();
+  for (const Rails rails : {Rails::healthy, Rails::failing}) {
+    for_each_seed(rails, 100, [](Scenario& scenario) {
+      scenario.add_rma_team();
+      scenario.abort_rma_team();
     });
   }
 }

@@ -1,27 +1,42 @@
 // How messages are cut, and rails chosen and weighed.
 #include "engine/p2p/striping.h"
 
-#include "engine/failover/rail_weights.h"
-#include "sim/two_workers.h"
+#include <gmock/gmock.h>
+
+#include <utility>
+#include <vector>
+
+#include "sim/random.h"
 
 namespace weft::engine {
 namespace {
 
 using testing::ElementsAre;
 
-struct Striping : sim::TwoWorkers {
+struct Striping : testing::Test {
   static constexpr RailMask kAll = first_rails(3);
 
-  Striping() : TwoWorkers({.rails = 3}, {.rails = 3}) { connect(); }
-
-  // Each rail delivers the same bytes, in that many sweeps.
-  void sample(std::array<std::uint32_t, 3> sweeps) {
-    for (unsigned rail = 0; rail < 3; ++rail) {
-      engine::Pace& pace = sender->link.routes[rail].pace;
-      pace = {.bytes = 10 << 20, .stripes = 10, .busy_sweeps = sweeps[rail], .weight = pace.weight};
-    }
-    for (int round = 0; round < 8; ++round) engine::weigh_rails(sender->link, 0);
+  Striping() {
+    set.configure(3, 0);
+    set.set_open(kAll);
   }
+
+  // Has each rail deliver 10 MiB in the given number of progress passes, and then runs enough of the
+  // rail monitor's rounds for the weights to be updated.
+  void sample(std::array<std::uint32_t, 3> passes) {
+    constexpr std::size_t kStripes = 10, kSize = 1 << 20;
+    for (unsigned rail = 0; rail < 3; ++rail) {
+      for (std::size_t i = 0; i < kStripes; ++i) set.on_stripe_queued(rail, kSize, 0);
+      for (std::size_t i = 0; i < kStripes; ++i) {
+        set.on_stripe_delivered(rail, kSize);
+        set.on_stripe_dequeued(rail, kSize, passes[rail]);
+      }
+    }
+    for (int round = 0; round < 8; ++round) set.update_weights(0);
+  }
+
+  sim::Random random{1};
+  RailSet set;
 };
 
 TEST_F(Striping, StripesCoverTheMessageEvenlyAndNeverDivideALine) {
@@ -46,26 +61,27 @@ TEST_F(Striping, StripesCoverTheMessageEvenlyAndNeverDivideALine) {
 }
 
 TEST_F(Striping, IdleRailsTakeTurnsAndABusyOneIsPassedOver) {
-  engine::Link& link = sender->link;
-  const auto next = [&] { return pick_rail(link, kAll, 1); };
+  const auto next = [&] { return set.pick(kAll, 1); };
   const auto next_four = [&] { return std::array{next(), next(), next(), next()}; };
   EXPECT_THAT(next_four(), ElementsAre(0, 1, 2, 0));
-  link.routes[1].queued_bytes = 1;
+  set.on_stripe_queued(1, 1, 0);
   EXPECT_THAT(next_four(), ElementsAre(2, 0, 2, 0));
-  EXPECT_EQ(pick_rail(link, 0b010, 1), 1U);
+  EXPECT_EQ(set.pick(0b010, 1), 1U);
 }
 
 TEST_F(Striping, UnevenCutsAlsoCoverTheMessageAndNeverDivideALine) {
-  engine::Link& link = sender->link;
   for (int i = 0; i < 20000; ++i) {
-    for (engine::Route& route : link.routes) {
-      route.pace.weight = random.between(16, 256);
-      route.queued_bytes = random.below(kMaxMessage) >> random.below(31);
+    std::array<unsigned, kMaxRails> weights;
+    for (unsigned rail = 0; rail < kMaxRails; ++rail) {
+      weights[rail] = random.between(16, 256);
+      if (set.in_use(rail)) set.on_stripe_dequeued(rail, set.queued_bytes(rail), 0);
+      set.on_stripe_queued(rail, random.below(kMaxMessage) >> random.below(31), 0);
     }
+    set.set_weights(weights, true);
     const RemoteSpan target{RemoteAddr{random.bits() >> 8},
                             random.below(kMaxMessage + 1) >> random.below(24)};
     std::vector<Cut> cuts(random.between(1, 3));
-    cut_unevenly(link, kAll, target, cuts);
+    cut_unevenly(set, kAll, target, cuts);
     SCOPED_TRACE(testing::Message() << "case " << i);
     RailMask unused = kAll;
     std::uint32_t begin = 0;
@@ -82,7 +98,7 @@ TEST_F(Striping, UnevenCutsAlsoCoverTheMessageAndNeverDivideALine) {
 TEST_F(Striping, ARailAtHalfSpeedGetsHalfAShareUntilItRecovers) {
   const auto shares = [&] {
     std::array<Cut, 3> cuts;
-    cut(sender->link, kAll, {RemoteAddr{0}, 15 << 20}, cuts);
+    cut(set, kAll, {RemoteAddr{0}, 15 << 20}, cuts);
     std::array<double, 3> mebibytes{};
     for (std::uint32_t begin = 0; const auto& [rail, end] : cuts)
       mebibytes[rail] = (end - std::exchange(begin, end)) / 1048576.0;

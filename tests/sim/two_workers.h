@@ -14,26 +14,26 @@ class TwoWorkers : public testing::Test {
  protected:
   static constexpr auto kConnectTimeout = 5s;
 
-  explicit TwoWorkers(const Build& first = {.rails = 2, .connect_timeout = kConnectTimeout},
-                      const Build& second = {.rails = 2})
+  explicit TwoWorkers(const NodeConfig& first = {.rails = 2, .connect_timeout = kConnectTimeout},
+                      const NodeConfig& second = {.rails = 2})
       : a(std::in_place, network, first), b(network, second) {}
 
   void settle(Duration pause = {}) {
     for (int step = 0; step < 300; ++step) {
       if (step == 100) network.skip(pause);
       network.step();
-      if (a) a->engine.sweep();
-      b.engine.sweep();
+      if (a) a->engine.progress();
+      b.engine.progress();
     }
   }
 
-  engine::Sender& dial(bool tentative = false) {
+  engine::Sender& start_connect(bool tentative = false) {
     listener = &b.engine.listen();
-    return a->engine.dial(b.engine.handle(*listener), {}, tentative);
+    return a->engine.connect(b.engine.handle(*listener), {}, tentative);
   }
 
   void connect() {
-    sender = &dial();
+    sender = &start_connect();
     settle();
     receiver = b.engine.accept(*listener);
     ASSERT_TRUE(receiver && a->engine.connected(*sender));
@@ -61,7 +61,7 @@ class TwoWorkers : public testing::Test {
   }
 
   // Credit follows a small message, and rides on the next grant.
-  void earn_credit() {
+  void obtain_credit() {
     transfer(8);
     transfer(8);
   }

@@ -105,19 +105,19 @@ TEST(Immediate, FieldsLieWhereTheProtocolSays) {
 }
 
 TEST(Frames, HaveTheSizesTheProtocolSays) {
-  const Card card{.head = {.rails = 3}};
+  const WorkerAddress worker_address{.head = {.rails = 3}};
   EXPECT_EQ(sizeof(Eager), 20U);
-  EXPECT_EQ(encode(Hello{}, &card).size(), 24U + 56 + 3 * 104);
-  EXPECT_EQ(encode(Welcome{}, &card).size(), 24U + 56 + 3 * 104);
-  EXPECT_EQ(encode(Moved{}, &card).size(), 8U + 56 + 3 * 104);
-  EXPECT_EQ(encode(Reject{}).size(), 16U);
+  EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 56 + 3 * 104);
+  EXPECT_EQ(encode(ConnectReply{}, &worker_address).size(), 24U + 56 + 3 * 104);
+  EXPECT_EQ(encode(AddressUpdate{}, &worker_address).size(), 8U + 56 + 3 * 104);
+  EXPECT_EQ(encode(ConnectReject{}).size(), 16U);
   EXPECT_EQ(encode(Close{}).size(), 24U);
-  EXPECT_EQ(encode(Seen{}).size(), 16U);
-  EXPECT_EQ(encode(Pulse{}).size(), 16U);
+  EXPECT_EQ(encode(AddressAck{}).size(), 16U);
+  EXPECT_EQ(encode(Keepalive{}).size(), 16U);
   EXPECT_EQ(encode(Fence{}).size(), 16U);
-  EXPECT_EQ(encode(Report{}).size(), 16U);
-  EXPECT_EQ(encode(Tally{}).size(), 16U);
-  EXPECT_EQ(encode(Vouch{}).size(), 20U);
+  EXPECT_EQ(encode(ArrivalReport{}).size(), 16U);
+  EXPECT_EQ(encode(CountCheck{}).size(), 16U);
+  EXPECT_EQ(encode(PlacementConfirm{}).size(), 20U);
 }
 
 struct Parsed {
@@ -134,11 +134,11 @@ Parsed parsed(std::span<const std::byte> packet, std::uint32_t payload = 0) {
 }
 
 TEST(Parse, ACutPacketYieldsOnlyItsWholeFrames) {
-  const Card card{.head = {.rails = 2}};
-  Notice packet = encode(Hello{}, &card);
+  const WorkerAddress worker_address{.head = {.rails = 2}};
+  QueuedFrame packet = encode(ConnectRequest{}, &worker_address);
   const std::size_t first = packet.size();
   std::ranges::copy(encode(Close{}), std::back_inserter(packet));
-  EXPECT_THAT(parsed(packet).kinds, ElementsAre(Kind::hello, Kind::close));
+  EXPECT_THAT(parsed(packet).kinds, ElementsAre(Kind::connect_request, Kind::close));
   for (std::size_t size = 0; size < packet.size(); ++size) {
     const Parsed cut = parsed(std::span(packet).first(size));
     EXPECT_EQ(cut.whole, size == first);
@@ -147,21 +147,21 @@ TEST(Parse, ACutPacketYieldsOnlyItsWholeFrames) {
 }
 
 TEST(Parse, CountsBeyondTheLimitsAreRefused) {
-  Notice grant = encode(Grant{.keys = static_cast<std::uint8_t>(Grant::KeyCount::put(9))});
+  QueuedFrame grant = encode(Grant{.keys = static_cast<std::uint8_t>(Grant::KeyCount::put(9))});
   grant.resize(1000);
   EXPECT_THAT(parsed(grant).kinds, testing::IsEmpty());
   for (const unsigned count : {kMaxEntries, kMaxEntries + 1}) {
-    Notice report = encode(Report{.count = static_cast<std::uint16_t>(count)});
+    QueuedFrame report = encode(ArrivalReport{.count = static_cast<std::uint16_t>(count)});
     report.resize(report.size() + count);
     EXPECT_EQ(parsed(report).whole, count == kMaxEntries);
   }
-  const Card no_rails{};
-  EXPECT_FALSE(parsed(encode(Moved{}, &no_rails)).whole);
+  const WorkerAddress no_rails{};
+  EXPECT_FALSE(parsed(encode(AddressUpdate{}, &no_rails)).whole);
 }
 
 TEST(Parse, OnlyAnEagerFrameMayFollowAPayload) {
-  const auto after_payload = [](const Notice& frame) {
-    Notice packet(5);
+  const auto after_payload = [](const QueuedFrame& frame) {
+    QueuedFrame packet(5);
     std::ranges::copy(frame, std::back_inserter(packet));
     return parsed(packet, 5);
   };

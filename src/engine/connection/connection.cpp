@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/connection/errors.h"
+#include "engine/connection/connection_errors.h"
 
 namespace weft::engine {
 namespace {
@@ -14,42 +14,59 @@ using namespace std::chrono_literals;
 constexpr Duration kGraceAfterClose = 30s;
 constexpr Duration kGraceAfterLoss = 3s;
 
-}  // namespace
-
-Connection::Connection(const Identity& identity) : Identity(identity) {
-  link.connections.push_back(*this);
+SetupState first_state(const Identity& identity) {
+  if (identity.sending()) return SetupState::connecting;
+  return identity.tentative ? SetupState::unconfirmed : SetupState::established;
 }
 
-void Connection::describe(stats::Device& device, WorkerCounters& ledger) const {
-  ledger.add(*this);
-  if (dialling) device.add(pending(stats::Work::connect, stats::Awaited::answer));
+}  // namespace
+
+Connection::Connection(const Identity& identity) : Identity(identity), setup_state_(first_state(identity)) {
+  peer.connections.push_back(*this);
+}
+
+void Connection::stop_connecting() {
+  assert(connecting());
+  if (trace::Range* range = connect_range.get()) range->end();
+  setup_state_ = tentative ? SetupState::unconfirmed : SetupState::established;
+  stall.intervals = 0;
+}
+
+void Connection::on_confirmed() {
+  assert(tentative && (setup_state_ == SetupState::unconfirmed || established()));
+  setup_state_ = SetupState::established;
+}
+
+void Connection::describe(stats::Device& device, WorkerCounters& totals) const {
+  totals.add(*this);
+  if (connecting()) device.add(pending(stats::Work::connect, stats::Awaited::answer));
 }
 
 stats::Pending Connection::pending(stats::Work work, stats::Awaited awaited, std::size_t bytes,
                                    RailMask rails) const {
-  return {.peer = {link.name},
+  return {.peer = {peer.name},
           .connection = id,
-          .stalled_ms = static_cast<std::uint32_t>(std::max<std::int64_t>(stalled_rounds - 1, 0) *
-                                                   (kWatchRound / 1ms)),
+          .stalled_ms = static_cast<std::uint32_t>(std::max<std::int64_t>(stall.intervals - 1, 0) *
+                                                   (kLivenessInterval / 1ms)),
           .bytes = static_cast<std::uint32_t>(bytes),
           .rails = static_cast<std::uint8_t>(rails),
           .work = work,
           .awaited = awaited,
-          .peer_silent = link.vitals.silent()};
+          .peer_silent = peer.liveness.silent()};
 }
 
 void Connection::fail(const Error& error, wire::Close::Reason reason) {
   if (failure_) return;
   failure_ = error;
   TimedConnections::remove(*this);
-  say_goodbye(reason);
+  queue_close(reason);
 }
 
-void Connection::say_goodbye(wire::Close::Reason reason) {
-  if (!std::exchange(goodbye_needed_, false)) return;
+void Connection::queue_close(wire::Close::Reason reason) {
+  if (!std::exchange(close_frame_needed_, false)) return;
   try {
-    link.notify(wire::encode(wire::Close{.reason = reason,
-                                         .from_sender = direction == Direction::sending,
+    peer.control.push(wire::encode(wire::Close{.reason = reason,
+                                         .from_sender = sending(),
                                          .nonce = nonce,
                                          .messages = counters.messages}));
   } catch (const std::bad_alloc&) {
@@ -57,32 +74,32 @@ void Connection::say_goodbye(wire::Close::Reason reason) {
   }
 }
 
-void Connection::say_tally() {
-  const std::optional<std::uint32_t> count = given();
+void Connection::queue_count_check() {
+  const std::optional<std::uint32_t> count = sent_count();
   if (!count || failure_) return;
-  link.notify(wire::encode(wire::Tally{
-      .from_sender = direction == Direction::sending, .count = *count, .nonce = nonce}));
+  peer.control.push(wire::encode(wire::CountCheck{
+      .from_sender = sending(), .count = *count, .nonce = nonce}));
 }
 
 void Connection::on_close(const wire::Close& close) {
   using Reason = wire::Close::Reason;
-  goodbye_needed_ = false;
+  close_frame_needed_ = false;
   const bool finished = close.reason == Reason::finished;
-  if (direction == Direction::receiving && confirmation == Confirmation::pending) {
+  if (!sending() && setup_state_ == SetupState::unconfirmed) {
     // A sender can finish only what it has confirmed, so this Close has overtaken the Confirm.
-    if (finished) confirmation = Confirmation::given;
+    if (finished) on_confirmed();
     if (close.reason == Reason::abandoned && ListItem<Unaccepted>::listed()) {
-      confirmation = Confirmation::abandoned;
+      setup_state_ = SetupState::abandoned;
       return timed.ensure_listed(*this);  // The switchboard closes it at its next tick.
     }
   }
   const Error error = finished ? errors::peer_closed(close.messages) : errors::peer_aborted();
   if (close.reason == Reason::oversized) {
     fail(errors::peer_saw_oversize());
-  } else if (direction == Direction::receiving && finished) {
-    promised_ = close.messages;
+  } else if (!sending() && finished) {
+    final_count_ = close.messages;
     begin_ending(error, kGraceAfterClose);
-  } else if (direction == Direction::sending && close.messages == counters.messages) {
+  } else if (sending() && close.messages == counters.messages) {
     peer_has_all_ = true;
     begin_ending(error, kGraceAfterLoss);  // It has everything: let our completions come in.
   } else {
@@ -90,16 +107,17 @@ void Connection::on_close(const wire::Close& close) {
   }
 }
 
-void Connection::on_link_lost(Fault fault) {
-  if (dialling) {
-    fail(ending_.value_or(errors::link_lost(fault)));
+void Connection::on_control_lost(Fault fault) {
+  if (connecting()) {
+    fail(ending_.value_or(errors::control_lost(fault)));
   } else if (!ending_) {
-    begin_ending(errors::link_lost(fault), kGraceAfterLoss);
+    begin_ending(errors::control_lost(fault), kGraceAfterLoss);
   }
 }
 
 void Connection::begin_ending(const Error& error, Duration grace) {
   if (failure_) return;
+  if (end_state_ == EndState::open) end_state_ = EndState::draining;
   ending_ = error;
   grace_ = Deadline(grace);
   timed.ensure_listed(*this);
@@ -107,10 +125,11 @@ void Connection::begin_ending(const Error& error, Duration grace) {
 
 void Connection::check_grace(Time now) {
   if (!grace_.passed(now)) return;
-  given_up_ = true;
+  assert(end_state_ != EndState::open);
+  end_state_ = EndState::expired;
   TimedConnections::remove(*this);
   // If only frames were lost, the peer is alive and may be waiting for one.
-  say_goodbye(wire::Close::Reason::aborted);
+  queue_close(wire::Close::Reason::aborted);
 }
 
 }  // namespace weft::engine

@@ -1,8 +1,9 @@
-// One end of a one-way connection: its identity, its counts, and how it ends. A protocol derives
-// from it to move data.
+// One end of a one-way connection: its identity, its counts, and its states from set-up to close.
+// The classes that move data derive from it. docs/internals/architecture.md draws the states.
 #pragma once
 
 #include <array>
+#include <cassert>
 #include <cstdint>
 #include <optional>
 
@@ -14,50 +15,83 @@
 
 namespace weft::engine {
 
-struct Timed;
-struct Unaccepted;
+struct Timed;       // Tags the list of connections that the connection manager's timers visit.
+struct Unaccepted;  // Tags a listener's list of connections that accept has not returned yet.
 using TimedConnections = List<Connection, Timed>;
 
-// A base for whatever the layer above keeps for each connection.
+// A base class for the object that the engine's caller keeps for each connection.
 struct Owner {};
 
 enum class Direction : std::uint8_t { sending, receiving };
 
-// A wait for signals is no stall: it lasts as long as its group, and only needs the peer alive.
-// Nor is a wait for a confirmation, which never comes if the sender has kept another connection.
+// What a connection is waiting for from its peer. The peer monitor goes by this.
 enum class Wait : std::uint8_t {
   nothing,
-  answer,
+  answer,  // The reply to our ConnectRequest.
+  // The sender's ConnectConfirm. This wait is never reported as a stall, because the frame never
+  // comes if the sender has kept another connection.
   confirmation,
-  grant,
-  queue,
-  completion,
-  data,
-  window,
+  grant,       // A grant for the message that the caller is trying to send.
+  queue,       // Room in the provider's send queue.
+  completion,  // The completion or acknowledgement of something that we have posted.
+  data,        // The message for a receive, or the answer to a get.
+  window,      // The peer's part of an RMA window.
+  // Any signal that the peer may send. This wait is never reported as a stall, because it lasts as
+  // long as the team. It only makes the monitor check that the peer is alive.
   signals
 };
 
-// A caller may dial several listeners at once and keep only its first success. Its connections are
-// tentative: each must be confirmed by the sender before the receiver may accept it.
-enum class Confirmation : std::uint8_t { not_needed, pending, given, abandoned };
-
-struct Identity {
-  Link& link;
-  TimedConnections& timed;
-  Direction direction;
-  std::uint16_t id;
-  std::uint8_t generation;
-  std::uint64_t nonce;
-  std::optional<std::uint16_t> member;  // If it is one-sided, the rank of the end that dialled.
+// How far a connection's handshake has come.
+enum class SetupState : std::uint8_t {
+  connecting,  // A sender has had no ConnectReply yet.
+  // A tentative connection has been answered, but the sender has not sent its ConnectConfirm yet,
+  // or the receiver has not had it.
+  unconfirmed,
+  established,
+  abandoned,  // The sender closed an unconfirmed connection, so this receiver is about to close.
 };
 
+// Whether the other end is still there. A connection can also fail, in any state: see failure().
+enum class EndState : std::uint8_t {
+  open,
+  draining,  // The peer has closed or cannot be reached, but what it sent may still arrive.
+  expired,   // The grace period for those late arrivals has passed.
+};
+
+// The facts about a connection that are fixed when it opens.
+struct Identity {
+  // Says which class the connection has: Sender, Receiver, rma::Origin or rma::Target.
+  enum class Kind : std::uint8_t { sender, receiver, rma_origin, rma_target };
+
+  static constexpr Direction direction_of(Kind what) {
+    return what == Kind::sender || what == Kind::rma_origin ? Direction::sending
+                                                            : Direction::receiving;
+  }
+  Direction direction() const { return direction_of(kind); }
+  bool sending() const { return direction() == Direction::sending; }
+  bool is_rma() const { return kind == Kind::rma_origin || kind == Kind::rma_target; }
+
+  Peer& peer;
+  TimedConnections& timed;  // The list that the connection joins while it has a timer running.
+  Kind kind;
+  // True if the sender's caller may be connecting to several listeners and will keep only its first
+  // success. The receiver may then accept the connection only after the sender has confirmed it.
+  bool tentative;
+  std::uint16_t id;         // The index in this worker's table for the connection's direction.
+  std::uint8_t generation;  // How often `id` has been reused, modulo 16.
+  std::uint64_t nonce;      // A random number that names the connection at both ends.
+  std::uint16_t rma_rank;   // The origin's rank in its team. Zero unless is_rma().
+};
+
+// The traffic of one connection.
 struct Counters {
   struct Rail {
     std::uint64_t bytes = 0;
-    std::uint64_t transfers = 0;  // Stripes and eager packets.
+    std::uint64_t transfers = 0;  // The number of stripes and eager packets.
   };
-  std::uint64_t messages = 0;  // Accepted for sending, or wholly arrived.
-  std::uint64_t eager = 0;
+  // The messages that a sender has accepted from its caller, or that a receiver has had in full.
+  std::uint64_t messages = 0;
+  std::uint64_t eager = 0;  // How many of `messages` were sent eagerly.
   std::array<Rail, kMaxRails> rails;
 
   std::uint64_t bytes() const {
@@ -71,107 +105,145 @@ struct Counters {
   }
 };
 
-// NCCL polls each of its requests in turn; one sweep for each such pass is enough.
+// Remembers the engine's count of progress passes when one request, listener or team was last
+// polled. NCCL polls each of its requests in turn, and this lets them all share one pass.
 class Poller {
  public:
-  // True if nobody has swept since this poller last looked.
-  bool due(std::uint32_t sweeps) const { return seen_ == sweeps; }
-  void looked(std::uint32_t sweeps) { seen_ = sweeps; }
+  // True if no progress pass has run since record() was last called.
+  bool due(std::uint32_t passes) const { return seen_ == passes; }
+  void record(std::uint32_t passes) { seen_ = passes; }
 
  private:
   std::uint32_t seen_ = 0;
 };
 
+// What the peer monitor knows of one connection's wait. Times are in liveness intervals.
+struct StallState {
+  std::uint64_t messages_at_last_check = 0;
+  // How long the connection has waited without a message. Zero while it waits for nothing.
+  std::int64_t intervals = 0;
+  // How long the connection has been stalled while short of `expected_count` or in recovery.
+  std::int64_t overdue_intervals = 0;
+  // What the peer's CountCheck says it has sent. Cleared once received_count() has reached it.
+  std::optional<std::uint32_t> expected_count;
+};
+
 class Connection : public Identity,
-                   public ListItem<OnLink>,
+                   public ListItem<OnPeer>,
                    public ListItem<Timed>,
                    public ListItem<Unaccepted> {
  public:
   explicit Connection(const Identity& identity);
-  virtual ~Connection() { link.ledger.add(*this); }
+  virtual ~Connection() { peer.worker_counters.add(*this); }
 
-  // What a caller is waiting for that depends on the peer.
+  // Casts to a derived class, and asserts that the connection's kind has that class.
+  template <class End>
+  End& as() {
+    assert(End::is_kind(kind));
+    return static_cast<End&>(*this);
+  }
+  static bool is_kind(Kind /*what*/) { return true; }
+
   virtual Wait waits_for() const = 0;
-  // For a Tally: what has left this end, if none is still on its way, and what has reached it.
-  virtual std::optional<std::uint32_t> given() const = 0;
-  virtual std::uint32_t taken() const = 0;
-  virtual bool awaits_repair() const { return !link.knows_us; }
+  // The count for a CountCheck frame: the messages that a sender has sent, or the grants that a
+  // receiver has. Empty if no count can be given, as while a send is unfinished.
+  virtual std::optional<std::uint32_t> sent_count() const = 0;
+  // The count to compare with the peer's CountCheck: the grants or messages that have reached us.
+  virtual std::uint32_t received_count() const = 0;
+  // True while the connection waits for the peer's part in a fence or an address update.
+  virtual bool awaits_recovery() const { return !peer.address_acked; }
 
-  // For `weft stats`: adds what is unfinished here to the device's list, and the rest to `ledger`.
-  virtual void describe(stats::Device& device, WorkerCounters& ledger) const;
+  // For `weft stats`: adds unfinished work to `device`, and this connection's counts to `totals`.
+  virtual void describe(stats::Device& device, WorkerCounters& totals) const;
 
+  // The low half of the nonce, which is all that frames on the data path carry.
   std::uint32_t short_nonce() const { return static_cast<std::uint32_t>(nonce); }
+  // True if a write was meant for an earlier connection with our id. That cannot be told for a put,
+  // whose immediate holds an action code in place of the generation.
+  bool is_stale(const wire::WriteImmediate& immediate) const {
+    return generation != immediate.generation && kind != Kind::rma_target;
+  }
 
-  // Every later call reports the first failure.
+  SetupState setup_state() const { return setup_state_; }
+  bool connecting() const { return setup_state_ == SetupState::connecting; }
+  bool established() const { return setup_state_ == SetupState::established; }
+  // Leaves the connecting state, because the ConnectReply has come or the connection is closing.
+  void stop_connecting();
+  // Establishes a tentative connection, when its ConnectConfirm is queued or has come.
+  void on_confirmed();
+
+  // The connection's first error. It is never cleared, and every later call reports it.
   const std::optional<Error>& failure() const { return failure_; }
+  // Records the error and queues a Close frame, unless the connection has failed already.
   [[gnu::cold]] void fail(const Error& error,
                           wire::Close::Reason reason = wire::Close::Reason::aborted);
 
-  // Set once the peer has closed or cannot be reached. What it sent before may still arrive.
+  // Set in the draining and expired states. It is the error that a request gets if it turns out
+  // that the request can never finish.
   const std::optional<Error>& ending() const { return ending_; }
-  bool all_arrived() const { return promised_ == counters.messages; }
-  bool given_up() const { return given_up_; }
-  // Of a sender, whose receiver has closed.
+  bool expired() const { return end_state_ == EndState::expired; }
+  // True at a receiver once the sender has closed and every message that it sent has arrived.
+  bool all_arrived() const { return final_count_ == counters.messages; }
+  // True at a sender once the receiver has closed with every message that we sent.
   bool peer_has_all() const { return peer_has_all_; }
-  // For a caller whose request is unfinished: fails it if it never will be.
+  // Fails the connection if nothing more can arrive. Call it only while a request is unfinished.
   void fail_if_exhausted() {
-    if (ending_ && (given_up_ || all_arrived())) fail(*ending_);
+    if (ending_ && (expired() || all_arrived())) fail(*ending_);
   }
 
-  // Tells the peer, at most once, that we are done.
-  void say_goodbye(wire::Close::Reason reason);
-  void say_tally();
+  // Queues a Close frame, unless one has been queued before or the peer has closed.
+  void queue_close(wire::Close::Reason reason);
+  void queue_count_check();
   void on_close(const wire::Close& close);
-  void on_link_lost(Fault fault);
+  // Handles the news that a control packet to the peer could not be delivered on any rail.
+  void on_control_lost(Fault fault);
+  // Moves a draining connection to the expired state once its grace period has passed.
   void check_grace(Time now);
 
-  // Until the Welcome has come.
-  struct Dialling {
-    std::uint64_t listener;
+  // What a sender needs while it is connecting.
+  struct Attempt {
+    std::uint64_t listener = 0;  // The listener's nonce, from its handle.
     Deadline give_up;
   };
-  std::optional<Dialling> dialling;
-  [[no_unique_address]] trace::TraceState<trace::Range> connecting;
-  // The latest Hello, Welcome or Confirm from this end, and when to repeat it if it is unanswered.
+  Attempt attempt;
+  [[no_unique_address]] trace::TraceState<trace::Range> connect_range;
+
+  // The latest ConnectRequest, ConnectReply or ConnectConfirm that this end has queued.
   struct Handshake {
-    std::uint64_t ticket = 0;
-    Deadline repeat;
-    Duration patience{};
+    std::uint64_t ticket = 0;  // The frame's ticket in the control queue.
+    Deadline repeat;           // When to send the frame again, if it is still unanswered.
+    Duration interval{};       // The wait before that repeat, which doubles each time.
   };
   Handshake handshake;
-  Confirmation confirmation = Confirmation::not_needed;
-  // Of a sender: whether its caller may use it.
-  bool established() const { return !dialling && confirmation != Confirmation::pending; }
 
+  // The other end's id and generation, from the handshake. Only a sender learns the generation.
   std::uint16_t peer_id = 0;
   std::uint8_t peer_generation = 0;
-  // The receiver's, when it was made. For a sender, the latest that it knows the receiver lived to
-  // see.
+  // At a receiver, its worker's ingress epoch when the connection opened. At a sender, the epoch in
+  // the ConnectReply or in the newest ArrivalReport: the newest that the receiver is known to have
+  // reached with this connection still open.
   std::optional<std::uint16_t> ingress_epoch;
   Counters counters;
-  Poller poller;  // For calls that have no request yet.
+  Poller poller;  // Used by calls that have no request yet, such as a send that lacks its grant.
   Owner* owner = nullptr;
-
-  // The watch's.
-  std::uint64_t messages_last_round = 0;
-  std::int64_t stalled_rounds = 0;
-  std::int64_t overdue_rounds = 0;
-  std::optional<std::uint32_t> owed;  // By the peer's Tally, until it has come.
+  StallState stall;
 
  protected:
+  // Makes one row of `weft stats`' list of unfinished work.
   stats::Pending pending(stats::Work work, stats::Awaited awaited, std::size_t bytes = 0,
                          RailMask rails = 0) const;
 
  private:
   void begin_ending(const Error& error, Duration grace);
 
+  SetupState setup_state_;
+  EndState end_state_ = EndState::open;
   std::optional<Error> failure_;
   std::optional<Error> ending_;
-  std::optional<std::uint64_t> promised_;  // Messages that a closed sender says it sent.
-  Deadline grace_;
-  bool given_up_ = false;
+  std::optional<std::uint64_t> final_count_;  // How many messages a closed sender says it sent.
+  Deadline grace_;                            // When the draining state expires.
   bool peer_has_all_ = false;
-  bool goodbye_needed_ = true;
+  bool close_frame_needed_ = true;  // Cleared once either end has sent a Close frame.
 };
 
 }  // namespace weft::engine

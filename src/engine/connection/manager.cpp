@@ -3,58 +3,52 @@
 #include <algorithm>
 
 #include "common/format.h"
-#include "engine/connection/errors.h"
-#include "engine/connection/timeline.h"
+#include "engine/connection/connection_errors.h"
+#include "engine/connection/trace_names.h"
 
 namespace weft::engine {
 namespace {
 
 using namespace std::chrono_literals;
+using Kind = Connection::Kind;
 using Reason = wire::Close::Reason;
 
 constexpr Duration kFirstRepeat = 250ms;
 constexpr Duration kSlowestRepeat = 4s;
 
-void stop_dialling(Connection& connection) {
-  if (trace::Range* range = connection.connecting.get()) range->end();
-  connection.dialling.reset();
-  connection.stalled_rounds = 0;
-}
-
 void start_repeating(Connection& connection) {
-  connection.handshake = {.repeat = Deadline(kFirstRepeat), .patience = kFirstRepeat};
+  connection.handshake = {.repeat = Deadline(kFirstRepeat), .interval = kFirstRepeat};
   connection.timed.push_back(connection);
 }
 
 // Packets rotate over the rails, so a repeat tries another.
-bool take_turn_to_repeat(Connection& connection, Time now) {
+bool repeat_is_due(Connection& connection, Time now) {
   Connection::Handshake& handshake = connection.handshake;
-  if (handshake.ticket >= connection.link.notices_taken || !handshake.repeat.passed(now))
+  if (connection.peer.control.still_queued(handshake.ticket) || !handshake.repeat.passed(now))
     return false;
-  handshake.patience = std::min(2 * handshake.patience, kSlowestRepeat);
-  handshake.repeat = Deadline(handshake.patience);
+  handshake.interval = std::min(2 * handshake.interval, kSlowestRepeat);
+  handshake.repeat = Deadline(handshake.interval);
   return true;
 }
 
 bool ready_to_accept(const Connection& connection) {
-  if (connection.confirmation != Confirmation::not_needed)
-    return connection.confirmation == Confirmation::given;
+  if (connection.tentative) return connection.established();
   // NCCL may stop calling once it has the connection, so the Welcome must be on its way.
-  return connection.link.settled(connection.handshake.ticket) || connection.failure() ||
+  return connection.peer.control.settled(connection.handshake.ticket) || connection.failure() ||
          connection.ending();
 }
 
 }  // namespace
 
-Switchboard::Switchboard(Directory& directory, Factory factory,
+ConnectionManager::ConnectionManager(PeerTable& peers, const ConnectionFactory& factory,
                          std::chrono::seconds connect_timeout, bool backstop, std::uint64_t seed)
-    : directory_(directory),
-      factory_(std::move(factory)),
+    : peers_(peers),
+      factory_(factory),
       connect_timeout_(connect_timeout),
       backstop_(backstop),
       nonces_(seed) {}
 
-Listener& Switchboard::listen(bool one_sided) {
+Listener& ConnectionManager::listen(bool one_sided) {
   const std::uint64_t nonce = nonces_();
   Listener& listener = listeners_[nonce];
   listener.nonce = nonce;
@@ -62,185 +56,181 @@ Listener& Switchboard::listen(bool one_sided) {
   return listener;
 }
 
-Connection* Switchboard::accept(Listener& listener) {
+Connection* ConnectionManager::accept(Listener& listener) {
   Connection* connection = listener.backlog.find(ready_to_accept);
   if (!connection) {
     // A sender that has died or failed will never confirm. A connection that has failed says so at
     // its first receive, which is better than waiting here for ever.
     connection = listener.backlog.find([](const Connection& waiting) {
-      return waiting.confirmation == Confirmation::pending &&
-             (waiting.failure() || waiting.given_up());
+      return waiting.setup_state() == SetupState::unconfirmed &&
+             (waiting.failure() || waiting.expired());
     });
   }
   if (connection) listener.backlog.remove(*connection);
   return connection;
 }
 
-void Switchboard::close(Listener& listener) {
+void ConnectionManager::close(Listener& listener) {
   for (Connection& connection : listener.backlog) close(connection, Reason::aborted);
   listeners_.erase(std::uint64_t{listener.nonce});
 }
 
-Connection& Switchboard::dial(const wire::Handle& handle, std::optional<std::uint16_t> member,
+Connection& ConnectionManager::connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank,
                               bool tentative) {
-  const std::string peer = wire::from_field(handle.name);
-  if (const wire::Family ours = directory_.handle(0).family; handle.family != ours) {
+  const std::string peer_name = wire::from_field(handle.name);
+  if (const wire::Family ours = peers_.handle(0).family; handle.family != ours) {
     throw SetupError(Blame::usage,
-                     formatted("{} uses the network {}, and we use {}", peer,
+                     formatted("{} uses the network {}, and we use {}", peer_name,
                                wire::from_field(handle.family), wire::from_field(ours)),
                      errors::unusable_addresses().remedy);
   }
-  Link* link = directory_.reach(handle);
-  if (!link) {
-    throw SetupError(Blame::usage, formatted("libfabric refused the addresses of {}", peer),
+  Peer* peer = peers_.add_from_handle(handle);
+  if (!peer) {
+    throw SetupError(Blame::usage, formatted("libfabric refused the addresses of {}", peer_name),
                      errors::unusable_addresses().remedy);
   }
-  Connection* connection = open(*link, Direction::sending, nonces_(), member);
+  Connection* connection = open(*peer, rma_rank ? Kind::rma_origin : Kind::sender, nonces_(), rma_rank.value_or(0), tentative);
   if (!connection) {
     throw SetupError(Blame::system,
                      formatted("one worker already sends on {} connections", kMaxConnections),
                      "use fewer channels or communicators, or raise WEFT_WORKERS");
   }
-  connection->dialling = {.listener = handle.listener, .give_up = Deadline(connect_timeout_)};
-  if (tentative) connection->confirmation = Confirmation::pending;
-  if (trace::Range* range = connection->connecting.get())
+  connection->attempt = {.listener = handle.listener, .give_up = Deadline(connect_timeout_)};
+  if (trace::Range* range = connection->connect_range.get())
     range->begin(trace::Connect{end_of(*connection)});
   start_repeating(*connection);
-  say_hello(*connection);
+  queue_request(*connection);
   return *connection;
 }
 
-void Switchboard::confirm(Connection& connection) {
+void ConnectionManager::confirm(Connection& connection) {
   connection.handshake.ticket =
-      connection.link.notify(wire::encode(wire::Confirm{.nonce = connection.nonce}));
-  connection.confirmation = Confirmation::given;
+      connection.peer.control.push(wire::encode(wire::ConnectConfirm{.nonce = connection.nonce}));
+  connection.on_confirmed();
 }
 
-Connection* Switchboard::open(Link& link, Direction direction, std::uint64_t nonce,
-                              std::optional<std::uint16_t> member) {
-  const auto vacancy = table(direction).vacancy();
+Connection* ConnectionManager::open(Peer& peer, Kind kind, std::uint64_t nonce, std::uint16_t rma_rank,
+                              bool tentative) {
+  ConnectionTable& connections = table(Identity::direction_of(kind));
+  const auto vacancy = connections.vacancy();
   if (!vacancy) return nullptr;
-  return &table(direction).add(
-      factory_({link, timed_, direction, vacancy->id, vacancy->generation, nonce, member}));
+  return &connections.add(
+      factory_.make({peer, timed_, kind, tentative, vacancy->id, vacancy->generation, nonce, rma_rank}));
 }
 
-void Switchboard::say_hello(Connection& connection) {
-  const wire::Card card = directory_.card_for(connection.link);
-  const wire::Hello hello{
+void ConnectionManager::queue_request(Connection& connection) {
+  const wire::WorkerAddress worker_address = peers_.address_for(connection.peer);
+  const wire::ConnectRequest request{
       .answers_unprompted = backstop_,
-      .member = static_cast<std::uint16_t>(connection.member ? *connection.member + 1 : 0),
-      .tentative = connection.confirmation == Confirmation::pending,
+      .rma_rank_plus_one = static_cast<std::uint16_t>(connection.is_rma() ? connection.rma_rank + 1 : 0),
+      .tentative = connection.tentative,
       .connection = connection.id,
       .nonce = connection.nonce,
-      .listener = connection.dialling->listener};
-  connection.handshake.ticket = connection.link.notify(wire::encode(hello, &card));
+      .listener = connection.attempt.listener};
+  connection.handshake.ticket = connection.peer.control.push(wire::encode(request, &worker_address));
 }
 
-bool Switchboard::on_frame(const wire::Hello& hello, const wire::Card& card) {
-  Connection* connection = table(Direction::receiving).by_nonce(hello.nonce);
-  if (!connection && std::ranges::count(recently_closed_, hello.nonce) > 0) return false;
-  Link* link = directory_.meet(card);
-  if (!link || (connection && &connection->link != link)) return false;
-  link->vitals.answers_unprompted = hello.answers_unprompted != 0;
-  if (!connection) connection = answer(hello, *link);
-  if (connection) say_welcome(*connection);
+bool ConnectionManager::on_frame(const wire::ConnectRequest& request, const wire::WorkerAddress& worker_address) {
+  Connection* connection = table(Direction::receiving).by_nonce(request.nonce);
+  if (!connection && std::ranges::count(recently_closed_, request.nonce) > 0) return false;
+  Peer* peer = peers_.add_from_address(worker_address);
+  if (!peer || (connection && &connection->peer != peer)) return false;
+  peer->liveness.answers_unprompted = request.answers_unprompted != 0;
+  if (!connection) connection = open_requested(request, *peer);
+  if (connection) queue_reply(*connection);
   return true;
 }
 
-void Switchboard::say_welcome(Connection& connection) {
-  const wire::Card ours = directory_.card_for(connection.link);
-  const wire::Welcome welcome{.generation = connection.generation,
+void ConnectionManager::queue_reply(Connection& connection) {
+  const wire::WorkerAddress ours = peers_.address_for(connection.peer);
+  const wire::ConnectReply reply{.generation = connection.generation,
                               .connection = connection.id,
-                              .epoch_seen = *connection.link.epoch,
+                              .acked_epoch = *connection.peer.epoch,
                               .ingress_epoch = *connection.ingress_epoch,
                               .answers_unprompted = backstop_,
                               .nonce = connection.nonce};
-  connection.handshake.ticket = connection.link.notify(wire::encode(welcome, &ours));
+  connection.handshake.ticket = connection.peer.control.push(wire::encode(reply, &ours));
 }
 
-Connection* Switchboard::answer(const wire::Hello& hello, Link& link) {
-  const auto reject = [&](wire::Reject::Reason reason) {
-    link.notify(wire::encode(wire::Reject{.reason = reason, .nonce = hello.nonce}));
+Connection* ConnectionManager::open_requested(const wire::ConnectRequest& request, Peer& peer) {
+  const auto reject = [&](wire::ConnectReject::Reason reason) {
+    peer.control.push(wire::encode(wire::ConnectReject{.reason = reason, .nonce = request.nonce}));
     return nullptr;
   };
-  const auto listener = listeners_.find(hello.listener);
-  std::optional<std::uint16_t> member;
-  if (hello.member != 0) member = hello.member - 1;
-  if (listener == listeners_.end() || listener->second.one_sided != member.has_value())
-    return reject(wire::Reject::Reason::no_listener);
+  const auto listener = listeners_.find(request.listener);
+  const bool one_sided = request.rma_rank_plus_one != 0;
+  if (listener == listeners_.end() || listener->second.one_sided != one_sided)
+    return reject(wire::ConnectReject::Reason::no_listener);
   Connection* connection = nullptr;
   try {
-    connection = open(link, Direction::receiving, hello.nonce, member);
+    connection = open(peer, one_sided ? Kind::rma_target : Kind::receiver, request.nonce, one_sided ? request.rma_rank_plus_one - 1 : 0, request.tentative != 0);
   } catch (const std::bad_alloc&) {
     // This runs inside some other connection's call, which should not pay for it.
-    return reject(wire::Reject::Reason::full);
+    return reject(wire::ConnectReject::Reason::full);
   }
-  if (!connection) return reject(wire::Reject::Reason::full);
-  connection->peer_id = hello.connection;
-  connection->ingress_epoch = directory_.ingress_epoch();
-  if (hello.tentative) {
-    connection->confirmation = Confirmation::pending;
-    start_repeating(*connection);
-  }
+  if (!connection) return reject(wire::ConnectReject::Reason::full);
+  connection->peer_id = request.connection;
+  connection->ingress_epoch = peers_.ingress_epoch();
+  if (connection->tentative) start_repeating(*connection);
   listener->second.backlog.push_back(*connection);
   if (trace::on()) trace::mark(trace::Accept{end_of(*connection)});
   return connection;
 }
 
-Connection* Switchboard::dialling(std::uint64_t nonce) {
+Connection* ConnectionManager::find_connecting(std::uint64_t nonce) {
   Connection* connection = table(Direction::sending).by_nonce(nonce);
-  return connection && connection->dialling && !connection->failure() ? connection : nullptr;
+  return connection && connection->connecting() && !connection->failure() ? connection : nullptr;
 }
 
-bool Switchboard::on_frame(const wire::Welcome& welcome, const wire::Card& card) {
-  if (Connection* known = table(Direction::sending).by_nonce(welcome.nonce);
-      known && known->confirmation == Confirmation::given) {
+bool ConnectionManager::on_frame(const wire::ConnectReply& reply, const wire::WorkerAddress& worker_address) {
+  if (Connection* known = table(Direction::sending).by_nonce(reply.nonce);
+      known && known->tentative && known->established()) {
     confirm(*known);  // The receiver repeats its Welcome until a Confirm reaches it.
     return true;
   }
-  Connection* connection = dialling(welcome.nonce);
-  if (!connection || card.head.worker != connection->link.peer ||
-      welcome.connection >= kMaxConnections ||
-      welcome.generation > wire::WriteImmediate::Generation::max) {
+  Connection* connection = find_connecting(reply.nonce);
+  if (!connection || worker_address.head.worker != connection->peer.id ||
+      reply.connection >= kMaxConnections ||
+      reply.generation > wire::WriteImmediate::Generation::max) {
     return false;
   }
-  if (!directory_.meet(card)) {
+  if (!peers_.add_from_address(worker_address)) {
     connection->fail(errors::unusable_addresses());
     return true;
   }
-  directory_.on_epoch_seen(connection->link, welcome.epoch_seen);
-  connection->link.vitals.answers_unprompted = welcome.answers_unprompted != 0;
-  connection->peer_id = welcome.connection;
-  connection->peer_generation = welcome.generation;
+  peers_.on_epoch_acked(connection->peer, reply.acked_epoch);
+  connection->peer.liveness.answers_unprompted = reply.answers_unprompted != 0;
+  connection->peer_id = reply.connection;
+  connection->peer_generation = reply.generation;
   // A report may have overtaken this.
-  if (!connection->ingress_epoch) connection->ingress_epoch = welcome.ingress_epoch;
-  stop_dialling(*connection);
+  if (!connection->ingress_epoch) connection->ingress_epoch = reply.ingress_epoch;
+  connection->stop_connecting();
   if (!connection->ending()) timed_.remove(*connection);
   return true;
 }
 
-bool Switchboard::on_frame(const wire::Confirm& confirm) {
+bool ConnectionManager::on_frame(const wire::ConnectConfirm& confirm) {
   Connection* connection = table(Direction::receiving).by_nonce(confirm.nonce);
-  if (!connection || connection->confirmation != Confirmation::pending) return false;
-  connection->confirmation = Confirmation::given;
+  if (!connection || connection->setup_state() != SetupState::unconfirmed) return false;
+  connection->on_confirmed();
   if (!connection->ending()) timed_.remove(*connection);
   return true;
 }
 
-bool Switchboard::on_frame(const wire::Moved& /*moved*/, const wire::Card& card) {
-  directory_.on_moved(card);
+bool ConnectionManager::on_frame(const wire::AddressUpdate& /*update*/, const wire::WorkerAddress& worker_address) {
+  peers_.on_address_update(worker_address);
   return true;
 }
 
-bool Switchboard::on_frame(const wire::Reject& reject) {
-  Connection* connection = dialling(reject.nonce);
+bool ConnectionManager::on_frame(const wire::ConnectReject& reject) {
+  Connection* connection = find_connecting(reject.nonce);
   if (!connection) return false;
-  connection->fail(reject.reason == wire::Reject::Reason::full ? errors::peer_full()
+  connection->fail(reject.reason == wire::ConnectReject::Reason::full ? errors::peer_full()
                                                                : errors::no_listener());
   return true;
 }
 
-bool Switchboard::on_frame(const wire::Close& close) {
+bool ConnectionManager::on_frame(const wire::Close& close) {
   const Direction ours = close.from_sender ? Direction::receiving : Direction::sending;
   if (Connection* connection = table(ours).by_nonce(close.nonce)) {
     connection->on_close(close);
@@ -250,58 +240,58 @@ bool Switchboard::on_frame(const wire::Close& close) {
   return true;  // When both ends close at once, each finds nothing.
 }
 
-bool Switchboard::on_frame(const wire::Tally& tally) {
-  const Direction ours = tally.from_sender ? Direction::receiving : Direction::sending;
-  Connection* connection = table(ours).by_nonce(tally.nonce);
+bool ConnectionManager::on_frame(const wire::CountCheck& check) {
+  const Direction ours = check.from_sender ? Direction::receiving : Direction::sending;
+  Connection* connection = table(ours).by_nonce(check.nonce);
   if (!connection) return false;
-  if (!connection->owed) connection->owed = tally.count;
-  if (!tally.from_sender) connection->say_tally();
+  if (!connection->stall.expected_count) connection->stall.expected_count = check.count;
+  if (!check.from_sender) connection->queue_count_check();
   return true;
 }
 
-bool Switchboard::on_frame(const wire::Seen& seen) {
-  directory_.on_seen(seen);
+bool ConnectionManager::on_frame(const wire::AddressAck& ack) {
+  peers_.on_address_ack(ack);
   return true;
 }
 
-void Switchboard::close(Connection& connection, Reason reason) {
-  Link& link = connection.link;
-  connection.say_goodbye(reason);
-  if (connection.dialling) stop_dialling(connection);
+void ConnectionManager::close(Connection& connection, Reason reason) {
+  Peer& peer = connection.peer;
+  connection.queue_close(reason);
+  if (connection.connecting()) connection.stop_connecting();
   if (trace::on()) {
     trace::mark(trace::Close{{.end = end_of(connection),
                               .messages = connection.counters.messages,
                               .bytes = connection.counters.bytes()}});
   }
-  if (connection.direction == Direction::receiving) remember_closed(connection.nonce);
-  table(connection.direction).erase(connection);
-  directory_.let_go(link);
+  if (!connection.sending()) remember_closed(connection.nonce);
+  table(connection.direction()).erase(connection);
+  peers_.expire_if_unused(peer);
 }
 
-void Switchboard::remember_closed(std::uint64_t nonce) {
+void ConnectionManager::remember_closed(std::uint64_t nonce) {
   recently_closed_[closed_count_++ % recently_closed_.size()] = nonce;
 }
 
-void Switchboard::tick(Time now) {
+void ConnectionManager::run_timers(Time now) {
   for (Connection& connection : timed_) {
-    if (connection.dialling) {
-      check_dialling(connection, now);
-    } else if (connection.confirmation == Confirmation::abandoned) {
+    if (connection.connecting()) {
+      check_connecting(connection, now);
+    } else if (connection.setup_state() == SetupState::abandoned) {
       close(connection, Reason::aborted);
     } else if (connection.ending()) {
       connection.check_grace(now);
-    } else if (take_turn_to_repeat(connection, now)) {
-      say_welcome(connection);  // It is a receiver that has had no Confirm.
+    } else if (repeat_is_due(connection, now)) {
+      queue_reply(connection);  // It is a receiver that has had no Confirm.
     }
   }
-  directory_.tick(now);
+  peers_.run_timers(now);
 }
 
-void Switchboard::check_dialling(Connection& connection, Time now) {
-  if (connection.dialling->give_up.passed(now)) {
+void ConnectionManager::check_connecting(Connection& connection, Time now) {
+  if (connection.attempt.give_up.passed(now)) {
     connection.fail(errors::never_answered(connect_timeout_.count()));
-  } else if (take_turn_to_repeat(connection, now)) {
-    say_hello(connection);
+  } else if (repeat_is_due(connection, now)) {
+    queue_request(connection);
   }
 }
 

@@ -3,11 +3,10 @@
 
 #include <array>
 #include <chrono>
-#include <functional>
-#include <memory>
 #include <random>
 #include <unordered_map>
 
+#include "engine/connection/factory.h"
 #include "engine/connection/table.h"
 #include "engine/peer/peer_table.h"
 
@@ -20,11 +19,9 @@ struct Listener {
   Poller poller;
 };
 
-class Switchboard {
+class ConnectionManager {
  public:
-  using Factory = std::function<std::unique_ptr<Connection>(const Identity&)>;
-
-  Switchboard(Directory& directory, Factory factory, std::chrono::seconds connect_timeout,
+  ConnectionManager(PeerTable& peers, const ConnectionFactory& factory, std::chrono::seconds connect_timeout,
               bool backstop, std::uint64_t seed);
 
   Listener& listen(bool one_sided);
@@ -33,7 +30,7 @@ class Switchboard {
   bool listening() const { return !listeners_.empty(); }
 
   // The connection is usable once it is established. Throws SetupError.
-  Connection& dial(const wire::Handle& handle, std::optional<std::uint16_t> member, bool tentative);
+  Connection& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank, bool tentative);
   // Lets the receiver accept a tentative connection whose Welcome has come.
   static void confirm(Connection& connection);
 
@@ -43,29 +40,29 @@ class Switchboard {
   ConnectionTable& table(Direction direction) { return tables_[static_cast<int>(direction)]; }
 
   // Each is false if the frame was stale or foreign.
-  bool on_frame(const wire::Hello& hello, const wire::Card& card);
-  bool on_frame(const wire::Welcome& welcome, const wire::Card& card);
-  bool on_frame(const wire::Confirm& confirm);
-  bool on_frame(const wire::Moved& moved, const wire::Card& card);
-  bool on_frame(const wire::Reject& reject);
+  bool on_frame(const wire::ConnectRequest& request, const wire::WorkerAddress& worker_address);
+  bool on_frame(const wire::ConnectReply& reply, const wire::WorkerAddress& worker_address);
+  bool on_frame(const wire::ConnectConfirm& confirm);
+  bool on_frame(const wire::AddressUpdate& update, const wire::WorkerAddress& worker_address);
+  bool on_frame(const wire::ConnectReject& reject);
   bool on_frame(const wire::Close& close);
-  bool on_frame(const wire::Tally& tally);
-  bool on_frame(const wire::Seen& seen);
+  bool on_frame(const wire::CountCheck& check);
+  bool on_frame(const wire::AddressAck& ack);
 
-  void tick(Time now);
+  void run_timers(Time now);
 
  private:
-  Connection* open(Link& link, Direction direction, std::uint64_t nonce,
-                   std::optional<std::uint16_t> member);
-  Connection* answer(const wire::Hello& hello, Link& link);
-  Connection* dialling(std::uint64_t nonce);
-  void say_hello(Connection& connection);
-  void say_welcome(Connection& connection);
-  void check_dialling(Connection& connection, Time now);
+  Connection* open(Peer& peer, Connection::Kind kind, std::uint64_t nonce, std::uint16_t rma_rank,
+ bool tentative);
+  Connection* open_requested(const wire::ConnectRequest& request, Peer& peer);
+  Connection* find_connecting(std::uint64_t nonce);
+  void queue_request(Connection& connection);
+  void queue_reply(Connection& connection);
+  void check_connecting(Connection& connection, Time now);
   void remember_closed(std::uint64_t nonce);
 
-  Directory& directory_;
-  Factory factory_;
+  PeerTable& peers_;
+  const ConnectionFactory factory_;
   std::chrono::seconds connect_timeout_;
   bool backstop_;
   std::mt19937_64 nonces_;

@@ -1,55 +1,39 @@
-// Takes a link's rails out of use and back. A rail has failed only if another answers meanwhile,
-// so neither a paused peer nor a pause of our own is held against it.
+// Times the rounds in which each busy peer's rails are judged, and logs the rails that go down or
+// come back. RailSet holds the rules, and Engine::check_rails acts on the verdicts.
 #pragma once
 
 #include <array>
 #include <chrono>
-#include <functional>
 
-#include "engine/peer/keepalive.h"
 #include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 
-class RailWatch {
+class RailMonitor {
  public:
-  static constexpr unsigned kRoundsPerTimeout = 8;
+  RailMonitor(const PeerTable& peers, std::chrono::milliseconds timeout)
+      : peers_(peers), round_length_(Duration(timeout) / RailSet::kRoundsPerTimeout) {}
 
-  struct Actions {
-    // Moves work off the rails that are not usable, and repeats what has failed.
-    std::function<void(Link&)> rescue;
-    // Every rail has given only faults for a while.
-    std::function<void(Link&, Fault)> give_up;
-  };
-
-  RailWatch(Directory& directory, Pulses& pulses, std::chrono::milliseconds timeout,
-            Actions actions)
-      : directory_(directory),
-        pulses_(pulses),
-        round_(Duration(timeout) / kRoundsPerTimeout),
-        actions_(std::move(actions)) {}
-
-  // True if a round was due.
-  bool tick(Time now, std::uint32_t sweeps);
+  // True if a new round begins now, in which the other functions may be called. Always false if the
+  // transport cannot retransmit.
+  bool start_round(Time now);
+  // True about once a second, when the engine should try to open endpoints that are missing.
+  bool revival_due();
+  RailVerdict check(Peer& peer);
+  // Gives a fault, which may be empty, if the engine should give up the peer's transfers.
+  std::optional<Fault> all_rails_failing(Peer& peer) const;
 
  private:
-  // False once the link needs no more watching.
-  bool look_at(Link& link);
-  RailMask judge_quiet(Link& link, RailMask busy, RailMask heard);
-  void judge_starved(Link& link);
-  RailMask review_out(Link& link, RailMask heard);
-  void check_hope(Link& link);
-  void take_out(Link& link, unsigned rail, const char* cause);
-  void take_back(Link& link, unsigned rail);
-  unsigned rounds_in(Duration time) const { return static_cast<unsigned>(time / round_) + 1; }
+  RailRound round_for(const Peer& peer) const;
+  void report_down(Peer& peer, const RailChange& change);
+  void report_up(const Peer& peer, unsigned rail) const;
 
-  Directory& directory_;
-  Pulses& pulses_;
-  const Duration round_;
-  const Actions actions_;
-  Time now_{};
+  const PeerTable& peers_;
+  const Duration round_length_;
+  Time now_{};  // When the current round began.
   Time next_round_{};
   Time next_revival_{};
+  // For each rail, the earliest time at which its loss may be logged as a warning again.
   std::array<Time, kMaxRails> next_warning_{};
 };
 

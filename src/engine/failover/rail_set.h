@@ -1,7 +1,13 @@
-// Which of a link's rails to use, and what has been seen of each.
+// The state of the rails between this worker and one peer: which are usable, what is queued on
+// each, and how fast each delivers. Only this class changes that state. Other code reports events
+// to it. docs/internals/architecture.md draws the states.
 #pragma once
 
+#include <array>
+#include <cassert>
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 #include "common/deadline.h"
 #include "common/error.h"
@@ -9,55 +15,237 @@
 
 namespace weft::engine {
 
-struct Health {
-  RailMask usable = 0;  // For new work: the best of all.
-  RailMask open = 0;    // Both ends have their endpoints.
-  RailMask standby = 0;
-  RailMask doubted = 0;  // Avoided until it next answers.
-  RailMask out = 0;      // Given up for a while, with all that was on it.
+enum class RailState : std::uint8_t {
+  closed,  // One end lacks an endpoint on the rail. The rail monitor's next round marks it down.
+  up,
+  // The rail gave a fault, or is quiet while others work. New work avoids it until it completes
+  // something, but the stripes on it are still waited for.
+  suspect,
+  // The rail is given up for a hold-down time, and the stripes on it are retransmitted.
+  down,
+};
 
-  RailMask heard = 0;      // Something completed, in this round.
-  RailMask delivered = 0;  // A stripe did, or an eager packet with none queued.
-  RailMask ever_heard = 0;
-  RailMask faulted = 0;  // Since any rail was heard.
-  Fault setback;         // Of something that has yet to be done again.
-  unsigned unheard_rounds = 0;
-  unsigned hopeless_rounds = 0;
-  bool needs_more = false;  // Some transfer can use only rails that are out.
-  Time next_trial{};        // Of the rails that are out.
+// What RailSet::judge needs to know about one of the rail monitor's rounds.
+struct RailRound {
+  // The number of rounds that it takes for `time` to have passed.
+  unsigned rounds_in(Duration time) const { return static_cast<unsigned>(time / length) + 1; }
 
-  // None if all of `allowed` are out.
+  Time now;
+  Duration length;
+  RailMask control_busy;  // The rails that have control packets to deliver.
+  bool address_acked;     // False while stripes may not be posted, so that none can be expected.
+  bool awaiting_report;   // True if stripes that had a fault still wait for the peer's report.
+};
+
+// A rail that has gone down or come back up, with the facts for its log line.
+struct RailChange {
+  unsigned rail;
+  const char* cause = nullptr;  // Why the rail went down. Null if it came back up.
+  Fault fault{};                // The rail's latest fault, if it had one.
+  Duration hold_down{};         // How long the rail stays down before it is probed.
+  RailMask usable = 0;          // The rails that are left in use.
+  // True for a standby rail that lacks an endpoint, which is not worth a warning.
+  bool unopened_standby = false;
+};
+
+// What the engine should do about a peer's rails after one round.
+struct RailVerdict {
+  // If true, send again what had a fault, and move work off the rails that are not usable.
+  bool reroute = false;
+  RailMask probes = 0;  // The rails to test with a keepalive.
+  bool active = false;  // True if any rail had work or a completion in this round.
+  std::vector<RailChange> changes;
+};
+
+class RailSet {
+ public:
+  // The rail monitor runs this many rounds in each rail timeout.
+  static constexpr unsigned kRoundsPerTimeout = 8;
+  static constexpr unsigned kFullWeight = 256;  // The weight of the fastest rail.
+
+  // Sets how many rails both ends have, and which either end keeps only as a standby.
+  void configure(unsigned count, RailMask standby) {
+    count_ = count;
+    standby_ = standby;
+  }
+  // Sets the rails on which both ends have all their endpoints.
+  void set_open(RailMask open) {
+    open_ = open;
+    choose_usable();
+  }
+
+  unsigned count() const { return count_; }
+  RailState state(unsigned rail) const;
+  RailMask open() const { return open_; }
+  RailMask down() const { return down_; }
+  // The rails for new work: those that are up and no standby. If there are none, the standbys that
+  // are up, and failing those the suspect rails.
+  RailMask usable() const { return usable_; }
+  // Narrows `allowed` to its best rails, in the order of preference that usable() has. Zero if all
+  // of them are down or closed.
   RailMask best_of(RailMask allowed) const {
-    if ((allowed & usable) != 0) return allowed & usable;
-    allowed &= open & ~out;
-    return (allowed & ~doubted) != 0 ? allowed & ~doubted : allowed;
+    if ((allowed & usable_) != 0) return allowed & usable_;
+    allowed &= open_ & ~down_;
+    return (allowed & ~suspect_) != 0 ? allowed & ~suspect_ : allowed;
   }
-  void choose() {
-    if ((open & ~out) == 0) out &= ~open;
-    usable = open & ~(out | doubted | standby);
-    usable = best_of(kAnyRail);
+  // True while a rail is suspect or down, or a fault has yet to be made good.
+  bool troubled() const { return (suspect_ | down_) != 0 || retryable_fault_; }
+
+  // True while an operation on the rail may be using one of the peer's addresses. libfabric forbids
+  // removing such an address.
+  bool in_use(unsigned rail) const { return loads_[rail].transfers + loads_[rail].abandoned > 0; }
+  bool any_in_use() const;
+  std::uint64_t queued_bytes(unsigned rail) const { return loads_[rail].queued_bytes; }
+  unsigned weight(unsigned rail) const { return loads_[rail].weight; }
+  // True if the usable rails' weights differ enough that messages should be cut by weight.
+  bool uneven() const { return uneven_; }
+
+  // Chooses one of `rails`, which must not be empty, to carry `size` more bytes.
+  unsigned pick(RailMask rails, std::uint32_t size) {
+    return uneven_ ? first_to_finish(rails, size) : least_queued(rails);
   }
-};
+  // Chooses the one of `rails` with the fewest bytes queued. Rails that tie take turns.
+  unsigned least_queued(RailMask rails) {
+    unsigned best = next_rail(rails, next_data_rail_);
+    for (rails &= ~rail_bit(best); rails != 0 && loads_[best].queued_bytes > 0;) {
+      const unsigned rail = next_rail(rails, next_data_rail_);
+      rails &= ~rail_bit(rail);
+      if (loads_[rail].queued_bytes < loads_[best].queued_bytes) best = rail;
+    }
+    next_data_rail_ = best + 1;
+    return best;
+  }
+  // Chooses the one of `rails` that, going by its weight, would deliver `size` more bytes soonest.
+  unsigned first_to_finish(RailMask rails, std::uint32_t size);
 
-struct RailRecord {
-  unsigned quiet_rounds = 0;     // It had work, and completed none.
-  unsigned outrun_rounds = 0;    // Of those, when another rail answered.
-  unsigned starved_rounds = 0;   // It answered, and delivered no stripe.
-  unsigned dropping_rounds = 0;  // Since it delivered one.
-  bool dropped_stripe = false;   // In this round.
-  Fault fault;                   // Since it was heard.
-  Duration hold_out{};
-  Time since{};  // It went out, or came back.
-};
+  // A stripe is queued on a rail from when the rail is chosen until the stripe completes, fails or
+  // moves. `passes` is the engine's count of progress passes. It is taken by reference so that it
+  // is read only when the rail turns busy or idle.
+  void on_stripe_queued(unsigned rail, std::size_t bytes, const std::uint32_t& passes) {
+    Load& load = loads_[rail];
+    ++load.transfers;
+    if (load.queued_bytes == 0 && bytes != 0) load.busy_passes -= passes;
+    load.queued_bytes += bytes;
+  }
+  void on_stripe_dequeued(unsigned rail, std::size_t bytes, const std::uint32_t& passes) {
+    Load& load = loads_[rail];
+    assert(load.transfers > 0 && load.queued_bytes >= bytes);
+    --load.transfers;
+    load.queued_bytes -= bytes;
+    if (load.queued_bytes == 0 && bytes != 0) load.busy_passes += passes;
+  }
+  void on_stripe_delivered(unsigned rail, std::size_t bytes) {
+    on_success(rail);
+    delivered_ |= rail_bit(rail);
+    loads_[rail].sample_bytes += bytes;
+    ++loads_[rail].sample_stripes;
+  }
 
-// How fast a rail delivers. Time is counted in sweeps, which cost no clock and stop when we do.
-struct Pace {
-  static constexpr unsigned kFullWeight = 256;
+  void on_eager_posted(unsigned rail) { ++loads_[rail].transfers; }
+  // Ends what on_eager_posted began, when the packet completes, fails or is abandoned.
+  void on_eager_ended(unsigned rail) {
+    assert(loads_[rail].transfers > 0);
+    --loads_[rail].transfers;
+  }
+  void on_eager_delivered(unsigned rail) {
+    on_success(rail);
+    // A packet that gets through while stripes wait is no proof that the rail carries writes.
+    if (loads_[rail].queued_bytes == 0) delivered_ |= rail_bit(rail);
+  }
 
-  std::uint64_t bytes = 0;
-  std::uint32_t stripes = 0;
-  std::uint32_t busy_sweeps = 0;  // Less the sweep at which it became busy, while it is.
-  unsigned weight = kFullWeight;
+  // An operation is abandoned when we stop waiting for it although the provider still holds it.
+  void on_abandoned(unsigned rail) { ++loads_[rail].abandoned; }
+  void on_abandoned_returned(unsigned rail) {
+    assert(loads_[rail].abandoned > 0);
+    --loads_[rail].abandoned;
+  }
+
+  // Records that some operation on the rail has completed without a fault.
+  void on_success(unsigned rail) { heard_ |= rail_bit(rail); }
+  // Records a fault, and makes the rail suspect.
+  void on_fault(unsigned rail, Fault fault);
+  // Does what on_fault does, for an operation that must be sent again in the next round.
+  void on_retryable_fault(unsigned rail, Fault fault);
+  // Records that the operation that failed was a stripe, which counts towards marking the rail down.
+  void on_stripe_fault(unsigned rail) { history_[rail].stripe_fault = true; }
+  bool stripe_fault_in_this_round(unsigned rail) const { return history_[rail].stripe_fault; }
+  // Has the next round ignore hold-down times, because a transfer can use only rails that are down.
+  void retry_down_rails_now() { retry_down_rails_now_ = true; }
+
+  // Ends one of the rail monitor's rounds: moves rails between states by what they did in it.
+  RailVerdict judge(const RailRound& round);
+  // Call this once in each round, after the probes. `refusing` holds the rails that would not accept
+  // theirs. Gives a fault, which may be empty, once every rail has been failing for two seconds.
+  std::optional<Fault> all_rails_failing(RailMask refusing, const RailRound& round);
+
+  // Call this once in each round. Every few rounds it turns the rails' delivery rates into weights.
+  void update_weights(std::uint32_t passes);
+  void set_weights(const std::array<unsigned, kMaxRails>& weights, bool uneven);
+
+ private:
+  // What is on one rail, and how fast it has been delivering.
+  struct Load {
+    std::uint64_t queued_bytes = 0;  // The total size of the stripes that are queued on the rail.
+    unsigned transfers = 0;          // The number of queued stripes and posted eager packets.
+    unsigned abandoned = 0;
+    // What the rail has delivered since the weights were last updated.
+    std::uint64_t sample_bytes = 0;
+    std::uint32_t sample_stripes = 0;
+    // For how many progress passes the rail has had bytes queued since that update. Passes serve as
+    // the clock because they cost nothing to read, and stop when the process does. The count of
+    // passes is subtracted when the rail turns busy and added when it turns idle, so while the rail
+    // is busy a reader must add the current count.
+    std::uint32_t busy_passes = 0;
+    unsigned weight = kFullWeight;
+  };
+
+  // The evidence against one rail. mark_down() clears it.
+  struct History {
+    unsigned quiet_rounds = 0;  // Rounds in a row in which the rail had work and completed nothing.
+    // How many of the quiet rounds, after the first two, saw another rail complete something.
+    unsigned outrun_rounds = 0;
+    // Rounds in which the rail had transfers and was answering, since it last delivered data.
+    unsigned starved_rounds = 0;
+    // Rounds in which a stripe on the rail had a fault, since the rail last delivered data.
+    unsigned stripe_fault_rounds = 0;
+    bool stripe_fault = false;  // True if a stripe has had a fault in the current round.
+    Fault fault;  // The latest fault. Cleared after a round in which the rail completes something.
+    Duration hold_down{};  // How long the rail had to stay down, the last time that it went down.
+    Time changed_at{};     // When the rail last went down or came back up.
+  };
+
+  void choose_usable();
+  RailMask judge_quiet(RailMask busy, RailMask heard, const RailRound& round, RailVerdict& verdict);
+  void judge_starved(const RailRound& round, RailVerdict& verdict);
+  RailMask review_down(RailMask heard, const RailRound& round, RailVerdict& verdict);
+  RailChange mark_down(unsigned rail, const char* cause, Time now);
+  RailChange mark_up(unsigned rail, Time now);
+
+  unsigned count_ = 0;
+  RailMask usable_ = 0;  // choose_usable() derives this from the next four masks.
+  RailMask open_ = 0;
+  RailMask standby_ = 0;
+  RailMask suspect_ = 0;
+  RailMask down_ = 0;
+
+  RailMask heard_ = 0;       // The rails that have completed something in the current round.
+  RailMask delivered_ = 0;   // The rails that have delivered data in the current round.
+  RailMask ever_heard_ = 0;  // The rails that have completed something in any earlier round.
+  RailMask faulted_ = 0;     // The rails with a fault since the last round that had a completion.
+  // The first fault of an operation that must be sent again. Cleared after a round in which some
+  // rail completes something and no stripe awaits a report.
+  Fault retryable_fault_;
+  unsigned unheard_rounds_ = 0;  // Rounds in a row in which no rail completed anything.
+  // Rounds in which every rail was failing, since any rail last completed something.
+  unsigned failing_rounds_ = 0;
+  bool retry_down_rails_now_ = false;
+  Time next_probe_of_down_rails_{};
+
+  bool uneven_ = false;
+  unsigned sample_rounds_ = 0;   // Rounds since the weights were last updated.
+  unsigned next_data_rail_ = 0;  // The rail that wins the next tie, so that idle rails take turns.
+  std::array<Load, kMaxRails> loads_;
+  std::array<History, kMaxRails> history_;
 };
 
 }  // namespace weft::engine

@@ -1,61 +1,88 @@
-#include "engine/failover/rail_weights.h"
-
+// The part of RailSet that measures how fast each rail delivers, and shares out data to match.
 #include <algorithm>
 #include <array>
+
+#include "engine/failover/rail_set.h"
 
 namespace weft::engine {
 namespace {
 
+// The weights are updated after at least this many rounds, and this many stripes for each rail.
 constexpr unsigned kRoundsPerSample = 8;
-constexpr unsigned kLeastStripes = 4;                      // For each rail, on average.
-constexpr std::uint64_t kLeastStripeSize = 16 << 10;       // Smaller ones measure only latency.
-constexpr unsigned kLeastSweepsPerStripe = 4;              // With fewer, we are the slow part.
-constexpr unsigned kLeastWeight = Pace::kFullWeight / 16;  // So that a recovery shows.
-constexpr unsigned kEvenWeight = Pace::kFullWeight * 85 / 100;
+constexpr unsigned kLeastStripes = 4;
+// A sample of stripes that are smaller than this on average shows latency, not bandwidth.
+constexpr std::uint64_t kLeastStripeSize = 16 << 10;
+// If stripes take fewer progress passes than this, the CPU sets the rate, not the rail.
+constexpr unsigned kLeastPassesPerStripe = 4;
+// Even the slowest rail keeps this weight, so that it carries enough for a recovery to be seen.
+constexpr unsigned kLeastWeight = RailSet::kFullWeight / 16;
+// Rails count as even while the lightest has at least this share of the heaviest one's weight.
+constexpr unsigned kEvenWeight = RailSet::kFullWeight * 85 / 100;
 
 }  // namespace
 
-void weigh_rails(Link& link, std::uint32_t sweeps) {
-  if (link.rails < 2 || ++link.pace_rounds < kRoundsPerSample) return;
-  const RailMask usable = link.health.usable;
+void RailSet::update_weights(std::uint32_t passes) {
+  if (count_ < 2 || ++sample_rounds_ < kRoundsPerSample) return;
   std::uint64_t bytes = 0, stripes = 0;
-  for (unsigned rail = 0; rail < link.rails; ++rail) {
-    bytes += link.routes[rail].pace.bytes;
-    stripes += link.routes[rail].pace.stripes;
+  for (unsigned rail = 0; rail < count_; ++rail) {
+    bytes += loads_[rail].sample_bytes;
+    stripes += loads_[rail].sample_stripes;
   }
-  if (stripes < std::uint64_t{kLeastStripes} * link.rails) return;
-  link.pace_rounds = 0;
+  if (stripes < std::uint64_t{kLeastStripes} * count_) return;
+  sample_rounds_ = 0;
 
   std::array<double, kMaxRails> rates{};
   std::uint64_t all_busy = 0;
   RailMask measured = 0;
-  for (unsigned rail = 0; rail < link.rails; ++rail) {
-    Route& route = link.routes[rail];
-    const std::uint32_t running = route.queued_bytes > 0 ? sweeps : 0;
-    const std::uint32_t busy = route.pace.busy_sweeps + running;
-    if (busy > 0 && has_rail(usable, rail)) {
-      rates[rail] = static_cast<double>(route.pace.bytes) / busy;
+  for (unsigned rail = 0; rail < count_; ++rail) {
+    Load& load = loads_[rail];
+    const std::uint32_t running = load.queued_bytes > 0 ? passes : 0;
+    const std::uint32_t busy = load.busy_passes + running;
+    if (busy > 0 && has_rail(usable_, rail)) {
+      rates[rail] = static_cast<double>(load.sample_bytes) / busy;
       measured |= rail_bit(rail);
       all_busy += busy;
     }
-    route.pace = {.busy_sweeps = 0 - running, .weight = route.pace.weight};
+    load.sample_bytes = load.sample_stripes = 0;
+    load.busy_passes = 0 - running;
   }
   const double best = std::ranges::max(rates);
-  if (bytes < stripes * kLeastStripeSize || all_busy < stripes * kLeastSweepsPerStripe || best == 0)
+  if (bytes < stripes * kLeastStripeSize || all_busy < stripes * kLeastPassesPerStripe || best == 0)
     measured = 0;
 
-  unsigned least = Pace::kFullWeight, most = 0;
-  for (unsigned rail = 0; rail < link.rails; ++rail) {
-    if (!has_rail(usable, rail)) continue;
-    unsigned& weight = link.routes[rail].pace.weight;
+  // Each weight moves halfway to what was measured. Without a measurement it moves towards full.
+  std::array<unsigned, kMaxRails> weights{};
+  unsigned least = kFullWeight, most = 0;
+  for (unsigned rail = 0; rail < kMaxRails; ++rail) {
+    weights[rail] = weight(rail);
+    if (!has_rail(usable_ & first_rails(count_), rail)) continue;
     const unsigned seen = has_rail(measured, rail)
-                              ? static_cast<unsigned>(Pace::kFullWeight * rates[rail] / best)
-                              : std::min(2 * weight, Pace::kFullWeight);
-    weight = std::max((weight + seen + 1) / 2, kLeastWeight);
-    least = std::min(least, weight);
-    most = std::max(most, weight);
+                              ? static_cast<unsigned>(kFullWeight * rates[rail] / best)
+                              : std::min(2 * weight(rail), kFullWeight);
+    weights[rail] = std::max((weight(rail) + seen + 1) / 2, kLeastWeight);
+    least = std::min(least, weights[rail]);
+    most = std::max(most, weights[rail]);
   }
-  link.uneven = least * Pace::kFullWeight < most * kEvenWeight;
+  set_weights(weights, least * kFullWeight < most * kEvenWeight);
+}
+
+void RailSet::set_weights(const std::array<unsigned, kMaxRails>& weights, bool uneven) {
+  for (unsigned rail = 0; rail < kMaxRails; ++rail) loads_[rail].weight = weights[rail];
+  uneven_ = uneven;
+}
+
+unsigned RailSet::first_to_finish(RailMask rails, std::uint32_t size) {
+  const auto finish = [&](unsigned rail) {
+    return (queued_bytes(rail) + size) * kFullWeight / weight(rail);
+  };
+  unsigned best = next_rail(rails, next_data_rail_);
+  while (rails != 0) {
+    const unsigned rail = next_rail(rails, next_data_rail_);
+    rails &= ~rail_bit(rail);
+    if (finish(rail) < finish(best)) best = rail;
+  }
+  next_data_rail_ = best + 1;
+  return best;
 }
 
 }  // namespace weft::engine

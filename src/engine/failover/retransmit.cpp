@@ -2,9 +2,8 @@
 #include <algorithm>
 
 #include "common/journal.h"
-#include "engine/p2p/errors.h"
-#include "engine/p2p/receiving.h"
-#include "engine/p2p/sending.h"
+#include "engine/p2p/transfer_errors.h"
+#include "engine/fast_path.h"
 
 namespace weft::engine {
 namespace {
@@ -15,53 +14,54 @@ std::uint8_t bit_of(const Stripe& stripe) {
 
 }  // namespace
 
-void Sender::set_aside(Stripe& stripe) {
+void Sender::hold_for_report(Stripe& stripe) {
   if (trace::Range* range = stripe.range.get()) range->end();
   dequeue(stripe);
   stripe.unlist();
-  broken.push_back(stripe);
-  ++link.broken_stripes;
-  ask_for_fence();
+  awaiting_report.push_back(stripe);
+  ++peer.stripes_awaiting_report;
+  request_fence();
 }
 
-void Sender::release_broken(Stripe& stripe) {
-  --link.broken_stripes;
+void Sender::release_held(Stripe& stripe) {
+  assert(peer.stripes_awaiting_report > 0);
+  --peer.stripes_awaiting_report;
   release(stripe);
 }
 
-void Sender::ask_for_fence() {
+void Sender::request_fence() {
   // If the epoch has moved on already, the report is on its way.
-  if (failure() || peer_has_all() || ingress_epoch != link.ingress_epoch ||
-      link.fence_asked == ingress_epoch) {
+  if (failure() || peer_has_all() || ingress_epoch != peer.ingress_epoch ||
+      peer.fence_requested_for == ingress_epoch) {
     return;
   }
-  link.notify(wire::encode(
-      wire::Fence{.ingress_epoch = link.ingress_epoch, .worker = link.directory.self()}));
-  link.fence_asked = ingress_epoch;
-  journal::note(link.name, "asked for a fence of epoch {}", link.ingress_epoch);
+  peer.control.push(wire::encode(
+      wire::Fence{.ingress_epoch = peer.ingress_epoch, .worker = peer.table.self()}));
+  peer.fence_requested_for = ingress_epoch;
+  journal::note(peer.name, "asked for a fence of epoch {}", peer.ingress_epoch);
 }
 
 void Sender::abandon(Stripe& stripe) {
   stripes_.grow();
   if (trace::Range* range = stripe.range.get()) range->end();
   dequeue(stripe);
-  ++link.routes[stripe.rail].abandoned;
+  peer.rails.on_abandoned(stripe.rail);
   stripe.send = nullptr;
 }
 
-void Sender::repeat(const Stripe& lost) {
+void Sender::retransmit(const Stripe& lost) {
   Stripe& stripe = make_stripe(*lost.send, lost.source, *lost.memory, lost.rail);
   waiting.push_back(stripe);
   stripe.target = lost.target;
   stripe.immediate = lost.immediate;
-  link.count(&stats::Traffic::retries, lost.rail);
+  peer.count(&stats::Traffic::retries, lost.rail);
   lost.send->lost_on |= rail_bit(lost.rail);
   reroute(stripe);
 }
 
 // Nothing is posted between our learning of an epoch and its report, so the fence ended it all.
-bool Sender::on_report(const wire::Report& report, std::span<const std::uint8_t> arrived) {
-  if (!link.repairs || (ingress_epoch && !precedes(*ingress_epoch, report.ingress_epoch)))
+bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived) {
+  if (!peer.retransmit_agreed || (ingress_epoch && !precedes(*ingress_epoch, report.ingress_epoch)))
     return false;
   if (failure()) return true;
 
@@ -75,7 +75,7 @@ bool Sender::on_report(const wire::Report& report, std::span<const std::uint8_t>
     const std::uint32_t place = place_of(stripe);
     if (place >= arrived.size() || (arrived[place] & bit_of(stripe)) != 0)
       return finish_transfer(*stripe.send);
-    repeat(stripe);
+    retransmit(stripe);
     ++repeated;
   };
   stripes_.grow();  // A stripe's repeat is made before it is let go.
@@ -85,9 +85,9 @@ bool Sender::on_report(const wire::Report& report, std::span<const std::uint8_t>
     resolve(stripe);
     abandon(stripe);
   }
-  for (Stripe& stripe : broken) {
+  for (Stripe& stripe : awaiting_report) {
     resolve(stripe);
-    release_broken(stripe);
+    release_held(stripe);
   }
   stripes_.shrink();
   ingress_epoch = report.ingress_epoch;
@@ -97,32 +97,32 @@ bool Sender::on_report(const wire::Report& report, std::span<const std::uint8_t>
   }
   for (std::uint32_t place = 0; place < arrived.size(); ++place) {
     const std::uint32_t entry = report.first + place;
-    vouch(entry, grants.written_to(entry).stripes & ~accounted[place], false);
+    confirm_placement(entry, grants.written_to(entry).stripes & ~accounted[place], false);
   }
   if (repeated > 0) {
-    link.note_work();
-    journal::note(link.name, "repeats {} stripes in epoch {}", repeated, report.ingress_epoch);
+    peer.watch_rails();
+    journal::note(peer.name, "repeats {} stripes in epoch {}", repeated, report.ingress_epoch);
   }
   return true;
 }
 
-void Sender::vouch(std::uint32_t entry, std::uint8_t placed, bool parting) {
+void Sender::confirm_placement(std::uint32_t entry, std::uint8_t placed, bool on_close) {
   if (placed == 0) return;
   const Written written = grants.written_to(entry);
-  link.notify(wire::encode(wire::Vouch{.placed = placed,
+  peer.control.push(wire::encode(wire::PlacementConfirm{.placed = placed,
                                        .connection = peer_id,
                                        .nonce = short_nonce(),
                                        .entry = entry,
                                        .size = written.size,
                                        .stripes = written.stripes,
-                                       .parting = parting,
-                                       .cue = cue_of(entry)}));
+                                       .on_close = on_close,
+                                       .action_code = action_code_of(entry)}));
 }
 
-void Sender::vouch_for_all() {
-  if (!link.repairs || failure() || peer_has_all()) return;
-  for (std::uint32_t entry = grants.oldest_unretired(); entry != grants.floor(); ++entry) {
-    vouch(entry, grants.written_to(entry).stripes, true);
+void Sender::confirm_all_placements() {
+  if (!peer.retransmit_agreed || failure() || peer_has_all()) return;
+  for (std::uint32_t entry = grants.oldest_unretired(); entry != grants.first_unseen_entry(); ++entry) {
+    confirm_placement(entry, grants.written_to(entry).stripes, true);
   }
 }
 
@@ -133,14 +133,14 @@ void Sender::settle(RailMask rails) {
     abandon(stripe);
     finish_transfer(*send);
   }
-  for (Stripe& stripe : broken) {
+  for (Stripe& stripe : awaiting_report) {
     finish_transfer(*stripe.send);
-    release_broken(stripe);
+    release_held(stripe);
   }
 }
 
 void Receiver::on_ingress_closed() {
-  if (link.repairs && !failure()) {
+  if (peer.retransmit_agreed && !failure()) {
     for (std::uint32_t number = oldest_; number != next_; ++number) entry(number).in_doubt = true;
   } else if (exposes(nullptr)) {
     fenced_ = true;
@@ -149,58 +149,58 @@ void Receiver::on_ingress_closed() {
 }
 
 void Receiver::on_ingress_drained() {
-  if (failure()) return errands_.abandon();
-  if (!link.repairs) return;
-  errands_.requeue();
+  if (failure()) return ingress_queue_.abandon();
+  if (!peer.retransmit_agreed) return;
+  ingress_queue_.requeue();
   for (std::uint32_t number = oldest_; number != next_; ++number) {
-    if (precedes(number, oldest_) || !entry(number).looped || !entry(number).request) continue;
-    Entry& looped = entry(number);
-    if ((looped.arrived & kLoopCompleted) != 0) {
+    if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request) continue;
+    RecvEntry& via_loopback = entry(number);
+    if ((via_loopback.arrived & kLoopCompleted) != 0) {
       take_as_placed(number, kLoopArrived);
     } else {
-      looped.arrived = 0;
-      looped.received = 0;
+      via_loopback.arrived = 0;
+      via_loopback.received = 0;
     }
   }
   report_due_ = true;
-  link.ask_to_speak(*this);
+  peer.control.schedule_frames(*this);
 }
 
-bool Receiver::report(wire::Writer& packet) {
+bool Receiver::write_report(wire::Writer& packet) {
   const std::uint32_t count = granted_ - oldest_;
-  if (packet.room() < sizeof(wire::Report) + count) return false;
-  packet.put(wire::Report{.connection = peer_id,
+  if (packet.room() < sizeof(wire::ArrivalReport) + count) return false;
+  packet.put(wire::ArrivalReport{.connection = peer_id,
                           .nonce = short_nonce(),
                           .first = oldest_,
                           .count = static_cast<std::uint16_t>(count),
-                          .ingress_epoch = ingress_.directory.ingress_epoch()});
+                          .ingress_epoch = ingress_.peers.ingress_epoch()});
   for (std::uint32_t number = oldest_; number != granted_; ++number) {
-    packet.put(entry(number).request ? entry(number).arrived : wire::Report::kFilled);
+    packet.put(entry(number).request ? entry(number).arrived : wire::ArrivalReport::kFilled);
   }
   report_due_ = false;
   return true;
 }
 
-void Receiver::on_vouch(const wire::Vouch& vouch) {
-  if (failure() || vouch.entry - oldest_ >= granted_ - oldest_) return;
-  Entry& vouched = entry(vouch.entry);
+void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
+  if (failure() || confirm.entry - oldest_ >= granted_ - oldest_) return;
+  RecvEntry& confirmed = entry(confirm.entry);
   // If no fence has touched the entry, its arrivals are in the queues.
-  if (!vouched.request || !vouched.in_doubt) return;
-  if (vouched.looped || vouch.size > vouched.bytes.size() || vouch.size < vouched.received ||
-      vouch.stripes == 0 || ((vouch.placed | vouched.arrived) & ~vouch.stripes) != 0) {
+  if (!confirmed.request || !confirmed.in_doubt) return;
+  if (confirmed.via_loopback || confirm.size > confirmed.bytes.size() || confirm.size < confirmed.received ||
+      confirm.stripes == 0 || ((confirm.placed | confirmed.arrived) & ~confirm.stripes) != 0) {
     return fail(errors::protocol_broken("the peer vouched for more than it was granted"));
   }
-  late_arrivals_ |= vouch.parting != 0;
-  vouched.size = vouch.size;
-  vouched.expected = vouch.stripes;
-  take_as_placed(vouch.entry, vouch.placed);
+  late_arrivals_ |= confirm.on_close != 0;
+  confirmed.size = confirm.size;
+  confirmed.expected = confirm.stripes;
+  take_as_placed(confirm.entry, confirm.placed);
 }
 
 void Receiver::take_as_placed(std::uint32_t number, std::uint8_t stripes) {
-  Entry& target = entry(number);
-  journal::note(link.name, "took entry {} as placed, though an arrival is missing", number);
-  target.vouched = true;
-  if (target.memory && target.memory->on_gpu) unflushed_ |= first_rails(link.rails);
+  RecvEntry& target = entry(number);
+  journal::note(peer.name, "took entry {} as placed, though an arrival is missing", number);
+  target.confirmed = true;
+  if (target.memory && target.memory->on_gpu) unflushed_ |= first_rails(peer.rails.count());
   count_stripes(number, stripes);
 }
 

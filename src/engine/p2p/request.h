@@ -8,7 +8,7 @@
 #include "common/list.h"
 #include "common/serial.h"
 #include "engine/connection/connection.h"
-#include "engine/p2p/timeline.h"
+#include "engine/p2p/transfer_trace.h"
 #include "engine/transport.h"
 
 namespace weft::engine {
@@ -36,7 +36,7 @@ struct Request : ListItem<> {
   std::uint32_t profiled = 0;  // A bit for each of `profiler_events` that is open.
   std::array<std::uint32_t, kMaxGroup> sizes;
   std::array<void*, kMaxGroup> profiler_events;
-  [[no_unique_address]] trace::TraceState<RequestNotes> notes;
+  [[no_unique_address]] trace::TraceState<RequestTrace> trace_state;
 };
 
 }  // namespace weft::engine

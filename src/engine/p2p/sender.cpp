@@ -1,8 +1,7 @@
 #include "engine/p2p/sender.h"
 
-#include "engine/p2p/errors.h"
-#include "engine/p2p/sending.h"
-#include "engine/p2p/tagged_protocol.h"
+#include "engine/p2p/transfer_errors.h"
+#include "engine/fast_path.h"
 
 namespace weft::engine {
 
@@ -14,65 +13,51 @@ Sender::Sender(const Identity& identity, SenderPools& pools, unsigned rails)
       stripes_(pools.stripes, kMaxEntries * rails) {}
 
 Sender::~Sender() {
-  link.account.receiver_wait_ns += waited(std::chrono::steady_clock::now()).count();
+  peer.counters.receiver_wait_ns += waited(pools_.clock.now()).count();
   drop_waiting();
   for (Stripe& stripe : posted) release_posted(stripe);
-  for (Stripe& stripe : broken) release_broken(stripe);
+  for (Stripe& stripe : awaiting_report) release_held(stripe);
   for (Send& send : requests_) {
-    if (RequestNotes* notes = send.notes.get(); notes && send.pending > 0) {
-      mark_abandoned(*this, notes->label);
-      SenderTimeline::finished(*notes);
+    if (RequestTrace* trace_state = send.trace_state.get(); trace_state && send.pending > 0) {
+      mark_abandoned(*this, trace_state->label);
+      SenderTracer::finished(*trace_state);
     }
     release(send);
   }
-  if (SenderTimeline* traced = timeline.get()) traced->closed(*this);
+  assert(request_count_ == 0);
+  if (SenderTracer* traced = tracer.get()) traced->closed(*this);
 }
 
-void Sender::aim_at_scratch(Grant& grant) const {
-  grant.frame.address = link.scratch;
+void Sender::redirect_to_scratch(GrantRecord& grant) const {
+  grant.frame.address = peer.scratch;
   grant.rails = kAnyRail;
-  for (unsigned rail = 0; rail < link.rails; ++rail)
-    grant.keys[rail] = link.routes[rail].scratch_key;
+  for (unsigned rail = 0; rail < peer.rails.count(); ++rail)
+    grant.keys[rail] = peer.paths[rail].scratch_key;
 }
 
-RailMask Sender::last_resort(RailMask registered) {
-  RailMask rails = link.health.best_of(registered);
-  if (rails == 0) rails = registered & first_rails(link.rails);  // It will wait.
+RailMask Sender::fallback_rails(RailMask registered) {
+  RailMask rails = peer.rails.best_of(registered);
+  if (rails == 0) rails = registered & first_rails(peer.rails.count());  // It will wait.
   if (rails == 0) fail(errors::no_rail_left());
   return rails;
 }
 
 RailMask Sender::rails_for(const Stripe& stripe) const {
-  const Grant* grant = stripe.send->grant;  // A tagged message's receive is on one rail only.
-  return grant ? link.health.best_of(grant->rails & stripe.memory->rails) : 0;
+  const GrantRecord* grant = stripe.send->grant;  // A tagged message's receive is on one rail only.
+  return grant ? peer.rails.best_of(grant->rails & stripe.memory->rails) : 0;
 }
 
 bool Sender::reroute(Stripe& stripe) {
   const RailMask rails = rails_for(stripe);
   if (rails == 0) {
-    if (!link.repairs) fail(errors::no_rail_left());
+    if (!peer.retransmit_agreed) fail(errors::no_rail_left());
     return false;
   }
   if ((rails & ~stripe.send->lost_on) == 0) stripe.send->lost_on = 0;
   dequeue(stripe);
-  enqueue(stripe, pick_rail(link, rails & ~stripe.send->lost_on,
+  enqueue(stripe, peer.rails.pick(rails & ~stripe.send->lost_on,
                             static_cast<std::uint32_t>(stripe.source.size())));
   return true;
-}
-
-Send& Sender::start_tagged(Buffer buffer, Grant* grant, bool by_tag, const Memory& scratch) {
-  const bool empty = buffer.bytes.empty();
-  Send& send = grant ? start(buffer, 1) : start_eager(buffer, nullptr);
-  Stripe& stripe = make_stripe(send, empty ? scratch.bytes.first(0) : buffer.bytes,
-                               empty ? scratch : *buffer.memory,
-                               grant ? tagged_rail(grant->frame.entry, link) : 0);
-  stripe.target =
-      grants.address() + (by_tag ? static_cast<std::uint32_t>(buffer.tag) : grant->frame.entry);
-  stripe.immediate = grant ? 0 : kSentEarly;
-  stripe.ingress_epoch = grant ? grant->frame.ingress_epoch : grants.ingress_epoch();
-  waiting.push_back(stripe);
-  if (grant) grants.spend(*grant);
-  return send;
 }
 
 void Sender::drop_waiting() {
@@ -88,13 +73,20 @@ Wait Sender::waits_for() const {
   return refused_at_ == counters.messages && has_room() ? Wait::grant : Wait::nothing;
 }
 
-std::optional<std::uint32_t> Sender::given() const {
+std::optional<std::uint32_t> Sender::sent_count() const {
   if (unfinished()) return {};
   return static_cast<std::uint32_t>(counters.messages);
 }
 
 bool Sender::unfinished() const {
   return requests_.find([](const Send& send) { return send.pending > 0; }) != nullptr;
+}
+
+void fail_later_messages(Peer& peer, std::uint64_t number) {
+  if (!peer.table.capabilities().sequenced) return;
+  for_each_sender(peer, [&](Sender& sender) {
+    if (sender.latest_message > number) sender.fail(errors::endpoints_closed());
+  });
 }
 
 }  // namespace weft::engine

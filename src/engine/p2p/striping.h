@@ -6,7 +6,7 @@
 #include <span>
 
 #include "common/remote.h"
-#include "engine/peer/peer.h"
+#include "engine/failover/rail_set.h"
 
 namespace weft::engine {
 
@@ -23,39 +23,20 @@ constexpr std::uint32_t stripe_end(RemoteSpan target, unsigned index, unsigned c
   return static_cast<std::uint32_t>(even - even % kLine - start);
 }
 
-// The rail with least queued, of at least one. Equals take turns.
-inline unsigned least_queued(Link& link, RailMask rails) {
-  unsigned best = next_rail(rails, link.next_data_rail);
-  for (rails &= ~rail_bit(best); rails != 0 && link.routes[best].queued_bytes > 0;) {
-    const unsigned rail = next_rail(rails, link.next_data_rail);
-    rails &= ~rail_bit(rail);
-    if (link.routes[rail].queued_bytes < link.routes[best].queued_bytes) best = rail;
-  }
-  link.next_data_rail = best + 1;
-  return best;
-}
-
-// By its weight, with `size` more bytes to carry.
-unsigned first_to_finish(Link& link, RailMask rails, std::uint32_t size);
-
-inline unsigned pick_rail(Link& link, RailMask rails, std::uint32_t size) {
-  return link.uneven ? first_to_finish(link, rails, size) : least_queued(link, rails);
-}
-
 struct Cut {
   unsigned rail;
   std::uint32_t end;
 };
 
 // So that rails of unequal weight finish together.
-void cut_unevenly(Link& link, RailMask rails, RemoteSpan target, std::span<Cut> cuts);
+void cut_unevenly(RailSet& set, RailMask rails, RemoteSpan target, std::span<Cut> cuts);
 
 // `rails` has at least one for each cut.
-inline void cut(Link& link, RailMask rails, RemoteSpan target, std::span<Cut> cuts) {
-  if (link.uneven) return cut_unevenly(link, rails, target, cuts);
+inline void cut(RailSet& set, RailMask rails, RemoteSpan target, std::span<Cut> cuts) {
+  if (set.uneven()) return cut_unevenly(set, rails, target, cuts);
   const auto count = static_cast<unsigned>(cuts.size());
   for (unsigned index = 0; index < count; ++index) {
-    cuts[index] = {least_queued(link, rails), stripe_end(target, index, count)};
+    cuts[index] = {set.least_queued(rails), stripe_end(target, index, count)};
     rails &= ~rail_bit(cuts[index].rail);
   }
 }

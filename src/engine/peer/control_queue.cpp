@@ -1,61 +1,91 @@
+// The control queue's rarer work: frames that are queued one by one, and packets that fail.
 #include "engine/peer/control_queue.h"
+
+#include "engine/peer/control_queue_impl.h"
 
 namespace weft::engine {
 
-void Outbox::add_notices(Link& link, wire::Writer& packet) {
-  while (!link.notices.empty() && link.notices.front().size() <= packet.room()) {
-    packet.put_bytes(link.notices.front());
-    link.notices.pop_front();
-    ++link.notices_taken;
+std::uint64_t ControlQueue::PerPeer::push(wire::QueuedFrame frame) {
+  frames_.push_back(std::move(frame));
+  wake();
+  return frames_taken_ + frames_.size() - 1;
+}
+
+bool ControlQueue::PerPeer::settled(std::uint64_t ticket) const {
+  const auto holds_it_up = [&](const ControlPacket& packet) {
+    return packet.has_queued_frames && packet.first_ticket <= ticket;
+  };
+  return !still_queued(ticket) && !unposted_.find(holds_it_up) && !in_flight_.find(holds_it_up) &&
+         !deferred_.find(holds_it_up);
+}
+
+bool ControlQueue::PerPeer::all_settled() const {
+  return frames_.empty() && (frames_taken_ == 0 || settled(frames_taken_ - 1));
+}
+
+RailMask ControlQueue::PerPeer::busy_rails(RailMask usable) const {
+  RailMask busy = unposted_.empty() ? 0 : usable;
+  for (const ControlPacket& packet : in_flight_) busy |= rail_bit(packet.rail);
+  return busy;
+}
+
+void ControlQueue::add_queued_frames(PerPeer& queue, wire::Writer& packet) {
+  while (queue.has_frames() && queue.frames_.front().size() <= packet.room()) {
+    packet.put_bytes(queue.frames_.front());
+    queue.frames_.pop_front();
+    ++queue.frames_taken_;
   }
 }
 
-void Outbox::on_trouble(Packet& packet, Fault fault) {
-  Link& link = *packet.link;
+void ControlQueue::on_failed_or_abandoned(ControlPacket& packet, Fault fault) {
+  Peer& peer = *packet.peer;
   if (packet.abandoned) {
     packet.abandoned = false;
-    --link.routes[packet.rail].abandoned;
+    peer.rails.on_abandoned_returned(packet.rail);
     pool_.release(packet);
   } else if (fails_over_) {
-    link.note_setback(packet.rail, fault);
-    link.count(&stats::Traffic::retries, packet.rail);
+    peer.on_retryable_fault(packet.rail, fault);
+    peer.count(&stats::Traffic::retries, packet.rail);
     packet.unlist();
-    link.resting.push_back(packet);
+    peer.control.deferred_.push_back(packet);
   } else {
     release(packet);
-    link.lose(fault);
+    peer.on_control_lost(fault);
   }
 }
 
-void Outbox::on_refusal(Packet& packet, Fault fault) {
-  Link& link = *packet.link;
-  link.unposted.ensure_listed(packet);
-  if (fails_over_) return link.resting.take_all(link.unposted);
-  discard(link);
-  link.lose(fault);
+void ControlQueue::on_refused_by_all_rails(ControlPacket& packet, Fault fault) {
+  Peer& peer = *packet.peer;
+  PerPeer& queue = peer.control;
+  queue.unposted_.ensure_listed(packet);
+  if (fails_over_) return queue.deferred_.take_all(queue.unposted_);
+  discard(peer);
+  peer.on_control_lost(fault);
 }
 
-void Outbox::rescue(Link& link) {
-  link.unposted.take_all(link.resting);
-  for (Packet& stuck : link.in_flight) {
-    if (has_rail(link.health.usable, stuck.rail) || pool_.empty()) continue;
-    Packet& copy = pool_.copy_of(stuck);
-    copy.first_notice = stuck.first_notice;
-    copy.has_notices = stuck.has_notices;
-    link.unposted.push_back(copy);
+void ControlQueue::reroute(Peer& peer) {
+  PerPeer& queue = peer.control;
+  queue.unposted_.take_all(queue.deferred_);
+  for (ControlPacket& stuck : queue.in_flight_) {
+    if (has_rail(peer.rails.usable(), stuck.rail) || pool_.empty()) continue;
+    ControlPacket& copy = pool_.copy_of(stuck);
+    copy.first_ticket = stuck.first_ticket;
+    copy.has_queued_frames = stuck.has_queued_frames;
+    queue.unposted_.push_back(copy);
     stuck.unlist();
     stuck.abandoned = true;
-    link.count(&stats::Traffic::retries, stuck.rail);
-    ++link.routes[stuck.rail].abandoned;
+    peer.count(&stats::Traffic::retries, stuck.rail);
+    peer.rails.on_abandoned(stuck.rail);
   }
-  link.wake();
+  queue.wake();
 }
 
-void Outbox::discard(Link& link) {
-  link.notices_taken += link.notices.size();
-  link.notices.clear();
-  link.unposted.take_all(link.resting);
-  for (Packet& packet : link.unposted) release(packet);
+void ControlQueue::discard(Peer& peer) {
+  PerPeer& queue = peer.control;
+  queue.frames_taken_ += queue.frames_.size();
+  queue.frames_.clear();
+  queue.unposted_.take_all(queue.deferred_);
+  for (ControlPacket& packet : queue.unposted_) release(packet);
 }
 
 }  // namespace weft::engine

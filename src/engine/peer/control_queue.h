@@ -1,117 +1,129 @@
-// Turns what links have to say into control packets, and posts them.
+// Queues the frames that a worker has for its peers, packs them into control packets, and posts
+// those. Only this class changes a peer's queued frames and packets. control_queue_impl.h defines
+// the functions that run for every packet.
 #pragma once
 
+#include <list>
+
+#include "common/list.h"
 #include "engine/peer/packet_pool.h"
-#include "engine/peer/peer.h"
+#include "engine/wire/frames.h"
 
 namespace weft::engine {
 
-class Outbox {
+struct Peer;
+struct FramesDue;  // Tags a peer's list of the frame sources that have something to write.
+
+// A connection that writes its frames only when a packet is about to leave, so that the frames are
+// up to date and several share the packet. Grants and RMA frames are sent this way.
+class FrameSource : public ListItem<FramesDue> {
  public:
-  explicit Outbox(Endpoints& endpoints)
+  // Appends frames to the packet. True if none is left to write; false asks for another packet.
+  virtual bool write_frames(wire::Writer& packet) = 0;
+
+ protected:
+  ~FrameSource() = default;
+};
+
+struct ControlPacket : Operation, ListItem<> {
+  static constexpr Kind kKind = Kind::control_packet;
+  ControlPacket() : Operation(kKind) {}
+  std::span<std::byte> buffer;
+  std::size_t size = 0;  // How many bytes of `buffer` hold frames.
+  Peer* peer = nullptr;
+  unsigned rail = 0;  // The rail that the packet was last posted on.
+  // True if the packet is stuck on a bad rail and a copy has replaced it, so that its completion
+  // only frees it.
+  bool abandoned = false;
+  // Whether the packet holds frames from PerPeer::push, and if so the ticket of the first.
+  bool has_queued_frames = false;
+  std::uint64_t first_ticket = 0;
+};
+
+class ControlQueue {
+ public:
+  // The part of the queue that belongs to one peer.
+  class PerPeer : public ListItem<> {
+   public:
+    PerPeer(ControlQueue& queue, Peer& peer) : ready_(queue.ready_), peer_(peer) {}
+
+    // Queues an encoded frame, and returns a ticket by which to ask after it. Allocates.
+    std::uint64_t push(wire::QueuedFrame frame);
+    // Has the next flush call the source's write_frames().
+    void schedule_frames(FrameSource& source) {
+      sources_.ensure_listed(source);
+      wake();
+    }
+    // Has the next flush visit this peer.
+    void wake() { ready_.ensure_listed(*this); }
+
+    // True while the frame with this ticket has not been put into a packet.
+    bool still_queued(std::uint64_t ticket) const { return ticket >= frames_taken_; }
+    // True once the frame with this ticket, and all before it, have been sent or discarded.
+    bool settled(std::uint64_t ticket) const;
+    bool all_settled() const;
+
+    bool has_frames() const { return !frames_.empty(); }
+    bool has_sources() const { return !sources_.empty(); }
+    bool has_packets() const { return packets_ > 0; }
+    bool has_deferred_packets() const { return !deferred_.empty(); }
+    // True if no pushed frame and no packet is left. Frame sources are not counted.
+    bool empty() const { return !has_frames() && !has_packets(); }
+    // The rails with a packet in flight. A packet that no rail has accepted counts for all `usable`.
+    RailMask busy_rails(RailMask usable) const;
+
+   private:
+    friend ControlQueue;
+
+    List<PerPeer>& ready_;
+    Peer& peer_;
+    std::list<wire::QueuedFrame> frames_;
+    // How many frames have left `frames_`, which is also the ticket of the one at its front.
+    std::uint64_t frames_taken_ = 0;
+    List<FrameSource, FramesDue> sources_;
+    List<ControlPacket> unposted_;  // Packets that the provider has yet to accept.
+    List<ControlPacket> in_flight_;
+    // Packets that had a fault. They wait here until the rail monitor's next round.
+    List<ControlPacket> deferred_;
+    unsigned packets_ = 0;    // The total length of `unposted_`, `in_flight_` and `deferred_`.
+    unsigned next_rail_ = 0;  // The rail to try first, so that packets rotate over the rails.
+  };
+
+  explicit ControlQueue(Endpoints& endpoints)
       : fails_over_(endpoints.capabilities().fails_over()), pool_(endpoints) {}
 
-  List<Link, Talking>& talking() { return talking_; }
+  // Posts as many packets as the limits and the provider allow, to every peer or to one.
+  template <Transport T>
+  void flush(T& transport);
+  template <Transport T>
+  [[gnu::flatten, gnu::noinline]] void flush(T& transport, Peer& peer);
 
-  template <Transport Port>
-  void flush(Port& port) {
-    for (Link& link : talking_) flush(port, link);
-  }
+  void on_completion(ControlPacket& packet, Fault fault);
 
-  template <Transport Port>
-  [[gnu::flatten, gnu::noinline]] void flush(Port& port, Link& link) {
-    while (Packet* packet = link.unposted.empty() ? compose(link) : &link.unposted.front()) {
-      if (!post(port, link, *packet)) return;
-    }
-  }
+  // Queues again the peer's packets that had a fault, and a copy of each packet that is in flight
+  // on a rail that is no longer usable.
+  void reroute(Peer& peer);
 
-  void on_completion(Packet& packet, Fault fault) {
-    pool_.returned(packet);
-    if (fault || packet.abandoned) return on_trouble(packet, fault);
-    packet.link->note_success(packet.rail);
-    release(packet);
-  }
-
-  // Queues again what has failed, and a copy of what is on a rail that is now avoided.
-  void rescue(Link& link);
-
-  // Forgets all that the link has not posted.
-  void discard(Link& link);
+  // Drops every frame and packet for the peer that the provider does not hold.
+  void discard(Peer& peer);
 
  private:
   static constexpr std::size_t kPacketSize = 1024;
   static constexpr unsigned kPackets = 1024;
-  static constexpr unsigned kPacketsPerLink = 8;
-  static_assert(sizeof(wire::Hello) + sizeof(wire::Card) <= kPacketSize);
+  static constexpr unsigned kPacketsPerPeer = 8;
+  static_assert(sizeof(wire::ConnectRequest) + sizeof(wire::WorkerAddress) <= kPacketSize);
 
-  // Leaves the packet in no list. Null if there is nothing to say, or no room to say it.
-  Packet* compose(Link& link) {
-    if (link.notices.empty() && (link.speakers.empty() || !link.knows_us)) {
-      talking_.remove(link);
-      return nullptr;
-    }
-    // Peers that have stopped keep their packets, and must not come to hold them all.
-    if (link.packets >= (pool_.crowded() ? 1 : kPacketsPerLink) || pool_.empty()) return nullptr;
-
-    Packet& packet = pool_.next();
-    wire::Writer writer(packet.buffer);
-    packet.first_notice = link.notices_taken;
-    packet.has_notices = !link.notices.empty();
-    if (packet.has_notices) add_notices(link, writer);
-    while (link.knows_us && !link.speakers.empty() && link.speakers.front().speak(writer)) {
-      link.speakers.pop_front();
-    }
-    if (writer.size() == 0) return nullptr;
-
-    packet.unlist();
-    packet.size = writer.size();
-    packet.link = &link;
-    ++link.packets;
-    link.note_work();
-    return &packet;
-  }
-  static void add_notices(Link& link, wire::Writer& packet);
-  void release(Packet& packet) {
-    --packet.link->packets;
-    pool_.release(packet);
-  }
-  [[gnu::cold]] void on_trouble(Packet& packet, Fault fault);
-  [[gnu::cold]] void on_refusal(Packet& packet, Fault fault);
-
-  // Any rail will do, so one that is down or still connecting holds nothing up.
-  template <Transport Port>
-  bool post(Port& port, Link& link, Packet& packet) {
-    RailMask unfaulted = link.health.usable;
-    for (RailMask untried = pool_.with_room(unfaulted); untried != 0;) {
-      const unsigned rail = next_rail(untried, link.next_control_rail);
-      untried &= ~rail_bit(rail);
-      link.next_control_rail = rail + 1;
-      const Posted posted = port.send(Role::control, {.rail = rail,
-                                                      .peer = *link.routes[rail].control,
-                                                      .bytes = packet.buffer.first(packet.size),
-                                                      .memory = pool_.memory(),
-                                                      .immediate = wire::PacketImmediate{}.pack(),
-                                                      .operation = packet});
-      if (posted.accepted) {
-        pool_.posted(packet, rail);
-        packet.unlist();
-        link.in_flight.push_back(packet);
-        return true;
-      }
-      if (!posted.fault) continue;
-      if (fails_over_) link.note_setback(rail, posted.fault);
-      unfaulted &= ~rail_bit(rail);
-      if (unfaulted != 0) continue;
-      on_refusal(packet, posted.fault);
-      return false;
-    }
-    link.unposted.ensure_listed(packet);
-    return false;
-  }
+  ControlPacket* compose(Peer& peer);
+  static void add_queued_frames(PerPeer& queue, wire::Writer& packet);
+  template <Transport T>
+  bool post(T& transport, Peer& peer, ControlPacket& packet);
+  void release(ControlPacket& packet);
+  [[gnu::cold]] void on_failed_or_abandoned(ControlPacket& packet, Fault fault);
+  [[gnu::cold]] void on_refused_by_all_rails(ControlPacket& packet, Fault fault);
 
   const bool fails_over_;
-  PacketPool<Packet, kPackets, kPacketSize> pool_;
-  List<Link, Talking> talking_;
+  PacketPool<ControlPacket, kPackets, kPacketSize> pool_;
+  List<PerPeer> ready_;  // The peers that may have something to post.
 };
 
 }  // namespace weft::engine

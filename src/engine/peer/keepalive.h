@@ -8,22 +8,22 @@
 
 namespace weft::engine {
 
-class Pulses {
+class KeepaliveSender {
  public:
   using Send = std::function<Posted(const SendDesc&)>;
 
-  Pulses(Endpoints& endpoints, wire::WorkerId self, Send send);
+  KeepaliveSender(Endpoints& endpoints, wire::WorkerId self, Send send);
 
-  void ask(Link& link);
+  void request_answers(Peer& peer);
   // One that wants no answer. If it completes, its rail reaches the peer.
-  void tell(Link& link, RailMask rails);
+  void send_on(Peer& peer, RailMask rails);
   // Posts what could not be posted before.
-  void retry(Link& link);
+  void retry(Peer& peer);
 
-  void on_completion(Pulse& pulse, Fault fault) const;
+  void on_completion(Keepalive& keepalive, Fault fault) const;
 
  private:
-  void note_fault(Link& link, unsigned rail, Fault fault) const;
+  void on_rail_fault(Peer& peer, unsigned rail, Fault fault) const;
 
   const bool recovers_;
   const Memory& frames_;  // An answer and then a question, the same for every peer.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 
 #include "common/list.h"
 #include "engine/transport.h"
@@ -27,7 +28,7 @@ class PacketPool {
   RailMask with_room(RailMask rails) const { return rails & ~full_; }
 
   bool empty() const { return free_.empty(); }
-  bool crowded() const { return posted_ >= kCount / 4; }
+  bool running_low() const { return posted_ >= kCount / 4; }
   Packet& next() { return free_.front(); }  // It stays free until it is unlisted.
   void release(Packet& packet) {
     packet.unlist();
@@ -38,7 +39,7 @@ class PacketPool {
     Packet& copy = free_.pop_front();
     std::ranges::copy(original.buffer.first(original.size), copy.buffer.begin());
     copy.size = original.size;
-    copy.link = original.link;
+    copy.peer = original.peer;
     return copy;
   }
 
@@ -48,6 +49,7 @@ class PacketPool {
     if (++on_rail_[rail] == share_) full_ |= rail_bit(rail);
   }
   void returned(const Packet& packet) {
+    assert(posted_ > 0 && on_rail_[packet.rail] > 0);
     --posted_;
     if (on_rail_[packet.rail]-- == share_) full_ &= ~rail_bit(packet.rail);
   }

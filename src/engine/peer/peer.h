@@ -1,9 +1,8 @@
-// What one worker knows of another, shared by all the connections between them.
+// What one worker knows of another worker. All the connections between the two share it.
 #pragma once
 
 #include <array>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +11,7 @@
 #include "common/deadline.h"
 #include "common/list.h"
 #include "engine/failover/rail_set.h"
+#include "engine/peer/control_queue.h"
 #include "engine/peer/worker_counters.h"
 #include "engine/transport.h"
 #include "engine/wire/frames.h"
@@ -19,155 +19,121 @@
 namespace weft::engine {
 
 class Connection;
-class Directory;
-struct Link;
+class PeerTable;
 
-// Tags for the lists that links and connections join.
-struct Busy;
-struct OnLink;
-struct Speaking;
-struct Talking;
-struct Unused;
+struct Busy;    // Tags the list of peers whose rails the rail monitor checks.
+struct OnPeer;  // Tags a peer's list of its connections.
+struct Unused;  // Tags the list of peers that may have no connection left.
 
-// Writes its frames only when a packet is about to leave, so that they coalesce.
-class Speaker : public ListItem<Speaking> {
- public:
-  // True if it has no more to say.
-  virtual bool speak(wire::Writer& packet) = 0;
-
- protected:
-  ~Speaker() = default;
-};
-
-struct Packet : Operation, ListItem<> {
-  Packet() : Operation(Kind::packet_out) {}
-  std::span<std::byte> buffer;
-  std::size_t size = 0;
-  Link* link = nullptr;
-  unsigned rail = 0;
-  bool abandoned = false;  // A copy has taken its place.
-  std::uint64_t first_notice = 0;
-  bool has_notices = false;
-};
-
-struct Pulse : Operation {
-  Pulse() : Operation(Kind::pulse) {}
-  Link* link = nullptr;
+// The send of one Keepalive frame on one rail.
+struct Keepalive : Operation {
+  static constexpr Kind kKind = Kind::keepalive;
+  Keepalive() : Operation(kKind) {}
+  Peer* peer = nullptr;
   unsigned rail = 0;
 };
 
-// The watch counts time in rounds, so that a pause of our own is not held against a peer.
-inline constexpr std::chrono::milliseconds kWatchRound{250};
+// How often the peer monitor checks each peer. It measures time by counting these intervals, so a
+// pause of our own process counts as one interval at most, and is not blamed on a peer.
+inline constexpr std::chrono::milliseconds kLivenessInterval{250};
 
-// Whether the peer is alive.
-struct Vitals {
-  bool silent() const { return silent_rounds >= std::chrono::seconds(2) / kWatchRound; }
+// The evidence of whether a peer is alive, and the keepalives that are owed to it.
+struct Liveness {
+  bool silent() const { return silent_intervals >= std::chrono::seconds(2) / kLivenessInterval; }
 
-  bool answers_unprompted = false;  // Otherwise its silence may only mean that it is late.
-  bool heard = false;               // Since the waiting began.
-  std::int64_t silent_rounds = 0;
-  RailMask answered = 0;  // Since all rails had.
-  std::int64_t incomplete_rounds = 0;
-  Fault fault;  // Of a pulse, since the peer was last heard.
-  std::uint32_t stalls = 0;
-  unsigned questions_due = 0, answers_due = 0, in_flight = 0;  // A bit for each rail.
-  std::unique_ptr<std::array<Pulse, kMaxRails>> pulses;        // Most links never need them.
+  // True if the peer said in its handshake that it has a backstop thread. A peer without one is
+  // silent whenever its application makes no call, so its silence does not show that it is dead.
+  bool answers_unprompted = false;
+  bool heard = false;  // True if a keepalive has come since we began to wait for the peer.
+  // How long we have waited for the peer without a message or a keepalive.
+  std::int64_t silent_intervals = 0;
+  // The rails on which a keepalive has come. Cleared each time that all the rails have had one.
+  RailMask answered = 0;
+  // How long some rail has been missing from `answered`. Counted only without failover.
+  std::int64_t incomplete_intervals = 0;
+  Fault fault;  // The latest fault of a keepalive that we sent. Cleared when the peer sends one.
+  std::uint32_t stalls = 0;   // How many waits for this peer have lasted long enough for a warning.
+  RailMask requests_due = 0;  // Rails that are to carry a keepalive that asks for an answer.
+  RailMask answers_due = 0;   // Rails that are to carry a keepalive that asks for none.
+  RailMask in_flight = 0;     // Rails with a keepalive that is posted and has not completed.
+  // One operation for each rail, allocated on first use because most peers never need them.
+  std::unique_ptr<std::array<Keepalive, kMaxRails>> operations;
 };
 
-// Our rail i to the peer's rail i.
-struct Route {
+// How our rail i reaches the peer's rail i. An address is empty until the peer has told it to us,
+// and while the peer lacks that endpoint.
+struct Path {
   std::optional<AddressHandle> control, egress, ingress;
-  RemoteKey scratch_key{};
-  std::uint64_t queued_bytes = 0;
-  unsigned transfers = 0;  // Stripes meant for it, and eager packets on it.
-  unsigned abandoned = 0;  // Operations that nobody waits for, but that the provider still has.
-  Pace pace;
-  RailRecord record;
-
-  // libfabric forbids removing an address that an operation is still using.
-  bool in_use() const { return transfers + abandoned > 0; }
+  RemoteKey scratch_key{};  // The key of the peer's scratch region on this rail.
 };
 
-struct Link : ListItem<Talking>, ListItem<Busy>, ListItem<Unused> {
-  Link(wire::WorkerId peer_id, std::string peer_name, const Directory& owner,
-       WorkerCounters& its_ledger, List<Link, Talking>& talking, List<Link, Busy>& busy)
-      : peer(peer_id),
-        directory(owner),
-        name(std::move(peer_name)),
-        ledger(its_ledger),
-        account(ledger.account_of(name)),
-        talking_(talking),
+struct Peer : ListItem<Busy>, ListItem<Unused> {
+  Peer(wire::WorkerId its_id, std::string its_name, const PeerTable& owner, WorkerCounters& totals,
+       ControlQueue& control_queue, List<Peer, Busy>& busy)
+      : id(its_id),
+        table(owner),
+        name(std::move(its_name)),
+        worker_counters(totals),
+        counters(totals.row_for(name)),
+        control(control_queue, *this),
         busy_(busy) {}
 
-  // Queues a frame. Returns its ticket.
-  std::uint64_t notify(wire::Notice notice);
-  // Whether that frame has left our hands, or never will.
-  bool settled(std::uint64_t ticket) const;
-  bool all_settled() const;
+  // Has the rail monitor check this peer from its next round on. Call it whenever work is posted.
+  void watch_rails() { busy_.ensure_listed(*this); }
+  // Records a fault that leaves nothing to be done again, such as that of a keepalive.
+  void on_rail_fault(unsigned rail, Fault fault);
+  // Records the fault of a packet or stripe that will be sent again.
+  [[gnu::cold]] void on_retryable_fault(unsigned rail, Fault fault);
 
-  void wake() { talking_.ensure_listed(*this); }
-  void ask_to_speak(Speaker& speaker) {
-    speakers.ensure_listed(speaker);
-    wake();
-  }
+  // Tells every connection that frames to this peer could not be delivered.
+  void on_control_lost(Fault fault);
+  // Fails every connection except those that are ending, which have timers of their own.
+  void fail_open_connections(const Error& error);
 
-  // Tells every connection that frames have gone missing.
-  void lose(Fault fault);
-
-  // What the rail watch goes by.
-  void note_work() { busy_.ensure_listed(*this); }
-  void note_success(unsigned rail) { health.heard |= rail_bit(rail); }
-  void note_fault(unsigned rail, Fault fault);
-  // A fault of something that will be done again.
-  [[gnu::cold]] void note_setback(unsigned rail, Fault fault);
-
+  // Adds one to a counter, both in this peer's row and in the rail's.
   void count(std::uint64_t stats::Traffic::* what, unsigned rail) {
-    ++(account.*what);
-    ++(ledger.rails[rail].*what);
+    ++(counters.*what);
+    ++(worker_counters.rails[rail].*what);
   }
 
-  const wire::WorkerId peer;
-  const Directory& directory;
-  std::string name;
-  WorkerCounters& ledger;
-  stats::Traffic& account;  // The peer's, in that.
-  unsigned rails = 0;
-  std::array<Route, kMaxRails> routes;
-  RemoteAddr scratch{};                // Where empty messages are written.
-  std::optional<std::uint16_t> epoch;  // Of the peer's card, once one has come.
-  std::uint16_t ingress_epoch = 0;
+  const wire::WorkerId id;
+  const PeerTable& table;
+  std::string name;  // The peer's "host:pid".
+  WorkerCounters& worker_counters;
+  stats::Traffic& counters;  // This peer's row in `worker_counters`. It outlives the Peer.
 
-  // False from our reopening endpoints until the peer has their addresses. Grants and data wait:
-  // it would write to a closed endpoint, and EFA refuses writes from an unknown one.
-  bool knows_us = true;
+  std::array<Path, kMaxRails> paths;
+  RemoteAddr scratch{};  // The peer's scratch region, which empty messages are written to.
+  // The epoch of the newest WorkerAddress from the peer. Empty while we have only its handle.
+  std::optional<std::uint16_t> epoch;
+  std::uint16_t ingress_epoch = 0;  // The epoch in which the peer last reopened its ingress.
+  // Addresses that the peer has replaced, each with its rail. They stay in the address vector until
+  // no operation on that rail can be using them.
+  std::vector<std::pair<unsigned, AddressHandle>> stale_addresses;
 
-  bool repairs = false;  // Both ends can make good what a closed endpoint cut short.
-  std::optional<std::uint16_t> fence_asked;  // For that ingress epoch.
-  unsigned broken_stripes = 0;               // They wait for the peer's report.
-  Health health;
-  bool uneven = false;  // The rails' weights differ enough to matter.
-  unsigned pace_rounds = 0;
+  // False from when we reopen endpoints until the peer acknowledges their new addresses. Grants and
+  // data wait meanwhile: the peer would write to a closed endpoint, and EFA refuses writes from an
+  // endpoint that the target does not know.
+  bool address_acked = true;
 
-  std::vector<std::pair<unsigned, AddressHandle>> stale_addresses;  // With their rails.
+  // True if both ends support failover, so that writes lost to a fence are sent again.
+  bool retransmit_agreed = false;
+  // The peer's ingress epoch that we have asked it to fence. Cleared when it announces a newer one.
+  std::optional<std::uint16_t> fence_requested_for;
+  // The total length of the `awaiting_report` lists of all our senders to this peer.
+  unsigned stripes_awaiting_report = 0;
 
-  List<Connection, OnLink> connections;
-  Deadline farewell;  // For what is still queued after the last connection has closed.
-
-  std::list<wire::Notice> notices;
-  std::uint64_t notices_taken = 0;
-  List<Speaker, Speaking> speakers;
-  List<Packet> unposted;
-  List<Packet> in_flight;
-  List<Packet> resting;  // After a fault, until the rail watch's next round.
-  unsigned packets = 0;  // In those three.
-  unsigned next_control_rail = 0;
-  unsigned next_data_rail = 0;
-  std::uint64_t messages = 0;  // Eager packets and tagged messages posted so far.
-  Vitals vitals;
+  RailSet rails;
+  ControlQueue::PerPeer control;
+  Liveness liveness;
+  List<Connection, OnPeer> connections;
+  // When to discard the frames that are still queued after the last connection has closed.
+  Deadline linger_deadline;
+  // How many eager packets and tagged messages we have posted to this peer, which numbers them.
+  std::uint64_t messages = 0;
 
  private:
-  List<Link, Talking>& talking_;
-  List<Link, Busy>& busy_;
+  List<Peer, Busy>& busy_;
 };
 
 }  // namespace weft::engine

@@ -8,27 +8,27 @@
 #include "common/journal.h"
 #include "common/log.h"
 #include "common/serial.h"
-#include "engine/connection/errors.h"
+#include "engine/connection/connection_errors.h"
 
 namespace weft::engine {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::int64_t kRoundsPerSecond = 1s / kWatchRound;
+constexpr std::int64_t kIntervalsPerSecond = 1s / kLivenessInterval;
 
-constexpr std::int64_t rounds_in(std::chrono::seconds time) {
-  return time.count() * kRoundsPerSecond;
+constexpr std::int64_t intervals_in(std::chrono::seconds time) {
+  return time.count() * kIntervalsPerSecond;
 }
 
 Wait wait_of(const Connection& connection) {
   if (connection.failure() || connection.ending())
     return Wait::nothing;  // Those end by themselves.
-  if (connection.dialling) return Wait::answer;
-  if (connection.confirmation == Confirmation::pending)
-    return connection.direction == Direction::receiving ? Wait::confirmation : Wait::nothing;
+  if (connection.connecting()) return Wait::answer;
+  if (connection.setup_state() == SetupState::unconfirmed)
+    return connection.sending() ? Wait::nothing : Wait::confirmation;
   const bool unaccepted = connection.ListItem<Unaccepted>::listed();
-  return unaccepted && !connection.link.settled(connection.handshake.ticket)
+  return unaccepted && !connection.peer.control.settled(connection.handshake.ticket)
              ? Wait::queue
              : connection.waits_for();
 }
@@ -37,14 +37,14 @@ struct Explanation {
   const char *cause, *remedy;
 };
 
-Explanation explain(Wait wait, bool silent, bool knows_us) {
+Explanation explain(Wait wait, bool silent, bool address_acked) {
   if (wait == Wait::answer) {
     return {"it has not answered a connect",
             "check that it is running; on EFA, give the security group an inbound and an outbound "
             "rule for all traffic that name the group itself"};
   }
   if (silent) return {"it used to answer and has stopped", errors::kSeeHost};
-  if (!knows_us)
+  if (!address_acked)
     return {"it has not confirmed our new addresses, after an abort or a failed rail",
             errors::kCheckPath};
   constexpr const char* kLate =
@@ -65,115 +65,103 @@ Explanation explain(Wait wait, bool silent, bool knows_us) {
 
 }  // namespace
 
-void Watch::tick(Time now) {
-  if (now < next_round_) return;
-  next_round_ = (now < next_round_ + kWatchRound ? next_round_ : now) + kWatchRound;
-  directory_.for_each([&](Link& link) { look_at(link); });
-}
-
-bool Watch::on_pulse(const wire::Pulse& pulse, unsigned rail) {
-  Link* link = directory_.find(pulse.worker);
-  if (!link || rail >= link->rails) return false;
-  link->vitals.heard = true;
-  link->vitals.silent_rounds = 0;
-  link->vitals.fault = {};
-  link->vitals.answered |= rail_bit(rail);
-  if (pulse.wants_answer) pulses_.tell(*link, rail_bit(rail));
+bool PeerMonitor::start_interval(Time now) {
+  if (now < next_interval_) return false;
+  next_interval_ = (now < next_interval_ + kLivenessInterval ? next_interval_ : now) + kLivenessInterval;
   return true;
 }
 
-void Watch::look_at(Link& link) {
+Peer* PeerMonitor::on_keepalive(const wire::Keepalive& keepalive, unsigned rail) {
+  Peer* peer = peers_.find(keepalive.worker);
+  if (!peer || rail >= peer->rails.count()) return nullptr;
+  peer->liveness.heard = true;
+  peer->liveness.silent_intervals = 0;
+  peer->liveness.fault = {};
+  peer->liveness.answered |= rail_bit(rail);
+  return peer;
+}
+
+PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   const std::int64_t warn_at =
-      patience_.stall_warning > 0s ? rounds_in(patience_.stall_warning) + 1 : INT64_MAX;
+      timeouts_.stall_warning > 0s ? intervals_in(timeouts_.stall_warning) + 1 : INT64_MAX;
   unsigned newly_stalled = 0, long_stalled = 0;  // A bit for each kind of wait.
   bool advanced = false, awaited = false;
-  for (Connection& connection : link.connections) {
+  for (Connection& connection : peer.connections) {
     const Wait wait = wait_of(connection);
     const std::uint64_t messages = connection.counters.messages;
-    const bool moved = std::exchange(connection.messages_last_round, messages) != messages;
+    const bool moved = std::exchange(connection.stall.messages_at_last_check, messages) != messages;
     const bool may_last =
         wait == Wait::nothing || wait == Wait::signals || wait == Wait::confirmation;
-    connection.stalled_rounds = moved || may_last ? 0 : connection.stalled_rounds + 1;
-    if (link.repairs) audit(connection, wait);
+    connection.stall.intervals = moved || may_last ? 0 : connection.stall.intervals + 1;
+    if (peer.retransmit_agreed) check_counts(connection, wait);
     advanced |= moved;
     awaited |= wait != Wait::nothing && wait != Wait::answer;
-    if (connection.stalled_rounds >= warn_at) {
-      (connection.stalled_rounds == warn_at ? newly_stalled : long_stalled) |=
+    if (connection.stall.intervals >= warn_at) {
+      (connection.stall.intervals == warn_at ? newly_stalled : long_stalled) |=
           1U << static_cast<unsigned>(wait);
     }
   }
   if (const unsigned news = newly_stalled & ~long_stalled)
-    warn(link, static_cast<Wait>(std::countr_zero(news)));
+    warn(peer, static_cast<Wait>(std::countr_zero(news)));
 
-  Vitals& vitals = link.vitals;
-  if (awaited && !advanced) {
-    count_silence(link);
-  } else {
-    vitals.heard = false;
-    vitals.silent_rounds = vitals.incomplete_rounds = 0;
-    vitals.answered = 0;
-    vitals.questions_due = 0;
-    vitals.fault = {};
-  }
-  if (!link.connections.empty()) pulses_.retry(link);
+  if (awaited && !advanced) return count_silence(peer);
+  Liveness& liveness = peer.liveness;
+    liveness.heard = false;
+    liveness.silent_intervals = liveness.incomplete_intervals = 0;
+    liveness.answered = 0;
+    liveness.requests_due = 0;
+    liveness.fault = {};
+  return {};
 }
 
 // A NIC that fails may have acknowledged a packet that it never hands over. Nothing repeats that
 // packet, and both ends would go on answering pulses.
-void Watch::audit(Connection& connection, Wait wait) const {
-  const std::int64_t limit = rounds_in(patience_.peer_timeout);
-  if (limit == 0 || !connection.link.vitals.answers_unprompted) return;
-  if (connection.owed && !precedes(connection.taken(), *connection.owed)) connection.owed.reset();
+void PeerMonitor::check_counts(Connection& connection, Wait wait) const {
+  const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
+  if (limit == 0 || !connection.peer.liveness.answers_unprompted) return;
+  if (connection.stall.expected_count && !precedes(connection.received_count(), *connection.stall.expected_count)) connection.stall.expected_count.reset();
   const bool overdue =
-      connection.stalled_rounds > 0 && (connection.owed || connection.awaits_repair());
-  connection.overdue_rounds = overdue ? connection.overdue_rounds + 1 : 0;
-  if (connection.overdue_rounds > limit) {
-    connection.fail(errors::lost_in_transit(patience_.peer_timeout.count()));
-  } else if (wait == Wait::data && connection.stalled_rounds % (limit / 2) == limit / 2 - 1) {
-    connection.say_tally();
+      connection.stall.intervals > 0 && (connection.stall.expected_count || connection.awaits_recovery());
+  connection.stall.overdue_intervals = overdue ? connection.stall.overdue_intervals + 1 : 0;
+  if (connection.stall.overdue_intervals > limit) {
+    connection.fail(errors::lost_in_transit(timeouts_.peer_timeout.count()));
+  } else if (wait == Wait::data && connection.stall.intervals % (limit / 2) == limit / 2 - 1) {
+    connection.queue_count_check();
   }
 }
 
-void Watch::count_silence(Link& link) {
-  Vitals& vitals = link.vitals;
-  const std::int64_t timeout = patience_.peer_timeout.count();
-  if (timeout == 0 || !vitals.answers_unprompted) return;
-  const auto fail_all = [&](const Error& error) {
-    for (Connection& connection : link.connections) {
-      if (!connection.ending()) connection.fail(error);
-    }
-  };
+PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
+  Liveness& liveness = peer.liveness;
+  const std::int64_t timeout = timeouts_.peer_timeout.count();
+  if (timeout == 0 || !liveness.answers_unprompted) return {};
   // Without repair, what a silent rail has swallowed is waited for in vain.
   const RailMask unanswered =
-      link.repairs ? 0 : link.health.open & ~(vitals.answered | link.health.out);
-  if (unanswered == 0) vitals.answered = vitals.incomplete_rounds = 0;
+      peer.retransmit_agreed ? 0 : peer.rails.open() & ~(liveness.answered | peer.rails.down());
+  if (unanswered == 0) liveness.answered = liveness.incomplete_intervals = 0;
   // The first round may have begun up to two after the last word.
-  const std::int64_t limit = rounds_in(patience_.peer_timeout) - 1;
-  if (++vitals.silent_rounds >= limit) {
-    fail_all(errors::peer_silent(timeout, vitals.fault));
-  } else if (unanswered != 0 && ++vitals.incomplete_rounds > 2 * limit) {
-    fail_all(errors::rail_silent(std::countr_zero(unanswered), 2 * timeout));
-  } else if (vitals.silent_rounds % std::min(kRoundsPerSecond, timeout) == 0) {
-    pulses_.ask(link);
-  }
+  const std::int64_t limit = intervals_in(timeouts_.peer_timeout) - 1;
+  if (++liveness.silent_intervals >= limit) return {.failure = errors::peer_silent(timeout, liveness.fault)};
+  if (unanswered != 0 && ++liveness.incomplete_intervals > 2 * limit)
+    return {.failure = errors::rail_silent(std::countr_zero(unanswered), 2 * timeout)};
+  return {.request_keepalive = liveness.silent_intervals % std::min(kIntervalsPerSecond, timeout) == 0};
 }
 
-void Watch::warn(Link& link, Wait wait) const {
-  Vitals& vitals = link.vitals;
-  journal::note(link.name, "a wait has lasted {} s", patience_.stall_warning.count());
+void PeerMonitor::warn(Peer& peer, Wait wait) const {
+  Liveness& liveness = peer.liveness;
+  journal::note(peer.name, "a wait has lasted {} s", timeouts_.stall_warning.count());
   // A rank that is late at every step is reported ever more rarely.
-  if (!std::has_single_bit(++vitals.stalls)) return;
+  if (!std::has_single_bit(++liveness.stalls)) return;
   unsigned alike = 0;
-  for (const Connection& connection : link.connections) alike += wait_of(connection) == wait;
-  const bool silent = vitals.silent();
-  const auto [cause, remedy] = explain(wait, silent, link.knows_us);
-  const Capabilities& capabilities = directory_.capabilities();
+  for (const Connection& connection : peer.connections) alike += wait_of(connection) == wait;
+  const bool silent = liveness.silent();
+  const auto [cause, remedy] = explain(wait, silent, peer.address_acked);
+  const Capabilities& capabilities = peers_.capabilities();
   log(Severity::warning,
       formatted("{} has waited {} s for {}{}, on {} connection{} of {}{}: {}. Remedy: {}",
-                directory_.name(), patience_.stall_warning.count(), link.name,
-                vitals.heard && !silent ? ", which is alive" : "", alike, alike == 1 ? "" : "s",
+                peers_.name(), timeouts_.stall_warning.count(), peer.name,
+                liveness.heard && !silent ? ", which is alive" : "", alike, alike == 1 ? "" : "s",
                 joined(std::span(capabilities.nics).first(capabilities.rails), "+"),
-                vitals.stalls > 1 ? formatted(" ({} such waits so far)", vitals.stalls) : "", cause,
+                liveness.stalls > 1 ? formatted(" ({} such waits so far)", liveness.stalls) : "", cause,
                 remedy));
 }
 

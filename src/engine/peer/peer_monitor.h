@@ -1,41 +1,49 @@
-// Tells a dead peer from a late one, and says who is waiting for whom. It works from the counts
-// that connections keep anyway, so it costs the data path nothing.
+// Tells a dead peer from a late one, and warns of long waits. It works from counts that connections
+// keep anyway, so it costs the data path nothing.
 #pragma once
 
 #include <chrono>
 
 #include "engine/connection/connection.h"
-#include "engine/peer/keepalive.h"
 #include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 
-// Zero means for ever.
-struct Patience {
+struct Timeouts {
+  // How long a peer that we wait for may be silent before its connections fail. Zero is for ever.
   std::chrono::seconds peer_timeout{0};
+  // How long a wait lasts before a warning is logged. Zero turns the warning off.
   std::chrono::seconds stall_warning{0};
-  std::chrono::milliseconds rail_timeout{100};  // Never zero.
+  // How long a rail may complete nothing, while another works, before it is marked down. Never zero.
+  std::chrono::milliseconds rail_timeout{100};
 };
 
-class Watch {
+class PeerMonitor {
  public:
-  Watch(Directory& directory, Pulses& pulses, const Patience& patience)
-      : directory_(directory), pulses_(pulses), patience_(patience) {}
+  // What the engine should do about one peer.
+  struct Verdict {
+    std::optional<Error> failure;    // If set, fail the peer's open connections with this error.
+    bool request_keepalive = false;  // If true, ask the peer for a keepalive on every rail.
+  };
 
-  void tick(Time now);
-  // False if it is from a stranger.
-  bool on_pulse(const wire::Pulse& pulse, unsigned rail);
+  PeerMonitor(PeerTable& peers, const Timeouts& timeouts) : peers_(peers), timeouts_(timeouts) {}
+
+  // True if a new liveness interval begins now. The caller then calls check() for every peer.
+  bool start_interval(Time now);
+  // Times the waits of the peer's connections, and logs a warning if one has become long. It also
+  // has each stalled connection compare counts with its other end, which may fail that connection.
+  Verdict check(Peer& peer) const;
+  // Records that the keepalive's sender is alive, and returns it. Null if we do not know that peer.
+  Peer* on_keepalive(const wire::Keepalive& keepalive, unsigned rail);
 
  private:
-  void look_at(Link& link);
-  void audit(Connection& connection, Wait wait) const;
-  void count_silence(Link& link);
-  void warn(Link& link, Wait wait) const;
+  void check_counts(Connection& connection, Wait wait) const;
+  Verdict count_silence(Peer& peer) const;
+  void warn(Peer& peer, Wait wait) const;
 
-  Directory& directory_;
-  Pulses& pulses_;
-  const Patience patience_;
-  Time next_round_{};
+  PeerTable& peers_;
+  const Timeouts timeouts_;
+  Time next_interval_{};
 };
 
 }  // namespace weft::engine

@@ -6,18 +6,18 @@
 #include "common/journal.h"
 #include "common/log.h"
 #include "engine/connection/connection.h"
-#include "engine/connection/errors.h"
-#include "engine/connection/timeline.h"
+#include "engine/connection/connection_errors.h"
+#include "engine/connection/trace_names.h"
 
 namespace weft::engine {
 
 using namespace std::chrono_literals;
 
-Directory::Directory(Endpoints& endpoints, Outbox& outbox, WorkerCounters& ledger,
+PeerTable::PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters,
                      wire::WorkerId self, std::string_view name)
     : endpoints_(endpoints),
-      outbox_(outbox),
-      ledger_(ledger),
+      control_queue_(control_queue),
+      counters_(counters),
       scratch_(endpoints.allocate(kLine)),
       self_(self),
       name_(wire::to_field<wire::Name>(name)) {
@@ -26,7 +26,7 @@ Directory::Directory(Endpoints& endpoints, Outbox& outbox, WorkerCounters& ledge
   }
 }
 
-wire::Handle Directory::handle(std::uint64_t listener) const {
+wire::Handle PeerTable::handle(std::uint64_t listener) const {
   wire::Handle handle{.worker = self_,
                       .listener = listener,
                       .family = wire::to_field<wire::Family>(endpoints_.capabilities().family),
@@ -38,155 +38,152 @@ wire::Handle Directory::handle(std::uint64_t listener) const {
   return handle;
 }
 
-wire::Card Directory::card_for(const Link& link) const {
-  wire::Card card{.head = {.worker = self_,
+wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
+  wire::WorkerAddress worker_address{.head = {.worker = self_,
                            .scratch = scratch_.remote_start,
                            .name = name_,
                            .epoch = epoch_,
                            .ingress_epoch = ingress_epoch_,
                            .rails = endpoints_.capabilities().rails,
-                           .wants_seen = !link.knows_us,
+                           .wants_ack = !peer.address_acked,
                            .recovers = capabilities().recovers,
                            .standby = static_cast<std::uint8_t>(capabilities().standby)}};
-  for (unsigned rail = 0; rail < card.head.rails; ++rail) {
-    card.rails[rail] = {.control = endpoints_.address(rail, Role::control),
+  for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
+    worker_address.rails[rail] = {.control = endpoints_.address(rail, Role::control),
                         .egress = endpoints_.address(rail, Role::egress),
                         .ingress = endpoints_.address(rail, Role::ingress),
                         .scratch_key = scratch_.keys[rail]};
   }
-  return card;
+  return worker_address;
 }
 
-Link& Directory::find_or_add(wire::WorkerId peer, const wire::Name& name) {
-  Link& link =
-      links_
-          .try_emplace(peer, peer, wire::from_field(name), *this, ledger_, outbox_.talking(), busy_)
+Peer& PeerTable::find_or_add(wire::WorkerId id, const wire::Name& name) {
+  Peer& peer =
+      peers_
+          .try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_, busy_)
           .first->second;
-  let_go(link);  // Unless the caller adds a connection.
-  return link;
+  expire_if_unused(peer);  // Unless the caller adds a connection.
+  return peer;
 }
 
-Link* Directory::find(wire::WorkerId peer) {
-  const auto at = links_.find(peer);
-  return at == links_.end() ? nullptr : &at->second;
+Peer* PeerTable::find(wire::WorkerId id) {
+  const auto at = peers_.find(id);
+  return at == peers_.end() ? nullptr : &at->second;
 }
 
-Link* Directory::reach(const wire::Handle& handle) {
-  Link& link = find_or_add(handle.worker, handle.name);
-  if (link.rails > 0) return &link;
+Peer* PeerTable::add_from_handle(const wire::Handle& handle) {
+  Peer& peer = find_or_add(handle.worker, handle.name);
+  if (peer.rails.count() > 0) return &peer;
   const unsigned rails = std::min(handle.rails, endpoints_.capabilities().rails);
   for (unsigned rail = 0; rail < rails; ++rail) {
-    if (!replace(link, link.routes[rail].control, rail, handle.control[rail])) return nullptr;
+    if (!replace(peer, peer.paths[rail].control, rail, handle.control[rail])) return nullptr;
   }
-  link.rails = rails;
-  link.health.standby = capabilities().standby;
-  find_open_rails(link);
-  return &link;
+  peer.rails.configure(rails, capabilities().standby);
+  find_open_rails(peer);
+  return &peer;
 }
 
-void Directory::find_open_rails(Link& link) const {
+void PeerTable::find_open_rails(Peer& peer) const {
   RailMask open = 0;
-  for (unsigned rail = 0; rail < link.rails; ++rail) {
-    const Route& route = link.routes[rail];
-    if (route.control && (!link.epoch || (route.egress && route.ingress))) open |= rail_bit(rail);
+  for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
+    const Path& path = peer.paths[rail];
+    if (path.control && (!peer.epoch || (path.egress && path.ingress))) open |= rail_bit(rail);
   }
-  link.health.open = open & ~endpoints_.missing();
-  link.health.choose();
-  link.note_work();
+  peer.rails.set_open(open & ~endpoints_.missing());
+  peer.watch_rails();
 }
 
-Link* Directory::meet(const wire::Card& card) {
-  Link& link = find_or_add(card.head.worker, card.head.name);
-  return adopt(link, card) ? &link : nullptr;
+Peer* PeerTable::add_from_address(const wire::WorkerAddress& worker_address) {
+  Peer& peer = find_or_add(worker_address.head.worker, worker_address.head.name);
+  return apply_address(peer, worker_address) ? &peer : nullptr;
 }
 
-bool Directory::adopt(Link& link, const wire::Card& card) {
+bool PeerTable::apply_address(Peer& peer, const wire::WorkerAddress& worker_address) {
   const unsigned ours = endpoints_.capabilities().rails;
-  const unsigned rails = std::min(ours, card.head.rails);
-  if (link.epoch && rails != link.rails) return false;
-  if (!link.epoch || precedes(*link.epoch, card.head.epoch)) {
+  const unsigned rails = std::min(ours, worker_address.head.rails);
+  if (peer.epoch && rails != peer.rails.count()) return false;
+  if (!peer.epoch || precedes(*peer.epoch, worker_address.head.epoch)) {
     for (unsigned rail = 0; rail < rails; ++rail) {
-      Route& route = link.routes[rail];
-      const wire::Card::Rail& theirs = card.rails[rail];
-      if (!replace(link, route.control, rail, theirs.control) ||
-          !replace(link, route.egress, rail, theirs.egress) ||
-          !replace(link, route.ingress, rail, theirs.ingress)) {
-        find_open_rails(link);
+      Path& path = peer.paths[rail];
+      const wire::WorkerAddress::Rail& theirs = worker_address.rails[rail];
+      if (!replace(peer, path.control, rail, theirs.control) ||
+          !replace(peer, path.egress, rail, theirs.egress) ||
+          !replace(peer, path.ingress, rail, theirs.ingress)) {
+        find_open_rails(peer);
         return false;
       }
-      route.scratch_key = theirs.scratch_key;
+      path.scratch_key = theirs.scratch_key;
     }
-    if (!link.epoch && ours != card.head.rails) {
+    if (!peer.epoch && ours != worker_address.head.rails) {
       log(Severity::startup,
-          formatted("has {} rails and {} has {}: using the first {} between them", ours, link.name,
-                    card.head.rails, rails));
+          formatted("has {} rails and {} has {}: using the first {} between them", ours, peer.name,
+                    worker_address.head.rails, rails));
     }
-    link.rails = rails;
-    link.scratch = card.head.scratch;
-    link.epoch = card.head.epoch;
-    link.ingress_epoch = card.head.ingress_epoch;
-    if (link.fence_asked != link.ingress_epoch) link.fence_asked.reset();
-    link.repairs = capabilities().recovers && card.head.recovers != 0;
-    link.health.standby = capabilities().standby | card.head.standby;
-    find_open_rails(link);
+    peer.scratch = worker_address.head.scratch;
+    peer.epoch = worker_address.head.epoch;
+    peer.ingress_epoch = worker_address.head.ingress_epoch;
+    if (peer.fence_requested_for != peer.ingress_epoch) peer.fence_requested_for.reset();
+    peer.retransmit_agreed = capabilities().recovers && worker_address.head.recovers != 0;
+    peer.rails.configure(rails, capabilities().standby | worker_address.head.standby);
+    find_open_rails(peer);
   }
-  remove_stale_addresses(link);
-  if (card.head.wants_seen) say_seen(link);
+  remove_stale_addresses(peer);
+  if (worker_address.head.wants_ack) queue_address_ack(peer);
   return true;
 }
 
-void Directory::say_seen(Link& link) {
-  link.notify(wire::encode(wire::Seen{.epoch = *link.epoch, .worker = self_}));
+void PeerTable::queue_address_ack(Peer& peer) {
+  peer.control.push(wire::encode(wire::AddressAck{.epoch = *peer.epoch, .worker = self_}));
 }
 
-void Directory::probe(Link& link) {
-  if (link.epoch && link.notices.empty()) say_seen(link);
+void PeerTable::probe(Peer& peer) {
+  if (peer.epoch && !peer.control.has_frames()) queue_address_ack(peer);
 }
 
-bool Directory::replace(Link& link, std::optional<AddressHandle>& peer, unsigned rail,
+bool PeerTable::replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                         const Address& address) {
   const bool missing = capabilities().fails_over() && address == Address{};
   const auto inserted = missing ? std::nullopt : endpoints_.insert(rail, address);
   if (!inserted && !missing) return false;
-  if (peer && peer == inserted) {
-    endpoints_.remove(rail, *peer);  // Only the reference just taken.
-  } else if (peer) {
-    link.stale_addresses.emplace_back(rail, *peer);
+  if (handle && handle == inserted) {
+    endpoints_.remove(rail, *handle);  // Only the reference just taken.
+  } else if (handle) {
+    peer.stale_addresses.emplace_back(rail, *handle);
   }
-  peer = inserted;
+  handle = inserted;
   return true;
 }
 
-void Directory::remove_stale_addresses(Link& link) {
-  std::erase_if(link.stale_addresses, [&](const auto& stale) {
-    const auto& [rail, peer] = stale;
-    if (link.routes[rail].in_use()) return false;
-    endpoints_.remove(rail, peer);
+void PeerTable::remove_stale_addresses(Peer& peer) {
+  std::erase_if(peer.stale_addresses, [&](const auto& stale) {
+    const auto& [rail, handle] = stale;
+    if (peer.rails.in_use(rail)) return false;
+    endpoints_.remove(rail, handle);
     return true;
   });
 }
 
-void Directory::on_moved(const wire::Card& card) {
+void PeerTable::on_address_update(const wire::WorkerAddress& worker_address) {
   // Without a link this has overtaken a Hello, whose Welcome will show that the card is stale.
-  Link* link = find(card.head.worker);
-  if (!link || adopt(*link, card)) return;
-  for (Connection& connection : link->connections) {
+  Peer* peer = find(worker_address.head.worker);
+  if (!peer || apply_address(*peer, worker_address)) return;
+  for (Connection& connection : peer->connections) {
     connection.fail(errors::unusable_addresses());
   }
 }
 
-void Directory::on_seen(const wire::Seen& seen) {
-  Link* link = find(seen.worker);
-  if (link && seen.epoch == epoch_) on_epoch_seen(*link, seen.epoch);
+void PeerTable::on_address_ack(const wire::AddressAck& ack) {
+  Peer* peer = find(ack.worker);
+  if (peer && ack.epoch == epoch_) on_epoch_acked(*peer, ack.epoch);
 }
 
-void Directory::on_epoch_seen(Link& link, std::uint16_t epoch) {
-  if (epoch != epoch_) return announce(link);
-  link.knows_us = true;
-  link.wake();
+void PeerTable::on_epoch_acked(Peer& peer, std::uint16_t epoch) {
+  if (epoch != epoch_) return announce(peer);
+  peer.address_acked = true;
+  peer.control.wake();
 }
 
-Fault Directory::reopen(Role role) {
+Fault PeerTable::reopen(Role role) {
   const trace::Scope scope([&] { return trace::Reopen{{.ingress = role == Role::ingress}}; });
   const Fault fault = endpoints_.reopen(role);
   ++epoch_;
@@ -200,58 +197,57 @@ Fault Directory::reopen(Role role) {
   return {};
 }
 
-void Directory::revive() {
+void PeerTable::revive() {
   if (endpoints_.missing() == 0 || !endpoints_.revive()) return;
   journal::note({}, "opened endpoints that were missing");
   ++epoch_;
   announce_to_all();
 }
 
-void Directory::announce_to_all() {
-  for (auto& [peer, link] : links_) find_open_rails(link);
-  for (auto& [peer, link] : links_) {
-    if (link.rails > 0) announce(link);
+void PeerTable::announce_to_all() {
+  for (auto& [id, peer] : peers_) find_open_rails(peer);
+  for (auto& [id, peer] : peers_) {
+    if (peer.rails.count() > 0) announce(peer);
   }
 }
 
-void Directory::announce(Link& link) {
-  link.knows_us = false;
-  const wire::Card card = card_for(link);
-  link.notify(wire::encode(wire::Moved{}, &card));
+void PeerTable::announce(Peer& peer) {
+  peer.address_acked = false;
+  const wire::WorkerAddress worker_address = address_for(peer);
+  peer.control.push(wire::encode(wire::AddressUpdate{}, &worker_address));
 }
 
-void Directory::let_go(Link& link) {
-  link.farewell = Deadline(1s);
-  unused_.ensure_listed(link);
+void PeerTable::expire_if_unused(Peer& peer) {
+  peer.linger_deadline = Deadline(1s);
+  unused_.ensure_listed(peer);
 }
 
-void Directory::tick(Time now) {
-  for (Link& link : unused_) {
-    if (!link.connections.empty()) {
-      unused_.remove(link);
+void PeerTable::run_timers(Time now) {
+  for (Peer& peer : unused_) {
+    if (!peer.connections.empty()) {
+      unused_.remove(peer);
       continue;
     }
     // TCP providers answer "try again" for ever when the peer has gone.
-    if (link.farewell.passed(now)) outbox_.discard(link);
-    if (link.notices.empty() && link.packets == 0 && link.vitals.in_flight == 0 &&
-        std::ranges::none_of(link.routes, &Route::in_use))
-      erase(link);
+    if (peer.linger_deadline.passed(now)) control_queue_.discard(peer);
+    if (peer.control.empty() && peer.liveness.in_flight == 0 && !peer.rails.any_in_use())
+      erase(peer);
   }
 }
 
-void Directory::erase(Link& link) {
-  remove_stale_addresses(link);
+void PeerTable::erase(Peer& peer) {
+  remove_stale_addresses(peer);
   for (unsigned rail = 0; rail < kMaxRails; ++rail) {
-    const Route& route = link.routes[rail];
-    for (const std::optional<AddressHandle>& peer : {route.control, route.egress, route.ingress}) {
-      if (peer) endpoints_.remove(rail, *peer);
+    const Path& path = peer.paths[rail];
+    for (const std::optional<AddressHandle>& handle : {path.control, path.egress, path.ingress}) {
+      if (handle) endpoints_.remove(rail, *handle);
     }
   }
-  links_.erase(wire::WorkerId{link.peer});
+  peers_.erase(wire::WorkerId{peer.id});
 }
 
-bool Directory::all_settled() const {
-  return std::ranges::all_of(links_, [](const auto& entry) { return entry.second.all_settled(); });
+bool PeerTable::all_settled() const {
+  return std::ranges::all_of(peers_, [](const auto& entry) { return entry.second.control.all_settled(); });
 }
 
 }  // namespace weft::engine

@@ -12,9 +12,9 @@
 
 namespace weft::engine {
 
-class Directory {
+class PeerTable {
  public:
-  Directory(Endpoints& endpoints, Outbox& outbox, WorkerCounters& ledger, wire::WorkerId self,
+  PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters, wire::WorkerId self,
             std::string_view name);
 
   std::string_view name() const { return {name_.data(), strnlen(name_.data(), name_.size())}; }
@@ -22,65 +22,65 @@ class Directory {
   const Capabilities& capabilities() const { return endpoints_.capabilities(); }
 
   wire::Handle handle(std::uint64_t listener) const;
-  wire::Card card_for(const Link& link) const;
+  wire::WorkerAddress address_for(const Peer& peer) const;
   std::uint16_t epoch() const { return epoch_; }
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
   const Memory& scratch() const { return scratch_; }
 
   // Each finds or makes the link, and gives null if the peer's addresses are unusable.
-  Link* reach(const wire::Handle& handle);
-  Link* meet(const wire::Card& card);
+  Peer* add_from_handle(const wire::Handle& handle);
+  Peer* add_from_address(const wire::WorkerAddress& worker_address);
 
-  Link* find(wire::WorkerId peer);
+  Peer* find(wire::WorkerId id);
   void for_each(auto visit) {
-    for (auto& [peer, link] : links_) visit(link);
+    for (auto& [id, peer] : peers_) visit(peer);
   }
 
-  void on_moved(const wire::Card& card);
-  void on_seen(const wire::Seen& seen);
+  void on_address_update(const wire::WorkerAddress& worker_address);
+  void on_address_ack(const wire::AddressAck& ack);
   // For a peer that says which of our cards it holds.
-  void on_epoch_seen(Link& link, std::uint16_t epoch);
+  void on_epoch_acked(Peer& peer, std::uint16_t epoch);
 
   // Sends a packet, so that the link fails if its peer has gone.
-  void probe(Link& link);
+  void probe(Peer& peer);
 
   // Reopens a role's endpoints and tells every peer.
   Fault reopen(Role role);
   // The same for those that could not be opened before.
   void revive();
 
-  void remove_stale_addresses(Link& link);
-  List<Link, Busy>& busy() { return busy_; }
+  void remove_stale_addresses(Peer& peer);
+  List<Peer, Busy>& busy() { return busy_; }
 
   // Once it has no connection and nothing to say, the link goes at a later tick.
-  void let_go(Link& link);
-  void tick(Time now);
+  void expire_if_unused(Peer& peer);
+  void run_timers(Time now);
 
   bool all_settled() const;
-  std::size_t size() const { return links_.size(); }
+  std::size_t size() const { return peers_.size(); }
 
  private:
-  Link& find_or_add(wire::WorkerId peer, const wire::Name& name);
-  bool adopt(Link& link, const wire::Card& card);
-  void find_open_rails(Link& link) const;
+  Peer& find_or_add(wire::WorkerId id, const wire::Name& name);
+  bool apply_address(Peer& peer, const wire::WorkerAddress& worker_address);
+  void find_open_rails(Peer& peer) const;
   void announce_to_all();
-  bool replace(Link& link, std::optional<AddressHandle>& peer, unsigned rail,
+  bool replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                const Address& address);
-  void say_seen(Link& link);
-  void announce(Link& link);
-  void erase(Link& link);
+  void queue_address_ack(Peer& peer);
+  void announce(Peer& peer);
+  void erase(Peer& peer);
 
   Endpoints& endpoints_;
-  Outbox& outbox_;
-  WorkerCounters& ledger_;
+  ControlQueue& control_queue_;
+  WorkerCounters& counters_;
   const Memory& scratch_;
   const wire::WorkerId self_;
   const wire::Name name_;
   std::uint16_t epoch_ = near_wrap<std::uint16_t>(2);
   std::uint16_t ingress_epoch_ = epoch_;
-  List<Link, Busy> busy_;
-  std::unordered_map<wire::WorkerId, Link> links_;
-  List<Link, Unused> unused_;
+  List<Peer, Busy> busy_;
+  std::unordered_map<wire::WorkerId, Peer> peers_;
+  List<Peer, Unused> unused_;
 };
 
 }  // namespace weft::engine

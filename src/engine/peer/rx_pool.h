@@ -10,8 +10,9 @@
 
 namespace weft::engine {
 
-struct Envelope : Operation, ListItem<> {
-  Envelope() : Operation(Kind::packet_in) {}
+struct RxBuffer : Operation, ListItem<> {
+  static constexpr Kind kKind = Kind::rx_buffer;
+  RxBuffer() : Operation(kKind) {}
   std::span<std::byte> buffer;
   unsigned rail = 0;
 
@@ -20,17 +21,17 @@ struct Envelope : Operation, ListItem<> {
   std::span<const std::byte> payload;  // At the start of `buffer`.
 };
 
-class Inbox {
+class RxPool {
  public:
-  explicit Inbox(Endpoints& endpoints)
+  explicit RxPool(Endpoints& endpoints)
       : depth_(std::min(kDepth, endpoints.capabilities().receive_depth)),
-        envelopes_(std::size_t{depth_} * endpoints.capabilities().rails),
-        memory_(endpoints.allocate(envelopes_.size() * kMaxPacket)),
+        buffers_(std::size_t{depth_} * endpoints.capabilities().rails),
+        memory_(endpoints.allocate(buffers_.size() * kMaxPacket)),
         may_fail_(endpoints.capabilities().fails_over() ? endpoints.capabilities().rails - 1 : 0) {
-    for (std::size_t i = 0; i < envelopes_.size(); ++i) {
-      envelopes_[i].buffer = memory_.bytes.subspan(i * kMaxPacket, kMaxPacket);
-      envelopes_[i].rail = static_cast<unsigned>(i / depth_);
-      spent_.push_back(envelopes_[i]);
+    for (std::size_t i = 0; i < buffers_.size(); ++i) {
+      buffers_[i].buffer = memory_.bytes.subspan(i * kMaxPacket, kMaxPacket);
+      buffers_[i].rail = static_cast<unsigned>(i / depth_);
+      unposted_.push_back(buffers_[i]);
     }
   }
 
@@ -39,33 +40,33 @@ class Inbox {
 
   const Memory& memory() const { return memory_; }
 
-  void recycle(Envelope& envelope) {
-    envelope.unlist();
-    spent_.push_back(envelope);
+  void recycle(RxBuffer& rx) {
+    rx.unlist();
+    unposted_.push_back(rx);
   }
 
   // A failed NIC may hand back each receive as soon as it is posted.
-  void recycle_after_fault(Envelope& envelope) {
-    (may_fail_ > 0 ? resting_ : spent_).push_back(envelope);
+  void recycle_after_fault(RxBuffer& rx) {
+    (may_fail_ > 0 ? deferred_ : unposted_).push_back(rx);
   }
-  void wake_resting() {
+  void retry_deferred() {
     refusing_ = 0;
-    spent_.take_all(resting_);
+    unposted_.take_all(deferred_);
   }
 
   // Gives a fault only if no rail is left to fail over to.
-  template <Transport Port>
-  Fault repost(Port& port) {
-    for (Envelope& envelope : spent_) {
-      if (!has_rail(refusing_, envelope.rail)) {
-        const Posted posted = port.receive(envelope.rail, envelope.buffer, memory_, envelope);
-        if (posted.accepted) envelope.unlist();
+  template <Transport T>
+  Fault repost(T& transport) {
+    for (RxBuffer& rx : unposted_) {
+      if (!has_rail(refusing_, rx.rail)) {
+        const Posted posted = transport.receive(rx.rail, rx.buffer, memory_, rx);
+        if (posted.accepted) rx.unlist();
         if (!posted.fault) continue;
         if (std::popcount(refusing_) == static_cast<int>(may_fail_)) return posted.fault;
-        refusing_ |= rail_bit(envelope.rail);
+        refusing_ |= rail_bit(rx.rail);
       }
-      envelope.unlist();
-      resting_.push_back(envelope);
+      rx.unlist();
+      deferred_.push_back(rx);
     }
     return {};
   }
@@ -74,12 +75,12 @@ class Inbox {
   static constexpr unsigned kDepth = 256;
 
   unsigned depth_;
-  std::vector<Envelope> envelopes_;
+  std::vector<RxBuffer> buffers_;
   const Memory& memory_;
   const unsigned may_fail_;  // Rails.
   RailMask refusing_ = 0;
-  List<Envelope> spent_;
-  List<Envelope> resting_;
+  List<RxBuffer> unposted_;
+  List<RxBuffer> deferred_;
 };
 
 }  // namespace weft::engine

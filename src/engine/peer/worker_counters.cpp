@@ -4,14 +4,14 @@
 
 namespace weft::engine {
 
-stats::Traffic& WorkerCounters::account_of(const std::string& peer) {
+stats::Traffic& WorkerCounters::row_for(const std::string& peer) {
   constexpr std::size_t kMostPeers = 1 << 16;  // A server may meet new ones for ever.
   return peers[peers.size() < kMostPeers || peers.contains(peer) ? peer : "others"];
 }
 
 void WorkerCounters::add(const Connection& connection) {
   using stats::Traffic;
-  const bool sending = connection.direction == Direction::sending;
+  const bool sending = connection.sending();
   const auto bytes = sending ? &Traffic::sent_bytes : &Traffic::received_bytes;
   const auto messages = sending ? &Traffic::sent_messages : &Traffic::received_messages;
   const Counters& counters = connection.counters;
@@ -19,15 +19,15 @@ void WorkerCounters::add(const Connection& connection) {
     rails[rail].*bytes += counters.rails[rail].bytes;
     rails[rail].*messages += counters.rails[rail].transfers;
   }
-  Traffic& peer =
-      this == &connection.link.ledger ? connection.link.account : account_of(connection.link.name);
-  peer.*bytes += counters.bytes();
-  peer.*messages += counters.messages;
+  Traffic& row =
+      this == &connection.peer.worker_counters ? connection.peer.counters : row_for(connection.peer.name);
+  row.*bytes += counters.bytes();
+  row.*messages += counters.messages;
 }
 
 void WorkerCounters::add(const WorkerCounters& other) {
   for (unsigned rail = 0; rail < kMaxRails; ++rail) rails[rail] += other.rails[rail];
-  for (const auto& [name, traffic] : other.peers) account_of(name) += traffic;
+  for (const auto& [name, traffic] : other.peers) row_for(name) += traffic;
 }
 
 }  // namespace weft::engine

@@ -13,7 +13,7 @@ namespace weft::engine {
 class Connection;
 
 struct WorkerCounters {
-  stats::Traffic& account_of(const std::string& peer);
+  stats::Traffic& row_for(const std::string& peer);
   // A connection keeps its own bytes and messages while it lives.
   void add(const Connection& connection);
   void add(const WorkerCounters& other);

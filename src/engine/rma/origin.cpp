@@ -1,27 +1,27 @@
 #include "engine/rma/origin.h"
 
-#include "engine/p2p/sending.h"
+#include "engine/fast_path.h"
 #include "engine/peer/peer_table.h"
-#include "engine/rma/errors.h"
+#include "engine/rma/rma_errors.h"
 #include "engine/rma/team.h"
 
 namespace weft::rma {
 
 using Action = wire::Effect::Action;
 
-Origin::Origin(const engine::Identity& identity, engine::SenderPools& pools, Origins& shared)
-    : Sender(identity, pools, identity.link.directory.capabilities().rails),
+Origin::Origin(const engine::Identity& identity, engine::SenderPools& pools, OriginPools& shared)
+    : Sender(identity, pools, identity.peer.table.capabilities().rails),
       shared_(shared),
       records_(shared.operations, 0) {}
 
 Origin::~Origin() {
-  for (List<Operation>* list : {&queued_, &launched_, &finished_}) {
-    for (Operation& operation : *list) records_.give_back(operation);
+  for (List<RmaOp>* list : {&queued_, &launched_, &finished_}) {
+    for (RmaOp& operation : *list) records_.give_back(operation);
   }
 }
 
 bool Origin::is_open(const Window* window) {
-  if (!window || &window->group != group) {
+  if (!window || &window->team != team) {
     fail(errors::no_window());
   } else if (window->parts[rank].state != Window::Part::State::open) {
     fail(errors::window_gone(window->id));
@@ -33,7 +33,7 @@ bool Origin::admits(Access local, Access remote, std::uint64_t size) {
   if (ending()) fail(*ending());
   if (open_ == kMaxOpen) fail(errors::too_many_requests(kMaxOpen));
   if (size == 0 || !is_open(remote.window)) return !failure();
-  if (!local.window || &local.window->group != group || !local.window->memory) {
+  if (!local.window || &local.window->team != team || !local.window->memory) {
     fail(errors::no_window());
   } else if (!fits(local.offset, size, local.window->memory->bytes.size())) {
     fail(errors::outside_window(size, local.offset));
@@ -45,19 +45,19 @@ bool Origin::admits(Access local, Access remote, std::uint64_t size) {
   return !failure();
 }
 
-Operation& Origin::take() {
+RmaOp& Origin::take() {
   if (open_ == claimed_) {
     records_.grow();
     ++claimed_;
   }
   ++open_;
-  Operation& operation = records_.take();
+  RmaOp& operation = records_.take();
   operation.origin = this;
   finished_.push_back(operation);
   return operation;
 }
 
-void Origin::enqueue(Operation& operation, std::initializer_list<Window*> remotes) {
+void Origin::enqueue(RmaOp& operation, std::initializer_list<Window*> remotes) {
   operation.number = accepted_++;
   operation.queued = true;
   finished_.remove(operation);
@@ -68,13 +68,13 @@ void Origin::enqueue(Operation& operation, std::initializer_list<Window*> remote
   }
 }
 
-Operation* Origin::put(Access from, Access to, std::uint64_t size, Window* signals,
+RmaOp* Origin::put(Access from, Access to, std::uint64_t size, Window* signals,
                        const wire::Effect& effect) {
   if (effect.signals() && is_open(signals) &&
       !is_word(effect.offset, signals->parts[rank].signal_bytes))
     fail(errors::bad_signal(effect.offset));
   if (!admits(from, to, size)) return nullptr;
-  Operation& operation = take();
+  RmaOp& operation = take();
   if (size == 0 && effect.action == Action::none) return &operation;
   if (size > 0) {
     operation.local = from;
@@ -88,9 +88,9 @@ Operation* Origin::put(Access from, Access to, std::uint64_t size, Window* signa
 }
 
 // The target answers with a put, so a get needs no repair of its own.
-Operation* Origin::get(Access from, Access to, std::uint64_t size) {
+RmaOp* Origin::get(Access from, Access to, std::uint64_t size) {
   if (!admits(to, from, size)) return nullptr;
-  Operation& operation = take();
+  RmaOp& operation = take();
   if (size == 0) return &operation;
   operation.local = to;
   operation.effect = {.action = Action::get,
@@ -105,42 +105,42 @@ Operation* Origin::get(Access from, Access to, std::uint64_t size) {
 }
 
 // A cue stands for a signal from when its Order is retired until all its uses are.
-void Origin::choose_cue(Operation& operation) {
+void Origin::choose_action_code(RmaOp& operation) {
   const wire::Effect& effect = operation.effect;
-  operation.cue = effect.action == Action::none     ? wire::kNoEffect
+  operation.action_code = effect.action == Action::none     ? wire::kNoEffect
                   : effect.action == Action::answer ? wire::kAnswersGet
-                                                    : wire::kOrderFollows;
+                                                    : wire::kCommandFollows;
   if (!effect.signals()) return;
-  const unsigned slot = (effect.offset / sizeof(std::uint64_t) + effect.window) % wire::kStanding;
-  const auto cue = static_cast<std::uint8_t>(wire::kFirstStanding + slot);
-  Standing& standing = standing_[slot];
-  if (standing.effect == effect && standing.defined <= retired_) {
-    operation.cue = cue;
-    standing.last_use = operation.number + 1;
-  } else if (standing.last_use <= retired_) {
-    operation.stands_as = cue;
-    standing = {effect, operation.number + 1, operation.number + 1};
+  const unsigned slot = (effect.offset / sizeof(std::uint64_t) + effect.window) % wire::kCachedSignals;
+  const auto action_code = static_cast<std::uint8_t>(wire::kFirstCachedSignal + slot);
+  CachedSignal& cached = cached_signals_[slot];
+  if (cached.effect == effect && cached.defined <= retired_) {
+    operation.action_code = action_code;
+    cached.last_use = operation.number + 1;
+  } else if (cached.last_use <= retired_) {
+    operation.cache_as = action_code;
+    cached = {effect, operation.number + 1, operation.number + 1};
   }
 }
 
-Operation* Origin::launch() {
+RmaOp* Origin::launch() {
   if (queued_.empty() || failure()) {
     shared_.backlogged.remove(*this);
     return nullptr;
   }
-  Operation& operation = queued_.front();
+  RmaOp& operation = queued_.front();
   reap();
   if (!launched_.empty() && operation.number - launched_.front().number >= depth) return nullptr;
   launched_.push_back(queued_.pop_front());
   operation.queued = false;
-  choose_cue(operation);
-  if (operation.cue == wire::kOrderFollows) {
-    unspoken_.push_back(operation);
-    link.ask_to_speak(*this);
+  choose_action_code(operation);
+  if (operation.action_code == wire::kCommandFollows) {
+    commands_due_.push_back(operation);
+    peer.control.schedule_frames(*this);
   }
 
-  engine::Grant& grant = grants.issue(static_cast<unsigned>(operation.number - retired_));
-  peer_generation = cues_[grant.frame.entry % kMaxDepth] = operation.cue;
+  engine::GrantRecord& grant = grants.issue(static_cast<unsigned>(operation.number - retired_));
+  action_codes_[grant.frame.entry % kMaxDepth] = operation.action_code;
   grant.frame.ingress_epoch = ingress_epoch.value_or(0);
   if (operation.size > 0) {
     const Window::Part& part = operation.remote.window->parts[rank];
@@ -151,46 +151,47 @@ Operation* Origin::launch() {
   } else if (!operation.writes()) {
     grants.spend(grant);
     ++counters.messages;
-    if (engine::SenderTimeline* traced = timeline.get()) traced->skipped(0);
+    if (engine::SenderTracer* traced = tracer.get()) traced->skipped(0);
   }
   return &operation;
 }
 
 // One with an Order waits for its receipt: until then the Order may still need us.
-bool Origin::done(const Operation& operation) const {
+bool Origin::done(const RmaOp& operation) const {
   return !operation.queued && (!operation.send || operation.send->pending == 0) &&
-         (operation.cue != wire::kOrderFollows || retired(operation)) &&
+         (operation.action_code != wire::kCommandFollows || retired(operation)) &&
          !operation.ListItem<Unanswered>::listed();
 }
 
 void Origin::reap() {
-  for (Operation& operation : launched_) {
+  for (RmaOp& operation : launched_) {
     if (!retired(operation) || (operation.send && operation.send->pending > 0)) return;
     if (operation.send) release(*std::exchange(operation.send, nullptr));
-    operation.cue = wire::kNoEffect;
+    operation.action_code = wire::kNoEffect;
     launched_.remove(operation);
     finished_.push_back(operation);
     discard_if_unused(operation);
   }
 }
 
-void Origin::let_go(Operation& operation) {
+void Origin::release_op(RmaOp& operation) {
   operation.held = false;
   discard_if_unused(operation);
 }
 
-void Origin::discard_if_unused(Operation& operation) {
-  if (operation.held || operation.queued || operation.send || operation.cue != wire::kNoEffect)
+void Origin::discard_if_unused(RmaOp& operation) {
+  if (operation.held || operation.queued || operation.send || operation.action_code != wire::kNoEffect)
     return;
+  assert(open_ > 0);
   --open_;
   records_.give_back(operation);
 }
 
-bool Origin::speak(wire::Writer& packet) {
-  while (!unspoken_.empty() && !failure()) {
-    if (packet.room() < sizeof(wire::Order)) return false;
-    const Operation& operation = unspoken_.pop_front();
-    packet.put(wire::Order{.stands_as = operation.stands_as,
+bool Origin::write_frames(wire::Writer& packet) {
+  while (!commands_due_.empty() && !failure()) {
+    if (packet.room() < sizeof(wire::RmaCommand)) return false;
+    const RmaOp& operation = commands_due_.pop_front();
+    packet.put(wire::RmaCommand{.cache_as = operation.cache_as,
                            .connection = peer_id,
                            .nonce = short_nonce(),
                            .operation = operation.number,
@@ -200,47 +201,41 @@ bool Origin::speak(wire::Writer& packet) {
   return true;
 }
 
-bool Origin::on_frame(const wire::OneSidedFrame& frame) {
-  if (const auto* receipt = std::get_if<wire::Receipt>(&frame)) {
-    on_receipt(receipt->retired);
-    return true;
-  }
-  if (const auto* offer = std::get_if<wire::Offer>(&frame)) {
-    if (group) return group->on_offer(*this, *offer);
-    early_offer = *offer;
-    return true;
-  }
-  const auto* revoke = std::get_if<wire::Revoke>(&frame);
-  return revoke && group && group->on_revoke(*this, *revoke);
+bool Origin::on_window_info(const wire::WindowInfo& info) {
+  if (team) return team->on_window_info(*this, info);
+  early_window_info = info;
+  return true;
 }
 
-void Origin::on_receipt(std::uint64_t retired) {
+bool Origin::on_revoke(const wire::Revoke& revoke) { return team && team->on_revoke(*this, revoke); }
+
+void Origin::on_ack(std::uint64_t retired) {
   if (retired <= retired_ || failure()) return;
   if (retired > counters.messages)
     return fail(errors::protocol_broken("the peer retired a put that was never made"));
   retired_ = retired;
-  stalled_rounds = 0;
+  stall.intervals = 0;
   reap();
 }
 
 bool Origin::on_answer() {
   if (unanswered_.empty() || unanswered_.front().queued) return false;
   unanswered_.pop_front();
-  stalled_rounds = 0;
+  stall.intervals = 0;
   return true;
 }
 
 bool Origin::busy_with(const Window* window) const {
-  const auto involves = [&](const Operation& operation) {
+  const auto involves = [&](const RmaOp& operation) {
     return !done(operation) &&
            (!window || operation.local.window == window || operation.remote.window == window);
   };
   return queued_.find(involves) || launched_.find(involves) || unanswered_.find(involves);
 }
 
-void Origin::conclude() {
-  if (peer_has_all()) on_receipt(counters.messages);
-  if (!queued_.empty() || (given_up() && busy_with(nullptr))) fail(*ending());
+void Origin::on_peer_ending() {
+  if (peer_has_all()) on_ack(counters.messages);
+  if (!queued_.empty() || (expired() && busy_with(nullptr))) fail(*ending());
 }
 
 engine::Wait Origin::waits_for() const {
@@ -248,36 +243,36 @@ engine::Wait Origin::waits_for() const {
   if (retired_ < counters.messages) return engine::Wait::completion;
   if (!unanswered_.empty()) return engine::Wait::data;
   // Until its group is open we wait for the peer to connect, and so need to know that it lives.
-  if (!group) return engine::Wait::signals;
-  return awaits_offer ? engine::Wait::window : engine::Wait::nothing;
+  if (!team) return engine::Wait::signals;
+  return awaits_window_info ? engine::Wait::window : engine::Wait::nothing;
 }
 
-void Origin::describe(stats::Device& device, engine::WorkerCounters& ledger) const {
+void Origin::describe(stats::Device& device, engine::WorkerCounters& totals) const {
   using stats::Awaited;
   using stats::Work;
-  Sender::describe(device, ledger);
+  Sender::describe(device, totals);
   if (failure()) return;
-  const auto add = [&](const Operation& operation, Awaited awaited) {
+  const auto add = [&](const RmaOp& operation, Awaited awaited) {
     const bool get = operation.effect.action == Action::get;
     const Work work = get ? Work::get : operation.size > 0 ? Work::put : Work::signal;
     device.add(operation.send && operation.send->pending > 0
                    ? Sender::describe(*operation.send, work)
                    : pending(work, awaited, get ? operation.effect.value : operation.size));
   };
-  for (const Operation& operation : launched_) {
+  for (const RmaOp& operation : launched_) {
     if (!done(operation) && operation.effect.action != Action::get)
       add(operation, Awaited::receipt);
   }
-  for (const Operation& operation : unanswered_) {
+  for (const RmaOp& operation : unanswered_) {
     if (!operation.queued) add(operation, Awaited::send);
   }
-  for (const Operation& operation : queued_) add(operation, Awaited::room);
-  if (awaits_offer) device.add(pending(Work::window, Awaited::part));
+  for (const RmaOp& operation : queued_) add(operation, Awaited::room);
+  if (awaits_window_info) device.add(pending(Work::window, Awaited::part));
 }
 
 // A target retires without its application's help, so a receipt that never comes means a loss.
-bool Origin::awaits_repair() const {
-  return Sender::awaits_repair() || (retired_ < counters.messages && !unfinished());
+bool Origin::awaits_recovery() const {
+  return Sender::awaits_recovery() || (retired_ < counters.messages && !unfinished());
 }
 
 }  // namespace weft::rma

@@ -4,7 +4,7 @@
 
 #include "common/journal.h"
 #include "engine/peer/peer_table.h"
-#include "engine/rma/errors.h"
+#include "engine/rma/rma_errors.h"
 #include "engine/rma/team.h"
 
 namespace weft::rma {
@@ -12,41 +12,41 @@ namespace {
 
 using Action = wire::Effect::Action;
 
-constexpr unsigned kReceiptsPerDepth = 4;
+constexpr unsigned kAcksPerDepth = 4;
 constexpr wire::Effect kNothing, kAnswer{.action = Action::answer};
 
 }  // namespace
 
-void Target::join(Group& group, unsigned depth) {
+void Target::join(Team& team, unsigned depth) {
   ring_.resize(std::bit_ceil(depth));
   depth_ = depth;
-  group_ = &group;
+  team_ = &team;
 }
 
-std::uint64_t Target::offer(const Window& window) {
-  wire::Offer offer{.refused = !window.memory,
+std::uint64_t Target::share_window(const Window& window) {
+  wire::WindowInfo info{.refused = !window.memory,
                     .connection = peer_id,
                     .nonce = short_nonce(),
                     .window = window.id,
                     .depth = depth_};
   if (window.memory) {
-    offer.start = window.memory->remote_start;
-    offer.size = window.memory->bytes.size();
-    offer.signal_bytes = window.words->size();
-    offer.keys = window.memory->keys;
+    info.start = window.memory->remote_start;
+    info.size = window.memory->bytes.size();
+    info.signal_bytes = window.words->size();
+    info.keys = window.memory->keys;
     ++windows_;
   }
-  return link.notify(wire::encode(offer));
+  return peer.control.push(wire::encode(info));
 }
 
 void Target::revoke(const Window& window) {
   revocation_ = {window.id, window.memory};
   if (failure() || ending()) return;
-  link.notify(wire::encode(
+  peer.control.push(wire::encode(
       wire::Revoke{.connection = peer_id, .nonce = short_nonce(), .window = window.id}));
 }
 
-bool Target::on_revoked(const wire::Revoked& revoked) {
+bool Target::on_revoke_ack(const wire::RevokeAck& revoked) {
   if (!revocation_ || revocation_->window != revoked.window) return false;
   revocation_->operations = revoked.operations;
   return true;
@@ -54,6 +54,7 @@ bool Target::on_revoked(const wire::Revoked& revoked) {
 
 void Target::forget_revoked() {
   revocation_.reset();
+  assert(windows_ > 0);
   --windows_;
 }
 
@@ -79,95 +80,95 @@ bool Target::on_put(wire::WriteImmediate immediate, unsigned rail, std::uint32_t
   operation.received += length;
   operation.arrived |= bit;
   if (immediate.last) operation.expected = static_cast<std::uint8_t>(2 * bit - 1);
-  operation.cue = static_cast<std::uint8_t>(immediate.generation);
+  operation.action_code = static_cast<std::uint8_t>(immediate.generation);
   advance();
   return true;
 }
 
-bool Target::on_order(const wire::Order& order) {
-  const std::uint64_t ahead = order.operation - retired();
-  if (!is_open(ahead) || in_ring(ahead).ordered) return false;
+bool Target::on_command(const wire::RmaCommand& command) {
+  const std::uint64_t ahead = command.operation - retired();
+  if (!is_open(ahead) || in_ring(ahead).has_command) return false;
   Pending& operation = in_ring(ahead);
-  operation.ordered = true;
-  operation.effect = order.effect;
-  if (order.with_write == 0) operation.arrived = operation.expected = 1;
-  if (const unsigned slot = order.stands_as - wire::kFirstStanding; slot < wire::kStanding)
-    standing_[slot] = order.effect;
+  operation.has_command = true;
+  operation.effect = command.effect;
+  if (command.with_write == 0) operation.arrived = operation.expected = 1;
+  if (const unsigned slot = command.cache_as - wire::kFirstCachedSignal; slot < wire::kCachedSignals)
+    cached_signals_[slot] = command.effect;
   advance();
   return true;
 }
 
-void Target::on_vouch(const wire::Vouch& vouch) {
-  const std::uint32_t ahead = vouch.entry - first_entry();
+void Target::on_placement_confirm(const wire::PlacementConfirm& confirm) {
+  const std::uint32_t ahead = confirm.entry - first_entry();
   // If no fence has touched it, its arrivals are in the queues.
-  if (!is_open(ahead) || retired() + ahead >= doubt_ends_) return;
+  if (!is_open(ahead) || retired() + ahead >= first_unfenced_op_) return;
   Pending& operation = in_ring(ahead);
-  if ((vouch.placed & ~operation.arrived) == 0) return;
-  if (vouch.cue > wire::WriteImmediate::Generation::max || vouch.size < operation.received ||
-      ((vouch.placed | operation.arrived) & ~vouch.stripes) != 0) {
+  if ((confirm.placed & ~operation.arrived) == 0) return;
+  if (confirm.action_code > wire::WriteImmediate::Generation::max || confirm.size < operation.received ||
+      ((confirm.placed | operation.arrived) & ~confirm.stripes) != 0) {
     return fail(errors::protocol_broken("the peer vouched for a put that it did not make"));
   }
-  journal::note(link.name, "took put {} as placed, though an arrival is missing",
+  journal::note(peer.name, "took put {} as placed, though an arrival is missing",
                 retired() + ahead);
-  operation.arrived |= vouch.placed;
-  operation.expected = vouch.stripes;
-  operation.cue = vouch.cue;
+  operation.arrived |= confirm.placed;
+  operation.expected = confirm.stripes;
+  operation.action_code = confirm.action_code;
   if (operation.arrived == operation.expected)
-    counters.rails[0].bytes += vouch.size - operation.received;
+    counters.rails[0].bytes += confirm.size - operation.received;
   advance();
 }
 
 const wire::Effect& Target::effect_of(const Pending& operation) const {
-  if (operation.cue >= wire::kFirstStanding) return standing_[operation.cue - wire::kFirstStanding];
-  if (operation.cue == wire::kOrderFollows) return operation.effect;
-  return operation.cue == wire::kAnswersGet ? kAnswer : kNothing;
+  if (operation.action_code >= wire::kFirstCachedSignal) return cached_signals_[operation.action_code - wire::kFirstCachedSignal];
+  if (operation.action_code == wire::kCommandFollows) return operation.effect;
+  return operation.action_code == wire::kAnswersGet ? kAnswer : kNothing;
 }
 
 // Even a weak signal waits for all before it: NCCL sends some as plain puts and then the signal.
 void Target::advance() {
   bool awaited = false;
   while (in_ring(0).complete() && !failure()) {
-    if (!group_->apply(*member, effect_of(in_ring(0))))
+    if (!team_->apply(rma_rank, effect_of(in_ring(0))))
       return fail(errors::protocol_broken("the peer signalled or read outside our windows"));
-    awaited |= in_ring(0).ordered;
+    awaited |= in_ring(0).has_command;
     in_ring(0) = {};
     ++counters.messages;
   }
-  if (awaited || retired() - receipted_ > depth_ / kReceiptsPerDepth) link.ask_to_speak(*this);
+  if (awaited || retired() - acked_ > depth_ / kAcksPerDepth) peer.control.schedule_frames(*this);
 }
 
 void Target::review() {
-  if (retired() > receipted_) link.ask_to_speak(*this);
-  if (given_up() && !all_arrived()) fail(*ending());
+  if (retired() > acked_) peer.control.schedule_frames(*this);
+  if (expired() && !all_arrived()) fail(*ending());
 }
 
-bool Target::speak(wire::Writer& packet) {
+bool Target::write_frames(wire::Writer& packet) {
   if (failure() || ending()) return true;
-  if (packet.room() < sizeof(wire::Receipt) + (report_due_ ? sizeof(wire::Report) + depth_ : 0))
+  if (packet.room() < sizeof(wire::RmaAck) + (report_due_ ? sizeof(wire::ArrivalReport) + depth_ : 0))
     return false;
   if (std::exchange(report_due_, false)) {
-    packet.put(wire::Report{.connection = peer_id,
+    packet.put(wire::ArrivalReport{.connection = peer_id,
                             .nonce = short_nonce(),
                             .first = first_entry(),
                             .count = static_cast<std::uint16_t>(depth_),
-                            .ingress_epoch = link.directory.ingress_epoch()});
+                            .ingress_epoch = peer.table.ingress_epoch()});
     for (unsigned ahead = 0; ahead < depth_; ++ahead) packet.put(in_ring(ahead).arrived);
   }
-  receipted_ = retired();
-  packet.put(wire::Receipt{.connection = peer_id, .nonce = short_nonce(), .retired = receipted_});
+  acked_ = retired();
+  packet.put(wire::RmaAck{.connection = peer_id, .nonce = short_nonce(), .retired = acked_});
   return true;
 }
 
 // Without repair its origin can neither say what was lost, nor write to the new endpoints.
 void Target::on_ingress_closed() {
-  doubt_ends_ = retired() + depth_;
-  if (!link.repairs && !all_arrived()) fail(engine::errors::endpoints_closed());
+  first_unfenced_op_ = retired() + depth_;
+  if (!peer.retransmit_agreed && !all_arrived()) fail(engine::errors::endpoints_closed());
   fenced_ = failure().has_value();
 }
 
 void Target::on_ingress_drained() {
   report_due_ = true;
-  link.ask_to_speak(*this);
+  peer.control.schedule_frames(*this);
 }
 
 }  // namespace weft::rma

@@ -3,100 +3,100 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/rma/errors.h"
+#include "engine/rma/rma_errors.h"
 
 namespace weft::rma {
 
 using Action = wire::Effect::Action;
 using State = Window::Part::State;
 
-Group::Group(std::vector<Origin*> origins, std::vector<Target*> targets, unsigned depth,
+Team::Team(std::vector<Origin*> origins, std::vector<Target*> targets, unsigned depth,
              std::uint32_t max_size)
     : origins_(std::move(origins)), targets_(std::move(targets)), depth_(depth), tickets_(ranks()) {
   for (unsigned rank = 0; rank < ranks(); ++rank) {
     target(rank).join(*this, depth);
-    origin(rank).group = this;
+    origin(rank).team = this;
     origin(rank).rank = rank;
     origin(rank).max_size = max_size;
-    if (const auto& offer = origin(rank).early_offer) on_offer(origin(rank), *offer);
+    if (const auto& info = origin(rank).early_window_info) on_window_info(origin(rank), *info);
   }
 }
 
-Group::~Group() {
+Team::~Team() {
   for (unsigned rank = 0; rank < ranks(); ++rank) {
     target(rank).leave();
-    origin(rank).group = nullptr;
+    origin(rank).team = nullptr;
     if (origin(rank).busy_with(nullptr)) origin(rank).fail(errors::closed_early());
   }
 }
 
-Window* Group::find(std::uint32_t id) {
+Window* Team::find(std::uint32_t id) {
   const auto found = windows_.find(id);
   return found == windows_.end() ? nullptr : &found->second;
 }
 
 // Another rank can be one window ahead of us, since it needs our part to go further.
-Window* Group::find_or_expect(std::uint32_t id) {
+Window* Team::find_or_expect(std::uint32_t id) {
   if (id != made_ || windows_.contains(id)) return find(id);
   return &windows_.emplace(id, Window{*this, id, std::vector<Window::Part>(ranks())}).first->second;
 }
 
-Window& Group::offer(const engine::Memory* memory, SignalWords* words) {
+Window& Team::share_window(const engine::Memory* memory, SignalWords* words) {
   Window& window = *find_or_expect(made_);
   ++made_;
   window.memory = memory;
   window.words = words;
   if (memory && memory->on_gpu) on_gpu_.push_back(words);
   for (unsigned rank = 0; rank < ranks(); ++rank) {
-    tickets_[rank] = target(rank).offer(window);
-    origin(rank).awaits_offer = window.parts[rank].state == State::awaited;
+    tickets_[rank] = target(rank).share_window(window);
+    origin(rank).awaits_window_info = window.parts[rank].state == State::awaited;
   }
   return window;
 }
 
-bool Group::exchanged(const Window& window) {
+bool Team::exchanged(const Window& window) {
   bool all = true;
   for (unsigned rank = 0; rank < ranks(); ++rank) {
-    Origin& peer = origin(rank);
+    Origin& to_rank = origin(rank);
     if (window.parts[rank].state == State::awaited) {
-      if (peer.given_up()) peer.fail(*peer.ending());
+      if (to_rank.expired()) to_rank.fail(*to_rank.ending());
       all = false;
     }
-    all = all && (peer.ending() || target(rank).link.settled(tickets_[rank]));
+    all = all && (to_rank.ending() || target(rank).peer.control.settled(tickets_[rank]));
   }
   return all;
 }
 
-bool Group::on_offer(Origin& origin, const wire::Offer& offer) {
-  Window* window = find_or_expect(offer.window);
-  if (!window || offer.depth < 1 || offer.depth > kMaxDepth) return false;
+bool Team::on_window_info(Origin& origin, const wire::WindowInfo& info) {
+  Window* window = find_or_expect(info.window);
+  if (!window || info.depth < 1 || info.depth > kMaxDepth) return false;
   Window::Part& part = window->parts[origin.rank];
   if (part.state != State::awaited) return false;
-  part = {.state = offer.refused != 0 ? State::refused : State::open,
-          .start = offer.start,
-          .size = offer.size,
-          .signal_bytes = offer.signal_bytes,
-          .keys = offer.keys};
-  for (unsigned rail = 0; rail < origin.link.rails; ++rail) {
-    if (offer.keys[rail] != kNoKey) part.rails |= rail_bit(rail);
+  part = {.state = info.refused != 0 ? State::refused : State::open,
+          .start = info.start,
+          .size = info.size,
+          .signal_bytes = info.signal_bytes,
+          .keys = info.keys};
+  for (unsigned rail = 0; rail < origin.peer.rails.count(); ++rail) {
+    if (info.keys[rail] != kNoKey) part.rails |= rail_bit(rail);
   }
-  origin.depth = offer.depth;
-  if (offer.window + 1 == made_) origin.awaits_offer = false;
+  origin.depth = info.depth;
+  if (info.window + 1 == made_) origin.awaits_window_info = false;
   return true;
 }
 
-void Group::revoke(const Window& window) {
+void Team::revoke(const Window& window) {
   if (!window.memory) return;
   for (Target* target : targets_) target->revoke(window);
 }
 
-bool Group::on_revoke(Origin& origin, const wire::Revoke& revoke) {
+bool Team::on_revoke(Origin& origin, const wire::Revoke& revoke) {
   Window* window = find_or_expect(revoke.window);
   if (!window) return false;
   Window::Part& part = window->parts[origin.rank];
   part.state = State::revoked;
-  if (revoke.window + 1 == made_) origin.awaits_offer = false;
-  origin.link.notify(wire::encode(wire::Revoked{.connection = origin.peer_id,
+  if (revoke.window + 1 == made_) origin.awaits_window_info = false;
+  origin.peer.control.push(wire::encode(wire::RevokeAck{.connection = origin.peer_id,
                                                 .nonce = origin.short_nonce(),
                                                 .window = revoke.window,
                                                 .operations = part.last_use}));
@@ -104,14 +104,14 @@ bool Group::on_revoke(Origin& origin, const wire::Revoke& revoke) {
   return true;
 }
 
-bool Group::in_use(const Window& window) const {
+bool Team::in_use(const Window& window) const {
   return std::ranges::any_of(targets_, &Target::awaits_revocation) ||
          std::ranges::any_of(origins_, [&](const Origin* origin) {
            return !origin->failure() && origin->busy_with(&window);
          });
 }
 
-void Group::forget(Window& window) {
+void Team::forget(Window& window) {
   write_signals();
   if (window.memory) {
     for (Target* target : targets_) target->forget_revoked();
@@ -123,7 +123,7 @@ void Group::forget(Window& window) {
   erase_if_unused(window);
 }
 
-void Group::erase_if_unused(const Window& window) {
+void Team::erase_if_unused(const Window& window) {
   const auto lives = [](const Window::Part& part) {
     return part.state == State::open || part.state == State::awaited;
   };
@@ -133,7 +133,7 @@ void Group::erase_if_unused(const Window& window) {
     windows_.erase(std::uint32_t{window.id});
 }
 
-bool Group::apply(unsigned rank, const wire::Effect& effect) {
+bool Team::apply(unsigned rank, const wire::Effect& effect) {
   if (!effect.signals()) {
     if (effect.action == Action::get) return answer(rank, effect);
     return effect.action == Action::none ||
@@ -155,50 +155,50 @@ bool Group::apply(unsigned rank, const wire::Effect& effect) {
   return true;
 }
 
-void Group::write_signals() {
+void Team::write_signals() {
   Window* window = std::exchange(sum_.window, nullptr);
   if (!window) return;
   if (!window->memory->on_gpu) flush_gpu();
   window->words->add(sum_.offset, sum_.value);
 }
 
-void Group::flush_gpu() const {
+void Team::flush_gpu() const {
   if (!on_gpu_.empty()) on_gpu_.front()->flush();
 }
 
-bool Group::answer(unsigned rank, const wire::Effect& get) {
+bool Team::answer(unsigned rank, const wire::Effect& get) {
   Window* source = find(get.window);
   if (!source || !source->memory || get.value == 0) return false;
-  Operation* put =
+  RmaOp* put =
       origin(rank).put({source, get.offset}, {find(get.reply_window), get.reply_offset}, get.value,
                        nullptr, {.action = Action::answer});
-  if (put) origin(rank).let_go(*put);
+  if (put) origin(rank).release_op(*put);
   return true;
 }
 
-bool Group::leave() {
+bool Team::leave() {
   bool all = true;
   for (unsigned rank = 0; rank < ranks(); ++rank) {
-    Origin& peer = origin(rank);
-    if (peer.ending()) continue;
-    if (!peer.failure() && (peer.busy_with(nullptr) || peer.waits_for() != engine::Wait::nothing)) {
+    Origin& to_rank = origin(rank);
+    if (to_rank.ending()) continue;
+    if (!to_rank.failure() && (to_rank.busy_with(nullptr) || to_rank.waits_for() != engine::Wait::nothing)) {
       all = false;
       continue;
     }
-    peer.fail(errors::exiting(), wire::Close::Reason::finished);
+    to_rank.fail(errors::exiting(), wire::Close::Reason::finished);
     target(rank).fail(errors::exiting(), wire::Close::Reason::finished);
-    all = all && peer.link.all_settled();
+    all = all && to_rank.peer.control.all_settled();
   }
   return all;
 }
 
-void Group::review() {
+void Team::review() {
   for (unsigned rank = 0; rank < ranks(); ++rank) {
-    Origin& peer = origin(rank);
+    Origin& to_rank = origin(rank);
     target(rank).review();
-    if (target(rank).failure()) peer.fail(*target(rank).failure());
-    if (peer.ending()) peer.conclude();
-    if (peer.failure() && !failed_) failed_ = &peer;
+    if (target(rank).failure()) to_rank.fail(*target(rank).failure());
+    if (to_rank.ending()) to_rank.on_peer_ending();
+    if (to_rank.failure() && !failed_) failed_ = &to_rank;
   }
 }
 

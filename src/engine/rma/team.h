@@ -9,13 +9,13 @@
 
 namespace weft::rma {
 
-class Group {
+class Team {
  public:
   // Both are by rank, and outlive it.
-  Group(std::vector<Origin*> origins, std::vector<Target*> targets, unsigned depth,
+  Team(std::vector<Origin*> origins, std::vector<Target*> targets, unsigned depth,
         std::uint32_t max_size);
-  Group(const Group&) = delete;
-  ~Group();
+  Team(const Team&) = delete;
+  ~Team();
 
   unsigned ranks() const { return static_cast<unsigned>(origins_.size()); }
   unsigned depth() const { return depth_; }
@@ -23,7 +23,7 @@ class Group {
   Target& target(unsigned rank) const { return *targets_[rank]; }
 
   // Makes the next window. With null it tells the others that this rank could not.
-  Window& offer(const engine::Memory* memory, SignalWords* words);
+  Window& share_window(const engine::Memory* memory, SignalWords* words);
   // Whether every rank's part has come, and ours has left. A rank that never will give one fails.
   bool exchanged(const Window& window);
 
@@ -33,7 +33,7 @@ class Group {
   // Nothing may write to it any more.
   void forget(Window& window);
 
-  bool on_offer(Origin& origin, const wire::Offer& offer);
+  bool on_window_info(Origin& origin, const wire::WindowInfo& info);
   bool on_revoke(Origin& origin, const wire::Revoke& revoke);
 
   // False if it is impossible. Signals are only noted, so that a run to one word costs one access.

@@ -7,7 +7,7 @@
 
 namespace weft::rma {
 
-class Group;
+class Team;
 
 // How this CPU reaches a window.
 class SignalWords {
@@ -42,7 +42,7 @@ struct Window {
     RailKeys keys{};
   };
 
-  Group& group;
+  Team& team;
   const std::uint32_t id;
   std::vector<Part> parts;
   // Ours, while it is registered.

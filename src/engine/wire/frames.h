@@ -1,4 +1,4 @@
-// The frames that packets carry. docs/protocol.md explains each field.
+// The frames that packets carry. docs/internals/protocol.md explains each field.
 #pragma once
 
 #include <array>
@@ -15,23 +15,23 @@ namespace weft::wire {
 enum class Kind : std::uint8_t {
   grant = 1,
   eager,
-  hello,
-  welcome,
-  reject,
+  connect_request,
+  connect_reply,
+  connect_reject,
   close,
-  moved,
-  seen,
-  pulse,
+  address_update,
+  address_ack,
+  keepalive,
   fence,
-  report,
-  vouch,
-  tally,
-  order,
-  receipt,
-  offer,
+  arrival_report,
+  placement_confirm,
+  count_check,
+  rma_command,
+  rma_ack,
+  window_info,
   revoke,
-  revoked,
-  confirm
+  revoke_ack,
+  connect_confirm
 };
 
 enum class WorkerId : std::uint64_t {};
@@ -66,14 +66,14 @@ struct Eager {
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint32_t nonce;
-  std::uint32_t floor;
+  std::uint32_t first_unseen_entry;
   std::int32_t tag;
   std::uint32_t sequence;  // A dead rail can hold a repeat for minutes.
 };
 static_assert(kMaxEager + sizeof(Eager) <= kMaxPacket);
 
 // How to reach a worker. Only the rails that exist are sent.
-struct Card {
+struct WorkerAddress {
   struct Head {
     WorkerId worker;
     RemoteAddr scratch;
@@ -81,7 +81,7 @@ struct Card {
     std::uint16_t epoch;
     std::uint16_t ingress_epoch;
     std::uint32_t rails;
-    std::uint8_t wants_seen;
+    std::uint8_t wants_ack;
     std::uint8_t recovers;
     std::uint8_t standby;
     std::uint8_t unused = 0;
@@ -95,10 +95,10 @@ struct Card {
 };
 
 // Followed by a card.
-struct Hello {
-  Kind kind = Kind::hello;
+struct ConnectRequest {
+  Kind kind = Kind::connect_request;
   std::uint8_t answers_unprompted = 0;
-  std::uint16_t member = 0;    // Of a one-sided group: its rank plus one.
+  std::uint16_t rma_rank_plus_one = 0;    // Of a one-sided group: its rank plus one.
   std::uint8_t tentative = 0;  // The receiver may accept the connection only after a Confirm.
   std::uint8_t unused = 0;
   std::uint16_t connection;
@@ -107,11 +107,11 @@ struct Hello {
 };
 
 // Followed by a card.
-struct Welcome {
-  Kind kind = Kind::welcome;
+struct ConnectReply {
+  Kind kind = Kind::connect_reply;
   std::uint8_t generation;
   std::uint16_t connection;
-  std::uint16_t epoch_seen;
+  std::uint16_t acked_epoch;
   std::uint16_t ingress_epoch;  // When the connection was made.
   std::uint8_t answers_unprompted = 0;
   std::array<std::uint8_t, 7> unused{};
@@ -119,15 +119,15 @@ struct Welcome {
 };
 
 // The sender's connect has returned this tentative connection.
-struct Confirm {
-  Kind kind = Kind::confirm;
+struct ConnectConfirm {
+  Kind kind = Kind::connect_confirm;
   std::array<std::uint8_t, 7> unused{};
   std::uint64_t nonce;
 };
 
-struct Reject {
+struct ConnectReject {
   enum class Reason : std::uint8_t { no_listener, full };
-  Kind kind = Kind::reject;
+  Kind kind = Kind::connect_reject;
   Reason reason;
   std::array<std::uint8_t, 6> unused{};
   std::uint64_t nonce;
@@ -145,21 +145,21 @@ struct Close {
 };
 
 // Followed by the card of a worker that has reopened endpoints.
-struct Moved {
-  Kind kind = Kind::moved;
+struct AddressUpdate {
+  Kind kind = Kind::address_update;
   std::array<std::uint8_t, 7> unused{};
 };
 
-struct Seen {
-  Kind kind = Kind::seen;
+struct AddressAck {
+  Kind kind = Kind::address_ack;
   std::array<std::uint8_t, 5> unused{};
   std::uint16_t epoch;
   WorkerId worker;
 };
 
 // A sign of life.
-struct Pulse {
-  Kind kind = Kind::pulse;
+struct Keepalive {
+  Kind kind = Kind::keepalive;
   std::uint8_t wants_answer;
   std::array<std::uint8_t, 6> unused{};
   WorkerId worker;
@@ -175,10 +175,10 @@ struct Fence {
 
 // What has arrived of all that was written before this epoch. Entries before `first` are filled.
 // Followed by a byte for each of `count` entries, with a bit for each stripe.
-struct Report {
+struct ArrivalReport {
   static constexpr std::uint8_t kFilled = 0xFF;
 
-  Kind kind = Kind::report;
+  Kind kind = Kind::arrival_report;
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint32_t nonce;
@@ -188,22 +188,22 @@ struct Report {
 };
 
 // These stripes were placed, though their arrivals may have been discarded.
-struct Vouch {
-  Kind kind = Kind::vouch;
+struct PlacementConfirm {
+  Kind kind = Kind::placement_confirm;
   std::uint8_t placed;
   std::uint16_t connection;
   std::uint32_t nonce;
   std::uint32_t entry;
   std::uint32_t size;    // Of the whole message.
   std::uint8_t stripes;  // A bit for each that it has.
-  std::uint8_t parting;  // From a sender that is closing.
-  std::uint8_t cue = 0;  // What a put's immediates held.
+  std::uint8_t on_close;  // From a sender that is closing.
+  std::uint8_t action_code = 0;  // What a put's immediates held.
   std::uint8_t unused = 0;
 };
 
 // How many grants, or from a sender how many messages, the other end should have had.
-struct Tally {
-  Kind kind = Kind::tally;
+struct CountCheck {
+  Kind kind = Kind::count_check;
   std::uint8_t from_sender;
   std::uint16_t unused = 0;
   std::uint32_t count;
@@ -211,19 +211,19 @@ struct Tally {
 };
 
 // An encoded frame for set-up, close or repair, waiting for a packet.
-using Notice = std::vector<std::byte>;
+using QueuedFrame = std::vector<std::byte>;
 
 template <Record Frame>
-Notice encode(const Frame& frame, const Card* card = nullptr) {
-  Notice notice(sizeof(Frame) + (card ? sizeof(Card) : 0));
-  Writer writer(notice);
+QueuedFrame encode(const Frame& frame, const WorkerAddress* worker_address = nullptr) {
+  QueuedFrame encoded(sizeof(Frame) + (worker_address ? sizeof(WorkerAddress) : 0));
+  Writer writer(encoded);
   writer.put(frame);
-  if (card) {
-    writer.put(card->head);
-    writer.put_bytes(std::as_bytes(std::span(card->rails).first(card->head.rails)));
+  if (worker_address) {
+    writer.put(worker_address->head);
+    writer.put_bytes(std::as_bytes(std::span(worker_address->rails).first(worker_address->head.rails)));
   }
-  notice.resize(writer.size());
-  return notice;
+  encoded.resize(writer.size());
+  return encoded;
 }
 
 }  // namespace weft::wire

@@ -1,7 +1,7 @@
 // Splits a packet from the network into frames, trusting nothing in it.
 #pragma once
 
-#include "engine/wire/one_sided.h"
+#include "engine/wire/rma_frames.h"
 
 namespace weft::wire {
 namespace detail {
@@ -15,15 +15,15 @@ bool parse_plain(Reader& reader, Handler& handler) {
 }
 
 template <class Frame, class Handler>
-bool parse_with_card(Reader& reader, Handler& handler) {
+bool parse_with_address(Reader& reader, Handler& handler) {
   Frame frame;
-  Card card{};
-  if (!reader.get(frame) || !reader.get(card.head)) return false;
-  if (card.head.rails < 1 || card.head.rails > kMaxRails) return false;
-  for (unsigned rail = 0; rail < card.head.rails; ++rail) {
-    if (!reader.get(card.rails[rail])) return false;
+  WorkerAddress worker_address{};
+  if (!reader.get(frame) || !reader.get(worker_address.head)) return false;
+  if (worker_address.head.rails < 1 || worker_address.head.rails > kMaxRails) return false;
+  for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
+    if (!reader.get(worker_address.rails[rail])) return false;
   }
-  handler(frame, card);
+  handler(frame, worker_address);
   return true;
 }
 
@@ -41,7 +41,7 @@ bool parse_grant(Reader& reader, Handler& handler) {
 
 template <class Handler>
 bool parse_report(Reader& reader, Handler& handler) {
-  Report report;
+  ArrivalReport report;
   if (!reader.get(report) || report.count > kMaxEntries) return false;
   std::array<std::uint8_t, kMaxEntries> arrived;
   for (unsigned i = 0; i < report.count; ++i) {
@@ -52,42 +52,42 @@ bool parse_report(Reader& reader, Handler& handler) {
 }
 
 template <class Handler>
-[[gnu::noinline]] bool parse_notice(Reader& reader, Handler& handler) {
+[[gnu::noinline]] bool parse_rare_frame(Reader& reader, Handler& handler) {
   switch (static_cast<Kind>(reader.peek())) {
-    case Kind::hello:
-      return parse_with_card<Hello>(reader, handler);
-    case Kind::welcome:
-      return parse_with_card<Welcome>(reader, handler);
-    case Kind::moved:
-      return parse_with_card<Moved>(reader, handler);
-    case Kind::confirm:
-      return parse_plain<Confirm>(reader, handler);
-    case Kind::reject:
-      return parse_plain<Reject>(reader, handler);
+    case Kind::connect_request:
+      return parse_with_address<ConnectRequest>(reader, handler);
+    case Kind::connect_reply:
+      return parse_with_address<ConnectReply>(reader, handler);
+    case Kind::address_update:
+      return parse_with_address<AddressUpdate>(reader, handler);
+    case Kind::connect_confirm:
+      return parse_plain<ConnectConfirm>(reader, handler);
+    case Kind::connect_reject:
+      return parse_plain<ConnectReject>(reader, handler);
     case Kind::close:
       return parse_plain<Close>(reader, handler);
-    case Kind::seen:
-      return parse_plain<Seen>(reader, handler);
-    case Kind::pulse:
-      return parse_plain<Pulse>(reader, handler);
+    case Kind::address_ack:
+      return parse_plain<AddressAck>(reader, handler);
+    case Kind::keepalive:
+      return parse_plain<Keepalive>(reader, handler);
     case Kind::fence:
       return parse_plain<Fence>(reader, handler);
-    case Kind::report:
+    case Kind::arrival_report:
       return parse_report(reader, handler);
-    case Kind::vouch:
-      return parse_plain<Vouch>(reader, handler);
-    case Kind::tally:
-      return parse_plain<Tally>(reader, handler);
-    case Kind::order:
-      return parse_plain<Order>(reader, handler);
-    case Kind::receipt:
-      return parse_plain<Receipt>(reader, handler);
-    case Kind::offer:
-      return parse_plain<Offer>(reader, handler);
+    case Kind::placement_confirm:
+      return parse_plain<PlacementConfirm>(reader, handler);
+    case Kind::count_check:
+      return parse_plain<CountCheck>(reader, handler);
+    case Kind::rma_command:
+      return parse_plain<RmaCommand>(reader, handler);
+    case Kind::rma_ack:
+      return parse_plain<RmaAck>(reader, handler);
+    case Kind::window_info:
+      return parse_plain<WindowInfo>(reader, handler);
     case Kind::revoke:
       return parse_plain<Revoke>(reader, handler);
-    case Kind::revoked:
-      return parse_plain<Revoked>(reader, handler);
+    case Kind::revoke_ack:
+      return parse_plain<RevokeAck>(reader, handler);
     default:
       return false;
   }
@@ -115,7 +115,7 @@ template <class Handler>
       continue;
     }
     Reader rest = reader;  // So that `reader` can stay in registers.
-    if (!detail::parse_notice(rest, handler)) return false;
+    if (!detail::parse_rare_frame(rest, handler)) return false;
     reader = rest;
   }
   return true;

@@ -58,8 +58,8 @@ abi::Result listen(void* context, int device, void* handle, void** listener) noe
   });
 }
 
-abi::Result connect(void** handles, int ranks, int rank, void* listener, void** group) noexcept {
-  *group = nullptr;
+abi::Result connect(void** handles, int ranks, int rank, void* listener, void** team) noexcept {
+  *team = nullptr;
   return setup_call("RMA connect", [&] {
     if (rank < 0 || rank >= ranks || std::cmp_greater(ranks, kMaxConnections)) {
       throw SetupError(Blame::usage, formatted("this is rank {} of {}", rank, ranks),
@@ -68,22 +68,22 @@ abi::Result connect(void** handles, int ranks, int rank, void* listener, void** 
     if (!handles) refuse_null("list of handles");
     std::vector<RmaComm::Handle> all;
     for (void* handle : std::span(handles, ranks)) all.emplace_back(handle_bytes(handle));
-    return give(group, RmaComm::connect(required<Listener>(listener, "listener"), all, rank));
+    return give(team, RmaComm::connect(required<Listener>(listener, "listener"), all, rank));
   });
 }
 
-abi::Result close(void* group) noexcept {
+abi::Result close(void* team) noexcept {
   return teardown_call("closeColl", [&] {
-    if (RmaComm* open = Opaque<RmaComm>::unwrap(group)) open->lease().context.close(*open);
+    if (RmaComm* open = Opaque<RmaComm>::unwrap(team)) open->lease().context.close(*open);
   });
 }
 
-abi::Result register_window(void* group, void* data, std::size_t size, int type,
+abi::Result register_window(void* team, void* data, std::size_t size, int type,
                             std::uint64_t offset, int descriptor, std::uint64_t /*flags*/,
                             void** window) noexcept {
   *window = nullptr;
   return setup_call("regMrSym", [&] {
-    auto& comm = required<RmaComm>(group, "collComm");
+    auto& comm = required<RmaComm>(team, "collComm");
     const auto kind = [&] {
       return memory_kind(comm.lease().device, data, size, type, offset, descriptor);
     };
@@ -92,59 +92,59 @@ abi::Result register_window(void* group, void* data, std::size_t size, int type,
   });
 }
 
-abi::Result deregister_window(void* group, void* window) noexcept {
+abi::Result deregister_window(void* team, void* window) noexcept {
   return teardown_call("deregMrSym", [&] {
-    if (group && window)
-      Opaque<RmaComm>::unwrap(group)->deregister_window(*Opaque<rma::Window>::unwrap(window));
+    if (team && window)
+      Opaque<RmaComm>::unwrap(team)->deregister_window(*Opaque<rma::Window>::unwrap(window));
   });
 }
 
-abi::Result put(void* group, Place from, Place to, std::size_t size, std::uint32_t rank,
+abi::Result put(void* team, Place from, Place to, std::size_t size, std::uint32_t rank,
                 const Signal* signal, void** request) noexcept {
   *request = nullptr;
   return at_boundary("iput", [&] {
-    return give(request, required<RmaComm>(group, "context")
+    return give(request, required<RmaComm>(team, "context")
                              .put(rank, access_of(from), access_of(to), size,
                                   signal ? access_of(signal->word).window : nullptr,
                                   signal ? effect_of(*signal) : wire::Effect{}));
   });
 }
 
-abi::Result get(void* group, Place from, Place to, std::size_t size, std::uint32_t rank,
+abi::Result get(void* team, Place from, Place to, std::size_t size, std::uint32_t rank,
                 void** request) noexcept {
   *request = nullptr;
   return at_boundary("iget", [&] {
     return give(
         request,
-        required<RmaComm>(group, "context").get(rank, access_of(from), access_of(to), size));
+        required<RmaComm>(team, "context").get(rank, access_of(from), access_of(to), size));
   });
 }
 
-abi::Result flush(void* group, void** request) noexcept {
+abi::Result flush(void* team, void** request) noexcept {
   *request = nullptr;  // Which says that it is finished.
   return at_boundary("iflush", [&]() -> Result<> {
-    required<RmaComm>(group, "context").flush();
+    required<RmaComm>(team, "context").flush();
     return {};
   });
 }
 
-abi::Result test(void* group, void* request, int* done) noexcept {
+abi::Result test(void* team, void* request, int* done) noexcept {
   *done = 0;
   return at_boundary("test", [&] {
-    return required<RmaComm>(group, "collComm")
-        .test(required<rma::Operation>(request, "request"))
+    return required<RmaComm>(team, "collComm")
+        .test(required<rma::RmaOp>(request, "request"))
         .map([&](bool finished) { *done = finished; });
   });
 }
 
-abi::Result progress(void* group) noexcept {
-  return at_boundary("rmaProgress", [&] { return required<RmaComm>(group, "context").progress(); });
+abi::Result progress(void* team) noexcept {
+  return at_boundary("rmaProgress", [&] { return required<RmaComm>(team, "context").progress(); });
 }
 
-abi::Result last_error(void* group, bool* failed) noexcept {
+abi::Result last_error(void* team, bool* failed) noexcept {
   return at_boundary("queryLastError", [&]() -> Result<> {
     // NCCL 2.30.3 and 2.30.4 pass a record of their own, which also starts with the group.
-    *failed = required<RmaComm::Start>(group, "context").group->failed();
+    *failed = required<RmaComm::Start>(team, "context").team->failed();
     return {};
   });
 }

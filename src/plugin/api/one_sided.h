@@ -20,22 +20,22 @@ struct Signal {
 abi::Result init(void** context, std::uint64_t comm_id, abi::Logger logger) noexcept;
 abi::Result properties(int device, abi::PropertiesV12* properties) noexcept;
 abi::Result listen(void* context, int device, void* handle, void** listener) noexcept;
-abi::Result connect(void** handles, int ranks, int rank, void* listener, void** group) noexcept;
-abi::Result close(void* group) noexcept;
+abi::Result connect(void** handles, int ranks, int rank, void* listener, void** team) noexcept;
+abi::Result close(void* team) noexcept;
 
 // Without a dma-buf, `descriptor` is negative.
-abi::Result register_window(void* group, void* data, std::size_t size, int type,
+abi::Result register_window(void* team, void* data, std::size_t size, int type,
                             std::uint64_t offset, int descriptor, std::uint64_t flags,
                             void** window) noexcept;
-abi::Result deregister_window(void* group, void* window) noexcept;
+abi::Result deregister_window(void* team, void* window) noexcept;
 
-abi::Result put(void* group, Place from, Place to, std::size_t size, std::uint32_t rank,
+abi::Result put(void* team, Place from, Place to, std::size_t size, std::uint32_t rank,
                 const Signal* signal, void** request) noexcept;
-abi::Result get(void* group, Place from, Place to, std::size_t size, std::uint32_t rank,
+abi::Result get(void* team, Place from, Place to, std::size_t size, std::uint32_t rank,
                 void** request) noexcept;
-abi::Result flush(void* group, void** request) noexcept;
-abi::Result test(void* group, void* request, int* done) noexcept;
-abi::Result progress(void* group) noexcept;
-abi::Result last_error(void* group, bool* failed) noexcept;
+abi::Result flush(void* team, void** request) noexcept;
+abi::Result test(void* team, void* request, int* done) noexcept;
+abi::Result progress(void* team) noexcept;
+abi::Result last_error(void* team, bool* failed) noexcept;
 
 }  // namespace weft::plugin::api::one_sided

@@ -1,8 +1,11 @@
 // The calls that NCCL makes for every message. Each compiles to one function, less its rare paths.
+#include "engine/engine_impl.h"
 #include "plugin/api/arguments.h"
 #include "plugin/api/boundary.h"
 #include "plugin/api/entry_points.h"
 #include "plugin/comm.h"
+
+template class weft::engine::Engine<weft::ofi::Transport>;
 
 namespace weft::plugin::api {
 namespace {
@@ -10,9 +13,9 @@ namespace {
 using engine::Request;
 
 // The arrays of irecv and iflush.
-class Group {
+class BufferList {
  public:
-  Group(const Comm& comm, int count, void** data, const auto* sizes, const int* tags,
+  BufferList(const Comm& comm, int count, void** data, const auto* sizes, const int* tags,
         void** memories)
       // An empty group fails the connection, with a message that gives the limit.
       : count_(static_cast<unsigned>(count) <= kMaxGroup ? count : 0) {
@@ -38,7 +41,7 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
     auto& receiver = required<Comm>(comm, "comm");
     return give(
         request,
-        receiver.receive(Group(receiver, count, data, sizes, tags, memories).buffers(), profiles));
+        receiver.receive(BufferList(receiver, count, data, sizes, tags, memories).buffers(), profiles));
   });
 }
 
@@ -86,12 +89,12 @@ abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memori
     auto& receiver = required<Comm>(comm, "comm");
     if (!receiver.lease().device.reaches_gpu()) return {};
     return give(request,
-                receiver.flush(Group(receiver, count, data, sizes, nullptr, memories).buffers()));
+                receiver.flush(BufferList(receiver, count, data, sizes, nullptr, memories).buffers()));
   });
 }
 
 [[gnu::flatten]] abi::Result test(void* request, int* done, int* sizes) noexcept {
-  const auto seen = request ? Comm::glance(*Opaque<Request>::unwrap(request), sizes) : std::nullopt;
+  const auto seen = request ? Comm::test_fast(*Opaque<Request>::unwrap(request), sizes) : std::nullopt;
   if (!seen) return test_in_full(request, done, sizes);
   *done = *seen;
   return abi::Result::success;

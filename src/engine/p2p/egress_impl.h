@@ -1,0 +1,192 @@
+// The functions of Egress and EagerTx that run for every message that is sent.
+#pragma once
+
+#include "engine/fast_path.h"
+#include "engine/p2p/egress.h"
+
+namespace weft::engine {
+
+template <Transport T>
+Send* Egress::start(T& transport, Sender& sender, const Buffer& buffer) {
+  if (!sender.has_room()) return nullptr;
+  GrantRecord* grant = sender.grants.oldest_with(buffer.tag);
+  if (grant && buffer.bytes.size() > grant->frame.capacity) {
+    sender.fail(errors::oversized(buffer.bytes.size(), grant->frame.capacity),
+                wire::Close::Reason::oversized);
+    return nullptr;
+  }
+  return with_protocol(protocol_, [&]<class P>() {
+    return P::start_send(transport, *this, sender, buffer, grant);
+  });
+}
+
+template <Transport T>
+Send* Egress::start_put(T& transport, Sender& origin, const Buffer& buffer, std::uint8_t action_code) {
+  GrantRecord* grant = origin.grants.oldest_with(buffer.tag);
+  assert(protocol_ == Protocol::write && origin.has_room() && grant);
+  return WriteProtocol::start_writes(transport, *this, origin, buffer, *grant, action_code);
+}
+
+template <Transport T>
+void Egress::retry(T& transport) {
+  for (Sender& sender : stalled_) post_waiting(transport, sender);
+  eager_.retry(transport);
+}
+
+inline void Egress::on_completion(Stripe& stripe, Fault fault) {
+  Sender& sender = *stripe.sender;
+  if (stripe.send && !fault) {
+    sender.peer.rails.on_stripe_delivered(stripe.rail, stripe.source.size());
+    sender.finish_stripe(stripe);
+  } else if (stripe.send && recover_from(stripe, fault)) {
+    sender.hold_for_report(stripe);
+  } else {
+    sender.release_posted(stripe);
+  }
+}
+
+// Posts the sender's waiting stripes in order, moving any that wait for an unusable rail. Keeps the
+// sender on `stalled_` while some remain.
+template <Transport T>
+void Egress::post_waiting(T& transport, Sender& sender) {
+  RailMask full_rails = 0;
+  for (Stripe& stripe : sender.waiting) {
+    if (sender.failure() || !sender.may_write()) break;
+    if (!has_rail(sender.peer.rails.usable(), stripe.rail) && !sender.reroute(stripe)) break;
+    const unsigned rail = stripe.rail;
+    if (has_rail(full_rails, rail)) continue;
+    if (!with_protocol(protocol_, [&]<class P>() { return post<P>(transport, sender, stripe); }))
+      full_rails |= rail_bit(rail);
+  }
+  // A failed sender's stripes will never be posted, and would make their rails look stuck.
+  if (sender.failure()) sender.drop_waiting();
+  if (sender.waiting.empty()) {
+    stalled_.remove(sender);
+    if (SenderTracer* tracer = sender.tracer.get()) tracer->resumed();
+  } else {
+    stalled_.ensure_listed(sender);
+    if (SenderTracer* tracer = sender.tracer.get()) {
+      Send& first = *sender.waiting.front().send;
+      tracer->stalled(sender, *first.trace_state.get(), first.sizes[0]);
+    }
+  }
+}
+
+// Hands one stripe to the provider with protocol P. True if the provider accepted it.
+template <class P, Transport T>
+bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
+  if (!sender.peer.retransmit_agreed && stripe.ingress_epoch != sender.peer.ingress_epoch) {
+    // The peer has closed its ingress since it granted the buffer, and may have freed the buffer.
+    sender.fail(errors::peer_aborted());
+    return false;
+  }
+  const auto size = static_cast<std::uint32_t>(stripe.source.size());
+  const SendDesc out{.rail = stripe.rail,
+                     .peer = *sender.peer.paths[stripe.rail].ingress,
+                     .bytes = stripe.source,
+                     .memory = *stripe.memory,
+                     .immediate = stripe.immediate,
+                     .operation = stripe};
+  const Posted posted = P::post_stripe(transport, out, stripe);
+  if (posted.fault) on_refusal(stripe, posted.fault);
+  if (!posted.accepted) return false;
+  sender.waiting.remove(stripe);
+  sender.posted.push_back(stripe);
+  P::on_stripe_posted(sender, stripe);
+  sender.counters.count_transfer(stripe.rail, size);
+  if (trace::Range* range = stripe.range.get()) {
+    SenderTracer::part_posted(sender, *stripe.send->trace_state.get(), stripe.rail, size,
+                              P::is_eager(stripe), *range);
+  }
+  return true;
+}
+
+template <Transport T>
+Send* EagerTx::start(T& transport, Sender& sender, const Buffer& buffer, GrantRecord* grant) {
+  EagerPacket& packet = pool_.next();
+  wire::Writer writer(packet.buffer);
+  writer.put_bytes(buffer.bytes);
+  writer.put(wire::Eager{.connection = sender.peer_id,
+                         .nonce = sender.short_nonce(),
+                         .first_unseen_entry = grant ? grant->frame.entry : sender.grants.first_unseen_entry(),
+                         .tag = buffer.tag,
+                         .sequence = sender.grants.next_eager()});
+  packet.size = writer.size();
+  packet.peer = &sender.peer;
+  if (!post(transport, packet, sender)) return nullptr;
+  packet.number = sender.latest_message = ++sender.peer.messages;
+  sender.counters.count_transfer(packet.rail, buffer.bytes.size());
+  packet.send = &sender.start_eager(buffer, grant);
+  if (RequestTrace* traced = packet.send->trace_state.get())
+    SenderTracer::part_posted(sender, *traced, packet.rail, buffer.bytes.size(), true, traced->packet);
+  return packet.send;
+}
+
+// Hands one eager packet to the provider. True if the provider accepted it.
+template <Transport T>
+[[gnu::always_inline]] inline bool EagerTx::post(T& transport, EagerPacket& packet, Sender& sender) {
+  Peer& peer = sender.peer;
+  const std::uint32_t payload = packet.payload_size();
+  const unsigned rail = peer.rails.pick(pool_.with_room(peer.rails.usable()), payload);
+  peer.watch_rails();
+  // The packet leaves from egress, whose TCP connections bring back only acknowledgements. Closing a
+  // socket with unread bytes resets it, which would discard what a finished sender had sent.
+  const Posted posted =
+      transport.send(Role::egress, {.rail = rail,
+                                .peer = *peer.paths[rail].control,
+                                .bytes = packet.buffer.first(packet.size),
+                                .memory = pool_.memory(),
+                                .immediate = wire::PacketImmediate{payload}.pack(),
+                                .operation = packet});
+  if (!posted.accepted) {
+    packet.rail = rail;
+    if (posted.fault) recover_from(packet, sender, posted.fault);
+    return false;
+  }
+  packet.unlist();
+  in_flight_.push_back(packet);
+  pool_.posted(packet, rail);
+  peer.rails.on_eager_posted(rail);
+  return true;
+}
+
+template <Transport T>
+void EagerTx::post_again(T& transport) {
+  for (EagerPacket& packet : unposted_) {
+    Sender& sender = sender_of(*packet.send);
+    if (sender.failure()) {
+      pool_.release(packet);
+    } else if (sender.peer.address_acked && pool_.with_room(sender.peer.rails.usable()) != 0) {
+      post(transport, packet, sender);
+    }
+  }
+}
+
+// Records that the provider no longer holds the packet, and leaves the packet on no list.
+inline void EagerTx::take_back(EagerPacket& packet) {
+  RailSet& rails = packet.peer->rails;
+  packet.send ? rails.on_eager_ended(packet.rail) : rails.on_abandoned_returned(packet.rail);
+  pool_.returned(packet);
+  packet.unlist();
+}
+
+inline void EagerTx::on_completion(EagerPacket& packet, Fault fault, bool closing) {
+  take_back(packet);
+  Send* send = packet.send;
+  if (!send) return pool_.release(packet);
+  if (!fault) {
+    packet.peer->rails.on_eager_delivered(packet.rail);
+    sender_of(*send).finish_transfer(*send, packet.rail);
+  } else if (closing && endpoints_.capabilities().recovers) {
+    return unposted_.push_back(packet);
+  } else if (recover_from(packet, sender_of(*send), fault)) {
+    return deferred_.push_back(packet);
+  }
+  pool_.release(packet);
+}
+
+inline void Egress::on_completion(EagerPacket& packet, Fault fault) {
+  eager_.on_completion(packet, fault, closing_);
+}
+
+}  // namespace weft::engine

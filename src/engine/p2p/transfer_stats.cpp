@@ -1,0 +1,86 @@
+// What the two ends of a connection measure and tell for `weft stats`.
+#include "engine/p2p/receiver.h"
+#include "engine/p2p/sender.h"
+
+namespace weft::engine {
+namespace {
+
+using stats::Awaited;
+using stats::Work;
+
+constexpr unsigned kSamplePeriod = 31;  // Prime, or it would keep step with NCCL's slices.
+
+}  // namespace
+
+void Sender::start_waiting(const Buffer& buffer) {
+  refused_at_ = next_timing_ = counters.messages;
+  refused_bytes_ = buffer.bytes.size();
+  refused_since_ = has_room() ? pools_.clock.now() : Time{};
+}
+
+Duration Sender::waited(Time now) const {
+  return refused_at_ == counters.messages && refused_since_ != Time{} ? now - refused_since_
+                                                                      : Duration{};
+}
+
+void Sender::start_timing(const Send& send) {
+  const Time now = pools_.clock.now();
+  peer.counters.receiver_wait_ns += waited(now).count();
+  if (counters.messages >= next_sample_) {
+    next_sample_ = counters.messages + kSamplePeriod;
+    if (!timed_) {
+      timed_ = &send;
+      timed_since_ = now;
+    }
+  }
+  next_timing_ = next_sample_;
+}
+
+void Sender::stop_timing(unsigned rail) {
+  const Duration latency = pools_.clock.now() - timed_since_;
+  timed_ = nullptr;
+  peer.counters.add_latency(latency);
+  if (rail < kMaxRails) peer.worker_counters.rails[rail].add_latency(latency);
+}
+
+stats::Pending Sender::describe(const Send& send, Work work) const {
+  const auto rails_in = [&](const List<Stripe>& stripes) {
+    RailMask rails = 0;
+    for (const Stripe& stripe : stripes) rails |= stripe.send == &send ? rail_bit(stripe.rail) : 0;
+    return rails;
+  };
+  const RailMask lost = rails_in(awaiting_report), queued = rails_in(waiting);
+  const Awaited awaited = lost != 0 || Sender::awaits_recovery() ? Awaited::repair
+                          : queued != 0                        ? Awaited::queue
+                                                               : Awaited::completion;
+  return pending(work, awaited, send.sizes[0], lost | queued | rails_in(posted));
+}
+
+void Sender::describe(stats::Device& device, WorkerCounters& totals) const {
+  Connection::describe(device, totals);
+  totals.row_for(peer.name).receiver_wait_ns += waited(pools_.clock.now()).count();
+  if (failure() || is_rma()) return;
+  for (const Send& send : requests_) {
+    if (send.pending > 0) device.add(describe(send, Work::send));
+  }
+  if (refused_at_ == counters.messages && has_room())
+    device.add(pending(Work::send, Awaited::receive, refused_bytes_));
+}
+
+void Receiver::describe(stats::Device& device, WorkerCounters& totals) const {
+  Connection::describe(device, totals);
+  if (failure()) return;
+  for (std::uint32_t number = oldest_; number != next_; ++number) {
+    const RecvEntry& open = entry(number);
+    if (!open.request) continue;
+    const Awaited awaited = open.via_loopback                  ? Awaited::completion
+                            : open.arrived != 0          ? Awaited::rest
+                            : precedes(number, granted_) ? Awaited::send
+                                                         : Awaited::queue;
+    device.add(pending(Work::receive, awaited, open.bytes.size()));
+  }
+  if (const RailMask rails = ingress_queue_.flushing())
+    device.add(pending(Work::flush, Awaited::completion, 0, rails));
+}
+
+}  // namespace weft::engine

@@ -1,0 +1,145 @@
+// The engine's progress pass, and the timers that some passes run.
+#pragma once
+
+#include "engine/engine.h"
+#include "engine/p2p/transfer_errors.h"
+
+namespace weft::engine {
+
+template <Transport T>
+bool Engine<T>::progress() {
+  calls_left_ = kCallsPerPass;
+  if (++passes_ % kPassesPerTimerRun == 0) run_timers();
+  control_queue_.flush(transport_);
+  egress_.retry(transport_);
+  const bool completed = poll();
+  // A fence drains the completion queues itself, so it must not start from inside poll().
+  if (fences_.requested() || ingress_.ops.failed != 0) fence_if_allowed();
+  post_ingress_ops();
+  if (rma_due_) advance_rma();
+  if (completed) control_queue_.flush(transport_);
+  return completed;
+}
+
+template <Transport T>
+bool Engine<T>::progress_if_due(Poller& poller) {
+  const bool completed = pass_due(poller) && progress();
+  poller.record(passes_);
+  return completed;
+}
+
+// Handles one batch of completions from each rail. True if there were any.
+template <Transport T>
+bool Engine<T>::poll() {
+  bool completed = false;
+  for (unsigned rail = 0; rail < rails_; ++rail) {
+    const auto polled = transport_.poll(rail, [this, rail](const Completion& completion) {
+      catch_oom([&] { on_completion(rail, completion); });
+    });
+    if (!polled)
+      fail_worker(errors::device_failed("a completion queue could not be read", polled.error()));
+    completed |= polled.value_or(false);
+  }
+  repost_rx_buffers();
+  return completed;
+}
+
+// Handles completions until none is left. The loop ends because it sends nothing, so every peer
+// soon runs out of grants and eager credit.
+template <Transport T>
+void Engine<T>::drain() {
+  while (poll()) {
+  }
+}
+
+template <Transport T>
+void Engine<T>::repost_rx_buffers() {
+  if (const Fault fault = rx_pool_.repost(transport_))
+    fail_worker(errors::device_failed("a receive could not be posted", fault));
+}
+
+template <Transport T>
+void Engine<T>::post_ingress_ops() {
+  if (!ingress_.ops.due.empty()) post_due_ingress_ops();
+}
+
+template <Transport T>
+void Engine<T>::post_due_ingress_ops() {
+  for (IngressQueue& queue : ingress_.ops.due)
+    queue.post(transport_, rx_pool_.memory(), peers_.scratch());
+}
+
+template <Transport T>
+void Engine<T>::run_timers() {
+  catch_oom([&] {
+    ingress_.grant_holds.run_timers();
+    const Time now = transport_.now();
+    connections_.run_timers(now);
+    check_peers(now);
+    review_teams(now);
+    check_rails(now);
+  });
+  const AsyncError async_error = transport_.async_error();
+  if (async_error.of_some_peer) {
+    catch_oom([&] { probe_busy_senders(); });
+  } else if (async_error.fault) {
+    fail_worker(errors::device_failed("the provider has failed", async_error.fault));
+  }
+  if (failure_) fail_all_connections();  // Some may have opened since the worker failed.
+}
+
+// Once in each liveness interval, acts on the peer monitor's verdict on every peer.
+template <Transport T>
+void Engine<T>::check_peers(Time now) {
+  if (!peer_monitor_.start_interval(now)) return;
+  peers_.for_each([&](Peer& peer) {
+    const PeerMonitor::Verdict verdict = peer_monitor_.check(peer);
+    if (verdict.failure) peer.fail_open_connections(*verdict.failure);
+    if (verdict.request_keepalive) keepalives_.request_answers(peer);
+    if (!peer.connections.empty()) keepalives_.retry(peer);
+  });
+}
+
+// Once in each of the rail monitor's rounds, checks the rails to every peer that has work, and
+// retries what faults have put off.
+template <Transport T>
+void Engine<T>::check_rails(Time now) {
+  if (!rail_monitor_.start_round(now)) return;
+  if (rail_monitor_.revival_due()) peers_.revive();
+  for (Peer& peer : peers_.busy()) {
+    peer.rails.update_weights(passes_);
+    peers_.remove_stale_addresses(peer);
+    if (!check_rails_to(peer)) peers_.busy().remove(peer);
+  }
+  rx_pool_.retry_deferred();
+  if (rails_ > 1) ingress_.ops.find_stuck_rails();
+}
+
+// Acts on the rail monitor's verdict on one peer. False once that peer needs no further rounds.
+template <Transport T>
+bool Engine<T>::check_rails_to(Peer& peer) {
+  const RailVerdict verdict = rail_monitor_.check(peer);
+  if (verdict.reroute) {
+    control_queue_.reroute(peer);
+    egress_.reroute(peer);
+  }
+  if (peer.connections.empty() && peer.control.empty()) return false;
+  if (verdict.probes != 0) keepalives_.send_on(peer, verdict.probes);
+  // This follows the probes, because a rail that refuses its probe counts as failing.
+  if (const std::optional<Fault> fault = rail_monitor_.all_rails_failing(peer)) {
+    Egress::give_up(peer, *fault);
+    peer.on_control_lost(*fault);
+  }
+  return verdict.active || peer.rails.troubled() || peer.control.has_deferred_packets();
+}
+
+// Runs when the provider reports that some peer is unreachable without saying which. Sends a frame
+// to each peer that has unfinished sends, so that the frame to the dead one fails.
+template <Transport T>
+void Engine<T>::probe_busy_senders() {
+  connections_.table(Direction::sending).for_each([&](Connection& connection) {
+    if (connection.as<Sender>().unfinished()) peers_.probe(connection.peer);
+  });
+}
+
+}  // namespace weft::engine

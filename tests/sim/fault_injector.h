@@ -1,0 +1,35 @@
+// Breaks and mends NICs and pauses workers, at random. One rail always works everywhere.
+#pragma once
+
+#include <list>
+
+#include "sim/node.h"
+
+namespace weft::sim {
+
+class FaultInjector {
+ public:
+  FaultInjector(Random& random, std::list<Node>& nodes, unsigned period);
+
+  void step();
+  void restore_all();
+  // Otherwise memory that is registered on only some rails could lose them all.
+  bool has_fixed_safe_rail() const { return !moves_safe_rail_; }
+
+ private:
+  Node& any_node() { return *std::next(nodes_.begin(), random_.below(nodes_.size())); }
+  void break_nic();
+  void move_safe_rail();
+  void restore(unsigned rail);
+
+  Random& random_;
+  std::list<Node>& nodes_;
+  unsigned shared_rails_ = kMaxRails;
+  unsigned safe_rail_;
+  const bool moves_safe_rail_;
+  const unsigned period_;  // Steps between deeds, on average.
+  unsigned events_left_;
+  unsigned pause_left_ = 0;
+};
+
+}  // namespace weft::sim

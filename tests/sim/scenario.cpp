@@ -1,0 +1,171 @@
+#include "sim/scenario.h"
+
+#include <algorithm>
+
+namespace weft::sim {
+
+using namespace std::chrono_literals;
+
+namespace {
+
+Conditions conditions_for(Rails rails, Random& random) {
+  Conditions conditions = Conditions::drawn_from(random);
+  if (rails == Rails::healthy) return conditions;
+  conditions.sequenced = false;
+  conditions.step = rails == Rails::flapping ? 400us : random.one_of<Duration>({50us, 200us});
+  return conditions;
+}
+
+}  // namespace
+
+Scenario::Scenario(std::uint64_t seed, Rails rails)
+    : random_(seed),
+      network_(random_, conditions_for(rails, random_)),
+      small_(rails == Rails::flapping),
+      tagged_(rails == Rails::healthy && random_.percent(30)),
+      backstop_(rails != Rails::healthy) {
+  const bool failing = rails != Rails::healthy;
+  for (unsigned count = small_ ? 2 : random_.between(1, 3); count > 0; --count) {
+    NodeConfig config{
+        .rails =
+            small_ ? random_.between(2, 4) : random_.one_of({failing ? 2U : 1U, 2U, 3U, 4U, 8U}),
+        .receive_depth = random_.one_of({4U, 96U}),
+        .arrival_room = {4096, random_.one_of({8U, 2048U})},
+        .eager_max = random_.percent(15) ? 0U : 512U,
+        .tagged = tagged_,
+        // So short that stragglers are often taken for failures, or else never.
+        .timeouts = {.rail_timeout = failing ? 10ms : 100h},
+        .recovers = failing || (!tagged_ && !network_.conditions().sequenced && random_.percent(90))};
+    if (tagged_ && random_.percent(50)) config.rails = 1;
+    if (config.recovers && config.rails == 2 && random_.percent(30)) config.standby = rail_bit(1);
+    config.sends_are_cheaper = config.recovers && random_.percent(config.rails == 1 ? 70 : 10);
+    config.posts_are_costly = config.sends_are_cheaper || random_.percent(15);
+    config.backstop = config.posts_are_costly;  // It only claims one, so that it holds grants.
+    all_recover_ &= config.recovers;
+    nodes_.emplace_back(network_, config);
+  }
+  if (failing)
+    injector_.emplace(random_, nodes_,
+                      small_ ? random_.one_of({5U, 30U}) : random_.one_of({10U, 100U, 500U}));
+}
+
+unsigned Scenario::groups() { return small_ ? random_.between(1, 6) : random_.one_of({1U, 10U, 60U}); }
+
+void Scenario::step() {
+  network_.step();
+  if (injector_) injector_->step();
+  for (Flow& flow : flows_) flow.step();
+  for (RmaTeam& team : teams_) team.step();
+  if (!backstop_ || !random_.percent(injector_ ? 40 : 10)) return;
+  Node& node = any_node();
+  if (node.paused) return;
+  node.engine.progress();
+  if (injector_) node.engine.run_timers();
+}
+
+void Scenario::run() {
+  // Steps without a message. Each rail that passes only probes takes seconds to be found out.
+  const unsigned most_idle = injector_ ? 500'000 : 100'000;
+  const auto busy = [&] {
+    return std::ranges::any_of(flows_, &Flow::busy) || std::ranges::any_of(teams_, &RmaTeam::busy);
+  };
+  for (unsigned idle = 0; busy(); ++idle) {
+    require(idle < most_idle, "no progress: something waits for ever");
+    // A receiver cannot see an early tagged message that it has no receive for. So if the sender
+    // has closed, it waits out the grace period in case that is the one it wants.
+    if (tagged_ && backstop_ && idle == most_idle / 2) network_.skip(30s);
+    const std::uint64_t before = traffic_.messages;
+    step();
+    if (traffic_.messages != before) idle = 0;
+  }
+}
+
+void Scenario::connect_flows() {
+  for (unsigned count = random_.between(1, small_ ? 2 : 4); count > 0; --count) {
+    Node& from = any_node();
+    Node& to = !small_ ? any_node() : &from == &nodes_.front() ? nodes_.back() : nodes_.front();
+    flows_.emplace_back(network_, from, to, traffic_,
+                        injector_ && injector_->has_fixed_safe_rail());
+  }
+  // A slow start makes Hello repeat.
+  for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {
+    for (Node& node : nodes_) node.engine.run_timers();
+    step();
+    network_.skip(300ms);
+  }
+  run();
+}
+
+void Scenario::transfer(bool last) {
+  for (Flow& flow : flows_) {
+    if (!flow.closed()) flow.plan(last, groups());
+  }
+  run();
+}
+
+void Scenario::transfer_and_abort() {
+  std::vector<Flow*> active;
+  for (Flow& flow : flows_) {
+    if (flow.closed() || random_.percent(40)) continue;  // An idle flow must come to no harm.
+    flow.plan(false, groups());
+    if (!all_recover_) flow.tolerate_failure();
+    active.push_back(&flow);
+  }
+  if (active.empty()) return run();
+  for (RmaTeam& team : teams_) {
+    if (!all_recover_) team.tolerate_failure();
+  }
+  for (unsigned steps = random_.below(300); steps > 0; --steps) step();
+  Flow& aborted = *active[random_.below(active.size())];
+  aborted.tolerate_failure();
+  aborted.abort_one_end();
+  backstop_ = true;
+  run();
+  for (Flow* flow : active) {
+    if (flow == &aborted || !all_recover_) flow->close();
+  }
+  if (tagged_) spread_addresses();
+}
+
+void Scenario::add_rma_team() {
+  if (tagged_) return;
+  std::vector<Node*> hosts(random_.between(small_ ? 2 : 1, small_ ? 2 : 4));
+  for (Node*& host : hosts) host = &any_node();
+  if (small_) hosts = {&nodes_.front(), &nodes_.back()};
+  teams_.emplace_back(network_, hosts, small_ ? groups() : random_.one_of({3U, 30U, 400U}),
+                        traffic_);
+  backstop_ = true;
+}
+
+void Scenario::abort_rma_team() {
+  if (tagged_) return;
+  for (unsigned steps = random_.below(2000); steps > 0; --steps) step();
+  teams_.back().abort_one_rank();
+  run();
+}
+
+// Until it hears of a new ingress, an idle flow could lose an early tagged send to the old one.
+void Scenario::spread_addresses() {
+  const auto has_work = [](Node& node) { return node.engine.progress() || !node.engine.control_settled(); };
+  for (unsigned steps = 0; std::ranges::count_if(nodes_, has_work) > 0 || !network_.quiet(); ++steps) {
+    require(steps < 100'000, "the network never falls quiet");
+    network_.step();
+  }
+}
+
+void Scenario::shut_down() {
+  backstop_ = true;
+  for (Flow& flow : flows_) flow.close();
+  if (injector_) injector_->restore_all();
+  const auto tidy = [](const Node& node) {
+    return node.engine.peer_count() == 0 && node.transport.addresses() == 0;
+  };
+  for (unsigned steps = 0; !network_.quiet() || !std::ranges::all_of(nodes_, tidy); ++steps) {
+    require(steps < 100'000, "links or addresses outlive their connections");
+    step();
+  }
+  for (const Flow& flow : flows_) flow.check_released_memory();
+  for (const RmaTeam& team : teams_) team.check_outcome();
+}
+
+}  // namespace weft::sim
