@@ -42,7 +42,8 @@ template <class T>
 concept StartsLikeRmaPropertiesV16 = WEFT_MEMBER_AT(flushesAllPutsOnAnySignal, 0, 1);
 static_assert(sizeof(RmaPropertiesV16) == 1 && StartsLikeRmaPropertiesV16<RmaPropertiesV16>);
 
-// Entry points whose form is shared by several versions. `Extra` is what later ones add.
+// The types of the entry points that several ABI versions share. `Extra` stands for the parameters
+// that later versions add.
 using RmaInit = Result (*)(void** context, std::uint64_t comm_id, Logger log);
 using RmaListen = Result (*)(void* context, int device, void* handle, void** listener);
 template <class... Extra>
@@ -60,18 +61,21 @@ using IputV11 = Result (*)(void* group, std::uint64_t from_offset, void* from, s
                            std::uint64_t to_offset, void* to, std::uint32_t rank, Extra...,
                            void** request);
 template <class... Extra>
-using IputV13 = Result (*)(void* group, int lane, std::uint64_t from_offset, void* from,
+using IputV13 = Result (*)(void* group, int context_index, std::uint64_t from_offset, void* from,
                            std::size_t size, std::uint64_t to_offset, void* to, std::uint32_t rank,
                            Extra..., void** request);
-// Its offset, window, value and operation.
+// The type of iputSignal: a put whose extra parameters start with the signal's offset, window,
+// value and operation.
 template <template <class...> class Put, class... Extra>
 using WithSignal = Put<std::uint64_t, void*, std::uint64_t, std::uint32_t, Extra...>;
-using RmaIflush = Result (*)(void* group, int lane, void* window, std::uint32_t rank,
+using RmaIflush = Result (*)(void* group, int context_index, void* window, std::uint32_t rank,
                              void** request);
 using RmaTest = Result (*)(void* group, void* request, int* done);
 using QueryLastError = Result (*)(void* group, bool* failed);
 
-template <class Connect, class... Lane>
+// The table of GIN versions 11 and 12. `PerContext` is empty in version 11. In version 12 it is one
+// int: the number of contexts in createContext, and the index of a context in a put.
+template <class Connect, class... PerContext>
 struct GinWithoutGets {
   const char* name;
   RmaInit init;
@@ -79,14 +83,14 @@ struct GinWithoutGets {
   Result (*getProperties)(int device, PropertiesV11* properties);
   RmaListen listen;
   Connect connect;
-  Result (*createContext)(void* group, int signals, int counters, Lane..., void** context,
+  Result (*createContext)(void* group, int signals, int counters, PerContext..., void** context,
                           DeviceHandle** offload);
   RegMrSym<void**> regMrSym;
   RegMrSymDmaBuf<void**> regMrSymDmaBuf;
   DeregMr deregMrSym;
   Close destroyContext, closeColl, closeListen;
-  IputV11<Lane...> iput;
-  WithSignal<IputV11, Lane...> iputSignal;
+  IputV11<PerContext...> iput;
+  WithSignal<IputV11, PerContext...> iputSignal;
   RmaTest test;
   Close ginProgress;
   QueryLastError queryLastError;
