@@ -1,6 +1,6 @@
-// Gathers the definitions of all of Engine's functions. Include this in one unit for each transport,
-// and write `template class weft::engine::Engine<TheTransport>;` there. Other code includes
-// engine.h.
+// Gathers the definitions of all of Engine's functions. Include this in one unit for each
+// transport, and write `template class weft::engine::Engine<TheTransport>;` there. Other code
+// includes engine.h.
 #pragma once
 
 #include "engine/connection/lifecycle_impl.h"

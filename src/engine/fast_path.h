@@ -206,7 +206,8 @@ inline void Sender::finish_transfer(Send& send, unsigned rail) {
 }
 
 inline void Sender::finish_stripe(Stripe& stripe) {
-  if (trace::Range* range = stripe.range.get()) range->end();  // Within its send's.
+  // The stripe's trace range must end before its send's range does.
+  if (trace::Range* range = stripe.range.get()) range->end();
   finish_transfer(*stripe.send, stripe.rail);
   dequeue(stripe);
   release(stripe);
@@ -232,11 +233,13 @@ inline void Sender::release(Send& send) {
 
 inline bool Receiver::find_room(unsigned entries) {
   if (receives_ == kMaxReceives || next_ - oldest_ + entries > kMaxEntries) return false;
-  // EFA does not guard its completion queues, and each entry can add one completion to each rail.
+  // EFA does not guard its completion queues against overrun, and each entry can add one completion
+  // to each rail's queue. So the worker's open entries are limited.
   const ArrivalRoom& room = ingress_.capabilities.arrival_room;
   if (ingress_.unfilled + entries <= room.for_depth) return true;
   if (unfilled_ > 0) return false;
-  // A first receive cannot wait for another connection's, which may be waiting for it.
+  // A connection's only receive must not wait for another connection's receives to finish, because
+  // those may depend on it. It may use the rest of the room, and fails beyond that.
   const unsigned limit = room.in_all - ingress_.reserved;
   if (ingress_.unfilled + entries > limit) fail(errors::too_many_receives(limit));
   return !failure();
@@ -251,12 +254,14 @@ inline Request& Receiver::open_request(unsigned pending, unsigned count) {
   return request;
 }
 
+// Frees the oldest entries, as far as they are both filled and granted.
 inline void Receiver::retire() {
   for (; oldest_ != granted_ && !entry(oldest_).request; ++oldest_) {
     entry_records_.give_back(entry(oldest_));
   }
 }
 
+// Marks an entry as filled, which completes its request if it was the last one.
 inline void Receiver::fill(std::uint32_t number, bool by_packet) {
   RecvEntry& filled = entry(number);
   if (EntryTrace* trace_state = filled.trace_state.get()) trace_state->whole.end();
@@ -298,7 +303,8 @@ inline Request* Receiver::post(std::span<const Buffer> buffers) {
       tracer->posted(*this, added.tag, added.bytes.size(), trace_state);
       if (added.index == 0) *request.trace_state.get() = {.label = trace_state.label};
     }
-    with_protocol(ingress_.protocol, [&]<class P>() { P::on_entry_opened(*this, number, buffer.tag); });
+    with_protocol(ingress_.protocol,
+                  [&]<class P>() { P::on_entry_opened(*this, number, buffer.tag); });
   }
   peer.control.schedule_frames(*this);
   return &request;
@@ -314,12 +320,14 @@ inline void Receiver::release(Request& request) {
 
 inline void Receiver::note_arrival(std::uint32_t number, unsigned rail, std::uint32_t length) {
   RecvEntry& target = entry(number);
-  if (EntryTrace* trace_state = target.trace_state.get()) mark_arrival(*this, trace_state->label, rail, length);
+  if (EntryTrace* trace_state = target.trace_state.get())
+    mark_arrival(*this, trace_state->label, rail, length);
   target.received += length;
   if (target.memory && target.memory->on_gpu) unflushed_ |= 1U << rail;
   if (!target.via_loopback) counters.count_transfer(rail, length);
 }
 
+// Marks these stripes as arrived, and fills the entry if it now has them all.
 inline void Receiver::count_stripes(std::uint32_t number, std::uint8_t stripes) {
   RecvEntry& target = entry(number);
   target.arrived |= stripes;
@@ -339,9 +347,11 @@ inline void Receiver::count_stripes(std::uint32_t number, std::uint8_t stripes) 
 
 inline void Receiver::on_stripe(const wire::WriteImmediate& immediate, unsigned rail,
                                 std::uint32_t length) {
+  // The immediate holds only the low bits of the entry's number, so count from the oldest entry.
   const std::uint32_t ahead = (immediate.entry - oldest_) & wire::WriteImmediate::Entry::max;
   const std::uint32_t number = oldest_ + ahead;
-  const bool open = ahead < granted_ - oldest_ || (ahead < next_ - oldest_ && entry(number).via_loopback);
+  const bool open =
+      ahead < granted_ - oldest_ || (ahead < next_ - oldest_ && entry(number).via_loopback);
   if (!open || !entry(number).request || ingress_.protocol != Protocol::write) {
     if (late_arrivals_) return;
     return fail(errors::protocol_broken("the peer wrote to a buffer that was not open"));
@@ -358,7 +368,7 @@ inline void Receiver::on_stripe(const wire::WriteImmediate& immediate, unsigned 
 }
 
 inline void Receiver::on_eager(RxBuffer& rx) {
-  if (failure()) return;  // Its buffers may be gone.
+  if (failure()) return;  // The caller may have freed the buffers of a failed connection.
   if (ingress_.protocol != Protocol::write || !eager_.add(rx))
     return fail(errors::protocol_broken("the peer sent without credit"));
   while (RxBuffer* next = eager_.admit()) {
@@ -369,14 +379,16 @@ inline void Receiver::on_eager(RxBuffer& rx) {
   }
 }
 
-// An entry below the floor was the sender's to write to, and that write may be on its way.
+// Delivers an eager payload to the oldest unfilled entry with its tag, or leaves it waiting if
+// there is none. Entries before `first_unseen_entry` are skipped: the sender had their grants, so
+// writes to them may be on the way.
 inline void Receiver::match(RxBuffer& rx) {
   const std::uint32_t first_unseen_entry = rx.eager.first_unseen_entry;
   if (precedes(granted_, first_unseen_entry)) {
     return fail(errors::protocol_broken("the peer has seen a grant that was never sent"));
   }
-  for (std::uint32_t number = precedes(first_unseen_entry, oldest_) ? oldest_ : first_unseen_entry; number != next_;
-       ++number) {
+  for (std::uint32_t number = precedes(first_unseen_entry, oldest_) ? oldest_ : first_unseen_entry;
+       number != next_; ++number) {
     const RecvEntry& candidate = entry(number);
     if (candidate.request && !candidate.via_loopback && candidate.tag == rx.eager.tag)
       return deliver(rx, number);

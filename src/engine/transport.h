@@ -1,4 +1,5 @@
-// All that the engines know of a network. It promises no more than efa-direct does: nothing is
+// The interface between the engine and a network. ofi::Transport implements it with libfabric, and
+// the simulator has another implementation. It promises no more than efa-direct does: nothing is
 // ordered, every buffer is registered, sends are small, and an immediate has 32 bits.
 #pragma once
 
@@ -18,25 +19,30 @@
 
 namespace weft::engine {
 
-// Each rail has one endpoint of each role.
+// What an endpoint is used for. Each rail has one endpoint of each role.
 enum class Role : std::uint8_t {
-  control,  // Sends control packets and receives all packets. Never reopened.
+  control,  // Sends control packets, and receives all packets. It is never reopened.
   egress,   // Sends writes, tagged messages and eager packets.
-  ingress,  // Their target. It sends only to itself, so closing it discards no send of ours.
+  // Is the target of writes and tagged messages. It sends only to itself, so closing it discards
+  // nothing that we sent to a peer.
+  ingress,
 };
 
-enum class AddressHandle : std::uint64_t {};  // An inserted address.
-struct MemoryDesc;                            // The provider's own; never defined.
+enum class AddressHandle : std::uint64_t {};  // A peer's address, once it is in an address vector.
+struct MemoryDesc;  // The provider's descriptor of registered memory. The type is never defined.
 
 // Registered local memory.
 struct Memory {
   std::span<std::byte> bytes;
-  RemoteAddr remote_start;  // What a peer calls bytes[0]. The two are equal modulo kLine.
-  std::uint64_t serial;     // Never zero, and never reused for other keys.
+  // The address at which a peer writes to bytes[0]. It equals the local address modulo kLine.
+  RemoteAddr remote_start;
+  // Identifies these keys. It is never zero, and never reused for other keys.
+  std::uint64_t serial;
   std::array<MemoryDesc*, kMaxRails> descriptors;
   RailKeys keys;
-  bool on_gpu = false;        // Then only a NIC may touch it.
-  RailMask rails = kAnyRail;  // Those that it is registered on. The others' keys are kNoKey.
+  bool on_gpu = false;  // True for GPU memory, which a NIC may touch but the CPU may not.
+  // The rails that the memory is registered on. The key for any other rail is kNoKey.
+  RailMask rails = kAnyRail;
 
   std::uintptr_t offset_of(const std::byte* local) const {
     return reinterpret_cast<std::uintptr_t>(local) - reinterpret_cast<std::uintptr_t>(bytes.data());
@@ -48,8 +54,11 @@ struct Memory {
   RemoteAddr remote(const std::byte* local) const { return remote_start + offset_of(local); }
 };
 
-// Lives from its post until its completion, or until its endpoint is closed and drained.
+// The base of every record that is posted to the transport. The record must live from its post
+// until its completion, or until its endpoint has been closed and drained.
 struct Operation {
+  // Says which derived type the record has. The engine skips completions of `ignored` operations,
+  // which are the transport's own.
   enum class Kind : std::uint8_t {
     control_packet,
     rx_buffer,
@@ -60,7 +69,7 @@ struct Operation {
     ignored,
   };
 
-  // The provider's context needs no initial value.
+  // `provider_context` is left uninitialised, because the provider needs no initial value.
   explicit Operation(Kind what) : kind(what) {}
 
   // Casts to the derived type, and asserts that `kind` is that type's kKind.
@@ -74,7 +83,7 @@ struct Operation {
   Kind kind;
 };
 
-// What goes out, and to whom.
+// Describes one send or write: its bytes, its rail and its destination.
 struct SendDesc {
   unsigned rail;
   AddressHandle peer;
@@ -84,10 +93,12 @@ struct SendDesc {
   Operation& operation;
 };
 
-// Pairs a tagged send with a receive. If `sequenced`, those that share one pair in posting order.
+// The match bits that pair a tagged send with a receive. If Capabilities::sequenced is set, sends
+// and receives with equal bits pair in the order in which they were posted.
 enum class Match : std::uint64_t {};
 
-// From a rail's ingress to itself, between host memory and a GPU's.
+// Describes a write or read from a rail's ingress endpoint to itself. `bytes` is host memory, and
+// `remote` is GPU memory.
 struct Loopback {
   unsigned rail;
   std::span<std::byte> bytes;
@@ -97,95 +108,115 @@ struct Loopback {
   Operation& operation;
 };
 
-// If not accepted and without a fault: try again after polling. That may hold for one peer only.
+// The result of posting an operation. If it was not accepted and has no fault, post it again after
+// polling. Such a refusal may apply to one peer only.
 struct [[nodiscard]] Posted {
   bool accepted;
   Fault fault{};
 };
 
-// A completed transmission has left our hands: it arrives with no further call on our part.
+// One entry of a completion queue. Once a send or write has completed, it reaches its target with
+// no further call on our part.
 struct Completion {
-  Operation* operation;  // Null when a peer's write has landed, or failed to.
+  Operation* operation;  // Null for a peer's write that has landed in our memory, or has failed to.
   std::uint32_t immediate;
-  std::uint32_t length;  // As sent, even if that was too long for its receive.
+  // The length that was sent, even if that was too long for its receive buffer.
+  std::uint32_t length;
   Fault fault{};
 };
 
 // A failure that belongs to no operation.
 struct AsyncError {
   Fault fault;
-  bool of_some_peer = false;  // Then operations that wait for that peer may never complete.
+  // True if the fault concerns one peer, which the provider does not name. Operations that wait for
+  // that peer may then never complete.
+  bool of_some_peer = false;
 };
 
-// Unread writes that one rail's completion queue can hold.
+// How many completions of incoming writes one rail's completion queue can hold unread.
 struct ArrivalRoom {
   unsigned in_all;
-  unsigned for_depth;  // Past this, only a connection's first receive may take more.
+  // Once this many receive buffers are open, a connection may post a receive only if it has no
+  // other.
+  unsigned for_depth;
 };
 
 struct Capabilities {
   unsigned rails;
-  unsigned receive_depth;  // Receives that one endpoint can hold.
+  unsigned receive_depth;  // How many receives can be posted on one endpoint.
   ArrivalRoom arrival_room;
+  // Names the network, such as "tcp4". Two workers can connect only if theirs are equal.
   std::string family;
-  bool tagged = false;  // Data travels in tagged messages, not in writes.
-  // The provider numbers the messages between two endpoints. At their target it holds any that
-  // overtakes another or has no receive yet, though its send has completed.
+  bool tagged = false;  // True if data travels in tagged messages, not in writes.
+  // True if the provider keeps the messages between two endpoints in order. At the target it holds
+  // back a message that overtakes another or has no receive yet, although its send has completed.
   bool sequenced = false;
-  // What a fault cuts short can be done again. A write then completes only once it is placed, and
-  // so does a send if there are several rails. Never with `tagged` or `sequenced`.
+  // True if what a fault cuts short can be retransmitted. A write then completes only once it has
+  // been placed, and so does a send if there are several rails. Never true together with `tagged`
+  // or `sequenced`.
   bool recovers = false;
-  RailMask standby = 0;  // Borrowed from another device, for when no other rail works.
+  // The rails that are borrowed from another device, and used only when no other rail works.
+  RailMask standby = 0;
+  // The name of each rail's NIC, for log lines and traces.
   std::array<std::string, kMaxRails> nics{};
-  bool sends_are_cheaper = false;  // Than writes, which alone wait for a reply.
-  bool posts_are_costly = false;   // Each is a system call at both ends.
+  // True if a send costs less than a write, because only a write waits for a reply.
+  bool sends_are_cheaper = false;
+  bool posts_are_costly = false;  // True if each posted operation costs a system call at both ends.
 
   bool fails_over() const { return recovers && rails > 1; }
 };
 
-// The calls that are off the data path.
+// The part of a transport that is off the data path, and can therefore be virtual.
 class Endpoints {
  public:
   virtual const Capabilities& capabilities() const = 0;
-  virtual Address address(unsigned rail, Role role) const = 0;  // All zeros if it is missing.
+  // Gives one of our endpoints' addresses, or all zeros if that endpoint is missing.
+  virtual Address address(unsigned rail, Role role) const = 0;
 
-  // Rails that lack an endpoint. Only a port that recovers has any. A post there gives a fault.
+  // The rails that lack an endpoint. Only a transport that recovers can have any. Posting to a
+  // missing endpoint gives a fault.
   virtual RailMask missing() const = 0;
-  // Tries to open what is missing. True if a rail is whole again.
+  // Tries to open the missing endpoints. True if some rail has all its endpoints again.
   virtual bool revive() = 0;
 
-  // Whether a NIC, the network or a closed endpoint can cause this, so that trying again may help.
+  // True if a NIC, the network or a closed endpoint can cause the fault, so that trying again may
+  // help.
   virtual bool is_retryable(Fault fault) const = 0;
 
-  // Counted: each successful insert takes one remove.
+  // Adds an address to a rail's address vector, or gives nothing if the provider refuses it.
+  // Insertions are counted, so each successful one needs its own remove().
   virtual std::optional<AddressHandle> insert(unsigned rail, const Address& address) = 0;
   virtual void remove(unsigned rail, AddressHandle peer) = 0;
 
-  // Registered memory that lasts as long as the port. Throws.
+  // Gives registered memory that lasts as long as the transport. Throws if it cannot.
   virtual const Memory& allocate(std::size_t size) = 0;
 
   // Closes this role's endpoint on every rail, which ends its access to memory, and opens another
-  // with a new address. Its operations may or may not complete; what does is in the queues on
-  // return. After a fault the old endpoints are closed all the same. A port that recovers gives one
-  // only if every rail is now missing.
+  // with a new address. The old endpoints' operations may or may not complete, but any completions
+  // are in the queues on return. The old endpoints are closed even if the result is a fault. A
+  // transport that recovers gives a fault only if every rail is now missing.
   virtual Fault reopen(Role role) = 0;
 
   // Closes every endpoint for good.
   virtual void shut() = 0;
 
+  // Gives a failure that the provider has reported outside any completion, if there is one.
   virtual AsyncError async_error() = 0;
 
+  // The engine's only clock, so that the simulator controls all its timers and measurements. It
+  // must be precise enough to time a single message.
   virtual Time now() const = 0;
 
  protected:
   ~Endpoints() = default;
 };
 
+// The data path of a transport. The engine is a template over it, so that these calls are inlined.
 template <class T>
 concept Transport =
     std::derived_from<T, Endpoints> &&
-    requires(T& transport, const SendDesc& out, RemoteAddr to, RemoteKey key, Match match, unsigned rail,
-             std::span<std::byte> buffer, const Memory& memory, const Loopback& loop,
+    requires(T& transport, const SendDesc& out, RemoteAddr to, RemoteKey key, Match match,
+             unsigned rail, std::span<std::byte> buffer, const Memory& memory, const Loopback& loop,
              Operation& operation, void (*handler)(const Completion&)) {
       { transport.send(Role::control, out) } -> std::same_as<Posted>;
       { transport.receive(rail, buffer, memory, operation) } -> std::same_as<Posted>;
@@ -193,9 +224,9 @@ concept Transport =
       { transport.send_tagged(out, match) } -> std::same_as<Posted>;
       { transport.receive_tagged(rail, buffer, memory, match, operation) } -> std::same_as<Posted>;
       { transport.write_to_self(loop, out.immediate) } -> std::same_as<Posted>;
-      // Once it completes, the GPU sees all that this rail had delivered.
+      // When this read completes, the GPU sees all the data that the rail had delivered.
       { transport.read_from_self(loop) } -> std::same_as<Posted>;
-      // Handles a batch of completions. True if there were any.
+      // Calls the handler for each of one batch of completions. True if there were any.
       { transport.poll(rail, handler) } -> std::same_as<tl::expected<bool, Fault>>;
     };
 

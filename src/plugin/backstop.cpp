@@ -1,3 +1,4 @@
+// The backstop thread's loop, and its starting and stopping.
 #include "plugin/backstop.h"
 
 #include "common/call_outs.h"
@@ -11,9 +12,12 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kName = "weft-backstop";
+// How often the thread wakes. It uses the shorter period while a listener is open, so that connect
+// requests are answered promptly.
 constexpr auto kIdlePeriod = 10ms;
 constexpr auto kListeningPeriod = 1ms;
-constexpr int kPassesPerVisit = 16;  // Then the lock is NCCL's again.
+// The most progress passes in one visit, so that NCCL's threads soon get the worker's lock back.
+constexpr int kPassesPerVisit = 16;
 
 }  // namespace
 
@@ -61,7 +65,8 @@ void Backstop::run() {
   }
 }
 
-// True if the worker has a listener.
+// Runs progress passes and timers on a worker if nobody else has run a pass since the last visit.
+// True if the worker has a listener, and false also if its lock was busy.
 bool Backstop::visit(Watched& watched) {
   const Worker::Access engine = watched.worker->try_lock();
   if (!engine) return false;

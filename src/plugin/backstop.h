@@ -1,4 +1,5 @@
-// The thread that answers peers while NCCL is not calling. Transfers never wait for it.
+// The backstop: a thread that runs progress passes on workers that NCCL is not calling, so that
+// their peers still get answers. No ordinary transfer waits for it.
 #pragma once
 
 #include <condition_variable>
@@ -11,17 +12,19 @@ namespace weft::plugin {
 
 class Worker;
 
-// Runs only while it has workers, since before ABI v11 nothing else says when to stop.
+// The thread runs only while there are workers to watch, because before ABI v11 no call from NCCL
+// says when to stop it.
 class Backstop {
  public:
   explicit Backstop(bool enabled) : enabled_(enabled) {}
 
   void watch(Worker& worker);
-  void forget(Worker& worker);  // On return, the thread no longer uses it.
+  void forget(Worker& worker);  // On return, the thread no longer uses the worker.
 
  private:
   struct Watched {
     Worker* worker;
+    // The engine's count of progress passes at the end of the last visit.
     std::uint32_t passes;
   };
 
@@ -29,10 +32,12 @@ class Backstop {
   static bool visit(Watched& watched);
   void stop();
 
-  std::mutex control_;  // Serialises starting and stopping; the thread never takes it.
+  // Serialises starting and stopping the thread, which never takes this mutex itself.
+  std::mutex control_;
   bool enabled_;
   std::thread thread_;
 
+  // Guards the members below. The thread holds it while it visits the workers.
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;

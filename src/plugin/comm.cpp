@@ -1,3 +1,5 @@
+// The parts of Comm that are off the data path: set-up, registration, close, and the report of a
+// failure.
 #include "plugin/comm.h"
 
 #include <thread>
@@ -15,13 +17,16 @@
 namespace weft::plugin {
 namespace {
 
-// Gives the end of a warning.
+// Saves the journal of recent events in `folder`. Returns the words that a warning should end with
+// to name that file, or nothing if no file was saved.
 std::string save_events(const std::string& folder) {
   if (folder == kNoFolder) return {};
   const std::string path = journal::save(folder, topology::host_name());
   return path.empty() ? "" : ". Recent events: " + printable(path);
 }
 
+// Logs a failure, or ends the process if WEFT_EXIT_ON_ERROR says so, once the caller has released
+// the worker's lock.
 void announce_failure(const std::string& failure, const Settings& settings) {
   call_outs::submit(
       [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Offering::yes] {
@@ -61,21 +66,23 @@ Result<bool> Comm::connected() {
   return true;
 }
 
-// NCCL may make no further call, and without the backstop nothing else would send the Confirm that
-// the peer's accept needs. Answering "not yet" instead would let NCCL keep another connection.
+// Waits briefly for the ConnectConfirm to be sent. NCCL may make no further call, and without the
+// backstop nothing else would send that frame, which the peer's accept needs. Answering "not yet"
+// instead would let NCCL keep another connection.
 void Comm::await_confirm_leaving() {
   constexpr std::chrono::milliseconds kLongestWait{100};
   const Time give_up = std::chrono::steady_clock::now() + kLongestWait;
   for (; std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
     const auto engine = lease_.worker.lock();
-    if (!connection_.tentative ||
-        connection_.peer.control.settled(connection_.handshake.ticket)) {
+    if (!connection_.tentative || connection_.peer.control.settled(connection_.handshake.ticket)) {
       return;
     }
     engine->progress();
   }
 }
 
+// Does what test() does, for a request that has open profiler events. The lock is released while
+// the profiler is called.
 Result<bool> Comm::test_profiled(engine::Request& request, int* sizes) {
   Comm& comm = *static_cast<Comm*>(request.connection->owner);
   const Result<bool> done = [&]() -> Result<bool> {
@@ -162,9 +169,10 @@ tl::unexpected<Blame> Comm::report_failure() {
 
 void Comm::guard_against_hang(const std::string& failure) {
   const Settings& settings = lease_.device.settings();
-  // Every release of NCCL passes on the errors of connect.
-  if (connection_.connecting() || connection_.is_rma() || settings.exit_on_error != Offering::automatic ||
-      settings.peer_timeout == 0) {
+  // A failure during connect needs no guard, because every release of NCCL passes on connect's
+  // errors. RMA connections get none either.
+  if (connection_.connecting() || connection_.is_rma() ||
+      settings.exit_on_error != Offering::automatic || settings.peer_timeout == 0) {
     return;
   }
   hang_guard_ = std::make_unique<HangGuard>(NcclRelease::current().on_transfer_error,

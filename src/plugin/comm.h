@@ -1,4 +1,5 @@
-// One of NCCL's send or receive comms: takes the lock, and reports a failure once.
+// One of NCCL's send or receive comms. It takes the worker's lock around each call to the engine,
+// and reports the connection's failure once.
 #pragma once
 
 #include <memory>
@@ -15,7 +16,8 @@ namespace weft::plugin {
 class Context;
 class HangGuard;
 
-// Where a listener or a comm lives.
+// The context, device and worker that a listener or a comm belongs to. The context keeps the worker
+// open while it has any such lease.
 struct WorkerLease {
   Context& context;
   Device& device;
@@ -30,30 +32,34 @@ class Comm : public engine::Owner {
   const WorkerLease& lease() const { return lease_; }
   engine::Connection& connection() const { return connection_; }
 
-  // False while the peer has not answered.
+  // True once the connection is established, and false while the peer has not answered.
   Result<bool> connected();
 
   Registration& register_memory(std::span<std::byte> bytes, const ofi::MemoryKind& kind);
   void deregister_memory(Registration& registration);
 
+  // Describes a buffer to the engine. A registration of another device counts as none.
   engine::Buffer buffer(std::span<std::byte> bytes, int tag, const Registration* memory) const {
     const bool ours = memory && &memory->device == &lease_.device;
     return {bytes, tag, ours ? &memory->memory : nullptr};
   }
 
-  // A null request means "not now". The last argument is what NCCL gave for its profiler.
+  // For these two, a null request means that NCCL should try again. The last argument is what NCCL
+  // gave for its profiler.
   Result<engine::Request*> send(const engine::Buffer& buffer, void* profile);
   Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles);
-  // Here it means "done".
+  // A null request means that the flush is already done.
   Result<engine::Request*> flush(std::span<const engine::Buffer> buffers);
 
-  // Once done, the request is gone and `sizes`, unless null, holds a size for each buffer.
+  // True once the request is done. The request is then gone, and `sizes`, unless it is null, holds
+  // a size for each buffer.
   static Result<bool> test(engine::Request& request, int* sizes);
-  // The same, if that needs no call: most tests find a sweep done for them.
+  // Does what test() does if that takes no work, and otherwise gives nothing. Most tests take none,
+  // because another call has just run a progress pass.
   static std::optional<bool> test_fast(engine::Request& request, int* sizes);
 
-  // For a connection that has failed, under its worker's lock. The warning is logged, or the
-  // process ended, once the caller has let go of that lock.
+  // Call this under the worker's lock, for a connection that has failed. The first call logs a
+  // warning, or ends the process, once the caller has released that lock.
   [[gnu::cold]] tl::unexpected<Blame> report_failure();
 
   // Logs the counts and ends the connection. Nothing else may be called afterwards.
@@ -74,8 +80,10 @@ class Comm : public engine::Owner {
   engine::Connection& connection_;
   Profiler profiler_;
   bool reported_ = false;
-  std::unique_ptr<HangGuard> hang_guard_;                            // Once a transfer has failed.
-  std::unordered_map<const Registration*, unsigned> registrations_;  // Under the worker's lock.
+  // Set once a transfer has failed, to end the process if NCCL would hang on the error.
+  std::unique_ptr<HangGuard> hang_guard_;
+  // How often each registration has been made through this comm. The worker's lock guards the map.
+  std::unordered_map<const Registration*, unsigned> registrations_;
 };
 
 inline Result<engine::Request*> Comm::send(const engine::Buffer& buffer, void* profile) {
@@ -105,7 +113,8 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
   return request;
 }
 
-inline void Comm::release_request(const Worker::Access& engine, engine::Request& request, int* sizes) {
+inline void Comm::release_request(const Worker::Access& engine, engine::Request& request,
+                                  int* sizes) {
   if (sizes && request.count == 1) [[likely]] {
     *sizes = static_cast<int>(request.sizes[0]);
   } else if (sizes) {

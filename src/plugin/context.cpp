@@ -1,3 +1,5 @@
+// Opens and closes a context's listeners and comms, and decides when the context and its workers
+// can go.
 #include "plugin/context.h"
 
 #include <algorithm>
@@ -12,8 +14,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The contexts that NCCL may use after their finalize, oldest first. Nothing says which
-// communicator was split from which, but a child is always younger than its parent.
+// The contexts that NCCL may go on using after their finalize, for a communicator that was split
+// from theirs, oldest first. Nothing tells us which communicator was split from which, but a child
+// is always younger than its parent.
 struct PossibleParents {
   struct Entry {
     Context* context;
@@ -23,7 +26,7 @@ struct PossibleParents {
   std::vector<Entry> entries;
 };
 
-// Never destroyed: NCCL's threads may still be calling while the process exits.
+// The list is never destroyed, because NCCL's threads may still be calling while the process exits.
 PossibleParents& possible_parents() {
   static PossibleParents& instance = *new PossibleParents;
   return instance;
@@ -100,9 +103,10 @@ Result<Comm*> Context::connect(int device, std::span<const std::byte, wire::kHan
   return tl::unexpected(connected.error());
 }
 
-// Without a finalize, nothing says that NCCL has stopped asking for a connection. A wrong guess
-// does no harm: the receiver cannot have accepted a tentative connection, and a later call dials
-// again.
+// Closes the connection attempts that NCCL seems to have dropped. Before ABI v11 there is no
+// finalize, and nothing says that NCCL has stopped asking for a connection. A wrong guess does no
+// harm: the receiver cannot have accepted a tentative connection, and a later call starts a new
+// attempt.
 void Context::close_attempts_if(const auto& is_abandoned) {
   if (release_ == Release::at_finalize) return;
   std::erase_if(attempts_, [&](const auto& entry) {
@@ -123,7 +127,8 @@ void Context::collect_stale_attempts(Time now) {
 
 void Context::collect_after_close(Device& device) {
   collect_stale_attempts(Clock::now());
-  // Attempts must not keep a worker, and with it the backstop thread, after NCCL's last close.
+  // If only attempts are left on the device, they are closed too. They must not keep a worker, and
+  // with it the backstop thread, alive after NCCL's last close.
   const auto on_device = [&](const Attempt& attempt) {
     return &attempt.comm->lease().device == &device;
   };
@@ -134,14 +139,17 @@ void Context::collect_after_close(Device& device) {
     close_attempts_if(on_device);
 }
 
-Comm& Context::start_attempt(int device, const wire::Handle& handle, std::optional<std::uint16_t> rma_rank) {
+Comm& Context::start_attempt(int device, const wire::Handle& handle,
+                             std::optional<std::uint16_t> rma_rank) {
   const ofi::Nic& nic = runtime_.device(device).nic(0);
-  // Another network is the first thing to put right, and dialling reports it.
+  // If the peer is on another network, that is the first thing to put right, and Engine::connect
+  // reports it.
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
     require_agreement(nic, protocols_, handle);
   }
   const WorkerLease lease = acquire_lease(runtime_.device(device));
-  // Up to 2.26, NCCL dials several listeners for one shared comm, and keeps its first success.
+  // Up to release 2.26, NCCL connects to several listeners for one shared comm, and keeps only its
+  // first success.
   const bool tentative = release_ == Release::at_last_close && !rma_rank;
   try {
     return adopt(lease, lease.worker.lock()->connect(handle, rma_rank, tentative));
@@ -156,7 +164,8 @@ Comm* Context::accept(Listener& listener) {
   if (!connection) return nullptr;
   const std::scoped_lock lock(mutex_);
   const WorkerLease lease = acquire_lease(listener.lease.device);
-  const auto engine = lease.worker.lock();  // The new comm reads its link.
+  // Comm's constructor reads the connection's Peer, which the worker's lock guards.
+  const auto engine = lease.worker.lock();
   return &adopt(lease, *connection);
 }
 
@@ -173,7 +182,8 @@ RmaComm& Context::adopt(std::unique_ptr<RmaComm> team) {
 void Context::close(RmaComm& team) {
   std::unique_lock lock(mutex_);
   const auto owned = teams_.extract(&team);
-  lock.unlock();  // It closes its own comms.
+  // RmaComm's destructor closes its comms through this context, and so takes the mutex.
+  lock.unlock();
 }
 
 void Context::close(Listener& listener) {

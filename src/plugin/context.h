@@ -1,4 +1,5 @@
-// What one NCCL communicator has open. Thread-safe; set-up calls throw SetupError.
+// A context owns everything that one NCCL communicator has open. It is thread-safe, and its set-up
+// calls throw SetupError.
 #pragma once
 
 #include <array>
@@ -23,7 +24,8 @@ struct Listener {
 
 class Context {
  public:
-  // Before ABI v11 there is no finalize, so the last close must give a worker back.
+  // Says when the context gives its workers back. Before ABI v11 there is no finalize, so the last
+  // close must do it.
   enum class Release { at_finalize, at_last_close };
 
   Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use);
@@ -33,7 +35,8 @@ class Context {
 
   Listener& listen(int device, std::span<std::byte, wire::kHandleSize> handle,
                    bool one_sided = false);
-  // Each gives null while the caller should try again.
+  // connect() and accept() give null while the caller should try again. `rma_rank` is our rank, for
+  // an RMA connection.
   Result<Comm*> connect(int device, std::span<const std::byte, wire::kHandleSize> handle,
                         std::optional<std::uint16_t> rma_rank = {});
   Comm* accept(Listener& listener);
@@ -44,29 +47,30 @@ class Context {
   void close(Listener& listener);
   void close(Comm& comm);
 
-  // Whether nothing is open, after closing any attempts that are all that is left.
+  // True if the context holds no worker. If only connection attempts are left, it closes them
+  // first.
   bool idle();
-  // For NCCL's finalize. Gives the contexts that nothing can use any longer, which the caller must
-  // close and destroy. This one is among them, unless a communicator that was split from its own
-  // may still be using it; then a later finalize of another context gives it.
+  // Handles NCCL's finalize. Gives the contexts that nothing can use any longer, which the caller
+  // must close and destroy. This context is among them, unless a communicator that was split from
+  // ours may still be using it. In that case a later finalize of another context gives it.
   std::vector<Context*> finalize();
-  // Closes what NCCL dropped without a call. Must precede destruction.
+  // Closes whatever NCCL dropped without a call. It must be called before the context is destroyed.
   void close_all();
 
  private:
   struct Lease {
     Worker* worker;
-    unsigned users;  // Listeners and comms, attempts included.
+    unsigned users;  // How many listeners and comms use the worker, attempts included.
   };
-  // An attempt is found by the handle's bytes and then the device's number, so nothing is stored in
-  // the caller's copy and a repeated call decodes nothing.
+  // An attempt's key is the handle's bytes followed by the device's number. So nothing is stored in
+  // the caller's copy of the handle, and a repeated call decodes nothing.
   using AttemptKey = std::array<char, wire::kHandleSize + sizeof(int)>;
   struct HashOfKey {
     std::size_t operator()(const AttemptKey& key) const {
       return std::hash<std::string_view>()({key.data(), key.size()});
     }
   };
-  // A connection that connect has dialled and not yet returned.
+  // A connection that connect() has started and not yet returned.
   struct Attempt {
     Comm* comm;
     Time last_call;
@@ -74,7 +78,8 @@ class Context {
 
   WorkerLease acquire_lease(Device& device);
   void release_lease(const WorkerLease& lease);
-  Comm& start_attempt(int device, const wire::Handle& handle, std::optional<std::uint16_t> rma_rank);
+  Comm& start_attempt(int device, const wire::Handle& handle,
+                      std::optional<std::uint16_t> rma_rank);
   Comm& adopt(const WorkerLease& lease, engine::Connection& connection);
   void close_locked(Listener& listener);
   void close_locked(Comm& comm);
@@ -87,7 +92,7 @@ class Context {
   const Release release_;
   const FlagProtocols protocols_;
   const Use use_;
-  std::mutex mutex_;  // Taken before a device's.
+  std::mutex mutex_;  // Guards the members below. It is taken before a device's mutex.
   std::unordered_map<Device*, Lease> leases_;
   std::unordered_map<Listener*, std::unique_ptr<Listener>> listeners_;
   std::unordered_map<Comm*, std::unique_ptr<Comm>> comms_;

@@ -1,3 +1,4 @@
+// Keeps the list of open RMA teams, and leaves them when the process exits successfully.
 #include "plugin/exit_notice.h"
 
 #include <unistd.h>
@@ -17,13 +18,14 @@ using namespace std::chrono_literals;
 constexpr auto kLongestDelayOfExit = 2s;
 
 struct OpenTeams {
-  std::mutex mutex;  // Taken before a worker's.
+  std::mutex mutex;  // Guards `teams`. It is taken before a worker's lock.
   std::unordered_set<RmaComm*> teams;
-  std::atomic<pid_t> owner = 0;  // A forked child must not speak for its parent.
+  // The process that opened the teams. A forked child must not leave them on its parent's behalf.
+  std::atomic<pid_t> owner = 0;
   std::atomic<bool> exit_succeeded = false;
 };
 
-// Never destroyed, because NCCL's threads may close a group while the process exits.
+// The list is never destroyed, because NCCL's threads may close a team while the process exits.
 OpenTeams& open_teams() {
   static auto* const teams = new OpenTeams;
   return *teams;

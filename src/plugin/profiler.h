@@ -1,5 +1,5 @@
-// Reports a comm's transfers to NCCL's profiler plugin, and only ever from within NCCL's calls.
-// That plugin may block, so no caller holds a worker's lock.
+// Reports a comm's transfers to NCCL's profiler plugin, always from within one of NCCL's own calls.
+// That plugin may block, so no caller may hold a worker's lock.
 #pragma once
 
 #include <atomic>
@@ -17,8 +17,9 @@ class Profiler {
     if (callback) callback_ = callback;
   }
 
-  // For ABI v10. NCCL 2.27 leaves a handle blank unless its profiler follows the proxy's steps, and
-  // then crashes on it. A handle of 2.26's begins with a pointer that is never null.
+  // Installs the callback for ABI v10, with a guard against blank handles. NCCL 2.27 leaves a
+  // handle blank unless its profiler follows the proxy's steps, and then crashes on it. A handle
+  // from NCCL 2.26 begins with a pointer that is never null, so it never looks blank.
   static void use_unless_blank(abi::ProfilerCallback callback) {
     static std::atomic<abi::ProfilerCallback> unguarded;
     if (!callback) return;
@@ -37,19 +38,23 @@ class Profiler {
                .connection = connection.nonce,
                .peer = connection.peer.name.c_str()} {}
 
-  // A link's rails are known once its handshake has ended.
+  // Call this again after the handshake, because only then is the number of rails to the peer
+  // known.
   void set_rails(unsigned rails) { event_.rails = static_cast<std::uint8_t>(rails); }
 
-  // NCCL would crash on a null `parent`, which its bootstrap gives.
+  // Opens the event for one buffer of a request. `parent` must not be null, or NCCL crashes. NCCL's
+  // bootstrap passes null, so callers must check.
   void start(engine::Request& request, unsigned index, const engine::Buffer& buffer, void* parent) {
     event_.tag = buffer.tag;
     event_.bytes = buffer.bytes.size();
-    void*& handle = request.profiler_events[index] = nullptr;  // So it stays, without a profiler.
+    // The handle stays null if no profiler plugin is loaded.
+    void*& handle = request.profiler_events[index] = nullptr;
     callback_.load(std::memory_order_relaxed)(&handle, kStart, parent, abi::kProfilerEventId,
                                               &event_);
     if (handle) request.profiled |= 1U << index;
   }
 
+  // Closes every open event of a request that has finished or failed.
   [[gnu::cold, gnu::noinline]] void stop(engine::Request& request, bool failed) {
     for (unsigned index = 0; request.profiled != 0; ++index, request.profiled >>= 1) {
       if ((request.profiled & 1) == 0) continue;

@@ -1,3 +1,4 @@
+// The collective calls of RMA and GIN, which wait for other ranks, and the locking around the rest.
 #include "plugin/rma_comm.h"
 
 #include <thread>
@@ -5,6 +6,7 @@
 #include "common/call_outs.h"
 #include "common/format.h"
 #include "common/log.h"
+#include "engine/rma/rma_errors.h"
 #include "plugin/exit_notice.h"
 
 namespace weft::plugin {
@@ -13,8 +15,10 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+// How long a waiting call sleeps between attempts.
 constexpr auto kPollPause = 50us;
-// How long deregistration waits once the group has failed, when an abort is probably under way.
+// How long deregistration waits for other ranks once the team has failed, when an abort is probably
+// under way.
 constexpr auto kShortestRevocation = 5s;
 constexpr auto kLongestWaitForCloseFrames = 100ms;
 
@@ -22,9 +26,10 @@ tl::unexpected<Blame> failure_of(rma::Origin& origin) {
   return static_cast<Comm*>(origin.owner)->report_failure();
 }
 
-// NCCL may bring ranks to a collective call minutes apart, so a late rank is waited for until the
-// watch finds it dead. A peer without a backstop thread gives the watch no signs of life, so that
-// wait has a limit instead: NCCL's abort cannot interrupt these calls.
+// Fails the connection to a rank that has no backstop and has kept us waiting too long. NCCL may
+// bring ranks to a collective call minutes apart, so a late rank is normally waited for until the
+// peer monitor finds it dead. The monitor cannot judge a rank without a backstop, and NCCL's abort
+// cannot interrupt these calls, so that wait needs a limit.
 void limit_wait_for(rma::Origin& other, Time since, const Settings& settings) {
   if (!other.peer.liveness.answers_unprompted &&
       Clock::now() > since + std::chrono::seconds(settings.connect_timeout))
@@ -41,7 +46,8 @@ RmaComm::~RmaComm() {
     cancel_leaving_at_exit(*this);
     while (!shares_.empty()) withdraw(*shares_.begin()->first);
     if (team_) lease_.worker.lock()->close(*team_);
-    // Our connection to ourselves goes last, because the worker may close with it.
+    // Our connection to our own rank is closed last, because the worker may close with the last
+    // connection.
     Comm* const own = std::exchange(origins_[rank_], nullptr);
     for (const std::vector<Comm*>* comms : {&origins_, &targets_}) {
       for (Comm* comm : *comms) {
@@ -49,12 +55,13 @@ RmaComm::~RmaComm() {
       }
     }
     if (!own) return;
-    // The process may end next, and a rank that misses our goodbye would take us for dead.
+    // Wait briefly for the Close frames to be sent. The process may end next, and a rank that
+    // misses our Close would take us for dead.
     const Time give_up = Clock::now() + kLongestWaitForCloseFrames;
     await([&] { return lease_.worker.while_locked().control_settled() || Clock::now() > give_up; });
     lease_.context.close(*own);
   } catch (const std::bad_alloc&) {
-    return;  // Finalize collects the rest.
+    return;  // NCCL's finalize closes whatever is left.
   }
 }
 
@@ -72,10 +79,12 @@ Result<RmaComm*> RmaComm::connect(Listener& listener, std::span<const Handle> ha
 Result<> RmaComm::connect_all(Listener& listener, std::span<const Handle> handles) {
   const Time start = Clock::now();
   bool warned = false;
-  for (std::size_t missing = 2 * handles.size(); missing > 0; std::this_thread::sleep_for(kPollPause)) {
+  for (std::size_t missing = 2 * handles.size(); missing > 0;
+       std::this_thread::sleep_for(kPollPause)) {
     for (std::size_t other = 0; other < handles.size(); ++other) {
       if (origins_[other]) continue;
-      const Result<Comm*> connected = lease_.context.connect(listener.device, handles[other], rank_);
+      const Result<Comm*> connected =
+          lease_.context.connect(listener.device, handles[other], rank_);
       if (!connected) return tl::unexpected(connected.error());
       origins_[other] = *connected;
       missing -= *connected != nullptr;
@@ -97,8 +106,8 @@ Result<> RmaComm::connect_all(Listener& listener, std::span<const Handle> handle
   return {};
 }
 
-// Looks at the ranks that have answered our dial but not dialled us. A rank that never answers
-// fails its dial instead.
+// Checks on the ranks that have answered our connect request but have not connected to us. A rank
+// that never answers needs no check, because our connection to it times out.
 Result<> RmaComm::check_absent(Time since, bool& warned) {
   const Settings& settings = lease_.device.settings();
   std::optional<std::size_t> late;
@@ -112,7 +121,8 @@ Result<> RmaComm::check_absent(Time since, bool& warned) {
     late = rank;
   }
   const std::chrono::seconds warn_after(settings.stall_warning);
-  if (late && warn_after > 0s && Clock::now() > since + warn_after && !std::exchange(warned, true)) {
+  if (late && warn_after > 0s && Clock::now() > since + warn_after &&
+      !std::exchange(warned, true)) {
     log(Severity::warning,
         formatted(
             "has waited {} s for rank {} of a one-sided group, which is listening but has not "
@@ -140,11 +150,13 @@ void RmaComm::open_team() {
   team_ = &engine->open_team(std::move(origins), std::move(targets));
 }
 
+// Runs progress passes until `holds`, which is called under the worker's lock, returns true.
 void RmaComm::await(const std::function<bool()>& holds) {
   for (bool busy = true;;) {
     if (!busy) std::this_thread::sleep_for(kPollPause);
-    // A warning about this wait must not wait for its end. At most `mutex_` is held here, which
-    // neither the data path nor the backstop thread takes.
+    // Deferred log lines are written now, so that a warning about this wait does not wait for its
+    // end. That is safe because only `mutex_` can be held here, which neither the data path nor the
+    // backstop takes.
     call_outs::run_own();
     const auto engine = lease_.worker.lock();
     if (holds()) return;
@@ -175,7 +187,8 @@ Result<rma::Window*> RmaComm::register_window(std::span<std::byte> bytes,
   const Time start = Clock::now();
   await([&] {
     for (unsigned rank = 0; rank < team_->ranks(); ++rank) {
-      if (origin(rank).awaits_window_info) limit_wait_for(origin(rank), start, lease_.device.settings());
+      if (origin(rank).awaits_window_info)
+        limit_wait_for(origin(rank), start, lease_.device.settings());
     }
     if (team_->failed()) outcome = failure_of(*team_->failed());
     if (outcome && !team_->exchanged(window)) return false;
@@ -204,8 +217,8 @@ void RmaComm::withdraw(rma::Window& window) {
     const auto engine = lease_.worker.lock();
     team_->revoke(window);
   }
-  // A paused rank gets as long as the watch gives it. Even where the watch would wait for ever, an
-  // abort must end.
+  // A paused rank gets as long as the peer monitor gives it. If the monitor would wait for ever,
+  // the connect timeout applies, because an abort must end.
   const Settings& settings = lease_.device.settings();
   const std::chrono::seconds longest_pause(settings.peer_timeout > 0 ? settings.peer_timeout
                                                                      : settings.connect_timeout);
@@ -226,8 +239,8 @@ rma::Origin& RmaComm::origin(unsigned rank) const {
 }
 
 Result<rma::RmaOp*> RmaComm::put(unsigned rank, rma::Access from, rma::Access to,
-                                     std::uint64_t size, rma::Window* signals,
-                                     const wire::Effect& effect) {
+                                 std::uint64_t size, rma::Window* signals,
+                                 const wire::Effect& effect) {
   rma::Origin& other = origin(rank);
   const auto engine = lease_.worker.lock();
   rma::RmaOp* operation = engine->start(other.put(from, to, size, signals, effect));
@@ -236,7 +249,7 @@ Result<rma::RmaOp*> RmaComm::put(unsigned rank, rma::Access from, rma::Access to
 }
 
 Result<rma::RmaOp*> RmaComm::get(unsigned rank, rma::Access from, rma::Access to,
-                                     std::uint64_t size) {
+                                 std::uint64_t size) {
   rma::Origin& other = origin(rank);
   const auto engine = lease_.worker.lock();
   rma::RmaOp* operation = engine->start(other.get(from, to, size));
@@ -257,8 +270,8 @@ void RmaComm::flush() {
   team_->flush_gpu();
 }
 
-// NCCL's threads go on polling while the process exits, and our own leaving is no failure to
-// report.
+// Gives the failed connection to report, if any. After leave() there is none: NCCL's threads go on
+// polling while the process exits, and our own leaving is no failure.
 rma::Origin* RmaComm::failed_origin() const { return left_ ? nullptr : team_->failed(); }
 
 Result<> RmaComm::progress() {
@@ -277,7 +290,7 @@ bool RmaComm::failed() {
 
 void RmaComm::leave(Time give_up) {
   do {
-    // A signal handler may call exit on a thread that holds the lock.
+    // Only try the lock, because a signal handler may have called exit on a thread that holds it.
     if (const auto engine = lease_.worker.try_lock()) {
       left_ = true;
       if (team_->leave()) return;

@@ -1,4 +1,5 @@
-// One of NCCL's collective comms for RMA and GIN: takes the lock, and waits where a call must.
+// One of NCCL's collective comms for RMA and GIN. It wraps an rma::Team, takes the worker's lock
+// for each call, and waits for the other ranks in the calls that are collective.
 #pragma once
 
 #include <functional>
@@ -12,11 +13,13 @@ class RmaComm {
  public:
   using Handle = std::span<const std::byte, wire::kHandleSize>;
 
+  // What an RmaComm starts with in memory. NCCL's own context record starts the same way, so
+  // queryLastError can take either.
   struct Start {
     RmaComm* team;
   };
 
-  // Waits for every rank, for as long as it is alive. Throws SetupError.
+  // Connects to every rank, and waits for each as long as it is alive. Throws SetupError.
   static Result<RmaComm*> connect(Listener& listener, std::span<const Handle> handles,
                                   unsigned rank);
   RmaComm(const RmaComm&) = delete;
@@ -24,26 +27,28 @@ class RmaComm {
 
   const WorkerLease& lease() const { return lease_; }
 
-  // Waits for every rank, and fails in all if it fails in one: so `kind` may throw.
+  // Registers our part of a window, and waits for every rank's. If that fails in one rank it fails
+  // in all, which is why `kind` is a function: the other ranks must be told if it throws.
   Result<rma::Window*> register_window(std::span<std::byte> bytes,
                                        const std::function<ofi::MemoryKind()>& kind);
-  // Waits for the other ranks to finish with it, but not much beyond the peer timeout.
+  // Waits for the other ranks to finish with the window, but not much longer than the peer timeout.
   void deregister_window(rma::Window& window);
 
   Result<rma::RmaOp*> put(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size,
-                              rma::Window* signals, const wire::Effect& effect);
+                          rma::Window* signals, const wire::Effect& effect);
   Result<rma::RmaOp*> get(unsigned rank, rma::Access from, rma::Access to, std::uint64_t size);
-  // Once done, the operation is gone.
+  // True once the operation is done, after which the caller must not use it.
   Result<bool> test(rma::RmaOp& operation);
   void flush();
   Result<> progress();
-  bool failed();  // Logs why, once.
+  bool failed();  // True if the connection to some rank has failed. The cause is logged once.
 
-  // For a process that exits with the group open. Tells each rank that has all our operations that
-  // we have finished, so that it fails only if it needs us again.
+  // Call this when the process exits with the team open. It tells each rank that has retired all
+  // our operations that we have finished, so that the rank fails only if it needs us again.
   void leave(Time give_up);
 
  private:
+  // What we hold for our own part of a window.
   struct Share {
     Registration* registration = nullptr;
     std::unique_ptr<rma::SignalWords> words;
@@ -58,13 +63,14 @@ class RmaComm {
   void await(const std::function<bool()>& holds);
   void withdraw(rma::Window& window);
 
-  [[maybe_unused]] const Start start_{this};  // Must come first.
+  [[maybe_unused]] const Start start_{this};  // This must be the first member: see Start.
   const WorkerLease lease_;
   const unsigned rank_;
-  std::vector<Comm*> origins_, targets_;  // By rank.
+  std::vector<Comm*> origins_, targets_;  // Indexed by rank.
   rma::Team* team_ = nullptr;
-  bool left_ = false;  // Guarded by the worker's lock.
-  std::mutex mutex_;   // For windows. Taken before a device's.
+  bool left_ = false;  // Set by leave(), and guarded by the worker's lock.
+  // Serialises the registration and deregistration of windows. It is taken before a device's mutex.
+  std::mutex mutex_;
   std::unordered_map<rma::Window*, Share> shares_;
 };
 

@@ -1,3 +1,4 @@
+// Adds to signal words in host memory and, through GDRCopy, in GPU memory.
 #include "plugin/signal_access.h"
 
 #include <atomic>
@@ -16,6 +17,8 @@ using Word = std::uint64_t;
 constexpr const char* kForGpu =
     "use EFA with native writes and GPUDirect, install GDRCopy, and give the container /dev/gdrdrv";
 
+// How many bytes of a window may hold signals: all of them if it starts on a word, and otherwise
+// none.
 std::uint64_t aligned_size(std::span<std::byte> bytes) {
   return reinterpret_cast<std::uintptr_t>(bytes.data()) % sizeof(Word) == 0 ? bytes.size() : 0;
 }
@@ -35,12 +38,12 @@ class HostWords final : public rma::SignalWords {
   const std::span<std::byte> bytes_;
 };
 
-// Any word of a window may get a signal, but few do, and BAR1 space is scarce. So a GPU page is
-// mapped when its first signal comes. One page also never spans two cuMemCreate handles, which
-// GDRCopy could not pin together.
+// Reaches signal words in GPU memory. Any word of a window may get a signal, but few do, and BAR1
+// space is scarce, so a GPU page is mapped only when its first signal comes. Mapping single pages
+// also avoids spanning two cuMemCreate handles, which GDRCopy cannot pin together.
 class GpuWords final : public rma::SignalWords {
  public:
-  // Throws SetupError.
+  // Throws SetupError if the window's first page cannot be mapped.
   GpuWords(const GdrCopy& gdrcopy, std::span<std::byte> bytes)
       : gdrcopy_(gdrcopy),
         lead_(reinterpret_cast<std::uintptr_t>(bytes.data()) % kPage),
@@ -59,7 +62,7 @@ class GpuWords final : public rma::SignalWords {
     if (others_.size() == kMostPages) others_.clear();
     auto mapping = map(page);
     if (!mapping && !others_.empty()) {
-      others_.clear();  // Our own pages may be what fills BAR1.
+      others_.clear();  // Our own mappings may be what fills BAR1, so drop them and try again.
       mapping = map(page);
     }
     if (mapping) others_.emplace(page, std::move(*mapping));
@@ -68,8 +71,8 @@ class GpuWords final : public rma::SignalWords {
     return false;
   }
 
-  // The read that starts an addition pushes through the data of earlier puts, so a window needs no
-  // strict ordering for its signals to follow their data.
+  // An addition begins with a read across PCIe, which pushes the data of earlier puts through to
+  // the GPU. So a window needs no strict ordering for its signals to follow their data.
   void add(std::uint64_t offset, Word value) override {
     const std::uint64_t page = (lead_ + offset) / kPage;
     (page == 0 ? first_ : others_.at(page))->add((lead_ + offset) % kPage, value);
@@ -79,18 +82,22 @@ class GpuWords final : public rma::SignalWords {
 
  private:
   static constexpr std::size_t kPage = GdrCopy::kGpuPage;
-  static constexpr std::size_t kMostPages = 256;  // 16 MiB of BAR1.
+  // The most further pages that stay mapped, which is 16 MiB of BAR1.
+  static constexpr std::size_t kMostPages = 256;
 
   gpu::Answer<std::unique_ptr<GdrCopy::Mapping>> map(std::uint64_t page) const {
     return gdrcopy_.map({first_page_ + page * kPage, kPage});
   }
 
   const GdrCopy& gdrcopy_;
-  const std::size_t lead_;  // From the start of the first page to the start of the window.
+  // The bytes from the start of the first page to the start of the window.
+  const std::size_t lead_;
   std::byte* const first_page_;
   const std::uint64_t size_;
-  std::unique_ptr<GdrCopy::Mapping> first_;  // Always mapped, because a flush reads it.
-  std::unordered_map<std::uint64_t, std::unique_ptr<GdrCopy::Mapping>> others_;  // By page number.
+  // The first page, which is always mapped because a flush reads it.
+  std::unique_ptr<GdrCopy::Mapping> first_;
+  // The other pages that are mapped, by page number.
+  std::unordered_map<std::uint64_t, std::unique_ptr<GdrCopy::Mapping>> others_;
 };
 
 }  // namespace
@@ -112,7 +119,8 @@ SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Offer
   }
   missing_for_gpu_ = joined(missing, "; ");
 
-  // Where there is a GPU, NCCL puts its windows there, and takes their refusal for an error.
+  // On a host with a GPU that we cannot reach, RMA is declined unless the user asked for it. NCCL
+  // would put its windows on the GPU, and treat our refusal of them as an error.
   offered_ =
       reaches_gpu() || (!nic.mode.tagged && (asked == Offering::yes || !gpu::find_accelerator()));
   if (offered_) {

@@ -1,4 +1,5 @@
-// An engine on real endpoints, and the lock that serialises it.
+// A worker: one engine on real libfabric endpoints, and the lock that serialises calls to it.
+// api/transfers.cpp instantiates the engine.
 #pragma once
 
 #include "common/call_outs.h"
@@ -15,7 +16,8 @@ class Worker {
   Worker(std::span<const ofi::Domain> domains, SpinLock& lock, const engine::Options& options)
       : lock_(lock), transport_(domains), engine_(transport_, options) {}
 
-  // The engine, locked while this lives.
+  // Gives access to the engine, and holds the worker's lock for as long as it lives. One from
+  // try_lock() is false, and must not be used, if the lock was busy.
   class Access {
    public:
     Access(const Access&) = delete;
@@ -38,12 +40,15 @@ class Worker {
     return {*this, true};
   }
   Access try_lock() { return {*this, lock_.try_lock()}; }
-  Engine& while_locked() { return engine_; }  // For a caller that has taken the lock itself.
+  // Gives the engine to a caller that already holds the lock.
+  Engine& while_locked() { return engine_; }
 
   std::string provider_text(Fault fault) const { return transport_.provider_text(fault); }
 
  private:
-  call_outs::Deferral deferral_;  // Whoever holds the lock must not wait for NCCL's logger.
+  // Defers log lines while any worker exists, so that no holder of a worker's lock waits for NCCL's
+  // logger.
+  call_outs::Deferral deferral_;
   SpinLock& lock_;
   ofi::Transport transport_;
   Engine engine_;

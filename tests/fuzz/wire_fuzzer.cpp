@@ -1,5 +1,5 @@
-// A libFuzzer target for all that is decoded from a peer: whatever is accepted must encode back to
-// the bytes that it came from.
+// A libFuzzer target for everything that is decoded from a peer. It checks that whatever is
+// accepted encodes back to the bytes that it came from.
 #include <algorithm>
 #include <cstdlib>
 
@@ -34,7 +34,9 @@ struct Encoder {
     append(packet, encode(report));
     append(packet, std::as_bytes(arrived));
   }
-  void operator()(const auto& frame, const WorkerAddress& worker_address) { append(packet, encode(frame, &worker_address)); }
+  void operator()(const auto& frame, const WorkerAddress& worker_address) {
+    append(packet, encode(frame, &worker_address));
+  }
   void operator()(const auto& frame) { append(packet, encode(frame)); }
 
   QueuedFrame packet;
@@ -60,7 +62,8 @@ void try_handle(std::span<const std::byte, kHandleSize> bytes) try {
   require(!error.remedy().empty());
 }
 
-// The fuzzer would never find a checksum by itself.
+// Builds a handle from the input and encodes it first, because the fuzzer would never find a valid
+// checksum by itself.
 void try_sealed_handle(Bytes input) {
   Handle handle{};
   Reader reader(input);
@@ -76,7 +79,8 @@ void try_sealed_handle(Bytes input) {
                                                     std::span(handle.control).first(back.rails)));
 }
 
-// Nor would it get past one with masks that write_handle never makes.
+// Feeds packed addresses straight to unpack(). Inside a handle, masks that write_handle never makes
+// would not get past the checksum.
 void try_addresses(Bytes input) {
   Reader reader(input);
   std::uint8_t count = 0;

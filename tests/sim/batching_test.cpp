@@ -1,12 +1,13 @@
-// How often the engine sweeps, and how many packets its grants take.
+// Tests how many progress passes the engine runs, and how many packets its grants take.
 #include "sim/two_workers.h"
 
 namespace weft::sim {
 namespace {
 
 constexpr std::size_t kSmall = 8, kLarge = 4096;
-constexpr unsigned kTick = 32;  // Sweeps.
+constexpr unsigned kTimerPeriod = 32;  // The number of progress passes between two timer runs.
 
+// Two workers on a transport like TCP, where the receiver holds grants back.
 class CostlyPosts : public TwoWorkers {
  protected:
   explicit CostlyPosts(bool costly = true, std::uint32_t senders_eager_max = 512)
@@ -23,7 +24,8 @@ class CostlyPosts : public TwoWorkers {
     };
   }
 
-  // Returns the receiver's sweeps, with each end calling as NCCL would.
+  // Moves one message, with each end calling as NCCL would. Returns how many progress passes the
+  // receiver ran.
   unsigned move(std::size_t size) {
     const std::uint32_t before = b.engine.passes();
     engine::Request *in = receive(kLarge), *out = nullptr;
@@ -47,11 +49,11 @@ TEST_F(CostlyPosts, SmallMessagesShareAPacketOfGrants) {
   EXPECT_LE(grant_packets, 10U);
 }
 
-TEST_F(CostlyPosts, ALargeMessageAfterSmallOnesWaitsTwoTicksAtMostAndTheNextNotAtAll) {
+TEST_F(CostlyPosts, ALargeMessageAfterSmallOnesWaitsAtMostTwoTimerRunsAndTheNextDoesNotWait) {
   for (int small = 1; small <= 8; ++small) {
     for (int message = 0; message < small; ++message) move(kSmall);
-    EXPECT_LT(move(kLarge), 3 * kTick);
-    EXPECT_LT(move(kLarge), kTick);
+    EXPECT_LT(move(kLarge), 3 * kTimerPeriod);
+    EXPECT_LT(move(kLarge), kTimerPeriod);
   }
 }
 
@@ -60,7 +62,7 @@ struct SenderThatNeverSpendsCredit : CostlyPosts {
 };
 
 TEST_F(SenderThatNeverSpendsCredit, WaitsForNoGrant) {
-  for (int message = 0; message < 10; ++message) EXPECT_LT(move(kSmall), kTick);
+  for (int message = 0; message < 10; ++message) EXPECT_LT(move(kSmall), kTimerPeriod);
 }
 
 struct CheapPosts : CostlyPosts {
@@ -96,14 +98,14 @@ class ManyConnections : public TwoWorkers {
   std::vector<engine::Request*> waiting;
 };
 
-TEST_F(ManyConnections, ShareOneSweepUnlessThePassIsLong) {
+TEST_F(ManyConnections, ShareOneProgressPassForEach64Tests) {
   wait_on(64);
   EXPECT_EQ(passes_in_ten_loops(), 10U);
   wait_on(650);
   EXPECT_EQ(passes_in_ten_loops(), 100U);
 }
 
-TEST_F(ManyConnections, EachGetAFirstReceiveUntilTheQueuesCouldOverrun) {
+TEST_F(ManyConnections, EachGetAFirstReceiveUntilTheCompletionQueuesCouldOverrun) {
   wait_on(700);
   EXPECT_FALSE(receive(kSmall));
   EXPECT_EQ(cause(*receiver), "none") << "a second receive can wait";

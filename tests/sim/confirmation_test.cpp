@@ -1,12 +1,13 @@
-// Tentative connections, which the receiver may accept only once the sender has confirmed them.
+// Tests tentative connections, which the receiver may accept only once the sender has confirmed
+// them.
 #include "sim/timed_workers.h"
 
 namespace weft::sim {
 namespace {
 
-class Tentative : public TimedWorkers {
+class TentativeConnection : public TimedWorkers {
  protected:
-  Tentative() {
+  TentativeConnection() {
     sender = &start_connect(true);
     settle();
   }
@@ -14,7 +15,7 @@ class Tentative : public TimedWorkers {
   bool accepted() { return (receiver = b.engine.accept(*listener)) != nullptr; }
 };
 
-TEST_F(Tentative, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
+TEST_F(TentativeConnection, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
   pass(10min);
   EXPECT_FALSE(accepted());
   EXPECT_THAT(warnings, testing::IsEmpty());
@@ -24,7 +25,7 @@ TEST_F(Tentative, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
   transfer(1000);
 }
 
-TEST_F(Tentative, SurvivesTheLossOfItsConfirm) {
+TEST_F(TentativeConnection, SurvivesTheLossOfItsConfirm) {
   a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   pass(1s);
@@ -35,7 +36,7 @@ TEST_F(Tentative, SurvivesTheLossOfItsConfirm) {
   transfer(1000);
 }
 
-TEST_F(Tentative, IsAcceptedIfItsCloseOvertakesItsConfirm) {
+TEST_F(TentativeConnection, IsAcceptedIfItsCloseOvertakesItsConfirm) {
   a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   a->engine.close(*sender);
@@ -43,20 +44,20 @@ TEST_F(Tentative, IsAcceptedIfItsCloseOvertakesItsConfirm) {
   EXPECT_TRUE(accepted());
 }
 
-TEST_F(Tentative, ThatIsAbandonedIsForgottenAtBothEnds) {
+TEST_F(TentativeConnection, ThatIsAbandonedIsForgottenAtBothEnds) {
   a->engine.close(*sender);
   pass(1min);
   EXPECT_FALSE(accepted());
   EXPECT_EQ(a->engine.peer_count() + b.engine.peer_count(), 0U);
 }
 
-TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasStopped) {
+TEST_F(TentativeConnection, DoesNotLeaveAcceptWaitingForASenderThatHasStopped) {
   pass(31s, {&b});
   ASSERT_TRUE(accepted());
   EXPECT_THAT(cause(*receiver), HasSubstr("silent"));
 }
 
-TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasGone) {
+TEST_F(TentativeConnection, DoesNotLeaveAcceptWaitingForASenderThatHasGone) {
   a.reset();
   pass(31s, {&b});
   ASSERT_TRUE(accepted());

@@ -1,4 +1,4 @@
-// Rails that fail and return, one situation at a time, on simulated time.
+// Tests rails that fail and come back, one situation at a time, on simulated time.
 #include <list>
 
 #include "sim/timed_workers.h"
@@ -17,16 +17,16 @@ class Failover : public TimedWorkers {
 
   explicit Failover(unsigned rails = 3, RailMask standby = 0)
       : TimedWorkers({.rails = rails,
-                 .timeouts = {30s, 0s, 100ms},
-                 .backstop = true,
-                 .recovers = true,
-                 .standby = standby}) {
+                      .timeouts = {30s, 0s, 100ms},
+                      .backstop = true,
+                      .recovers = true,
+                      .standby = standby}) {
     step_time = 500us;
     connect();
     stream(100ms);
   }
 
-  // Leaves a message on its way.
+  // Posts a receive and a send, and returns with the message on its way.
   void start() {
     std::ranges::generate(source.memory.bytes, [&] { return std::byte(random.below(256)); });
     in = receive(kStriped);
@@ -41,7 +41,7 @@ class Failover : public TimedWorkers {
     b.engine.release(*in);
     a->engine.release(*out);
   }
-  // Returns the longest that a message took.
+  // Sends one message after another for this long, and returns the longest time that one took.
   Duration stream(Duration time) {
     Duration longest{};
     for (const Time end = network.now() + time; network.now() < end;) {
@@ -71,21 +71,21 @@ class Failover : public TimedWorkers {
   engine::Request *in = nullptr, *out = nullptr;
 };
 
-TEST_F(Failover, ASilentRailCostsOneShortPauseAndIsNamed) {
+TEST_F(Failover, ASilentRailCostsOneShortPauseAndIsNamedInAWarning) {
   a->transport.nic(0).drops_outgoing = true;
   EXPECT_LT(stream(2s), 200ms);
   EXPECT_EQ(rails_in_use(), 0b110U);
   const auto names_it = AllOf(HasSubstr("lost rail 0"), HasSubstr("fallen silent"));
-  EXPECT_THAT(warnings, ElementsAre(names_it, names_it));  // One at each end.
+  EXPECT_THAT(warnings, ElementsAre(names_it, names_it));  // Each end logs one warning.
 }
 
-TEST_F(Failover, ItHoldsDownToTheLastRail) {
+TEST_F(Failover, TransfersGoOnWhenOnlyOneRailIsLeft) {
   a->transport.nic(0).drops_incoming = b.transport.nic(1).drops_incoming = true;
   EXPECT_LT(stream(1s), 300ms);
   EXPECT_EQ(rails_in_use(), 0b100U);
 }
 
-TEST_F(Failover, ARailThatFlapsIsHeldOutForLongerEachTime) {
+TEST_F(Failover, ARailThatFlapsStaysDownForLongerEachTime) {
   const auto flap = [&] {
     a->transport.nic(1).drops_outgoing = true;
     stream(300ms);
@@ -102,7 +102,7 @@ TEST_F(Failover, ARailThatFlapsIsHeldOutForLongerEachTime) {
   EXPECT_THAT(other_lines, Contains(HasSubstr("took back rail 1")));
 }
 
-TEST_F(Failover, ANicThatCouldNotEvenOpenEndpointsIsTakenBack) {
+TEST_F(Failover, ANicThatCouldNotOpenEndpointsIsUsedAgainOnceItCan) {
   b.transport.nic(2).dead = true;
   stream(1s);
   ASSERT_EQ(b.transport.missing(), 0b100U);
@@ -121,7 +121,7 @@ TEST_F(Failover, APausedPeerLosesNoRail) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
-TEST_F(Failover, ARailThatPassesOnlySmallPacketsIsTakenOut) {
+TEST_F(Failover, ARailThatPassesOnlySmallPacketsIsMarkedDown) {
   a->transport.drops_writes_on = rail_bit(1);
   stream(100ms);
   EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("lost rail 1"), HasSubstr("but no data"))));
@@ -142,7 +142,7 @@ TEST_F(Failover, ErrorsOnEveryRailEndInAnError) {
   EXPECT_TRUE(receiver->failure());
 }
 
-TEST_F(Failover, SilenceOnEveryRailIsADeadPeer) {
+TEST_F(Failover, SilenceOnEveryRailIsReportedAsADeadPeer) {
   start();
   for (unsigned rail = 0; rail < 3; ++rail) b.transport.nic(rail).drops_incoming = true;
   step_time = 10ms;
@@ -160,32 +160,32 @@ TEST_F(Failover, ASendNeedsNoAcknowledgementOnceItsReceiverHasClosed) {
   EXPECT_TRUE(a->engine.test(*out)) << cause(*sender);
 }
 
-TEST_F(Failover, AFenceIsRaisedOnceAndNeverForAStranger) {
+TEST_F(Failover, AFenceIsRaisedOncePerEpochAndNeverForAnUnknownWorker) {
   inject_frame(b, wire::Fence{.worker = wire::WorkerId{5}});
   EXPECT_EQ(b.engine.dropped(), 1U);
   EXPECT_EQ(network.fault_counts().reopened, 0U);
-  const wire::Fence fence{.ingress_epoch = sender->peer.ingress_epoch,
-                          .worker = receiver->peer.id};
+  const wire::Fence fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id};
   inject_frame(b, fence);
   inject_frame(b, fence);
   EXPECT_EQ(network.fault_counts().reopened, 1U);
   EXPECT_EQ(rails_in_use(), 0b111U);
 }
 
-TEST_F(Failover, AVouchForMoreThanWasGrantedIsRefused) {
+TEST_F(Failover, APlacementConfirmForMoreThanWasGrantedFailsTheConnection) {
   in = receive(100);
   settle();
-  inject_frame(b, wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
+  inject_frame(
+      b, wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
   inject_frame(b, wire::PlacementConfirm{.placed = 1,
-                      .connection = receiver->id,
-                      .nonce = receiver->short_nonce(),
-                      .entry = sender->grants.first_unseen_entry() - 1,
-                      .size = 101,
-                      .stripes = 1});
+                                         .connection = receiver->id,
+                                         .nonce = receiver->short_nonce(),
+                                         .entry = sender->grants.first_unseen_entry() - 1,
+                                         .size = 101,
+                                         .stripes = 1});
   EXPECT_THAT(cause(*receiver), HasSubstr("vouched for more"));
 }
 
-TEST_F(Failover, ABufferOnOneRailWaitsForItAWhile) {
+TEST_F(Failover, ABufferRegisteredOnOneRailWaitsFiveSecondsForThatRail) {
   source.memory.rails = rail_bit(0);
   a->transport.nic(0).drops_outgoing = true;
   start();
@@ -200,13 +200,13 @@ TEST_F(Failover, ABufferOnOneRailWaitsForItAWhile) {
 
 TEST_F(Failover, FencesAreSpacedOut) {
   for (const Time end = network.now() + 2s; network.now() < end; pass(step_time)) {
-    inject_frame(b,
-         wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
+    inject_frame(
+        b, wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
   }
   EXPECT_THAT(network.fault_counts().reopened, AllOf(testing::Ge(5U), testing::Le(10U)));
 }
 
-TEST_F(Failover, PeersThatHaveStoppedLeavePacketsForTheOthers) {
+TEST_F(Failover, StoppedPeersCannotUseUpTheControlPackets) {
   for (int peers = 0; peers < 300; ++peers) {
     Node& gone = stopped_peers.emplace_back(network, NodeConfig{.rails = 3, .receive_depth = 1});
     for (unsigned rail = 0; rail < 3; ++rail) gone.transport.nic(rail).drops_incoming = true;
@@ -221,7 +221,8 @@ TEST_F(Failover, PeersThatHaveStoppedLeavePacketsForTheOthers) {
 struct LostPacket : Failover, testing::WithParamInterface<wire::Kind> {};
 
 TEST_P(LostPacket, ThatWasAcknowledgedEndsInAnErrorAndNoHang) {
-  a->transport.loses_packet = b.transport.loses_packet = [](wire::Kind kind) { return kind == GetParam(); };
+  a->transport.loses_packet =
+      b.transport.loses_packet = [](wire::Kind kind) { return kind == GetParam(); };
   a->transport.nic(1).drops_outgoing = true;
   step_time = 5ms;
   start();
@@ -230,11 +231,12 @@ TEST_P(LostPacket, ThatWasAcknowledgedEndsInAnErrorAndNoHang) {
   EXPECT_TRUE(sender->failure() && receiver->failure());
 }
 
-INSTANTIATE_TEST_SUITE_P(Of, LostPacket,
-                         testing::Values(wire::Kind::grant, wire::Kind::fence, wire::Kind::address_update,
-                                         wire::Kind::address_ack, wire::Kind::arrival_report));
+INSTANTIATE_TEST_SUITE_P(EachFrame, LostPacket,
+                         testing::Values(wire::Kind::grant, wire::Kind::fence,
+                                         wire::Kind::address_update, wire::Kind::address_ack,
+                                         wire::Kind::arrival_report));
 
-TEST_F(Failover, ALostEagerPayloadLikewise) {
+TEST_F(Failover, AnEagerPayloadThatIsAcknowledgedAndLostEndsInAnError) {
   obtain_credit();
   a->transport.loses_packet = [](wire::Kind first_byte) { return first_byte == wire::Kind::eager; };
   source.memory.bytes[0] = static_cast<std::byte>(wire::Kind::eager);
@@ -244,7 +246,7 @@ TEST_F(Failover, ALostEagerPayloadLikewise) {
   EXPECT_THAT(cause(*receiver), HasSubstr("has been missing for 30 s"));
 }
 
-TEST_F(Failover, ButASenderThatIsOnlyLateIsWaitedFor) {
+TEST_F(Failover, ALateSenderIsNotMistakenForALostPacket) {
   in = receive(kStriped);
   step_time = 10ms;
   pass(3min);
@@ -256,7 +258,7 @@ struct Standby : Failover {
   Standby() : Failover(2, rail_bit(1)) {}
 };
 
-TEST_F(Standby, CarriesDataOnlyWhileTheOtherRailIsOut) {
+TEST_F(Standby, CarriesDataOnlyWhileTheOtherRailIsDown) {
   EXPECT_EQ(rails_in_use(), 0b01U);
   a->transport.nic(0).drops_outgoing = true;
   stream(1s);

@@ -1,4 +1,4 @@
-// Set-up, close and bad input, one situation at a time, on simulated time.
+// Tests set-up, close and bad input, one situation at a time, on simulated time.
 #include "sim/two_workers.h"
 
 namespace weft::sim {
@@ -17,7 +17,7 @@ TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
   EXPECT_THAT(cause(connecting), HasSubstr("did not answer on any rail within 5 s"));
 }
 
-TEST_F(TwoWorkers, AClosedListenerRefuses) {
+TEST_F(TwoWorkers, AClosedListenerRejectsAConnectRequest) {
   engine::Sender& connecting = start_connect();
   b.engine.close(*listener);
   settle();
@@ -67,7 +67,8 @@ TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
   EXPECT_THAT(cause(*receiver), HasSubstr("closed the connection after 3 messages"));
 
   b.engine.close(*receiver);
-  EXPECT_EQ(network.fault_counts().reopened, 0U) << "no write could land, so ingress need not close";
+  EXPECT_EQ(network.fault_counts().reopened, 0U)
+      << "no write could land, so ingress need not close";
 }
 
 TEST_F(TwoWorkers, AnOversizedWriteFailsBothEnds) {
@@ -91,7 +92,7 @@ TEST_F(TwoWorkers, AnOversizedEagerSendFailsBothEnds) {
   EXPECT_EQ(sender->failure().value().blame, Blame::usage);
 }
 
-TEST_F(TwoWorkers, AControlMessageThatFailsEndsTheWaitAfterAGrace) {
+TEST_F(TwoWorkers, AFailedControlPacketFailsTheReceiveAfterAGracePeriod) {
   connect();
   a.reset();
   engine::Request* in = receive(8);
@@ -104,21 +105,21 @@ TEST_F(TwoWorkers, AControlMessageThatFailsEndsTheWaitAfterAGrace) {
   EXPECT_THAT(cause(*receiver), HasSubstr("could not be delivered"));
 }
 
-// With many connections to fail, Close and Moved travel in different packets.
-TEST_F(TwoWorkers, AGrantIsVoidAtANewIngressEvenIfItsCloseIsLate) {
+// An abort that fails many connections sends its Close and AddressUpdate frames in different
+// packets, so the update can arrive first. This test delivers only the update.
+TEST_F(TwoWorkers, AGrantIsVoidInANewIngressEpochEvenBeforeTheCloseArrives) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   settle();
   const auto next_epoch = static_cast<std::uint16_t>(sender->peer.epoch.value() + 1);
-  wire::WorkerAddress worker_address{.head = {.worker = sender->peer.id,
-                           .epoch = next_epoch,
-                           .ingress_epoch = next_epoch,
-                           .rails = 2}};
+  wire::WorkerAddress worker_address{
+      .head = {
+          .worker = sender->peer.id, .epoch = next_epoch, .ingress_epoch = next_epoch, .rails = 2}};
   b.transport.reopen(engine::Role::ingress);
   for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
     worker_address.rails[rail] = {b.transport.address(rail, engine::Role::control),
-                        b.transport.address(rail, engine::Role::egress),
-                        b.transport.address(rail, engine::Role::ingress)};
+                                  b.transport.address(rail, engine::Role::egress),
+                                  b.transport.address(rail, engine::Role::ingress)};
   }
   network.inject(a->transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
                  wire::encode(wire::AddressUpdate{}, &worker_address));
@@ -128,11 +129,12 @@ TEST_F(TwoWorkers, AGrantIsVoidAtANewIngressEvenIfItsCloseIsLate) {
   EXPECT_TRUE(sender->posted.empty());
 }
 
-TEST_F(TwoWorkers, AHelloReadDuringAnAbortIsAnswered) {
+TEST_F(TwoWorkers, AConnectRequestThatIsReadDuringAnAbortIsAnswered) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   settle();
-  std::vector<engine::Sender*> connecting(40);  // Enough to grow the table under the abort's feet.
+  // This many connect requests make the connection table grow while the abort iterates over it.
+  std::vector<engine::Sender*> connecting(40);
   for (engine::Sender*& one : connecting) one = &start_connect();
   for (int step = 0; step < 300; ++step) {
     a->engine.progress();
@@ -177,7 +179,8 @@ TEST_F(TwoWorkers, AFlushPastTheLimitIsAnErrorAndNotTakenForFinished) {
   settle();
   ASSERT_NE(send(1000), nullptr);
   settle();
-  // As NCCL 2.23 gives after the first part of a long message.
+  // NCCL 2.23 passes such a buffer, which overruns its registration, after the first part of a long
+  // message.
   const engine::Buffer overrunning{{&gpu.memory.bytes.back(), 1000}, 0, &gpu.memory};
   ASSERT_TRUE(b.engine.flush(*receiver, {&overrunning, 1}));
   for (unsigned i = 1; i < kMaxReceives; ++i) ASSERT_TRUE(b.engine.flush(*receiver, {&buffer, 1}));
@@ -185,7 +188,7 @@ TEST_F(TwoWorkers, AFlushPastTheLimitIsAnErrorAndNotTakenForFinished) {
   EXPECT_THAT(cause(*receiver), HasSubstr("more than 32 flushes"));
 }
 
-TEST_F(TwoWorkers, CreditReturnsWhenItsConnectionCloses) {
+TEST_F(TwoWorkers, EagerCreditReturnsToTheWorkerWhenItsConnectionCloses) {
   for (int cycle = 0; cycle < 20; ++cycle) {
     connect();
     obtain_credit();
@@ -213,7 +216,9 @@ TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
   transfer(2000);
 }
 
-// True if the schedule let the second send finish while the first was still on its way.
+// Aborts one connection's send after a later send on another connection has completed, and checks
+// that the later one is delivered or fails. False if this seed's schedule did not produce that
+// situation.
 bool abort_ahead_of_a_finished_send(std::uint64_t seed) {
   Random random(seed);
   Network network(random, {.long_delay = 30, .sequenced = true});

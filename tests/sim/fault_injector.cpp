@@ -1,3 +1,4 @@
+// Chooses and applies the fault injector's random events.
 #include "sim/fault_injector.h"
 
 namespace weft::sim {
@@ -51,7 +52,8 @@ void FaultInjector::break_nic() {
   nic.ever_dead |= nic.dead;
 }
 
-// A NIC that has been dead may lack endpoints for a second more, or be absent from a handle.
+// Makes another rail the safe one, unless a NIC on it has ever been dead. Such a NIC may lack
+// endpoints for another second, or be missing from a handle.
 void FaultInjector::move_safe_rail() {
   const unsigned rail = random_.below(shared_rails_);
   if (std::ranges::any_of(nodes_, [&](Node& node) { return node.transport.nic(rail).ever_dead; }))

@@ -1,4 +1,5 @@
-// Breaks and mends NICs and pauses workers, at random. One rail always works everywhere.
+// Breaks and restores NICs, and pauses workers, at random. One rail, the safe rail, always works on
+// every worker.
 #pragma once
 
 #include <list>
@@ -13,7 +14,8 @@ class FaultInjector {
 
   void step();
   void restore_all();
-  // Otherwise memory that is registered on only some rails could lose them all.
+  // True if the safe rail never changes. Only then may memory be registered on just some rails,
+  // since otherwise it could lose them all.
   bool has_fixed_safe_rail() const { return !moves_safe_rail_; }
 
  private:
@@ -27,7 +29,7 @@ class FaultInjector {
   unsigned shared_rails_ = kMaxRails;
   unsigned safe_rail_;
   const bool moves_safe_rail_;
-  const unsigned period_;  // Steps between deeds, on average.
+  const unsigned period_;  // The average number of steps between two events.
   unsigned events_left_;
   unsigned pause_left_ = 0;
 };

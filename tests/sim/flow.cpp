@@ -1,3 +1,4 @@
+// Plans a connection's messages, makes its calls, and checks every byte that arrives.
 #include "sim/flow.h"
 
 #include <algorithm>
@@ -5,7 +6,8 @@
 namespace weft::sim {
 namespace {
 
-constexpr std::size_t kRegionSize = 16 << 10;  // Small, so that key slots are reused.
+// Regions are small so that a connection uses many, and its key slots are reused.
+constexpr std::size_t kRegionSize = 16 << 10;
 
 bool untouched(std::span<const std::byte> bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == Region::kUntouched; });
@@ -41,7 +43,8 @@ engine::Buffer Flow::allocate(Memories& memories, std::size_t size, int tag) {
   return {memory.bytes.subspan(memories.used - size, size), tag, &memory};
 }
 
-// These messages are too small to be measured.
+// Gives the rails random weights, because these messages are too small for the engine to measure
+// rates by.
 void Flow::weigh_at_random() {
   std::array<unsigned, kMaxRails> weights;
   for (unsigned& weight : weights) weight = random_.between(16, 256);
@@ -60,7 +63,8 @@ void Flow::plan(bool last, unsigned groups) {
     for (unsigned count = random_.between(1, widest); count > 0; --count) {
       const std::size_t size =
           random_.percent(10) ? 0 : random_.below(random_.percent(large) ? 3000 : 100);
-      const int tag = static_cast<int>(random_.below(tags)) * 0x10000;  // Alike in 16 bits.
+      // The tags differ only above bit 15, to catch code that truncates them.
+      const int tag = static_cast<int>(random_.below(tags)) * 0x10000;
       Message& message = messages_.emplace_back(
           Message{random_.bits(), size, allocate(sources_, size, tag),
                   allocate(destinations_, size + random_.one_of({0U, 200U}), tag)});
@@ -89,10 +93,10 @@ void Flow::step() {
 
 void Flow::step_sender() {
   if (!connected_) {
-    // Without a backstop, the plugin's connect sweeps until its Confirm has left.
+    // This copies the plugin's connect without a backstop, which runs progress passes until its
+    // ConnectConfirm has been sent.
     connected_ = from_.engine.connected(*sender_) &&
-                 (!sender_->tentative ||
-                  sender_->peer.control.settled(sender_->handshake.ticket));
+                 (!sender_->tentative || sender_->peer.control.settled(sender_->handshake.ticket));
     if (!connected_ && sender_->established()) from_.engine.progress();
   } else if (!to_send_.empty() && sends_.size() < kMaxGroup * depth_ && random_.percent(50)) {
     post_send();
@@ -149,7 +153,8 @@ void Flow::test(Node& node, std::deque<Posted>& posted, bool sending) {
   for (std::size_t i = 0; i < at->messages.size(); ++i) {
     const Message& message = *at->messages[i];
     if (!sending) check_arrival(message, at->request->sizes[i]);
-    // The buffer is the caller's again, so any later read or write of it will show.
+    // The buffer belongs to the caller again. Overwriting it makes any later read or write of it
+    // show.
     std::ranges::fill((sending ? message.source : message.destination).bytes.first(message.size),
                       Region::kUntouched);
   }
@@ -235,7 +240,8 @@ void Flow::close_receiver() {
   to_.engine.close(*std::exchange(receiver_, nullptr));
 }
 
-// As NCCL does: memory goes first, and the connection afterwards.
+// Deregisters one end's memory while its connection is still open, which is the order that NCCL
+// uses.
 void Flow::release(Node& node, engine::Connection& connection, Memories& memories) {
   for (const Region& region : memories.live) {
     node.engine.withdraw(connection, &region.memory);

@@ -1,4 +1,5 @@
-// One connection, with each end driven as NCCL's proxy would: it calls only while it has work.
+// One simulated connection. Each end is driven as NCCL's proxy would drive it, and makes calls only
+// while it has work.
 #pragma once
 
 #include <deque>
@@ -10,6 +11,7 @@
 
 namespace weft::sim {
 
+// Counts what a scenario has done, so that tests can check that each case really occurred.
 struct Traffic {
   std::uint64_t messages = 0, eager = 0, striped = 0, failures = 0, flushes = 0;
   std::uint64_t signals = 0, gets = 0;
@@ -21,21 +23,22 @@ inline std::byte pattern_at(std::uint64_t pattern, std::size_t offset) {
 
 class Flow {
  public:
-  // With `partly_registered`, new memory is left off the NICs that are dead.
+  // If `partly_registered` is set, new memory is not registered on NICs that are dead.
   Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly_registered);
 
-  // Plans a round of transfers. If it is the last, each end closes as soon as it is finished.
+  // Plans this many grouped receives, and their sends. If `last` is set, each end closes as soon as
+  // it has finished them.
   void plan(bool last, unsigned groups);
-  // From now on an error is allowed, though wrong bytes and hanging still are not.
+  // Allows the connection to fail from now on. Wrong bytes and hangs are still violations.
   void tolerate_failure() { may_fail_ = true; }
   void abort_one_end();
 
-  void step();  // One call, by an end that has work.
+  void step();  // Makes one call at one end, chosen at random, if that end has work.
   bool busy() const { return sender_busy() || receiver_busy(); }
   bool closed() const { return !sender_ && !receiver_ && !listener_; }
   void close();
 
-  // Buffers that were given back must have stayed as they were left.
+  // Checks that nothing has written to a receive buffer since the engine gave it back.
   void check_released_memory() const;
 
  private:
@@ -52,8 +55,9 @@ class Flow {
   struct Memories {
     std::list<Region> live, released;
     std::size_t used = 0;
-    unsigned gpu_percent = 0;    // Of its regions.
-    const Transport* transport = nullptr;  // If its dead NICs matter.
+    unsigned gpu_percent = 0;  // The chance that a new region is in GPU memory.
+    // If set, new regions are not registered on this transport's dead NICs.
+    const Transport* transport = nullptr;
   };
 
   engine::Buffer allocate(Memories& memories, std::size_t size, int tag);

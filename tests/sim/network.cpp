@@ -1,3 +1,4 @@
+// Moves the simulated network's packets and writes, and checks the rules that the engine must keep.
 #include "sim/network.h"
 
 #include <algorithm>
@@ -50,7 +51,8 @@ void Network::forget(const Nic& nic) {
   }
 }
 
-// Writes may land up to the last moment, and what nobody has read may vanish.
+// Models what can happen while an endpoint closes: writes to it may land up to the last moment, and
+// its unread completions may vanish.
 void Network::race_with_close(Id id) {
   Nic& nic = *endpoints_.at(id).nic;
   if (!nic.host->recovers) return;
@@ -64,12 +66,16 @@ void Network::race_with_close(Id id) {
   for (auto& [start, write] : gpu_writes_) write.fenced |= write.unflushed_by == &nic;
 }
 
-// What it had posted may go on landing, may be cancelled, or may vanish without a word.
+// Closes an endpoint. Each operation that it had posted may still land, may complete as cancelled,
+// or may vanish with no completion.
 void Network::close_endpoint(Id id) {
   race_with_close(id);
-  std::set<Id> interrupted;  // Targets that will wait for ever for the next message in sequence.
+  // The targets that have lost a message, and so will never deliver the later ones in its sequence.
+  std::set<Id> interrupted;
   std::erase_if(in_flight_, [&](const Transmission& transmission) {
-    if (!conditions_.sequenced || transmission.from != id || transmission.landed || transmission.target) return false;
+    if (!conditions_.sequenced || transmission.from != id || transmission.landed ||
+        transmission.target)
+      return false;
     if (transmission.operation) interrupted.insert(transmission.to);
     busy_.erase(transmission.operation);
     return interrupted.contains(transmission.to);
@@ -159,15 +165,16 @@ engine::Posted Network::transmit(Id from, const engine::SendDesc& out, std::opti
   }
   require(busy_.insert(&out.operation).second, "an operation was reused before it completed");
   ++endpoint.queued;
-  Transmission& transmission = in_flight_.emplace_back(Transmission{.from = from,
-                                                .to = to,
-                                                .immediate = out.immediate,
-                                                .target = target,
-                                                .match = match,
-                                                .operation = &out.operation,
-                                                .bytes = out.bytes,
-                                                .source_serial = out.memory.serial,
-                                                .due = later()});
+  Transmission& transmission =
+      in_flight_.emplace_back(Transmission{.from = from,
+                                           .to = to,
+                                           .immediate = out.immediate,
+                                           .target = target,
+                                           .match = match,
+                                           .operation = &out.operation,
+                                           .bytes = out.bytes,
+                                           .source_serial = out.memory.serial,
+                                           .due = later()});
   if (target && !target->read) cut(transmission);
   return {true};
 }
@@ -176,8 +183,9 @@ void Network::cut(Transmission& transmission) {
   for (std::size_t offset = 0; offset < transmission.bytes.size();) {
     const std::size_t rest = transmission.bytes.size() - offset;
     const std::size_t size = random_.percent(50) ? rest : 1 + random_.below(rest);
-    transmission.pieces.insert(transmission.pieces.begin() + random_.below(transmission.pieces.size() + 1),
-                         {offset, size});
+    transmission.pieces.insert(
+        transmission.pieces.begin() + random_.below(transmission.pieces.size() + 1),
+        {offset, size});
     offset += size;
   }
   if (transmission.pieces.size() > 1) ++fault_counts_.split;
@@ -185,7 +193,8 @@ void Network::cut(Transmission& transmission) {
 
 engine::Posted Network::receive(Id at, const Receive& receive, const engine::Memory& memory) {
   require_registered(receive.buffer, memory);
-  // Not so often that a worker is ever left with none: it could not be woken to post more.
+  // A receive is never refused if the endpoint has no other. The worker could then get no packet,
+  // and nothing would prompt it to post more.
   std::deque<Receive>& receives = endpoints_.at(at).receives;
   if (!receives.empty() && random_.percent(conditions_.try_again / 4)) return {false};
   require(busy_.insert(receive.operation).second, "a receive buffer was posted twice");
@@ -221,7 +230,8 @@ void Network::pair_tagged(Endpoint& at, engine::Match match) {
 
 void Network::deliver_tagged(Transmission& transmission, Endpoint& to) {
   to.unmatched.emplace(*transmission.match,
-                       TaggedMessage{{transmission.bytes.begin(), transmission.bytes.end()}, transmission.immediate});
+                       TaggedMessage{{transmission.bytes.begin(), transmission.bytes.end()},
+                                     transmission.immediate});
   transmission.landed = true;
   pair_tagged(to, *transmission.match);
 }
@@ -268,29 +278,36 @@ void Network::step() {
 }
 
 bool Network::passes(Id from, Id to) const {
-  if (std::max(from, to) >= nics_.size() || !nics_[from] || !nics_[to]) return true;  // Injected.
+  // An injected packet has no source NIC.
+  if (std::max(from, to) >= nics_.size() || !nics_[from] || !nics_[to]) return true;
   const Nic &source = *nics_.at(from), &target = *nics_.at(to);
-  return !source.dead && !target.dead && (from == to || (!source.drops_outgoing && !target.drops_incoming));
+  return !source.dead && !target.dead &&
+         (from == to || (!source.drops_outgoing && !target.drops_incoming));
 }
 
-// Its sender hears of a failure, but what is already in the network may yet arrive.
+// May report a timeout to the sender of a blocked transmission. What is already in the network may
+// still arrive afterwards.
 void Network::time_out(Transmission& transmission) {
-  const bool notices = conditions_.times_out || (transmission.operation && nics_.at(transmission.from)->dead);
+  const bool notices =
+      conditions_.times_out || (transmission.operation && nics_.at(transmission.from)->dead);
   if (!transmission.operation || !notices || !random_.percent(5)) return;
   if (transmission.landed) ++fault_counts_.lost_acknowledgements;
   detach(transmission);
   transmission.fault = {ETIMEDOUT};
   transmission.timed_out = true;
   complete(transmission);
-  if (random_.percent(50) || (transmission.target && transmission.target->read)) transmission.landed = true;
+  if (random_.percent(50) || (transmission.target && transmission.target->read))
+    transmission.landed = true;
 }
 
 void Network::advance(Transmission& transmission) {
-  const engine::Capabilities* host = transmission.operation ? nics_.at(transmission.from)->host : nullptr;
+  const engine::Capabilities* host =
+      transmission.operation ? nics_.at(transmission.from)->host : nullptr;
   const bool confirmed = host && (transmission.target ? host->recovers : host->fails_over());
-  const bool early =
-      conditions_.completes_early && !confirmed && !(transmission.target && transmission.target->read);
-  if (transmission.landed ? !passes(transmission.to, transmission.from) : !passes(transmission.from, transmission.to))
+  const bool early = conditions_.completes_early && !confirmed &&
+                     !(transmission.target && transmission.target->read);
+  if (transmission.landed ? !passes(transmission.to, transmission.from)
+                          : !passes(transmission.from, transmission.to))
     return time_out(transmission);
   if (transmission.operation && (transmission.landed || (early && random_.percent(70)))) {
     detach(transmission);
@@ -310,11 +327,13 @@ void Network::advance(Transmission& transmission) {
   }
 }
 
-// Null unless the flight is a message whose order is kept.
+// Gives the oldest message between the same two endpoints that has not landed. Null unless the
+// network keeps this transmission in order.
 Network::Transmission* Network::next_in_sequence(const Transmission& transmission) {
   if (!conditions_.sequenced || transmission.target || transmission.repeat) return nullptr;
   const auto next = std::ranges::find_if(in_flight_, [&](const Transmission& other) {
-    return !other.target && !other.landed && other.from == transmission.from && other.to == transmission.to;
+    return !other.target && !other.landed && other.from == transmission.from &&
+           other.to == transmission.to;
   });
   return next == in_flight_.end() ? nullptr : &*next;
 }
@@ -344,13 +363,15 @@ void Network::place(Transmission& transmission, Endpoint& to) {
           "a write has a dead or wrong key");
   const std::uint64_t offset =
       static_cast<std::uint64_t>(transmission.target->address) - number_of(region->second.data());
-  require(offset <= region->second.size() && transmission.bytes.size() <= region->second.size() - offset,
+  require(offset <= region->second.size() &&
+              transmission.bytes.size() <= region->second.size() - offset,
           "a write leaves its region");
   const std::span<std::byte> whole = region->second.subspan(offset, transmission.bytes.size());
 
   if (transmission.target->read) {
     for (auto& [start, write] : gpu_writes_) {
-      // That another rail will do for a lost one is an assumption about hardware.
+      // A read also flushes what a dead or fenced NIC of the same host wrote. That is an assumption
+      // about hardware, which docs/failover.md lists.
       const Nic* nic = write.unflushed_by;
       if (nic == to.nic || (nic && nic->host == to.nic->host && (write.fenced || nic->ever_dead)))
         write.unflushed_by = nullptr;
@@ -379,15 +400,18 @@ void Network::place(Transmission& transmission, Endpoint& to) {
 }
 
 void Network::deliver(Transmission& transmission, Endpoint& to) {
-  if (to.receives.empty()) return;  // Receiver not ready: EFA retries for ever.
+  // With no receive posted the packet waits, as EFA retries it for ever.
+  if (to.receives.empty()) return;
   const Receive receive = to.receives.front();
   to.receives.pop_front();
   busy_.erase(receive.operation);
-  require(transmission.bytes.size() <= receive.buffer.size(), "a packet is too long for its buffer");
+  require(transmission.bytes.size() <= receive.buffer.size(),
+          "a packet is too long for its buffer");
   std::ranges::copy(transmission.bytes, receive.buffer.begin());
-  to.nic->completions.push_back({{.operation = receive.operation,
-                                  .immediate = transmission.immediate,
-                                  .length = static_cast<std::uint32_t>(transmission.bytes.size())}});
+  to.nic->completions.push_back(
+      {{.operation = receive.operation,
+        .immediate = transmission.immediate,
+        .length = static_cast<std::uint32_t>(transmission.bytes.size())}});
   transmission.landed = true;
   if (!transmission.repeat && random_.percent(conditions_.repeat)) {
     ++fault_counts_.repeated;

@@ -1,4 +1,5 @@
-// A network as hostile as the port's contract allows, and as strict as efa-direct.
+// A simulated network. It reorders, duplicates, delays and refuses as much as engine/transport.h
+// allows, and is as strict about the engine's own conduct as efa-direct is.
 #pragma once
 
 #include <deque>
@@ -14,26 +15,34 @@
 
 namespace weft::sim {
 
+// Thrown when the engine breaks a rule. require() throws it unless `holds` is true.
 struct Violation : std::logic_error {
   using std::logic_error::logic_error;
 };
 void require(bool holds, const char* rule);
 
-// Chances are in percent.
+// How the network behaves in one run. Chances are in percent.
 struct Conditions {
+  // The chance that a post is refused with "try again".
   unsigned try_again = 0;
-  unsigned repeat = 0;           // A packet arrives a second time.
-  unsigned long_delay = 0;         // An operation is held far longer than the rest.
-  unsigned dead_refuses = 20;    // A post on a dead NIC fails at once.
-  unsigned queue_depth = 256;    // For each endpoint.
-  bool completes_early = false;  // As TCP does: once the bytes are copied, before they land.
-  bool sequenced = false;        // As the efa fabric is.
-  bool times_out = false;        // As EFA does. On TCP, what cannot get through waits for ever.
+  unsigned repeat = 0;  // The chance that a packet, or a piece of a write, arrives a second time.
+  unsigned long_delay = 0;     // The chance that an operation is held far longer than the rest.
+  unsigned dead_refuses = 20;  // The chance that a post on a dead NIC fails at once.
+  unsigned queue_depth = 256;  // How many sends and writes one endpoint can hold.
+  // If true, a send may complete once its bytes are copied and before they land, as on TCP.
+  bool completes_early = false;
+  // If true, messages between two endpoints stay in order, as on the efa fabric.
+  bool sequenced = false;
+  // If true, what cannot get through ends in a fault, as on EFA. Otherwise it waits for ever, as on
+  // TCP.
+  bool times_out = false;
+  // The simulated time that one step takes.
   Duration step = std::chrono::microseconds(10);
 
   static Conditions drawn_from(Random& random);
 };
 
+// Counts how often the network misbehaved in each way, so that tests can check that it did.
 struct FaultCounts {
   std::uint64_t refused = 0, repeated = 0, overtaken = 0, split = 0, reopened = 0;
   std::uint64_t discarded = 0, lost_acknowledgements = 0, late_writes = 0;
@@ -51,10 +60,10 @@ class Network {
   struct Nic {
     std::vector<Unread> completions;
     std::map<Id, unsigned> known;  // The address vector, with reference counts.
-    std::vector<Id> endpoints;     // Closed ones too.
+    std::vector<Id> endpoints;     // Every endpoint that the NIC has had, open or closed.
     const engine::Capabilities* host = nullptr;
     bool drops_outgoing = false, drops_incoming = false;
-    bool dead = false;  // Then it cannot even reach itself, or open anything.
+    bool dead = false;  // A dead NIC cannot even reach itself, or open an endpoint.
     bool ever_dead = false;
   };
   struct Receive {
@@ -67,7 +76,8 @@ class Network {
     bool read = false;
   };
 
-  Network(Random& random, const Conditions& conditions) : random_(random), conditions_(conditions) {}
+  Network(Random& random, const Conditions& conditions)
+      : random_(random), conditions_(conditions) {}
 
   Id open_endpoint(Nic& nic, unsigned rail);
   void close_endpoint(Id id);
@@ -77,11 +87,13 @@ class Network {
                                  RailMask rails = kAnyRail);
   void deregister_memory(const engine::Memory& memory);
 
-  // The shadow of what the application has posted: a write may land nowhere else.
+  // These two track the receive buffers that the application has posted. A write that lands
+  // anywhere else is a violation.
   void expect_writes(std::span<const std::byte> buffer);
   void forbid_writes(std::span<const std::byte> buffer);
 
-  // How much of this GPU memory a NIC has written, and that same NIC has since flushed.
+  // Gives how many bytes of this GPU buffer a NIC has written and then flushed, and forgets the
+  // writes to it.
   std::size_t take_visible(std::span<const std::byte> buffer);
 
   engine::Posted transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
@@ -90,7 +102,7 @@ class Network {
   engine::Posted receive_tagged(Id at, const Receive& receive, const engine::Memory& memory,
                                 engine::Match match);
 
-  // Delivers one packet unasked, as a stranger might.
+  // Delivers a packet that no simulated worker sent.
   void inject(Id to, std::uint32_t immediate, std::span<const std::byte> packet);
 
   void step();
@@ -119,7 +131,8 @@ class Network {
     Nic* nic;
     unsigned rail;
     std::deque<Receive> receives;
-    std::multimap<engine::Match, TaggedReceive> tagged_receives;  // Equal ones keep their order.
+    // Receives with equal match bits stay in the order of posting.
+    std::multimap<engine::Match, TaggedReceive> tagged_receives;
     std::multimap<engine::Match, TaggedMessage> unmatched;
     unsigned queued = 0;
   };
@@ -128,7 +141,7 @@ class Network {
   };
   struct GpuWrite {
     std::size_t size;
-    const Nic* unflushed_by;  // Null once flushed.
+    const Nic* unflushed_by;  // The NIC that wrote the bytes. Null once they have been flushed.
     bool fenced = false;
   };
   struct Transmission {
@@ -136,11 +149,12 @@ class Network {
     std::uint32_t immediate;
     std::optional<Target> target;
     std::optional<engine::Match> match;
-    engine::Operation* operation;      // Null once completed.
-    std::span<const std::byte> bytes;  // The sender's own memory, until `copy` replaces it.
+    engine::Operation* operation;  // Null once the sender has been given its completion.
+    // Points to the sender's own memory, until detach() points it to `copy`.
+    std::span<const std::byte> bytes;
     std::uint64_t source_serial = 0;
     std::vector<std::byte> copy;
-    std::vector<Piece> pieces;  // Yet to land.
+    std::vector<Piece> pieces;  // The pieces of a write that have yet to land.
     std::uint64_t due = 0;
     bool landed = false;
     bool repeat = false;
@@ -172,9 +186,11 @@ class Network {
   std::uint64_t steps_ = 0;
   Id last_id_ = 0;
   std::map<Id, Endpoint> endpoints_;
-  std::vector<const Nic*> nics_;  // By endpoint, closed ones too.
+  // The NIC of each endpoint, open or closed, indexed by the endpoint's id.
+  std::vector<const Nic*> nics_;
   std::map<std::uint64_t, std::span<std::byte>> regions_;
-  std::map<const std::byte*, std::size_t, std::greater<>> expected_;  // Highest first.
+  // The sizes of the open receive buffers, by start address, highest first.
+  std::map<const std::byte*, std::size_t, std::greater<>> expected_;
   std::set<std::uint64_t> gpu_regions_;
   std::map<const std::byte*, GpuWrite> gpu_writes_;
   std::set<const engine::Operation*> busy_;

@@ -1,4 +1,5 @@
-// The real engine on a simulated port, and registered memory to give it.
+// A simulated worker, which is the real engine on a simulated transport, and registered memory to
+// give it.
 #pragma once
 
 #include <vector>
@@ -15,7 +16,8 @@ struct NodeConfig {
   unsigned receive_depth = 64;
   engine::ArrivalRoom arrival_room{4096, 2048};
   std::uint32_t eager_max = 512;
-  std::uint32_t stripe_min = 256;  // So that small, quick messages are striped.
+  // This is low so that even small messages, which are quick to simulate, are striped.
+  std::uint32_t stripe_min = 256;
   std::chrono::seconds connect_timeout{3600};
   bool tagged = false;
   engine::Timeouts timeouts{};
@@ -29,25 +31,25 @@ struct NodeConfig {
 struct Node {
   Node(Network& network, const NodeConfig& config)
       : transport(network, {config.rails,
-                       config.receive_depth,
-                       config.arrival_room,
-                       "sim",
-                       config.tagged,
-                       network.conditions().sequenced,
-                       config.recovers,
-                       config.standby,
-                       {},
-                       config.sends_are_cheaper,
-                       config.posts_are_costly}),
+                            config.receive_depth,
+                            config.arrival_room,
+                            "sim",
+                            config.tagged,
+                            network.conditions().sequenced,
+                            config.recovers,
+                            config.standby,
+                            {},
+                            config.sends_are_cheaper,
+                            config.posts_are_costly}),
         engine(transport, {.counters = counters,
-                      .seed = network.random().bits(),
-                      .name = "node",
-                      .max_message = kMaxMessage,
-                      .eager_max = config.eager_max,
-                      .stripe_min = config.stripe_min,
-                      .connect_timeout = config.connect_timeout,
-                      .timeouts = config.timeouts,
-                      .backstop = config.backstop}) {}
+                           .seed = network.random().bits(),
+                           .name = "node",
+                           .max_message = kMaxMessage,
+                           .eager_max = config.eager_max,
+                           .stripe_min = config.stripe_min,
+                           .connect_timeout = config.connect_timeout,
+                           .timeouts = config.timeouts,
+                           .backstop = config.backstop}) {}
 
   engine::WorkerCounters counters;
   Transport transport;
@@ -63,7 +65,8 @@ struct Region {
     std::ranges::fill(pages.bytes(), kUntouched);
   }
 
-  Pages pages;  // Aligned alike in every run, so a seed cuts the same stripes.
+  // Whole pages have the same alignment in every run, so a seed always cuts the same stripes.
+  Pages pages;
   engine::Memory memory;
 };
 

@@ -1,4 +1,4 @@
-// Dead, late and paused peers, on simulated time.
+// Tests how dead, late and paused peers are told apart, on simulated time.
 #include "sim/timed_workers.h"
 
 namespace weft::sim {
@@ -20,7 +20,7 @@ TEST_F(TimedWorkers, AReceiverGivesUpOnASilentSenderWithinTheTimeout) {
   EXPECT_EQ(receiver->failure().value().blame, Blame::peer);
 }
 
-TEST_F(TimedWorkers, SoDoesASenderThatHasNoRequestYet) {
+TEST_F(TimedWorkers, ASenderThatAwaitsAGrantGivesUpOnASilentReceiverWithinTheTimeout) {
   connect();
   ASSERT_EQ(send(1000), nullptr);
   pass(29s, {&*a});
@@ -29,7 +29,7 @@ TEST_F(TimedWorkers, SoDoesASenderThatHasNoRequestYet) {
   EXPECT_THAT(cause(*sender), HasSubstr("silent for 30 s"));
 }
 
-TEST_F(TimedWorkers, OtherLinksCarryOn) {
+TEST_F(TimedWorkers, ADeadPeerDoesNotHarmConnectionsToOtherPeers) {
   connect();
   Node third(network, {.rails = 2, .backstop = true});
   engine::Listener& third_listener = b.engine.listen();
@@ -65,7 +65,7 @@ TEST_F(TimedWorkers, ADeadPeersErrorKeepsWhatTheProviderSaid) {
   EXPECT_EQ(sender->failure().value().fault.provider_code, 9);
 }
 
-TEST_F(TimedWorkers, AcceptDoesNotWaitForEverOnAPeerThatDiedAfterItsHello) {
+TEST_F(TimedWorkers, AcceptDoesNotWaitForEverOnAPeerThatDiedAfterItsConnectRequest) {
   start_connect();
   b.transport.refuses_packets = true;
   settle();
@@ -77,7 +77,7 @@ TEST_F(TimedWorkers, AcceptDoesNotWaitForEverOnAPeerThatDiedAfterItsHello) {
   EXPECT_THAT(cause(*receiver), HasSubstr("silent"));
 }
 
-TEST_F(TimedWorkers, AReceiverThatIsTenMinutesLateGetsOneWarningAndItsData) {
+TEST_F(TimedWorkers, AReceiverThatIsTenMinutesLateCausesOneWarningAndGetsItsData) {
   connect();
   ASSERT_EQ(send(1000), nullptr);
   pass(10min);
@@ -88,7 +88,7 @@ TEST_F(TimedWorkers, AReceiverThatIsTenMinutesLateGetsOneWarningAndItsData) {
   EXPECT_EQ(counted / 1s, 600) << "the wait is measured by the transport's clock";
 }
 
-TEST_F(TimedWorkers, ASenderThatIsTenMinutesLateLikewise) {
+TEST_F(TimedWorkers, ASenderThatIsTenMinutesLateCausesOneWarningAndDeliversItsData) {
   connect();
   engine::Request* in = receive(1000);
   pass(10min);
@@ -98,7 +98,7 @@ TEST_F(TimedWorkers, ASenderThatIsTenMinutesLateLikewise) {
   EXPECT_TRUE(b.engine.test(*in));
 }
 
-TEST_F(TimedWorkers, RepeatedWaitsAreCounted) {
+TEST_F(TimedWorkers, OnlyTheFirstSecondAndFourthOfSevenLongWaitsAreLogged) {
   connect();
   for (int i = 0; i < 7; ++i) {
     ASSERT_EQ(send(1000), nullptr);
@@ -109,7 +109,7 @@ TEST_F(TimedWorkers, RepeatedWaitsAreCounted) {
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("waited"), HasSubstr("2 such"), HasSubstr("4 such")));
 }
 
-TEST_F(TimedWorkers, APauseOfTheWholeJobIsHeldAgainstNobody) {
+TEST_F(TimedWorkers, APauseOfTheWholeJobCausesNoFailureOrWarning) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   for (int i = 0; i < 5; ++i) {
@@ -121,7 +121,7 @@ TEST_F(TimedWorkers, APauseOfTheWholeJobIsHeldAgainstNobody) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
-TEST_F(TimedWorkers, AnIdleLinkIsLeftInPeace) {
+TEST_F(TimedWorkers, AnIdlePeerIsSentNothingAndCausesNoWarning) {
   connect();
   transfer(1000);
   pass(5min, {&*a});
@@ -137,7 +137,7 @@ TEST_F(TimedWorkers, UnansweredConnectsAreReportedTogether) {
               ElementsAre(AllOf(HasSubstr("3 connections"), HasSubstr("security group"))));
 }
 
-TEST_F(TimedWorkers, AFullQueueIsNamed) {
+TEST_F(TimedWorkers, AStallWarningNamesAFullSendQueue) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
   settle();
@@ -147,11 +147,12 @@ TEST_F(TimedWorkers, AFullQueueIsNamed) {
   EXPECT_THAT(warnings, testing::Contains(HasSubstr("local queue is full")));
 }
 
-TEST_F(TimedWorkers, AStrangersPulseIsDropped) {
+TEST_F(TimedWorkers, AKeepaliveFromAnUnknownWorkerIsDropped) {
   connect();
   const wire::QueuedFrame keepalive =
       wire::encode(wire::Keepalive{.wants_answer = 1, .worker = wire::WorkerId{5}});
-  network.inject(b.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(), keepalive);
+  network.inject(b.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
+                 keepalive);
   settle();
   EXPECT_EQ(b.engine.dropped(), 1U);
 }
@@ -161,7 +162,7 @@ struct WithFailover : TimedWorkers {
       : TimedWorkers({.rails = 2, .timeouts = {30s, 10s}, .backstop = true, .recovers = true}) {}
 };
 
-TEST_F(WithFailover, OneRailThatFailsOrSwallowsPulsesKillsNobody) {
+TEST_F(WithFailover, OneRailThatFailsOrLosesKeepalivesFailsNoConnection) {
   connect();
   for (const Fault fault : {Fault{EIO, 13}, Fault{}}) {
     ASSERT_EQ(send(1000), nullptr);
@@ -185,11 +186,11 @@ TEST_F(WithoutBackstops, ALatePeerCannotAnswerAndIsNotTakenForDead) {
   transfer(1000);
 }
 
-struct WithoutLimits : TimedWorkers {
-  WithoutLimits() : TimedWorkers({.rails = 2, .backstop = true}) {}
+struct WithoutTimeouts : TimedWorkers {
+  WithoutTimeouts() : TimedWorkers({.rails = 2, .backstop = true}) {}
 };
 
-TEST_F(WithoutLimits, ItWaitsForEverAndInSilence) {
+TEST_F(WithoutTimeouts, ASilentPeerIsWaitedForWithNoErrorOrWarning) {
   connect();
   ASSERT_EQ(send(1000), nullptr);
   pass(10min, {&*a});

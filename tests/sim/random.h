@@ -1,3 +1,4 @@
+// The seeded random numbers that drive the simulator.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +7,8 @@
 
 namespace weft::sim {
 
-// The standard distributions differ between libraries, and a seed must mean the same everywhere.
+// This avoids the standard distributions, because they differ between libraries, and a seed must
+// give the same run everywhere.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : engine_(seed) {}

@@ -1,3 +1,4 @@
+// Plans a team's puts, gets and signals, makes each rank's calls, and checks the data and the sums.
 #include "sim/rma_team.h"
 
 #include <algorithm>
@@ -14,7 +15,7 @@ bool holds_only(std::span<const std::byte> bytes, std::byte value) {
 }  // namespace
 
 RmaTeam::RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned operations,
-             Traffic& traffic)
+                 Traffic& traffic)
     : network_(network),
       random_(network.random()),
       traffic_(traffic),
@@ -27,7 +28,9 @@ RmaTeam::RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned ope
   }
   for (Rank& rank : ranks_) {
     for (const Rank& peer : ranks_) {
-      rank.origins.push_back(&rank.node.engine.connect(peer.node.engine.handle(*peer.listener), rank.number).as<rma::Origin>());
+      rank.origins.push_back(
+          &rank.node.engine.connect(peer.node.engine.handle(*peer.listener), rank.number)
+               .as<rma::Origin>());
     }
   }
   plan(operations);
@@ -48,9 +51,9 @@ void RmaTeam::plan(unsigned operations) {
       const Action action = random_.percent(gets)    ? Action::get
                             : random_.percent(plain) ? Action::none
                                                      : Action::signal;
-      rank.to_do.push_back(&planned_.emplace_back(
-          PlannedOp{rank.number, random_.below(ranks_.size()), action, allocate(size), allocate(size), size,
-               word, random_.percent(adds) ? random_.between(2, 1000) : 1, random_.bits()}));
+      rank.to_do.push_back(&planned_.emplace_back(PlannedOp{
+          rank.number, random_.below(ranks_.size()), action, allocate(size), allocate(size), size,
+          word, random_.percent(adds) ? random_.between(2, 1000) : 1, random_.bits()}));
     }
   }
   for (Rank& rank : ranks_) {
@@ -58,7 +61,8 @@ void RmaTeam::plan(unsigned operations) {
     rank.regions.emplace_back(network_, rank.size());
   }
   for (const PlannedOp& planned : planned_) {
-    for (std::size_t at = 0; at < planned.size; ++at) source(planned)[at] = pattern_at(planned.pattern, at);
+    for (std::size_t at = 0; at < planned.size; ++at)
+      source(planned)[at] = pattern_at(planned.pattern, at);
   }
 }
 
@@ -80,6 +84,8 @@ bool RmaTeam::arrived(const PlannedOp& planned) const {
   return true;
 }
 
+// Checks that an operation's data has arrived, and then overwrites it, so that a late write will
+// show.
 void RmaTeam::reuse(PlannedOp& planned) {
   require(arrived(planned), "a signal or a get was done before its data");
   if (std::exchange(planned.reused, true) || planned.size == 0) return;
@@ -95,11 +101,14 @@ void RmaTeam::Rank::add(std::uint64_t offset, std::uint64_t value) {
   owner.check_signal(*this, index / kWords, index % kWords);
 }
 
+// Checks that a signal word's new sum is one that the origin's operations, in order, can give, and
+// that the data of all those operations has arrived.
 void RmaTeam::check_signal(Rank& target, unsigned origin, unsigned word) {
   const std::span sums = std::span(target.sums).subspan(std::size_t{origin} * kWords, kWords);
   std::array<std::uint64_t, kWords> expected{};
   for (PlannedOp& planned : planned_) {
-    if (planned.origin != origin || planned.target != target.number || planned.action == Action::get)
+    if (planned.origin != origin || planned.target != target.number ||
+        planned.action == Action::get)
       continue;
     if (expected[word] >= sums[word]) break;
     reuse(planned);
@@ -138,7 +147,8 @@ void RmaTeam::step() {
   } else if (rank.stage == Stage::running) {
     run(rank);
   } else if (all_reach(Stage::waiting)) {
-    revoke_next(rank);  // After a barrier, but with signals perhaps still on their way.
+    // Every rank has finished, as after a barrier, but signals may still be on their way.
+    revoke_next(rank);
   }
 }
 
@@ -187,16 +197,18 @@ void RmaTeam::post(Rank& rank) {
   network_.expect_writes(destination(planned));
   rma::Origin& origin = *rank.origins[planned.target];
   const rma::Access from{rank.windows[kData], planned.from}, to{rank.windows[kData], planned.to};
-  const wire::Effect signal{.action = planned.action,
-                            .offset = (planned.origin * kWords + planned.word) * sizeof(std::uint64_t),
-                            .value = planned.value};
-  rma::RmaOp* operation =
-      rank.node.engine.start(planned.action == Action::get ? origin.get(from, to, planned.size)
-                             : planned.action == Action::none
-                                 ? origin.put(from, to, planned.size, nullptr, {})
-                                 : origin.put(from, to, planned.size, rank.windows[kSignals], signal));
+  const wire::Effect signal{
+      .action = planned.action,
+      .offset = (planned.origin * kWords + planned.word) * sizeof(std::uint64_t),
+      .value = planned.value};
+  rma::RmaOp* operation = rank.node.engine.start(
+      planned.action == Action::get ? origin.get(from, to, planned.size)
+      : planned.action == Action::none
+          ? origin.put(from, to, planned.size, nullptr, {})
+          : origin.put(from, to, planned.size, rank.windows[kSignals], signal));
   require(operation || origin.failure(), "an operation was neither taken nor failed");
-  // NCCL would stop here. The review that follows finds the failure.
+  // NCCL would stop at a failed operation. This rank goes on until the team's next review finds the
+  // failure.
   if (operation) rank.open.emplace_back(&planned, operation);
   failed_ |= !operation;
   require(operation || may_fail_, operation ? "" : origin.failure()->cause);

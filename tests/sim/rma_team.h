@@ -1,4 +1,5 @@
-// One one-sided group from connect to close, with each rank driven as NCCL's threads would.
+// One simulated RMA team, from connect to close. Each rank is driven as NCCL's threads would drive
+// it.
 #pragma once
 
 #include "sim/flow.h"
@@ -7,25 +8,27 @@ namespace weft::sim {
 
 class RmaTeam {
  public:
-  // A rank on each of `hosts`, which makes that many operations.
+  // Puts one rank on each of `hosts`. Each rank will make `operations` operations.
   RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned operations, Traffic& traffic);
   RmaTeam(const RmaTeam&) = delete;
 
-  // From now on an error is allowed, though wrong bytes, wrong signals and hanging still are not.
+  // Allows connections to fail from now on. Wrong bytes, wrong signals and hangs are still
+  // violations.
   void tolerate_failure() { may_fail_ = true; }
-  // One rank leaves with operations unfinished, as soon as all have their windows.
+  // Has one rank leave with operations unfinished, as soon as every rank has its windows.
   void abort_one_rank();
 
-  void step();  // One call, by one rank.
+  void step();  // Makes one call at one rank, chosen at random.
   bool busy() const;
-  // Unless something failed, every byte and every sum must be exact.
+  // Checks that no late write landed and, unless failure is tolerated, that every byte and every
+  // sum is exact.
   void check_outcome() const;
 
  private:
   using Action = wire::Effect::Action;
   enum Windows : std::uint8_t { kData, kSignals };
   enum class Stage : std::uint8_t { connecting, registering, running, waiting, revoking, closed };
-  static constexpr unsigned kWords = 32;  // For each origin.
+  static constexpr unsigned kWords = 32;  // How many signal words a rank has for each origin.
 
   struct PlannedOp {
     unsigned origin, target;
@@ -34,7 +37,9 @@ class RmaTeam {
     unsigned word;
     std::uint64_t value;
     std::uint64_t pattern;
-    bool reused = false;  // Its destination, since a signal or a test said that it was filled.
+    // True once the destination has been overwritten, after a signal or a test said that it was
+    // filled.
+    bool reused = false;
   };
 
   struct Rank final : rma::SignalWords {
@@ -58,7 +63,8 @@ class RmaTeam {
     std::vector<std::uint64_t> sums;
     std::deque<PlannedOp*> to_do;
     std::deque<std::pair<PlannedOp*, rma::RmaOp*>> open;
-    unsigned calls_left = 0;  // Calls left before it drops a window that is still in use.
+    // How many more calls the rank makes before it drops a window that is still in use.
+    unsigned calls_left = 0;
   };
 
   void plan(unsigned operations);

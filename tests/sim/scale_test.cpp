@@ -1,5 +1,6 @@
-// One rank of a large all-to-all. Its peers are real engines too, which come in waves and then
-// vanish without a word, so that what is left is that rank's alone. SIM_RANKS sets the size.
+// Measures one rank of a large all-to-all. Its peers are real engines too. They come in waves and
+// are then destroyed without closing, so that the memory left in use is that one rank's. SIM_RANKS
+// sets the number of ranks.
 #include <gtest/gtest.h>
 
 #include <cinttypes>
@@ -31,7 +32,7 @@ class Exchange {
     for (std::byte& byte : out_.bytes) byte = static_cast<std::byte>(slot + sender_.nonce);
   }
 
-  // True once it is over.
+  // Makes each end's next call. True once the message has been sent and received.
   bool advance() {
     if (!receive_) {
       if (engine::Receiver* receiver = to_.accept(listener_)) {
@@ -81,8 +82,8 @@ Footprint all_to_all(std::size_t ranks) {
     std::list<Node> peers;
     std::list<Exchange> exchanges;
     for (; met < ranks && peers.size() < kWave; ++met) {
-      Node& peer =
-          peers.emplace_back(network, NodeConfig{.rails = kRails, .receive_depth = 4, .recovers = true});
+      Node& peer = peers.emplace_back(
+          network, NodeConfig{.rails = kRails, .receive_depth = 4, .recovers = true});
       exchanges.emplace_back(network, ours->engine, peer.engine, source, target, exchanges.size());
       exchanges.emplace_back(network, peer.engine, ours->engine, source, target, exchanges.size());
     }
@@ -94,7 +95,7 @@ Footprint all_to_all(std::size_t ranks) {
     while (ours->engine.progress()) continue;
   }
 
-  require(ours->engine.peer_count() == ranks - 1, "a link was dropped");
+  require(ours->engine.peer_count() == ranks - 1, "a peer was dropped");
   footprint.heap_bytes = test::usage().heap_bytes - heap_before;
   footprint.addresses = ours->transport.addresses();
   for (unsigned rail = 0; rail < kRails; ++rail) {

@@ -1,3 +1,4 @@
+// Draws a scenario's workers from its seed, and runs its phases.
 #include "sim/scenario.h"
 
 #include <algorithm>
@@ -26,21 +27,23 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
       backstop_(rails != Rails::healthy) {
   const bool failing = rails != Rails::healthy;
   for (unsigned count = small_ ? 2 : random_.between(1, 3); count > 0; --count) {
-    NodeConfig config{
-        .rails =
-            small_ ? random_.between(2, 4) : random_.one_of({failing ? 2U : 1U, 2U, 3U, 4U, 8U}),
-        .receive_depth = random_.one_of({4U, 96U}),
-        .arrival_room = {4096, random_.one_of({8U, 2048U})},
-        .eager_max = random_.percent(15) ? 0U : 512U,
-        .tagged = tagged_,
-        // So short that stragglers are often taken for failures, or else never.
-        .timeouts = {.rail_timeout = failing ? 10ms : 100h},
-        .recovers = failing || (!tagged_ && !network_.conditions().sequenced && random_.percent(90))};
+    NodeConfig config{.rails = small_ ? random_.between(2, 4)
+                                      : random_.one_of({failing ? 2U : 1U, 2U, 3U, 4U, 8U}),
+                      .receive_depth = random_.one_of({4U, 96U}),
+                      .arrival_room = {4096, random_.one_of({8U, 2048U})},
+                      .eager_max = random_.percent(15) ? 0U : 512U,
+                      .tagged = tagged_,
+                      // With failing rails, the timeout is so short that delayed operations are
+                      // often taken for failures. Otherwise it is so long that they never are.
+                      .timeouts = {.rail_timeout = failing ? 10ms : 100h},
+                      .recovers = failing || (!tagged_ && !network_.conditions().sequenced &&
+                                              random_.percent(90))};
     if (tagged_ && random_.percent(50)) config.rails = 1;
     if (config.recovers && config.rails == 2 && random_.percent(30)) config.standby = rail_bit(1);
     config.sends_are_cheaper = config.recovers && random_.percent(config.rails == 1 ? 70 : 10);
     config.posts_are_costly = config.sends_are_cheaper || random_.percent(15);
-    config.backstop = config.posts_are_costly;  // It only claims one, so that it holds grants.
+    // The node only claims to have a backstop, so that it holds grants. No extra passes run for it.
+    config.backstop = config.posts_are_costly;
     all_recover_ &= config.recovers;
     nodes_.emplace_back(network_, config);
   }
@@ -49,7 +52,9 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
                       small_ ? random_.one_of({5U, 30U}) : random_.one_of({10U, 100U, 500U}));
 }
 
-unsigned Scenario::groups() { return small_ ? random_.between(1, 6) : random_.one_of({1U, 10U, 60U}); }
+unsigned Scenario::groups() {
+  return small_ ? random_.between(1, 6) : random_.one_of({1U, 10U, 60U});
+}
 
 void Scenario::step() {
   network_.step();
@@ -64,15 +69,17 @@ void Scenario::step() {
 }
 
 void Scenario::run() {
-  // Steps without a message. Each rail that passes only probes takes seconds to be found out.
+  // The most steps that may pass without a message. Failing rails need more, because each rail that
+  // passes only probes takes seconds to detect.
   const unsigned most_idle = injector_ ? 500'000 : 100'000;
   const auto busy = [&] {
     return std::ranges::any_of(flows_, &Flow::busy) || std::ranges::any_of(teams_, &RmaTeam::busy);
   };
   for (unsigned idle = 0; busy(); ++idle) {
     require(idle < most_idle, "no progress: something waits for ever");
-    // A receiver cannot see an early tagged message that it has no receive for. So if the sender
-    // has closed, it waits out the grace period in case that is the one it wants.
+    // A receiver cannot see an eager tagged message for which it has posted no receive. So, if the
+    // sender has closed, it waits out the grace period in case that message is the one that it
+    // wants.
     if (tagged_ && backstop_ && idle == most_idle / 2) network_.skip(30s);
     const std::uint64_t before = traffic_.messages;
     step();
@@ -87,7 +94,7 @@ void Scenario::connect_flows() {
     flows_.emplace_back(network_, from, to, traffic_,
                         injector_ && injector_->has_fixed_safe_rail());
   }
-  // A slow start makes Hello repeat.
+  // Pauses at the start make the ConnectRequest repeat.
   for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {
     for (Node& node : nodes_) node.engine.run_timers();
     step();
@@ -106,7 +113,8 @@ void Scenario::transfer(bool last) {
 void Scenario::transfer_and_abort() {
   std::vector<Flow*> active;
   for (Flow& flow : flows_) {
-    if (flow.closed() || random_.percent(40)) continue;  // An idle flow must come to no harm.
+    // Some flows stay idle, to check that an abort does them no harm.
+    if (flow.closed() || random_.percent(40)) continue;
     flow.plan(false, groups());
     if (!all_recover_) flow.tolerate_failure();
     active.push_back(&flow);
@@ -133,7 +141,7 @@ void Scenario::add_rma_team() {
   for (Node*& host : hosts) host = &any_node();
   if (small_) hosts = {&nodes_.front(), &nodes_.back()};
   teams_.emplace_back(network_, hosts, small_ ? groups() : random_.one_of({3U, 30U, 400U}),
-                        traffic_);
+                      traffic_);
   backstop_ = true;
 }
 
@@ -144,10 +152,14 @@ void Scenario::abort_rma_team() {
   run();
 }
 
-// Until it hears of a new ingress, an idle flow could lose an early tagged send to the old one.
+// Runs until every worker has its peers' new addresses. Before that, an idle flow could lose an
+// eager tagged message by sending it to a closed ingress.
 void Scenario::spread_addresses() {
-  const auto has_work = [](Node& node) { return node.engine.progress() || !node.engine.control_settled(); };
-  for (unsigned steps = 0; std::ranges::count_if(nodes_, has_work) > 0 || !network_.quiet(); ++steps) {
+  const auto has_work = [](Node& node) {
+    return node.engine.progress() || !node.engine.control_settled();
+  };
+  for (unsigned steps = 0; std::ranges::count_if(nodes_, has_work) > 0 || !network_.quiet();
+       ++steps) {
     require(steps < 100'000, "the network never falls quiet");
     network_.step();
   }
@@ -161,7 +173,7 @@ void Scenario::shut_down() {
     return node.engine.peer_count() == 0 && node.transport.addresses() == 0;
   };
   for (unsigned steps = 0; !network_.quiet() || !std::ranges::all_of(nodes_, tidy); ++steps) {
-    require(steps < 100'000, "links or addresses outlive their connections");
+    require(steps < 100'000, "peers or addresses outlive their connections");
     step();
   }
   for (const Flow& flow : flows_) flow.check_released_memory();

@@ -1,31 +1,35 @@
-// A few workers and the flows between them, all drawn from one seed.
+// One simulated run: a few workers, and the connections and RMA teams between them, all drawn from
+// one seed.
 #pragma once
 
 #include <list>
 
-#include "sim/rma_team.h"
 #include "sim/fault_injector.h"
+#include "sim/rma_team.h"
 
 namespace weft::sim {
 
-// A flickering world is a failing one in miniature, so that a million can be run.
+// How the rails behave. A scenario with flapping rails is a small one with frequent faults, so that
+// a million seeds can be run.
 enum class Rails { healthy, failing, flapping };
 
 class Scenario {
  public:
   Scenario(std::uint64_t seed, Rails rails);
 
-  // Each runs until every flow is idle, and throws Violation if a rule breaks or progress stops.
-  // On sound rails there is a backstop only from the first abort on: until then an end with no work
-  // makes no call.
+  // Each of the next three runs until every flow is idle, and throws Violation if a rule is broken
+  // or progress stops. With healthy rails there is no backstop until the first abort or RMA team,
+  // so an end with no work makes no call.
   void connect_flows();
   void transfer(bool last);
   void transfer_and_abort();
-  // The next of those also takes a one-sided group from connect to close, if the protocol has one.
+  // Adds an RMA team, which the next phase takes from connect to close. It does nothing with the
+  // tagged protocol.
   void add_rma_team();
   void abort_rma_team();
 
-  // Closes everything, then checks that nothing is left and no late byte landed.
+  // Closes everything, and then checks that no peer or address is left and that no late byte
+  // landed.
   void shut_down();
 
   const FaultCounts& fault_counts() const { return network_.fault_counts(); }
@@ -47,7 +51,9 @@ class Scenario {
   Traffic traffic_;
   std::list<Flow> flows_;
   std::list<RmaTeam> teams_;
-  std::list<Node> nodes_;  // Destroyed first: after a violation they may still use flows' memory.
+  // The nodes are destroyed before the flows, because after a violation they may still use the
+  // flows' memory.
+  std::list<Node> nodes_;
   std::optional<FaultInjector> injector_;
 };
 

@@ -1,4 +1,5 @@
-// Random schedules. SIM_SEEDS sets how many, and SIM_FIRST_SEED where they start.
+// Runs whole scenarios under random schedules. SIM_SEEDS sets how many seeds each test runs, and
+// SIM_FIRST_SEED sets the first.
 #include <gtest/gtest.h>
 
 #include "common/quantity.h"
@@ -45,7 +46,8 @@ Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)
   return totals;
 }
 
-// Only the usual seeds are known to meet everything.
+// True if the default seeds ran and passed. Only those are known to produce every kind of fault, so
+// only then can a test require that each kind occurred.
 bool whole_run() {
   return environment("SIM_FIRST_SEED").empty() && environment("SIM_SEEDS").empty() &&
          !testing::Test::HasFailure();
@@ -98,7 +100,7 @@ void expect_no_harm(Rails rails, unsigned usual_seeds) {
 
 TEST(Schedules, FailingRailsCostNoByteAndNoConnection) { expect_no_harm(Rails::failing, 400); }
 
-TEST(Schedules, NorDoFlickeringOnes) { expect_no_harm(Rails::flapping, 3000); }
+TEST(Schedules, FlappingRailsCostNoByteAndNoConnection) { expect_no_harm(Rails::flapping, 3000); }
 
 TEST(Schedules, AnAbortAmidFailingRailsEndsOnlyItsOwnConnection) {
   const Totals totals = for_each_seed(Rails::failing, 200, [](Scenario& scenario) {
@@ -126,8 +128,12 @@ void expect_exact_signals(Rails rails, unsigned usual_seeds) {
 }
 
 TEST(OneSided, EachSignalComesOnceAndAfterItsData) { expect_exact_signals(Rails::healthy, 100); }
-TEST(OneSided, EvenOnFailingRails) { expect_exact_signals(Rails::failing, 100); }
-TEST(OneSided, OrFlickeringOnes) { expect_exact_signals(Rails::flapping, 1500); }
+TEST(OneSided, EachSignalComesOnceAndAfterItsDataOnFailingRails) {
+  expect_exact_signals(Rails::failing, 100);
+}
+TEST(OneSided, EachSignalComesOnceAndAfterItsDataOnFlappingRails) {
+  expect_exact_signals(Rails::flapping, 1500);
+}
 
 TEST(OneSided, AnotherConnectionsAbortCostsNoSignal) {
   for_each_seed(Rails::failing, 50, [](Scenario& scenario) {

@@ -1,4 +1,4 @@
-// How messages are cut, and rails chosen and weighed.
+// Tests how messages are cut into stripes, and how rails are chosen and weighted.
 #include "engine/p2p/striping.h"
 
 #include <gmock/gmock.h>
@@ -21,8 +21,8 @@ struct Striping : testing::Test {
     set.set_open(kAll);
   }
 
-  // Has each rail deliver 10 MiB in the given number of progress passes, and then runs enough of the
-  // rail monitor's rounds for the weights to be updated.
+  // Has each rail deliver 10 MiB in the given number of progress passes, and then runs enough of
+  // the rail monitor's rounds for the weights to be updated.
   void sample(std::array<std::uint32_t, 3> passes) {
     constexpr std::size_t kStripes = 10, kSize = 1 << 20;
     for (unsigned rail = 0; rail < 3; ++rail) {

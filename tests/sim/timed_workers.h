@@ -1,4 +1,4 @@
-// Two workers on simulated time, and what they log.
+// A test fixture that lets simulated time pass for two workers, and collects what they log.
 #pragma once
 
 #include "common/log.h"
@@ -8,7 +8,9 @@ namespace weft::sim {
 
 class TimedWorkers : public TwoWorkers {
  protected:
-  explicit TimedWorkers(const NodeConfig& config = {.rails = 2, .timeouts = {30s, 10s}, .backstop = true})
+  explicit TimedWorkers(const NodeConfig& config = {.rails = 2,
+                                                    .timeouts = {30s, 10s},
+                                                    .backstop = true})
       : TwoWorkers(config, config) {
     warnings.clear();
     other_lines.clear();
@@ -18,7 +20,7 @@ class TimedWorkers : public TwoWorkers {
   }
   ~TimedWorkers() override { set_log_sink(nullptr); }
 
-  // Only these run, as their backstops would.
+  // Lets time pass while only these workers run, each as its backstop would run it.
   void pass(Duration time, std::initializer_list<Node*> running) {
     for (const Time end = network.now() + time; network.now() < end; network.skip(step_time)) {
       network.step();
@@ -31,7 +33,7 @@ class TimedWorkers : public TwoWorkers {
   void pass(Duration time) { pass(time, {&*a, &b}); }
 
   static inline std::vector<std::string> warnings, other_lines;
-  Duration step_time = 10ms;  // Of the network's steps.
+  Duration step_time = 10ms;  // How much time passes with each of the network's steps.
 };
 
 }  // namespace weft::sim

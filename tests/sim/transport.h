@@ -1,4 +1,5 @@
-// One worker's attachment to the simulated network.
+// The simulator's implementation of engine::Transport: one worker's attachment to the simulated
+// network, with switches by which a test makes it fail.
 #pragma once
 
 #include <cerrno>
@@ -131,7 +132,8 @@ class Transport final : public engine::Endpoints {
       nic(out.rail).completions.push_back({{.operation = &out.operation}});
       return {true};
     }
-    if (out.rail == stuck_rail) {  // It is accepted, and fails or else never completes.
+    // On the stuck rail a packet is accepted, and then fails or never completes.
+    if (out.rail == stuck_rail) {
       if (stuck_fault)
         rails_[out.rail].nic.completions.push_back(
             {{.operation = &out.operation, .fault = stuck_fault}});
@@ -173,7 +175,7 @@ class Transport final : public engine::Endpoints {
   }
   engine::Posted read_from_self(const engine::Loopback& loop) { return to_self(loop, 0, true); }
 
-  // Some of the queue, in any order.
+  // Hands over a random part of the completion queue, in random order.
   template <class Handler>
   tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
     hash("poll", rail);
@@ -188,13 +190,21 @@ class Transport final : public engine::Endpoints {
     return true;
   }
 
-  Fault reopen_fault;  // If set, reopening leaves the role with no endpoint.
+  Fault reopen_fault;  // If set, reopen() gives this fault and leaves the role with no endpoint.
+  // If set, async_error() gives this fault.
   Fault provider_fault;
+  // If set, these operations are always refused with "try again".
   bool refuses_writes = false, refuses_packets = false;
+  // Packets on this rail never arrive. They complete with `stuck_fault` if that is set, and
+  // otherwise never.
   std::optional<unsigned> stuck_rail;
-  std::function<bool(wire::Kind)> loses_packet;  // By its first frame, once acknowledged.
+  // Is given the first byte of each packet. If it returns true, the packet completes successfully
+  // but is never delivered.
+  std::function<bool(wire::Kind)> loses_packet;
   Fault stuck_fault;
+  // If set, every write completes with this fault.
   Fault write_fault;
+  // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
 
  private:

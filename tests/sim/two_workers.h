@@ -1,4 +1,5 @@
-// A sender and a receiver, for tests of one situation at a time.
+// A test fixture with a sending worker `a` and a receiving worker `b`, for tests of one situation
+// at a time.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -18,6 +19,8 @@ class TwoWorkers : public testing::Test {
                       const NodeConfig& second = {.rails = 2})
       : a(std::in_place, network, first), b(network, second) {}
 
+  // Runs the network and both workers long enough for everything in flight to finish. The clock
+  // jumps by `pause` part of the way through.
   void settle(Duration pause = {}) {
     for (int step = 0; step < 300; ++step) {
       if (step == 100) network.skip(pause);
@@ -60,7 +63,8 @@ class TwoWorkers : public testing::Test {
     a->engine.release(*out);
   }
 
-  // Credit follows a small message, and rides on the next grant.
+  // Gets the sender eager credit. That takes two messages: credit is lent after a small message,
+  // and travels with the next grant.
   void obtain_credit() {
     transfer(8);
     transfer(8);

@@ -1,4 +1,4 @@
-// The arithmetic under the data path.
+// Tests the small building blocks of the data path: the ordered copy, serial numbers and pools.
 #include <gmock/gmock.h>
 
 #include <set>
@@ -35,7 +35,8 @@ TEST(Pool, EveryClaimIsHonouredWithDistinctRecords) {
   struct Record {
     std::uint64_t value;
   };
-  constexpr std::size_t kEach = 5000;  // Two of these need a second chunk.
+  // Two claims of this size need more than one of the pool's chunks.
+  constexpr std::size_t kEach = 5000;
   Pool<Record> pool;
   Pool<Record>::Claim first(pool, kEach), second(pool, kEach);
   std::set<Record*> taken;

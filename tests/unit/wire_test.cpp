@@ -1,3 +1,4 @@
+// Tests the encoding and parsing of handles, immediates and frames.
 #include <gmock/gmock.h>
 
 #include "common/error.h"
@@ -22,7 +23,7 @@ HandleBytes sample_handle() {
   return bytes;
 }
 
-TEST(Handle, ReadsBack) {
+TEST(Handle, ReadsBackWhatWasWritten) {
   const Handle handle = read_handle(sample_handle());
   EXPECT_EQ(handle.worker, WorkerId{7});
   EXPECT_EQ(handle.listener, 9U);
@@ -31,7 +32,8 @@ TEST(Handle, ReadsBack) {
   EXPECT_EQ(from_field(handle.name), "host:1");
 }
 
-// In the pattern each ? is a random byte, each 0 a zero, and any other character itself.
+// Makes an address from a pattern, in which each ? is a random byte, each 0 a zero, and any other
+// character itself.
 Address random_address(std::string_view pattern, sim::Random& random) {
   Address address;
   for (std::size_t at = 0; at < pattern.size(); ++at) {
@@ -86,7 +88,7 @@ TEST(Handle, AnyFlippedBitIsNoticed) {
   }
 }
 
-TEST(Handle, AnotherVersionIsNamed) {
+TEST(Handle, AnotherProtocolVersionIsNamedInTheError) {
   HandleBytes bytes = sample_handle();
   bytes[4] = std::byte{99};
   EXPECT_THAT([&] { read_handle(bytes); }, ThrowsMessage<SetupError>(HasSubstr("version 99")));

@@ -1,3 +1,4 @@
+// A connection's changes of state, and the Close and CountCheck frames that it sends.
 #include "engine/connection/connection.h"
 
 #include <algorithm>
@@ -10,7 +11,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A peer that has finished and exited may still have data in the kernel's or the NIC's queues.
+// How long a connection stays in the draining state. The wait is long after a sender's orderly
+// close, because a peer that has finished and exited may still have data in the kernel's or the
+// NIC's queues.
 constexpr Duration kGraceAfterClose = 30s;
 constexpr Duration kGraceAfterLoss = 3s;
 
@@ -21,7 +24,8 @@ SetupState first_state(const Identity& identity) {
 
 }  // namespace
 
-Connection::Connection(const Identity& identity) : Identity(identity), setup_state_(first_state(identity)) {
+Connection::Connection(const Identity& identity)
+    : Identity(identity), setup_state_(first_state(identity)) {
   peer.connections.push_back(*this);
 }
 
@@ -66,19 +70,19 @@ void Connection::queue_close(wire::Close::Reason reason) {
   if (!std::exchange(close_frame_needed_, false)) return;
   try {
     peer.control.push(wire::encode(wire::Close{.reason = reason,
-                                         .from_sender = sending(),
-                                         .nonce = nonce,
-                                         .messages = counters.messages}));
+                                               .from_sender = sending(),
+                                               .nonce = nonce,
+                                               .messages = counters.messages}));
   } catch (const std::bad_alloc&) {
-    return;  // A goodbye is a courtesy, and the abort that it is part of must go on.
+    return;  // The Close frame is optional, and the abort that it may be part of must go on.
   }
 }
 
 void Connection::queue_count_check() {
   const std::optional<std::uint32_t> count = sent_count();
   if (!count || failure_) return;
-  peer.control.push(wire::encode(wire::CountCheck{
-      .from_sender = sending(), .count = *count, .nonce = nonce}));
+  peer.control.push(
+      wire::encode(wire::CountCheck{.from_sender = sending(), .count = *count, .nonce = nonce}));
 }
 
 void Connection::on_close(const wire::Close& close) {
@@ -86,11 +90,13 @@ void Connection::on_close(const wire::Close& close) {
   close_frame_needed_ = false;
   const bool finished = close.reason == Reason::finished;
   if (!sending() && setup_state_ == SetupState::unconfirmed) {
-    // A sender can finish only what it has confirmed, so this Close has overtaken the Confirm.
+    // A sender can finish only a connection that it has confirmed, so this Close has overtaken its
+    // ConnectConfirm.
     if (finished) on_confirmed();
     if (close.reason == Reason::abandoned && ListItem<Unaccepted>::listed()) {
       setup_state_ = SetupState::abandoned;
-      return timed.ensure_listed(*this);  // The switchboard closes it at its next tick.
+      // The connection manager closes the connection at its next timer run.
+      return timed.ensure_listed(*this);
     }
   }
   const Error error = finished ? errors::peer_closed(close.messages) : errors::peer_aborted();
@@ -101,7 +107,8 @@ void Connection::on_close(const wire::Close& close) {
     begin_ending(error, kGraceAfterClose);
   } else if (sending() && close.messages == counters.messages) {
     peer_has_all_ = true;
-    begin_ending(error, kGraceAfterLoss);  // It has everything: let our completions come in.
+    // The receiver has every message, so wait a little for our own completions.
+    begin_ending(error, kGraceAfterLoss);
   } else {
     fail(error);
   }
@@ -128,7 +135,8 @@ void Connection::check_grace(Time now) {
   assert(end_state_ != EndState::open);
   end_state_ = EndState::expired;
   TimedConnections::remove(*this);
-  // If only frames were lost, the peer is alive and may be waiting for one.
+  // If only our control packets were lost, the peer is alive and may be waiting for one of them, so
+  // tell it that we have given up.
   queue_close(wire::Close::Reason::aborted);
 }
 

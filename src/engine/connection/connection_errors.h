@@ -1,4 +1,4 @@
-// How setting up or keeping a connection can fail.
+// The errors with which setting up or keeping a connection can fail.
 #pragma once
 
 #include "common/error.h"

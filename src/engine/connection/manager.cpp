@@ -1,3 +1,4 @@
+// The connection handshake, its repeats and timeouts, and the closing of connections.
 #include "engine/connection/manager.h"
 
 #include <algorithm>
@@ -13,6 +14,8 @@ using namespace std::chrono_literals;
 using Kind = Connection::Kind;
 using Reason = wire::Close::Reason;
 
+// An unanswered handshake frame is repeated after kFirstRepeat, and then at intervals that double
+// up to kSlowestRepeat.
 constexpr Duration kFirstRepeat = 250ms;
 constexpr Duration kSlowestRepeat = 4s;
 
@@ -21,7 +24,8 @@ void start_repeating(Connection& connection) {
   connection.timed.push_back(connection);
 }
 
-// Packets rotate over the rails, so a repeat tries another.
+// True if the connection's handshake frame should be sent again now, in which case the next repeat
+// is scheduled. Control packets rotate over the rails, so a repeat tries another rail.
 bool repeat_is_due(Connection& connection, Time now) {
   Connection::Handshake& handshake = connection.handshake;
   if (connection.peer.control.still_queued(handshake.ticket) || !handshake.repeat.passed(now))
@@ -33,7 +37,8 @@ bool repeat_is_due(Connection& connection, Time now) {
 
 bool ready_to_accept(const Connection& connection) {
   if (connection.tentative) return connection.established();
-  // NCCL may stop calling once it has the connection, so the Welcome must be on its way.
+  // NCCL may stop calling once it has the connection, so our ConnectReply must have been sent
+  // before accept returns it.
   return connection.peer.control.settled(connection.handshake.ticket) || connection.failure() ||
          connection.ending();
 }
@@ -41,7 +46,8 @@ bool ready_to_accept(const Connection& connection) {
 }  // namespace
 
 ConnectionManager::ConnectionManager(PeerTable& peers, const ConnectionFactory& factory,
-                         std::chrono::seconds connect_timeout, bool backstop, std::uint64_t seed)
+                                     std::chrono::seconds connect_timeout, bool backstop,
+                                     std::uint64_t seed)
     : peers_(peers),
       factory_(factory),
       connect_timeout_(connect_timeout),
@@ -59,8 +65,8 @@ Listener& ConnectionManager::listen(bool one_sided) {
 Connection* ConnectionManager::accept(Listener& listener) {
   Connection* connection = listener.backlog.find(ready_to_accept);
   if (!connection) {
-    // A sender that has died or failed will never confirm. A connection that has failed says so at
-    // its first receive, which is better than waiting here for ever.
+    // A sender that has died or failed will never confirm its connection. Returning that connection
+    // lets its first receive report the failure, which is better than waiting here for ever.
     connection = listener.backlog.find([](const Connection& waiting) {
       return waiting.setup_state() == SetupState::unconfirmed &&
              (waiting.failure() || waiting.expired());
@@ -75,8 +81,8 @@ void ConnectionManager::close(Listener& listener) {
   listeners_.erase(std::uint64_t{listener.nonce});
 }
 
-Connection& ConnectionManager::connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank,
-                              bool tentative) {
+Connection& ConnectionManager::connect(const wire::Handle& handle,
+                                       std::optional<std::uint16_t> rma_rank, bool tentative) {
   const std::string peer_name = wire::from_field(handle.name);
   if (const wire::Family ours = peers_.handle(0).family; handle.family != ours) {
     throw SetupError(Blame::usage,
@@ -89,7 +95,8 @@ Connection& ConnectionManager::connect(const wire::Handle& handle, std::optional
     throw SetupError(Blame::usage, formatted("libfabric refused the addresses of {}", peer_name),
                      errors::unusable_addresses().remedy);
   }
-  Connection* connection = open(*peer, rma_rank ? Kind::rma_origin : Kind::sender, nonces_(), rma_rank.value_or(0), tentative);
+  Connection* connection = open(*peer, rma_rank ? Kind::rma_origin : Kind::sender, nonces_(),
+                                rma_rank.value_or(0), tentative);
   if (!connection) {
     throw SetupError(Blame::system,
                      formatted("one worker already sends on {} connections", kMaxConnections),
@@ -109,28 +116,31 @@ void ConnectionManager::confirm(Connection& connection) {
   connection.on_confirmed();
 }
 
-Connection* ConnectionManager::open(Peer& peer, Kind kind, std::uint64_t nonce, std::uint16_t rma_rank,
-                              bool tentative) {
+// Makes a connection and gives it an id. Null if every id is in use.
+Connection* ConnectionManager::open(Peer& peer, Kind kind, std::uint64_t nonce,
+                                    std::uint16_t rma_rank, bool tentative) {
   ConnectionTable& connections = table(Identity::direction_of(kind));
   const auto vacancy = connections.vacancy();
   if (!vacancy) return nullptr;
-  return &connections.add(
-      factory_.make({peer, timed_, kind, tentative, vacancy->id, vacancy->generation, nonce, rma_rank}));
+  return &connections.add(factory_.make(
+      {peer, timed_, kind, tentative, vacancy->id, vacancy->generation, nonce, rma_rank}));
 }
 
 void ConnectionManager::queue_request(Connection& connection) {
   const wire::WorkerAddress worker_address = peers_.address_for(connection.peer);
-  const wire::ConnectRequest request{
-      .answers_unprompted = backstop_,
-      .rma_rank_plus_one = static_cast<std::uint16_t>(connection.is_rma() ? connection.rma_rank + 1 : 0),
-      .tentative = connection.tentative,
-      .connection = connection.id,
-      .nonce = connection.nonce,
-      .listener = connection.attempt.listener};
-  connection.handshake.ticket = connection.peer.control.push(wire::encode(request, &worker_address));
+  const wire::ConnectRequest request{.answers_unprompted = backstop_,
+                                     .rma_rank_plus_one = static_cast<std::uint16_t>(
+                                         connection.is_rma() ? connection.rma_rank + 1 : 0),
+                                     .tentative = connection.tentative,
+                                     .connection = connection.id,
+                                     .nonce = connection.nonce,
+                                     .listener = connection.attempt.listener};
+  connection.handshake.ticket =
+      connection.peer.control.push(wire::encode(request, &worker_address));
 }
 
-bool ConnectionManager::on_frame(const wire::ConnectRequest& request, const wire::WorkerAddress& worker_address) {
+bool ConnectionManager::on_frame(const wire::ConnectRequest& request,
+                                 const wire::WorkerAddress& worker_address) {
   Connection* connection = table(Direction::receiving).by_nonce(request.nonce);
   if (!connection && std::ranges::count(recently_closed_, request.nonce) > 0) return false;
   Peer* peer = peers_.add_from_address(worker_address);
@@ -144,14 +154,16 @@ bool ConnectionManager::on_frame(const wire::ConnectRequest& request, const wire
 void ConnectionManager::queue_reply(Connection& connection) {
   const wire::WorkerAddress ours = peers_.address_for(connection.peer);
   const wire::ConnectReply reply{.generation = connection.generation,
-                              .connection = connection.id,
-                              .acked_epoch = *connection.peer.epoch,
-                              .ingress_epoch = *connection.ingress_epoch,
-                              .answers_unprompted = backstop_,
-                              .nonce = connection.nonce};
+                                 .connection = connection.id,
+                                 .acked_epoch = *connection.peer.epoch,
+                                 .ingress_epoch = *connection.ingress_epoch,
+                                 .answers_unprompted = backstop_,
+                                 .nonce = connection.nonce};
   connection.handshake.ticket = connection.peer.control.push(wire::encode(reply, &ours));
 }
 
+// Opens the receiving end that a ConnectRequest asks for. If it cannot, it queues a ConnectReject
+// and returns null.
 Connection* ConnectionManager::open_requested(const wire::ConnectRequest& request, Peer& peer) {
   const auto reject = [&](wire::ConnectReject::Reason reason) {
     peer.control.push(wire::encode(wire::ConnectReject{.reason = reason, .nonce = request.nonce}));
@@ -163,9 +175,10 @@ Connection* ConnectionManager::open_requested(const wire::ConnectRequest& reques
     return reject(wire::ConnectReject::Reason::no_listener);
   Connection* connection = nullptr;
   try {
-    connection = open(peer, one_sided ? Kind::rma_target : Kind::receiver, request.nonce, one_sided ? request.rma_rank_plus_one - 1 : 0, request.tentative != 0);
+    connection = open(peer, one_sided ? Kind::rma_target : Kind::receiver, request.nonce,
+                      one_sided ? request.rma_rank_plus_one - 1 : 0, request.tentative != 0);
   } catch (const std::bad_alloc&) {
-    // This runs inside some other connection's call, which should not pay for it.
+    // This runs inside a call on some other connection, which should not fail because of it.
     return reject(wire::ConnectReject::Reason::full);
   }
   if (!connection) return reject(wire::ConnectReject::Reason::full);
@@ -182,10 +195,13 @@ Connection* ConnectionManager::find_connecting(std::uint64_t nonce) {
   return connection && connection->connecting() && !connection->failure() ? connection : nullptr;
 }
 
-bool ConnectionManager::on_frame(const wire::ConnectReply& reply, const wire::WorkerAddress& worker_address) {
+bool ConnectionManager::on_frame(const wire::ConnectReply& reply,
+                                 const wire::WorkerAddress& worker_address) {
   if (Connection* known = table(Direction::sending).by_nonce(reply.nonce);
       known && known->tentative && known->established()) {
-    confirm(*known);  // The receiver repeats its Welcome until a Confirm reaches it.
+    // The receiver repeats its ConnectReply until a ConnectConfirm reaches it, so ours may have
+    // been lost.
+    confirm(*known);
     return true;
   }
   Connection* connection = find_connecting(reply.nonce);
@@ -202,7 +218,7 @@ bool ConnectionManager::on_frame(const wire::ConnectReply& reply, const wire::Wo
   connection->peer.liveness.answers_unprompted = reply.answers_unprompted != 0;
   connection->peer_id = reply.connection;
   connection->peer_generation = reply.generation;
-  // A report may have overtaken this.
+  // An ArrivalReport, with a newer epoch, may have overtaken this reply.
   if (!connection->ingress_epoch) connection->ingress_epoch = reply.ingress_epoch;
   connection->stop_connecting();
   if (!connection->ending()) timed_.remove(*connection);
@@ -217,7 +233,8 @@ bool ConnectionManager::on_frame(const wire::ConnectConfirm& confirm) {
   return true;
 }
 
-bool ConnectionManager::on_frame(const wire::AddressUpdate& /*update*/, const wire::WorkerAddress& worker_address) {
+bool ConnectionManager::on_frame(const wire::AddressUpdate& /*update*/,
+                                 const wire::WorkerAddress& worker_address) {
   peers_.on_address_update(worker_address);
   return true;
 }
@@ -226,7 +243,7 @@ bool ConnectionManager::on_frame(const wire::ConnectReject& reject) {
   Connection* connection = find_connecting(reject.nonce);
   if (!connection) return false;
   connection->fail(reject.reason == wire::ConnectReject::Reason::full ? errors::peer_full()
-                                                               : errors::no_listener());
+                                                                      : errors::no_listener());
   return true;
 }
 
@@ -235,9 +252,11 @@ bool ConnectionManager::on_frame(const wire::Close& close) {
   if (Connection* connection = table(ours).by_nonce(close.nonce)) {
     connection->on_close(close);
   } else if (close.from_sender) {
-    remember_closed(close.nonce);  // It may have overtaken its Hello.
+    // The Close may have overtaken its ConnectRequest, which must then be ignored.
+    remember_closed(close.nonce);
   }
-  return true;  // When both ends close at once, each finds nothing.
+  // An unknown nonce is no error: when both ends close at once, neither finds the connection.
+  return true;
 }
 
 bool ConnectionManager::on_frame(const wire::CountCheck& check) {
@@ -281,7 +300,7 @@ void ConnectionManager::run_timers(Time now) {
     } else if (connection.ending()) {
       connection.check_grace(now);
     } else if (repeat_is_due(connection, now)) {
-      queue_reply(connection);  // It is a receiver that has had no Confirm.
+      queue_reply(connection);  // Only a receiver that still awaits its ConnectConfirm gets here.
     }
   }
   peers_.run_timers(now);

@@ -1,4 +1,4 @@
-// Opens and closes connections, whatever protocol they will speak.
+// Opens, owns and closes a worker's connections, of every kind.
 #pragma once
 
 #include <array>
@@ -13,33 +13,41 @@
 namespace weft::engine {
 
 struct Listener {
+  // Names the listener in its handle, and in connect requests.
   std::uint64_t nonce;
+  // True if the listener takes RMA connections, and false if two-sided ones.
   bool one_sided;
+  // The connections that are open but that accept has not returned yet.
   List<Connection, Unaccepted> backlog;
   Poller poller;
 };
 
 class ConnectionManager {
  public:
-  ConnectionManager(PeerTable& peers, const ConnectionFactory& factory, std::chrono::seconds connect_timeout,
-              bool backstop, std::uint64_t seed);
+  ConnectionManager(PeerTable& peers, const ConnectionFactory& factory,
+                    std::chrono::seconds connect_timeout, bool backstop, std::uint64_t seed);
 
   Listener& listen(bool one_sided);
+  // Takes a connection out of the backlog, or gives null if none is ready.
   Connection* accept(Listener& listener);
   void close(Listener& listener);
   bool listening() const { return !listeners_.empty(); }
 
-  // The connection is usable once it is established. Throws SetupError.
-  Connection& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank, bool tentative);
-  // Lets the receiver accept a tentative connection whose Welcome has come.
+  // Opens a sending connection and queues its ConnectRequest. It can be used once it is
+  // established. Throws SetupError.
+  Connection& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank,
+                      bool tentative);
+  // Queues the ConnectConfirm that lets the receiver accept a tentative connection. The
+  // ConnectReply must have come.
   static void confirm(Connection& connection);
 
-  // The protocol must have ended its access to memory.
+  // Queues a Close frame and destroys the connection. The caller must first have ended the
+  // connection's access to memory.
   void close(Connection& connection, wire::Close::Reason reason);
 
   ConnectionTable& table(Direction direction) { return tables_[static_cast<int>(direction)]; }
 
-  // Each is false if the frame was stale or foreign.
+  // Each on_frame returns false if it ignored the frame as stale or meant for another worker.
   bool on_frame(const wire::ConnectRequest& request, const wire::WorkerAddress& worker_address);
   bool on_frame(const wire::ConnectReply& reply, const wire::WorkerAddress& worker_address);
   bool on_frame(const wire::ConnectConfirm& confirm);
@@ -53,7 +61,7 @@ class ConnectionManager {
 
  private:
   Connection* open(Peer& peer, Connection::Kind kind, std::uint64_t nonce, std::uint16_t rma_rank,
- bool tentative);
+                   bool tentative);
   Connection* open_requested(const wire::ConnectRequest& request, Peer& peer);
   Connection* find_connecting(std::uint64_t nonce);
   void queue_request(Connection& connection);
@@ -64,13 +72,15 @@ class ConnectionManager {
   PeerTable& peers_;
   const ConnectionFactory factory_;
   std::chrono::seconds connect_timeout_;
+  // True if we have a backstop thread, which our handshake frames tell the peer.
   bool backstop_;
   std::mt19937_64 nonces_;
   TimedConnections timed_;
   std::unordered_map<std::uint64_t, Listener> listeners_;
   std::array<ConnectionTable, 2> tables_;
 
-  // So that a late repeat of a Hello does not open a connection again.
+  // A ring of the nonces of recently closed receivers, so that a late duplicate of a ConnectRequest
+  // does not open its connection again.
   std::array<std::uint64_t, 1024> recently_closed_{};
   std::size_t closed_count_ = 0;
 };

@@ -1,4 +1,4 @@
-// Owns the connections of one direction, and finds them by id or nonce.
+// Owns a worker's connections of one direction, and finds them by id or by nonce.
 #pragma once
 
 #include <deque>
@@ -18,7 +18,8 @@ class ConnectionTable {
     std::uint8_t generation;
   };
 
-  // The id that the next connection must take. Ids are reused oldest first.
+  // Gives the id and generation that the next connection must take, or nothing if the table is
+  // full. The id that has been free for longest is reused first.
   std::optional<Vacancy> vacancy() {
     if (free_.empty()) {
       if (slots_.size() == kMaxConnections) return {};
@@ -52,7 +53,8 @@ class ConnectionTable {
     return at == by_nonce_.end() ? nullptr : at->second;
   }
 
-  // By id, because a visit may poll, and a Hello may then grow the table.
+  // Visits every connection. The loop uses ids and not iterators, because a visit may poll, and a
+  // ConnectRequest may then grow the table.
   template <class Visitor>
   void for_each(Visitor visit) const {
     for (std::uint32_t id = 0; id < slots_.size(); ++id) {

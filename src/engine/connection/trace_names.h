@@ -1,4 +1,4 @@
-// How trace events name a connection and a rail.
+// Builds the fields by which trace events name a connection and a rail.
 #pragma once
 
 #include "engine/connection/connection.h"

@@ -1,5 +1,6 @@
 // The rules by which a peer's rails move between the states up, suspect and down. Silence counts
-// against a rail only while another rail completes work, so a pause of either process costs no rail.
+// against a rail only while another rail completes work, so a pause of either process costs no
+// rail.
 #include "engine/failover/rail_set.h"
 
 #include <algorithm>
@@ -186,8 +187,9 @@ RailChange RailSet::mark_down(unsigned rail, const char* cause, Time now) {
   History& history = history_[rail];
   const bool flapping = history.hold_down > 0s && now < history.changed_at + kLongestHoldDown;
   const Fault fault = history.fault;
-  history = {.hold_down = flapping ? std::min(2 * history.hold_down, kLongestHoldDown) : kFirstHoldDown,
-             .changed_at = now};
+  history = {
+      .hold_down = flapping ? std::min(2 * history.hold_down, kLongestHoldDown) : kFirstHoldDown,
+      .changed_at = now};
   down_ |= rail_bit(rail);
   suspect_ &= ~rail_bit(rail);
   choose_usable();

@@ -166,7 +166,8 @@ class RailSet {
   void on_fault(unsigned rail, Fault fault);
   // Does what on_fault does, for an operation that must be sent again in the next round.
   void on_retryable_fault(unsigned rail, Fault fault);
-  // Records that the operation that failed was a stripe, which counts towards marking the rail down.
+  // Records that the operation that failed was a stripe, which counts towards marking the rail
+  // down.
   void on_stripe_fault(unsigned rail) { history_[rail].stripe_fault = true; }
   bool stripe_fault_in_this_round(unsigned rail) const { return history_[rail].stripe_fault; }
   // Has the next round ignore hold-down times, because a transfer can use only rails that are down.
@@ -174,8 +175,9 @@ class RailSet {
 
   // Ends one of the rail monitor's rounds: moves rails between states by what they did in it.
   RailVerdict judge(const RailRound& round);
-  // Call this once in each round, after the probes. `refusing` holds the rails that would not accept
-  // theirs. Gives a fault, which may be empty, once every rail has been failing for two seconds.
+  // Call this once in each round, after the probes. `refusing` holds the rails that would not
+  // accept theirs. Gives a fault, which may be empty, once every rail has been failing for two
+  // seconds.
   std::optional<Fault> all_rails_failing(RailMask refusing, const RailRound& round);
 
   // Call this once in each round. Every few rounds it turns the rails' delivery rates into weights.

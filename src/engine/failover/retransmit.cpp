@@ -1,9 +1,11 @@
-// What the two ends of a connection do about a fence. docs/failover.md has the argument.
+// What the two ends of a connection do about a fence: the sender asks for it, the receiver reports
+// what has arrived, and the sender retransmits or confirms the rest. docs/internals/protocol.md
+// explains why that is safe.
 #include <algorithm>
 
 #include "common/journal.h"
-#include "engine/p2p/transfer_errors.h"
 #include "engine/fast_path.h"
+#include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
 namespace {
@@ -30,17 +32,20 @@ void Sender::release_held(Stripe& stripe) {
 }
 
 void Sender::request_fence() {
-  // If the epoch has moved on already, the report is on its way.
+  // If the peer's ingress epoch is already newer than our latest report, a fence has happened and
+  // its report is on the way.
   if (failure() || peer_has_all() || ingress_epoch != peer.ingress_epoch ||
       peer.fence_requested_for == ingress_epoch) {
     return;
   }
-  peer.control.push(wire::encode(
-      wire::Fence{.ingress_epoch = peer.ingress_epoch, .worker = peer.table.self()}));
+  peer.control.push(
+      wire::encode(wire::Fence{.ingress_epoch = peer.ingress_epoch, .worker = peer.table.self()}));
   peer.fence_requested_for = ingress_epoch;
   journal::note(peer.name, "asked for a fence of epoch {}", peer.ingress_epoch);
 }
 
+// Stops waiting for a posted stripe. Its record stays with the provider until it completes, so the
+// connection claims one more record to replace it.
 void Sender::abandon(Stripe& stripe) {
   stripes_.grow();
   if (trace::Range* range = stripe.range.get()) range->end();
@@ -49,6 +54,7 @@ void Sender::abandon(Stripe& stripe) {
   stripe.send = nullptr;
 }
 
+// Queues a copy of a lost stripe, on another rail if there is one.
 void Sender::retransmit(const Stripe& lost) {
   Stripe& stripe = make_stripe(*lost.send, lost.source, *lost.memory, lost.rail);
   waiting.push_back(stripe);
@@ -59,13 +65,15 @@ void Sender::retransmit(const Stripe& lost) {
   reroute(stripe);
 }
 
-// Nothing is posted between our learning of an epoch and its report, so the fence ended it all.
+// No stripe is posted between our learning of a new ingress epoch and the arrival of its report. So
+// every stripe that is posted now was addressed to the closed endpoints, and can no longer land.
 bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived) {
   if (!peer.retransmit_agreed || (ingress_epoch && !precedes(*ingress_epoch, report.ingress_epoch)))
     return false;
   if (failure()) return true;
 
-  std::array<std::uint8_t, kMaxEntries> accounted{};  // Arrived, or still ours to send.
+  // For each entry in the report, the stripes that have arrived or that we have yet to send.
+  std::array<std::uint8_t, kMaxEntries> accounted{};
   std::ranges::copy(arrived, accounted.begin());
   const auto place_of = [&](const Stripe& stripe) {
     return stripe.send->grant->frame.entry - report.first;
@@ -78,7 +86,8 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
     retransmit(stripe);
     ++repeated;
   };
-  stripes_.grow();  // A stripe's repeat is made before it is let go.
+  // One more record is needed, because a stripe's copy is made before the stripe is released.
+  stripes_.grow();
   for (Stripe& stripe : posted) {
     if (!stripe.send) continue;
     if (trace::Range* range = stripe.range.get()) range->end();
@@ -95,6 +104,7 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
   for (const Stripe& stripe : waiting) {
     if (place_of(stripe) < arrived.size()) accounted[place_of(stripe)] |= bit_of(stripe);
   }
+  // Any other stripe has completed here, so it was placed, and the fence discarded its arrival.
   for (std::uint32_t place = 0; place < arrived.size(); ++place) {
     const std::uint32_t entry = report.first + place;
     confirm_placement(entry, grants.written_to(entry).stripes & ~accounted[place], false);
@@ -110,18 +120,19 @@ void Sender::confirm_placement(std::uint32_t entry, std::uint8_t placed, bool on
   if (placed == 0) return;
   const Written written = grants.written_to(entry);
   peer.control.push(wire::encode(wire::PlacementConfirm{.placed = placed,
-                                       .connection = peer_id,
-                                       .nonce = short_nonce(),
-                                       .entry = entry,
-                                       .size = written.size,
-                                       .stripes = written.stripes,
-                                       .on_close = on_close,
-                                       .action_code = action_code_of(entry)}));
+                                                        .connection = peer_id,
+                                                        .nonce = short_nonce(),
+                                                        .entry = entry,
+                                                        .size = written.size,
+                                                        .stripes = written.stripes,
+                                                        .on_close = on_close,
+                                                        .action_code = action_code_of(entry)}));
 }
 
 void Sender::confirm_all_placements() {
   if (!peer.retransmit_agreed || failure() || peer_has_all()) return;
-  for (std::uint32_t entry = grants.oldest_unretired(); entry != grants.first_unseen_entry(); ++entry) {
+  for (std::uint32_t entry = grants.oldest_unretired(); entry != grants.first_unseen_entry();
+       ++entry) {
     confirm_placement(entry, grants.written_to(entry).stripes, true);
   }
 }
@@ -148,12 +159,15 @@ void Receiver::on_ingress_closed() {
   }
 }
 
+// Posts again the loopback operations that the fence ended, and schedules the report for the
+// sender.
 void Receiver::on_ingress_drained() {
   if (failure()) return ingress_queue_.abandon();
   if (!peer.retransmit_agreed) return;
   ingress_queue_.requeue();
   for (std::uint32_t number = oldest_; number != next_; ++number) {
-    if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request) continue;
+    if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request)
+      continue;
     RecvEntry& via_loopback = entry(number);
     if ((via_loopback.arrived & kLoopCompleted) != 0) {
       take_as_placed(number, kLoopArrived);
@@ -166,14 +180,15 @@ void Receiver::on_ingress_drained() {
   peer.control.schedule_frames(*this);
 }
 
+// Appends the ArrivalReport to the packet. False if it does not fit.
 bool Receiver::write_report(wire::Writer& packet) {
   const std::uint32_t count = granted_ - oldest_;
   if (packet.room() < sizeof(wire::ArrivalReport) + count) return false;
   packet.put(wire::ArrivalReport{.connection = peer_id,
-                          .nonce = short_nonce(),
-                          .first = oldest_,
-                          .count = static_cast<std::uint16_t>(count),
-                          .ingress_epoch = ingress_.peers.ingress_epoch()});
+                                 .nonce = short_nonce(),
+                                 .first = oldest_,
+                                 .count = static_cast<std::uint16_t>(count),
+                                 .ingress_epoch = ingress_.peers.ingress_epoch()});
   for (std::uint32_t number = oldest_; number != granted_; ++number) {
     packet.put(entry(number).request ? entry(number).arrived : wire::ArrivalReport::kFilled);
   }
@@ -184,10 +199,12 @@ bool Receiver::write_report(wire::Writer& packet) {
 void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   if (failure() || confirm.entry - oldest_ >= granted_ - oldest_) return;
   RecvEntry& confirmed = entry(confirm.entry);
-  // If no fence has touched the entry, its arrivals are in the queues.
+  // If no fence has happened while the entry was open, its arrivals are still in the completion
+  // queues, and the confirmation is not needed.
   if (!confirmed.request || !confirmed.in_doubt) return;
-  if (confirmed.via_loopback || confirm.size > confirmed.bytes.size() || confirm.size < confirmed.received ||
-      confirm.stripes == 0 || ((confirm.placed | confirmed.arrived) & ~confirm.stripes) != 0) {
+  if (confirmed.via_loopback || confirm.size > confirmed.bytes.size() ||
+      confirm.size < confirmed.received || confirm.stripes == 0 ||
+      ((confirm.placed | confirmed.arrived) & ~confirm.stripes) != 0) {
     return fail(errors::protocol_broken("the peer vouched for more than it was granted"));
   }
   late_arrivals_ |= confirm.on_close != 0;
@@ -196,6 +213,8 @@ void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   take_as_placed(confirm.entry, confirm.placed);
 }
 
+// Counts stripes whose arrivals a fence has discarded. Which rails carried them is not known, so
+// the next flush covers every rail.
 void Receiver::take_as_placed(std::uint32_t number, std::uint8_t stripes) {
   RecvEntry& target = entry(number);
   journal::note(peer.name, "took entry {} as placed, though an arrival is missing", number);

@@ -1,4 +1,5 @@
-// The receiver's eager payloads: their order, and the credit that bounds them.
+// The receiving side of eager sends: it puts a connection's payloads in order, keeps them until
+// their receives are posted, and lends the credit that bounds their number.
 #pragma once
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 
 namespace weft::engine {
 
-// A credit is an envelope that a sender may fill and leave waiting. A worker has a fixed number.
+// A worker's eager credits. Each credit stands for one RxBuffer that a sender may fill, and that
+// then stays out of use until the payload's receive is posted.
 struct EagerCredits {
   RxPool& rx_pool;
   unsigned free = rx_pool.holdable();
@@ -27,9 +29,11 @@ class EagerRx {
 
   // The first sequence number that the sender may not use.
   std::uint32_t limit() const { return limit_; }
+  // How many credits the connection holds, whether unspent or in payloads that are still here.
   unsigned lent() const { return lent_; }
 
-  // Shares shrink as the pool drains, so that many connections get some.
+  // Tops up the connection's credit. Its share shrinks as the worker's free credits run out, so
+  // that many connections get some.
   void lend() {
     const unsigned share = std::min(kWindow, (credits_.free + kWindow - 1) / kWindow);
     if (lent_ >= share) return;
@@ -39,18 +43,20 @@ class EagerRx {
     limit_ += more;
   }
 
-  // Keeps the envelope unless it is a repeat. False if the sender had no credit for it.
+  // Keeps the buffer, unless its payload is a duplicate. False if the sender had no credit for the
+  // payload.
   [[nodiscard]] bool add(RxBuffer& rx) {
     const std::uint32_t sequence = rx.eager.sequence;
     const auto same = [&](const RxBuffer& other) { return other.eager.sequence == sequence; };
     if (precedes(sequence, next_) || out_of_order_.find(same)) return true;
     if (!precedes(sequence, limit_)) return false;
-    out_of_order_.insert(rx,
-                  [&](const RxBuffer& other) { return precedes(sequence, other.eager.sequence); });
+    out_of_order_.insert(
+        rx, [&](const RxBuffer& other) { return precedes(sequence, other.eager.sequence); });
     return true;
   }
 
-  // The next payload in sending order, if it has come. It waits until it is consumed.
+  // Gives the next payload in sending order, or null if that has not come. The payload then counts
+  // as waiting until consume() is called.
   RxBuffer* admit() {
     if (out_of_order_.empty() || out_of_order_.front().eager.sequence != next_) return nullptr;
     ++next_;
@@ -63,12 +69,13 @@ class EagerRx {
     return waiting_.find([tag](const RxBuffer& held) { return held.eager.tag == tag; });
   }
 
-  // For a payload that has its receive, but that a NIC has yet to read.
+  // Keeps the buffer of a payload that has found its entry, while a NIC copies it to the GPU.
   void keep_for_gpu_copy(RxBuffer& rx) {
     rx.unlist();
     copying_.push_back(rx);
   }
 
+  // Frees a payload's buffer, and returns its credit to the worker.
   void consume(RxBuffer& rx) {
     credits_.rx_pool.recycle(rx);
     repay();
@@ -80,13 +87,18 @@ class EagerRx {
   }
 
  private:
-  static constexpr unsigned kWindow = 8;  // NCCL's depth.
+  // The most credits for one connection, which is as many messages as NCCL keeps in flight.
+  static constexpr unsigned kWindow = 8;
 
   EagerCredits& credits_;
+  // Payloads that have overtaken an earlier one, sorted by sequence number.
   List<RxBuffer> out_of_order_;
+  // Payloads that are in order and have no entry yet.
   List<RxBuffer> waiting_;
+  // Payloads that a NIC is copying to a GPU.
   List<RxBuffer> copying_;
   unsigned lent_ = 0;
+  // The sequence number that admit() needs next.
   std::uint32_t next_ = kFirstEager;
   std::uint32_t limit_ = kFirstEager;
 };

@@ -1,5 +1,6 @@
-// Sends small messages in eager packets. A packet holds a copy of its message, so the provider never
-// holds the caller's memory for it. egress_impl.h defines the functions that run for every packet.
+// Sends small messages in eager packets. A packet holds a copy of its message, so the provider
+// never holds the caller's memory for it. egress_impl.h defines the functions that run for every
+// packet.
 #pragma once
 
 #include "engine/p2p/sender.h"
@@ -10,7 +11,9 @@ namespace weft::engine {
 struct EagerPacket : Operation, ListItem<> {
   static constexpr Kind kKind = Kind::eager_packet;
   EagerPacket() : Operation(kKind) {}
-  std::uint32_t payload_size() const { return static_cast<std::uint32_t>(size - sizeof(wire::Eager)); }
+  std::uint32_t payload_size() const {
+    return static_cast<std::uint32_t>(size - sizeof(wire::Eager));
+  }
 
   std::span<std::byte> buffer;
   std::size_t size = 0;  // The bytes of `buffer` in use: the payload, and then an Eager frame.

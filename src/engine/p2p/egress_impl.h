@@ -15,13 +15,13 @@ Send* Egress::start(T& transport, Sender& sender, const Buffer& buffer) {
                 wire::Close::Reason::oversized);
     return nullptr;
   }
-  return with_protocol(protocol_, [&]<class P>() {
-    return P::start_send(transport, *this, sender, buffer, grant);
-  });
+  return with_protocol(
+      protocol_, [&]<class P>() { return P::start_send(transport, *this, sender, buffer, grant); });
 }
 
 template <Transport T>
-Send* Egress::start_put(T& transport, Sender& origin, const Buffer& buffer, std::uint8_t action_code) {
+Send* Egress::start_put(T& transport, Sender& origin, const Buffer& buffer,
+                        std::uint8_t action_code) {
   GrantRecord* grant = origin.grants.oldest_with(buffer.tag);
   assert(protocol_ == Protocol::write && origin.has_room() && grant);
   return WriteProtocol::start_writes(transport, *this, origin, buffer, *grant, action_code);
@@ -106,11 +106,12 @@ Send* EagerTx::start(T& transport, Sender& sender, const Buffer& buffer, GrantRe
   EagerPacket& packet = pool_.next();
   wire::Writer writer(packet.buffer);
   writer.put_bytes(buffer.bytes);
-  writer.put(wire::Eager{.connection = sender.peer_id,
-                         .nonce = sender.short_nonce(),
-                         .first_unseen_entry = grant ? grant->frame.entry : sender.grants.first_unseen_entry(),
-                         .tag = buffer.tag,
-                         .sequence = sender.grants.next_eager()});
+  writer.put(wire::Eager{
+      .connection = sender.peer_id,
+      .nonce = sender.short_nonce(),
+      .first_unseen_entry = grant ? grant->frame.entry : sender.grants.first_unseen_entry(),
+      .tag = buffer.tag,
+      .sequence = sender.grants.next_eager()});
   packet.size = writer.size();
   packet.peer = &sender.peer;
   if (!post(transport, packet, sender)) return nullptr;
@@ -118,26 +119,28 @@ Send* EagerTx::start(T& transport, Sender& sender, const Buffer& buffer, GrantRe
   sender.counters.count_transfer(packet.rail, buffer.bytes.size());
   packet.send = &sender.start_eager(buffer, grant);
   if (RequestTrace* traced = packet.send->trace_state.get())
-    SenderTracer::part_posted(sender, *traced, packet.rail, buffer.bytes.size(), true, traced->packet);
+    SenderTracer::part_posted(sender, *traced, packet.rail, buffer.bytes.size(), true,
+                              traced->packet);
   return packet.send;
 }
 
 // Hands one eager packet to the provider. True if the provider accepted it.
 template <Transport T>
-[[gnu::always_inline]] inline bool EagerTx::post(T& transport, EagerPacket& packet, Sender& sender) {
+[[gnu::always_inline]] inline bool EagerTx::post(T& transport, EagerPacket& packet,
+                                                 Sender& sender) {
   Peer& peer = sender.peer;
   const std::uint32_t payload = packet.payload_size();
   const unsigned rail = peer.rails.pick(pool_.with_room(peer.rails.usable()), payload);
   peer.watch_rails();
-  // The packet leaves from egress, whose TCP connections bring back only acknowledgements. Closing a
-  // socket with unread bytes resets it, which would discard what a finished sender had sent.
+  // The packet leaves from egress, whose TCP connections bring back only acknowledgements. Closing
+  // a socket with unread bytes resets it, which would discard what a finished sender had sent.
   const Posted posted =
       transport.send(Role::egress, {.rail = rail,
-                                .peer = *peer.paths[rail].control,
-                                .bytes = packet.buffer.first(packet.size),
-                                .memory = pool_.memory(),
-                                .immediate = wire::PacketImmediate{payload}.pack(),
-                                .operation = packet});
+                                    .peer = *peer.paths[rail].control,
+                                    .bytes = packet.buffer.first(packet.size),
+                                    .memory = pool_.memory(),
+                                    .immediate = wire::PacketImmediate{payload}.pack(),
+                                    .operation = packet});
   if (!posted.accepted) {
     packet.rail = rail;
     if (posted.fault) recover_from(packet, sender, posted.fault);

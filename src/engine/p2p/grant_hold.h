@@ -56,7 +56,8 @@ class GrantHold : public ListItem<> {
 
   Receiver& receiver_;
   std::uint8_t idle_timer_runs_ = 0;  // Timer runs since the last receive or arrival.
-  // True from the decision to send the grants until all are written, which may take several packets.
+  // True from the decision to send the grants until all are written, which may take several
+  // packets.
   bool releasing_ = false;
   bool latest_was_eager_ = false;  // True if the latest message was copied from an eager packet.
 };

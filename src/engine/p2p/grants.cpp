@@ -1,10 +1,12 @@
+// The grant table's rarer work: grants that arrive out of order, and new keys.
 #include "engine/p2p/grants.h"
 
 #include <algorithm>
 
 namespace weft::engine {
 
-// One more, because an early grant is applied before it is let go.
+// The claim covers the grants that may be held, those that unfinished writes keep, and one more,
+// because an out-of-order grant is applied before its record is freed.
 GrantTable::GrantTable(Pool<GrantRecord>& pool) : records_(pool, kMaxHeld + kMaxEntries + 1) {}
 
 GrantTable::~GrantTable() {
@@ -21,8 +23,8 @@ bool GrantTable::add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> k
   GrantRecord& grant = records_.take();
   grant.frame = frame;
   std::ranges::copy(keys, grant.keys.begin());
-  out_of_order_.insert(grant,
-                [&](const GrantRecord& other) { return precedes(frame.entry, other.frame.entry); });
+  out_of_order_.insert(
+      grant, [&](const GrantRecord& other) { return precedes(frame.entry, other.frame.entry); });
   return true;
 }
 

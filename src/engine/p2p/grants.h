@@ -1,4 +1,5 @@
-// The sender's half of matching: the k-th send with a tag fills the k-th entry with that tag.
+// The grants that a sender holds, and its half of the rule for matching: the k-th send with a tag
+// fills the k-th entry with that tag.
 #pragma once
 
 #include <algorithm>
@@ -15,13 +16,14 @@ namespace weft::engine {
 struct GrantRecord : ListItem<> {
   wire::Grant frame;
   RailKeys keys;
-  RailMask rails;  // Those with a key.
+  RailMask rails;  // The rails for which `keys` has a key.
 };
 
-// What was written to an entry, remembered until its receiver must have retired it.
+// What the sender wrote to one entry. It is remembered, for PlacementConfirm frames, until the
+// receiver must have retired that entry.
 struct Written {
   std::uint32_t size;
-  std::uint8_t stripes;  // A bit for each. None if the entry was not written to.
+  std::uint8_t stripes;  // A bit for each stripe. Zero if the entry was not written to.
 };
 
 class GrantTable {
@@ -30,10 +32,13 @@ class GrantTable {
   GrantTable(const GrantTable&) = delete;
   ~GrantTable();
 
-  // Takes grants in any order, and repeats. False if the receiver has overrun its window.
+  // Accepts grants in any order, and ignores duplicates. False if the receiver has granted more
+  // entries than it may.
   [[nodiscard]] bool add(const wire::Grant& frame, std::span<const RemoteKey> keys);
 
-  // For a put, which needs no word from its target. It takes the next entry.
+  // Makes a grant for the next entry without a frame, because an RMA operation needs no permission
+  // from its target. `unretired` counts the earlier operations that the target has not
+  // acknowledged.
   GrantRecord& issue(unsigned unretired) {
     ++held_;
     unretired_ = unretired + 1;
@@ -52,7 +57,8 @@ class GrantTable {
     --held_;
     records_.give_back(grant);
   }
-  // A write keeps its grant until it is done, in case it must take another rail.
+  // Takes the grant out of use, but keeps its record until forget() is called, because a stripe
+  // that moves to another rail needs that rail's key.
   void spend_on_write(GrantRecord& grant, const Written& written) {
     assert(held_ > 0);
     --held_;
@@ -66,32 +72,40 @@ class GrantTable {
   }
   void forget(GrantRecord& grant) { records_.give_back(grant); }
 
+  // Gives what was written to an entry, or nothing if the entry is too old or not yet granted.
   Written written_to(std::uint32_t entry) const {
     if (next_entry_ - entry - 1 >= kMaxEntries) return {};
     return {sizes_[entry % kMaxEntries], stripes_[entry % kMaxEntries]};
   }
+  // The oldest entry that the receiver had not retired when it wrote its newest grant.
   std::uint32_t oldest_unretired() const { return next_entry_ - unretired_; }
 
-  // An eager send is for an entry that we have yet to see: one at or above the floor.
+  // True if the sender may send a message eagerly.
   bool has_eager_credit() const {
     return precedes(next_eager_, eager_limit_) && unbound_count_ < kMaxUnbound;
   }
+  // The first entry whose grant has not been applied. An eager message without a grant is for this
+  // entry or a later one.
   std::uint32_t first_unseen_entry() const { return next_entry_; }
   std::uint32_t next_eager() const { return next_eager_; }
+  // Records an eager message that had no grant. It is unbound until the next grant with its tag
+  // arrives, which it then uses up.
   void sent_eager(std::int32_t tag) {
     assert(unbound_count_ < kMaxUnbound);
     unbound_[unbound_count_++] = tag;
     ++next_eager_;
   }
 
-  // Of the newest grant. An early tagged send borrows both.
+  // The address and the ingress epoch in the newest grant. An eager tagged message, which has no
+  // grant of its own, uses these.
   RemoteAddr address() const { return address_; }
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
-  // Whether the receiver has closed an ingress while eager sends were waiting for their grants.
+  // True if the receiver has closed its ingress while eager messages were still unbound.
   bool early_sends_lost() const { return early_sends_lost_; }
 
  private:
-  // The receiver's window, and the entries that it has filled and retired ahead of us.
+  // The most unspent grants: the receiver's window, plus the entries that eager messages have
+  // filled and that the receiver has retired before we saw their grants.
   static constexpr unsigned kMaxHeld = kMaxEntries + kMaxUnbound;
 
   bool add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> keys);
@@ -101,8 +115,10 @@ class GrantTable {
   bool bind_eager(std::int32_t tag);
 
   Pool<GrantRecord>::Claim records_;
+  // The grants that a send may use, oldest first.
   List<GrantRecord> open_;
-  List<GrantRecord> out_of_order_;  // In entry order, waiting for a gap to close.
+  List<GrantRecord> out_of_order_;  // Grants that have overtaken an earlier one, sorted by entry.
+  // The total length of `open_` and `out_of_order_`.
   unsigned held_ = 0;
   unsigned unretired_ = 0;
   std::uint32_t next_entry_ = kFirstEntry;
@@ -112,9 +128,12 @@ class GrantTable {
   std::uint16_t ingress_epoch_ = 0;
   bool early_sends_lost_ = false;
   unsigned unbound_count_ = 0;
-  std::array<std::int32_t, kMaxUnbound> unbound_{};  // Tags, oldest first.
+  // The tags of the unbound eager messages, oldest first.
+  std::array<std::int32_t, kMaxUnbound> unbound_{};
+  // The keys that each slot stands for, and the rails that those keys cover.
   std::array<RailKeys, wire::kKeySlots> slots_{};
   std::array<RailMask, wire::kKeySlots> slot_rails_{};
+  // The fields of Written for the latest entries, indexed by entry modulo kMaxEntries.
   std::array<std::uint8_t, kMaxEntries> stripes_{};
   std::array<std::uint32_t, kMaxEntries> sizes_{};
 };
@@ -128,7 +147,8 @@ inline bool GrantTable::add(const wire::Grant& frame, std::span<const RemoteKey>
   return true;
 }
 
-// In entry order, so a slot's keys are defined before they are used.
+// Takes in the grant for the next entry. Grants are applied in entry order, so a slot's keys are
+// always defined before a grant refers to them.
 inline void GrantTable::apply(const wire::Grant& frame, std::span<const RemoteKey> keys) {
   ++next_entry_;
   eager_limit_ += static_cast<std::uint8_t>(frame.eager_limit - eager_limit_);
@@ -149,6 +169,7 @@ inline void GrantTable::apply(const wire::Grant& frame, std::span<const RemoteKe
   open_.push_back(grant);
 }
 
+// Gives a new grant to the oldest unbound eager message with this tag. False if there is none.
 inline bool GrantTable::bind_eager(std::int32_t tag) {
   const std::span unbound(unbound_.data(), unbound_count_);
   const auto oldest = std::ranges::find(unbound, tag);

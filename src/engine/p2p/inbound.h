@@ -1,4 +1,5 @@
-// What a fence needs of any connection that peers write to.
+// The base class of the connections that peers write to, Receiver and rma::Target. It declares what
+// a fence and the withdrawal of memory need from them.
 #pragma once
 
 #include "engine/connection/connection.h"
@@ -11,11 +12,14 @@ class Inbound : public Connection {
 
   static bool is_kind(Kind what) { return direction_of(what) == Direction::receiving; }
 
-  // Of `memory`, or with null of any: whether it awaits data, and whether a write may yet land.
+  // True if the connection is still expecting data in `memory`, or in any memory if that is null.
   virtual bool awaits(const Memory* memory) const = 0;
+  // True if a NIC may still touch `memory` for this connection, or any memory if that is null.
+  // Ingress must then be closed before the memory is released.
   virtual bool exposes(const Memory* memory) const = 0;
-  // The two halves of closing ingress, before the close and after the drain.
+  // Called just before the ingress endpoints are closed.
   virtual void on_ingress_closed() = 0;
+  // Called once ingress has been reopened and the old endpoints' completions have been handled.
   virtual void on_ingress_drained() = 0;
   virtual void on_placement_confirm(const wire::PlacementConfirm& confirm) = 0;
 };

@@ -1,5 +1,5 @@
+// Assigns a receiver's ingress operations to rails, and moves them when a rail fails.
 #include "engine/p2p/ingress_queue.h"
-
 
 namespace weft::engine {
 
@@ -17,7 +17,7 @@ IngressQueue::IngressQueue(IngressOps& shared, Connection& connection)
       records_(shared.records, kMaxEntries + kMaxReceives * connection.peer.rails.count()) {}
 
 IngressOp& IngressQueue::add(IngressOp::Purpose purpose, unsigned rail, std::span<std::byte> bytes,
-                     const Memory* memory) {
+                             const Memory* memory) {
   IngressOp& op = records_.take();
   op.purpose = purpose;
   op.connection = &connection_;
@@ -43,12 +43,14 @@ void IngressQueue::unassign(const IngressOp& op) {
   if (connection_.peer.retransmit_agreed) --shared_.on_rail[op.rail];
 }
 
+// Moves a loopback operation to another rail that has its memory registered, if there is one.
 void IngressQueue::change_rail(IngressOp& op) {
   const Peer& peer = connection_.peer;
   const RailMask others = op.memory->rails & peer.rails.open() & ~rail_bit(op.rail);
   if (others == 0) return;
   unassign(op);
-  // Each in turn: what the link knows of a rail may be the peer's fault, or out of date.
+  // The first move goes to the best rail, and later ones try every rail in turn. The peer's rail
+  // state is a poor guide to our own NICs: it may be out of date, or reflect a failure at the peer.
   const RailMask best = op.faults <= 1 ? peer.rails.best_of(others) : 0;
   assign(op, next_rail(best != 0 ? best : others, op.rail));
 }

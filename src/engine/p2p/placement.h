@@ -1,3 +1,4 @@
+// Copies an eager payload into its receive buffer.
 #pragma once
 
 #include <cstdint>
@@ -6,12 +7,13 @@
 
 namespace weft::engine {
 
-// Copies into a buffer that a GPU may be polling. NCCL's LL protocols keep a flag in each 8-byte
-// word or in the last word of each line, and memcpy could show a flag ahead of its data.
+// Copies into a buffer that a GPU may be polling, in 8-byte words and in ascending order. NCCL's LL
+// protocols keep a flag in each word or in the last word of each line, and memcpy could make a flag
+// visible before its data.
 inline void place_in_order(std::span<const std::byte> payload, std::byte* destination) {
   using Word = std::uint64_t;
   std::size_t done = 0;
-  // NCCL aligns such buffers; others need no care.
+  // NCCL aligns every buffer that a GPU polls, so an unaligned one can be copied in any order.
   if (reinterpret_cast<std::uintptr_t>(destination) % sizeof(Word) == 0) {
 #pragma GCC unroll 8
     for (; done + sizeof(Word) <= payload.size(); done += sizeof(Word)) {

@@ -1,11 +1,13 @@
+// The parts of Receiver that are not inlined into NCCL's calls: writing grants, flushes, copies to
+// a GPU, and tear-down. fast_path.h has what runs for every message.
 #include "engine/p2p/receiver.h"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "engine/p2p/transfer_errors.h"
 #include "engine/fast_path.h"
+#include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
 
@@ -20,7 +22,8 @@ Receiver::Receiver(const Identity& identity, Ingress& ingress)
 
 Receiver::~Receiver() {
   for (; oldest_ != next_; ++oldest_) {
-    if (EntryTrace* trace_state = entry(oldest_).trace_state.get(); trace_state && entry(oldest_).request) {
+    if (EntryTrace* trace_state = entry(oldest_).trace_state.get();
+        trace_state && entry(oldest_).request) {
       mark_abandoned(*this, trace_state->label);
       trace_state->whole.end();
     }
@@ -35,7 +38,8 @@ Receiver::~Receiver() {
 }
 
 Request* Receiver::flush(const Buffer& buffer) {
-  // An earlier flush may have been issued for these bytes too, and may not have finished.
+  // Rails with an unfinished flush are read again, because that flush may be the one that covers
+  // these bytes.
   const unsigned rails = std::exchange(unflushed_, 0) | ingress_queue_.flushing();
   if (rails == 0) return nullptr;
   if (flushes_ == kMaxReceives) {
@@ -46,7 +50,8 @@ Request* Receiver::flush(const Buffer& buffer) {
   ++flushes_;
   for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
     if ((rails >> rail & 1) == 0) continue;
-    ingress_queue_.add(IngressOp::Purpose::flush, rail, buffer.bytes, buffer.memory).flush = &request;
+    ingress_queue_.add(IngressOp::Purpose::flush, rail, buffer.bytes, buffer.memory).flush =
+        &request;
   }
   if (ReceiverTracer* tracer = tracer_.get())
     tracer->flush_posted(*this, *request.trace_state.get());
@@ -55,7 +60,8 @@ Request* Receiver::flush(const Buffer& buffer) {
 
 [[gnu::flatten]] bool Receiver::write_frames(wire::Writer& packet) {
   if (failure() || ending()) return true;
-  if (ingress_.grant_holds.enabled && hold_.should_hold(ingress_.grant_holds, eager_.lent(), report_due_))
+  if (ingress_.grant_holds.enabled &&
+      hold_.should_hold(ingress_.grant_holds, eager_.lent(), report_due_))
     return true;
   if (report_due_ && !write_report(packet)) return false;
   const bool small_traffic = ingress_.eager_max > 0 && latest_size_ <= ingress_.eager_max;
@@ -103,6 +109,7 @@ void Receiver::on_ingress_op(IngressOp& op, const Completion& completion) {
   ingress_queue_.finish(op);
 }
 
+// Has a NIC copy an eager payload into GPU memory, which the CPU cannot write to.
 void Receiver::deliver_to_gpu(RxBuffer& rx, std::uint32_t number) {
   RecvEntry& target = entry(number);
   target.via_loopback = true;
@@ -111,7 +118,7 @@ void Receiver::deliver_to_gpu(RxBuffer& rx, std::uint32_t number) {
   ++loopback_entries_;
   eager_.keep_for_gpu_copy(rx);
   IngressOp& op = ingress_queue_.add(IngressOp::Purpose::gpu_copy, rx.rail,
-                                target.bytes.first(rx.payload.size()), target.memory);
+                                     target.bytes.first(rx.payload.size()), target.memory);
   op.entry = number;
   op.rx = &rx;
 }
@@ -125,7 +132,8 @@ bool Receiver::any_unfilled(const Memory* memory, auto matches) const {
 }
 
 bool Receiver::awaits(const Memory* memory) const {
-  return ingress_queue_.involves(memory) || any_unfilled(memory, [](std::uint32_t) { return true; });
+  return ingress_queue_.involves(memory) ||
+         any_unfilled(memory, [](std::uint32_t) { return true; });
 }
 
 bool Receiver::exposes(const Memory* memory) const {

@@ -1,4 +1,5 @@
-// The receiving end of a connection: grants its buffers, and counts what arrives in them.
+// The receiving end of a two-sided connection. It grants its buffers to the sender, and counts what
+// arrives in them.
 #pragma once
 
 #include <array>
@@ -6,34 +7,40 @@
 
 #include "common/pool.h"
 #include "engine/p2p/eager_rx.h"
-#include "engine/p2p/ingress_queue.h"
 #include "engine/p2p/grant_hold.h"
 #include "engine/p2p/inbound.h"
+#include "engine/p2p/ingress_queue.h"
 #include "engine/p2p/protocol.h"
 #include "engine/p2p/request.h"
 #include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 
-// One buffer of a receive. It retires once it is both filled and granted.
+// One buffer of a receive. Entries are numbered in the order of posting, and one is retired once it
+// and all before it are both filled and granted.
 struct RecvEntry {
-  Request* request;  // Null once filled.
+  Request* request;  // The receive that the entry belongs to. Null once the entry is filled.
   std::span<std::byte> bytes;
   const Memory* memory;
   std::int32_t tag;
+  // How many bytes have been seen to arrive.
   std::uint32_t received;
-  std::uint32_t size;           // Of the message, if it is looped or vouched for.
-  std::uint16_t ingress_epoch;  // When it was posted.
-  bool in_doubt;                // A fence may have discarded an arrival.
-  bool confirmed;                 // Then `received` may fall short.
-  bool via_loopback;                  // An eager payload is on its way to it, through a NIC.
-  std::uint8_t index;           // Within the request.
-  std::uint8_t arrived;         // A bit for each stripe.
-  std::uint8_t expected;        // The same, known once the last stripe has come.
+  std::uint32_t size;  // The message's size. Set only if `via_loopback` or `confirmed` is.
+  // Our ingress epoch when the entry was opened. Only the tagged protocol sets it.
+  std::uint16_t ingress_epoch;
+  bool in_doubt;  // True if a fence, which may discard arrivals, came while the entry was open.
+  // True if some stripe was counted without its arrival, so that `received` may be less than
+  // `size`.
+  bool confirmed;
+  bool via_loopback;     // True if a NIC is copying an eager payload into the entry.
+  std::uint8_t index;    // The buffer's position in its receive.
+  std::uint8_t arrived;  // A bit for each stripe that has arrived.
+  // A bit for each stripe that the message has. Zero until the stripe marked as last has arrived.
+  std::uint8_t expected;
   [[no_unique_address]] trace::TraceState<EntryTrace> trace_state;
 };
 
-// What a worker's receivers share.
+// The state that all of a worker's receivers share.
 struct Ingress {
   const PeerTable& peers;
   EagerCredits credits;
@@ -41,12 +48,15 @@ struct Ingress {
   const Capabilities capabilities;
   const Protocol protocol;
   GrantHolds grant_holds;
+  // The serial number of the newest receiver, for its tagged match bits.
   std::uint32_t last_serial = 0;
   IngressOps ops;
   Pool<Request> requests;
   Pool<RecvEntry> entries;
+  // How many entries of all the receivers are open and not filled.
   unsigned unfilled = 0;
-  unsigned reserved = 0;  // Arrivals that puts may add.
+  // The room in each completion queue that RMA teams have reserved for puts.
+  unsigned reserved = 0;
 
   // Room in the completion queues that neither receives nor existing RMA teams can claim.
   unsigned spare_arrivals() const {
@@ -63,21 +73,27 @@ class Receiver final : public Inbound, public FrameSource {
 
   static bool is_kind(Kind what) { return what == Kind::receiver; }
 
-  // Null if there is no room.
+  // Opens an entry for each buffer, and schedules their grants. Null if there is no room for them.
   Request* post(std::span<const Buffer> buffers);
-  // Reads `buffer`, which is tiny. Null if the GPU can see all that has arrived.
+  // Reads `buffer`, which must be tiny, through each rail that has written to a GPU since the last
+  // flush. Null if there is no such rail, or if the connection has failed.
   Request* flush(const Buffer& buffer);
   void release(Request& request);
 
-  // Whether the sender has nothing to go on with, so the newest grants should not wait for a sweep.
+  // True if `newest` is the only unfilled receive. The sender then has no other grant to use, so
+  // this receive's grants should be sent at once and not wait for a progress pass.
   bool sender_is_idle(const Request& newest) const {
     return newest.pending > 0 && unfilled_ == newest.pending;
   }
 
-  Wait waits_for() const override { return unfilled_ > loopback_entries_ ? Wait::data : Wait::nothing; }
+  Wait waits_for() const override {
+    return unfilled_ > loopback_entries_ ? Wait::data : Wait::nothing;
+  }
 
   std::optional<std::uint32_t> sent_count() const override { return granted_; }
-  std::uint32_t received_count() const override { return static_cast<std::uint32_t>(counters.messages); }
+  std::uint32_t received_count() const override {
+    return static_cast<std::uint32_t>(counters.messages);
+  }
 
   void describe(stats::Device& device, WorkerCounters& totals) const override;
 
@@ -88,7 +104,7 @@ class Receiver final : public Inbound, public FrameSource {
   void on_ingress_op(IngressOp& op, const Completion& completion);
   bool try_again(IngressOp& op) { return ingress_queue_.try_again(op); }
 
-  // Whether it has work under way that needs nothing more of the sender.
+  // True while a copy to a GPU or a flush is under way, which will finish without the sender.
   bool has_local_work() const { return loopback_entries_ > 0 || ingress_queue_.flushing() != 0; }
 
   bool awaits(const Memory* memory) const override;
@@ -100,11 +116,13 @@ class Receiver final : public Inbound, public FrameSource {
   friend class TaggedProtocol;
   friend class WriteProtocol;
 
-  // A loopback write counts as two stripes, so nothing of it is left once the receive is done.
+  // A copy to a GPU counts as two stripes, its arrival and its completion, so that the provider
+  // holds nothing of it once the receive is done.
   static constexpr std::uint8_t kLoopArrived = 1, kLoopCompleted = 2;
 
   RecvEntry& entry(std::uint32_t number) const { return *window_[number % kMaxEntries]; }
-  bool find_room(unsigned entries);  // If there never may be any, the connection fails.
+  // False if the entries do not fit now. If they may never fit, the connection also fails.
+  bool find_room(unsigned entries);
   bool any_unfilled(const Memory* memory, auto matches) const;
   Request& open_request(unsigned pending, unsigned count);
   template <class P>
@@ -123,27 +141,41 @@ class Receiver final : public Inbound, public FrameSource {
   Pool<Request>::Claim request_records_;
   Pool<RecvEntry>::Claim entry_records_;
   List<Request> requests_;
+  // These two count the receives and the flushes that the caller has not released.
   unsigned receives_ = 0;
   unsigned flushes_ = 0;
   IngressQueue ingress_queue_;
+  // The upper half of this connection's tagged match bits.
   const RemoteAddr tagged_base_;
   unsigned unflushed_ = 0;  // A bit for each rail that has written to a GPU since the last flush.
+  // How many unfilled entries have `via_loopback` set.
   unsigned loopback_entries_ = 0;
 
+  // The oldest entry that is not retired.
   std::uint32_t oldest_ = kFirstEntry;
   std::uint32_t granted_ = kFirstEntry;  // The first entry without a grant.
+  // The number that the next new entry gets.
   std::uint32_t next_ = kFirstEntry;
   unsigned unfilled_ = 0;
+  // True once ingress has been closed under this failed connection, so that no write can reach its
+  // buffers.
   bool fenced_ = false;
+  // True from a fence until its ArrivalReport has been written.
   bool report_due_ = false;
-  bool late_arrivals_ = false;  // A parting vouch may have overtaken some.
+  // True once a closing sender has confirmed placements. The stripes' own arrivals may still
+  // follow, and are then ignored and not taken for a protocol error.
+  bool late_arrivals_ = false;
 
   EagerRx eager_;
   GrantHold hold_{*this};
-  std::uint32_t latest_size_ = UINT32_MAX;  // Credit goes only to connections that would spend it.
+  // The size of the latest message. Eager credit is lent only while this is small, so that it goes
+  // to connections that will spend it.
+  std::uint32_t latest_size_ = UINT32_MAX;
 
-  std::array<std::uint64_t, wire::kKeySlots> slots_{};  // Serials of what the sender has keys to.
+  // For each key slot, the serial of the memory whose keys the sender holds in that slot.
+  std::array<std::uint64_t, wire::kKeySlots> slots_{};
   unsigned next_slot_ = 0;
+  // The entries that are not retired, indexed by number modulo kMaxEntries.
   std::array<RecvEntry*, kMaxEntries> window_{};
   [[no_unique_address]] trace::TraceState<ReceiverTracer> tracer_;
 };

@@ -1,4 +1,4 @@
-// What the two ends of a connection have in common.
+// The buffers that callers pass to the engine, and the requests that it gives them back.
 #pragma once
 
 #include <array>
@@ -13,10 +13,11 @@
 
 namespace weft::engine {
 
+// Entries and eager payloads are numbered from just below the wrap, so that every test crosses it.
 inline constexpr auto kFirstEntry = near_wrap<std::uint32_t>(40);
 inline constexpr auto kFirstEager = near_wrap<std::uint32_t>(10);
 
-// Eager sends that a sender has not yet seen the grants of.
+// The most eager messages that a sender may have sent without having seen their grants.
 inline constexpr unsigned kMaxUnbound = 16;
 
 struct Buffer {
@@ -30,8 +31,10 @@ struct Buffer {
 
 struct Request : ListItem<> {
   Connection* connection;
-  std::uint32_t pending;  // Transfers of a send, buffers of a receive, or reads of a flush.
-  std::uint32_t count;    // Of sizes. A flush has none.
+  // What is unfinished: a send's stripes or packet, a receive's buffers, or a flush's reads. The
+  // request is done at zero.
+  std::uint32_t pending;
+  std::uint32_t count;  // How many elements of `sizes` are used. Zero for a flush.
   Poller poller;
   std::uint32_t profiled = 0;  // A bit for each of `profiler_events` that is open.
   std::array<std::uint32_t, kMaxGroup> sizes;

@@ -1,7 +1,9 @@
+// The parts of Sender that are not inlined into NCCL's calls: set-up, tear-down, and the choice of
+// another rail. fast_path.h has what runs for every message.
 #include "engine/p2p/sender.h"
 
-#include "engine/p2p/transfer_errors.h"
 #include "engine/fast_path.h"
+#include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
 
@@ -37,13 +39,16 @@ void Sender::redirect_to_scratch(GrantRecord& grant) const {
 
 RailMask Sender::fallback_rails(RailMask registered) {
   RailMask rails = peer.rails.best_of(registered);
-  if (rails == 0) rails = registered & first_rails(peer.rails.count());  // It will wait.
+  // If all the buffers' rails are down, the stripes are queued on them, and wait for one to return.
+  if (rails == 0) rails = registered & first_rails(peer.rails.count());
   if (rails == 0) fail(errors::no_rail_left());
   return rails;
 }
 
 RailMask Sender::rails_for(const Stripe& stripe) const {
-  const GrantRecord* grant = stripe.send->grant;  // A tagged message's receive is on one rail only.
+  // A tagged message keeps no grant. It cannot move, because its receive is posted on one rail
+  // only.
+  const GrantRecord* grant = stripe.send->grant;
   return grant ? peer.rails.best_of(grant->rails & stripe.memory->rails) : 0;
 }
 
@@ -56,7 +61,7 @@ bool Sender::reroute(Stripe& stripe) {
   if ((rails & ~stripe.send->lost_on) == 0) stripe.send->lost_on = 0;
   dequeue(stripe);
   enqueue(stripe, peer.rails.pick(rails & ~stripe.send->lost_on,
-                            static_cast<std::uint32_t>(stripe.source.size())));
+                                  static_cast<std::uint32_t>(stripe.source.size())));
   return true;
 }
 

@@ -1,4 +1,4 @@
-// The sending end of a connection: its requests, and the stripes that they become.
+// The sending end of a connection: its requests, and the stripes that they are cut into.
 #pragma once
 
 #include "common/pool.h"
@@ -9,39 +9,53 @@
 namespace weft::engine {
 
 class Sender;
+// Tags Egress's list of the senders that have stripes waiting to be posted.
 struct Stalled;
 
 struct Send : Request {
-  GrantRecord* grant = nullptr;  // Of a write.
+  // The grant that the message is written under. Null for an eager or tagged message.
+  GrantRecord* grant = nullptr;
+  // How many faults the message's stripes have had.
   unsigned faults = 0;
+  // The rails that have lost one of its stripes, which retransmissions avoid.
   RailMask lost_on = 0;
+  // When one of its stripes was first found to have no working rail. Zero until then.
   Time no_rail_since{};
 };
 
+// One write, or one whole tagged message.
 struct Stripe : Operation, ListItem<> {
   static constexpr Kind kKind = Kind::stripe;
   Stripe() : Operation(kKind) {}
-  Send* send;  // Null once abandoned: then it cannot land, though the provider still has it.
+  // The request that the stripe belongs to. Null once the stripe is abandoned: it can then no
+  // longer land, although the provider still holds it.
+  Send* send;
   std::span<const std::byte> source;
   const Memory* memory;
   union {
     RemoteAddr target;  // Where a write goes.
-    Match match;  // What pairs a tagged message with its receive.
+    Match match;        // What pairs a tagged message with its receive.
   };
   std::uint32_t immediate;
-  std::uint16_t ingress_epoch;  // Of its grant, which without repair is void in any other.
+  // The ingress epoch in the stripe's grant. Without retransmission, the grant is void in any other
+  // epoch.
+  std::uint16_t ingress_epoch;
   std::uint8_t rail;
   Sender* sender;
-  std::uint64_t number;  // If tagged, among its link's messages.
-  [[no_unique_address]] trace::TraceState<trace::Range> range;  // Once posted.
+  std::uint64_t number;  // For a tagged message, the value of Peer::messages when it was posted.
+  // The stripe's trace range, which begins when it is posted.
+  [[no_unique_address]] trace::TraceState<trace::Range> range;
 };
 
+// The state that all of a worker's senders share.
 struct SenderPools {
   const Endpoints& clock;
+  // The engine's count of progress passes.
   const std::uint32_t& passes;
   Pool<Send> sends;
   Pool<Stripe> stripes;
   Pool<GrantRecord> grants;
+  // How many stripes exist, whether posted or not.
   unsigned stripes_out = 0;
 };
 
@@ -52,36 +66,49 @@ class Sender : public Connection, public ListItem<Stalled> {
 
   static bool is_kind(Kind what) { return direction_of(what) == Direction::sending; }
 
+  // True if the connection can take another request.
   bool has_room() const { return request_count_ < kMaxEntries; }
 
+  // Makes the request for an eager message, which spends a credit and also `grant` if that is
+  // given.
   Send& start_eager(const Buffer& buffer, GrantRecord* grant);
-  void finish_transfer(Send& send, unsigned rail = kMaxRails);  // By default, on none.
+  // Counts one of the send's stripes or packets as done. `rail` carried it, and is kMaxRails if no
+  // completion said so.
+  void finish_transfer(Send& send, unsigned rail = kMaxRails);
   void finish_stripe(Stripe& stripe);
   void drop_waiting();
+  // Frees a posted stripe that the provider has given back, without counting it as done.
   void release_posted(Stripe& stripe);
   void release(Send& send);
 
-  // Whether the receiver is known to expect writes at the addresses that we have.
+  // True if stripes may be posted: the peer knows our addresses, and this connection has had the
+  // report for the peer's latest fence.
   bool may_write() const {
     return peer.address_acked && (!peer.retransmit_agreed || ingress_epoch == peer.ingress_epoch);
   }
-  // None if its buffers are registered only on rails that are out.
+  // The best rails for a stripe. Zero if its buffers are registered only on rails that are down.
   RailMask rails_for(const Stripe& stripe) const;
   // Moves a waiting stripe to the best rail for it. False if there is none.
   bool reroute(Stripe& stripe);
 
-  // The provider has given up on a posted stripe, which may have landed or may yet.
+  // Keeps a posted stripe that the provider has given up on, and asks for a fence. The stripe may
+  // have landed or may yet land, so only the receiver's report can say whether to send it again.
   void hold_for_report(Stripe& stripe);
-  // Only after a fence is it known what became of the stripes that were posted.
+  // Asks the peer for a fence, unless one is already under way. Only after a fence can the receiver
+  // say for certain which posted stripes have arrived.
   void request_fence();
-  // False if it is stale.
+  // Finishes the stripes that the receiver reports as arrived, and queues the rest again. False if
+  // the report is stale.
   bool on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived);
-  // For a receiver that has everything: stops waiting for completions on these rails.
+  // Counts the stripes that are posted on these rails, and all that await a report, as done. Call
+  // it only when the receiver has closed with every message.
   void settle(RailMask rails);
-  // A fence may yet discard arrivals, and we will not be here to be asked.
+  // Called before an orderly close. Queues a PlacementConfirm for every entry that may be
+  // unretired, because a later fence may discard its arrivals when we are no longer here to confirm
+  // them.
   void confirm_all_placements();
 
-  // TraceState that the caller was told to offer this again.
+  // Records, for statistics and traces, that the caller was told to try this message again later.
   void refuse(const Buffer& buffer) {
     if (refused_at_ != counters.messages) start_waiting(buffer);
     if (SenderTracer* traced = tracer.get())
@@ -96,10 +123,12 @@ class Sender : public Connection, public ListItem<Stalled> {
   void describe(stats::Device& device, WorkerCounters& totals) const override;
 
   GrantTable grants;
-  List<Stripe> waiting;              // Not yet accepted by the provider.
-  List<Stripe> posted;               // The provider may be reading their memory.
-  List<Stripe> awaiting_report;               // Set aside.
-  std::uint64_t latest_message = 0;  // Among its link's.
+  List<Stripe> waiting;  // Stripes that the provider has not accepted yet.
+  List<Stripe> posted;   // Stripes that the provider holds, and whose memory it may be reading.
+  // Stripes that had a fault, until the receiver's report says whether they arrived.
+  List<Stripe> awaiting_report;
+  // The value of Peer::messages when we last posted an eager packet or a tagged message.
+  std::uint64_t latest_message = 0;
   [[no_unique_address]] trace::TraceState<SenderTracer> tracer;
 
  protected:
@@ -109,14 +138,17 @@ class Sender : public Connection, public ListItem<Stalled> {
   friend class TaggedProtocol;
   friend class WriteProtocol;
 
+  // The action code that an entry's immediates carried. Only puts have one.
   virtual std::uint8_t action_code_of(std::uint32_t /*entry*/) const { return 0; }
   Send& start(const Buffer& buffer, unsigned transfers);
   void start_waiting(const Buffer& buffer);
   void start_timing(const Send& send);
   void stop_timing(unsigned rail);
   Duration waited(Time now) const;
+  // Points the grant of an empty message at the peer's scratch region.
   [[gnu::cold]] void redirect_to_scratch(GrantRecord& grant) const;
-  // For memory that is on no usable rail. If it gives none, the connection has failed.
+  // Chooses rails for buffers that are registered on no usable rail. If it gives none, the
+  // connection has failed.
   [[gnu::cold]] RailMask fallback_rails(RailMask registered);
   Stripe& make_stripe(Send& send, std::span<const std::byte> source, const Memory& memory,
                       unsigned rail);
@@ -133,12 +165,18 @@ class Sender : public Connection, public ListItem<Stalled> {
   Pool<Stripe>::Claim stripes_;
   List<Send> requests_;
   unsigned request_count_ = 0;
+  // The value of counters.messages when the caller was last told to try again. While the two are
+  // equal, the caller is still waiting to send that message, of `refused_bytes_`.
   std::uint64_t refused_at_ = UINT64_MAX;
   std::size_t refused_bytes_ = 0;
-  Time refused_since_{};  // Unless it was for want of room here.
+  // When that message was first refused. Zero if the reason was our own limit on requests, and not
+  // a missing grant.
+  Time refused_since_{};
 
-  // The clock is read only for a message that waited, and for a sample.
+  // The values of counters.messages at which the next latency sample is due, and at which the clock
+  // must next be read. It is read only for a sample, and for a message that has waited.
   std::uint64_t next_sample_ = 0, next_timing_ = 0;
+  // The send whose latency is being measured, if any.
   const Send* timed_ = nullptr;
   Time timed_since_{};
 };

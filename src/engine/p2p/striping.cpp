@@ -1,3 +1,4 @@
+// Cuts a message for rails of unequal speed.
 #include "engine/p2p/striping.h"
 
 #include <array>
@@ -14,7 +15,8 @@ void cut_unevenly(RailSet& set, RailMask rails, RemoteSpan target, std::span<Cut
     weights += set.weight(one.rail);
   }
 
-  // Each is filled to its part of the whole load. One that is past that still gets a little.
+  // Each rail gets as much as brings its queue up to its weighted share of the whole load. A rail
+  // that is already past its share still gets a small stripe.
   std::array<std::uint64_t, kMaxRails> ends{};
   std::uint64_t total = 0;
   for (std::size_t index = 0; index < cuts.size(); ++index) {

@@ -1,4 +1,4 @@
-// Decides where a message is cut, and which rail carries each piece.
+// Decides where a message is cut into stripes, and which rail carries each.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,8 @@ constexpr unsigned stripe_count(std::uint32_t size, std::uint32_t stripe_min, Ra
   return std::min<unsigned>(size / stripe_min, std::popcount(rails));
 }
 
-// Where stripe `index` ends. Cuts fall on the destination's lines, so no line is divided.
+// Gives the offset at which stripe `index` of `count` equal stripes ends. Cuts fall on the
+// destination's 128-byte lines, because NCCL's LL128 keeps one flag in each line.
 constexpr std::uint32_t stripe_end(RemoteSpan target, unsigned index, unsigned count) {
   if (index + 1 == count) return target.size;
   const auto start = static_cast<std::uint64_t>(target.start);
@@ -23,15 +24,16 @@ constexpr std::uint32_t stripe_end(RemoteSpan target, unsigned index, unsigned c
   return static_cast<std::uint32_t>(even - even % kLine - start);
 }
 
+// One stripe's rail, and the offset in the message at which the stripe ends.
 struct Cut {
   unsigned rail;
   std::uint32_t end;
 };
 
-// So that rails of unequal weight finish together.
+// Cuts a message so that rails of unequal weight finish at the same time.
 void cut_unevenly(RailSet& set, RailMask rails, RemoteSpan target, std::span<Cut> cuts);
 
-// `rails` has at least one for each cut.
+// Fills `cuts`, giving each a different one of `rails`, which must have enough.
 inline void cut(RailSet& set, RailMask rails, RemoteSpan target, std::span<Cut> cuts) {
   if (set.uneven()) return cut_unevenly(set, rails, target, cuts);
   const auto count = static_cast<unsigned>(cuts.size());

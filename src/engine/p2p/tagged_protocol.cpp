@@ -35,8 +35,9 @@ Send& TaggedProtocol::queue_message(Sender& sender, Buffer buffer, GrantRecord* 
 void TaggedProtocol::on_entry_opened(Receiver& receiver, std::uint32_t number, std::int32_t tag) {
   RecvEntry& entry = receiver.entry(number);
   entry.ingress_epoch = receiver.ingress_.peers.ingress_epoch();
-  IngressOp& op = receiver.ingress_queue_.add(IngressOp::Purpose::tagged_receive,
-                                              rail_of_entry(number, receiver.peer), entry.bytes, entry.memory);
+  IngressOp& op =
+      receiver.ingress_queue_.add(IngressOp::Purpose::tagged_receive,
+                                  rail_of_entry(number, receiver.peer), entry.bytes, entry.memory);
   op.entry = number;
   const bool by_tag = matches_by_tag(receiver.ingress_.capabilities, receiver.peer);
   op.match = match_of(receiver.tagged_base_, by_tag ? static_cast<std::uint32_t>(tag) : number);

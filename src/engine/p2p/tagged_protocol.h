@@ -1,6 +1,6 @@
-// The protocol for NICs without RDMA writes. The receiver posts a tagged receive for each entry, and
-// the sender sends the whole message as one tagged message. The match bits name the connection in
-// their upper half, and either the entry or NCCL's tag in their lower half.
+// The protocol for NICs without RDMA writes. The receiver posts a tagged receive for each entry,
+// and the sender sends the whole message as one tagged message. The match bits name the connection
+// in their upper half, and either the entry or NCCL's tag in their lower half.
 #pragma once
 
 #include <cstdint>

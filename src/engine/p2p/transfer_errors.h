@@ -1,4 +1,4 @@
-// How moving data can fail.
+// The errors with which moving data can fail.
 #pragma once
 
 #include "engine/connection/connection_errors.h"

@@ -1,4 +1,5 @@
-// What the two ends of a connection measure and tell for `weft stats`.
+// What senders and receivers measure and report for `weft stats`: waits for the receiver, sampled
+// latencies, and unfinished work.
 #include "engine/p2p/receiver.h"
 #include "engine/p2p/sender.h"
 
@@ -8,7 +9,9 @@ namespace {
 using stats::Awaited;
 using stats::Work;
 
-constexpr unsigned kSamplePeriod = 31;  // Prime, or it would keep step with NCCL's slices.
+// The latency of one message in this many is measured. The number is prime so that the samples do
+// not keep step with NCCL's slices.
+constexpr unsigned kSamplePeriod = 31;
 
 }  // namespace
 
@@ -18,11 +21,14 @@ void Sender::start_waiting(const Buffer& buffer) {
   refused_since_ = has_room() ? pools_.clock.now() : Time{};
 }
 
+// How long the caller's next message has been waiting for its grant. Zero if it has not.
 Duration Sender::waited(Time now) const {
   return refused_at_ == counters.messages && refused_since_ != Time{} ? now - refused_since_
                                                                       : Duration{};
 }
 
+// Runs when a message starts that has waited or is due to be sampled. Ends the wait's measurement,
+// and begins that of the latency.
 void Sender::start_timing(const Send& send) {
   const Time now = pools_.clock.now();
   peer.counters.receiver_wait_ns += waited(now).count();
@@ -51,8 +57,8 @@ stats::Pending Sender::describe(const Send& send, Work work) const {
   };
   const RailMask lost = rails_in(awaiting_report), queued = rails_in(waiting);
   const Awaited awaited = lost != 0 || Sender::awaits_recovery() ? Awaited::repair
-                          : queued != 0                        ? Awaited::queue
-                                                               : Awaited::completion;
+                          : queued != 0                          ? Awaited::queue
+                                                                 : Awaited::completion;
   return pending(work, awaited, send.sizes[0], lost | queued | rails_in(posted));
 }
 
@@ -73,7 +79,7 @@ void Receiver::describe(stats::Device& device, WorkerCounters& totals) const {
   for (std::uint32_t number = oldest_; number != next_; ++number) {
     const RecvEntry& open = entry(number);
     if (!open.request) continue;
-    const Awaited awaited = open.via_loopback                  ? Awaited::completion
+    const Awaited awaited = open.via_loopback            ? Awaited::completion
                             : open.arrived != 0          ? Awaited::rest
                             : precedes(number, granted_) ? Awaited::send
                                                          : Awaited::queue;

@@ -1,3 +1,4 @@
+// Begins and ends the trace ranges of sends, receives and flushes.
 #include "engine/p2p/transfer_trace.h"
 
 #include <utility>
@@ -14,8 +15,8 @@ trace::Transfer transfer(const Connection& connection, Label label, std::size_t 
           .bytes = bytes,
           .tag = label.tag,
           .protocol = std::string_view(connection.is_rma() ? "rma"
-                                       : tagged          ? "tagged"
-                                                         : "rdma")};
+                                       : tagged            ? "tagged"
+                                                           : "rdma")};
 }
 
 trace::Part part(const Connection& connection, Label label, unsigned rail, std::size_t bytes) {
@@ -63,7 +64,7 @@ void SenderTracer::closed(const Connection& sender) {
 }
 
 void SenderTracer::refused(const Connection& sender, std::int32_t tag, std::size_t bytes,
-                             bool has_room) {
+                           bool has_room) {
   const unsigned slot = counts_.slot_of(tag);
   const Reason reason = has_room ? Reason::grant : Reason::room;
   if (slot == kTracedTags || refused_sends_[slot].waits_for == reason) return;
@@ -81,9 +82,10 @@ void SenderTracer::refused(const Connection& sender, std::int32_t tag, std::size
 }
 
 void SenderTracer::accepted(const Connection& sender, std::int32_t tag, std::size_t bytes,
-                              RequestTrace& send) {
+                            RequestTrace& send) {
   const unsigned slot = counts_.slot_of(tag);
-  RefusedSend refused_send = slot < kTracedTags ? std::exchange(refused_sends_[slot], {}) : RefusedSend{};
+  RefusedSend refused_send =
+      slot < kTracedTags ? std::exchange(refused_sends_[slot], {}) : RefusedSend{};
   send = {.label = counts_.take(tag), .whole = refused_send.whole};
   const trace::Transfer sent = transfer(sender, send.label, bytes);
   if (refused_send.waits_for == Reason::none) send.whole.begin(trace::Send{sent});
@@ -91,8 +93,7 @@ void SenderTracer::accepted(const Connection& sender, std::int32_t tag, std::siz
   send.wire.begin(trace::Wire{sent});
 }
 
-void SenderTracer::stalled(const Connection& sender, const RequestTrace& send,
-                             std::size_t bytes) {
+void SenderTracer::stalled(const Connection& sender, const RequestTrace& send, std::size_t bytes) {
   if (std::exchange(stalled_, true)) return;
   stall_.begin(trace::BackPressure{transfer(sender, send.label, bytes)});
 }
@@ -102,7 +103,7 @@ void SenderTracer::resumed() {
 }
 
 void SenderTracer::part_posted(const Connection& sender, const RequestTrace& send, unsigned rail,
-                                 std::size_t bytes, bool eager, trace::Range& range) {
+                               std::size_t bytes, bool eager, trace::Range& range) {
   if (eager) {
     range.begin(trace::Eager{part(sender, send.label, rail, bytes)});
   } else {
@@ -122,7 +123,7 @@ void ReceiverTracer::refused(const Connection& receiver, std::int32_t tag, std::
 }
 
 void ReceiverTracer::posted(const Connection& receiver, std::int32_t tag, std::size_t capacity,
-                              EntryTrace& entry) {
+                            EntryTrace& entry) {
   if (std::exchange(refused_, false)) refusal_.end();
   entry.label = counts_.take(tag);
   entry.whole.begin(trace::Recv{transfer(receiver, entry.label, capacity)});

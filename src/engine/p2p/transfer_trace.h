@@ -1,5 +1,5 @@
-// Turns what happens to transfers into trace events. It runs only while tracing is on, and the
-// protocol never reads anything of it.
+// Turns what happens to transfers into trace events. This code runs only while tracing is on, and
+// the protocol never depends on its state.
 #pragma once
 
 #include <array>
@@ -10,14 +10,16 @@
 
 namespace weft::engine {
 
-// The k-th send with a tag fills the k-th buffer with that tag, so each end can count alone.
+// Names a message in a trace. The k-th send with a tag fills the k-th buffer with that tag, so both
+// ends arrive at the same label without exchanging it. `sequence` is k, or -1 if it is not known.
 struct Label {
   std::int64_t sequence;
   std::int32_t tag;
 };
 
 struct RequestTrace {
-  Label label;  // For a receive, its first buffer's.
+  Label label;  // For a receive, this is the label of its first buffer.
+  // The ranges of the whole request, of a send from when it was accepted, and of its eager packet.
   trace::Range whole, wire, packet;
 };
 
@@ -26,13 +28,15 @@ struct EntryTrace {
   trace::Range whole;
 };
 
-// NCCL's tags are ranks, and at most a host's share a connection.
+// How many tags are counted on one connection. NCCL's tags are ranks, and only the ranks of one
+// host share a connection.
 inline constexpr unsigned kTracedTags = 16;
 
 class TagCounts {
  public:
-  // kTracedTags if there are too many.
+  // Gives the tag's index, adding the tag if it is new, or kTracedTags if the table is full.
   unsigned slot_of(std::int32_t tag);
+  // next() gives the label of the tag's next message. take() also counts that message.
   Label next(std::int32_t tag);
   Label take(std::int32_t tag);
 
@@ -49,13 +53,14 @@ class TagCounts {
 
 class SenderTracer {
  public:
-  // A send's range begins at the first call that offers it.
+  // Records that the caller must try a send again. The send's range begins at the first such call.
   [[gnu::cold]] void refused(const Connection& sender, std::int32_t tag, std::size_t bytes,
                              bool has_room);
   [[gnu::cold]] void accepted(const Connection& sender, std::int32_t tag, std::size_t bytes,
                               RequestTrace& send);
   [[gnu::cold]] void stalled(const Connection& sender, const RequestTrace& send, std::size_t bytes);
-  void skipped(std::int32_t tag) { counts_.take(tag); }  // An entry that takes no write.
+  // Counts an RMA operation that has no write, so that later labels match the target's.
+  void skipped(std::int32_t tag) { counts_.take(tag); }
   [[gnu::cold]] void resumed();
   [[gnu::cold]] void closed(const Connection& sender);
 
@@ -66,6 +71,7 @@ class SenderTracer {
 
  private:
   enum class Reason : std::uint8_t { none, grant, room };
+  // A send that the caller has been told to try again, and its open ranges.
   struct RefusedSend {
     Reason waits_for;
     Label label;
@@ -86,7 +92,8 @@ class ReceiverTracer {
   [[gnu::cold]] void posted(const Connection& receiver, std::int32_t tag, std::size_t capacity,
                             EntryTrace& entry);
 
-  // NCCL flushes the receive that it has just been told is done.
+  // Remembers a finished receive's label for the next flush, because NCCL flushes the receive that
+  // it has just been told is done.
   void released(const RequestTrace& receive) { latest_ = receive.label; }
   [[gnu::cold]] void flush_posted(const Connection& receiver, RequestTrace& flush) const;
 

@@ -40,7 +40,9 @@ class WriteProtocol {
   // which never closes.
   static void on_grant(Sender& /*sender*/) {}
 
-  static bool allows_eager(const Capabilities& /*capabilities*/, const Peer& /*peer*/) { return true; }
+  static bool allows_eager(const Capabilities& /*capabilities*/, const Peer& /*peer*/) {
+    return true;
+  }
 
   // Fills a new entry at once if an eager payload with its tag is waiting.
   static void on_entry_opened(Receiver& receiver, std::uint32_t number, std::int32_t tag) {
@@ -73,8 +75,9 @@ class WriteProtocol {
 };
 
 template <Transport T>
-Send* WriteProtocol::start_writes(T& transport, Egress& egress, Sender& sender, const Buffer& buffer,
-                                  GrantRecord& grant, const std::uint8_t& generation) {
+Send* WriteProtocol::start_writes(T& transport, Egress& egress, Sender& sender,
+                                  const Buffer& buffer, GrantRecord& grant,
+                                  const std::uint8_t& generation) {
   // An empty message still needs a valid region at each end, and NCCL may have given none.
   const bool empty = buffer.bytes.empty();
   const Memory& memory = empty ? egress.scratch_ : *buffer.memory;

@@ -69,7 +69,8 @@ class ControlQueue {
     bool has_deferred_packets() const { return !deferred_.empty(); }
     // True if no pushed frame and no packet is left. Frame sources are not counted.
     bool empty() const { return !has_frames() && !has_packets(); }
-    // The rails with a packet in flight. A packet that no rail has accepted counts for all `usable`.
+    // The rails with a packet in flight. A packet that no rail has accepted counts for all
+    // `usable`.
     RailMask busy_rails(RailMask usable) const;
 
    private:

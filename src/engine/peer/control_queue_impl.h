@@ -42,7 +42,8 @@ inline ControlPacket* ControlQueue::compose(Peer& peer) {
   }
   // A peer that has stopped never completes its packets. Once the pool runs low, each peer gets
   // only one, so that such peers cannot come to hold them all.
-  if (queue.packets_ >= (pool_.running_low() ? 1 : kPacketsPerPeer) || pool_.empty()) return nullptr;
+  if (queue.packets_ >= (pool_.running_low() ? 1 : kPacketsPerPeer) || pool_.empty())
+    return nullptr;
 
   ControlPacket& packet = pool_.next();
   wire::Writer writer(packet.buffer);
@@ -72,12 +73,13 @@ bool ControlQueue::post(T& transport, Peer& peer, ControlPacket& packet) {
     const unsigned rail = next_rail(untried, queue.next_rail_);
     untried &= ~rail_bit(rail);
     queue.next_rail_ = rail + 1;
-    const Posted posted = transport.send(Role::control, {.rail = rail,
-                                                    .peer = *peer.paths[rail].control,
-                                                    .bytes = packet.buffer.first(packet.size),
-                                                    .memory = pool_.memory(),
-                                                    .immediate = wire::PacketImmediate{}.pack(),
-                                                    .operation = packet});
+    const Posted posted =
+        transport.send(Role::control, {.rail = rail,
+                                       .peer = *peer.paths[rail].control,
+                                       .bytes = packet.buffer.first(packet.size),
+                                       .memory = pool_.memory(),
+                                       .immediate = wire::PacketImmediate{}.pack(),
+                                       .operation = packet});
     if (posted.accepted) {
       pool_.posted(packet, rail);
       packet.unlist();

@@ -1,3 +1,4 @@
+// Posts keepalives, and records how they complete.
 #include "engine/peer/keepalive.h"
 
 namespace weft::engine {
@@ -26,7 +27,8 @@ void KeepaliveSender::retry(Peer& peer) {
   const unsigned due =
       (liveness.requests_due | liveness.answers_due) & ~liveness.in_flight & peer.rails.open();
   if (due == 0) return;
-  if (!liveness.operations) liveness.operations = std::make_unique<std::array<Keepalive, kMaxRails>>();
+  if (!liveness.operations)
+    liveness.operations = std::make_unique<std::array<Keepalive, kMaxRails>>();
   for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
     const unsigned bit = 1U << rail;
     if ((due & bit) == 0) continue;
@@ -54,7 +56,8 @@ void KeepaliveSender::on_completion(Keepalive& keepalive, Fault fault) const {
   keepalive.peer->rails.on_success(keepalive.rail);
 }
 
-// It fails nothing: the rail may come back, and the others may work.
+// A keepalive's fault fails no connection, because the rail may come back and the other rails may
+// work.
 void KeepaliveSender::on_rail_fault(Peer& peer, unsigned rail, Fault fault) const {
   peer.liveness.fault = fault;
   if (recovers_) peer.on_rail_fault(rail, fault);

@@ -1,5 +1,6 @@
-// Signs of life. They go on every rail and bypass the outbox, so that neither a dead rail nor a
-// queue of other frames can make a live peer look dead.
+// Sends Keepalive frames, which show that a worker is alive and also serve to probe rails. They go
+// on every rail and bypass the control queue, so that neither a dead rail nor a queue of other
+// frames can make a live peer look dead.
 #pragma once
 
 #include <functional>
@@ -10,14 +11,17 @@ namespace weft::engine {
 
 class KeepaliveSender {
  public:
+  // Posts a packet on the transport's control endpoint.
   using Send = std::function<Posted(const SendDesc&)>;
 
   KeepaliveSender(Endpoints& endpoints, wire::WorkerId self, Send send);
 
+  // Asks the peer to answer with a keepalive on every open rail.
   void request_answers(Peer& peer);
-  // One that wants no answer. If it completes, its rail reaches the peer.
+  // Sends a keepalive that wants no answer on each of these rails. It serves as our own answer, or
+  // as a probe: if it completes, its rail reaches the peer.
   void send_on(Peer& peer, RailMask rails);
-  // Posts what could not be posted before.
+  // Posts the peer's keepalives that are due, on the rails that have none in flight.
   void retry(Peer& peer);
 
   void on_completion(Keepalive& keepalive, Fault fault) const;
@@ -26,7 +30,8 @@ class KeepaliveSender {
   void on_rail_fault(Peer& peer, unsigned rail, Fault fault) const;
 
   const bool recovers_;
-  const Memory& frames_;  // An answer and then a question, the same for every peer.
+  // Holds two frames that serve for every peer: one that wants no answer, and then one that does.
+  const Memory& frames_;
   Send send_;
 };
 

@@ -1,4 +1,4 @@
-// A fixed number of packets in registered memory.
+// A fixed number of packets to send, with their buffers in registered memory.
 #pragma once
 
 #include <algorithm>
@@ -10,7 +10,8 @@
 
 namespace weft::engine {
 
-// A dead rail may never give back what was posted on it, so each rail may hold only its share.
+// A dead rail may never complete what was posted on it. So, if the transport can fail over, each
+// rail may hold only an equal share of the packets.
 template <class Packet, unsigned kCount, std::size_t kSize>
 class PacketPool {
  public:
@@ -25,16 +26,20 @@ class PacketPool {
   }
 
   const Memory& memory() const { return memory_; }
+  // Gives those of `rails` that hold less than their share.
   RailMask with_room(RailMask rails) const { return rails & ~full_; }
 
   bool empty() const { return free_.empty(); }
+  // True once a quarter of the packets are posted.
   bool running_low() const { return posted_ >= kCount / 4; }
-  Packet& next() { return free_.front(); }  // It stays free until it is unlisted.
+  // Gives a free packet, which counts as free until the caller unlists it.
+  Packet& next() { return free_.front(); }
   void release(Packet& packet) {
     packet.unlist();
     free_.push_front(packet);
   }
 
+  // Takes a free packet, which must exist, and copies the bytes and the peer into it.
   Packet& copy_of(const Packet& original) {
     Packet& copy = free_.pop_front();
     std::ranges::copy(original.buffer.first(original.size), copy.buffer.begin());
@@ -43,6 +48,7 @@ class PacketPool {
     return copy;
   }
 
+  // Call posted() when the provider accepts a packet, and returned() when it gives the packet back.
   void posted(Packet& packet, unsigned rail) {
     packet.rail = rail;
     ++posted_;
@@ -56,8 +62,10 @@ class PacketPool {
 
  private:
   const Memory& memory_;
+  // How many packets one rail may hold.
   const unsigned share_;
   unsigned posted_ = 0;
+  // The rails that hold their whole share.
   RailMask full_ = 0;
   std::array<unsigned, kMaxRails> on_rail_{};
   std::array<Packet, kCount> packets_;

@@ -1,3 +1,4 @@
+// The peer monitor's rules for stalls, silence and lost packets, and the text of its warnings.
 #include "engine/peer/peer_monitor.h"
 
 #include <bit>
@@ -23,7 +24,7 @@ constexpr std::int64_t intervals_in(std::chrono::seconds time) {
 
 Wait wait_of(const Connection& connection) {
   if (connection.failure() || connection.ending())
-    return Wait::nothing;  // Those end by themselves.
+    return Wait::nothing;  // A failed or ending connection finishes without the monitor's help.
   if (connection.connecting()) return Wait::answer;
   if (connection.setup_state() == SetupState::unconfirmed)
     return connection.sending() ? Wait::nothing : Wait::confirmation;
@@ -67,7 +68,8 @@ Explanation explain(Wait wait, bool silent, bool address_acked) {
 
 bool PeerMonitor::start_interval(Time now) {
   if (now < next_interval_) return false;
-  next_interval_ = (now < next_interval_ + kLivenessInterval ? next_interval_ : now) + kLivenessInterval;
+  next_interval_ =
+      (now < next_interval_ + kLivenessInterval ? next_interval_ : now) + kLivenessInterval;
   return true;
 }
 
@@ -84,7 +86,9 @@ Peer* PeerMonitor::on_keepalive(const wire::Keepalive& keepalive, unsigned rail)
 PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   const std::int64_t warn_at =
       timeouts_.stall_warning > 0s ? intervals_in(timeouts_.stall_warning) + 1 : INT64_MAX;
-  unsigned newly_stalled = 0, long_stalled = 0;  // A bit for each kind of wait.
+  // These have a bit for each kind of Wait. A wait that has just become long gets a warning only if
+  // no other connection to the peer has had the same kind of wait for longer.
+  unsigned newly_stalled = 0, long_stalled = 0;
   bool advanced = false, awaited = false;
   for (Connection& connection : peer.connections) {
     const Wait wait = wait_of(connection);
@@ -106,22 +110,26 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
 
   if (awaited && !advanced) return count_silence(peer);
   Liveness& liveness = peer.liveness;
-    liveness.heard = false;
-    liveness.silent_intervals = liveness.incomplete_intervals = 0;
-    liveness.answered = 0;
-    liveness.requests_due = 0;
-    liveness.fault = {};
+  liveness.heard = false;
+  liveness.silent_intervals = liveness.incomplete_intervals = 0;
+  liveness.answered = 0;
+  liveness.requests_due = 0;
+  liveness.fault = {};
   return {};
 }
 
-// A NIC that fails may have acknowledged a packet that it never hands over. Nothing repeats that
-// packet, and both ends would go on answering pulses.
+// Detects a packet that a failing NIC acknowledged and then lost. Nothing sends that packet again,
+// and both ends go on answering keepalives, so both would wait for ever. A waiting receiver
+// therefore exchanges counts with its sender, and a connection fails if it stays short of the other
+// end's count, or in recovery, for the whole peer timeout.
 void PeerMonitor::check_counts(Connection& connection, Wait wait) const {
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
   if (limit == 0 || !connection.peer.liveness.answers_unprompted) return;
-  if (connection.stall.expected_count && !precedes(connection.received_count(), *connection.stall.expected_count)) connection.stall.expected_count.reset();
-  const bool overdue =
-      connection.stall.intervals > 0 && (connection.stall.expected_count || connection.awaits_recovery());
+  if (connection.stall.expected_count &&
+      !precedes(connection.received_count(), *connection.stall.expected_count))
+    connection.stall.expected_count.reset();
+  const bool overdue = connection.stall.intervals > 0 &&
+                       (connection.stall.expected_count || connection.awaits_recovery());
   connection.stall.overdue_intervals = overdue ? connection.stall.overdue_intervals + 1 : 0;
   if (connection.stall.overdue_intervals > limit) {
     connection.fail(errors::lost_in_transit(timeouts_.peer_timeout.count()));
@@ -130,26 +138,32 @@ void PeerMonitor::check_counts(Connection& connection, Wait wait) const {
   }
 }
 
+// Counts one more interval in which we waited for the peer and no message came.
 PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
   Liveness& liveness = peer.liveness;
   const std::int64_t timeout = timeouts_.peer_timeout.count();
   if (timeout == 0 || !liveness.answers_unprompted) return {};
-  // Without repair, what a silent rail has swallowed is waited for in vain.
+  // Without retransmission, what was sent on a silent rail never arrives, so every rail must
+  // answer.
   const RailMask unanswered =
       peer.retransmit_agreed ? 0 : peer.rails.open() & ~(liveness.answered | peer.rails.down());
   if (unanswered == 0) liveness.answered = liveness.incomplete_intervals = 0;
-  // The first round may have begun up to two after the last word.
+  // The count may have begun up to two intervals after the peer was last heard, so the limit is one
+  // interval short of the timeout.
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout) - 1;
-  if (++liveness.silent_intervals >= limit) return {.failure = errors::peer_silent(timeout, liveness.fault)};
+  if (++liveness.silent_intervals >= limit)
+    return {.failure = errors::peer_silent(timeout, liveness.fault)};
   if (unanswered != 0 && ++liveness.incomplete_intervals > 2 * limit)
     return {.failure = errors::rail_silent(std::countr_zero(unanswered), 2 * timeout)};
-  return {.request_keepalive = liveness.silent_intervals % std::min(kIntervalsPerSecond, timeout) == 0};
+  return {.request_keepalive =
+              liveness.silent_intervals % std::min(kIntervalsPerSecond, timeout) == 0};
 }
 
 void PeerMonitor::warn(Peer& peer, Wait wait) const {
   Liveness& liveness = peer.liveness;
   journal::note(peer.name, "a wait has lasted {} s", timeouts_.stall_warning.count());
-  // A rank that is late at every step is reported ever more rarely.
+  // Only the 1st, 2nd, 4th, 8th and so on of a peer's long waits are logged, so that a rank that is
+  // late at every step does not flood the log.
   if (!std::has_single_bit(++liveness.stalls)) return;
   unsigned alike = 0;
   for (const Connection& connection : peer.connections) alike += wait_of(connection) == wait;
@@ -161,8 +175,8 @@ void PeerMonitor::warn(Peer& peer, Wait wait) const {
                 peers_.name(), timeouts_.stall_warning.count(), peer.name,
                 liveness.heard && !silent ? ", which is alive" : "", alike, alike == 1 ? "" : "s",
                 joined(std::span(capabilities.nics).first(capabilities.rails), "+"),
-                liveness.stalls > 1 ? formatted(" ({} such waits so far)", liveness.stalls) : "", cause,
-                remedy));
+                liveness.stalls > 1 ? formatted(" ({} such waits so far)", liveness.stalls) : "",
+                cause, remedy));
 }
 
 }  // namespace weft::engine

@@ -14,7 +14,8 @@ struct Timeouts {
   std::chrono::seconds peer_timeout{0};
   // How long a wait lasts before a warning is logged. Zero turns the warning off.
   std::chrono::seconds stall_warning{0};
-  // How long a rail may complete nothing, while another works, before it is marked down. Never zero.
+  // How long a rail may complete nothing, while another works, before it is marked down. Never
+  // zero.
   std::chrono::milliseconds rail_timeout{100};
 };
 

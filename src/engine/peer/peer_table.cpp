@@ -1,3 +1,4 @@
+// Adds and removes peers, and keeps both sides' addresses up to date when endpoints are reopened.
 #include "engine/peer/peer_table.h"
 
 #include <algorithm>
@@ -39,30 +40,30 @@ wire::Handle PeerTable::handle(std::uint64_t listener) const {
 }
 
 wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
-  wire::WorkerAddress worker_address{.head = {.worker = self_,
-                           .scratch = scratch_.remote_start,
-                           .name = name_,
-                           .epoch = epoch_,
-                           .ingress_epoch = ingress_epoch_,
-                           .rails = endpoints_.capabilities().rails,
-                           .wants_ack = !peer.address_acked,
-                           .recovers = capabilities().recovers,
-                           .standby = static_cast<std::uint8_t>(capabilities().standby)}};
+  wire::WorkerAddress worker_address{
+      .head = {.worker = self_,
+               .scratch = scratch_.remote_start,
+               .name = name_,
+               .epoch = epoch_,
+               .ingress_epoch = ingress_epoch_,
+               .rails = endpoints_.capabilities().rails,
+               .wants_ack = !peer.address_acked,
+               .recovers = capabilities().recovers,
+               .standby = static_cast<std::uint8_t>(capabilities().standby)}};
   for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
     worker_address.rails[rail] = {.control = endpoints_.address(rail, Role::control),
-                        .egress = endpoints_.address(rail, Role::egress),
-                        .ingress = endpoints_.address(rail, Role::ingress),
-                        .scratch_key = scratch_.keys[rail]};
+                                  .egress = endpoints_.address(rail, Role::egress),
+                                  .ingress = endpoints_.address(rail, Role::ingress),
+                                  .scratch_key = scratch_.keys[rail]};
   }
   return worker_address;
 }
 
 Peer& PeerTable::find_or_add(wire::WorkerId id, const wire::Name& name) {
   Peer& peer =
-      peers_
-          .try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_, busy_)
+      peers_.try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_, busy_)
           .first->second;
-  expire_if_unused(peer);  // Unless the caller adds a connection.
+  expire_if_unused(peer);  // The peer is removed again, unless the caller gives it a connection.
   return peer;
 }
 
@@ -98,6 +99,8 @@ Peer* PeerTable::add_from_address(const wire::WorkerAddress& worker_address) {
   return apply_address(peer, worker_address) ? &peer : nullptr;
 }
 
+// Takes over the peer's addresses if they are newer than those that we have, and acknowledges them
+// if asked to. False if they cannot be used.
 bool PeerTable::apply_address(Peer& peer, const wire::WorkerAddress& worker_address) {
   const unsigned ours = endpoints_.capabilities().rails;
   const unsigned rails = std::min(ours, worker_address.head.rails);
@@ -140,13 +143,16 @@ void PeerTable::probe(Peer& peer) {
   if (peer.epoch && !peer.control.has_frames()) queue_address_ack(peer);
 }
 
+// Inserts an address, and stores its handle in place of the old one. False if the provider refuses
+// it. With failover, an address of all zeros stands for a missing endpoint.
 bool PeerTable::replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                         const Address& address) {
   const bool missing = capabilities().fails_over() && address == Address{};
   const auto inserted = missing ? std::nullopt : endpoints_.insert(rail, address);
   if (!inserted && !missing) return false;
   if (handle && handle == inserted) {
-    endpoints_.remove(rail, *handle);  // Only the reference just taken.
+    // The address has not changed, so drop the extra reference that was just taken.
+    endpoints_.remove(rail, *handle);
   } else if (handle) {
     peer.stale_addresses.emplace_back(rail, *handle);
   }
@@ -164,7 +170,9 @@ void PeerTable::remove_stale_addresses(Peer& peer) {
 }
 
 void PeerTable::on_address_update(const wire::WorkerAddress& worker_address) {
-  // Without a link this has overtaken a Hello, whose Welcome will show that the card is stale.
+  // An update from an unknown peer has overtaken that peer's ConnectRequest, and can be dropped.
+  // Our ConnectReply will show the peer that we hold an old address, and it will send the update
+  // again.
   Peer* peer = find(worker_address.head.worker);
   if (!peer || apply_address(*peer, worker_address)) return;
   for (Connection& connection : peer->connections) {
@@ -228,7 +236,8 @@ void PeerTable::run_timers(Time now) {
       unused_.remove(peer);
       continue;
     }
-    // TCP providers answer "try again" for ever when the peer has gone.
+    // Queued frames are given up after a while, because TCP providers answer "try again" for ever
+    // when the peer has gone.
     if (peer.linger_deadline.passed(now)) control_queue_.discard(peer);
     if (peer.control.empty() && peer.liveness.in_flight == 0 && !peer.rails.any_in_use())
       erase(peer);
@@ -247,7 +256,8 @@ void PeerTable::erase(Peer& peer) {
 }
 
 bool PeerTable::all_settled() const {
-  return std::ranges::all_of(peers_, [](const auto& entry) { return entry.second.control.all_settled(); });
+  return std::ranges::all_of(peers_,
+                             [](const auto& entry) { return entry.second.control.all_settled(); });
 }
 
 }  // namespace weft::engine

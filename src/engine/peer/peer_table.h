@@ -1,4 +1,4 @@
-// A worker's links, and the exchange of addresses that keeps them true.
+// Owns a worker's peers, and exchanges endpoint addresses with them.
 #pragma once
 
 #include <cstring>
@@ -14,20 +14,25 @@ namespace weft::engine {
 
 class PeerTable {
  public:
-  PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters, wire::WorkerId self,
-            std::string_view name);
+  PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters,
+            wire::WorkerId self, std::string_view name);
 
   std::string_view name() const { return {name_.data(), strnlen(name_.data(), name_.size())}; }
   wire::WorkerId self() const { return self_; }
   const Capabilities& capabilities() const { return endpoints_.capabilities(); }
 
   wire::Handle handle(std::uint64_t listener) const;
+  // Gives our own addresses, as they should be sent to this peer.
   wire::WorkerAddress address_for(const Peer& peer) const;
+  // The version of our addresses. It rises each time that any endpoint is reopened or revived.
   std::uint16_t epoch() const { return epoch_; }
+  // The epoch in which ingress was last reopened.
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
+  // A small registered region, which stands in for the buffer of an empty message and receives the
+  // byte that a flush reads.
   const Memory& scratch() const { return scratch_; }
 
-  // Each finds or makes the link, and gives null if the peer's addresses are unusable.
+  // Each of these two finds or adds the peer, and gives null if its addresses cannot be used.
   Peer* add_from_handle(const wire::Handle& handle);
   Peer* add_from_address(const wire::WorkerAddress& worker_address);
 
@@ -38,24 +43,29 @@ class PeerTable {
 
   void on_address_update(const wire::WorkerAddress& worker_address);
   void on_address_ack(const wire::AddressAck& ack);
-  // For a peer that says which of our cards it holds.
+  // Handles the peer's word that it holds our addresses of this epoch. If they are out of date, it
+  // is sent the current ones.
   void on_epoch_acked(Peer& peer, std::uint16_t epoch);
 
-  // Sends a packet, so that the link fails if its peer has gone.
+  // Makes sure that a frame is queued for the peer, so that its connections fail if it has gone.
   void probe(Peer& peer);
 
-  // Reopens a role's endpoints and tells every peer.
+  // Reopens one role's endpoints, and queues an AddressUpdate for every peer.
   Fault reopen(Role role);
-  // The same for those that could not be opened before.
+  // Tries to open our missing endpoints. If a rail is whole again, queues an AddressUpdate for
+  // every peer.
   void revive();
 
   void remove_stale_addresses(Peer& peer);
+  // The peers whose rails the rail monitor should check. Peer::watch_rails adds one.
   List<Peer, Busy>& busy() { return busy_; }
 
-  // Once it has no connection and nothing to say, the link goes at a later tick.
+  // Has a later timer run remove the peer, once it has no connection and nothing queued or in
+  // flight.
   void expire_if_unused(Peer& peer);
   void run_timers(Time now);
 
+  // True if every queued frame, to any peer, has been sent or discarded.
   bool all_settled() const;
   std::size_t size() const { return peers_.size(); }
 

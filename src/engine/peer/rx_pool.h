@@ -1,4 +1,4 @@
-// The buffers that packets arrive in.
+// Owns the buffers that packets arrive in, and keeps them posted on the control endpoints.
 #pragma once
 
 #include <algorithm>
@@ -16,9 +16,9 @@ struct RxBuffer : Operation, ListItem<> {
   std::span<std::byte> buffer;
   unsigned rail = 0;
 
-  // While an eager payload waits here for its receive.
+  // These two are set while the buffer holds an eager payload that waits for its receive.
   wire::Eager eager{};
-  std::span<const std::byte> payload;  // At the start of `buffer`.
+  std::span<const std::byte> payload;  // The payload, which lies at the start of `buffer`.
 };
 
 class RxPool {
@@ -35,26 +35,28 @@ class RxPool {
     }
   }
 
-  // How many envelopes may be held back. Even if all are on one rail, control packets get through.
+  // How many buffers may be kept for waiting eager payloads. A quarter of one rail's buffers are
+  // left over, so control packets get through even if all the payloads came on that rail.
   unsigned holdable() const { return depth_ - (depth_ + 3) / 4; }
 
   const Memory& memory() const { return memory_; }
 
+  // Has the next repost() post the buffer again.
   void recycle(RxBuffer& rx) {
     rx.unlist();
     unposted_.push_back(rx);
   }
 
-  // A failed NIC may hand back each receive as soon as it is posted.
-  void recycle_after_fault(RxBuffer& rx) {
-    (may_fail_ > 0 ? deferred_ : unposted_).push_back(rx);
-  }
+  // A failed NIC may fail each receive as soon as it is posted. So, with failover, a buffer that
+  // had a fault waits for retry_deferred(), which the rail monitor's next round calls.
+  void recycle_after_fault(RxBuffer& rx) { (may_fail_ > 0 ? deferred_ : unposted_).push_back(rx); }
   void retry_deferred() {
     refusing_ = 0;
     unposted_.take_all(deferred_);
   }
 
-  // Gives a fault only if no rail is left to fail over to.
+  // Posts the recycled buffers. Gives a fault only if every rail has refused with one, or if there
+  // is no failover.
   template <Transport T>
   Fault repost(T& transport) {
     for (RxBuffer& rx : unposted_) {
@@ -77,7 +79,8 @@ class RxPool {
   unsigned depth_;
   std::vector<RxBuffer> buffers_;
   const Memory& memory_;
-  const unsigned may_fail_;  // Rails.
+  const unsigned may_fail_;  // How many rails may refuse receives before the worker fails.
+  // The rails that have refused a receive with a fault since retry_deferred().
   RailMask refusing_ = 0;
   List<RxBuffer> unposted_;
   List<RxBuffer> deferred_;

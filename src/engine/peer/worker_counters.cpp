@@ -1,3 +1,4 @@
+// Adds connections' counts into a worker's totals.
 #include "engine/peer/worker_counters.h"
 
 #include "engine/connection/connection.h"
@@ -5,7 +6,8 @@
 namespace weft::engine {
 
 stats::Traffic& WorkerCounters::row_for(const std::string& peer) {
-  constexpr std::size_t kMostPeers = 1 << 16;  // A server may meet new ones for ever.
+  // A long-running server may meet new peers for ever, so those past this many share one row.
+  constexpr std::size_t kMostPeers = 1 << 16;
   return peers[peers.size() < kMostPeers || peers.contains(peer) ? peer : "others"];
 }
 
@@ -19,8 +21,8 @@ void WorkerCounters::add(const Connection& connection) {
     rails[rail].*bytes += counters.rails[rail].bytes;
     rails[rail].*messages += counters.rails[rail].transfers;
   }
-  Traffic& row =
-      this == &connection.peer.worker_counters ? connection.peer.counters : row_for(connection.peer.name);
+  Traffic& row = this == &connection.peer.worker_counters ? connection.peer.counters
+                                                          : row_for(connection.peer.name);
   row.*bytes += counters.bytes();
   row.*messages += counters.messages;
 }

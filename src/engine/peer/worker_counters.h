@@ -1,4 +1,4 @@
-// A worker's counts by rail and by peer, which outlast its connections and links.
+// A worker's traffic counts by rail and by peer. They outlive its connections and its Peer objects.
 #pragma once
 
 #include <array>
@@ -13,8 +13,10 @@ namespace weft::engine {
 class Connection;
 
 struct WorkerCounters {
+  // Finds or adds the row for the peer with this name. The reference stays valid.
   stats::Traffic& row_for(const std::string& peer);
-  // A connection keeps its own bytes and messages while it lives.
+  // Adds a connection's bytes and messages. An open connection counts those itself, so they are
+  // added to the worker's totals when it closes, and to a copy of them for each snapshot.
   void add(const Connection& connection);
   void add(const WorkerCounters& other);
 

@@ -1,3 +1,4 @@
+// Checks, queues, sends and retires the puts, gets and signals to one rank.
 #include "engine/rma/origin.h"
 
 #include "engine/fast_path.h"
@@ -29,6 +30,8 @@ bool Origin::is_open(const Window* window) {
   return !failure();
 }
 
+// Checks an operation's windows, offsets and size. False if the connection has failed, as it does
+// on a bad one.
 bool Origin::admits(Access local, Access remote, std::uint64_t size) {
   if (ending()) fail(*ending());
   if (open_ == kMaxOpen) fail(errors::too_many_requests(kMaxOpen));
@@ -45,6 +48,8 @@ bool Origin::admits(Access local, Access remote, std::uint64_t size) {
   return !failure();
 }
 
+// Gives a new operation, which counts as finished until enqueue() is called. The pool grows as
+// needed, so this may allocate.
 RmaOp& Origin::take() {
   if (open_ == claimed_) {
     records_.grow();
@@ -69,7 +74,7 @@ void Origin::enqueue(RmaOp& operation, std::initializer_list<Window*> remotes) {
 }
 
 RmaOp* Origin::put(Access from, Access to, std::uint64_t size, Window* signals,
-                       const wire::Effect& effect) {
+                   const wire::Effect& effect) {
   if (effect.signals() && is_open(signals) &&
       !is_word(effect.offset, signals->parts[rank].signal_bytes))
     fail(errors::bad_signal(effect.offset));
@@ -87,7 +92,7 @@ RmaOp* Origin::put(Access from, Access to, std::uint64_t size, Window* signals,
   return &operation;
 }
 
-// The target answers with a put, so a get needs no repair of its own.
+// The target answers a get with a put, so a get needs no retransmission of its own.
 RmaOp* Origin::get(Access from, Access to, std::uint64_t size) {
   if (!admits(to, from, size)) return nullptr;
   RmaOp& operation = take();
@@ -104,14 +109,17 @@ RmaOp* Origin::get(Access from, Access to, std::uint64_t size) {
   return &operation;
 }
 
-// A cue stands for a signal from when its Order is retired until all its uses are.
+// Chooses how the target will learn the operation's effect. A signal that the target has cached
+// needs only an action code. A code can be used once the RmaCommand that defined it is retired, and
+// can be redefined once all its uses are.
 void Origin::choose_action_code(RmaOp& operation) {
   const wire::Effect& effect = operation.effect;
   operation.action_code = effect.action == Action::none     ? wire::kNoEffect
-                  : effect.action == Action::answer ? wire::kAnswersGet
-                                                    : wire::kCommandFollows;
+                          : effect.action == Action::answer ? wire::kAnswersGet
+                                                            : wire::kCommandFollows;
   if (!effect.signals()) return;
-  const unsigned slot = (effect.offset / sizeof(std::uint64_t) + effect.window) % wire::kCachedSignals;
+  const unsigned slot =
+      (effect.offset / sizeof(std::uint64_t) + effect.window) % wire::kCachedSignals;
   const auto action_code = static_cast<std::uint8_t>(wire::kFirstCachedSignal + slot);
   CachedSignal& cached = cached_signals_[slot];
   if (cached.effect == effect && cached.defined <= retired_) {
@@ -156,13 +164,15 @@ RmaOp* Origin::launch() {
   return &operation;
 }
 
-// One with an Order waits for its receipt: until then the Order may still need us.
+// An operation with an RmaCommand is done only once the target has acknowledged it, because until
+// then that frame may need further calls on our part.
 bool Origin::done(const RmaOp& operation) const {
   return !operation.queued && (!operation.send || operation.send->pending == 0) &&
          (operation.action_code != wire::kCommandFollows || retired(operation)) &&
          !operation.ListItem<Unanswered>::listed();
 }
 
+// Moves on the oldest launched operations that are retired and whose writes have completed.
 void Origin::reap() {
   for (RmaOp& operation : launched_) {
     if (!retired(operation) || (operation.send && operation.send->pending > 0)) return;
@@ -180,7 +190,8 @@ void Origin::release_op(RmaOp& operation) {
 }
 
 void Origin::discard_if_unused(RmaOp& operation) {
-  if (operation.held || operation.queued || operation.send || operation.action_code != wire::kNoEffect)
+  if (operation.held || operation.queued || operation.send ||
+      operation.action_code != wire::kNoEffect)
     return;
   assert(open_ > 0);
   --open_;
@@ -192,11 +203,11 @@ bool Origin::write_frames(wire::Writer& packet) {
     if (packet.room() < sizeof(wire::RmaCommand)) return false;
     const RmaOp& operation = commands_due_.pop_front();
     packet.put(wire::RmaCommand{.cache_as = operation.cache_as,
-                           .connection = peer_id,
-                           .nonce = short_nonce(),
-                           .operation = operation.number,
-                           .with_write = operation.writes(),
-                           .effect = operation.effect});
+                                .connection = peer_id,
+                                .nonce = short_nonce(),
+                                .operation = operation.number,
+                                .with_write = operation.writes(),
+                                .effect = operation.effect});
   }
   return true;
 }
@@ -207,7 +218,9 @@ bool Origin::on_window_info(const wire::WindowInfo& info) {
   return true;
 }
 
-bool Origin::on_revoke(const wire::Revoke& revoke) { return team && team->on_revoke(*this, revoke); }
+bool Origin::on_revoke(const wire::Revoke& revoke) {
+  return team && team->on_revoke(*this, revoke);
+}
 
 void Origin::on_ack(std::uint64_t retired) {
   if (retired <= retired_ || failure()) return;
@@ -242,7 +255,8 @@ engine::Wait Origin::waits_for() const {
   if (const engine::Wait wait = Sender::waits_for(); wait != engine::Wait::nothing) return wait;
   if (retired_ < counters.messages) return engine::Wait::completion;
   if (!unanswered_.empty()) return engine::Wait::data;
-  // Until its group is open we wait for the peer to connect, and so need to know that it lives.
+  // Until the team is open, we are waiting for the peer to connect to us, and so need to know
+  // whether it is alive.
   if (!team) return engine::Wait::signals;
   return awaits_window_info ? engine::Wait::window : engine::Wait::nothing;
 }
@@ -270,7 +284,8 @@ void Origin::describe(stats::Device& device, engine::WorkerCounters& totals) con
   if (awaits_window_info) device.add(pending(Work::window, Awaited::part));
 }
 
-// A target retires without its application's help, so a receipt that never comes means a loss.
+// A target retires operations without its application's help, so an acknowledgement that never
+// comes means that something was lost.
 bool Origin::awaits_recovery() const {
   return Sender::awaits_recovery() || (retired_ < counters.messages && !unfinished());
 }

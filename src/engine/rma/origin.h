@@ -1,5 +1,5 @@
-// The end of a one-sided connection that puts, gets and signals. It numbers its operations, and
-// grants itself an entry for each.
+// The end of an RMA connection that issues puts, gets and signals. It is a Sender that numbers its
+// operations, and grants itself one entry for each.
 #pragma once
 
 #include "engine/p2p/sender.h"
@@ -8,12 +8,16 @@
 
 namespace weft::rma {
 
+// The most operations that a target lets one origin have unretired.
 inline constexpr unsigned kMaxDepth = 128;
-inline constexpr unsigned kMaxOpen = 1U << 20;  // To one rank.
+inline constexpr unsigned kMaxOpen = 1U << 20;  // The most operations that may be open to one rank.
 
 class Origin;
+// Tags the list of operations whose RmaCommand has yet to be written.
 struct CommandDue;
+// Tags the list of gets whose data has not come.
 struct Unanswered;
+// Tags the list of origins that have operations queued.
 struct Backlogged;
 
 struct Access {
@@ -21,18 +25,23 @@ struct Access {
   std::uint64_t offset;
 };
 
+// One put, get or signal.
 struct RmaOp : ListItem<>, ListItem<CommandDue>, ListItem<Unanswered> {
   Origin* origin;
   std::uint64_t number = 0;
   Access local{}, remote{};
-  std::uint32_t size = 0;  // Of what it writes.
+  std::uint32_t size = 0;  // How many bytes the operation writes. Zero for a get.
   wire::Effect effect;
+  // The action code for the operation's immediates, and the one that its RmaCommand defines, if
+  // any.
   std::uint8_t action_code = wire::kNoEffect, cache_as = wire::kNoEffect;
+  // True while the operation waits for room at the target.
   bool queued = false;
-  bool held = true;  // By the caller.
+  bool held = true;  // True until the caller has been told that the operation is done.
   engine::Send* send = nullptr;
   engine::Poller poller;
 
+  // False if the operation consists of an RmaCommand alone.
   bool writes() const { return size > 0 || action_code != wire::kCommandFollows; }
   engine::Buffer source() const {
     if (size == 0) return {};
@@ -40,58 +49,74 @@ struct RmaOp : ListItem<>, ListItem<CommandDue>, ListItem<Unanswered> {
   }
 };
 
-// What a worker's origins share.
+// The state that all of a worker's origins share.
 struct OriginPools {
   Pool<RmaOp> operations;
   List<Origin, Backlogged> backlogged;
 };
 
-class Origin final : public engine::Sender, public engine::FrameSource, public ListItem<Backlogged> {
+class Origin final : public engine::Sender,
+                     public engine::FrameSource,
+                     public ListItem<Backlogged> {
  public:
   Origin(const engine::Identity& identity, engine::SenderPools& pools, OriginPools& shared);
   ~Origin() override;
 
   static bool is_kind(Kind what) { return what == Kind::rma_origin; }
 
-  // Each queues an operation, or fails the connection and gives null.
+  // put() and get() each queue an operation, or else fail the connection and give null.
   RmaOp* put(Access from, Access to, std::uint64_t size, Window* signals,
-                 const wire::Effect& effect);
+             const wire::Effect& effect);
   RmaOp* get(Access from, Access to, std::uint64_t size);
 
-  // The next that the target has room for. If it writes, its grant is open and must be spent.
+  // Takes the next queued operation, or gives null if there is none or the target has no room. If
+  // the operation writes, a grant has been issued for it, which the caller must spend.
   RmaOp* launch();
   bool done(const RmaOp& operation) const;
+  // Ends the caller's use of an operation. Its record is freed once the target has retired it.
   void release_op(RmaOp& operation);
 
   bool write_frames(wire::Writer& packet) override;
   void on_ack(std::uint64_t retired);
+  // These two return false if they ignored the frame as stale.
   bool on_window_info(const wire::WindowInfo& info);
   bool on_revoke(const wire::Revoke& revoke);
-  bool on_answer();                                 // False if no get awaits one.
+  // Completes the oldest get, whose data has arrived. False if no get was waiting.
+  bool on_answer();
 
-  // Whether an unfinished operation involves `window`; with null, whether there is one.
+  // True if an unfinished operation involves `window`, or, if that is null, if any is unfinished.
   bool busy_with(const Window* window) const;
-  // For a peer that has closed or cannot be reached.
+  // Call this while the peer has closed or cannot be reached. It retires what the peer had
+  // received, and fails the connection if some operation can never finish.
   void on_peer_ending();
 
   engine::Wait waits_for() const override;
   bool awaits_recovery() const override;
   void describe(stats::Device& device, engine::WorkerCounters& totals) const override;
 
+  // The team sets these fields. `team` is null before the team opens and after it closes.
   Team* team = nullptr;
-  unsigned rank = 0;  // The peer's.
+  unsigned rank = 0;  // The target's rank.
+  // How many operations may be unretired, from the target's WindowInfo.
   unsigned depth = 0;
   std::uint32_t max_size = 0;
+  // True while the target's part of our newest window has not come.
   bool awaits_window_info = false;
-  std::optional<wire::WindowInfo> early_window_info;  // The peer's connect may return before ours.
+  // A WindowInfo that came before our team was open, since the peer's connect may return first.
+  std::optional<wire::WindowInfo> early_window_info;
 
  private:
+  // What one action code means to the target.
   struct CachedSignal {
     wire::Effect effect;
-    std::uint64_t defined = 0, last_use = 0;  // Counts of operations, up to those.
+    // How many operations must be retired before the code may be used, and before it may be
+    // redefined.
+    std::uint64_t defined = 0, last_use = 0;
   };
 
-  std::uint8_t action_code_of(std::uint32_t entry) const override { return action_codes_[entry % kMaxDepth]; }
+  std::uint8_t action_code_of(std::uint32_t entry) const override {
+    return action_codes_[entry % kMaxDepth];
+  }
   bool admits(Access local, Access remote, std::uint64_t size);
   bool is_open(const Window* window);
   RmaOp& take();
@@ -103,14 +128,20 @@ class Origin final : public engine::Sender, public engine::FrameSource, public L
 
   OriginPools& shared_;
   Pool<RmaOp>::Claim records_;
+  // How many operations exist, and how many records `records_` has claimed.
   unsigned open_ = 0, claimed_ = 0;
+  // How many operations have been queued in all, and how many the target has acknowledged.
   std::uint64_t accepted_ = 0, retired_ = 0;
   List<RmaOp> queued_;
-  List<RmaOp> launched_;  // Until it is retired and its writes have finished.
-  List<RmaOp> finished_;  // Still held, or a get that awaits its answer.
+  // Operations that have been sent, until they are retired and their writes have completed.
+  List<RmaOp> launched_;
+  // Operations that are past that point, or had nothing to send, but that the caller still holds. A
+  // get here may still await its data.
+  List<RmaOp> finished_;
   List<RmaOp, CommandDue> commands_due_;
   List<RmaOp, Unanswered> unanswered_;
   std::array<CachedSignal, wire::kCachedSignals> cached_signals_{};
+  // The action codes of the latest entries, for PlacementConfirm frames.
   std::array<std::uint8_t, kMaxDepth> action_codes_{};
 };
 

@@ -1,4 +1,4 @@
-// How puts, gets and signals can fail, beyond the ways of any transfer.
+// The errors with which puts, gets and signals can fail, beyond those of any transfer.
 #pragma once
 
 #include "engine/p2p/transfer_errors.h"

@@ -16,7 +16,8 @@ rma::Team& Engine<T>::open_team(std::vector<rma::Origin*> origins,
   const auto ranks = static_cast<unsigned>(origins.size());
   const unsigned depth =
       std::clamp(ingress_.spare_arrivals() / kTeamsToShare / ranks, 1U, rma::kMaxDepth);
-  rma::Team& team = teams_.emplace_back(std::move(origins), std::move(targets), depth, max_message_);
+  rma::Team& team =
+      teams_.emplace_back(std::move(origins), std::move(targets), depth, max_message_);
   ingress_.reserved += ranks * depth;
   return team;
 }
@@ -70,7 +71,8 @@ template <Transport T>
 bool Engine<T>::launch(rma::Origin& origin) {
   while (rma::RmaOp* operation = origin.launch()) {
     if (operation->writes() && may_send(origin))
-      operation->send = egress_.start_put(transport_, origin, operation->source(), operation->action_code);
+      operation->send =
+          egress_.start_put(transport_, origin, operation->source(), operation->action_code);
   }
   return origin.ListItem<rma::Backlogged>::listed();
 }

@@ -1,3 +1,4 @@
+// Counts, applies and acknowledges the puts, gets and signals from one rank.
 #include "engine/rma/target.h"
 
 #include <bit>
@@ -12,6 +13,7 @@ namespace {
 
 using Action = wire::Effect::Action;
 
+// An RmaAck is sent once more than the depth divided by this is unacknowledged.
 constexpr unsigned kAcksPerDepth = 4;
 constexpr wire::Effect kNothing, kAnswer{.action = Action::answer};
 
@@ -25,10 +27,10 @@ void Target::join(Team& team, unsigned depth) {
 
 std::uint64_t Target::share_window(const Window& window) {
   wire::WindowInfo info{.refused = !window.memory,
-                    .connection = peer_id,
-                    .nonce = short_nonce(),
-                    .window = window.id,
-                    .depth = depth_};
+                        .connection = peer_id,
+                        .nonce = short_nonce(),
+                        .window = window.id,
+                        .depth = depth_};
   if (window.memory) {
     info.start = window.memory->remote_start;
     info.size = window.memory->bytes.size();
@@ -64,6 +66,7 @@ bool Target::exposes(const engine::Memory* memory) const {
   return revocation_ && revocation_->memory == memory && retired() < revocation_->operations;
 }
 
+// The entry number of the oldest operation that is not retired.
 std::uint32_t Target::first_entry() const {
   return engine::kFirstEntry + static_cast<std::uint32_t>(retired());
 }
@@ -92,7 +95,8 @@ bool Target::on_command(const wire::RmaCommand& command) {
   operation.has_command = true;
   operation.effect = command.effect;
   if (command.with_write == 0) operation.arrived = operation.expected = 1;
-  if (const unsigned slot = command.cache_as - wire::kFirstCachedSignal; slot < wire::kCachedSignals)
+  if (const unsigned slot = command.cache_as - wire::kFirstCachedSignal;
+      slot < wire::kCachedSignals)
     cached_signals_[slot] = command.effect;
   advance();
   return true;
@@ -100,11 +104,13 @@ bool Target::on_command(const wire::RmaCommand& command) {
 
 void Target::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   const std::uint32_t ahead = confirm.entry - first_entry();
-  // If no fence has touched it, its arrivals are in the queues.
+  // If no fence has happened since the operation could have been sent, its arrivals are still in
+  // the completion queues, and the confirmation is not needed.
   if (!is_open(ahead) || retired() + ahead >= first_unfenced_op_) return;
   Pending& operation = in_ring(ahead);
   if ((confirm.placed & ~operation.arrived) == 0) return;
-  if (confirm.action_code > wire::WriteImmediate::Generation::max || confirm.size < operation.received ||
+  if (confirm.action_code > wire::WriteImmediate::Generation::max ||
+      confirm.size < operation.received ||
       ((confirm.placed | operation.arrived) & ~confirm.stripes) != 0) {
     return fail(errors::protocol_broken("the peer vouched for a put that it did not make"));
   }
@@ -119,12 +125,15 @@ void Target::on_placement_confirm(const wire::PlacementConfirm& confirm) {
 }
 
 const wire::Effect& Target::effect_of(const Pending& operation) const {
-  if (operation.action_code >= wire::kFirstCachedSignal) return cached_signals_[operation.action_code - wire::kFirstCachedSignal];
+  if (operation.action_code >= wire::kFirstCachedSignal)
+    return cached_signals_[operation.action_code - wire::kFirstCachedSignal];
   if (operation.action_code == wire::kCommandFollows) return operation.effect;
   return operation.action_code == wire::kAnswersGet ? kAnswer : kNothing;
 }
 
-// Even a weak signal waits for all before it: NCCL sends some as plain puts and then the signal.
+// Applies and retires the oldest operations, as far as they are complete. Even a signal that NCCL
+// asks for without ordering waits for all earlier operations, because NCCL sends some data as plain
+// puts and then signals separately.
 void Target::advance() {
   bool awaited = false;
   while (in_ring(0).complete() && !failure()) {
@@ -144,14 +153,15 @@ void Target::review() {
 
 bool Target::write_frames(wire::Writer& packet) {
   if (failure() || ending()) return true;
-  if (packet.room() < sizeof(wire::RmaAck) + (report_due_ ? sizeof(wire::ArrivalReport) + depth_ : 0))
+  if (packet.room() <
+      sizeof(wire::RmaAck) + (report_due_ ? sizeof(wire::ArrivalReport) + depth_ : 0))
     return false;
   if (std::exchange(report_due_, false)) {
     packet.put(wire::ArrivalReport{.connection = peer_id,
-                            .nonce = short_nonce(),
-                            .first = first_entry(),
-                            .count = static_cast<std::uint16_t>(depth_),
-                            .ingress_epoch = peer.table.ingress_epoch()});
+                                   .nonce = short_nonce(),
+                                   .first = first_entry(),
+                                   .count = static_cast<std::uint16_t>(depth_),
+                                   .ingress_epoch = peer.table.ingress_epoch()});
     for (unsigned ahead = 0; ahead < depth_; ++ahead) packet.put(in_ring(ahead).arrived);
   }
   acked_ = retired();
@@ -159,7 +169,8 @@ bool Target::write_frames(wire::Writer& packet) {
   return true;
 }
 
-// Without repair its origin can neither say what was lost, nor write to the new endpoints.
+// Without retransmission the connection must fail, because its origin could neither learn what was
+// lost nor write to the new endpoints.
 void Target::on_ingress_closed() {
   first_unfenced_op_ = retired() + depth_;
   if (!peer.retransmit_agreed && !all_arrived()) fail(engine::errors::endpoints_closed());

@@ -1,5 +1,5 @@
-// The end of a one-sided connection that is written to. It counts each operation's stripes, applies
-// its effect once, and retires operations in order.
+// The end of an RMA connection that is written to. It counts each operation's stripes, applies its
+// effect exactly once, and retires operations in order.
 #pragma once
 
 #include <vector>
@@ -19,20 +19,24 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   void join(Team& team, unsigned depth);
   void leave() { team_ = nullptr; }
 
-  // Gives the frame's ticket.
+  // Queues a WindowInfo frame for our part of the window, and returns its ticket in the control
+  // queue.
   std::uint64_t share_window(const Window& window);
-  // One window at a time: from `revoke` until `forget_revoked`.
+  // Tells the origin to stop using a window. Only one window can be in revocation at a time, from
+  // this call until forget_revoked().
   void revoke(const Window& window);
+  // True while the origin may still write to the window that is being revoked.
   bool awaits_revocation() const { return revocation_ && awaits(revocation_->memory); }
   void forget_revoked();
 
-  // Each is false if it was stale.
+  // These three return false if they ignored their input as stale.
   bool on_put(wire::WriteImmediate immediate, unsigned rail, std::uint32_t length);
   bool on_command(const wire::RmaCommand& command);
   bool on_revoke_ack(const wire::RevokeAck& revoked);
   void on_placement_confirm(const wire::PlacementConfirm& confirm) override;
 
-  // Sends the receipt that was not worth a packet, and notices a peer that has gone.
+  // Runs on a timer. Acknowledges operations that were too few to be worth a packet, and fails the
+  // connection if the origin has gone with some of its operations missing.
   void review();
   bool write_frames(wire::Writer& packet) override;
 
@@ -48,25 +52,33 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   void on_ingress_drained() override;
 
  private:
+  // What has arrived of one operation that is not retired.
   struct Pending {
-    std::uint8_t arrived = 0, expected = 0;  // A bit for each stripe.
+    // A bit for each stripe that has arrived, and for each that the operation has. `expected` is
+    // zero until the stripe marked as last has arrived.
+    std::uint8_t arrived = 0, expected = 0;
     std::uint8_t action_code = wire::kCommandFollows;
     bool has_command = false;
     std::uint32_t received = 0;
     wire::Effect effect;
 
     bool complete() const {
-      return expected != 0 && arrived == expected && (has_command || action_code != wire::kCommandFollows);
+      return expected != 0 && arrived == expected &&
+             (has_command || action_code != wire::kCommandFollows);
     }
   };
   struct Revocation {
     std::uint32_t window;
     const engine::Memory* memory;
-    std::uint64_t operations = UINT64_MAX;  // To be retired first, once the origin has said.
+    // How many operations must be retired before the window is free. The origin's RevokeAck sets
+    // it.
+    std::uint64_t operations = UINT64_MAX;
   };
 
   std::uint64_t retired() const { return counters.messages; }
   std::uint32_t first_entry() const;
+  // True if we accept input for the operation that is `ahead` places after the oldest unretired
+  // one.
   bool is_open(std::uint64_t ahead) const { return ahead < depth_ && team_ && !failure(); }
   Pending& in_ring(std::uint64_t ahead) { return ring_[(retired() + ahead) & (ring_.size() - 1)]; }
   const wire::Effect& effect_of(const Pending& operation) const;
@@ -76,11 +88,17 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   unsigned depth_ = 0;
   std::vector<Pending> ring_;
   std::array<wire::Effect, wire::kCachedSignals> cached_signals_{};
+  // The count of retired operations in our latest RmaAck.
   std::uint64_t acked_ = 0;
-  std::uint64_t first_unfenced_op_ = 0;  // A fence may have discarded arrivals of those before it.
+  // A fence may have discarded arrivals of the operations before this one.
+  std::uint64_t first_unfenced_op_ = 0;
+  // How many of our windows the origin may write to.
   unsigned windows_ = 0;
   std::optional<Revocation> revocation_;
+  // True from a fence until its ArrivalReport has been written.
   bool report_due_ = false;
+  // True once ingress has been closed under this failed connection, so that no write can reach its
+  // windows.
   bool fenced_ = false;
 };
 

@@ -1,3 +1,4 @@
+// A team's exchange and revocation of windows, and the signals and gets that it applies to them.
 #include "engine/rma/team.h"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ using Action = wire::Effect::Action;
 using State = Window::Part::State;
 
 Team::Team(std::vector<Origin*> origins, std::vector<Target*> targets, unsigned depth,
-             std::uint32_t max_size)
+           std::uint32_t max_size)
     : origins_(std::move(origins)), targets_(std::move(targets)), depth_(depth), tickets_(ranks()) {
   for (unsigned rank = 0; rank < ranks(); ++rank) {
     target(rank).join(*this, depth);
@@ -35,7 +36,8 @@ Window* Team::find(std::uint32_t id) {
   return found == windows_.end() ? nullptr : &found->second;
 }
 
-// Another rank can be one window ahead of us, since it needs our part to go further.
+// Finds a window, or makes a record for the next one that we will register. Another rank can be one
+// window ahead of us, but no more, because it needs our part to go further.
 Window* Team::find_or_expect(std::uint32_t id) {
   if (id != made_ || windows_.contains(id)) return find(id);
   return &windows_.emplace(id, Window{*this, id, std::vector<Window::Part>(ranks())}).first->second;
@@ -97,9 +99,9 @@ bool Team::on_revoke(Origin& origin, const wire::Revoke& revoke) {
   part.state = State::revoked;
   if (revoke.window + 1 == made_) origin.awaits_window_info = false;
   origin.peer.control.push(wire::encode(wire::RevokeAck{.connection = origin.peer_id,
-                                                .nonce = origin.short_nonce(),
-                                                .window = revoke.window,
-                                                .operations = part.last_use}));
+                                                        .nonce = origin.short_nonce(),
+                                                        .window = revoke.window,
+                                                        .operations = part.last_use}));
   erase_if_unused(*window);
   return true;
 }
@@ -123,6 +125,7 @@ void Team::forget(Window& window) {
   erase_if_unused(window);
 }
 
+// Destroys a window's record once no rank has its part registered and no operation involves it.
 void Team::erase_if_unused(const Window& window) {
   const auto lives = [](const Window::Part& part) {
     return part.state == State::open || part.state == State::awaited;
@@ -144,7 +147,8 @@ bool Team::apply(unsigned rank, const wire::Effect& effect) {
     if (!window || !window->words || !is_word(effect.offset, window->words->size())) return false;
     write_signals();
     if (!window->words->reach(effect.offset)) {
-      // Callers hear of failures from the origin, where the peer's reaction must not come first.
+      // The origin fails too, because callers learn of failures through it. Otherwise they would
+      // see only the peer's reaction, and not this cause.
       origin(rank).fail(errors::signal_out_of_reach(effect.offset));
       target(rank).fail(errors::signal_out_of_reach(effect.offset));
       return false;
@@ -158,6 +162,7 @@ bool Team::apply(unsigned rank, const wire::Effect& effect) {
 void Team::write_signals() {
   Window* window = std::exchange(sum_.window, nullptr);
   if (!window) return;
+  // A signal in host memory may announce data in GPU memory, which must be visible first.
   if (!window->memory->on_gpu) flush_gpu();
   window->words->add(sum_.offset, sum_.value);
 }
@@ -166,12 +171,12 @@ void Team::flush_gpu() const {
   if (!on_gpu_.empty()) on_gpu_.front()->flush();
 }
 
+// Queues the put that answers a rank's get. False if the get is not valid.
 bool Team::answer(unsigned rank, const wire::Effect& get) {
   Window* source = find(get.window);
   if (!source || !source->memory || get.value == 0) return false;
-  RmaOp* put =
-      origin(rank).put({source, get.offset}, {find(get.reply_window), get.reply_offset}, get.value,
-                       nullptr, {.action = Action::answer});
+  RmaOp* put = origin(rank).put({source, get.offset}, {find(get.reply_window), get.reply_offset},
+                                get.value, nullptr, {.action = Action::answer});
   if (put) origin(rank).release_op(*put);
   return true;
 }
@@ -181,7 +186,8 @@ bool Team::leave() {
   for (unsigned rank = 0; rank < ranks(); ++rank) {
     Origin& to_rank = origin(rank);
     if (to_rank.ending()) continue;
-    if (!to_rank.failure() && (to_rank.busy_with(nullptr) || to_rank.waits_for() != engine::Wait::nothing)) {
+    if (!to_rank.failure() &&
+        (to_rank.busy_with(nullptr) || to_rank.waits_for() != engine::Wait::nothing)) {
       all = false;
       continue;
     }

@@ -1,4 +1,5 @@
-// Memory that every rank of a group has registered, in the same turn.
+// An RMA window: memory of which every rank in a team has registered one part, in the same
+// collective call.
 #pragma once
 
 #include <vector>
@@ -9,17 +10,20 @@ namespace weft::rma {
 
 class Team;
 
-// How this CPU reaches a window.
+// The CPU's access to our part of a window, for adding to its signal words.
 class SignalWords {
  public:
   virtual ~SignalWords() = default;
 
-  virtual std::uint64_t size() const = 0;  // In bytes, from the window's start.
-  // Makes a word ready for `add`, until the next call. False if the CPU cannot reach it.
+  // How many bytes, from the window's start, may hold signals.
+  virtual std::uint64_t size() const = 0;
+  // Prepares the word at this offset for add(), until reach() is next called. False if the CPU
+  // cannot reach that word.
   virtual bool reach(std::uint64_t /*offset*/) { return true; }
-  // Whoever sees the sum also sees all that had arrived in the same kind of memory.
+  // Adds to a word. Whoever sees the new value also sees all the data that had arrived in the same
+  // kind of memory, host or GPU.
   virtual void add(std::uint64_t offset, std::uint64_t value) = 0;
-  // Makes all that has arrived on the window's GPU visible there.
+  // Makes all the data that has arrived on the window's GPU visible there.
   virtual void flush() = 0;
 };
 
@@ -31,23 +35,26 @@ constexpr bool is_word(std::uint64_t offset, std::uint64_t limit) {
 }
 
 struct Window {
-  // What we know of one rank's share.
+  // What we know of one rank's part.
   struct Part {
     enum class State : std::uint8_t { awaited, open, refused, revoked };
     State state = State::awaited;
     RailMask rails = 0;
     RemoteAddr start{};
     std::uint64_t size = 0, signal_bytes = 0;
-    std::uint64_t last_use = 0;  // Our operations to that rank, up to the latest that touches it.
+    // How many of our operations to that rank there are, up to the latest that touches this part.
+    std::uint64_t last_use = 0;
     RailKeys keys{};
   };
 
   Team& team;
   const std::uint32_t id;
+  // Indexed by rank.
   std::vector<Part> parts;
-  // Ours, while it is registered.
+  // Our own part's memory and signal words. Both are null unless that part is registered.
   const engine::Memory* memory = nullptr;
   SignalWords* words = nullptr;
+  // True once we have deregistered our part.
   bool withdrawn = false;
 };
 

@@ -12,7 +12,8 @@ namespace weft::wire {
 
 static_assert(std::endian::native == std::endian::little, "records are sent as they lie in memory");
 
-// Without padding, a record's layout is its declaration and no stray byte leaves the process.
+// A type that can be sent as it lies in memory. It has no padding, so its layout is what its
+// declaration says, and no uninitialised byte leaves the process.
 template <class T>
 concept Record = std::has_unique_object_representations_v<T>;
 
@@ -46,7 +47,7 @@ class Reader {
   bool empty() const { return rest_.empty(); }
   std::byte peek() const { return rest_.front(); }
 
-  // False if the packet ends first.
+  // Reads the next record. False, with nothing consumed, if too few bytes are left.
   template <Record T>
   [[nodiscard]] bool get(T& record) {
     if (rest_.size() < sizeof(T)) return false;

@@ -1,4 +1,5 @@
-// The frames that packets carry. docs/internals/protocol.md explains each field.
+// The frames that packets carry, apart from those in rma_frames.h. docs/internals/protocol.md
+// explains each field, and how to add a frame.
 #pragma once
 
 #include <array>
@@ -12,6 +13,7 @@
 
 namespace weft::wire {
 
+// The first byte of every frame. The values are part of the wire format, so add new ones last.
 enum class Kind : std::uint8_t {
   grant = 1,
   eager,
@@ -35,14 +37,16 @@ enum class Kind : std::uint8_t {
 };
 
 enum class WorkerId : std::uint64_t {};
-using Name = std::array<char, 28>;  // "host:pid", padded with zeros.
+using Name = std::array<char, 28>;  // A process's "host:pid", padded with zeros.
 
-// Followed by `key_count` keys, which from this entry on are what `slot` means.
+// Lets the sender fill one receive buffer. The frame is followed by key_count() keys, one for each
+// rail. If there are any, they define what slot() means from this entry on.
 struct Grant {
   using Slot = Bits<0, 3>;
   using KeyCount = Bits<Slot::end, 5>;
 
   Kind kind = Kind::grant;
+  // Holds Slot and KeyCount.
   std::uint8_t keys;
   std::uint16_t connection;
   std::uint32_t nonce;
@@ -50,8 +54,9 @@ struct Grant {
   std::int32_t tag;
   RemoteAddr address;
   std::uint32_t capacity;
-  std::uint8_t eager_limit;  // Its low byte.
-  std::uint8_t unretired;    // Entries before this one.
+  // The low byte of the first eager sequence number that the sender may not use.
+  std::uint8_t eager_limit;
+  std::uint8_t unretired;  // How many entries before this one the receiver has not retired yet.
   std::uint16_t ingress_epoch;
 
   unsigned slot() const { return Slot::get(keys); }
@@ -60,19 +65,23 @@ struct Grant {
 static_assert(sizeof(Grant) == 32, "EFA's inline limit");
 inline constexpr unsigned kKeySlots = Grant::Slot::max + 1;
 
-// Follows its payload, which a header would shift off 128-byte alignment.
+// Describes an eager payload. The frame follows the payload, because a header would shift the
+// payload off its 128-byte alignment.
 struct Eager {
   Kind kind = Kind::eager;
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint32_t nonce;
+  // The payload is for the oldest unfilled entry with its tag, from this entry on.
   std::uint32_t first_unseen_entry;
   std::int32_t tag;
-  std::uint32_t sequence;  // A dead rail can hold a repeat for minutes.
+  // Numbers the connection's eager payloads. It has 32 bits because a dead rail can hold a
+  // duplicate for minutes, and the receiver must still recognise that as old.
+  std::uint32_t sequence;
 };
 static_assert(kMaxEager + sizeof(Eager) <= kMaxPacket);
 
-// How to reach a worker. Only the rails that exist are sent.
+// The addresses of a worker's endpoints. Only the first `head.rails` elements of `rails` are sent.
 struct WorkerAddress {
   struct Head {
     WorkerId worker;
@@ -81,8 +90,11 @@ struct WorkerAddress {
     std::uint16_t epoch;
     std::uint16_t ingress_epoch;
     std::uint32_t rails;
+    // Set if the reader must answer with an AddressAck.
     std::uint8_t wants_ack;
+    // Set if the worker can retransmit after a fence.
     std::uint8_t recovers;
+    // A bit for each rail that is only a standby.
     std::uint8_t standby;
     std::uint8_t unused = 0;
   };
@@ -94,37 +106,40 @@ struct WorkerAddress {
   std::array<Rail, kMaxRails> rails;
 };
 
-// Followed by a card.
+// Asks a listener for a connection. The sender's WorkerAddress follows the frame.
 struct ConnectRequest {
   Kind kind = Kind::connect_request;
   std::uint8_t answers_unprompted = 0;
-  std::uint16_t rma_rank_plus_one = 0;    // Of a one-sided group: its rank plus one.
-  std::uint8_t tentative = 0;  // The receiver may accept the connection only after a Confirm.
+  std::uint16_t rma_rank_plus_one = 0;  // Zero for a two-sided connection.
+  // Set if the receiver may accept the connection only after a ConnectConfirm.
+  std::uint8_t tentative = 0;
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint64_t nonce;
   std::uint64_t listener;
 };
 
-// Followed by a card.
+// Answers a ConnectRequest with success. The receiver's WorkerAddress follows the frame.
 struct ConnectReply {
   Kind kind = Kind::connect_reply;
   std::uint8_t generation;
   std::uint16_t connection;
+  // The epoch of the sender's address that the receiver holds.
   std::uint16_t acked_epoch;
-  std::uint16_t ingress_epoch;  // When the connection was made.
+  std::uint16_t ingress_epoch;  // The receiver's ingress epoch when it opened the connection.
   std::uint8_t answers_unprompted = 0;
   std::array<std::uint8_t, 7> unused{};
   std::uint64_t nonce;
 };
 
-// The sender's connect has returned this tentative connection.
+// Tells the receiver that the sender's connect call has returned this tentative connection.
 struct ConnectConfirm {
   Kind kind = Kind::connect_confirm;
   std::array<std::uint8_t, 7> unused{};
   std::uint64_t nonce;
 };
 
+// Answers a ConnectRequest with a refusal.
 struct ConnectReject {
   enum class Reason : std::uint8_t { no_listener, full };
   Kind kind = Kind::connect_reject;
@@ -133,6 +148,7 @@ struct ConnectReject {
   std::uint64_t nonce;
 };
 
+// Tells the other end that this end has closed or failed, and how many messages it had counted.
 struct Close {
   // `abandoned` is for a tentative connection that the sender's caller has stopped asking for.
   enum class Reason : std::uint8_t { finished, aborted, oversized, abandoned };
@@ -144,12 +160,13 @@ struct Close {
   std::uint64_t messages;
 };
 
-// Followed by the card of a worker that has reopened endpoints.
+// Announces that a worker has reopened endpoints. Its new WorkerAddress follows the frame.
 struct AddressUpdate {
   Kind kind = Kind::address_update;
   std::array<std::uint8_t, 7> unused{};
 };
 
+// Tells a worker that `worker` now holds its WorkerAddress of this epoch.
 struct AddressAck {
   Kind kind = Kind::address_ack;
   std::array<std::uint8_t, 5> unused{};
@@ -157,7 +174,7 @@ struct AddressAck {
   WorkerId worker;
 };
 
-// A sign of life.
+// Shows that `worker` is alive. One that wants no answer also serves to probe a rail.
 struct Keepalive {
   Kind kind = Kind::keepalive;
   std::uint8_t wants_answer;
@@ -165,7 +182,7 @@ struct Keepalive {
   WorkerId worker;
 };
 
-// Asks for ingress to be closed, if it is still of this epoch.
+// Asks the reader to close and reopen its ingress endpoints, if they are still of this epoch.
 struct Fence {
   Kind kind = Kind::fence;
   std::array<std::uint8_t, 5> unused{};
@@ -173,9 +190,11 @@ struct Fence {
   WorkerId worker;
 };
 
-// What has arrived of all that was written before this epoch. Entries before `first` are filled.
-// Followed by a byte for each of `count` entries, with a bit for each stripe.
+// Tells a sender, after a fence, which of the stripes that it wrote before `ingress_epoch` have
+// arrived. Entries before `first` are filled. The frame is followed by one byte for each of `count`
+// entries, with a bit for each stripe that has arrived.
 struct ArrivalReport {
+  // The byte for an entry that is filled.
   static constexpr std::uint8_t kFilled = 0xFF;
 
   Kind kind = Kind::arrival_report;
@@ -187,21 +206,24 @@ struct ArrivalReport {
   std::uint16_t ingress_epoch;
 };
 
-// These stripes were placed, though their arrivals may have been discarded.
+// Tells a receiver that some stripes of an entry completed at the sender, and so are in place,
+// although a fence may have discarded their arrivals.
 struct PlacementConfirm {
   Kind kind = Kind::placement_confirm;
+  // A bit for each stripe that is confirmed.
   std::uint8_t placed;
   std::uint16_t connection;
   std::uint32_t nonce;
   std::uint32_t entry;
-  std::uint32_t size;    // Of the whole message.
-  std::uint8_t stripes;  // A bit for each that it has.
-  std::uint8_t on_close;  // From a sender that is closing.
-  std::uint8_t action_code = 0;  // What a put's immediates held.
+  std::uint32_t size;            // The size of the whole message.
+  std::uint8_t stripes;          // A bit for each stripe that the message has.
+  std::uint8_t on_close;         // Set if the sender is closing, and not answering a report.
+  std::uint8_t action_code = 0;  // For a put, the action code that its immediates held.
   std::uint8_t unused = 0;
 };
 
-// How many grants, or from a sender how many messages, the other end should have had.
+// Tells the other end how many messages, if it comes from a sender, or how many grants, if from a
+// receiver, it should have had. This reveals a packet that was acknowledged and then lost.
 struct CountCheck {
   Kind kind = Kind::count_check;
   std::uint8_t from_sender;
@@ -210,9 +232,10 @@ struct CountCheck {
   std::uint64_t nonce;
 };
 
-// An encoded frame for set-up, close or repair, waiting for a packet.
+// An encoded frame that waits in the control queue for a packet.
 using QueuedFrame = std::vector<std::byte>;
 
+// Encodes a frame, followed by the worker's address if one is given.
 template <Record Frame>
 QueuedFrame encode(const Frame& frame, const WorkerAddress* worker_address = nullptr) {
   QueuedFrame encoded(sizeof(Frame) + (worker_address ? sizeof(WorkerAddress) : 0));
@@ -220,7 +243,8 @@ QueuedFrame encode(const Frame& frame, const WorkerAddress* worker_address = nul
   writer.put(frame);
   if (worker_address) {
     writer.put(worker_address->head);
-    writer.put_bytes(std::as_bytes(std::span(worker_address->rails).first(worker_address->head.rails)));
+    writer.put_bytes(
+        std::as_bytes(std::span(worker_address->rails).first(worker_address->head.rails)));
   }
   encoded.resize(writer.size());
   return encoded;

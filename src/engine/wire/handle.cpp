@@ -1,3 +1,4 @@
+// The byte layout of a connection handle, and the checks on one that a peer made.
 #include "engine/wire/handle.h"
 
 #include <algorithm>
@@ -10,7 +11,8 @@
 namespace weft::wire {
 namespace {
 
-// Magic and version keep their place in every protocol version.
+// The handle as it is sent. `magic` and `version` must keep their places in every protocol version,
+// so that any release can name a mismatch.
 struct Layout {
   std::array<char, 4> magic;
   std::uint16_t version;
@@ -27,7 +29,7 @@ static_assert(sizeof(Layout) == kHandleSize && Record<Layout>);
 
 constexpr std::array<char, 4> kMagic{'W', 'e', 'f', 't'};
 
-// FNV-1a, which any change to one byte alters.
+// Computes FNV-1a over the bytes before the checksum. Any change to one byte alters the result.
 std::uint32_t checksum(const Layout& layout) {
   std::uint32_t hash = 2166136261U;
   for (std::byte byte : std::as_bytes(std::span(&layout, 1)).first(offsetof(Layout, checksum))) {

@@ -1,4 +1,4 @@
-// What listen gives NCCL to carry to the sender.
+// The connection handle: the bytes that listen gives to NCCL, and that NCCL carries to the sender.
 #pragma once
 
 #include <array>
@@ -13,25 +13,30 @@ namespace weft::wire {
 
 inline constexpr std::size_t kHandleSize = 128;
 
-using Family = std::array<char, 8>;  // Ends can talk only if theirs are equal.
+// Names a network, such as "tcp4". Two ends can connect only if theirs are equal.
+using Family = std::array<char, 8>;
 
 struct Handle {
   WorkerId worker;
   std::uint64_t listener;
-  std::array<Address, kMaxRails> control;  // So that set-up depends on no one rail.
+  // The control endpoint's address on each rail, so that set-up survives the failure of any one.
+  std::array<Address, kMaxRails> control;
   Family family;
   Name name;
-  std::uint32_t rails;     // How many of `control` are set.
-  std::uint8_t terms = 0;  // What else the ends must agree on.
+  std::uint32_t rails;  // How many elements of `control` are set.
+  // Bits for the settings that both ends must share. plugin/agreement.h makes and checks them.
+  std::uint8_t terms = 0;
 };
 
-// Keeps as many of the first rails as fit: 8 of IPv4, at least 4 of EFA and 2 of IPv6.
+// Encodes a handle with as many of its first rails as fit: all 8 for IPv4, at least 4 for EFA, and
+// at least 2 for IPv6.
 void write_handle(const Handle& handle, std::span<std::byte, kHandleSize> bytes);
 
 // Throws SetupError if the bytes are damaged, or come from another plugin or protocol version.
 Handle read_handle(std::span<const std::byte, kHandleSize> bytes);
 
-// Text to and from a fixed field, cut to fit and safe to print.
+// These two convert text to and from a field of fixed size. to_field cuts the text to fit, and
+// from_field makes it safe to print.
 template <class Field>
 Field to_field(std::string_view text) {
   Field field{};

@@ -1,4 +1,4 @@
-// The 32 bits that ride with every send and every write.
+// The layouts of the 32 immediate bits that travel with every send and every write.
 #pragma once
 
 #include <cassert>
@@ -10,6 +10,7 @@ namespace weft::wire {
 
 inline constexpr std::uint16_t kVersion = 3;
 
+// A field of `Width` bits that starts at bit `Low` of a word.
 template <unsigned Low, unsigned Width>
 struct Bits {
   static constexpr unsigned end = Low + Width;
@@ -21,6 +22,9 @@ struct Bits {
   }
 };
 
+// Tells the receiver which stripe of which entry a write carries. `connection` is the receiver's
+// id, `entry` holds the low bits of the entry's number, and `last` marks the message's highest
+// stripe. For a put, `generation` holds an action code instead.
 struct WriteImmediate {
   std::uint32_t connection, generation, entry, stripe;
   bool last;
@@ -45,7 +49,8 @@ struct WriteImmediate {
   bool operator==(const WriteImmediate&) const = default;
 };
 
-// A packet is an eager payload, often empty, and then frames. This says where they begin.
+// A packet holds an eager payload, which is often empty, and then frames. `payload` is the
+// payload's size, and so says where the frames begin.
 struct PacketImmediate {
   std::uint32_t payload = 0;
   std::uint32_t version = kVersion;

@@ -1,3 +1,4 @@
+// Packs and unpacks the addresses in a connection handle.
 #include "engine/wire/packed_addresses.h"
 
 #include <bit>

@@ -1,4 +1,5 @@
-// Several addresses in little room, by leaving out what they share.
+// Fits several endpoints' addresses into a connection handle, by storing only once the bytes that
+// they share.
 #pragma once
 
 #include <array>
@@ -11,21 +12,24 @@
 
 namespace weft::wire {
 
-// An address of all zeros takes no room. A bit of `shared` or `varying` stands for a position in an
-// address; where neither is set, every address has a zero.
+// Each bit of `shared` and `varying` stands for one byte position in an address. Where neither has
+// its bit set, every address has a zero. An address of all zeros takes no room.
 struct PackedAddresses {
-  std::uint32_t shared;  // All that are present have this byte alike.
+  std::uint32_t shared;  // The positions at which all present addresses have the same nonzero byte.
+  // The positions at which the present addresses differ.
   std::uint32_t varying;
-  std::uint8_t present;             // A bit for each address that is not all zeros.
-  std::array<std::byte, 55> bytes;  // The shared ones, then each present address's own, then zeros.
+  std::uint8_t present;  // A bit for each address that is not all zeros.
+  // The shared bytes, then the varying bytes of each present address, and then zeros.
+  std::array<std::byte, 55> bytes;
 
   bool operator==(const PackedAddresses&) const = default;
 };
 
-// Nothing if they do not fit. One always does.
+// Gives nothing if the addresses do not fit. A single address always fits.
 std::optional<PackedAddresses> pack(std::span<const Address> addresses);
 
-// Nothing unless `pack` makes exactly this of `count` addresses. Those after them are all zeros.
+// Gives `count` addresses, followed by addresses of all zeros. Gives nothing unless pack() would
+// turn those addresses into exactly `packed`.
 std::optional<std::array<Address, kMaxRails>> unpack(const PackedAddresses& packed, unsigned count);
 
 }  // namespace weft::wire

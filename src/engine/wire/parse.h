@@ -1,4 +1,5 @@
-// Splits a packet from the network into frames, trusting nothing in it.
+// Splits a received packet into frames. It checks every length and count, and trusts nothing in the
+// packet.
 #pragma once
 
 #include "engine/wire/rma_frames.h"
@@ -51,6 +52,8 @@ bool parse_report(Reader& reader, Handler& handler) {
   return true;
 }
 
+// Parses any frame but a Grant or an Eager. It is kept out of line so that the progress pass stays
+// small.
 template <class Handler>
 [[gnu::noinline]] bool parse_rare_frame(Reader& reader, Handler& handler) {
   switch (static_cast<Kind>(reader.peek())) {
@@ -95,7 +98,8 @@ template <class Handler>
 
 }  // namespace detail
 
-// Hands over each frame, with its keys, card, bitmaps or payload, until one is malformed.
+// Calls the handler with each frame in turn, together with the keys, address, stripe bits or
+// payload that belong to it. Returns false, and stops, at the first malformed frame.
 template <class Handler>
 [[nodiscard]] bool parse(std::uint32_t immediate, std::span<const std::byte> packet,
                          Handler&& handler) {
@@ -114,7 +118,8 @@ template <class Handler>
       if (!detail::parse_grant(reader, handler)) return false;
       continue;
     }
-    Reader rest = reader;  // So that `reader` can stay in registers.
+    // The out-of-line call gets a copy, so that `reader` itself can stay in registers.
+    Reader rest = reader;
     if (!detail::parse_rare_frame(rest, handler)) return false;
     reader = rest;
   }

@@ -1,3 +1,4 @@
+// Checks the arguments of NCCL's RMA and GIN calls, and passes them on to RmaComm.
 #include "plugin/api/one_sided.h"
 
 #include "plugin/api/arguments.h"
@@ -39,7 +40,8 @@ abi::Result init(void** context, std::uint64_t /*comm_id*/, abi::Logger logger) 
 
 abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
   const abi::Result result = api::properties(device, properties);
-  // ptrSupport stays the net device's: NCCL keeps one record for both, and takes ours first.
+  // ptrSupport must stay as the net device has it, because NCCL keeps one record for both and reads
+  // this one first.
   if (result == abi::Result::success) properties->netDeviceType = abi::kNetDeviceGinProxy;
   return result;
 }
@@ -47,7 +49,7 @@ abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
 abi::Result listen(void* context, int device, void* handle, void** listener) noexcept {
   *listener = nullptr;
   return setup_call("RMA listen", [&] {
-    // NCCL 2.29.7 calls init for its first communicator only.
+    // NCCL 2.29.7 calls init only for its first communicator, so later ones come without a context.
     Context& owner =
         context ? *Opaque<Context>::unwrap(context) : process::shared_one_sided_context();
     if (const Device& chosen = owner.runtime().device(device); chosen.nic(0).mode.tagged) {
@@ -87,7 +89,7 @@ abi::Result register_window(void* team, void* data, std::size_t size, int type,
     const auto kind = [&] {
       return memory_kind(comm.lease().device, data, size, type, offset, descriptor);
     };
-    // Every window takes signals in order, so the flag for strict ordering changes nothing.
+    // The flag for strict ordering is ignored, because every window applies signals in order.
     return give(window, comm.register_window(bytes_of(data, size), kind));
   });
 }
@@ -114,14 +116,13 @@ abi::Result get(void* team, Place from, Place to, std::size_t size, std::uint32_
                 void** request) noexcept {
   *request = nullptr;
   return at_boundary("iget", [&] {
-    return give(
-        request,
-        required<RmaComm>(team, "context").get(rank, access_of(from), access_of(to), size));
+    return give(request,
+                required<RmaComm>(team, "context").get(rank, access_of(from), access_of(to), size));
   });
 }
 
 abi::Result flush(void* team, void** request) noexcept {
-  *request = nullptr;  // Which says that it is finished.
+  *request = nullptr;  // A null request tells NCCL that the flush is already done.
   return at_boundary("iflush", [&]() -> Result<> {
     required<RmaComm>(team, "context").flush();
     return {};
@@ -143,7 +144,8 @@ abi::Result progress(void* team) noexcept {
 
 abi::Result last_error(void* team, bool* failed) noexcept {
   return at_boundary("queryLastError", [&]() -> Result<> {
-    // NCCL 2.30.3 and 2.30.4 pass a record of their own, which also starts with the group.
+    // NCCL 2.30.3 and 2.30.4 pass a record of their own here. Like an RmaComm, it starts with a
+    // pointer to the RmaComm.
     *failed = required<RmaComm::Start>(team, "context").team->failed();
     return {};
   });

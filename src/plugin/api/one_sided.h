@@ -1,5 +1,6 @@
-// The one implementation of NCCL's RMA and GIN calls. A context is its group: a group's operations
-// to one rank keep one order, which is more than any context needs.
+// The one implementation of NCCL's RMA and GIN calls, for every ABI version. NCCL's collComm and
+// each of its GIN or RMA contexts are the same object here, passed as `team`. That is enough
+// because a team's operations to one rank keep one order, which is more than any context needs.
 #pragma once
 
 #include "nccl/abi_rma.h"
@@ -23,7 +24,7 @@ abi::Result listen(void* context, int device, void* handle, void** listener) noe
 abi::Result connect(void** handles, int ranks, int rank, void* listener, void** team) noexcept;
 abi::Result close(void* team) noexcept;
 
-// Without a dma-buf, `descriptor` is negative.
+// `descriptor` is the file descriptor of the memory's dma-buf, or negative if there is none.
 abi::Result register_window(void* team, void* data, std::size_t size, int type,
                             std::uint64_t offset, int descriptor, std::uint64_t flags,
                             void** window) noexcept;

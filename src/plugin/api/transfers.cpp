@@ -1,4 +1,5 @@
-// The calls that NCCL makes for every message. Each compiles to one function, less its rare paths.
+// The calls that NCCL makes for every message, and the plugin's one instance of the engine. Each
+// call is compiled into one function, apart from its rare paths.
 #include "engine/engine_impl.h"
 #include "plugin/api/arguments.h"
 #include "plugin/api/boundary.h"
@@ -12,12 +13,13 @@ namespace {
 
 using engine::Request;
 
-// The arrays of irecv and iflush.
+// Turns the parallel arrays that irecv and iflush take into the engine's buffers.
 class BufferList {
  public:
   BufferList(const Comm& comm, int count, void** data, const auto* sizes, const int* tags,
-        void** memories)
-      // An empty group fails the connection, with a message that gives the limit.
+             void** memories)
+      // A count that is out of range becomes zero, for which the engine fails the connection with a
+      // message that gives the limit.
       : count_(static_cast<unsigned>(count) <= kMaxGroup ? count : 0) {
     for (unsigned i = 0; i < count_; ++i) {
       new (&buffers_[i]) engine::Buffer(
@@ -29,19 +31,21 @@ class BufferList {
 
  private:
   unsigned count_;
-  union {  // Spares every call the clearing of all eight.
+  // The union keeps the array uninitialised, so that no call pays for clearing all its elements.
+  union {
     std::array<engine::Buffer, kMaxGroup> buffers_;
   };
 };
 
 abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, void** memories,
                     void** profiles, void** request) noexcept {
-  *request = nullptr;  // It may hold the optional-completion marker, which we ignore.
+  // NCCL may have put a marker here to say that it needs no completion. We ignore that.
+  *request = nullptr;
   return at_boundary("irecv", [&] {
     auto& receiver = required<Comm>(comm, "comm");
-    return give(
-        request,
-        receiver.receive(BufferList(receiver, count, data, sizes, tags, memories).buffers(), profiles));
+    return give(request,
+                receiver.receive(BufferList(receiver, count, data, sizes, tags, memories).buffers(),
+                                 profiles));
   });
 }
 
@@ -75,7 +79,7 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
 template <class Size>
 [[gnu::flatten]] abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags,
                                    void** memories, void** profiles, void** request) noexcept {
-  // Told the usual count, the compiler removes every loop.
+  // With the usual count of 1 as a constant, the compiler removes every loop.
   return count == 1 ? receive(comm, 1, data, sizes, tags, memories, profiles, request)
                     : receive_group(comm, count, data, sizes, tags, memories, profiles, request);
 }
@@ -84,17 +88,19 @@ template abi::Result irecv(void*, int, void**, std::size_t*, int*, void**, void*
 
 abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memories,
                    void** request) noexcept {
-  *request = nullptr;  // Which says that it is finished.
+  *request = nullptr;  // A null request tells NCCL that the flush is already done.
   return at_boundary("iflush", [&]() -> Result<> {
     auto& receiver = required<Comm>(comm, "comm");
     if (!receiver.lease().device.reaches_gpu()) return {};
-    return give(request,
-                receiver.flush(BufferList(receiver, count, data, sizes, nullptr, memories).buffers()));
+    return give(
+        request,
+        receiver.flush(BufferList(receiver, count, data, sizes, nullptr, memories).buffers()));
   });
 }
 
 [[gnu::flatten]] abi::Result test(void* request, int* done, int* sizes) noexcept {
-  const auto seen = request ? Comm::test_fast(*Opaque<Request>::unwrap(request), sizes) : std::nullopt;
+  const auto seen =
+      request ? Comm::test_fast(*Opaque<Request>::unwrap(request), sizes) : std::nullopt;
   if (!seen) return test_in_full(request, done, sizes);
   *done = *seen;
   return abi::Result::success;
