@@ -159,7 +159,7 @@ class Engine {
   void check_peers(Time now);
   void check_rails(Time now);
   bool check_rails_to(Peer& peer);
-  void probe_busy_senders();
+  void check_busy_senders_reachable();
 
   // Defined in dispatch_impl.h. Each on_frame returns false if it ignored the frame.
   void on_completion(unsigned rail, const Completion& completion);

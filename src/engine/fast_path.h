@@ -297,7 +297,7 @@ inline Request* Receiver::post(std::span<const Buffer> buffers) {
              .memory = buffer.bytes.empty() ? nullptr : buffer.memory,
              .tag = buffer.tag,
              .index = index++};
-    window_[number % kMaxEntries] = &added;
+    entries_[number % kMaxEntries] = &added;
     if (ReceiverTracer* tracer = tracer_.get()) {
       EntryTrace& trace_state = *added.trace_state.get();
       tracer->posted(*this, added.tag, added.bytes.size(), trace_state);

@@ -81,7 +81,7 @@ void Engine<T>::run_timers() {
   });
   const AsyncError async_error = transport_.async_error();
   if (async_error.of_some_peer) {
-    catch_oom([&] { probe_busy_senders(); });
+    catch_oom([&] { check_busy_senders_reachable(); });
   } else if (async_error.fault) {
     fail_worker(errors::device_failed("the provider has failed", async_error.fault));
   }
@@ -136,9 +136,9 @@ bool Engine<T>::check_rails_to(Peer& peer) {
 // Runs when the provider reports that some peer is unreachable without saying which. Sends a frame
 // to each peer that has unfinished sends, so that the frame to the dead one fails.
 template <Transport T>
-void Engine<T>::probe_busy_senders() {
+void Engine<T>::check_busy_senders_reachable() {
   connections_.table(Direction::sending).for_each([&](Connection& connection) {
-    if (connection.as<Sender>().unfinished()) peers_.probe(connection.peer);
+    if (connection.as<Sender>().unfinished()) peers_.check_reachable(connection.peer);
   });
 }
 

@@ -115,8 +115,8 @@ struct [[nodiscard]] Posted {
   Fault fault{};
 };
 
-// One entry of a completion queue. Once a send or write has completed, it reaches its target with
-// no further call on our part.
+// One completion from a rail's queue. Once a send or write has completed, it reaches its target
+// with no further call on our part.
 struct Completion {
   Operation* operation;  // Null for a peer's write that has landed in our memory, or has failed to.
   std::uint32_t immediate;

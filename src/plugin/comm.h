@@ -44,8 +44,8 @@ class Comm : public engine::Owner {
     return {bytes, tag, ours ? &memory->memory : nullptr};
   }
 
-  // For these two, a null request means that NCCL should try again. The last argument is what NCCL
-  // gave for its profiler.
+  // If send() or receive() gives a null request, NCCL should try again. Their last argument is what
+  // NCCL gave for its profiler.
   Result<engine::Request*> send(const engine::Buffer& buffer, void* profile);
   Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles);
   // A null request means that the flush is already done.

@@ -87,8 +87,8 @@ class Network {
                                  RailMask rails = kAnyRail);
   void deregister_memory(const engine::Memory& memory);
 
-  // These two track the receive buffers that the application has posted. A write that lands
-  // anywhere else is a violation.
+  // expect_writes() and forbid_writes() track the receive buffers that the application has posted.
+  // A write that lands anywhere else is a violation.
   void expect_writes(std::span<const std::byte> buffer);
   void forbid_writes(std::span<const std::byte> buffer);
 

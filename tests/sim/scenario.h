@@ -17,9 +17,9 @@ class Scenario {
  public:
   Scenario(std::uint64_t seed, Rails rails);
 
-  // Each of the next three runs until every flow is idle, and throws Violation if a rule is broken
-  // or progress stops. With healthy rails there is no backstop until the first abort or RMA team,
-  // so an end with no work makes no call.
+  // connect_flows(), transfer() and transfer_and_abort() each run until every flow is idle, and
+  // throw Violation if a rule is broken or progress stops. With healthy rails there is no backstop
+  // until the first abort or RMA team, so an end with no work makes no call.
   void connect_flows();
   void transfer(bool last);
   void transfer_and_abort();

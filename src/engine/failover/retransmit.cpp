@@ -104,7 +104,8 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
   for (const Stripe& stripe : waiting) {
     if (place_of(stripe) < arrived.size()) accounted[place_of(stripe)] |= bit_of(stripe);
   }
-  // Any other stripe has completed here, so it was placed, and the fence discarded its arrival.
+  // A stripe that has neither arrived nor is waiting to be sent has completed here. So it was
+  // placed, and the fence discarded its arrival.
   for (std::uint32_t place = 0; place < arrived.size(); ++place) {
     const std::uint32_t entry = report.first + place;
     confirm_placement(entry, grants.written_to(entry).stripes & ~accounted[place], false);
@@ -168,12 +169,12 @@ void Receiver::on_ingress_drained() {
   for (std::uint32_t number = oldest_; number != next_; ++number) {
     if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request)
       continue;
-    RecvEntry& via_loopback = entry(number);
-    if ((via_loopback.arrived & kLoopCompleted) != 0) {
+    RecvEntry& copied = entry(number);
+    if ((copied.arrived & kLoopCompleted) != 0) {
       take_as_placed(number, kLoopArrived);
     } else {
-      via_loopback.arrived = 0;
-      via_loopback.received = 0;
+      copied.arrived = 0;
+      copied.received = 0;
     }
   }
   report_due_ = true;
@@ -198,18 +199,17 @@ bool Receiver::write_report(wire::Writer& packet) {
 
 void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   if (failure() || confirm.entry - oldest_ >= granted_ - oldest_) return;
-  RecvEntry& confirmed = entry(confirm.entry);
+  RecvEntry& target = entry(confirm.entry);
   // If no fence has happened while the entry was open, its arrivals are still in the completion
   // queues, and the confirmation is not needed.
-  if (!confirmed.request || !confirmed.in_doubt) return;
-  if (confirmed.via_loopback || confirm.size > confirmed.bytes.size() ||
-      confirm.size < confirmed.received || confirm.stripes == 0 ||
-      ((confirm.placed | confirmed.arrived) & ~confirm.stripes) != 0) {
+  if (!target.request || !target.in_doubt) return;
+  if (target.via_loopback || confirm.size > target.bytes.size() || confirm.size < target.received ||
+      confirm.stripes == 0 || ((confirm.placed | target.arrived) & ~confirm.stripes) != 0) {
     return fail(errors::protocol_broken("the peer vouched for more than it was granted"));
   }
   late_arrivals_ |= confirm.on_close != 0;
-  confirmed.size = confirm.size;
-  confirmed.expected = confirm.stripes;
+  target.size = confirm.size;
+  target.expected = confirm.stripes;
   take_as_placed(confirm.entry, confirm.placed);
 }
 

@@ -35,7 +35,8 @@ class EagerRx {
   // Tops up the connection's credit. Its share shrinks as the worker's free credits run out, so
   // that many connections get some.
   void lend() {
-    const unsigned share = std::min(kWindow, (credits_.free + kWindow - 1) / kWindow);
+    const unsigned share =
+        std::min(kMostCredits, (credits_.free + kMostCredits - 1) / kMostCredits);
     if (lent_ >= share) return;
     const unsigned more = share - lent_;
     credits_.free -= more;
@@ -88,7 +89,7 @@ class EagerRx {
 
  private:
   // The most credits for one connection, which is as many messages as NCCL keeps in flight.
-  static constexpr unsigned kWindow = 8;
+  static constexpr unsigned kMostCredits = 8;
 
   EagerCredits& credits_;
   // Payloads that have overtaken an earlier one, sorted by sequence number.

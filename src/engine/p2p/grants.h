@@ -104,8 +104,9 @@ class GrantTable {
   bool early_sends_lost() const { return early_sends_lost_; }
 
  private:
-  // The most unspent grants: the receiver's window, plus the entries that eager messages have
-  // filled and that the receiver has retired before we saw their grants.
+  // The most unspent grants that a sender can hold: one for each entry that the receiver may have
+  // open, plus the entries that eager messages have filled and that the receiver has retired before
+  // we saw their grants.
   static constexpr unsigned kMaxHeld = kMaxEntries + kMaxUnbound;
 
   bool add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> keys);

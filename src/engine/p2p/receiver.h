@@ -120,7 +120,7 @@ class Receiver final : public Inbound, public FrameSource {
   // holds nothing of it once the receive is done.
   static constexpr std::uint8_t kLoopArrived = 1, kLoopCompleted = 2;
 
-  RecvEntry& entry(std::uint32_t number) const { return *window_[number % kMaxEntries]; }
+  RecvEntry& entry(std::uint32_t number) const { return *entries_[number % kMaxEntries]; }
   // False if the entries do not fit now. If they may never fit, the connection also fails.
   bool find_room(unsigned entries);
   bool any_unfilled(const Memory* memory, auto matches) const;
@@ -141,7 +141,7 @@ class Receiver final : public Inbound, public FrameSource {
   Pool<Request>::Claim request_records_;
   Pool<RecvEntry>::Claim entry_records_;
   List<Request> requests_;
-  // These two count the receives and the flushes that the caller has not released.
+  // `receives_` and `flushes_` count the requests of each kind that the caller has not released.
   unsigned receives_ = 0;
   unsigned flushes_ = 0;
   IngressQueue ingress_queue_;
@@ -176,7 +176,7 @@ class Receiver final : public Inbound, public FrameSource {
   std::array<std::uint64_t, wire::kKeySlots> slots_{};
   unsigned next_slot_ = 0;
   // The entries that are not retired, indexed by number modulo kMaxEntries.
-  std::array<RecvEntry*, kMaxEntries> window_{};
+  std::array<RecvEntry*, kMaxEntries> entries_{};
   [[no_unique_address]] trace::TraceState<ReceiverTracer> tracer_;
 };
 

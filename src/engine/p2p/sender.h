@@ -17,9 +17,9 @@ struct Send : Request {
   GrantRecord* grant = nullptr;
   // How many faults the message's stripes have had.
   unsigned faults = 0;
-  // The rails that have lost one of its stripes, which retransmissions avoid.
+  // The rails that have lost one of the message's stripes. Retransmissions avoid them.
   RailMask lost_on = 0;
-  // When one of its stripes was first found to have no working rail. Zero until then.
+  // When one of the message's stripes was first found to have no working rail. Zero until then.
   Time no_rail_since{};
 };
 
@@ -169,8 +169,8 @@ class Sender : public Connection, public ListItem<Stalled> {
   // equal, the caller is still waiting to send that message, of `refused_bytes_`.
   std::uint64_t refused_at_ = UINT64_MAX;
   std::size_t refused_bytes_ = 0;
-  // When that message was first refused. Zero if the reason was our own limit on requests, and not
-  // a missing grant.
+  // When the caller's waiting message was first refused. Zero if the reason was our own limit on
+  // requests, and not a missing grant.
   Time refused_since_{};
 
   // The values of counters.messages at which the next latency sample is due, and at which the clock

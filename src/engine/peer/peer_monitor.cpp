@@ -86,8 +86,8 @@ Peer* PeerMonitor::on_keepalive(const wire::Keepalive& keepalive, unsigned rail)
 PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   const std::int64_t warn_at =
       timeouts_.stall_warning > 0s ? intervals_in(timeouts_.stall_warning) + 1 : INT64_MAX;
-  // These have a bit for each kind of Wait. A wait that has just become long gets a warning only if
-  // no other connection to the peer has had the same kind of wait for longer.
+  // Both masks have a bit for each kind of Wait. A wait that has just become long gets a warning
+  // only if no other connection to the peer has had the same kind of wait for longer.
   unsigned newly_stalled = 0, long_stalled = 0;
   bool advanced = false, awaited = false;
   for (Connection& connection : peer.connections) {

@@ -139,7 +139,7 @@ void PeerTable::queue_address_ack(Peer& peer) {
   peer.control.push(wire::encode(wire::AddressAck{.epoch = *peer.epoch, .worker = self_}));
 }
 
-void PeerTable::probe(Peer& peer) {
+void PeerTable::check_reachable(Peer& peer) {
   if (peer.epoch && !peer.control.has_frames()) queue_address_ack(peer);
 }
 

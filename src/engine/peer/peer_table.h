@@ -32,7 +32,8 @@ class PeerTable {
   // byte that a flush reads.
   const Memory& scratch() const { return scratch_; }
 
-  // Each of these two finds or adds the peer, and gives null if its addresses cannot be used.
+  // add_from_handle() and add_from_address() find or add the peer, and give null if its addresses
+  // cannot be used.
   Peer* add_from_handle(const wire::Handle& handle);
   Peer* add_from_address(const wire::WorkerAddress& worker_address);
 
@@ -48,7 +49,7 @@ class PeerTable {
   void on_epoch_acked(Peer& peer, std::uint16_t epoch);
 
   // Makes sure that a frame is queued for the peer, so that its connections fail if it has gone.
-  void probe(Peer& peer);
+  void check_reachable(Peer& peer);
 
   // Reopens one role's endpoints, and queues an AddressUpdate for every peer.
   Fault reopen(Role role);

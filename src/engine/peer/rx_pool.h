@@ -16,7 +16,8 @@ struct RxBuffer : Operation, ListItem<> {
   std::span<std::byte> buffer;
   unsigned rail = 0;
 
-  // These two are set while the buffer holds an eager payload that waits for its receive.
+  // `eager` and `payload` are set while the buffer holds an eager payload that waits for its
+  // receive.
   wire::Eager eager{};
   std::span<const std::byte> payload;  // The payload, which lies at the start of `buffer`.
 };

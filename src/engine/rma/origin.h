@@ -78,7 +78,7 @@ class Origin final : public engine::Sender,
 
   bool write_frames(wire::Writer& packet) override;
   void on_ack(std::uint64_t retired);
-  // These two return false if they ignored the frame as stale.
+  // on_window_info() and on_revoke() return false if they ignored the frame as stale.
   bool on_window_info(const wire::WindowInfo& info);
   bool on_revoke(const wire::Revoke& revoke);
   // Completes the oldest get, whose data has arrived. False if no get was waiting.
@@ -135,8 +135,8 @@ class Origin final : public engine::Sender,
   List<RmaOp> queued_;
   // Operations that have been sent, until they are retired and their writes have completed.
   List<RmaOp> launched_;
-  // Operations that are past that point, or had nothing to send, but that the caller still holds. A
-  // get here may still await its data.
+  // Operations that are retired and written, or had nothing to send, but that the caller still
+  // holds. A get here may still await its data.
   List<RmaOp> finished_;
   List<RmaOp, CommandDue> commands_due_;
   List<RmaOp, Unanswered> unanswered_;

@@ -106,7 +106,7 @@ void Target::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   const std::uint32_t ahead = confirm.entry - first_entry();
   // If no fence has happened since the operation could have been sent, its arrivals are still in
   // the completion queues, and the confirmation is not needed.
-  if (!is_open(ahead) || retired() + ahead >= first_unfenced_op_) return;
+  if (!is_open(ahead) || retired() + ahead >= first_op_after_fence_) return;
   Pending& operation = in_ring(ahead);
   if ((confirm.placed & ~operation.arrived) == 0) return;
   if (confirm.action_code > wire::WriteImmediate::Generation::max ||
@@ -172,7 +172,7 @@ bool Target::write_frames(wire::Writer& packet) {
 // Without retransmission the connection must fail, because its origin could neither learn what was
 // lost nor write to the new endpoints.
 void Target::on_ingress_closed() {
-  first_unfenced_op_ = retired() + depth_;
+  first_op_after_fence_ = retired() + depth_;
   if (!peer.retransmit_agreed && !all_arrived()) fail(engine::errors::endpoints_closed());
   fenced_ = failure().has_value();
 }

@@ -29,7 +29,7 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   bool awaits_revocation() const { return revocation_ && awaits(revocation_->memory); }
   void forget_revoked();
 
-  // These three return false if they ignored their input as stale.
+  // on_put(), on_command() and on_revoke_ack() return false if they ignored their input as stale.
   bool on_put(wire::WriteImmediate immediate, unsigned rail, std::uint32_t length);
   bool on_command(const wire::RmaCommand& command);
   bool on_revoke_ack(const wire::RevokeAck& revoked);
@@ -90,8 +90,9 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   std::array<wire::Effect, wire::kCachedSignals> cached_signals_{};
   // The count of retired operations in our latest RmaAck.
   std::uint64_t acked_ = 0;
-  // A fence may have discarded arrivals of the operations before this one.
-  std::uint64_t first_unfenced_op_ = 0;
+  // The number of the first operation that cannot have been sent before the latest fence. That
+  // fence may have discarded arrivals of earlier ones.
+  std::uint64_t first_op_after_fence_ = 0;
   // How many of our windows the origin may write to.
   unsigned windows_ = 0;
   std::optional<Revocation> revocation_;

@@ -37,7 +37,7 @@ class Team {
   // Drops our part of the window. The caller must have made sure that nothing can write to it.
   void forget(Window& window);
 
-  // These two return false if they ignored the frame as stale or invalid.
+  // on_window_info() and on_revoke() return false if they ignored the frame as stale or invalid.
   bool on_window_info(Origin& origin, const wire::WindowInfo& info);
   bool on_revoke(Origin& origin, const wire::Revoke& revoke);
 

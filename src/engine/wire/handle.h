@@ -35,8 +35,8 @@ void write_handle(const Handle& handle, std::span<std::byte, kHandleSize> bytes)
 // Throws SetupError if the bytes are damaged, or come from another plugin or protocol version.
 Handle read_handle(std::span<const std::byte, kHandleSize> bytes);
 
-// These two convert text to and from a field of fixed size. to_field cuts the text to fit, and
-// from_field makes it safe to print.
+// to_field() cuts text to fit a field of fixed size. from_field() gives it back, made safe to
+// print.
 template <class Field>
 Field to_field(std::string_view text) {
   Field field{};
