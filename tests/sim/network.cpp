@@ -371,7 +371,7 @@ void Network::place(Transmission& transmission, Endpoint& to) {
   if (transmission.target->read) {
     for (auto& [start, write] : gpu_writes_) {
       // A read also flushes what a dead or fenced NIC of the same host wrote. That is an assumption
-      // about hardware, which docs/failover.md lists.
+      // about hardware, which docs/status.md lists.
       const Nic* nic = write.unflushed_by;
       if (nic == to.nic || (nic && nic->host == to.nic->host && (write.fenced || nic->ever_dead)))
         write.unflushed_by = nullptr;

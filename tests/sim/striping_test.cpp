@@ -1,24 +1,21 @@
 // Tests how messages are cut into stripes, and how rails are chosen and weighted.
 #include "engine/p2p/striping.h"
 
-#include <gmock/gmock.h>
-
-#include <utility>
-#include <vector>
-
-#include "sim/random.h"
+#include "sim/two_workers.h"
 
 namespace weft::engine {
 namespace {
 
 using testing::ElementsAre;
 
-struct Striping : testing::Test {
+struct Striping : sim::TwoWorkers {
   static constexpr RailMask kAll = first_rails(3);
 
-  Striping() {
-    set.configure(3, 0);
-    set.set_open(kAll);
+  Striping() : TwoWorkers({.rails = 3}, {.rails = 3}) {}
+
+  RailSet& connected_rails() {
+    connect();
+    return sender->peer.rails;
   }
 
   // Has each rail deliver 10 MiB in the given number of progress passes, and then runs enough of
@@ -35,8 +32,7 @@ struct Striping : testing::Test {
     for (int round = 0; round < 8; ++round) set.update_weights(0);
   }
 
-  sim::Random random{1};
-  RailSet set;
+  RailSet& set = connected_rails();
 };
 
 TEST_F(Striping, StripesCoverTheMessageEvenlyAndNeverDivideALine) {
