@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::size_t kChunkFloats = kChunkBytes / sizeof(float);
 
-// Rank r holds this plus r. Sums stay whole and below 2^24, so they are exact in any order.
+// Returns a pseudo-random number, to which each rank adds its own rank to make its input at
+// `index`. Sums of the inputs are whole and below 2^24, so floats add them exactly in any order.
 std::uint32_t base_value(std::uint64_t seed, std::size_t index) {
   constexpr int kBits = 13;
   static_assert(kMaxRanks * ((1 << kBits) + kMaxRanks) < 1 << 24);
@@ -23,11 +24,14 @@ std::uint32_t base_value(std::uint64_t seed, std::size_t index) {
 // What a rank does with one chunk at one hop of its trip around the ring.
 struct Step {
   std::size_t first, count;
+  // Whether the rank receives the chunk, adds its own input to it, copies it to its result, and
+  // sends it on.
   bool receives, adds, keeps, forwards;
 };
 
-// Each chunk makes ranks - 1 hops to be summed, and as many to be shared. Every rank starts
-// `lanes` chunks in each round, which keeps that many in flight on every hop.
+// Returns this rank's steps for an all-reduce of `count` floats. Each chunk makes ranks - 1 hops to
+// be summed, and as many again to be shared. In each round every rank starts up to `most_lanes`
+// chunks, which keeps that many in flight on every hop.
 std::vector<Step> plan_ring(std::size_t count, std::size_t rank, std::size_t ranks,
                             std::size_t most_lanes) {
   std::vector<Step> steps;
@@ -59,8 +63,8 @@ class AllReduce final : public Collective {
  public:
   AllReduce(Job& job, const Net& net)
       : job_(job),
-        rank_(job.team.rank()),
-        ranks_(job.team.size()),
+        rank_(job.bootstrap.rank()),
+        ranks_(job.bootstrap.size()),
         depth_(job.options.depth),
         ring_(open_connections(job, net, {(rank_ + 1) % ranks_}, {(rank_ + ranks_ - 1) % ranks_})),
         input_(job.options.max_bytes),
@@ -106,7 +110,7 @@ class AllReduce final : public Collective {
           sends_.post(slot(send_slots_, sends_.posted()).first(send_bytes_[sends_.posted()]),
                       rank_);
       progressed |= sends_.complete();
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 
@@ -132,6 +136,8 @@ class AllReduce final : public Collective {
     return receives_.posted() > before;
   }
 
+  // Performs the next step if its chunk has arrived and a send slot is free. Returns whether it
+  // did.
   bool take_step() {
     if (next_step_ == steps_.size()) return false;
     const Step& step = steps_[next_step_];
@@ -142,15 +148,16 @@ class AllReduce final : public Collective {
     const std::span<float> kept = result_.subspan(step.first, step.count);
     const std::span<std::byte> incoming = slot(receive_slots_, consumed_).first(own.size_bytes());
     const std::span<std::byte> outgoing = slot(send_slots_, staged_).first(own.size_bytes());
-    const std::span<float> from = step.receives ? as_floats(receive_slots_.fetch(incoming)) : own;
-    const std::span<float> to = step.forwards ? as_floats(send_slots_.draft(outgoing)) : kept;
+    const std::span<float> from =
+        step.receives ? as_floats(receive_slots_.download(incoming)) : own;
+    const std::span<float> to = step.forwards ? as_floats(send_slots_.host_view(outgoing)) : kept;
     if (step.adds) {
       std::ranges::transform(from, own, to.begin(), std::plus{});
     } else {
       std::ranges::copy(from, to.begin());
     }
     if (step.keeps && step.forwards) std::ranges::copy(to, kept.begin());
-    if (step.forwards) send_slots_.publish(outgoing);
+    if (step.forwards) send_slots_.upload(outgoing);
     consumed_ += step.receives;
     staged_ += step.forwards;
     ++next_step_;
@@ -171,8 +178,10 @@ class AllReduce final : public Collective {
   std::uint64_t seed_ = 0;
 
   std::size_t next_step_ = 0;
-  std::size_t staged_ = 0;    // Chunks written to send slots.
-  std::size_t consumed_ = 0;  // Chunks read from receive slots.
+  // The number of chunks written to send slots in the current run.
+  std::size_t staged_ = 0;
+  // The number of chunks read from receive slots in the current run.
+  std::size_t consumed_ = 0;
 };
 
 }  // namespace

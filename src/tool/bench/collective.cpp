@@ -1,3 +1,4 @@
+// Times and checks a collective at each size, or repeats it for --soak.
 #include "tool/bench/collective.h"
 
 #include <algorithm>
@@ -13,7 +14,8 @@ struct Outcome {
   std::uint64_t wrong;
 };
 
-// The check has a run of its own: in place, the timed runs feed on each other's results.
+// Times the collective at one size, and then checks it in a separate run with fresh data. The timed
+// runs cannot be checked, because in place each takes the previous result as its input.
 Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool in_place) {
   const auto repeat = [&](std::size_t count) {
     job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), bytes));
@@ -23,26 +25,30 @@ Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool
 
   collective.fill(in_place, seed);
   repeat(job.options.warmup);
-  job.team.barrier([&] { job.pacer.after_pass(false); });
+  job.bootstrap.barrier([&] { job.backoff.after_pass(false); });
   const Stopwatch stopwatch;
   repeat(job.options.iterations);
   const double seconds = stopwatch.seconds() / static_cast<double>(job.options.iterations);
 
-  job.team.barrier();  // Filling must not take the processor from a rank that is still timed.
+  // The barrier keeps this rank's next fill from taking the processor from a rank that is still
+  // being timed.
+  job.bootstrap.barrier();
   collective.fill(in_place, seed + 1);
   repeat(1);
   return {seconds, collective.count_wrong()};
 }
 
-CollectiveRow::Half over_all_ranks(Job& job, const Collective::Shape& shape, const Outcome& ours) {
-  CollectiveRow::Half half{};
-  for (const Outcome& outcome : job.team.gather(ours)) {
-    half.seconds += outcome.seconds / job.team.size();
-    half.wrong += outcome.wrong;
+// Returns the mean of the ranks' times and the sum of their wrong values. Every rank must call it.
+CollectiveRow::Result over_all_ranks(Job& job, const Collective::Shape& shape,
+                                     const Outcome& ours) {
+  CollectiveRow::Result result{};
+  for (const Outcome& outcome : job.bootstrap.gather(ours)) {
+    result.seconds += outcome.seconds / job.bootstrap.size();
+    result.wrong += outcome.wrong;
   }
-  half.algorithm_gb_per_s = static_cast<double>(shape.bytes) / half.seconds / 1e9;
-  half.bus_gb_per_s = half.algorithm_gb_per_s * shape.bus_factor;
-  return half;
+  result.algorithm_gb_per_s = static_cast<double>(shape.bytes) / result.seconds / 1e9;
+  result.bus_gb_per_s = result.algorithm_gb_per_s * shape.bus_factor;
+  return result;
 }
 
 void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_place,
@@ -51,14 +57,14 @@ void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_
                                over_all_ranks(job, shape, in_place)});
 }
 
-// Sweeps the sizes until the time is up or a value is wrong. Each operation has data of its own,
-// so that none can pass on what an earlier one left behind.
+// Runs through the sizes repeatedly, until the time is up or a value is wrong. Each operation has
+// data of its own, so that none can pass its check on what an earlier one left behind.
 void soak(Job& job, Collective& collective) {
   const std::vector<std::size_t> sizes = sizes_of(job.options);
   std::vector<std::array<Outcome, 2>> totals(sizes.size());
-  std::uint64_t operations = 0, sweeps = 0;
+  std::uint64_t operations = 0, rounds = 0;
   const Stopwatch whole;
-  for (bool over = false; !over; ++sweeps) {
+  for (bool over = false; !over; ++rounds) {
     for (std::size_t i = 0; i < sizes.size(); ++i) {
       collective.resize(sizes[i]);
       job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), sizes[i]));
@@ -73,20 +79,20 @@ void soak(Job& job, Collective& collective) {
       }
     }
     const std::vector<int> votes =
-        job.team.gather<int>(over || whole.seconds() >= *job.options.soak_seconds);
+        job.bootstrap.gather<int>(over || whole.seconds() >= *job.options.soak_seconds);
     over = std::ranges::max(votes) != 0;
   }
   for (std::size_t i = 0; i < sizes.size(); ++i) {
-    for (Outcome& total : totals[i]) total.seconds /= static_cast<double>(sweeps);
+    for (Outcome& total : totals[i]) total.seconds /= static_cast<double>(rounds);
     report_row(job, collective.resize(sizes[i]), totals[i][0], totals[i][1]);
   }
-  job.report.set_soaked(operations);
+  job.report.set_checked_operations(operations);
 }
 
 }  // namespace
 
 void measure_collective(Job& job, Collective& collective) {
-  job.team.barrier();  // As in NCCL, nothing is posted until both ends have connected.
+  job.bootstrap.barrier();  // As in NCCL, nothing is posted until both ends have connected.
   if (job.options.soak_seconds) return soak(job, collective);
   for (const std::size_t bytes : sizes_of(job.options)) {
     const Collective::Shape shape = collective.resize(bytes);

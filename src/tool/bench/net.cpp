@@ -1,3 +1,4 @@
+// Loads and initialises the plugin for a benchmark, and registers memory with it.
 #include "tool/bench/net.h"
 
 #include <climits>
@@ -71,7 +72,7 @@ Net::Net(Job& job) {
   plugin_ =
       loader::Plugin::load(options.plugin, options.mode == Mode::put ? std::nullopt : options.abi);
   loader::Context* context = nullptr;
-  require("init", plugin_->init(context, logger_for(job.team.rank())));
+  require("init", plugin_->init(context, logger_for(job.bootstrap.rank())));
   context_ = {context, {plugin_.get(), &loader::Plugin::finalize, "finalize"}};
 
   int devices = 0;

@@ -1,3 +1,4 @@
+// The names and the defaults of the benchmark's modes.
 #include "tool/bench/options.h"
 
 #include <algorithm>
@@ -89,7 +90,7 @@ std::string workload_of(const Options& options) {
                    name_of(options.mode), options.min_bytes, options.max_bytes, options.factor,
                    options.iterations, options.warmup, options.depth, options.connections,
                    options.group, options.idle > 0 ? formatted(" --idle {}", options.idle) : "",
-                   options.floor ? " --floor" : "", options.soak_seconds ? " --soak" : "");
+                   options.bare_libfabric ? " --floor" : "", options.soak_seconds ? " --soak" : "");
 }
 
 }  // namespace weft::bench

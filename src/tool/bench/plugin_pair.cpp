@@ -1,4 +1,4 @@
-// The point-to-point modes, through a plugin.
+// The latency, rate and bandwidth modes, through a net plugin.
 #include <algorithm>
 #include <chrono>
 #include <deque>
@@ -14,7 +14,7 @@ namespace weft::bench {
 namespace {
 
 Connections connect_pair(Job& job, const Net& net) {
-  const int rank = job.team.rank();
+  const int rank = job.bootstrap.rank();
   const std::vector<int> peer(job.options.connections + job.options.idle, 1 - rank);
   if (job.options.mode == Mode::latency) return open_connections(job, net, peer, peer);
   return rank == 0 ? open_connections(job, net, peer, {}) : open_connections(job, net, {}, peer);
@@ -24,7 +24,7 @@ class PluginPair final : public Pair {
  public:
   explicit PluginPair(Job& job)
       : job_(job),
-        rank_(job.team.rank()),
+        rank_(job.bootstrap.rank()),
         group_(job.options.group),
         net_(job),
         connections_(connect_pair(job, net_)),
@@ -46,10 +46,11 @@ class PluginPair final : public Pair {
     }
   }
 
-  Transport transport() const override { return net_.transport(); }
+  TransportInfo transport() const override { return net_.transport(); }
   const PairBuffers& buffers() const override { return buffers_; }
 
-  // Receives are posted ahead, as NCCL's are, and after the reply so as not to delay it.
+  // Receives are posted ahead, as NCCL's are. Each pass posts them after the reply, so that they do
+  // not delay it.
   void ping_pong(std::size_t bytes, std::size_t count) override {
     SendQueue& sends = sends_[0];
     ReceiveQueue& receives = receives_[0];
@@ -61,7 +62,7 @@ class PluginPair final : public Pair {
       progressed |= post_sends(0, bytes, std::min(count, receives.completed() + head_start));
       progressed |= post_receives(0, count);
       progressed |= sends.complete();
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 
@@ -81,8 +82,9 @@ class PluginPair final : public Pair {
     });
   }
 
-  // NCCL's proxy makes no call once its requests are done.
-  void linger() override {}
+  // The plugin is not called while waiting, because NCCL's proxy makes no call once its requests
+  // are done.
+  void progress_while_waiting() override {}
 
  private:
   void check_arrivals() const {
@@ -90,7 +92,8 @@ class PluginPair final : public Pair {
     throw std::runtime_error(formatted("cannot write '{}' (--arrivals)", *job_.options.arrivals));
   }
 
-  // By the wall clock and at once, so that a script can follow the run and set its own acts in it.
+  // Writes the wall-clock time to the --arrivals file, and flushes it at once, so that a script can
+  // follow the run and compare the times with those of its own actions, such as cutting a rail.
   void note_arrival() {
     const auto now = std::chrono::system_clock::now().time_since_epoch();
     arrivals_ << formatted("{:.6f}\n", std::chrono::duration<double>(now).count()) << std::flush;
@@ -122,7 +125,8 @@ class PluginPair final : public Pair {
     return queue.posted() > before;
   }
 
-  // Visits the connections in turn until each has completed `requests`.
+  // Calls `advance` for each connection in turn, until every queue has completed `requests`
+  // requests.
   template <class Queue, class Advance>
   void drive(std::deque<Queue>& queues, std::size_t requests, Advance advance) {
     for (Queue& queue : queues) queue.restart();
@@ -133,7 +137,7 @@ class PluginPair final : public Pair {
         progressed |= advance(connection);
         finished &= queues[connection].completed() == requests;
       }
-      job_.pacer.after_pass(progressed);
+      job_.backoff.after_pass(progressed);
     }
   }
 

@@ -1,4 +1,5 @@
-// Puts with signals, through a plugin's RMA or GIN table, as NCCL's proxy makes them.
+// `weft bench put`: puts with signals through a plugin's RMA or GIN table, made as NCCL's proxy
+// makes them.
 #include <atomic>
 #include <utility>
 #include <vector>
@@ -11,7 +12,8 @@
 namespace weft::bench {
 namespace {
 
-constexpr std::size_t kSignalBytes = 64 << 10;  // A page of GDRCopy's.
+// The size of the window that holds the signal, which is one of the 64 KiB pages that GDRCopy maps.
+constexpr std::size_t kSignalBytes = 64 << 10;
 
 class PutPair final : public Pair {
  public:
@@ -22,13 +24,13 @@ class PutPair final : public Pair {
         signals_(kSignalBytes, net_.gpu()),
         rma_(loader::OneSided::load(job.options.plugin, job.options.abi)),
         requests_(job.options.depth) {
-    signals_.publish(signals_.bytes());
-    require("RMA init", rma_->init(logger_for(job.team.rank())));
+    signals_.upload(signals_.bytes());
+    require("RMA init", rma_->init(logger_for(job.bootstrap.rank())));
     job.watchdog.expect("the group to connect");
     loader::Handle handle{};
     require("RMA listen", rma_->listen(job.options.device, handle));
-    std::vector<loader::Handle> handles = job.team.gather(handle);
-    require("RMA connect", rma_->connect(handles, job.team.rank()));
+    std::vector<loader::Handle> handles = job.bootstrap.gather(handle);
+    require("RMA connect", rma_->connect(handles, job.bootstrap.rank()));
     require("createContext", rma_->create_context());
     data_ = window_of(buffers_.sends ? buffers_.outgoing : buffers_.incoming, 0);
     signal_.word.window = window_of(signals_, abi::kMemoryForceStrongOrder);
@@ -42,7 +44,7 @@ class PutPair final : public Pair {
     print_if_failed("RMA finalize", rma_->finalize());
   }
 
-  Transport transport() const override {
+  TransportInfo transport() const override {
     return {rma_->name(), net_.transport().library, net_.transport().device, rma_->version()};
   }
   const PairBuffers& buffers() const override { return buffers_; }
@@ -61,21 +63,23 @@ class PutPair final : public Pair {
         require("iputSignal", rma_->put(slot, slot, bytes, 1, &signal_, requests_[posted % depth]),
                 1);
       }
-      linger();
-      job_.pacer.after_pass(posted + completed > before);
+      progress_while_waiting();
+      job_.backoff.after_pass(posted + completed > before);
     }
   }
 
   void receive(std::size_t /*bytes*/, std::size_t count) override {
     awaited_ += count;
     for (std::uint64_t seen = signalled(); seen < awaited_;) {
-      linger();
+      progress_while_waiting();
       const std::uint64_t before = std::exchange(seen, signalled());
-      job_.pacer.after_pass(seen > before);
+      job_.backoff.after_pass(seen > before);
     }
   }
 
-  void linger() override { require("rmaProgress", rma_->progress(), 1 - job_.team.rank()); }
+  void progress_while_waiting() override {
+    require("rmaProgress", rma_->progress(), 1 - job_.bootstrap.rank());
+  }
 
  private:
   loader::Window* window_of(const Buffer& buffer, std::uint64_t flags) {
@@ -92,13 +96,15 @@ class PutPair final : public Pair {
     return finished != 0;
   }
 
+  // Returns the value of the signal word, which counts the puts that have arrived since the start.
   std::uint64_t signalled() const {
-    std::byte* word = signals_.fetch(signals_.bytes().first(sizeof(std::uint64_t))).data();
+    std::byte* word = signals_.download(signals_.bytes().first(sizeof(std::uint64_t))).data();
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(word)).load(std::memory_order_acquire);
   }
 
   Job& job_;
-  Net net_;  // NCCL initialises it first.
+  // The net plugin is initialised before the RMA table is, as it is under NCCL.
+  Net net_;
   PairBuffers buffers_;
   Buffer signals_;
   std::unique_ptr<loader::OneSided> rma_;

@@ -1,3 +1,4 @@
+// Has rank 0 listen on TCP, and every other rank connect to it and say which rank and job it is.
 #include "tool/bench/rendezvous.h"
 
 #include <arpa/inet.h>
@@ -18,8 +19,9 @@
 namespace weft::bench {
 namespace {
 
-constexpr std::string_view kGreeting = "weft-bench-1";
-constexpr timeval kPatienceWithStrangers{.tv_sec = 2};
+// The first word that a joining rank sends, by which rank 0 tells it from other programs.
+constexpr std::string_view kJoinMagic = "weft-bench-1";
+constexpr timeval kJoinRequestTimeout{.tv_sec = 2};
 constexpr timeval kNoTimeLimit{};
 
 struct AddressesDeleter {
@@ -46,11 +48,14 @@ void set_option(const Socket& socket, int level, int name, const T& value) {
 
 Socket open_socket(const addrinfo& address) {
   Socket opened(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);  // Accepted sockets inherit it.
+  // Sockets that are accepted from a listener inherit its TCP_NODELAY.
+  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);
   return opened;
 }
 
-// A host often resolves its own name to a loopback address that the others cannot reach.
+// Changes `address` to the wildcard, unless the root was given as a numeric address or as
+// localhost. A host often resolves its own name to a loopback address, which the other hosts cannot
+// reach.
 void widen_unless_literal(const Address& root, addrinfo& address) {
   in6_addr parsed{};
   if (root.host == "localhost" || inet_pton(address.ai_family, root.host.c_str(), &parsed) == 1) {
@@ -82,21 +87,22 @@ Socket listen_at(const Address& root) {
                 root.text(), std::strerror(error)));
 }
 
-struct Hello {
+struct JoinRequest {
   int rank = 0;
   std::string job;
 };
 
-// Empty if the caller is some other program.
-std::optional<Hello> read_hello(const Socket& caller) {
-  set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kPatienceWithStrangers);
+// Reads the first message on a new connection. Returns nothing if the caller is some other program,
+// or stays silent.
+std::optional<JoinRequest> read_join_request(const Socket& caller) {
+  set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kJoinRequestTimeout);
   std::istringstream words(caller.receive().value_or(""));
   set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kNoTimeLimit);
-  std::string greeting;
-  Hello hello;
-  if (words >> greeting >> hello.rank >> std::ws && greeting == kGreeting &&
-      std::getline(words, hello.job)) {
-    return hello;
+  std::string magic;
+  JoinRequest request;
+  if (words >> magic >> request.rank >> std::ws && magic == kJoinMagic &&
+      std::getline(words, request.job)) {
+    return request;
   }
   return std::nullopt;
 }
@@ -112,24 +118,25 @@ std::vector<Socket> admit_ranks(const Placement& placement, const std::string& j
       if (!caller.is_open() && errno != EINTR && errno != ECONNABORTED) {
         throw std::system_error(errno, std::generic_category(), "cannot accept a rank");
       }
-      const std::optional<Hello> hello = read_hello(caller);
-      if (!hello) continue;
-      if (hello->job != job) {
+      const std::optional<JoinRequest> request = read_join_request(caller);
+      if (!request) continue;
+      if (request->job != job) {
         throw std::runtime_error(
-            formatted("rank {} runs '{}', but rank 0 runs '{}'", hello->rank, hello->job, job));
+            formatted("rank {} runs '{}', but rank 0 runs '{}'", request->rank, request->job, job));
       }
-      if (hello->rank < 1 || hello->rank >= placement.size || links[hello->rank].is_open()) {
+      if (request->rank < 1 || request->rank >= placement.size || links[request->rank].is_open()) {
         throw std::runtime_error(formatted(
-            "a second process claims rank {}: give each job its own --root", hello->rank));
+            "a second process claims rank {}: give each job its own --root", request->rank));
       }
-      links[hello->rank] = std::move(caller);
+      links[request->rank] = std::move(caller);
       watchdog.advanced();
     }
   }
   return links;
 }
 
-// Rank 0 may not have started yet. The watchdog ends the retries.
+// Connects to rank 0, and keeps trying because rank 0 may not have started yet. Only the watchdog
+// ends the retries.
 Socket join_root(const Placement& placement, const std::string& job) {
   const Addresses addresses = resolve(placement.root);
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
@@ -137,7 +144,7 @@ Socket join_root(const Placement& placement, const std::string& job) {
          address = address->ai_next) {
       Socket link = open_socket(*address);
       if (connect(link.descriptor(), address->ai_addr, address->ai_addrlen) == 0 &&
-          link.send(formatted("{} {} {}", kGreeting, placement.rank, job))) {
+          link.send(formatted("{} {} {}", kJoinMagic, placement.rank, job))) {
         return link;
       }
     }

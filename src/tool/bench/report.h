@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -12,28 +13,33 @@
 
 namespace weft::bench {
 
-// What carries the bytes.
-struct Transport {
-  std::string name;     // The plugin's own name, or the floor's provider.
-  std::string library;  // The plugin's path, or libfabric's version.
+// Describes what carries the bytes, for the heading of a report.
+struct TransportInfo {
+  // The plugin's own name, or the provider's name on bare libfabric.
+  std::string name;
+  // The plugin's path, or libfabric's version on bare libfabric.
+  std::string library;
   std::string device;
+  // The version of the plugin's table. Empty on bare libfabric.
   std::optional<int> abi;
 };
 
 struct CollectiveRow {
-  struct Half {
-    double seconds;  // For one operation.
+  struct Result {
+    // The mean time of one operation.
+    double seconds;
     double algorithm_gb_per_s;
     double bus_gb_per_s;
     std::uint64_t wrong;
   };
   std::size_t bytes, count;
-  Half out_of_place, in_place;
+  Result out_of_place, in_place;
 };
 
 struct PairRow {
   std::size_t bytes, messages;
-  double seconds;  // For all the messages.
+  // The total time for all the messages.
+  double seconds;
   std::uint64_t wrong;
 
   double per_second() const { return static_cast<double>(messages) / seconds; }
@@ -48,37 +54,43 @@ struct ConnectRow {
   std::uint64_t wrong;
 
   double resident_kib() const { return static_cast<double>(resident_bytes) / 1024; }
+  // Returns the growth in resident memory for one connection in each direction.
   double kib_per_pair() const { return resident_kib() / static_cast<double>(connections); }
 };
 
 using Row = std::variant<CollectiveRow, PairRow, ConnectRow>;
 
-// Every rank keeps one, so that all agree on the exit status. Only rank 0's prints.
+// The results of a run. Every rank keeps a Report, so that all agree on the exit status, but only
+// rank 0's prints.
 class Report {
  public:
   Report(const Options& options, int rank, int ranks)
       : options_(options), prints_(rank == 0), ranks_(ranks) {}
+  virtual ~Report() = default;
 
-  void begin(Transport transport);
+  void begin(TransportInfo transport);
   void add(const Row& row);
-  void set_soaked(std::uint64_t operations) { soaked_ = operations; }
+  void set_checked_operations(std::uint64_t operations) { checked_operations_ = operations; }
   void end() const;
 
   std::uint64_t wrong() const;
 
- private:
+ protected:
   double mean_bus_gb_per_s() const;
-  std::string table_head() const;
-  std::string table_row(const Row& row) const;
-  std::string table_foot() const;
-  std::string json_document() const;
+  // These return what begin(), add() and end() print, which may be nothing.
+  virtual std::string head_text() const = 0;
+  virtual std::string row_text(const Row& row) const = 0;
+  virtual std::string foot_text() const = 0;
 
   const Options& options_;
   bool prints_;
   int ranks_;
-  Transport transport_;
+  TransportInfo transport_;
   std::vector<Row> rows_;
-  std::uint64_t soaked_ = 0;
+  std::uint64_t checked_operations_ = 0;
 };
+
+std::unique_ptr<Report> make_text_report(const Options& options, int rank, int ranks);
+std::unique_ptr<Report> make_json_report(const Options& options, int rank, int ranks);
 
 }  // namespace weft::bench

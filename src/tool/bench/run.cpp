@@ -1,3 +1,4 @@
+// Starts or joins the ranks of `weft bench`, and runs the chosen mode on each.
 #include "tool/bench/run.h"
 
 #include <sys/resource.h>
@@ -35,30 +36,33 @@ void measure(Job& job) {
     job.watchdog.expect("the plugin to close");
   } else {
     const auto through_plugin = mode == Mode::put ? make_put_pair : make_plugin_pair;
-    const auto pair = (job.options.floor ? make_floor_pair : through_plugin)(job);
+    const auto pair = (job.options.bare_libfabric ? make_libfabric_pair : through_plugin)(job);
     job.report.begin(pair->transport());
     measure_pair(job, *pair);
     job.watchdog.expect("the connections to close");
   }
 }
 
+// Runs one rank, and returns true if it finished with no wrong value. `link_up` returns the rank's
+// sockets to the other ranks.
 bool run_rank(const Options& options, int rank, int ranks,
               const std::function<std::vector<Socket>(Watchdog&)>& link_up) {
   Watchdog watchdog(rank, options.timeout_seconds);
-  std::optional<Team>
-      team;  // Outlives the handler, so that the cause is printed before its echoes.
+  // The sockets to the other ranks stay open until the handler below has printed this rank's error,
+  // so that the cause appears before the others report that this rank has left.
+  std::optional<Bootstrap> bootstrap;
   try {
-    team.emplace(rank, ranks, link_up(watchdog), watchdog);
-    Pacer pacer(*team, watchdog);
-    Report report(options, rank, ranks);
-    Job job{options, *team, watchdog, pacer, report};
+    bootstrap.emplace(rank, ranks, link_up(watchdog), watchdog);
+    Backoff backoff(*bootstrap, watchdog);
+    const auto report = (options.json ? make_json_report : make_text_report)(options, rank, ranks);
+    Job job{options, *bootstrap, watchdog, backoff, *report};
     measure(job);
-    report.end();
-    if (rank == 0 && report.wrong() > 0) {
-      std::cerr << formatted("weft bench: {} wrong value(s) arrived\n", report.wrong());
+    report->end();
+    if (rank == 0 && report->wrong() > 0) {
+      std::cerr << formatted("weft bench: {} wrong value(s) arrived\n", report->wrong());
     }
-    team->disband();
-    return report.wrong() == 0;
+    bootstrap->final_barrier();
+    return report->wrong() == 0;
   } catch (const std::exception& error) {
     std::cerr << formatted("weft bench: rank {}: {}\n", rank, error.what());
     return false;
@@ -86,7 +90,8 @@ void check_scale(const Options& options, int ranks, int ranks_on_this_host) {
   }
 }
 
-// Rank 0 holds a socket for each rank, and some plugins hold one for each connection.
+// Raises the limit on open files, because rank 0 holds a socket for each rank, and some plugins
+// hold one for each connection.
 void allow_most_descriptors() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -96,7 +101,8 @@ void allow_most_descriptors() {
 
 std::string locate_plugin(const std::string& given) {
   if (given.empty()) return find_own_plugin();
-  // dlopen does not look in the current folder for a bare name.
+  // A file that exists is given by its absolute path, because dlopen does not look for a bare name
+  // in the current folder.
   return std::filesystem::exists(given)
              ? std::filesystem::absolute(given).lexically_normal().string()
              : given;
@@ -112,9 +118,11 @@ bool run(Options options) {
                                *options.ranks, ranks));
   }
   check_scale(options, ranks, placement ? 1 : ranks);
-  if (!options.floor) options.plugin = locate_plugin(options.plugin);
+  if (!options.bare_libfabric) options.plugin = locate_plugin(options.plugin);
   allow_most_descriptors();
-  if (options.mode == Mode::put) setenv("WEFT_RMA", "yes", 0);  // Even beside an unreachable GPU.
+  // By default Weft withholds RMA on a host whose GPU it cannot reach, but the benchmark can still
+  // put to host memory there.
+  if (options.mode == Mode::put) setenv("WEFT_RMA", "yes", 0);
 
   if (placement) {
     return run_rank(options, placement->rank, ranks, [&](Watchdog& watchdog) {
@@ -122,7 +130,7 @@ bool run(Options options) {
     });
   }
   if (!process_variable("NCCL_SOCKET_IFNAME") &&
-      (options.floor || !process_variable("WEFT_RAILS"))) {
+      (options.bare_libfabric || !process_variable("WEFT_RAILS"))) {
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   }
   return run_local_ranks(ranks, [&](int rank, std::vector<Socket> links) {

@@ -1,4 +1,5 @@
-// Whether this host has what Weft needs: libfabric, NICs, drivers, memory and a sound layout.
+// Checks that this host has what Weft needs: libfabric, NICs, drivers, lockable memory, and GPUs
+// that are near their NICs.
 #include <dlfcn.h>
 #include <sys/resource.h>
 
@@ -16,7 +17,7 @@
 #include "tool/doctor/checks.h"
 #include "topology/gpu_affinity.h"
 
-namespace weft::doctor {
+namespace weft::tool::doctor {
 namespace {
 
 using Plans = std::vector<topology::DevicePlan>;
@@ -54,7 +55,8 @@ void check_locked_memory(const Plans& plans, const Settings& settings, Findings&
   }
 }
 
-// Otherwise this is a container that was not given it.
+// Returns whether the NIC's file under /dev/infiniband exists. The file is missing in a container
+// that was not given the NIC.
 bool has_device_file(const topology::PciDevice& nic) {
   namespace fs = std::filesystem;
   std::error_code error;
@@ -63,16 +65,17 @@ bool has_device_file(const topology::PciDevice& nic) {
          fs::exists("/dev/infiniband" / verbs->path().filename(), error);
 }
 
-// A NIC that has died may simply be missing from libfabric's list.
+// Compares the EFA NICs on the PCI bus with those that libfabric lists, because a NIC that has died
+// may simply be missing from libfabric's list.
 void check_efa_driver(const topology::Host& host, const ofi::Discovery& found, Findings& findings) {
   const auto on_bus = std::ranges::count_if(host.nics, &topology::PciDevice::is_efa);
   if (on_bus == 0 || !ofi::ProviderFilter(environment("FI_PROVIDER")).allows("efa")) return;
-  bool sound = true;
+  bool all_usable = true;
   std::vector<std::string> withheld;
   for (const topology::PciDevice& nic : host.nics) {
     if (!nic.is_efa() || std::ranges::count(found.nics, nic.address, &ofi::Nic::pci_address) > 0)
       continue;
-    sound = false;
+    all_usable = false;
     if (nic.rdma_names.empty()) {
       findings.fail("EFA driver", "no driver has the EFA NIC at " + nic.address,
                     "load the efa module, and see why in dmesg");
@@ -87,7 +90,7 @@ void check_efa_driver(const topology::Host& host, const ofi::Discovery& found, F
     findings.warn("EFA driver", formatted("/dev/infiniband lacks {}", joined(withheld, ", ")),
                   "none if this container is meant to have only the other NICs");
   }
-  if (!sound) return;
+  if (!all_usable) return;
   std::string version = "the kernel's own";
   std::ifstream("/sys/module/efa/version") >> version;
   findings.ok("EFA driver", formatted("{}, with all {} NICs usable", version, on_bus));
@@ -143,7 +146,7 @@ void check_gpu(const topology::Host& host, const ofi::Nic& nic, const Settings& 
     findings.warn("GPUDirect", gpu.describe(nic),
                   "supply what is missing, or see that efa_nv_peermem is loaded");
   }
-  if (nic.mode.tagged || settings.rma == Offering::no) return;
+  if (nic.mode.tagged || settings.rma == Tristate::no) return;
   if (const auto gdrcopy = gpu::GdrCopy::open(); !gdrcopy) {
     findings.warn("RMA and GIN", gdrcopy.error(),
                   "install GDRCopy for symmetric memory and the device API, or set WEFT_RMA=no");
@@ -205,4 +208,4 @@ std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Fin
   return rails;
 }
 
-}  // namespace weft::doctor
+}  // namespace weft::tool::doctor

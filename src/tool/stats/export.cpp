@@ -1,4 +1,4 @@
-// The same for programs: JSON, and Prometheus's text format.
+// Writes the output of `weft stats` for programs to read: JSON, and Prometheus's text format.
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -6,7 +6,7 @@
 #include "common/format.h"
 #include "tool/stats/stats.h"
 
-namespace weft::cli {
+namespace weft::tool::stats {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -29,7 +29,7 @@ constexpr Counter kCounters[] = {
 
 double seconds(std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
-Json as_json(const stats::Account& account) {
+Json as_json(const stats::NamedTraffic& account) {
   Json object{{"name", account.name.text()}};
   for (const Counter& counter : kCounters) object[counter.name] = account.traffic.*counter.field;
   object["send_latency"] = {{"sum_s", seconds(account.traffic.latency_ns)},
@@ -58,20 +58,22 @@ Json as_json(const stats::Device& device) {
               {"peers", Json::array()},
               {"pending", Json::array()},
               {"pending_omitted", totals.pending_omitted}};
-  for (const stats::Account& rail : device.rails) object["rails"].push_back(as_json(rail));
-  for (const stats::Account& peer : device.peers)
+  for (const stats::NamedTraffic& rail : device.rails) object["rails"].push_back(as_json(rail));
+  for (const stats::NamedTraffic& peer : device.peers)
     object["peers"].emplace_back(as_json(peer))["receiver_wait_s"] =
         seconds(peer.traffic.receiver_wait_ns);
   for (const stats::Pending& one : device.pending) object["pending"].push_back(as_json(one));
   return object;
 }
 
-// For printable ASCII, JSON's escapes are Prometheus's.
+// Returns a Prometheus label. JSON's quoting is used, because for printable ASCII the two formats
+// have the same escapes.
 std::string label(const char* name, const std::string& value) {
   return formatted("{}={}", name, Json(value).dump());
 }
 
-// A metric's samples must stand together.
+// Collects samples by metric, because Prometheus requires all the samples of a metric to be
+// together.
 class Metrics {
  public:
   void add(const std::string& name, const char* type, const char* help, const std::string& labels,
@@ -114,10 +116,10 @@ class Metrics {
     for (const stats::Pending& one : device.pending) longest = std::max(longest, one.stalled_ms);
     add("longest_stall_seconds", "gauge", "For how long a connection with work has moved nothing",
         labels, longest / 1e3);
-    for (unsigned number = 0; const stats::Account& rail : device.rails)
+    for (unsigned number = 0; const stats::NamedTraffic& rail : device.rails)
       add("rail", formatted("{},rail=\"{}\",{}", labels, number++, label("nic", rail.name.text())),
           rail.traffic);
-    for (const stats::Account& peer : device.peers) {
+    for (const stats::NamedTraffic& peer : device.peers) {
       const std::string with_peer = labels + ',' + label("peer", peer.name.text());
       add("peer", with_peer, peer.traffic);
       add("peer_receiver_wait_seconds_total", "counter",
@@ -140,7 +142,7 @@ class Metrics {
 
 std::string to_json(Processes processes) {
   Json list = Json::array();
-  for (const stats::Process& process : processes) {
+  for (const Process& process : processes) {
     Json& object =
         list.emplace_back(Json{{"pid", process.pid},
                                {"command", process.command},
@@ -157,7 +159,7 @@ std::string to_json(Processes processes) {
 
 std::string to_prometheus(Processes processes) {
   Metrics metrics;
-  for (const stats::Process& process : processes) {
+  for (const Process& process : processes) {
     const std::string labels =
         formatted("pid=\"{}\",{}", process.pid, label("command", process.command));
     metrics.add("up", "gauge", "Whether the process answered", labels,
@@ -168,4 +170,4 @@ std::string to_prometheus(Processes processes) {
   return metrics.text();
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::stats

@@ -1,12 +1,16 @@
+// Draws the output of `weft topo`: a tree of NUMA nodes and PCI switches, with the GPUs and the
+// NCCL devices as its leaves.
 #include <algorithm>
 
 #include "common/format.h"
 #include "common/text.h"
+#include "tool/output/numbers.h"
 #include "tool/topo/topo.h"
 
-namespace weft::cli {
+namespace weft::tool::topo {
 namespace {
 
+using output::counted;
 using topology::DevicePlan;
 using topology::PciDevice;
 
@@ -14,16 +18,15 @@ struct Branch {
   std::string label;
   std::vector<Branch> children;
 
+  // Returns the child whose label is `wanted`, and adds one if there is none.
   Branch& child(const std::string& wanted) {
     const auto found = std::ranges::find(children, wanted, &Branch::label);
     return found != children.end() ? *found : children.emplace_back(Branch{wanted});
   }
 };
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
+// Returns the branch under which `device` is drawn, adding its NUMA node, root bus and switches to
+// the tree as needed. `device` is null for a NIC that is not on the PCI bus.
 Branch& place_of(const PciDevice* device, Branch& machine) {
   if (!device) return machine.child("no PCI address");
   Branch* place = &machine;
@@ -44,19 +47,19 @@ std::string label_of(const PciDevice& gpu, const std::vector<DevicePlan>& device
   return formatted("GPU {} -> device {}", gpu.address, joined(nearest, ", "));
 }
 
-std::string label_of(const ofi::Nic& rail, const topology::Host& host) {
+std::string label_of(const topology::Nic& rail, const topology::Host& host) {
   const PciDevice* nic = host.find_nic(rail.pci_address, rail.device);
   return nic ? formatted("{} at {}", rail.name, nic->address) : rail.name;
 }
 
 void add_device(std::size_t index, const DevicePlan& device, const topology::Host& host,
                 Branch& machine) {
-  const ofi::Nic& first = device.rails.front();
+  const topology::Nic& first = device.rails.front();
   std::string label =
       formatted("device {}: {}, {}", index, first.provider, counted(device.rails.size(), "rail"));
   if (device.facts.speed > 0) label += formatted(", {} Gbit/s", device.facts.speed / 1000.0);
   Branch& branch = place_of(host.find_nic(first.pci_address, first.device), machine).child(label);
-  for (const ofi::Nic& rail : device.rails) branch.children.push_back({label_of(rail, host)});
+  for (const topology::Nic& rail : device.rails) branch.children.push_back({label_of(rail, host)});
   if (device.standby) branch.children.push_back({"standby: " + label_of(*device.standby, host)});
 }
 
@@ -93,4 +96,4 @@ std::string draw(const Layout& layout) {
   return text;
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::topo

@@ -1,8 +1,9 @@
+// Writes the output of `weft topo --json`.
 #include <nlohmann/json.hpp>
 
 #include "tool/topo/topo.h"
 
-namespace weft::cli {
+namespace weft::tool::topo {
 namespace {
 
 using Json = nlohmann::ordered_json;
@@ -15,7 +16,7 @@ Json null_if(const T& value, const T& unknown) {
 Json describe(const topology::DevicePlan& device, const topology::Host& host) {
   Json rails = Json::array();
   Json addresses = Json::array();
-  for (const ofi::Nic& rail : device.rails) {
+  for (const topology::Nic& rail : device.rails) {
     const topology::PciDevice* nic = host.find_nic(rail.pci_address, rail.device);
     rails.push_back(rail.name);
     addresses.push_back(nic ? Json(nic->address) : Json());
@@ -47,4 +48,4 @@ std::string to_json(const Layout& layout) {
   return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::topo

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace weft::analysis {
+namespace weft::tool::trace {
 
 using Nanos = std::int64_t;
 
@@ -14,7 +14,7 @@ struct Interval {
   Nanos length() const { return std::max<Nanos>(end - start, 0); }
 };
 
-// The time during which at least one of them lasts.
+// Returns the length of the union of `intervals`, so that overlapping time counts once.
 inline Nanos covered(std::vector<Interval> intervals) {
   std::ranges::sort(intervals, {}, &Interval::start);
   Nanos total = 0, reached = INT64_MIN;
@@ -25,4 +25,4 @@ inline Nanos covered(std::vector<Interval> intervals) {
   return total;
 }
 
-}  // namespace weft::analysis
+}  // namespace weft::tool::trace

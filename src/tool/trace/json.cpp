@@ -1,12 +1,12 @@
+// Writes the output of `weft trace --json`.
 #include <nlohmann/json.hpp>
 
 #include "tool/trace/trace.h"
 
-namespace weft::cli {
+namespace weft::tool::trace {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using namespace analysis;
 
 Json describe(const Path& path) {
   Json rails = Json::array();
@@ -40,10 +40,12 @@ Json describe(const Path& path) {
           {"rails", rails}};
 }
 
+// The connection's id is written as a string, because many JSON readers hold numbers as doubles,
+// which would round it.
 Json describe(const SlowTransfer& transfer) {
   return {{"sender", transfer.sender},
           {"receiver", transfer.receiver},
-          {"connection", std::to_string(transfer.connection)},  // Too long for a double.
+          {"connection", std::to_string(transfer.connection)},
           {"tag", transfer.label.tag},
           {"sequence", transfer.label.sequence},
           {"bytes", transfer.bytes},
@@ -74,4 +76,4 @@ std::string to_json(const Breakdown& breakdown) {
   return document.dump(2) + '\n';
 }
 
-}  // namespace weft::cli
+}  // namespace weft::tool::trace

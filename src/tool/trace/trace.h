@@ -1,14 +1,14 @@
-// `weft trace`: what it prints of a breakdown.
+// The forms in which `weft trace` prints a breakdown.
 #pragma once
 
 #include <string>
 
 #include "tool/trace/breakdown.h"
 
-namespace weft::cli {
+namespace weft::tool::trace {
 
-// Each list stops after `top` entries, and says so.
-std::string to_text(const analysis::Breakdown& breakdown, std::size_t top);
-std::string to_json(const analysis::Breakdown& breakdown);
+// Each list in the text stops after `top` entries, and then says how many were left out.
+std::string to_text(const Breakdown& breakdown, std::size_t top);
+std::string to_json(const Breakdown& breakdown);
 
-}  // namespace weft::cli
+}  // namespace weft::tool::trace

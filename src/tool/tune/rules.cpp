@@ -1,21 +1,23 @@
-// From wins at the sizes that were measured to rules for ranges of sizes.
+// Turns wins at the sizes that were measured into the tuner's rules, which cover ranges of sizes.
 #include <algorithm>
 #include <cmath>
 
 #include "tool/tune/study.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
-// The size up to which a win is trusted on the way to a neighbouring size: half way on a
-// logarithmic scale, a factor of two at most, and not past where its gain would run out.
-std::uint64_t reach(const Comparison& here, const Contender& winner, const Comparison& neighbour) {
-  const auto there = std::ranges::find(neighbour.contenders, winner.choice, &Contender::choice);
-  if (there == neighbour.contenders.end()) return here.bytes;
+// Returns the size up to which a win at `here` is trusted, in the direction of `neighbour`. The
+// limit is half way on a logarithmic scale, but at most a factor of two away, and not past the size
+// at which the interpolated gain falls to zero.
+std::uint64_t reach(const Comparison& here, const Candidate& winner, const Comparison& neighbour) {
+  const auto there = std::ranges::find(neighbour.candidates, winner.choice, &Candidate::choice);
+  if (there == neighbour.candidates.end()) return here.bytes;
   const double lead = -std::log1p(-winner.gain), lead_there = -std::log1p(-there->gain);
   const double share = lead_there < -lead ? lead / (lead - lead_there) : 0.5;
 
-  // Both neighbours work it out from the lower one, so that their ranges meet exactly.
+  // The border is always computed from the lower of the two sizes, so that the ranges of two
+  // neighbours meet exactly.
   const bool upward = neighbour.bytes > here.bytes;
   const auto [low, high] = std::minmax(here.bytes, neighbour.bytes);
   const auto start = static_cast<long double>(low);
@@ -24,30 +26,32 @@ std::uint64_t reach(const Comparison& here, const Contender& winner, const Compa
   return upward ? low + std::min(last_below - low, low) : std::max(last_below + 1, high / 2);
 }
 
-// Runners-up follow the winners, for when NCCL has ruled a winner out.
+// Appends the rules of one study. The rules of the second-best winners follow those of the best,
+// and so on, so that they apply when NCCL has ruled out a better choice.
 void add_rules(const Study& study, tuner::Table& table) {
   std::vector<tuner::Table> by_place;
   for (std::size_t i = 0; i < study.sizes.size(); ++i) {
     const Comparison& size = study.sizes[i];
     std::size_t place = 0;
-    for (const Contender& contender : size.contenders) {
-      if (!contender.wins) continue;
-      const std::uint64_t from = i > 0 ? reach(size, contender, study.sizes[i - 1]) : size.bytes;
+    for (const Candidate& candidate : size.candidates) {
+      if (!candidate.wins) continue;
+      const std::uint64_t from = i > 0 ? reach(size, candidate, study.sizes[i - 1]) : size.bytes;
       const std::uint64_t to =
-          i + 1 < study.sizes.size() ? reach(size, contender, study.sizes[i + 1]) : size.bytes;
+          i + 1 < study.sizes.size() ? reach(size, candidate, study.sizes[i + 1]) : size.bytes;
       if (place == by_place.size()) by_place.emplace_back();
       tuner::Table& rules = by_place[place++];
-      if (!rules.empty() && rules.back().choice == contender.choice &&
+      if (!rules.empty() && rules.back().choice == candidate.choice &&
           rules.back().max_bytes + 1 == from) {
         rules.back().max_bytes = to;
       } else {
+        // The rule applies only to operations that are not grouped, since only those were measured.
         rules.push_back({.collective = study.collective,
                          .min_bytes = from,
                          .max_bytes = to,
-                         .choice = contender.choice,
+                         .choice = candidate.choice,
                          .nodes = study.nodes,
                          .ranks = study.ranks,
-                         .pipelined = 1});  // As measured.
+                         .pipelined = 1});
       }
     }
   }
@@ -62,4 +66,4 @@ tuner::Table rules_from(const std::vector<Study>& studies) {
   return table;
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -1,4 +1,4 @@
-// The shell script that measures NCCL's own choice and each of the others.
+// Writes the shell script that measures NCCL's own choice and each forced choice with nccl-tests.
 #include <algorithm>
 
 #include "common/error.h"
@@ -6,10 +6,11 @@
 #include "common/quantity.h"
 #include "tool/tune/runs.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
-// `env` comes after the launcher, so that no launcher needs telling to pass variables on.
+// The script's template. It puts `env` after the launcher, so that no launcher has to be told to
+// pass the variables on to the ranks.
 constexpr const char* kScript = R"(#!/bin/sh
 # {runs} runs of nccl-tests, for weft tune. Run it on the nodes and with the variables of your job:
 #   sh sweep.sh > sweep.log && weft tune table sweep.log -o table.csv
@@ -57,12 +58,13 @@ std::string quoted_folder(std::string_view folder) {
   return text + (folder.ends_with('/') ? "'" : "/'");
 }
 
-bool has(const auto& values, auto value) { return std::ranges::count(values, value) > 0; }
+bool is_listed(const auto& values, auto value) { return std::ranges::count(values, value) > 0; }
 
 std::vector<std::string> lines_for(Collective collective, const SweepArguments& arguments) {
   std::vector<std::string> lines{formatted("  baseline {}\n", program_of(collective))};
   for (const auto [algorithm, protocol] : tuner::choices_for(collective)) {
-    if (!has(arguments.algorithms, algorithm) || !has(arguments.protocols, protocol)) continue;
+    if (!is_listed(arguments.algorithms, algorithm) || !is_listed(arguments.protocols, protocol))
+      continue;
     lines.push_back(formatted("  run {} NCCL_ALGO={} NCCL_PROTO={}\n", program_of(collective),
                               tuner::nccl_name_of(algorithm), tuner::name_of(protocol)));
   }
@@ -100,4 +102,4 @@ std::string sweep(const SweepArguments& arguments) {
                    fmt::arg("gpus", arguments.gpus), fmt::arg("round", joined(round, "")));
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

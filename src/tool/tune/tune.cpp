@@ -1,4 +1,4 @@
-// The subcommands that read logs and tables.
+// `weft tune runs`, `weft tune table` and `weft tune check`, which read logs and tables.
 #include "tool/tune/tune.h"
 
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 #include "common/unique_fd.h"
 #include "tool/tune/study.h"
 
-namespace weft::cli::tune {
+namespace weft::tool::tune {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,7 +32,8 @@ void require_replaceable(const std::string& path, bool force) {
   }
 }
 
-// All at once, so that neither a failure nor a starting job meets half a table.
+// Writes `text` to a temporary file and renames that to `path`, so that neither a failed write nor
+// a job that is starting can leave or see half a table.
 void replace_file(const std::string& path, std::string_view text) {
   const fs::path target = fs::weakly_canonical(path);
   const fs::path draft = formatted("{}.{}.part", target.string(), getpid());
@@ -57,7 +58,7 @@ void replace_file(const std::string& path, std::string_view text) {
 
 bool compares_something(const Study& study) {
   return std::ranges::any_of(study.sizes,
-                             [](const auto& size) { return !size.contenders.empty(); });
+                             [](const auto& size) { return !size.candidates.empty(); });
 }
 
 std::string summary_of(const tuner::Table& table) {
@@ -104,4 +105,4 @@ std::string check_table(const std::string& path) {
   return formatted("{}# {}\n", tuner::format_table(table), summary_of(table));
 }
 
-}  // namespace weft::cli::tune
+}  // namespace weft::tool::tune

@@ -1,5 +1,6 @@
-// The point-to-point modes on bare libfabric: one endpoint, and one write for each message into
-// a buffer that the sender already knows. Nothing is matched, granted or acknowledged.
+// The point-to-point modes on bare libfabric, for --floor. There is one endpoint, and each message
+// is one write into a buffer that the sender already knows. Nothing is matched, granted or
+// acknowledged, so the figures show the least that a plugin could cost.
 #include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -11,7 +12,7 @@
 #include <vector>
 
 #include "common/format.h"
-#include "tool/bench/floor_provider.h"
+#include "tool/bench/libfabric_provider.h"
 #include "tool/bench/pair.h"
 
 namespace weft::bench {
@@ -29,7 +30,8 @@ void check(const char* call, ssize_t result) {
       formatted("{} failed: {}", call, fi_strerror(static_cast<int>(-result))));
 }
 
-// For libfabric's constructors, whose last two parameters are the result and a context.
+// Calls one of libfabric's constructors, whose last two parameters are the result and a context,
+// and returns an owner for the result.
 template <class T>
 Handle<T> create(const char* call, auto constructor, auto... arguments) {
   T* handle = nullptr;
@@ -43,21 +45,21 @@ struct Target {
   std::uint64_t address, key;
 };
 
-class FloorPair final : public Pair {
+class LibfabricPair final : public Pair {
  public:
-  explicit FloorPair(Job& job)
+  explicit LibfabricPair(Job& job)
       : job_(job),
-        info_(choose_floor_provider(job.options.device)),
+        info_(choose_libfabric_provider(job.options.device)),
         buffers_(job),
         contexts_(buffers_.slots.connections * buffers_.slots.per_connection) {
     for (fi_context2& context : contexts_) free_contexts_.push_back(&context);
     open_endpoint();
     outgoing_ = register_buffer(buffers_.outgoing, FI_WRITE, 1);
     incoming_ = register_buffer(buffers_.incoming, FI_REMOTE_WRITE, 2);
-    meet_peer();
+    exchange_addresses();
   }
 
-  Transport transport() const override {
+  TransportInfo transport() const override {
     return {info_->fabric_attr->prov_name,
             formatted("libfabric {}.{}", FI_MAJOR(fi_version()), FI_MINOR(fi_version())),
             info_->domain_attr->name};
@@ -66,7 +68,7 @@ class FloorPair final : public Pair {
   const PairBuffers& buffers() const override { return buffers_; }
 
   void ping_pong(std::size_t bytes, std::size_t count) override {
-    const bool serves = job_.team.rank() == 0;
+    const bool serves = job_.bootstrap.rank() == 0;
     for (std::size_t message = 0; message < count; ++message) {
       if (!serves) await_arrivals(1);
       write(buffers_.slots.offset(0, message), bytes);
@@ -88,8 +90,9 @@ class FloorPair final : public Pair {
     await_arrivals(count * job_.options.group * buffers_.slots.connections);
   }
 
-  // The TCP providers complete a write while its bytes may still be in their own queue.
-  void linger() override { read_completions(); }
+  // The TCP providers complete a write while its bytes may still be in their own queue, so the
+  // sender must keep polling until the receiver has them all.
+  void progress_while_waiting() override { read_completions(); }
 
  private:
   void open_endpoint() {
@@ -111,14 +114,14 @@ class FloorPair final : public Pair {
                           buffer.bytes().size(), access, 0U, key, 0U);
   }
 
-  void meet_peer() {
+  void exchange_addresses() {
     Target mine{.key = fi_mr_key(incoming_.get())};
     if ((info_->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0) {
       mine.address = reinterpret_cast<std::uintptr_t>(buffers_.incoming.bytes().data());
     }
     std::size_t length = mine.name.size();
     check("fi_getname", fi_getname(&endpoint_->fid, mine.name.data(), &length));
-    target_ = job_.team.gather(mine)[1 - job_.team.rank()];
+    target_ = job_.bootstrap.gather(mine)[1 - job_.bootstrap.rank()];
     if (fi_av_insert(peers_.get(), target_.name.data(), 1, &peer_, 0, nullptr) != 1) {
       throw std::runtime_error("fi_av_insert refused the other rank's address");
     }
@@ -133,7 +136,8 @@ class FloorPair final : public Pair {
     const std::byte* source = buffers_.outgoing.bytes().subspan(offset, bytes).data();
     const std::uint64_t address = target_.address + offset;
     ssize_t result = -FI_EAGAIN;
-    // EFA has an inject size too, but only for sends.
+    // Writes are injected only over IP. EFA reports an inject size too, but that size applies only
+    // to sends.
     if (runs_over_ip(*info_) && bytes <= info_->tx_attr->inject_size) {
       result = fi_inject_writedata(endpoint_.get(), source, bytes, 0, peer_, address, target_.key);
     } else if (!free_contexts_.empty()) {
@@ -154,7 +158,7 @@ class FloorPair final : public Pair {
     while (free_contexts_.size() < contexts_.size()) poll();
   }
 
-  void poll() { job_.pacer.after_pass(read_completions()); }
+  void poll() { job_.backoff.after_pass(read_completions()); }
 
   bool read_completions() {
     std::array<fi_cq_data_entry, 64> entries;
@@ -179,7 +183,8 @@ class FloorPair final : public Pair {
   Job& job_;
   Info info_;
   PairBuffers buffers_;
-  std::vector<fi_context2> contexts_;  // One for each write that may be in flight.
+  // One libfabric context for each write that may be in flight.
+  std::vector<fi_context2> contexts_;
   std::vector<fi_context2*> free_contexts_;
 
   Handle<fid_fabric> fabric_;
@@ -191,16 +196,18 @@ class FloorPair final : public Pair {
 
   Target target_{};
   fi_addr_t peer_ = FI_ADDR_UNSPEC;
-  // Never reset: the next transfer's first messages can arrive while this rank lingers.
+  // The numbers of writes that have arrived, and that have been waited for, since the start. They
+  // are never reset, because the next transfer's first writes can arrive while this rank is still
+  // in the barrier.
   std::size_t arrived_ = 0;
   std::size_t awaited_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Pair> make_floor_pair(Job& job) {
+std::unique_ptr<Pair> make_libfabric_pair(Job& job) {
   job.watchdog.expect("libfabric to open an endpoint");
-  return std::make_unique<FloorPair>(job);
+  return std::make_unique<LibfabricPair>(job);
 }
 
 }  // namespace weft::bench
