@@ -1,3 +1,5 @@
+// The parts of Comm that are off the data path: set-up, registration, close, and the report of a
+// failure.
 #include "plugin/comm.h"
 
 #include <thread>
@@ -8,20 +10,23 @@
 #include "common/journal.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "engine/connection/timeline.h"
+#include "engine/connection/trace_names.h"
 #include "ofi/efa/errors.h"
 #include "plugin/hang_guard.h"
 
 namespace weft::plugin {
 namespace {
 
-// Gives the end of a warning.
+// Saves the journal of recent events in `folder`. Returns the words that a warning should end with
+// to name that file, or nothing if no file was saved.
 std::string save_events(const std::string& folder) {
   if (folder == kNoFolder) return {};
   const std::string path = journal::save(folder, topology::host_name());
   return path.empty() ? "" : ". Recent events: " + printable(path);
 }
 
+// Logs a failure, or ends the process if WEFT_EXIT_ON_ERROR says so, once the caller has released
+// the worker's lock.
 void announce_failure(const std::string& failure, const Settings& settings) {
   call_outs::submit(
       [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Offering::yes] {
@@ -39,8 +44,8 @@ Comm::Comm(const WorkerLease& lease, engine::Connection& connection)
       connection_(connection),
       profiler_(connection, lease.device.nic(0).mode.tagged) {
   connection.owner = this;
-  profiler_.set_rails(connection.link.rails);
-  journal::note(connection.link.name,
+  profiler_.set_rails(connection.peer.rails.count());
+  journal::note(connection.peer.name,
                 sending() ? "dialling send connection {}" : "accepted receive connection {}",
                 connection.id);
 }
@@ -50,32 +55,34 @@ Comm::~Comm() = default;
 Result<bool> Comm::connected() {
   {
     const auto engine = lease_.worker.lock();
-    if (!engine->connected(static_cast<engine::Sender&>(connection_))) {
+    if (!engine->connected(connection_.as<engine::Sender>())) {
       if (connection_.failure()) return report_failure();
       return false;
     }
-    journal::note(connection_.link.name, "connected send connection {}", connection_.id);
-    profiler_.set_rails(connection_.link.rails);
+    journal::note(connection_.peer.name, "connected send connection {}", connection_.id);
+    profiler_.set_rails(connection_.peer.rails.count());
   }
   if (!lease_.device.settings().backstop) await_confirm_leaving();
   return true;
 }
 
-// NCCL may make no further call, and without the backstop nothing else would send the Confirm that
-// the peer's accept needs. Answering "not yet" instead would let NCCL keep another connection.
+// Waits briefly for the ConnectConfirm to be sent. NCCL may make no further call, and without the
+// backstop nothing else would send that frame, which the peer's accept needs. Answering "not yet"
+// instead would let NCCL keep another connection.
 void Comm::await_confirm_leaving() {
   constexpr std::chrono::milliseconds kLongestWait{100};
   const Time give_up = std::chrono::steady_clock::now() + kLongestWait;
   for (; std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {
     const auto engine = lease_.worker.lock();
-    if (connection_.confirmation == engine::Confirmation::not_needed ||
-        connection_.link.settled(connection_.handshake.ticket)) {
+    if (!connection_.tentative || connection_.peer.control.settled(connection_.handshake.ticket)) {
       return;
     }
-    engine->sweep();
+    engine->progress();
   }
 }
 
+// Does what test() does, for a request that has open profiler events. The lock is released while
+// the profiler is called.
 Result<bool> Comm::test_profiled(engine::Request& request, int* sizes) {
   Comm& comm = *static_cast<Comm*>(request.connection->owner);
   const Result<bool> done = [&]() -> Result<bool> {
@@ -86,7 +93,7 @@ Result<bool> Comm::test_profiled(engine::Request& request, int* sizes) {
   }();
   if (done && !*done) return false;
   comm.profiler_.stop(request, !done);
-  if (done) hand_back(comm.lease_.worker.lock(), request, sizes);
+  if (done) release_request(comm.lease_.worker.lock(), request, sizes);
   return done;
 }
 
@@ -112,7 +119,7 @@ void Comm::deregister_memory(Registration& registration) {
 Result<engine::Request*> Comm::flush(std::span<const engine::Buffer> buffers) {
   const auto engine = lease_.worker.lock();
   if (sending()) return wrong_direction();
-  engine::Request* request = engine->flush(static_cast<engine::Receiver&>(connection_), buffers);
+  engine::Request* request = engine->flush(connection_.as<engine::Receiver>(), buffers);
   if (connection_.failure()) return report_failure();
   return request;
 }
@@ -123,7 +130,7 @@ void Comm::close() {
   if (connection_.established()) {
     log(Severity::detail, formatted("closed {}: {}", describe(), describe_counts()));
   }
-  journal::note(connection_.link.name,
+  journal::note(connection_.peer.name,
                 sending() ? "closed send connection {} after {} messages"
                           : "closed receive connection {} after {} messages",
                 connection_.id, connection_.counters.messages);
@@ -162,9 +169,10 @@ tl::unexpected<Blame> Comm::report_failure() {
 
 void Comm::guard_against_hang(const std::string& failure) {
   const Settings& settings = lease_.device.settings();
-  // Every release of NCCL passes on the errors of connect.
-  if (connection_.dialling || connection_.member || settings.exit_on_error != Offering::automatic ||
-      settings.peer_timeout == 0) {
+  // A failure during connect needs no guard, because every release of NCCL passes on connect's
+  // errors. RMA connections get none either.
+  if (connection_.connecting() || connection_.is_rma() ||
+      settings.exit_on_error != Offering::automatic || settings.peer_timeout == 0) {
     return;
   }
   hang_guard_ = std::make_unique<HangGuard>(NcclRelease::current().on_transfer_error,
@@ -172,27 +180,27 @@ void Comm::guard_against_hang(const std::string& failure) {
 }
 
 void Comm::note_failure(const Error& error) const {
-  const std::string& peer = connection_.link.name;
-  journal::note(peer,
+  const std::string& name = connection_.peer.name;
+  journal::note(name,
                 sending() ? "send connection {} failed after {} messages:"
                           : "receive connection {} failed after {} messages:",
                 connection_.id, connection_.counters.messages);
-  journal::note(peer, error.cause, error.values[0], error.values[1]);
+  journal::note(name, error.cause, error.values[0], error.values[1]);
   if (!error.fault) return;
-  journal::note(peer, "libfabric error {}, provider code {}",
+  journal::note(name, "libfabric error {}, provider code {}",
                 static_cast<unsigned>(error.fault.code),
                 static_cast<unsigned>(error.fault.provider_code));
 }
 
 std::string Comm::describe() const {
-  const char* kind = connection_.member ? "one-sided" : sending() ? "send" : "receive";
-  return formatted("{} connection {} {}", kind, sending() ? "to" : "from", connection_.link.name);
+  const char* kind = connection_.is_rma() ? "one-sided" : sending() ? "send" : "receive";
+  return formatted("{} connection {} {}", kind, sending() ? "to" : "from", connection_.peer.name);
 }
 
 std::string Comm::describe_counts() const {
   const engine::Counters& counters = connection_.counters;
   std::string rails;
-  for (unsigned rail = 0; rail < connection_.link.rails; ++rail) {
+  for (unsigned rail = 0; rail < connection_.peer.rails.count(); ++rail) {
     rails += formatted("; rail {} {}: {} bytes, {} transfers", rail, lease_.device.nic(rail).name,
                        counters.rails[rail].bytes, counters.rails[rail].transfers);
   }

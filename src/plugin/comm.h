@@ -1,4 +1,5 @@
-// One of NCCL's send or receive comms: takes the lock, and reports a failure once.
+// One of NCCL's send or receive comms. It takes the worker's lock around each call to the engine,
+// and reports the connection's failure once.
 #pragma once
 
 #include <memory>
@@ -15,7 +16,8 @@ namespace weft::plugin {
 class Context;
 class HangGuard;
 
-// Where a listener or a comm lives.
+// The context, device and worker that a listener or a comm belongs to. The context keeps the worker
+// open while it has any such lease.
 struct WorkerLease {
   Context& context;
   Device& device;
@@ -30,41 +32,45 @@ class Comm : public engine::Owner {
   const WorkerLease& lease() const { return lease_; }
   engine::Connection& connection() const { return connection_; }
 
-  // False while the peer has not answered.
+  // True once the connection is established, and false while the peer has not answered.
   Result<bool> connected();
 
   Registration& register_memory(std::span<std::byte> bytes, const ofi::MemoryKind& kind);
   void deregister_memory(Registration& registration);
 
+  // Describes a buffer to the engine. A registration of another device counts as none.
   engine::Buffer buffer(std::span<std::byte> bytes, int tag, const Registration* memory) const {
     const bool ours = memory && &memory->device == &lease_.device;
     return {bytes, tag, ours ? &memory->memory : nullptr};
   }
 
-  // A null request means "not now". The last argument is what NCCL gave for its profiler.
+  // If send() or receive() gives a null request, NCCL should try again. Their last argument is what
+  // NCCL gave for its profiler.
   Result<engine::Request*> send(const engine::Buffer& buffer, void* profile);
   Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles);
-  // Here it means "done".
+  // A null request means that the flush is already done.
   Result<engine::Request*> flush(std::span<const engine::Buffer> buffers);
 
-  // Once done, the request is gone and `sizes`, unless null, holds a size for each buffer.
+  // True once the request is done. The request is then gone, and `sizes`, unless it is null, holds
+  // a size for each buffer.
   static Result<bool> test(engine::Request& request, int* sizes);
-  // The same, if that needs no call: most tests find a sweep done for them.
-  static std::optional<bool> glance(engine::Request& request, int* sizes);
+  // Does what test() does if that takes no work, and otherwise gives nothing. Most tests take none,
+  // because another call has just run a progress pass.
+  static std::optional<bool> test_fast(engine::Request& request, int* sizes);
 
-  // For a connection that has failed, under its worker's lock. The warning is logged, or the
-  // process ended, once the caller has let go of that lock.
+  // Call this under the worker's lock, for a connection that has failed. The first call logs a
+  // warning, or ends the process, once the caller has released that lock.
   [[gnu::cold]] tl::unexpected<Blame> report_failure();
 
   // Logs the counts and ends the connection. Nothing else may be called afterwards.
   void close();
 
  private:
-  static void hand_back(const Worker::Access& engine, engine::Request& request, int* sizes);
+  static void release_request(const Worker::Access& engine, engine::Request& request, int* sizes);
   [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
   void await_confirm_leaving();
   void guard_against_hang(const std::string& failure);
-  bool sending() const { return connection_.direction == engine::Direction::sending; }
+  bool sending() const { return connection_.sending(); }
   [[gnu::cold]] tl::unexpected<Blame> wrong_direction();
   void note_failure(const Error& error) const;
   std::string describe() const;
@@ -74,8 +80,10 @@ class Comm : public engine::Owner {
   engine::Connection& connection_;
   Profiler profiler_;
   bool reported_ = false;
-  std::unique_ptr<HangGuard> hang_guard_;                            // Once a transfer has failed.
-  std::unordered_map<const Registration*, unsigned> registrations_;  // Under the worker's lock.
+  // Set once a transfer has failed, to end the process if NCCL would hang on the error.
+  std::unique_ptr<HangGuard> hang_guard_;
+  // How often each registration has been made through this comm. The worker's lock guards the map.
+  std::unordered_map<const Registration*, unsigned> registrations_;
 };
 
 inline Result<engine::Request*> Comm::send(const engine::Buffer& buffer, void* profile) {
@@ -83,7 +91,7 @@ inline Result<engine::Request*> Comm::send(const engine::Buffer& buffer, void* p
   {
     const auto engine = lease_.worker.lock();
     if (!sending()) return wrong_direction();
-    request = engine->send(static_cast<engine::Sender&>(connection_), buffer);
+    request = engine->send(connection_.as<engine::Sender>(), buffer);
     if (connection_.failure()) return report_failure();
   }
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
@@ -96,7 +104,7 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
   {
     const auto engine = lease_.worker.lock();
     if (sending()) return wrong_direction();
-    request = engine->receive(static_cast<engine::Receiver&>(connection_), buffers);
+    request = engine->receive(connection_.as<engine::Receiver>(), buffers);
     if (connection_.failure()) return report_failure();
   }
   for (unsigned i = 0; request && profiles && i < buffers.size(); ++i) {
@@ -105,7 +113,8 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
   return request;
 }
 
-inline void Comm::hand_back(const Worker::Access& engine, engine::Request& request, int* sizes) {
+inline void Comm::release_request(const Worker::Access& engine, engine::Request& request,
+                                  int* sizes) {
   if (sizes && request.count == 1) [[likely]] {
     *sizes = static_cast<int>(request.sizes[0]);
   } else if (sizes) {
@@ -114,11 +123,11 @@ inline void Comm::hand_back(const Worker::Access& engine, engine::Request& reque
   engine->release(request);
 }
 
-inline std::optional<bool> Comm::glance(engine::Request& request, int* sizes) {
+inline std::optional<bool> Comm::test_fast(engine::Request& request, int* sizes) {
   const auto engine = static_cast<Comm*>(request.connection->owner)->lease_.worker.try_lock();
   if (!engine || request.profiled != 0) return {};
-  const std::optional<bool> done = engine->glance(request);
-  if (done == true) hand_back(engine, request, sizes);
+  const std::optional<bool> done = engine->test_fast(request);
+  if (done == true) release_request(engine, request, sizes);
   return done;
 }
 
@@ -127,7 +136,7 @@ inline Result<bool> Comm::test(engine::Request& request, int* sizes) {
   Comm& comm = *static_cast<Comm*>(request.connection->owner);
   const auto engine = comm.lease_.worker.lock();
   if (engine->test(request)) {
-    hand_back(engine, request, sizes);
+    release_request(engine, request, sizes);
     return true;
   }
   if (!comm.connection_.failure()) return false;

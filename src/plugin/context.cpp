@@ -1,3 +1,5 @@
+// Opens and closes a context's listeners and comms, and decides when the context and its workers
+// can go.
 #include "plugin/context.h"
 
 #include <algorithm>
@@ -12,8 +14,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The contexts that NCCL may use after their finalize, oldest first. Nothing says which
-// communicator was split from which, but a child is always younger than its parent.
+// The contexts that NCCL may go on using after their finalize, for a communicator that was split
+// from theirs, oldest first. Nothing tells us which communicator was split from which, but a child
+// is always younger than its parent.
 struct PossibleParents {
   struct Entry {
     Context* context;
@@ -23,7 +26,7 @@ struct PossibleParents {
   std::vector<Entry> entries;
 };
 
-// Never destroyed: NCCL's threads may still be calling while the process exits.
+// The list is never destroyed, because NCCL's threads may still be calling while the process exits.
 PossibleParents& possible_parents() {
   static PossibleParents& instance = *new PossibleParents;
   return instance;
@@ -43,7 +46,7 @@ Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use
 
 Context::~Context() = default;
 
-WorkerLease Context::take_seat(Device& device) {
+WorkerLease Context::acquire_lease(Device& device) {
   auto lease = leases_.find(&device);
   if (lease == leases_.end()) {
     lease = leases_.emplace(&device, Lease{&device.acquire_worker(use_), 0}).first;
@@ -52,7 +55,7 @@ WorkerLease Context::take_seat(Device& device) {
   return {*this, device, *lease->second.worker};
 }
 
-void Context::leave_seat(const WorkerLease& lease) {
+void Context::release_lease(const WorkerLease& lease) {
   if (--leases_.at(&lease.device).users == 0) release_unused_workers();
 }
 
@@ -68,7 +71,7 @@ void Context::release_unused_workers() {
 Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> handle,
                           bool one_sided) {
   const std::scoped_lock lock(mutex_);
-  const WorkerLease lease = take_seat(runtime_.device(device));
+  const WorkerLease lease = acquire_lease(runtime_.device(device));
   const auto engine = lease.worker.lock();
   auto listener = std::make_unique<Listener>(Listener{lease, device, engine->listen(one_sided)});
   wire::Handle ours = engine->handle(listener->listener);
@@ -78,15 +81,15 @@ Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> ha
 }
 
 Result<Comm*> Context::connect(int device, std::span<const std::byte, wire::kHandleSize> handle,
-                               std::optional<std::uint16_t> member) {
+                               std::optional<std::uint16_t> rma_rank) {
   AttemptKey key;
   std::memcpy(key.data(), handle.data(), handle.size());
   std::memcpy(key.data() + handle.size(), &device, sizeof device);
   const std::scoped_lock lock(mutex_);
   auto attempt = attempts_.find(key);
   if (attempt == attempts_.end()) {
-    Comm& dialled = dial(device, wire::read_handle(handle), member);
-    attempt = attempts_.emplace(key, Attempt{.comm = &dialled}).first;
+    Comm& started = start_attempt(device, wire::read_handle(handle), rma_rank);
+    attempt = attempts_.emplace(key, Attempt{.comm = &started}).first;
   }
   attempt->second.last_call = Clock::now();
   collect_stale_attempts(attempt->second.last_call);
@@ -100,9 +103,10 @@ Result<Comm*> Context::connect(int device, std::span<const std::byte, wire::kHan
   return tl::unexpected(connected.error());
 }
 
-// Without a finalize, nothing says that NCCL has stopped asking for a connection. A wrong guess
-// does no harm: the receiver cannot have accepted a tentative connection, and a later call dials
-// again.
+// Closes the connection attempts that NCCL seems to have dropped. Before ABI v11 there is no
+// finalize, and nothing says that NCCL has stopped asking for a connection. A wrong guess does no
+// harm: the receiver cannot have accepted a tentative connection, and a later call starts a new
+// attempt.
 void Context::close_attempts_if(const auto& is_abandoned) {
   if (release_ == Release::at_finalize) return;
   std::erase_if(attempts_, [&](const auto& entry) {
@@ -123,7 +127,8 @@ void Context::collect_stale_attempts(Time now) {
 
 void Context::collect_after_close(Device& device) {
   collect_stale_attempts(Clock::now());
-  // Attempts must not keep a worker, and with it the backstop thread, after NCCL's last close.
+  // If only attempts are left on the device, they are closed too. They must not keep a worker, and
+  // with it the backstop thread, alive after NCCL's last close.
   const auto on_device = [&](const Attempt& attempt) {
     return &attempt.comm->lease().device == &device;
   };
@@ -134,19 +139,22 @@ void Context::collect_after_close(Device& device) {
     close_attempts_if(on_device);
 }
 
-Comm& Context::dial(int device, const wire::Handle& handle, std::optional<std::uint16_t> member) {
+Comm& Context::start_attempt(int device, const wire::Handle& handle,
+                             std::optional<std::uint16_t> rma_rank) {
   const ofi::Nic& nic = runtime_.device(device).nic(0);
-  // Another network is the first thing to put right, and dialling reports it.
+  // If the peer is on another network, that is the first thing to put right, and Engine::connect
+  // reports it.
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
     require_agreement(nic, protocols_, handle);
   }
-  const WorkerLease lease = take_seat(runtime_.device(device));
-  // Up to 2.26, NCCL dials several listeners for one shared comm, and keeps its first success.
-  const bool tentative = release_ == Release::at_last_close && !member;
+  const WorkerLease lease = acquire_lease(runtime_.device(device));
+  // Up to release 2.26, NCCL connects to several listeners for one shared comm, and keeps only its
+  // first success.
+  const bool tentative = release_ == Release::at_last_close && !rma_rank;
   try {
-    return adopt(lease, lease.worker.lock()->dial(handle, member, tentative));
+    return adopt(lease, lease.worker.lock()->connect(handle, rma_rank, tentative));
   } catch (...) {
-    leave_seat(lease);
+    release_lease(lease);
     throw;
   }
 }
@@ -155,8 +163,9 @@ Comm* Context::accept(Listener& listener) {
   auto* connection = listener.lease.worker.lock()->accept<engine::Connection>(listener.listener);
   if (!connection) return nullptr;
   const std::scoped_lock lock(mutex_);
-  const WorkerLease lease = take_seat(listener.lease.device);
-  const auto engine = lease.worker.lock();  // The new comm reads its link.
+  const WorkerLease lease = acquire_lease(listener.lease.device);
+  // Comm's constructor reads the connection's Peer, which the worker's lock guards.
+  const auto engine = lease.worker.lock();
   return &adopt(lease, *connection);
 }
 
@@ -165,15 +174,16 @@ Comm& Context::adopt(const WorkerLease& lease, engine::Connection& connection) {
   return *comms_.emplace(comm.get(), std::move(comm)).first->second;
 }
 
-RmaComm& Context::adopt(std::unique_ptr<RmaComm> group) {
+RmaComm& Context::adopt(std::unique_ptr<RmaComm> team) {
   const std::scoped_lock lock(mutex_);
-  return *groups_.emplace(group.get(), std::move(group)).first->second;
+  return *teams_.emplace(team.get(), std::move(team)).first->second;
 }
 
-void Context::close(RmaComm& group) {
+void Context::close(RmaComm& team) {
   std::unique_lock lock(mutex_);
-  const auto owned = groups_.extract(&group);
-  lock.unlock();  // It closes its own comms.
+  const auto owned = teams_.extract(&team);
+  // RmaComm's destructor closes its comms through this context, and so takes the mutex.
+  lock.unlock();
 }
 
 void Context::close(Listener& listener) {
@@ -193,13 +203,13 @@ void Context::close(Comm& comm) {
 void Context::close_locked(Listener& listener) {
   const auto owned = listeners_.extract(&listener);
   listener.lease.worker.lock()->close(listener.listener);
-  leave_seat(listener.lease);
+  release_lease(listener.lease);
 }
 
 void Context::close_locked(Comm& comm) {
   const auto owned = comms_.extract(&comm);
   comm.close();
-  leave_seat(comm.lease());
+  release_lease(comm.lease());
 }
 
 bool Context::idle() {
@@ -227,7 +237,7 @@ std::vector<Context*> Context::finalize() {
 }
 
 void Context::close_all() {
-  while (!groups_.empty()) close(*groups_.begin()->first);
+  while (!teams_.empty()) close(*teams_.begin()->first);
   const std::scoped_lock lock(mutex_);
   attempts_.clear();
   while (!listeners_.empty()) close_locked(*listeners_.begin()->first);

@@ -1,21 +1,23 @@
-// An engine on real endpoints, and the lock that serialises it.
+// A worker: one engine on real libfabric endpoints, and the lock that serialises calls to it.
+// api/transfers.cpp instantiates the engine.
 #pragma once
 
 #include "common/call_outs.h"
 #include "common/lock.h"
-#include "engine/rma/engine.h"
+#include "engine/engine.h"
 #include "ofi/transport.h"
 
 namespace weft::plugin {
 
-using Engine = rma::Engine<ofi::Transport>;
+using Engine = engine::Engine<ofi::Transport>;
 
 class Worker {
  public:
   Worker(std::span<const ofi::Domain> domains, SpinLock& lock, const engine::Options& options)
-      : lock_(lock), port_(domains), engine_(port_, options) {}
+      : lock_(lock), transport_(domains), engine_(transport_, options) {}
 
-  // The engine, locked while this lives.
+  // Gives access to the engine, and holds the worker's lock for as long as it lives. One from
+  // try_lock() is false, and must not be used, if the lock was busy.
   class Access {
    public:
     Access(const Access&) = delete;
@@ -38,14 +40,17 @@ class Worker {
     return {*this, true};
   }
   Access try_lock() { return {*this, lock_.try_lock()}; }
-  Engine& while_locked() { return engine_; }  // For a caller that has taken the lock itself.
+  // Gives the engine to a caller that already holds the lock.
+  Engine& while_locked() { return engine_; }
 
-  std::string provider_text(Fault fault) const { return port_.provider_text(fault); }
+  std::string provider_text(Fault fault) const { return transport_.provider_text(fault); }
 
  private:
-  call_outs::Deferral deferral_;  // Whoever holds the lock must not wait for NCCL's logger.
+  // Defers log lines while any worker exists, so that no holder of a worker's lock waits for NCCL's
+  // logger.
+  call_outs::Deferral deferral_;
   SpinLock& lock_;
-  ofi::Transport port_;
+  ofi::Transport transport_;
   Engine engine_;
 };
 

@@ -1,20 +1,21 @@
-// Tentative connections, which the receiver may accept only once the sender has confirmed them.
-#include "sim/watched.h"
+// Tests tentative connections, which the receiver may accept only once the sender has confirmed
+// them.
+#include "sim/timed_workers.h"
 
 namespace weft::sim {
 namespace {
 
-class Tentative : public Watched {
+class TentativeConnection : public TimedWorkers {
  protected:
-  Tentative() {
-    sender = &dial(true);
+  TentativeConnection() {
+    sender = &start_connect(true);
     settle();
   }
 
   bool accepted() { return (receiver = b.engine.accept(*listener)) != nullptr; }
 };
 
-TEST_F(Tentative, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
+TEST_F(TentativeConnection, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
   pass(10min);
   EXPECT_FALSE(accepted());
   EXPECT_THAT(warnings, testing::IsEmpty());
@@ -24,39 +25,39 @@ TEST_F(Tentative, IsAcceptedOnlyAfterConnectHasReturnedItHoweverLate) {
   transfer(1000);
 }
 
-TEST_F(Tentative, SurvivesTheLossOfItsConfirm) {
-  a->port.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::confirm; };
+TEST_F(TentativeConnection, SurvivesTheLossOfItsConfirm) {
+  a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   pass(1s);
   EXPECT_FALSE(accepted());
-  a->port.loses_packet = nullptr;
+  a->transport.loses_packet = nullptr;
   pass(5s);
   ASSERT_TRUE(accepted());
   transfer(1000);
 }
 
-TEST_F(Tentative, IsAcceptedIfItsCloseOvertakesItsConfirm) {
-  a->port.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::confirm; };
+TEST_F(TentativeConnection, IsAcceptedIfItsCloseOvertakesItsConfirm) {
+  a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   a->engine.close(*sender);
   settle();
   EXPECT_TRUE(accepted());
 }
 
-TEST_F(Tentative, ThatIsAbandonedIsForgottenAtBothEnds) {
+TEST_F(TentativeConnection, ThatIsAbandonedIsForgottenAtBothEnds) {
   a->engine.close(*sender);
   pass(1min);
   EXPECT_FALSE(accepted());
-  EXPECT_EQ(a->engine.links() + b.engine.links(), 0U);
+  EXPECT_EQ(a->engine.peer_count() + b.engine.peer_count(), 0U);
 }
 
-TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasStopped) {
+TEST_F(TentativeConnection, DoesNotLeaveAcceptWaitingForASenderThatHasStopped) {
   pass(31s, {&b});
   ASSERT_TRUE(accepted());
   EXPECT_THAT(cause(*receiver), HasSubstr("silent"));
 }
 
-TEST_F(Tentative, DoesNotLeaveAcceptWaitingForASenderThatHasGone) {
+TEST_F(TentativeConnection, DoesNotLeaveAcceptWaitingForASenderThatHasGone) {
   a.reset();
   pass(31s, {&b});
   ASSERT_TRUE(accepted());

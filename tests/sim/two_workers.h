@@ -1,4 +1,5 @@
-// A sender and a receiver, for tests of one situation at a time.
+// A test fixture with a sending worker `a` and a receiving worker `b`, for tests of one situation
+// at a time.
 #pragma once
 
 #include <gmock/gmock.h>
@@ -14,26 +15,28 @@ class TwoWorkers : public testing::Test {
  protected:
   static constexpr auto kConnectTimeout = 5s;
 
-  explicit TwoWorkers(const Build& first = {.rails = 2, .connect_timeout = kConnectTimeout},
-                      const Build& second = {.rails = 2})
+  explicit TwoWorkers(const NodeConfig& first = {.rails = 2, .connect_timeout = kConnectTimeout},
+                      const NodeConfig& second = {.rails = 2})
       : a(std::in_place, network, first), b(network, second) {}
 
+  // Runs the network and both workers long enough for everything in flight to finish. The clock
+  // jumps by `pause` part of the way through.
   void settle(Duration pause = {}) {
     for (int step = 0; step < 300; ++step) {
       if (step == 100) network.skip(pause);
       network.step();
-      if (a) a->engine.sweep();
-      b.engine.sweep();
+      if (a) a->engine.progress();
+      b.engine.progress();
     }
   }
 
-  engine::Sender& dial(bool tentative = false) {
+  engine::Sender& start_connect(bool tentative = false) {
     listener = &b.engine.listen();
-    return a->engine.dial(b.engine.handle(*listener), {}, tentative);
+    return a->engine.connect(b.engine.handle(*listener), {}, tentative);
   }
 
   void connect() {
-    sender = &dial();
+    sender = &start_connect();
     settle();
     receiver = b.engine.accept(*listener);
     ASSERT_TRUE(receiver && a->engine.connected(*sender));
@@ -60,8 +63,9 @@ class TwoWorkers : public testing::Test {
     a->engine.release(*out);
   }
 
-  // Credit follows a small message, and rides on the next grant.
-  void earn_credit() {
+  // Gets the sender eager credit. That takes two messages: credit is lent after a small message,
+  // and travels with the next grant.
+  void obtain_credit() {
     transfer(8);
     transfer(8);
   }

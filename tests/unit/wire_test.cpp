@@ -1,3 +1,4 @@
+// Tests the encoding and parsing of handles, immediates and frames.
 #include <gmock/gmock.h>
 
 #include "common/error.h"
@@ -22,7 +23,7 @@ HandleBytes sample_handle() {
   return bytes;
 }
 
-TEST(Handle, ReadsBack) {
+TEST(Handle, ReadsBackWhatWasWritten) {
   const Handle handle = read_handle(sample_handle());
   EXPECT_EQ(handle.worker, WorkerId{7});
   EXPECT_EQ(handle.listener, 9U);
@@ -31,7 +32,8 @@ TEST(Handle, ReadsBack) {
   EXPECT_EQ(from_field(handle.name), "host:1");
 }
 
-// In the pattern each ? is a random byte, each 0 a zero, and any other character itself.
+// Makes an address from a pattern, in which each ? is a random byte, each 0 a zero, and any other
+// character itself.
 Address random_address(std::string_view pattern, sim::Random& random) {
   Address address;
   for (std::size_t at = 0; at < pattern.size(); ++at) {
@@ -86,7 +88,7 @@ TEST(Handle, AnyFlippedBitIsNoticed) {
   }
 }
 
-TEST(Handle, AnotherVersionIsNamed) {
+TEST(Handle, AnotherProtocolVersionIsNamedInTheError) {
   HandleBytes bytes = sample_handle();
   bytes[4] = std::byte{99};
   EXPECT_THAT([&] { read_handle(bytes); }, ThrowsMessage<SetupError>(HasSubstr("version 99")));
@@ -105,19 +107,19 @@ TEST(Immediate, FieldsLieWhereTheProtocolSays) {
 }
 
 TEST(Frames, HaveTheSizesTheProtocolSays) {
-  const Card card{.head = {.rails = 3}};
+  const WorkerAddress worker_address{.head = {.rails = 3}};
   EXPECT_EQ(sizeof(Eager), 20U);
-  EXPECT_EQ(encode(Hello{}, &card).size(), 24U + 56 + 3 * 104);
-  EXPECT_EQ(encode(Welcome{}, &card).size(), 24U + 56 + 3 * 104);
-  EXPECT_EQ(encode(Moved{}, &card).size(), 8U + 56 + 3 * 104);
-  EXPECT_EQ(encode(Reject{}).size(), 16U);
+  EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 56 + 3 * 104);
+  EXPECT_EQ(encode(ConnectReply{}, &worker_address).size(), 24U + 56 + 3 * 104);
+  EXPECT_EQ(encode(AddressUpdate{}, &worker_address).size(), 8U + 56 + 3 * 104);
+  EXPECT_EQ(encode(ConnectReject{}).size(), 16U);
   EXPECT_EQ(encode(Close{}).size(), 24U);
-  EXPECT_EQ(encode(Seen{}).size(), 16U);
-  EXPECT_EQ(encode(Pulse{}).size(), 16U);
+  EXPECT_EQ(encode(AddressAck{}).size(), 16U);
+  EXPECT_EQ(encode(Keepalive{}).size(), 16U);
   EXPECT_EQ(encode(Fence{}).size(), 16U);
-  EXPECT_EQ(encode(Report{}).size(), 16U);
-  EXPECT_EQ(encode(Tally{}).size(), 16U);
-  EXPECT_EQ(encode(Vouch{}).size(), 20U);
+  EXPECT_EQ(encode(ArrivalReport{}).size(), 16U);
+  EXPECT_EQ(encode(CountCheck{}).size(), 16U);
+  EXPECT_EQ(encode(PlacementConfirm{}).size(), 20U);
 }
 
 struct Parsed {
@@ -134,11 +136,11 @@ Parsed parsed(std::span<const std::byte> packet, std::uint32_t payload = 0) {
 }
 
 TEST(Parse, ACutPacketYieldsOnlyItsWholeFrames) {
-  const Card card{.head = {.rails = 2}};
-  Notice packet = encode(Hello{}, &card);
+  const WorkerAddress worker_address{.head = {.rails = 2}};
+  QueuedFrame packet = encode(ConnectRequest{}, &worker_address);
   const std::size_t first = packet.size();
   std::ranges::copy(encode(Close{}), std::back_inserter(packet));
-  EXPECT_THAT(parsed(packet).kinds, ElementsAre(Kind::hello, Kind::close));
+  EXPECT_THAT(parsed(packet).kinds, ElementsAre(Kind::connect_request, Kind::close));
   for (std::size_t size = 0; size < packet.size(); ++size) {
     const Parsed cut = parsed(std::span(packet).first(size));
     EXPECT_EQ(cut.whole, size == first);
@@ -147,21 +149,21 @@ TEST(Parse, ACutPacketYieldsOnlyItsWholeFrames) {
 }
 
 TEST(Parse, CountsBeyondTheLimitsAreRefused) {
-  Notice grant = encode(Grant{.keys = static_cast<std::uint8_t>(Grant::KeyCount::put(9))});
+  QueuedFrame grant = encode(Grant{.keys = static_cast<std::uint8_t>(Grant::KeyCount::put(9))});
   grant.resize(1000);
   EXPECT_THAT(parsed(grant).kinds, testing::IsEmpty());
   for (const unsigned count : {kMaxEntries, kMaxEntries + 1}) {
-    Notice report = encode(Report{.count = static_cast<std::uint16_t>(count)});
+    QueuedFrame report = encode(ArrivalReport{.count = static_cast<std::uint16_t>(count)});
     report.resize(report.size() + count);
     EXPECT_EQ(parsed(report).whole, count == kMaxEntries);
   }
-  const Card no_rails{};
-  EXPECT_FALSE(parsed(encode(Moved{}, &no_rails)).whole);
+  const WorkerAddress no_rails{};
+  EXPECT_FALSE(parsed(encode(AddressUpdate{}, &no_rails)).whole);
 }
 
 TEST(Parse, OnlyAnEagerFrameMayFollowAPayload) {
-  const auto after_payload = [](const Notice& frame) {
-    Notice packet(5);
+  const auto after_payload = [](const QueuedFrame& frame) {
+    QueuedFrame packet(5);
     std::ranges::copy(frame, std::back_inserter(packet));
     return parsed(packet, 5);
   };

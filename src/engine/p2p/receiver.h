@@ -1,89 +1,111 @@
-// The receiving end of a connection: grants its buffers, and counts what arrives in them.
+// The receiving end of a two-sided connection. It grants its buffers to the sender, and counts what
+// arrives in them.
 #pragma once
 
 #include <array>
 #include <span>
 
 #include "common/pool.h"
-#include "engine/p2p/eager_queue.h"
-#include "engine/p2p/gpu_loopback.h"
+#include "engine/p2p/eager_rx.h"
+#include "engine/p2p/grant_hold.h"
 #include "engine/p2p/inbound.h"
+#include "engine/p2p/ingress_queue.h"
+#include "engine/p2p/protocol.h"
 #include "engine/p2p/request.h"
 #include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 
-// One buffer of a receive. It retires once it is both filled and granted.
-struct Entry {
-  Request* request;  // Null once filled.
+// One buffer of a receive. Entries are numbered in the order of posting, and one is retired once it
+// and all before it are both filled and granted.
+struct RecvEntry {
+  Request* request;  // The receive that the entry belongs to. Null once the entry is filled.
   std::span<std::byte> bytes;
   const Memory* memory;
   std::int32_t tag;
+  // How many bytes have been seen to arrive.
   std::uint32_t received;
-  std::uint32_t size;           // Of the message, if it is looped or vouched for.
-  std::uint16_t ingress_epoch;  // When it was posted.
-  bool in_doubt;                // A fence may have discarded an arrival.
-  bool vouched;                 // Then `received` may fall short.
-  bool looped;                  // An eager payload is on its way to it, through a NIC.
-  std::uint8_t index;           // Within the request.
-  std::uint8_t arrived;         // A bit for each stripe.
-  std::uint8_t expected;        // The same, known once the last stripe has come.
-  [[no_unique_address]] trace::TraceState<EntryNotes> notes;
+  std::uint32_t size;  // The message's size. Set only if `via_loopback` or `confirmed` is.
+  // Our ingress epoch when the entry was opened. Only the tagged protocol sets it.
+  std::uint16_t ingress_epoch;
+  bool in_doubt;  // True if a fence, which may discard arrivals, came while the entry was open.
+  // True if some stripe was counted without its arrival, so that `received` may be less than
+  // `size`.
+  bool confirmed;
+  bool via_loopback;     // True if a NIC is copying an eager payload into the entry.
+  std::uint8_t index;    // The buffer's position in its receive.
+  std::uint8_t arrived;  // A bit for each stripe that has arrived.
+  // A bit for each stripe that the message has. Zero until the stripe marked as last has arrived.
+  std::uint8_t expected;
+  [[no_unique_address]] trace::TraceState<EntryTrace> trace_state;
 };
 
-class Receiver;
-struct Holding;
-
-// What a worker's receivers share.
+// The state that all of a worker's receivers share.
 struct Ingress {
-  const Directory& directory;
+  const PeerTable& peers;
   EagerCredits credits;
   const std::uint32_t eager_max;
   const Capabilities capabilities;
-  const bool holds_grants;
+  const Protocol protocol;
+  GrantHolds grant_holds;
+  // The serial number of the newest receiver, for its tagged match bits.
   std::uint32_t last_serial = 0;
-  ErrandDesk errands;
+  IngressOps ops;
   Pool<Request> requests;
-  Pool<Entry> entries;
+  Pool<RecvEntry> entries;
+  // How many entries of all the receivers are open and not filled.
   unsigned unfilled = 0;
-  unsigned reserved = 0;  // Arrivals that puts may add.
-  List<Receiver, Holding> holding;
+  // The room in each completion queue that RMA teams have reserved for puts.
+  unsigned reserved = 0;
+
+  // Room in the completion queues that neither receives nor existing RMA teams can claim.
+  unsigned spare_arrivals() const {
+    const ArrivalRoom& room = capabilities.arrival_room;
+    const bool unbounded = room.for_depth == room.in_all;
+    return room.in_all - reserved - (unbounded ? 0 : std::max(room.for_depth, unfilled));
+  }
 };
 
-class Receiver final : public Inbound, public Speaker, public ListItem<Holding> {
+class Receiver final : public Inbound, public FrameSource {
  public:
   Receiver(const Identity& identity, Ingress& ingress);
   ~Receiver() override;
 
-  // Null if there is no room.
+  static bool is_kind(Kind what) { return what == Kind::receiver; }
+
+  // Opens an entry for each buffer, and schedules their grants. Null if there is no room for them.
   Request* post(std::span<const Buffer> buffers);
-  // Reads `buffer`, which is tiny. Null if the GPU can see all that has arrived.
+  // Reads `buffer`, which must be tiny, through each rail that has written to a GPU since the last
+  // flush. Null if there is no such rail, or if the connection has failed.
   Request* flush(const Buffer& buffer);
   void release(Request& request);
 
-  // Whether the sender has nothing to go on with, so the newest grants should not wait for a sweep.
-  bool starving(const Request& newest) const {
+  // True if `newest` is the only unfilled receive. The sender then has no other grant to use, so
+  // this receive's grants should be sent at once and not wait for a progress pass.
+  bool sender_is_idle(const Request& newest) const {
     return newest.pending > 0 && unfilled_ == newest.pending;
   }
 
-  Wait waits_for() const override { return unfilled_ > looped_ ? Wait::data : Wait::nothing; }
+  Wait waits_for() const override {
+    return unfilled_ > loopback_entries_ ? Wait::data : Wait::nothing;
+  }
 
-  std::optional<std::uint32_t> given() const override { return granted_; }
-  std::uint32_t taken() const override { return static_cast<std::uint32_t>(counters.messages); }
+  std::optional<std::uint32_t> sent_count() const override { return granted_; }
+  std::uint32_t received_count() const override {
+    return static_cast<std::uint32_t>(counters.messages);
+  }
 
-  void describe(stats::Device& device, WorkerCounters& ledger) const override;
+  void describe(stats::Device& device, WorkerCounters& totals) const override;
 
-  bool speak(wire::Writer& packet) override;
-  // At each tick. Grants that are held back go once nothing has happened for a whole one.
-  void review_hold();
+  bool write_frames(wire::Writer& packet) override;
   void on_stripe(const wire::WriteImmediate& immediate, unsigned rail, std::uint32_t length);
-  void on_vouch(const wire::Vouch& vouch) override;
-  void on_eager(Envelope& envelope);
-  void on_errand(Errand& errand, const Completion& completion);
-  bool try_again(Errand& errand) { return errands_.try_again(errand); }
+  void on_placement_confirm(const wire::PlacementConfirm& confirm) override;
+  void on_eager(RxBuffer& rx);
+  void on_ingress_op(IngressOp& op, const Completion& completion);
+  bool try_again(IngressOp& op) { return ingress_queue_.try_again(op); }
 
-  // Whether it has work under way that needs nothing more of the sender.
-  bool finishing_alone() const { return looped_ > 0 || errands_.flushing() != 0; }
+  // True while a copy to a GPU or a flush is under way, which will finish without the sender.
+  bool has_local_work() const { return loopback_entries_ > 0 || ingress_queue_.flushing() != 0; }
 
   bool awaits(const Memory* memory) const override;
   bool exposes(const Memory* memory) const override;
@@ -91,58 +113,71 @@ class Receiver final : public Inbound, public Speaker, public ListItem<Holding> 
   void on_ingress_drained() override;
 
  private:
-  // A loopback write counts as two stripes, so nothing of it is left once the receive is done.
+  friend class TaggedProtocol;
+  friend class WriteProtocol;
+
+  // A copy to a GPU counts as two stripes, its arrival and its completion, so that the provider
+  // holds nothing of it once the receive is done.
   static constexpr std::uint8_t kLoopArrived = 1, kLoopCompleted = 2;
 
-  Entry& entry(std::uint32_t number) const { return *window_[number % kMaxEntries]; }
-  bool find_room(unsigned entries);  // If there never may be any, the connection fails.
+  RecvEntry& entry(std::uint32_t number) const { return *entries_[number % kMaxEntries]; }
+  // False if the entries do not fit now. If they may never fit, the connection also fails.
+  bool find_room(unsigned entries);
   bool any_unfilled(const Memory* memory, auto matches) const;
   Request& open_request(unsigned pending, unsigned count);
-  bool holding() const { return ListItem<Holding>::listed(); }
-  bool hold_grants();
-  void on_fill_while_holding();
-  void expect_tagged(std::uint32_t number);
-  void grant(std::uint32_t number, wire::Writer& packet);
-  void match(Envelope& envelope);
-  void deliver(Envelope& envelope, std::uint32_t number);
-  void deliver_to_gpu(Envelope& envelope, std::uint32_t number);
-  void on_tagged(const Errand& errand, const Completion& completion);
+  template <class P>
+  void write_grant(std::uint32_t number, wire::Writer& packet);
+  void match(RxBuffer& rx);
+  void deliver(RxBuffer& rx, std::uint32_t number);
+  void deliver_to_gpu(RxBuffer& rx, std::uint32_t number);
   void note_arrival(std::uint32_t number, unsigned rail, std::uint32_t length);
   void count_stripes(std::uint32_t number, std::uint8_t stripes);
   void take_as_placed(std::uint32_t number, std::uint8_t stripes);
-  bool report(wire::Writer& packet);
+  [[gnu::noinline]] bool write_report(wire::Writer& packet);
   void fill(std::uint32_t number, bool by_packet = false);
   void retire();
 
   Ingress& ingress_;
   Pool<Request>::Claim request_records_;
-  Pool<Entry>::Claim entry_records_;
+  Pool<RecvEntry>::Claim entry_records_;
   List<Request> requests_;
+  // `receives_` and `flushes_` count the requests of each kind that the caller has not released.
   unsigned receives_ = 0;
   unsigned flushes_ = 0;
-  Errands errands_;
+  IngressQueue ingress_queue_;
+  // The upper half of this connection's tagged match bits.
   const RemoteAddr tagged_base_;
   unsigned unflushed_ = 0;  // A bit for each rail that has written to a GPU since the last flush.
-  unsigned looped_ = 0;
+  // How many unfilled entries have `via_loopback` set.
+  unsigned loopback_entries_ = 0;
 
+  // The oldest entry that is not retired.
   std::uint32_t oldest_ = kFirstEntry;
   std::uint32_t granted_ = kFirstEntry;  // The first entry without a grant.
+  // The number that the next new entry gets.
   std::uint32_t next_ = kFirstEntry;
   unsigned unfilled_ = 0;
+  // True once ingress has been closed under this failed connection, so that no write can reach its
+  // buffers.
   bool fenced_ = false;
+  // True from a fence until its ArrivalReport has been written.
   bool report_due_ = false;
-  bool late_arrivals_ = false;  // A parting vouch may have overtaken some.
+  // True once a closing sender has confirmed placements. The stripes' own arrivals may still
+  // follow, and are then ignored and not taken for a protocol error.
+  bool late_arrivals_ = false;
 
-  EagerQueue eager_;
-  std::uint8_t quiet_ticks_ = 0;  // While grants are held back.
-  bool releasing_ = false;        // They may take several packets.
-  bool latest_by_packet_ = false;
-  std::uint32_t latest_size_ = UINT32_MAX;  // Credit goes only to connections that would spend it.
+  EagerRx eager_;
+  GrantHold hold_{*this};
+  // The size of the latest message. Eager credit is lent only while this is small, so that it goes
+  // to connections that will spend it.
+  std::uint32_t latest_size_ = UINT32_MAX;
 
-  std::array<std::uint64_t, wire::kKeySlots> slots_{};  // Serials of what the sender has keys to.
+  // For each key slot, the serial of the memory whose keys the sender holds in that slot.
+  std::array<std::uint64_t, wire::kKeySlots> slots_{};
   unsigned next_slot_ = 0;
-  std::array<Entry*, kMaxEntries> window_{};
-  [[no_unique_address]] trace::TraceState<ReceiverTimeline> timeline_;
+  // The entries that are not retired, indexed by number modulo kMaxEntries.
+  std::array<RecvEntry*, kMaxEntries> entries_{};
+  [[no_unique_address]] trace::TraceState<ReceiverTracer> tracer_;
 };
 
 }  // namespace weft::engine

@@ -1,15 +1,17 @@
-// A fixed number of packets in registered memory.
+// A fixed number of packets to send, with their buffers in registered memory.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 
 #include "common/list.h"
 #include "engine/transport.h"
 
 namespace weft::engine {
 
-// A dead rail may never give back what was posted on it, so each rail may hold only its share.
+// A dead rail may never complete what was posted on it. So, if the transport can fail over, each
+// rail may hold only an equal share of the packets.
 template <class Packet, unsigned kCount, std::size_t kSize>
 class PacketPool {
  public:
@@ -24,38 +26,46 @@ class PacketPool {
   }
 
   const Memory& memory() const { return memory_; }
+  // Gives those of `rails` that hold less than their share.
   RailMask with_room(RailMask rails) const { return rails & ~full_; }
 
   bool empty() const { return free_.empty(); }
-  bool crowded() const { return posted_ >= kCount / 4; }
-  Packet& next() { return free_.front(); }  // It stays free until it is unlisted.
+  // True once a quarter of the packets are posted.
+  bool running_low() const { return posted_ >= kCount / 4; }
+  // Gives a free packet, which counts as free until the caller unlists it.
+  Packet& next() { return free_.front(); }
   void release(Packet& packet) {
     packet.unlist();
     free_.push_front(packet);
   }
 
+  // Takes a free packet, which must exist, and copies the bytes and the peer into it.
   Packet& copy_of(const Packet& original) {
     Packet& copy = free_.pop_front();
     std::ranges::copy(original.buffer.first(original.size), copy.buffer.begin());
     copy.size = original.size;
-    copy.link = original.link;
+    copy.peer = original.peer;
     return copy;
   }
 
+  // Call posted() when the provider accepts a packet, and returned() when it gives the packet back.
   void posted(Packet& packet, unsigned rail) {
     packet.rail = rail;
     ++posted_;
     if (++on_rail_[rail] == share_) full_ |= rail_bit(rail);
   }
   void returned(const Packet& packet) {
+    assert(posted_ > 0 && on_rail_[packet.rail] > 0);
     --posted_;
     if (on_rail_[packet.rail]-- == share_) full_ &= ~rail_bit(packet.rail);
   }
 
  private:
   const Memory& memory_;
+  // How many packets one rail may hold.
   const unsigned share_;
   unsigned posted_ = 0;
+  // The rails that hold their whole share.
   RailMask full_ = 0;
   std::array<unsigned, kMaxRails> on_rail_{};
   std::array<Packet, kCount> packets_;

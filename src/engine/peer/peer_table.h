@@ -1,4 +1,4 @@
-// A worker's links, and the exchange of addresses that keeps them true.
+// Owns a worker's peers, and exchanges endpoint addresses with them.
 #pragma once
 
 #include <cstring>
@@ -12,75 +12,86 @@
 
 namespace weft::engine {
 
-class Directory {
+class PeerTable {
  public:
-  Directory(Endpoints& endpoints, Outbox& outbox, WorkerCounters& ledger, wire::WorkerId self,
-            std::string_view name);
+  PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters,
+            wire::WorkerId self, std::string_view name);
 
   std::string_view name() const { return {name_.data(), strnlen(name_.data(), name_.size())}; }
   wire::WorkerId self() const { return self_; }
   const Capabilities& capabilities() const { return endpoints_.capabilities(); }
 
   wire::Handle handle(std::uint64_t listener) const;
-  wire::Card card_for(const Link& link) const;
+  // Gives our own addresses, as they should be sent to this peer.
+  wire::WorkerAddress address_for(const Peer& peer) const;
+  // The version of our addresses. It rises each time that any endpoint is reopened or revived.
   std::uint16_t epoch() const { return epoch_; }
+  // The epoch in which ingress was last reopened.
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
+  // A small registered region, which stands in for the buffer of an empty message and receives the
+  // byte that a flush reads.
   const Memory& scratch() const { return scratch_; }
 
-  // Each finds or makes the link, and gives null if the peer's addresses are unusable.
-  Link* reach(const wire::Handle& handle);
-  Link* meet(const wire::Card& card);
+  // add_from_handle() and add_from_address() find or add the peer, and give null if its addresses
+  // cannot be used.
+  Peer* add_from_handle(const wire::Handle& handle);
+  Peer* add_from_address(const wire::WorkerAddress& worker_address);
 
-  Link* find(wire::WorkerId peer);
+  Peer* find(wire::WorkerId id);
   void for_each(auto visit) {
-    for (auto& [peer, link] : links_) visit(link);
+    for (auto& [id, peer] : peers_) visit(peer);
   }
 
-  void on_moved(const wire::Card& card);
-  void on_seen(const wire::Seen& seen);
-  // For a peer that says which of our cards it holds.
-  void on_epoch_seen(Link& link, std::uint16_t epoch);
+  void on_address_update(const wire::WorkerAddress& worker_address);
+  void on_address_ack(const wire::AddressAck& ack);
+  // Handles the peer's word that it holds our addresses of this epoch. If they are out of date, it
+  // is sent the current ones.
+  void on_epoch_acked(Peer& peer, std::uint16_t epoch);
 
-  // Sends a packet, so that the link fails if its peer has gone.
-  void probe(Link& link);
+  // Makes sure that a frame is queued for the peer, so that its connections fail if it has gone.
+  void check_reachable(Peer& peer);
 
-  // Reopens a role's endpoints and tells every peer.
+  // Reopens one role's endpoints, and queues an AddressUpdate for every peer.
   Fault reopen(Role role);
-  // The same for those that could not be opened before.
+  // Tries to open our missing endpoints. If a rail is whole again, queues an AddressUpdate for
+  // every peer.
   void revive();
 
-  void remove_stale_addresses(Link& link);
-  List<Link, Busy>& busy() { return busy_; }
+  void remove_stale_addresses(Peer& peer);
+  // The peers whose rails the rail monitor should check. Peer::watch_rails adds one.
+  List<Peer, Busy>& busy() { return busy_; }
 
-  // Once it has no connection and nothing to say, the link goes at a later tick.
-  void let_go(Link& link);
-  void tick(Time now);
+  // Has a later timer run remove the peer, once it has no connection and nothing queued or in
+  // flight.
+  void expire_if_unused(Peer& peer);
+  void run_timers(Time now);
 
+  // True if every queued frame, to any peer, has been sent or discarded.
   bool all_settled() const;
-  std::size_t size() const { return links_.size(); }
+  std::size_t size() const { return peers_.size(); }
 
  private:
-  Link& find_or_add(wire::WorkerId peer, const wire::Name& name);
-  bool adopt(Link& link, const wire::Card& card);
-  void find_open_rails(Link& link) const;
+  Peer& find_or_add(wire::WorkerId id, const wire::Name& name);
+  bool apply_address(Peer& peer, const wire::WorkerAddress& worker_address);
+  void find_open_rails(Peer& peer) const;
   void announce_to_all();
-  bool replace(Link& link, std::optional<AddressHandle>& peer, unsigned rail,
+  bool replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                const Address& address);
-  void say_seen(Link& link);
-  void announce(Link& link);
-  void erase(Link& link);
+  void queue_address_ack(Peer& peer);
+  void announce(Peer& peer);
+  void erase(Peer& peer);
 
   Endpoints& endpoints_;
-  Outbox& outbox_;
-  WorkerCounters& ledger_;
+  ControlQueue& control_queue_;
+  WorkerCounters& counters_;
   const Memory& scratch_;
   const wire::WorkerId self_;
   const wire::Name name_;
   std::uint16_t epoch_ = near_wrap<std::uint16_t>(2);
   std::uint16_t ingress_epoch_ = epoch_;
-  List<Link, Busy> busy_;
-  std::unordered_map<wire::WorkerId, Link> links_;
-  List<Link, Unused> unused_;
+  List<Peer, Busy> busy_;
+  std::unordered_map<wire::WorkerId, Peer> peers_;
+  List<Peer, Unused> unused_;
 };
 
 }  // namespace weft::engine

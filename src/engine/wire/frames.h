@@ -1,4 +1,5 @@
-// The frames that packets carry. docs/protocol.md explains each field.
+// The frames that packets carry, apart from those in rma_frames.h. docs/internals/protocol.md
+// explains each field, and how to add a frame.
 #pragma once
 
 #include <array>
@@ -12,37 +13,40 @@
 
 namespace weft::wire {
 
+// The first byte of every frame. The values are part of the wire format, so add new ones last.
 enum class Kind : std::uint8_t {
   grant = 1,
   eager,
-  hello,
-  welcome,
-  reject,
+  connect_request,
+  connect_reply,
+  connect_reject,
   close,
-  moved,
-  seen,
-  pulse,
+  address_update,
+  address_ack,
+  keepalive,
   fence,
-  report,
-  vouch,
-  tally,
-  order,
-  receipt,
-  offer,
+  arrival_report,
+  placement_confirm,
+  count_check,
+  rma_command,
+  rma_ack,
+  window_info,
   revoke,
-  revoked,
-  confirm
+  revoke_ack,
+  connect_confirm
 };
 
 enum class WorkerId : std::uint64_t {};
-using Name = std::array<char, 28>;  // "host:pid", padded with zeros.
+using Name = std::array<char, 28>;  // A process's "host:pid", padded with zeros.
 
-// Followed by `key_count` keys, which from this entry on are what `slot` means.
+// Lets the sender fill one receive buffer. The frame is followed by key_count() keys, one for each
+// rail. If there are any, they define what slot() means from this entry on.
 struct Grant {
   using Slot = Bits<0, 3>;
   using KeyCount = Bits<Slot::end, 5>;
 
   Kind kind = Kind::grant;
+  // Holds Slot and KeyCount.
   std::uint8_t keys;
   std::uint16_t connection;
   std::uint32_t nonce;
@@ -50,8 +54,9 @@ struct Grant {
   std::int32_t tag;
   RemoteAddr address;
   std::uint32_t capacity;
-  std::uint8_t eager_limit;  // Its low byte.
-  std::uint8_t unretired;    // Entries before this one.
+  // The low byte of the first eager sequence number that the sender may not use.
+  std::uint8_t eager_limit;
+  std::uint8_t unretired;  // How many entries before this one the receiver has not retired yet.
   std::uint16_t ingress_epoch;
 
   unsigned slot() const { return Slot::get(keys); }
@@ -60,20 +65,24 @@ struct Grant {
 static_assert(sizeof(Grant) == 32, "EFA's inline limit");
 inline constexpr unsigned kKeySlots = Grant::Slot::max + 1;
 
-// Follows its payload, which a header would shift off 128-byte alignment.
+// Describes an eager payload. The frame follows the payload, because a header would shift the
+// payload off its 128-byte alignment.
 struct Eager {
   Kind kind = Kind::eager;
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint32_t nonce;
-  std::uint32_t floor;
+  // The payload is for the oldest unfilled entry with its tag, from this entry on.
+  std::uint32_t first_unseen_entry;
   std::int32_t tag;
-  std::uint32_t sequence;  // A dead rail can hold a repeat for minutes.
+  // Numbers the connection's eager payloads. It has 32 bits because a dead rail can hold a
+  // duplicate for minutes, and the receiver must still recognise that as old.
+  std::uint32_t sequence;
 };
 static_assert(kMaxEager + sizeof(Eager) <= kMaxPacket);
 
-// How to reach a worker. Only the rails that exist are sent.
-struct Card {
+// The addresses of a worker's endpoints. Only the first `head.rails` elements of `rails` are sent.
+struct WorkerAddress {
   struct Head {
     WorkerId worker;
     RemoteAddr scratch;
@@ -81,8 +90,11 @@ struct Card {
     std::uint16_t epoch;
     std::uint16_t ingress_epoch;
     std::uint32_t rails;
-    std::uint8_t wants_seen;
+    // Set if the reader must answer with an AddressAck.
+    std::uint8_t wants_ack;
+    // Set if the worker can retransmit after a fence.
     std::uint8_t recovers;
+    // A bit for each rail that is only a standby.
     std::uint8_t standby;
     std::uint8_t unused = 0;
   };
@@ -94,45 +106,49 @@ struct Card {
   std::array<Rail, kMaxRails> rails;
 };
 
-// Followed by a card.
-struct Hello {
-  Kind kind = Kind::hello;
+// Asks a listener for a connection. The sender's WorkerAddress follows the frame.
+struct ConnectRequest {
+  Kind kind = Kind::connect_request;
   std::uint8_t answers_unprompted = 0;
-  std::uint16_t member = 0;    // Of a one-sided group: its rank plus one.
-  std::uint8_t tentative = 0;  // The receiver may accept the connection only after a Confirm.
+  std::uint16_t rma_rank_plus_one = 0;  // Zero for a two-sided connection.
+  // Set if the receiver may accept the connection only after a ConnectConfirm.
+  std::uint8_t tentative = 0;
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint64_t nonce;
   std::uint64_t listener;
 };
 
-// Followed by a card.
-struct Welcome {
-  Kind kind = Kind::welcome;
+// Answers a ConnectRequest with success. The receiver's WorkerAddress follows the frame.
+struct ConnectReply {
+  Kind kind = Kind::connect_reply;
   std::uint8_t generation;
   std::uint16_t connection;
-  std::uint16_t epoch_seen;
-  std::uint16_t ingress_epoch;  // When the connection was made.
+  // The epoch of the sender's address that the receiver holds.
+  std::uint16_t acked_epoch;
+  std::uint16_t ingress_epoch;  // The receiver's ingress epoch when it opened the connection.
   std::uint8_t answers_unprompted = 0;
   std::array<std::uint8_t, 7> unused{};
   std::uint64_t nonce;
 };
 
-// The sender's connect has returned this tentative connection.
-struct Confirm {
-  Kind kind = Kind::confirm;
+// Tells the receiver that the sender's connect call has returned this tentative connection.
+struct ConnectConfirm {
+  Kind kind = Kind::connect_confirm;
   std::array<std::uint8_t, 7> unused{};
   std::uint64_t nonce;
 };
 
-struct Reject {
+// Answers a ConnectRequest with a refusal.
+struct ConnectReject {
   enum class Reason : std::uint8_t { no_listener, full };
-  Kind kind = Kind::reject;
+  Kind kind = Kind::connect_reject;
   Reason reason;
   std::array<std::uint8_t, 6> unused{};
   std::uint64_t nonce;
 };
 
+// Tells the other end that this end has closed or failed, and how many messages it had counted.
 struct Close {
   // `abandoned` is for a tentative connection that the sender's caller has stopped asking for.
   enum class Reason : std::uint8_t { finished, aborted, oversized, abandoned };
@@ -144,28 +160,29 @@ struct Close {
   std::uint64_t messages;
 };
 
-// Followed by the card of a worker that has reopened endpoints.
-struct Moved {
-  Kind kind = Kind::moved;
+// Announces that a worker has reopened endpoints. Its new WorkerAddress follows the frame.
+struct AddressUpdate {
+  Kind kind = Kind::address_update;
   std::array<std::uint8_t, 7> unused{};
 };
 
-struct Seen {
-  Kind kind = Kind::seen;
+// Tells a worker that `worker` now holds its WorkerAddress of this epoch.
+struct AddressAck {
+  Kind kind = Kind::address_ack;
   std::array<std::uint8_t, 5> unused{};
   std::uint16_t epoch;
   WorkerId worker;
 };
 
-// A sign of life.
-struct Pulse {
-  Kind kind = Kind::pulse;
+// Shows that `worker` is alive. One that wants no answer also serves to probe a rail.
+struct Keepalive {
+  Kind kind = Kind::keepalive;
   std::uint8_t wants_answer;
   std::array<std::uint8_t, 6> unused{};
   WorkerId worker;
 };
 
-// Asks for ingress to be closed, if it is still of this epoch.
+// Asks the reader to close and reopen its ingress endpoints, if they are still of this epoch.
 struct Fence {
   Kind kind = Kind::fence;
   std::array<std::uint8_t, 5> unused{};
@@ -173,12 +190,14 @@ struct Fence {
   WorkerId worker;
 };
 
-// What has arrived of all that was written before this epoch. Entries before `first` are filled.
-// Followed by a byte for each of `count` entries, with a bit for each stripe.
-struct Report {
+// Tells a sender, after a fence, which of the stripes that it wrote before `ingress_epoch` have
+// arrived. Entries before `first` are filled. The frame is followed by one byte for each of `count`
+// entries, with a bit for each stripe that has arrived.
+struct ArrivalReport {
+  // The byte for an entry that is filled.
   static constexpr std::uint8_t kFilled = 0xFF;
 
-  Kind kind = Kind::report;
+  Kind kind = Kind::arrival_report;
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint32_t nonce;
@@ -187,43 +206,48 @@ struct Report {
   std::uint16_t ingress_epoch;
 };
 
-// These stripes were placed, though their arrivals may have been discarded.
-struct Vouch {
-  Kind kind = Kind::vouch;
+// Tells a receiver that some stripes of an entry completed at the sender, and so are in place,
+// although a fence may have discarded their arrivals.
+struct PlacementConfirm {
+  Kind kind = Kind::placement_confirm;
+  // A bit for each stripe that is confirmed.
   std::uint8_t placed;
   std::uint16_t connection;
   std::uint32_t nonce;
   std::uint32_t entry;
-  std::uint32_t size;    // Of the whole message.
-  std::uint8_t stripes;  // A bit for each that it has.
-  std::uint8_t parting;  // From a sender that is closing.
-  std::uint8_t cue = 0;  // What a put's immediates held.
+  std::uint32_t size;            // The size of the whole message.
+  std::uint8_t stripes;          // A bit for each stripe that the message has.
+  std::uint8_t on_close;         // Set if the sender is closing, and not answering a report.
+  std::uint8_t action_code = 0;  // For a put, the action code that its immediates held.
   std::uint8_t unused = 0;
 };
 
-// How many grants, or from a sender how many messages, the other end should have had.
-struct Tally {
-  Kind kind = Kind::tally;
+// Tells the other end how many messages, if it comes from a sender, or how many grants, if from a
+// receiver, it should have had. This reveals a packet that was acknowledged and then lost.
+struct CountCheck {
+  Kind kind = Kind::count_check;
   std::uint8_t from_sender;
   std::uint16_t unused = 0;
   std::uint32_t count;
   std::uint64_t nonce;
 };
 
-// An encoded frame for set-up, close or repair, waiting for a packet.
-using Notice = std::vector<std::byte>;
+// An encoded frame that waits in the control queue for a packet.
+using QueuedFrame = std::vector<std::byte>;
 
+// Encodes a frame, followed by the worker's address if one is given.
 template <Record Frame>
-Notice encode(const Frame& frame, const Card* card = nullptr) {
-  Notice notice(sizeof(Frame) + (card ? sizeof(Card) : 0));
-  Writer writer(notice);
+QueuedFrame encode(const Frame& frame, const WorkerAddress* worker_address = nullptr) {
+  QueuedFrame encoded(sizeof(Frame) + (worker_address ? sizeof(WorkerAddress) : 0));
+  Writer writer(encoded);
   writer.put(frame);
-  if (card) {
-    writer.put(card->head);
-    writer.put_bytes(std::as_bytes(std::span(card->rails).first(card->head.rails)));
+  if (worker_address) {
+    writer.put(worker_address->head);
+    writer.put_bytes(
+        std::as_bytes(std::span(worker_address->rails).first(worker_address->head.rails)));
   }
-  notice.resize(writer.size());
-  return notice;
+  encoded.resize(writer.size());
+  return encoded;
 }
 
 }  // namespace weft::wire

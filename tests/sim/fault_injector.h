@@ -1,0 +1,37 @@
+// Breaks and restores NICs, and pauses workers, at random. One rail, the safe rail, always works on
+// every worker.
+#pragma once
+
+#include <list>
+
+#include "sim/node.h"
+
+namespace weft::sim {
+
+class FaultInjector {
+ public:
+  FaultInjector(Random& random, std::list<Node>& nodes, unsigned period);
+
+  void step();
+  void restore_all();
+  // True if the safe rail never changes. Only then may memory be registered on just some rails,
+  // since otherwise it could lose them all.
+  bool has_fixed_safe_rail() const { return !moves_safe_rail_; }
+
+ private:
+  Node& any_node() { return *std::next(nodes_.begin(), random_.below(nodes_.size())); }
+  void break_nic();
+  void move_safe_rail();
+  void restore(unsigned rail);
+
+  Random& random_;
+  std::list<Node>& nodes_;
+  unsigned shared_rails_ = kMaxRails;
+  unsigned safe_rail_;
+  const bool moves_safe_rail_;
+  const unsigned period_;  // The average number of steps between two events.
+  unsigned events_left_;
+  unsigned pause_left_ = 0;
+};
+
+}  // namespace weft::sim

@@ -1,0 +1,60 @@
+// One simulated run: a few workers, and the connections and RMA teams between them, all drawn from
+// one seed.
+#pragma once
+
+#include <list>
+
+#include "sim/fault_injector.h"
+#include "sim/rma_team.h"
+
+namespace weft::sim {
+
+// How the rails behave. A scenario with flapping rails is a small one with frequent faults, so that
+// a million seeds can be run.
+enum class Rails { healthy, failing, flapping };
+
+class Scenario {
+ public:
+  Scenario(std::uint64_t seed, Rails rails);
+
+  // connect_flows(), transfer() and transfer_and_abort() each run until every flow is idle, and
+  // throw Violation if a rule is broken or progress stops. With healthy rails there is no backstop
+  // until the first abort or RMA team, so an end with no work makes no call.
+  void connect_flows();
+  void transfer(bool last);
+  void transfer_and_abort();
+  // Adds an RMA team, which the next phase takes from connect to close. It does nothing with the
+  // tagged protocol.
+  void add_rma_team();
+  void abort_rma_team();
+
+  // Closes everything, and then checks that no peer or address is left and that no late byte
+  // landed.
+  void shut_down();
+
+  const FaultCounts& fault_counts() const { return network_.fault_counts(); }
+  const Traffic& traffic() const { return traffic_; }
+
+ private:
+  Node& any_node() { return *std::next(nodes_.begin(), random_.below(nodes_.size())); }
+  unsigned groups();
+  void step();
+  void run();
+  void spread_addresses();
+
+  Random random_;
+  Network network_;
+  const bool small_;
+  const bool tagged_;
+  bool backstop_;
+  bool all_recover_ = true;
+  Traffic traffic_;
+  std::list<Flow> flows_;
+  std::list<RmaTeam> teams_;
+  // The nodes are destroyed before the flows, because after a violation they may still use the
+  // flows' memory.
+  std::list<Node> nodes_;
+  std::optional<FaultInjector> injector_;
+};
+
+}  // namespace weft::sim
