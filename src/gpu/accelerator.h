@@ -15,7 +15,7 @@ namespace weft::gpu {
 
 // A value, or a phrase for a log line that names the failed call and the driver's error.
 template <class T>
-using Answer = tl::expected<T, std::string>;
+using Expected = tl::expected<T, std::string>;
 
 class Accelerator {
  public:
@@ -28,13 +28,13 @@ class Accelerator {
   virtual bool exports_dma_buf() const = 0;
 
   // Returns the driver's ordinal of the GPU that holds `memory`.
-  virtual Answer<int> owner_of(const std::byte* memory) const = 0;
+  virtual Expected<int> owner_of(const std::byte* memory) const = 0;
 
   // Exports GPU memory as a dma-buf. `pages` must start and end on a boundary of the host's pages.
-  virtual Answer<UniqueFd> export_dma_buf(std::span<std::byte> pages) const = 0;
+  virtual Expected<UniqueFd> export_dma_buf(std::span<std::byte> pages) const = 0;
 };
 
 // Loads the GPU's driver. On failure, the text says why GPU memory cannot be used.
-Answer<std::unique_ptr<Accelerator>> find_accelerator();
+Expected<std::unique_ptr<Accelerator>> find_accelerator();
 
 }  // namespace weft::gpu

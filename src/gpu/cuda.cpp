@@ -68,7 +68,7 @@ class Cuda final : public Accelerator {
 
   // Asks for the memory's device ordinal and not for its context, because memory from cuMemCreate
   // has no context.
-  Answer<int> owner_of(const std::byte* memory) const override {
+  Expected<int> owner_of(const std::byte* memory) const override {
     using enum cuda::PointerAttribute;
     auto type = cuda::MemoryType::unknown;
     unsigned managed = 0;
@@ -88,13 +88,13 @@ class Cuda final : public Accelerator {
     return ordinal;
   }
 
-  Answer<UniqueFd> export_dma_buf(std::span<std::byte> pages) const override {
+  Expected<UniqueFd> export_dma_buf(std::span<std::byte> pages) const override {
     if (!exports_dma_buf_) {
       return tl::unexpected(
           formatted("{} exports no dma-buf here (that takes 11.7 and NVIDIA's open kernel modules)",
                     describe()));
     }
-    const Answer<int> owner = owner_of(pages.data());
+    const Expected<int> owner = owner_of(pages.data());
     if (!owner) return tl::unexpected(owner.error());
 
     // Exporting needs a CUDA context, and the calling thread may have none, or another GPU's.
@@ -109,7 +109,7 @@ class Cuda final : public Accelerator {
   }
 
  private:
-  Answer<UniqueFd> export_with(std::span<std::byte> pages, unsigned long long flags) const {
+  Expected<UniqueFd> export_with(std::span<std::byte> pages, unsigned long long flags) const {
     int number = -1;
     const auto exported =
         driver_(cuda::get_range_handle, &number, cuda::device_pointer(pages.data()), pages.size(),
@@ -128,8 +128,8 @@ class Cuda final : public Accelerator {
 
 }  // namespace
 
-Answer<std::unique_ptr<Accelerator>> find_accelerator() {
-  const Answer<Driver> driver = Driver::load();
+Expected<std::unique_ptr<Accelerator>> find_accelerator() {
+  const Expected<Driver> driver = Driver::load();
   if (!driver) return tl::unexpected(driver.error());
   int version = 0;
   int gpus = 0;

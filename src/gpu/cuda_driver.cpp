@@ -13,7 +13,7 @@ constexpr const char* library_name = "libcuda.so.1";
 
 }  // namespace
 
-Answer<Driver> Driver::load() {
+Expected<Driver> Driver::load() {
   void* library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
   if (!library) return tl::unexpected(formatted("CUDA's driver did not load ({})", dlerror()));
   const Driver driver(library);

@@ -64,11 +64,11 @@ class Driver {
  public:
   // Loads the driver and calls cuInit. The driver is never unloaded, because it has threads of its
   // own.
-  static Answer<Driver> load();
+  static Expected<Driver> load();
 
   template <class... Parameters>
-  Answer<void> operator()(Call<Parameters...> call,
-                          std::type_identity_t<Parameters>... arguments) const {
+  Expected<void> operator()(Call<Parameters...> call,
+                            std::type_identity_t<Parameters>... arguments) const {
     const auto function = find(call);
     if (!function) return tl::unexpected(lacks(call.symbol));
     if (const Status status = function(arguments...)) {

@@ -48,7 +48,7 @@ GdrCopy::~GdrCopy() {
   if (session_) calls_->close(session_);
 }
 
-Answer<std::unique_ptr<GdrCopy>> GdrCopy::open() {
+Expected<std::unique_ptr<GdrCopy>> GdrCopy::open() {
   void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
   if (!library) return tl::unexpected(formatted("GDRCopy did not load ({})", dlerror()));
   const auto find = [&]<class Function>(Function& function, const char* name) {
@@ -68,7 +68,7 @@ Answer<std::unique_ptr<GdrCopy>> GdrCopy::open() {
   return opened;
 }
 
-Answer<std::unique_ptr<GdrCopy::Mapping>> GdrCopy::map(std::span<std::byte> on_gpu) const {
+Expected<std::unique_ptr<GdrCopy::Mapping>> GdrCopy::map(std::span<std::byte> on_gpu) const {
   const auto address = reinterpret_cast<std::uintptr_t>(on_gpu.data());
   const std::size_t lead = address % kGpuPage;
   const std::size_t size = (lead + on_gpu.size() + kGpuPage - 1) / kGpuPage * kGpuPage;

@@ -42,11 +42,11 @@ class GdrCopy {
     void* start_ = nullptr;
   };
 
-  static Answer<std::unique_ptr<GdrCopy>> open();
+  static Expected<std::unique_ptr<GdrCopy>> open();
   GdrCopy(const GdrCopy&) = delete;
   ~GdrCopy();
 
-  Answer<std::unique_ptr<Mapping>> map(std::span<std::byte> on_gpu) const;
+  Expected<std::unique_ptr<Mapping>> map(std::span<std::byte> on_gpu) const;
 
  private:
   struct Calls;

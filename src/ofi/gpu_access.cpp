@@ -10,8 +10,8 @@ namespace {
 
 using Domains = std::span<const Domain>;
 
-gpu::Answer<std::shared_ptr<const Region>> attempt(Domains domains, std::span<std::byte> bytes,
-                                                   const GpuPlace& place) {
+gpu::Expected<std::shared_ptr<const Region>> attempt(Domains domains, std::span<std::byte> bytes,
+                                                     const GpuPlace& place) {
   try {
     return std::make_shared<const Region>(domains, bytes, place);
   } catch (const CallError& error) {
@@ -96,7 +96,7 @@ GpuAccess::Attempt GpuAccess::by_dma_buf(Domains domains, std::span<std::byte> b
 std::shared_ptr<const Region> GpuAccess::register_memory(Domains domains,
                                                          std::span<std::byte> bytes,
                                                          std::optional<DmaBuf> dma_buf) const {
-  const gpu::Answer<int> owner = accelerator_->owner_of(bytes.data());
+  const gpu::Expected<int> owner = accelerator_->owner_of(bytes.data());
   if (!owner) {
     throw SetupError(Blame::system, owner.error(), "register as GPU memory only what a GPU holds");
   }

@@ -40,7 +40,7 @@ class GpuAccess {
                                                 std::optional<DmaBuf> dma_buf) const;
 
  private:
-  using Attempt = gpu::Answer<std::shared_ptr<const Region>>;
+  using Attempt = gpu::Expected<std::shared_ptr<const Region>>;
   Attempt by_dma_buf(std::span<const Domain> domains, std::span<std::byte> bytes,
                      GpuPlace place) const;
 

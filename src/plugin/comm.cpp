@@ -29,7 +29,7 @@ std::string save_events(const std::string& folder) {
 // the worker's lock.
 void announce_failure(const std::string& failure, const Settings& settings) {
   call_outs::submit(
-      [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Offering::yes] {
+      [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Tristate::yes] {
         const std::string line = failure + save_events(folder);
         if (fatal)
           exit_with((line + ". WEFT_EXIT_ON_ERROR is on, so this process now ends").c_str());
@@ -172,7 +172,7 @@ void Comm::guard_against_hang(const std::string& failure) {
   // A failure during connect needs no guard, because every release of NCCL passes on connect's
   // errors. RMA connections get none either.
   if (connection_.connecting() || connection_.is_rma() ||
-      settings.exit_on_error != Offering::automatic || settings.peer_timeout == 0) {
+      settings.exit_on_error != Tristate::automatic || settings.peer_timeout == 0) {
     return;
   }
   hang_guard_ = std::make_unique<HangGuard>(NcclRelease::current().on_transfer_error,

@@ -38,8 +38,8 @@ std::vector<ofi::Nic> nics_of(const topology::DevicePlan& plan) {
 // It never waits for a peer's answer.
 void linger(Worker& worker) {
   const Time end = std::chrono::steady_clock::now() + kLinger;
-  while (!worker.lock()->all_said() && std::chrono::steady_clock::now() < end) {
-    if (!worker.lock()->sweep()) std::this_thread::yield();
+  while (!worker.lock()->control_settled() && std::chrono::steady_clock::now() < end) {
+    if (!worker.lock()->progress()) std::this_thread::yield();
   }
 }
 
@@ -73,7 +73,7 @@ std::unique_lock<SpinLock> Device::lock_for_registration() {
 // last, and so do slots with no worker if `must_be_open` is true.
 Device::Slot& Device::least_used(Use use, bool must_be_open) {
   const auto load = [&](const Slot& slot) {
-    return std::pair(slot.worker ? slot.worker->lock()->broken() : must_be_open, slot.users);
+    return std::pair(slot.worker ? slot.worker->lock()->failed() : must_be_open, slot.users);
   };
   return *std::ranges::min_element(
       std::span(slots_).subspan(static_cast<unsigned>(use) * kMaxWorkers, settings_.workers), {},
@@ -96,14 +96,14 @@ Worker& Device::acquire_worker(Use use) {
 
 void Device::open_worker(Slot& slot) {
   std::random_device entropy;
-  const engine::Options options{.ledger = slot.ledger,
+  const engine::Options options{.counters = slot.counters,
                                 .seed = std::uniform_int_distribution<std::uint64_t>()(entropy),
                                 .name = process_name(),
                                 .max_message = facts_.max_message,
                                 .eager_max = settings_.eager_max,
                                 .stripe_min = settings_.stripe_min,
                                 .connect_timeout = std::chrono::seconds(settings_.connect_timeout),
-                                .patience = {std::chrono::seconds(settings_.peer_timeout),
+                                .timeouts = {std::chrono::seconds(settings_.peer_timeout),
                                              std::chrono::seconds(settings_.stall_warning),
                                              std::chrono::milliseconds(settings_.rail_timeout)},
                                 .backstop = settings_.backstop};
@@ -171,7 +171,7 @@ stats::Device Device::snapshot(Time deadline) {
       continue;
     }
     const std::scoped_lock workers(std::adopt_lock, lock_of(slot));
-    sum.add(slot.ledger);
+    sum.add(slot.counters);
     if (slot.worker) slot.worker->while_locked().describe(device, sum);
   }
   for (unsigned rail = 0; rail < domains_.size(); ++rail)

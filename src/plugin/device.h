@@ -52,7 +52,7 @@ class Device {
   struct Slot {
     // The lock has a cache line to itself, because each worker may be driven by a different thread.
     alignas(64) SpinLock mutex;
-    engine::WorkerCounters ledger;  // Guarded by the worker's lock.
+    engine::WorkerCounters counters;  // Guarded by the worker's lock.
     std::unique_ptr<Worker> worker;
     unsigned users = 0;
     bool ever_opened = false;

@@ -85,7 +85,7 @@ class GpuWords final : public rma::SignalWords {
   // The most further pages that stay mapped, which is 16 MiB of BAR1.
   static constexpr std::size_t kMostPages = 256;
 
-  gpu::Answer<std::unique_ptr<GdrCopy::Mapping>> map(std::uint64_t page) const {
+  gpu::Expected<std::unique_ptr<GdrCopy::Mapping>> map(std::uint64_t page) const {
     return gdrcopy_.map({first_page_ + page * kPage, kPage});
   }
 
@@ -102,8 +102,8 @@ class GpuWords final : public rma::SignalWords {
 
 }  // namespace
 
-SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Offering asked) {
-  if (asked == Offering::no) {
+SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Tristate asked) {
+  if (asked == Tristate::no) {
     log(Severity::startup, "declines RMA and GIN, as WEFT_RMA asks");
     return;
   }
@@ -122,7 +122,7 @@ SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Offer
   // On a host with a GPU that we cannot reach, RMA is declined unless the user asked for it. NCCL
   // would put its windows on the GPU, and treat our refusal of them as an error.
   offered_ =
-      reaches_gpu() || (!nic.mode.tagged && (asked == Offering::yes || !gpu::find_accelerator()));
+      reaches_gpu() || (!nic.mode.tagged && (asked == Tristate::yes || !gpu::find_accelerator()));
   if (offered_) {
     log(Severity::startup,
         reaches_gpu() ? "offers RMA and GIN, with signals through GDRCopy"

@@ -12,7 +12,7 @@ namespace weft::plugin {
 class SignalAccess {
  public:
   // Logs whether RMA and GIN are offered, and if not, why.
-  SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Offering asked);
+  SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Tristate asked);
 
   bool offered() const { return offered_; }
   bool reaches_gpu() const { return missing_for_gpu_.empty(); }

@@ -64,6 +64,7 @@ class Collectives : public testing::TestWithParam<int> {
   }
 };
 
+// Labels: data-path
 TEST_P(Collectives, AllReduceSumsEveryValue) {
   const json document = sweep("all-reduce");
   EXPECT_EQ(document.at("ranks"), GetParam());
@@ -71,6 +72,7 @@ TEST_P(Collectives, AllReduceSumsEveryValue) {
   EXPECT_DOUBLE_EQ(bus_factor(document), 2.0 * (GetParam() - 1) / GetParam());
 }
 
+// Labels: data-path
 TEST_P(Collectives, AllToAllDeliversEveryShare) {
   const json document = sweep("all-to-all");
   EXPECT_EQ(column(document, "count").front(), 0);
@@ -113,17 +115,20 @@ class PointToPoint : public testing::TestWithParam<bool> {
   }
 };
 
+// Labels: data-path
 TEST_P(PointToPoint, LatencyCountsBothDirections) {
   const json document = run("latency -b 0 -e 64K -f 256 -n 20 -w 2");
   EXPECT_THAT(column(document, "bytes"), ElementsAre(0, 1, 256, 65536));
   EXPECT_THAT(column(document, "messages"), testing::Each(40));
 }
 
+// Labels: data-path
 TEST_P(PointToPoint, RateCoversEveryConnectionAndGroup) {
   EXPECT_THAT(column(run("rate -e 8 -n 20 -w 3 --connections 5 --group 8"), "messages"),
               ElementsAre(800));
 }
 
+// Labels: data-path
 TEST_P(PointToPoint, BandwidthIsBytesOverTime) {
   const json row = run("bandwidth -b 1M -e 1M -n 12 -w 0").at("results").at(0);
   EXPECT_EQ(row.at("messages"), 12);

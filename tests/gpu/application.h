@@ -11,7 +11,7 @@ namespace weft::gpu {
 
 // Returns the value of a successful call, and throws the error of a failed one.
 template <class T>
-T must(gpu::Answer<T> answer) {
+T must(gpu::Expected<T> answer) {
   if (!answer) throw std::runtime_error(answer.error());
   if constexpr (!std::is_void_v<T>) return std::move(*answer);
 }

@@ -78,7 +78,7 @@ TEST(StandInDriver, AnUnsafeCallOnAnyThreadInvalidatesACapture) {
     cuda::Context context = nullptr, other = nullptr;
     must(driver(cuda::get_context, &context));
     char byte = 0;
-    const std::function<gpu::Answer<void>()> calls[] = {
+    const std::function<gpu::Expected<void>()> calls[] = {
         [&] { return driver(cuda::allocate, &memory, 8); },
         [&] { return driver(cuda::deallocate, memory); },
         [&] { return driver(cuda::copy_to_device, memory, &byte, 1); },

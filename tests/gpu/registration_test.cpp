@@ -284,8 +284,8 @@ TEST(GpuAbsence, ANicWithoutRdmaReadOffersHostMemoryOnly) {
   }
 }
 
-// This test is run separately, under `tests/gpu/run --no-driver`, so that libcuda.so.1 is not on
-// the library path.
+// This test needs `tests/gpu/run --no-driver`, which leaves the stand-in off the library path.
+// Labels: needs-no-driver
 TEST(NoDriver, AMissingCudaDriverGivesOneWarningThatSaysTheCost) {
   run_alone(kDirect.job(), [](Rank&) {
     if (dlopen("libcuda.so.1", RTLD_LAZY) != nullptr) GTEST_SKIP() << "libcuda.so.1 is present";

@@ -80,11 +80,11 @@ struct Choice {
 };
 
 struct SwitchOrAuto {
-  Offering Settings::* field;
+  Tristate Settings::* field;
 
   bool assign(Settings& settings, std::string_view text) const {
     const std::optional<bool> value = parse_switch(text);
-    if (value) settings.*field = *value ? Offering::yes : Offering::no;
+    if (value) settings.*field = *value ? Tristate::yes : Tristate::no;
     return value || iequals(text, "auto");
   }
   std::string show(const Settings& settings) const {

@@ -14,7 +14,7 @@ using RailGroups = std::vector<std::vector<std::string>>;
 
 enum class Protocol : std::uint8_t { automatic, rdma, tagged };
 enum class Fabric : std::uint8_t { automatic, efa_direct, efa };
-enum class Offering : std::uint8_t { automatic, yes, no };
+enum class Tristate : std::uint8_t { automatic, yes, no };
 enum class TraceRows : std::uint8_t { rail, connection };
 
 inline constexpr const char* kNoFolder = "none";
@@ -36,9 +36,9 @@ struct Settings {
   std::uint32_t rail_timeout = 100;  // In milliseconds. The other times are in seconds.
   std::string events_dir;  // After read_settings, this is a folder or kNoFolder, and never empty.
   bool strict = false;
-  Offering exit_on_error = Offering::automatic;
+  Tristate exit_on_error = Tristate::automatic;
   bool backstop = true;
-  Offering rma = Offering::automatic;
+  Tristate rma = Tristate::automatic;
   TraceRows trace_rows = TraceRows::rail;
   // Only the tuner library uses this setting. The net plugin ignores it.
   std::string tuner_file;

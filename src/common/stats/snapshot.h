@@ -42,7 +42,7 @@ struct Name {
   std::array<char, 64> letters{};
 };
 
-struct Account {
+struct NamedTraffic {
   Name name;  // A NIC's name for a rail, or host:pid for a peer.
   Traffic traffic;
 };
@@ -95,7 +95,7 @@ struct Device {
     // incomplete.
     std::uint64_t stuck = 0;
   } totals;
-  std::vector<Account> rails, peers;
+  std::vector<NamedTraffic> rails, peers;
   std::vector<Pending> pending;
 
   static constexpr std::size_t kMostPending = 100'000;

@@ -24,7 +24,7 @@ namespace {
 // use their communicators, and before libfabric's destructor. The plugin is linked with -z
 // nodelete, so dlclose does not run it.
 [[gnu::destructor]] void on_process_exit() {
-  leave_groups_if_exit_succeeded();
+  leave_teams_if_exit_succeeded();
   shutdown::run();
 }
 
