@@ -31,12 +31,13 @@ inline constexpr unsigned kMaxReceives = 32;  // The most outstanding receives o
 // The most receive buffers that can be outstanding on one connection.
 inline constexpr unsigned kMaxEntries = kMaxGroup * kMaxReceives;
 
-// The size of a line of NCCL's LL128 protocol. One flag vouches for each line, so a message is
-// never split inside a line.
+// The size of a line of NCCL's LL128 protocol. One flag marks each whole line as valid, so a
+// message is never split inside a line.
 inline constexpr std::uint32_t kLine = 128;
 
 inline constexpr std::uint32_t kMaxPacket = 8192;  // The largest send that efa-direct supports.
-// The largest eager payload. The rest of the packet is left for its header.
+// The largest eager payload. The rest of the packet is left for the Eager frame that follows the
+// payload.
 inline constexpr std::uint32_t kMaxEager = kMaxPacket - kLine;
 
 }  // namespace weft

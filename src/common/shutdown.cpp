@@ -110,7 +110,7 @@ void leave_if_locks_are_taken() {
   if (stage < Stage::taking_locks) return;
   if (own_control_calls == 0 || is_exiting_thread) refuse();
   // A control call cannot be unwound, because its destructors would close libfabric's objects. The
-  // thread withdraws its calls from the count instead, and sleeps until the process ends.
+  // thread removes its calls from the count instead, and sleeps until the process ends.
   control_calls -= own_control_calls;
   for (;;) pause();
 }

@@ -36,7 +36,8 @@ template <Transport T>
 void Engine<T>::on_ingress_op(IngressOp& op, const Completion& completion) {
   auto& receiver = op.connection->as<Receiver>();
   if (completion.fault && receiver.peer.retransmit_agreed && !receiver.failure()) {
-    // In both cases the operation stays on its list, and is posted again after the fence.
+    // If a fence is under way, or try_again() asks for one, the operation stays on its list and is
+    // posted again after that fence.
     if (fences_.closing_ingress()) return;
     if (transport_.is_retryable(completion.fault) && receiver.try_again(op)) return;
   }
@@ -51,7 +52,8 @@ void Engine<T>::on_write(unsigned rail, const Completion& completion) {
   if (!connection || connection->is_stale(immediate)) {
     ++dropped_;
   } else if (completion.fault && connection->peer.retransmit_agreed) {
-    // The sender will retransmit the write if it is alive, so only the rail is blamed.
+    // The sender will retransmit the write if it is alive, so the fault makes the rail suspect and
+    // does not fail the connection.
     if (!fences_.closing_ingress()) connection->peer.on_retryable_fault(rail, completion.fault);
   } else if (completion.fault) {
     connection->fail(errors::arrival_failed(rail, completion.fault));

@@ -108,8 +108,8 @@ class Engine {
   // Runs one progress pass: posts what is due and reads every completion queue. True if anything
   // completed. Never throws.
   [[gnu::flatten, gnu::noinline]] bool progress();
-  // Runs a progress pass, unless another caller has run one since this poller last called. True if
-  // a pass ran and something completed in it.
+  // Runs a progress pass, unless one has run since `poller` was last used and fewer than
+  // kCallsPerPass calls have relied on it. True if a pass ran and something completed in it.
   bool progress_if_due(Poller& poller);
   // Reads the clock and runs every timer. Every 32nd progress pass calls this.
   [[gnu::noinline]] void run_timers();
@@ -130,7 +130,8 @@ class Engine {
  private:
   // Only one progress pass in this many runs the timers, so the others need not read the clock.
   static constexpr std::uint32_t kPassesPerTimerRun = 32;
-  // How many calls may rely on one progress pass before the next call runs another.
+  // How many calls may skip their own progress pass, because a recent one has run, before the next
+  // call runs another.
   static constexpr int kCallsPerPass = 64;
 
   // Defined in connection/lifecycle_impl.h.

@@ -239,7 +239,8 @@ inline bool Receiver::find_room(unsigned entries) {
   if (ingress_.unfilled + entries <= room.for_depth) return true;
   if (unfilled_ > 0) return false;
   // A connection's only receive must not wait for another connection's receives to finish, because
-  // those may depend on it. It may use the rest of the room, and fails beyond that.
+  // those may depend on it. Such a receive may use all the room in the completion queues that RMA
+  // teams have not reserved, and fails beyond that.
   const unsigned limit = room.in_all - ingress_.reserved;
   if (ingress_.unfilled + entries > limit) fail(errors::too_many_receives(limit));
   return !failure();
@@ -261,7 +262,8 @@ inline void Receiver::retire() {
   }
 }
 
-// Marks an entry as filled, which completes its request if it was the last one.
+// Marks an entry as filled, which completes its request if that request has no other unfilled
+// entry.
 inline void Receiver::fill(std::uint32_t number, bool by_packet) {
   RecvEntry& filled = entry(number);
   if (EntryTrace* trace_state = filled.trace_state.get()) trace_state->whole.end();

@@ -85,7 +85,7 @@ void Engine<T>::run_timers() {
   } else if (async_error.fault) {
     fail_worker(errors::device_failed("the provider has failed", async_error.fault));
   }
-  if (failure_) fail_all_connections();  // Some may have opened since the worker failed.
+  if (failure_) fail_all_connections();  // Connections may have opened since the worker failed.
 }
 
 // Once in each liveness interval, acts on the peer monitor's verdict on every peer.
@@ -101,7 +101,7 @@ void Engine<T>::check_peers(Time now) {
 }
 
 // Once in each of the rail monitor's rounds, checks the rails to every peer that has work, and
-// retries what faults have put off.
+// retries the packets and receives that had a fault.
 template <Transport T>
 void Engine<T>::check_rails(Time now) {
   if (!rail_monitor_.start_round(now)) return;
@@ -125,7 +125,8 @@ bool Engine<T>::check_rails_to(Peer& peer) {
   }
   if (peer.connections.empty() && peer.control.empty()) return false;
   if (verdict.probes != 0) keepalives_.send_on(peer, verdict.probes);
-  // This follows the probes, because a rail that refuses its probe counts as failing.
+  // The check for failing rails must come after the probes are posted, because a rail that refuses
+  // its probe counts as failing.
   if (const std::optional<Fault> fault = rail_monitor_.all_rails_failing(peer)) {
     Egress::give_up(peer, *fault);
     peer.on_control_lost(*fault);

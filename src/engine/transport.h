@@ -36,7 +36,8 @@ struct Memory {
   std::span<std::byte> bytes;
   // The address at which a peer writes to bytes[0]. It equals the local address modulo kLine.
   RemoteAddr remote_start;
-  // Identifies these keys. It is never zero, and never reused for other keys.
+  // A number that identifies this registration's keys. It is never zero, and never reused for other
+  // keys.
   std::uint64_t serial;
   std::array<MemoryDesc*, kMaxRails> descriptors;
   RailKeys keys;
@@ -173,8 +174,8 @@ class Endpoints {
   // Gives one of our endpoints' addresses, or all zeros if that endpoint is missing.
   virtual Address address(unsigned rail, Role role) const = 0;
 
-  // The rails that lack an endpoint. Only a transport that recovers can have any. Posting to a
-  // missing endpoint gives a fault.
+  // The rails that lack an endpoint. There can be some only if Capabilities::recovers is set.
+  // Posting to a missing endpoint gives a fault.
   virtual RailMask missing() const = 0;
   // Tries to open the missing endpoints. True if some rail has all its endpoints again.
   virtual bool revive() = 0;
@@ -193,8 +194,8 @@ class Endpoints {
 
   // Closes this role's endpoint on every rail, which ends its access to memory, and opens another
   // with a new address. The old endpoints' operations may or may not complete, but any completions
-  // are in the queues on return. The old endpoints are closed even if the result is a fault. A
-  // transport that recovers gives a fault only if every rail is now missing.
+  // are in the queues on return. The old endpoints are closed even if the result is a fault. If
+  // Capabilities::recovers is set, the result is a fault only if every rail now lacks an endpoint.
   virtual Fault reopen(Role role) = 0;
 
   // Closes every endpoint for good.

@@ -1,4 +1,4 @@
-// Loads libcuda, and words its errors.
+// Loads libcuda, and formats its errors.
 #include "gpu/cuda_driver.h"
 
 #include <dlfcn.h>

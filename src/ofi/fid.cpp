@@ -1,4 +1,4 @@
-// Closes libfabric's handles, and words its errors.
+// Closes libfabric's handles, and formats its errors.
 #include "ofi/fid.h"
 
 #include <rdma/fi_errno.h>

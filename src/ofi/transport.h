@@ -244,8 +244,9 @@ class Transport final : public engine::Endpoints {
   engine::Capabilities capabilities_;
   // The rails that lack an endpoint. Always empty if the transport cannot retransmit.
   RailMask missing_ = 0;
-  // The rails that are missing for good. A lost rail whose endpoints were open keeps them open but
-  // unused, because operations may still be posted on them.
+  // The rails that count as missing for good, because their NICs could not be opened or refused to
+  // register memory. A lost rail whose endpoints were open keeps them open but unused, because
+  // operations may still be posted on them.
   RailMask lost_ = 0;
   std::list<Allocation> allocations_;
   // Present only on the rails where each incoming write consumes a receive.

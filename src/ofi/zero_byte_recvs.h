@@ -27,8 +27,8 @@ class ZeroByteRecvs {
     deferred_.reserve(current_.size());
   }
 
-  // Fills the receive queue of a new ingress endpoint. Two sets of contexts take turns, because the
-  // contexts of the last working endpoint may still be in the completion queue, however many
+  // Fills the receive queue of a new ingress endpoint. Two sets of operation contexts take turns,
+  // because those of the last working endpoint may still be in the completion queue, however many
   // attempts to open one have failed since.
   Fault post_all(fid_ep& ingress) {
     deferred_.clear();

@@ -71,7 +71,8 @@ FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_ord
   for (const ProtocolRoute& route : open_routes(nccl)) {
     if (route.needs <= ordering_of(nic, protocols) || !route.fix) continue;
     const auto [variable, value] = *route.fix;
-    // If two routes are fixed by the same variable, the first has the stricter value and is kept.
+    // If the same variable closes two routes to LL or LL128, the first has the stricter value and
+    // is kept.
     if (std::ranges::count(changed, std::string_view(variable)) > 0) continue;
     changed.emplace_back(variable);
     set_environment(variable, value);
@@ -110,8 +111,8 @@ void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
   }
   const std::uint8_t ours = terms_of(nic, protocols);
   unsigned differing = ours ^ theirs.terms;
-  // Report only the root difference. The protocol decides the fabric, and both decide whether
-  // writes consume receives.
+  // Leave out a difference that another one causes. The protocol decides the fabric, and both
+  // decide whether writes consume receives.
   if ((differing & (kTagged | kDirect)) != 0) differing &= ~unsigned{kWritesTakeReceives};
   if ((differing & kTagged) != 0) differing &= ~unsigned{kDirect};
   std::vector<std::string> causes;

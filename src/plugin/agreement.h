@@ -18,7 +18,8 @@ namespace weft::plugin {
 // How a communicator may use LL and LL128, the NCCL protocols that poll for flags inside the data.
 // The default value suits RMA teams, which use neither.
 struct FlagProtocols {
-  // True if connections must be refused while an unsafe route is open.
+  // True if connections must be refused while NCCL's settings allow LL or LL128 on a NIC that
+  // cannot keep their order.
   bool guarded = false;
   // True if the instance type's native writes keep 128-byte order although its NICs do not say so.
   bool instance_keeps_order = false;

@@ -12,8 +12,8 @@ namespace weft::plugin {
 
 class Worker;
 
-// The thread runs only while there are workers to watch, because before ABI v11 no call from NCCL
-// says when to stop it.
+// The thread runs only while some worker is open, because before ABI v11 no call from NCCL says
+// when to stop it.
 class Backstop {
  public:
   explicit Backstop(bool enabled) : enabled_(enabled) {}

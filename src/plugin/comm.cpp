@@ -169,7 +169,7 @@ tl::unexpected<Blame> Comm::report_failure() {
 
 void Comm::guard_against_hang(const std::string& failure) {
   const Settings& settings = lease_.device.settings();
-  // A failure during connect needs no guard, because every release of NCCL passes on connect's
+  // A failure during connect needs no HangGuard, because every release of NCCL passes on connect's
   // errors. RMA connections get none either.
   if (connection_.connecting() || connection_.is_rma() ||
       settings.exit_on_error != Tristate::automatic || settings.peer_timeout == 0) {

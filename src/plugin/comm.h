@@ -38,7 +38,8 @@ class Comm : public engine::Owner {
   Registration& register_memory(std::span<std::byte> bytes, const ofi::MemoryKind& kind);
   void deregister_memory(Registration& registration);
 
-  // Describes a buffer to the engine. A registration of another device counts as none.
+  // Describes a buffer to the engine. A buffer that was registered with another device counts as
+  // unregistered.
   engine::Buffer buffer(std::span<std::byte> bytes, int tag, const Registration* memory) const {
     const bool ours = memory && &memory->device == &lease_.device;
     return {bytes, tag, ours ? &memory->memory : nullptr};
@@ -58,8 +59,9 @@ class Comm : public engine::Owner {
   // because another call has just run a progress pass.
   static std::optional<bool> test_fast(engine::Request& request, int* sizes);
 
-  // Call this under the worker's lock, for a connection that has failed. The first call logs a
-  // warning, or ends the process, once the caller has released that lock.
+  // Returns the blame for the connection's failure. Call it under the worker's lock, and only if
+  // the connection has failed. The first call also queues a warning, which is logged after that
+  // lock is released. With WEFT_EXIT_ON_ERROR on, the process then ends.
   [[gnu::cold]] tl::unexpected<Blame> report_failure();
 
   // Logs the counts and ends the connection. Nothing else may be called afterwards.
@@ -82,7 +84,8 @@ class Comm : public engine::Owner {
   bool reported_ = false;
   // Set once a transfer has failed, to end the process if NCCL would hang on the error.
   std::unique_ptr<HangGuard> hang_guard_;
-  // How often each registration has been made through this comm. The worker's lock guards the map.
+  // For each registration, the number of references that NCCL holds through this comm. The worker's
+  // lock guards the map.
   std::unordered_map<const Registration*, unsigned> registrations_;
 };
 

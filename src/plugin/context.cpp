@@ -127,8 +127,8 @@ void Context::collect_stale_attempts(Time now) {
 
 void Context::collect_after_close(Device& device) {
   collect_stale_attempts(Clock::now());
-  // If only attempts are left on the device, they are closed too. They must not keep a worker, and
-  // with it the backstop thread, alive after NCCL's last close.
+  // If only unfinished connection attempts are left on the device, they are closed too. They must
+  // not keep a worker, and with it the backstop thread, alive after NCCL's last close.
   const auto on_device = [&](const Attempt& attempt) {
     return &attempt.comm->lease().device == &device;
   };
@@ -142,8 +142,8 @@ void Context::collect_after_close(Device& device) {
 Comm& Context::start_attempt(int device, const wire::Handle& handle,
                              std::optional<std::uint16_t> rma_rank) {
   const ofi::Nic& nic = runtime_.device(device).nic(0);
-  // If the peer is on another network, that is the first thing to put right, and Engine::connect
-  // reports it.
+  // The settings are compared only if the peer is on our network. Otherwise Engine::connect reports
+  // the different networks, which the user must put right first.
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
     require_agreement(nic, protocols_, handle);
   }

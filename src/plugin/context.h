@@ -24,7 +24,7 @@ struct Listener {
 
 class Context {
  public:
-  // Says when the context gives its workers back. Before ABI v11 there is no finalize, so the last
+  // Says when the context releases its workers. Before ABI v11 there is no finalize, so the last
   // close must do it.
   enum class Release { at_finalize, at_last_close };
 
@@ -50,9 +50,9 @@ class Context {
   // True if the context holds no worker. If only connection attempts are left, it closes them
   // first.
   bool idle();
-  // Handles NCCL's finalize. Gives the contexts that nothing can use any longer, which the caller
+  // Handles NCCL's finalize. Returns the contexts that nothing can use any longer, which the caller
   // must close and destroy. This context is among them, unless a communicator that was split from
-  // ours may still be using it. In that case a later finalize of another context gives it.
+  // ours may still be using it. In that case a later finalize of another context returns it.
   std::vector<Context*> finalize();
   // Closes whatever NCCL dropped without a call. It must be called before the context is destroyed.
   void close_all();
@@ -60,7 +60,9 @@ class Context {
  private:
   struct Lease {
     Worker* worker;
-    unsigned users;  // How many listeners and comms use the worker, attempts included.
+    // How many listeners and comms use the worker, including the comms that connect() has not
+    // returned yet.
+    unsigned users;
   };
   // An attempt's key is the handle's bytes followed by the device's number. So nothing is stored in
   // the caller's copy of the handle, and a repeated call decodes nothing.

@@ -1,4 +1,5 @@
-// Keeps the list of open RMA teams, and leaves them when the process exits successfully.
+// Keeps the list of open RMA teams, and calls RmaComm::leave on each when the process exits
+// successfully.
 #include "plugin/exit_notice.h"
 
 #include <unistd.h>
@@ -20,7 +21,8 @@ constexpr auto kLongestDelayOfExit = 2s;
 struct OpenTeams {
   std::mutex mutex;  // Guards `teams`. It is taken before a worker's lock.
   std::unordered_set<RmaComm*> teams;
-  // The process that opened the teams. A forked child must not leave them on its parent's behalf.
+  // The process that opened the teams. A forked child must not close their connections on its
+  // parent's behalf.
   std::atomic<pid_t> owner = 0;
   std::atomic<bool> exit_succeeded = false;
 };

@@ -35,7 +35,7 @@ HangGuard::HangGuard(OnTransferError behaviour, std::chrono::seconds grace,
       deadline_(std::chrono::steady_clock::now() + grace),
       exit_message_(exit_message(behaviour, grace, failure)) {
   if (behaviour != OnTransferError::discards) return;
-  // NCCL may never call Weft again, so only a separate thread can notice the deadline.
+  // NCCL may never call Weft again, so only a separate thread can act at the deadline.
   start_own_thread("weft-hang-guard", [closed = closed_.get_future().share(), deadline = deadline_,
                                        message = exit_message_] {
     if (closed.wait_until(deadline) == std::future_status::timeout) exit_with(message.c_str());

@@ -98,7 +98,7 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
   const std::string algorithms = nccl_setting("NCCL_ALGO").value_or("");
   if (!algorithms.empty() && !list_enables(algorithms, "Ring"))
     add("NCCL_ALGO", "allow Ring in NCCL_ALGO, or use NCCL 2.22 or later");
-  // Weft's own tuner is no route, because it obeys NCCL_PROTO by itself.
+  // Weft's own tuner cannot enable LL or LL128, because it obeys NCCL_PROTO by itself.
   if (const auto tuner = tuner_for_2p19_to_2p21(); tuner && *tuner != "Weft")
     add(kTuner, "set NCCL_TUNER_PLUGIN to none, or use Weft's tuner", if_unset(kTuner, "none"));
 }
@@ -106,7 +106,7 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
 // The settings that govern ncclSend and ncclRecv, which ignore NCCL_PROTO. They use LL for messages
 // up to a threshold, if they have buffers for LL.
 struct SendSettings {
-  // Describes the setting that gives them LL buffers, or is empty if none does.
+  // Describes the setting that gives ncclSend and ncclRecv LL buffers, or is empty if none does.
   std::string gives_ll_buffers;
   bool user_asks_for_ll = false;
   // False only if NCCL_P2P_LL_THRESHOLD is 0. A negative value does not turn LL off, because up to

@@ -271,7 +271,8 @@ void RmaComm::flush() {
 }
 
 // Gives the failed connection to report, if any. After leave() there is none: NCCL's threads go on
-// polling while the process exits, and our own leaving is no failure.
+// polling while the process exits, and the connections that leave() has closed must not look like a
+// failure to them.
 rma::Origin* RmaComm::failed_origin() const { return left_ ? nullptr : team_->failed(); }
 
 Result<> RmaComm::progress() {

@@ -17,8 +17,9 @@
 
 namespace weft::plugin {
 
-// What one of NCCL's device numbers stands for. Two numbers share a Device if NCCL has "fused" that
-// device with no other.
+// What one of NCCL's device numbers stands for. NCCL can ask for several devices to be fused into
+// one with a new number. If it names only one device, the old and the new number share the same
+// Device.
 struct NumberedDevice {
   topology::DeviceFacts facts;
   Device& device;

@@ -22,7 +22,8 @@ struct DevicePlan {
   std::optional<Nic> standby;
   // The PCI addresses of the GPUs for which this device is among the nearest.
   std::vector<std::string> gpus;
-  // The members of `gpus` that are not beside the device, and so reach it by a slower path.
+  // The members of `gpus` that are under another PCI root bus than the device or have a nearer NIC,
+  // and so reach the device by a slower path.
   std::set<std::string> distant_gpus;
   // True if WEFT_RAILS named the rails.
   bool chosen_by_user = false;

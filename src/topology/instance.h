@@ -36,7 +36,7 @@ struct Instance {
   bool exempt_from_ordering_flag = false;
   // Each NIC's speed in Mbit/s where the driver or libfabric misreports it, and otherwise 0.
   int nic_speed = 0;
-  // True if NICs with no GPU beside them are left unused.
+  // True if NICs with no GPU close to them in the PCI tree are left unused.
   bool skips_nics_without_gpu = false;
   Concealed concealed = Concealed::nothing;
 };

@@ -59,7 +59,7 @@ enum class Awaited : std::uint8_t {
   queue,
   // The NIC's completion.
   completion,
-  // The peer's report of what arrived, after a failed rail or an abort.
+  // The peer's ArrivalReport, after a failed rail or an abort.
   repair,
   // The peer to send the data.
   send,

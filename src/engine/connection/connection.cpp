@@ -74,7 +74,9 @@ void Connection::queue_close(wire::Close::Reason reason) {
                                                .nonce = nonce,
                                                .messages = counters.messages}));
   } catch (const std::bad_alloc&) {
-    return;  // The Close frame is optional, and the abort that it may be part of must go on.
+    // Go on without the Close frame, because the caller may be in the middle of an abort, which
+    // must finish.
+    return;
   }
 }
 

@@ -122,7 +122,8 @@ struct StallState {
   std::uint64_t messages_at_last_check = 0;
   // How long the connection has waited without a message. Zero while it waits for nothing.
   std::int64_t intervals = 0;
-  // How long the connection has been stalled while short of `expected_count` or in recovery.
+  // How long the connection has been stalled while received_count() was short of `expected_count`,
+  // or awaits_recovery() was true.
   std::int64_t overdue_intervals = 0;
   // What the peer's CountCheck says it has sent. Cleared once received_count() has reached it.
   std::optional<std::uint32_t> expected_count;
@@ -178,8 +179,8 @@ class Connection : public Identity,
   [[gnu::cold]] void fail(const Error& error,
                           wire::Close::Reason reason = wire::Close::Reason::aborted);
 
-  // Set in the draining and expired states. It is the error that a request gets if it turns out
-  // that the request can never finish.
+  // A connection is "ending" in the draining and expired states, and only then is this set. It is
+  // the error that a request gets if it turns out that the request can never finish.
   const std::optional<Error>& ending() const { return ending_; }
   bool expired() const { return end_state_ == EndState::expired; }
   // True at a receiver once the sender has closed and every message that it sent has arrived.
@@ -220,8 +221,8 @@ class Connection : public Identity,
   std::uint16_t peer_id = 0;
   std::uint8_t peer_generation = 0;
   // At a receiver, its worker's ingress epoch when the connection opened. At a sender, the epoch in
-  // the ConnectReply or in the newest ArrivalReport: the newest that the receiver is known to have
-  // reached with this connection still open.
+  // the ConnectReply or in the newest ArrivalReport, which is the newest ingress epoch that the
+  // receiver is known to have reached with this connection still open.
   std::optional<std::uint16_t> ingress_epoch;
   Counters counters;
   Poller poller;  // Used by calls that have no request yet, such as a send that lacks its grant.

@@ -178,7 +178,8 @@ Connection* ConnectionManager::open_requested(const wire::ConnectRequest& reques
     connection = open(peer, one_sided ? Kind::rma_target : Kind::receiver, request.nonce,
                       one_sided ? request.rma_rank_plus_one - 1 : 0, request.tentative != 0);
   } catch (const std::bad_alloc&) {
-    // This runs inside a call on some other connection, which should not fail because of it.
+    // The request is being handled inside a call on some other connection, so reject it and do not
+    // fail that call.
     return reject(wire::ConnectReject::Reason::full);
   }
   if (!connection) return reject(wire::ConnectReject::Reason::full);

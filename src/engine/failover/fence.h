@@ -8,7 +8,7 @@
 
 namespace weft::engine {
 
-// Senders notice a failed rail one after another, and each fence makes all of them retransmit what
+// Senders detect a failed rail one after another, and each fence makes all of them retransmit what
 // they had in flight. Fences are therefore spaced out, and further apart while they keep coming.
 class FenceScheduler {
  public:
@@ -39,7 +39,8 @@ class FenceScheduler {
   void end_closing_ingress() { closing_ingress_ = false; }
 
  private:
-  static constexpr unsigned kLongestSpacing = 16;  // As a multiple of `least_spacing_`.
+  // The longest time between fences, as a multiple of `least_spacing_`.
+  static constexpr unsigned kLongestSpacing = 16;
 
   const Duration least_spacing_;
   Duration spacing_{};  // How long after `last_` the next fence may start.

@@ -20,7 +20,8 @@ class RailMonitor {
   // True about once a second, when the engine should try to open endpoints that are missing.
   bool revival_due();
   RailVerdict check(Peer& peer);
-  // Gives a fault, which may be empty, if the engine should give up the peer's transfers.
+  // Returns a value if every rail has been failing for so long that the engine should give up the
+  // peer's transfers. The value is the first fault, or a zero Fault if there was none.
   std::optional<Fault> all_rails_failing(Peer& peer) const;
 
  private:

@@ -11,15 +11,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After this many quiet rounds on one rail, the others are probed to compare with it.
+// Once a rail has had work and completed none for this many rounds, the other rails are probed to
+// compare with it.
 constexpr unsigned kRoundsToProbe = 2;
-// A rail becomes suspect once others have outrun it for this many rounds.
+// A rail becomes suspect after this many further rounds in which it completed nothing while another
+// rail completed something.
 constexpr unsigned kRoundsToSuspect = 2;
-// A rail goes down after stripe faults in this many rounds. It is few, because each costs a fence.
+// A rail goes down after stripe faults in this many rounds. The limit is low because each such
+// round costs a fence.
 constexpr unsigned kMostStripeFaultRounds = 4;
 // A rail that has never answered gets this many rail timeouts, since TCP may still be connecting.
 constexpr unsigned kFirstContactFactor = 4;
-// The hold-down time doubles whenever a rail fails within kLongestHoldDown of its last change.
+// The hold-down time is how long a down rail stays unused before it is probed. It doubles whenever
+// the rail goes down within kLongestHoldDown of last going down or coming up.
 constexpr Duration kFirstHoldDown = 500ms;
 constexpr Duration kLongestHoldDown = 30s;
 // How often to probe rails that are down, and the rails of a peer that has long been silent.
@@ -130,7 +134,8 @@ RailMask RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRound& ro
 }
 
 // Marks down the rails that answer probes but deliver no data, provided that a healthy rail is
-// left. That can happen because probes are smaller than stripes, and go between other endpoints.
+// left. A rail can fail in that way because probes are smaller than stripes, and go between other
+// endpoints.
 void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
   const RailMask delivered = std::exchange(delivered_, 0);
   RailMask healthy = 0;

@@ -33,8 +33,11 @@ struct RailRound {
   Time now;
   Duration length;
   RailMask control_busy;  // The rails that have control packets to deliver.
-  bool address_acked;     // False while stripes may not be posted, so that none can be expected.
-  bool awaiting_report;   // True if stripes that had a fault still wait for the peer's report.
+  // False until the peer acknowledges our new addresses. No stripe is posted meanwhile, so a rail
+  // that delivers none is not at fault.
+  bool address_acked;
+  // True if stripes that had a fault still wait for the peer's ArrivalReport.
+  bool awaiting_report;
 };
 
 // A rail that has gone down or come back up, with the facts for its log line.
@@ -78,8 +81,8 @@ class RailSet {
   RailState state(unsigned rail) const;
   RailMask open() const { return open_; }
   RailMask down() const { return down_; }
-  // The rails for new work: those that are up and no standby. If there are none, the standbys that
-  // are up, and failing those the suspect rails.
+  // The rails for new work: those that are up and are not standbys. If there are none, the standbys
+  // that are up, and failing those the suspect rails.
   RailMask usable() const { return usable_; }
   // Narrows `allowed` to its best rails, in the order of preference that usable() has. Zero if all
   // of them are down or closed.
@@ -88,7 +91,7 @@ class RailSet {
     allowed &= open_ & ~down_;
     return (allowed & ~suspect_) != 0 ? allowed & ~suspect_ : allowed;
   }
-  // True while a rail is suspect or down, or a fault has yet to be made good.
+  // True while a rail is suspect or down, or `retryable_fault_` is set.
   bool troubled() const { return (suspect_ | down_) != 0 || retryable_fault_; }
 
   // True while an operation on the rail may be using one of the peer's addresses. libfabric forbids
@@ -142,7 +145,7 @@ class RailSet {
   }
 
   void on_eager_posted(unsigned rail) { ++loads_[rail].transfers; }
-  // Ends what on_eager_posted began, when the packet completes, fails or is abandoned.
+  // Stops counting an eager packet as work on the rail, when it completes, fails or is abandoned.
   void on_eager_ended(unsigned rail) {
     assert(loads_[rail].transfers > 0);
     --loads_[rail].transfers;
@@ -164,7 +167,7 @@ class RailSet {
   void on_success(unsigned rail) { heard_ |= rail_bit(rail); }
   // Records a fault, and makes the rail suspect.
   void on_fault(unsigned rail, Fault fault);
-  // Does what on_fault does, for an operation that must be sent again in the next round.
+  // Makes the rail suspect, and has the next round send the failed operation again.
   void on_retryable_fault(unsigned rail, Fault fault);
   // Records that the operation that failed was a stripe, which counts towards marking the rail
   // down.
@@ -175,9 +178,9 @@ class RailSet {
 
   // Ends one of the rail monitor's rounds: moves rails between states by what they did in it.
   RailVerdict judge(const RailRound& round);
-  // Call this once in each round, after the probes. `refusing` holds the rails that would not
-  // accept theirs. Gives a fault, which may be empty, once every rail has been failing for two
-  // seconds.
+  // Call this once in each round, after the probes. `refusing` holds the rails on which the
+  // provider would not accept the probe. Returns a value once every rail has been failing for two
+  // seconds: the first fault, or a zero Fault if there was none.
   std::optional<Fault> all_rails_failing(RailMask refusing, const RailRound& round);
 
   // Call this once in each round. Every few rounds it turns the rails' delivery rates into weights.

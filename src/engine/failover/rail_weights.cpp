@@ -7,16 +7,22 @@
 namespace weft::engine {
 namespace {
 
-// The weights are updated after at least this many rounds, and this many stripes for each rail.
+// A sample is what the rails have delivered between two updates of their weights. It lasts for at
+// least kRoundsPerSample rounds, and until the rails have delivered kLeastStripes stripes each on
+// average.
 constexpr unsigned kRoundsPerSample = 8;
 constexpr unsigned kLeastStripes = 4;
-// A sample of stripes that are smaller than this on average shows latency, not bandwidth.
+// Measured rates are ignored if the stripes were smaller than this on average, because such stripes
+// show latency and not bandwidth.
 constexpr std::uint64_t kLeastStripeSize = 16 << 10;
-// If stripes take fewer progress passes than this, the CPU sets the rate, not the rail.
+// Measured rates are ignored if the average stripe took fewer progress passes than this, because
+// the CPU and not the rail then set the rate.
 constexpr unsigned kLeastPassesPerStripe = 4;
-// Even the slowest rail keeps this weight, so that it carries enough for a recovery to be seen.
+// Even the slowest rail keeps this weight, so that it carries enough data to show when it is fast
+// again.
 constexpr unsigned kLeastWeight = RailSet::kFullWeight / 16;
-// Rails count as even while the lightest has at least this share of the heaviest one's weight.
+// Messages are cut into equal stripes while the lowest weight is at least this share, out of
+// kFullWeight, of the highest.
 constexpr unsigned kEvenWeight = RailSet::kFullWeight * 85 / 100;
 
 }  // namespace

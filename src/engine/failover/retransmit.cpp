@@ -32,8 +32,8 @@ void Sender::release_held(Stripe& stripe) {
 }
 
 void Sender::request_fence() {
-  // If the peer's ingress epoch is already newer than our latest report, a fence has happened and
-  // its report is on the way.
+  // If the peer's ingress epoch is already newer than that of the latest ArrivalReport, a fence has
+  // happened and its report is on the way.
   if (failure() || peer_has_all() || ingress_epoch != peer.ingress_epoch ||
       peer.fence_requested_for == ingress_epoch) {
     return;

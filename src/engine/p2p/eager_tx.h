@@ -42,7 +42,7 @@ class EagerTx {
   void retry(T& transport) {
     if (!unposted_.empty()) post_again(transport);
   }
-  // `closing` says that we are closing egress, so that a fault is not the rail's.
+  // `closing` says that we are closing egress, so that a fault does not count against the rail.
   void on_completion(EagerPacket& packet, Fault fault, bool closing);
 
   // Queues again the peer's packets that had a fault, and a copy of each that is in flight on an

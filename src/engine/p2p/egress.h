@@ -71,8 +71,8 @@ class Egress {
   const Endpoints& endpoints_;
   const Memory& scratch_;
   const Protocol protocol_;
-  // True if a small message goes in an eager packet even when it has a grant, because a send is
-  // cheaper than a write on this transport.
+  // True if a small message goes in an eager packet even when it has a grant, because a libfabric
+  // send is cheaper than a write on this transport.
   const bool prefers_packets_;
   const std::uint32_t eager_max_;
   const std::uint32_t stripe_min_;

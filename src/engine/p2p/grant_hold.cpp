@@ -6,7 +6,8 @@
 namespace weft::engine {
 
 void GrantHolds::run_timers() {
-  // The first run may come right after a hold begins, so it takes two to span a whole period.
+  // A timer run may come right after a hold begins, so only the second run shows that the receiver
+  // has been idle for a whole period.
   constexpr unsigned kIdleRunsToRelease = 2;
   for (GrantHold& hold : active) {
     if (++hold.idle_timer_runs_ < kIdleRunsToRelease) continue;

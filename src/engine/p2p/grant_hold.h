@@ -13,12 +13,12 @@ class Receiver;
 
 // The holds of all of a worker's receivers.
 struct GrantHolds {
-  // Holding needs the backstop. Without it, a caller that posted a receive and then stopped calling
-  // would hold that grant for ever.
+  // Grants are held only if there is a backstop thread. Without one, a caller that posted a receive
+  // and then stopped calling would hold that grant for ever.
   GrantHolds(const Capabilities& capabilities, bool backstop)
       : enabled(capabilities.posts_are_costly && !capabilities.tagged && backstop) {}
 
-  // Releases the grants of each receiver that has had no receive or arrival for a whole timer run.
+  // Releases the grants of each receiver that has had no receive or arrival between two timer runs.
   void run_timers();
 
   const bool enabled;

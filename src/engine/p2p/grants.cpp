@@ -5,8 +5,8 @@
 
 namespace weft::engine {
 
-// The claim covers the grants that may be held, those that unfinished writes keep, and one more,
-// because an out-of-order grant is applied before its record is freed.
+// The claim on the pool of grant records covers the grants that may be held, those that unfinished
+// writes keep, and one more, because an out-of-order grant is applied before its record is freed.
 GrantTable::GrantTable(Pool<GrantRecord>& pool) : records_(pool, kMaxHeld + kMaxEntries + 1) {}
 
 GrantTable::~GrantTable() {

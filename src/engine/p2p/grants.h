@@ -57,7 +57,7 @@ class GrantTable {
     --held_;
     records_.give_back(grant);
   }
-  // Takes the grant out of use, but keeps its record until forget() is called, because a stripe
+  // Spends the grant on a write, but keeps its record until forget() is called, because a stripe
   // that moves to another rail needs that rail's key.
   void spend_on_write(GrantRecord& grant, const Written& written) {
     assert(held_ > 0);
@@ -72,7 +72,7 @@ class GrantTable {
   }
   void forget(GrantRecord& grant) { records_.give_back(grant); }
 
-  // Gives what was written to an entry, or nothing if the entry is too old or not yet granted.
+  // Returns what was written to an entry, or zeros if the entry is too old or not yet granted.
   Written written_to(std::uint32_t entry) const {
     if (next_entry_ - entry - 1 >= kMaxEntries) return {};
     return {sizes_[entry % kMaxEntries], stripes_[entry % kMaxEntries]};
@@ -100,7 +100,8 @@ class GrantTable {
   // grant of its own, uses these.
   RemoteAddr address() const { return address_; }
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
-  // True if the receiver has closed its ingress while eager messages were still unbound.
+  // True if the receiver has closed its ingress while eager messages were still waiting for their
+  // grants.
   bool early_sends_lost() const { return early_sends_lost_; }
 
  private:
@@ -129,7 +130,7 @@ class GrantTable {
   std::uint16_t ingress_epoch_ = 0;
   bool early_sends_lost_ = false;
   unsigned unbound_count_ = 0;
-  // The tags of the unbound eager messages, oldest first.
+  // The tags of the eager messages whose grants have not come, oldest first.
   std::array<std::int32_t, kMaxUnbound> unbound_{};
   // The keys that each slot stands for, and the rails that those keys cover.
   std::array<RailKeys, wire::kKeySlots> slots_{};

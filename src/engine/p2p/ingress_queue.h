@@ -45,9 +45,9 @@ struct IngressOps {
   // Adds a rail to `failed` if it has had operations, and finished none, for a whole rail timeout.
   // Called once in each of the rail monitor's rounds.
   void find_stuck_rails();
-  // For each rail, the operations of connections that can fail over.
+  // For each rail, the number of unfinished operations of connections that can fail over.
   std::array<unsigned, kMaxRails> on_rail{};
-  // For each rail, the rounds with such operations since it last finished one.
+  // For each rail, how many rounds it has had unfinished operations since it last finished one.
   std::array<unsigned, kMaxRails> quiet_rounds{};
   // The rails on which an operation has failed or is stuck. Any bit here calls for a fence, after
   // which the operations move to other rails and the bits are cleared.

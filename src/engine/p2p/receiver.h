@@ -29,8 +29,8 @@ struct RecvEntry {
   // Our ingress epoch when the entry was opened. Only the tagged protocol sets it.
   std::uint16_t ingress_epoch;
   bool in_doubt;  // True if a fence, which may discard arrivals, came while the entry was open.
-  // True if some stripe was counted without its arrival, so that `received` may be less than
-  // `size`.
+  // True if some stripe was counted as placed although a fence discarded its arrival, so that
+  // `received` may be less than `size`.
   bool confirmed;
   bool via_loopback;     // True if a NIC is copying an eager payload into the entry.
   std::uint8_t index;    // The buffer's position in its receive.
@@ -172,7 +172,7 @@ class Receiver final : public Inbound, public FrameSource {
   // to connections that will spend it.
   std::uint32_t latest_size_ = UINT32_MAX;
 
-  // For each key slot, the serial of the memory whose keys the sender holds in that slot.
+  // For each key slot, the Memory::serial of the memory whose keys the sender holds in that slot.
   std::array<std::uint64_t, wire::kKeySlots> slots_{};
   unsigned next_slot_ = 0;
   // The entries that are not retired, indexed by number modulo kMaxEntries.

@@ -82,7 +82,7 @@ class Sender : public Connection, public ListItem<Stalled> {
   void release(Send& send);
 
   // True if stripes may be posted: the peer knows our addresses, and this connection has had the
-  // report for the peer's latest fence.
+  // ArrivalReport for the peer's latest fence.
   bool may_write() const {
     return peer.address_acked && (!peer.retransmit_agreed || ingress_epoch == peer.ingress_epoch);
   }
@@ -92,7 +92,8 @@ class Sender : public Connection, public ListItem<Stalled> {
   bool reroute(Stripe& stripe);
 
   // Keeps a posted stripe that the provider has given up on, and asks for a fence. The stripe may
-  // have landed or may yet land, so only the receiver's report can say whether to send it again.
+  // have landed or may yet land, so only the receiver's ArrivalReport can say whether to send it
+  // again.
   void hold_for_report(Stripe& stripe);
   // Asks the peer for a fence, unless one is already under way. Only after a fence can the receiver
   // say for certain which posted stripes have arrived.
@@ -100,8 +101,8 @@ class Sender : public Connection, public ListItem<Stalled> {
   // Finishes the stripes that the receiver reports as arrived, and queues the rest again. False if
   // the report is stale.
   bool on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived);
-  // Counts the stripes that are posted on these rails, and all that await a report, as done. Call
-  // it only when the receiver has closed with every message.
+  // Counts the stripes that are posted on these rails, and all that await an ArrivalReport, as
+  // done. Call it only when the receiver has closed with every message.
   void settle(RailMask rails);
   // Called before an orderly close. Queues a PlacementConfirm for every entry that may be
   // unretired, because a later fence may discard its arrivals when we are no longer here to confirm
@@ -125,7 +126,7 @@ class Sender : public Connection, public ListItem<Stalled> {
   GrantTable grants;
   List<Stripe> waiting;  // Stripes that the provider has not accepted yet.
   List<Stripe> posted;   // Stripes that the provider holds, and whose memory it may be reading.
-  // Stripes that had a fault, until the receiver's report says whether they arrived.
+  // Stripes that had a fault, until the receiver's ArrivalReport says whether they arrived.
   List<Stripe> awaiting_report;
   // The value of Peer::messages when we last posted an eager packet or a tagged message.
   std::uint64_t latest_message = 0;
@@ -169,12 +170,12 @@ class Sender : public Connection, public ListItem<Stalled> {
   // equal, the caller is still waiting to send that message, of `refused_bytes_`.
   std::uint64_t refused_at_ = UINT64_MAX;
   std::size_t refused_bytes_ = 0;
-  // When the caller's waiting message was first refused. Zero if the reason was our own limit on
-  // requests, and not a missing grant.
+  // When the caller was first told to try its waiting message again. Zero if the reason was our own
+  // limit on requests, and not a missing grant.
   Time refused_since_{};
 
   // The values of counters.messages at which the next latency sample is due, and at which the clock
-  // must next be read. It is read only for a sample, and for a message that has waited.
+  // must next be read. The clock is read only for a sample, and for a message that has waited.
   std::uint64_t next_sample_ = 0, next_timing_ = 0;
   // The send whose latency is being measured, if any.
   const Send* timed_ = nullptr;

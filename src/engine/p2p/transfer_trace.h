@@ -19,7 +19,8 @@ struct Label {
 
 struct RequestTrace {
   Label label;  // For a receive, this is the label of its first buffer.
-  // The ranges of the whole request, of a send from when it was accepted, and of its eager packet.
+  // Three trace ranges: of the whole request, of a send from when it was accepted, and of its eager
+  // packet.
   trace::Range whole, wire, packet;
 };
 

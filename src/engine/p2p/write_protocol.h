@@ -22,8 +22,9 @@ class WriteProtocol {
     return start_writes(transport, egress, sender, buffer, *grant, sender.peer_generation);
   }
 
-  // Spends the grant, cuts the message into stripes, and posts or queues each. `generation` goes
-  // into that field of every stripe's immediate. Returns null if the connection has failed.
+  // Spends the grant, cuts the message into stripes, and posts or queues each. `generation` is the
+  // value for WriteImmediate::generation in every stripe: the receiver's generation for a message,
+  // or the action code for a put. Returns null if the connection has failed.
   template <Transport T>
   static Send* start_writes(T& transport, Egress& egress, Sender& sender, const Buffer& buffer,
                             GrantRecord& grant, const std::uint8_t& generation);
@@ -33,11 +34,11 @@ class WriteProtocol {
     return transport.write(out, stripe.target, stripe.send->grant->keys[stripe.rail]);
   }
   static bool is_eager(const Stripe& /*stripe*/) { return false; }
-  // Writes are not numbered, and the loss of one holds up no other.
+  // These two hooks do nothing, because writes are unordered and the loss of one holds up no other.
   static void on_stripe_posted(Sender& /*sender*/, Stripe& /*stripe*/) {}
   static void on_stripe_lost(Sender& /*sender*/, const Stripe& /*stripe*/) {}
-  // A grant of a new ingress epoch loses no eager packet, because those go to the control endpoint,
-  // which never closes.
+  // This hook does nothing. Even if the grant shows that the receiver has reopened ingress, no
+  // eager packet was lost, because those go to the control endpoint, which never closes.
   static void on_grant(Sender& /*sender*/) {}
 
   static bool allows_eager(const Capabilities& /*capabilities*/, const Peer& /*peer*/) {

@@ -47,14 +47,15 @@ class ControlQueue {
    public:
     PerPeer(ControlQueue& queue, Peer& peer) : ready_(queue.ready_), peer_(peer) {}
 
-    // Queues an encoded frame, and returns a ticket by which to ask after it. Allocates.
+    // Queues an encoded frame, and returns its ticket, which still_queued() and settled() take.
+    // Allocates.
     std::uint64_t push(wire::QueuedFrame frame);
-    // Has the next flush call the source's write_frames().
+    // Has the next ControlQueue::flush call the source's write_frames().
     void schedule_frames(FrameSource& source) {
       sources_.ensure_listed(source);
       wake();
     }
-    // Has the next flush visit this peer.
+    // Has the next ControlQueue::flush visit this peer.
     void wake() { ready_.ensure_listed(*this); }
 
     // True while the frame with this ticket has not been put into a packet.

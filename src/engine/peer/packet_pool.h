@@ -26,7 +26,7 @@ class PacketPool {
   }
 
   const Memory& memory() const { return memory_; }
-  // Gives those of `rails` that hold less than their share.
+  // Gives those of `rails` that have fewer packets posted than their share of the pool.
   RailMask with_room(RailMask rails) const { return rails & ~full_; }
 
   bool empty() const { return free_.empty(); }

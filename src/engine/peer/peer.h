@@ -45,11 +45,12 @@ struct Liveness {
   // silent whenever its application makes no call, so its silence does not show that it is dead.
   bool answers_unprompted = false;
   bool heard = false;  // True if a keepalive has come since we began to wait for the peer.
-  // How long we have waited for the peer without a message or a keepalive.
+  // For how many liveness intervals we have waited for the peer without a message or a keepalive.
   std::int64_t silent_intervals = 0;
   // The rails on which a keepalive has come. Cleared each time that all the rails have had one.
   RailMask answered = 0;
-  // How long some rail has been missing from `answered`. Counted only without failover.
+  // For how many liveness intervals some rail has been missing from `answered`. Counted only
+  // without failover.
   std::int64_t incomplete_intervals = 0;
   Fault fault;  // The latest fault of a keepalive that we sent. Cleared when the peer sends one.
   std::uint32_t stalls = 0;   // How many waits for this peer have lasted long enough for a warning.
@@ -80,17 +81,18 @@ struct Peer : ListItem<Busy>, ListItem<Unused> {
 
   // Has the rail monitor check this peer from its next round on. Call it whenever work is posted.
   void watch_rails() { busy_.ensure_listed(*this); }
-  // Records a fault that leaves nothing to be done again, such as that of a keepalive.
+  // Records the fault of an operation that will not be sent again, such as a keepalive.
   void on_rail_fault(unsigned rail, Fault fault);
   // Records the fault of a packet or stripe that will be sent again.
   [[gnu::cold]] void on_retryable_fault(unsigned rail, Fault fault);
 
   // Tells every connection that frames to this peer could not be delivered.
   void on_control_lost(Fault fault);
-  // Fails every connection except those that are ending, which have timers of their own.
+  // Fails every connection to this peer whose EndState is open. A draining or expired one is left
+  // to its grace period.
   void fail_open_connections(const Error& error);
 
-  // Adds one to a counter, both in this peer's row and in the rail's.
+  // Adds one to a counter, both in this peer's statistics and in the rail's.
   void count(std::uint64_t stats::Traffic::* what, unsigned rail) {
     ++(counters.*what);
     ++(worker_counters.rails[rail].*what);
@@ -129,7 +131,8 @@ struct Peer : ListItem<Busy>, ListItem<Unused> {
   List<Connection, OnPeer> connections;
   // When to discard the frames that are still queued after the last connection has closed.
   Deadline linger_deadline;
-  // How many eager packets and tagged messages we have posted to this peer, which numbers them.
+  // How many eager packets and tagged messages we have posted to this peer. Each takes the new
+  // count as its number, for fail_later_messages().
   std::uint64_t messages = 0;
 
  private:

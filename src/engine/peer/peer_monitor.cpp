@@ -23,8 +23,8 @@ constexpr std::int64_t intervals_in(std::chrono::seconds time) {
 }
 
 Wait wait_of(const Connection& connection) {
-  if (connection.failure() || connection.ending())
-    return Wait::nothing;  // A failed or ending connection finishes without the monitor's help.
+  // A failed, draining or expired connection finishes without the monitor's help.
+  if (connection.failure() || connection.ending()) return Wait::nothing;
   if (connection.connecting()) return Wait::answer;
   if (connection.setup_state() == SetupState::unconfirmed)
     return connection.sending() ? Wait::nothing : Wait::confirmation;
@@ -86,8 +86,9 @@ Peer* PeerMonitor::on_keepalive(const wire::Keepalive& keepalive, unsigned rail)
 PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   const std::int64_t warn_at =
       timeouts_.stall_warning > 0s ? intervals_in(timeouts_.stall_warning) + 1 : INT64_MAX;
-  // Both masks have a bit for each kind of Wait. A wait that has just become long gets a warning
-  // only if no other connection to the peer has had the same kind of wait for longer.
+  // `newly_stalled` and `long_stalled` have a bit for each kind of Wait. A wait that has just
+  // become long gets a warning only if no other connection to the peer has had the same kind of
+  // wait for longer.
   unsigned newly_stalled = 0, long_stalled = 0;
   bool advanced = false, awaited = false;
   for (Connection& connection : peer.connections) {
@@ -121,7 +122,8 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
 // Detects a packet that a failing NIC acknowledged and then lost. Nothing sends that packet again,
 // and both ends go on answering keepalives, so both would wait for ever. A waiting receiver
 // therefore exchanges counts with its sender, and a connection fails if it stays short of the other
-// end's count, or in recovery, for the whole peer timeout.
+// end's count, or goes on waiting for a fence or an address update to finish, for the whole peer
+// timeout.
 void PeerMonitor::check_counts(Connection& connection, Wait wait) const {
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
   if (limit == 0 || !connection.peer.liveness.answers_unprompted) return;

@@ -63,7 +63,8 @@ Peer& PeerTable::find_or_add(wire::WorkerId id, const wire::Name& name) {
   Peer& peer =
       peers_.try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_, busy_)
           .first->second;
-  expire_if_unused(peer);  // The peer is removed again, unless the caller gives it a connection.
+  // A later timer run removes the new peer, unless the caller gives it a connection.
+  expire_if_unused(peer);
   return peer;
 }
 

@@ -24,7 +24,8 @@ class PeerTable {
   wire::Handle handle(std::uint64_t listener) const;
   // Gives our own addresses, as they should be sent to this peer.
   wire::WorkerAddress address_for(const Peer& peer) const;
-  // The version of our addresses. It rises each time that any endpoint is reopened or revived.
+  // The version of our addresses. It rises each time that any endpoint is reopened, or that
+  // revive() opens a missing one.
   std::uint16_t epoch() const { return epoch_; }
   // The epoch in which ingress was last reopened.
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
@@ -44,8 +45,8 @@ class PeerTable {
 
   void on_address_update(const wire::WorkerAddress& worker_address);
   void on_address_ack(const wire::AddressAck& ack);
-  // Handles the peer's word that it holds our addresses of this epoch. If they are out of date, it
-  // is sent the current ones.
+  // Handles the peer's acknowledgement of our addresses of this epoch. If they are out of date, the
+  // peer is sent the current ones.
   void on_epoch_acked(Peer& peer, std::uint16_t epoch);
 
   // Makes sure that a frame is queued for the peer, so that its connections fail if it has gone.
@@ -53,8 +54,8 @@ class PeerTable {
 
   // Reopens one role's endpoints, and queues an AddressUpdate for every peer.
   Fault reopen(Role role);
-  // Tries to open our missing endpoints. If a rail is whole again, queues an AddressUpdate for
-  // every peer.
+  // Tries to open our missing endpoints. If a rail has all its endpoints again, queues an
+  // AddressUpdate for every peer.
   void revive();
 
   void remove_stale_addresses(Peer& peer);

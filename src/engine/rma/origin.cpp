@@ -30,8 +30,8 @@ bool Origin::is_open(const Window* window) {
   return !failure();
 }
 
-// Checks an operation's windows, offsets and size. False if the connection has failed, as it does
-// on a bad one.
+// Checks an operation's windows, offsets and size. A bad value fails the connection. False if the
+// connection has failed.
 bool Origin::admits(Access local, Access remote, std::uint64_t size) {
   if (ending()) fail(*ending());
   if (open_ == kMaxOpen) fail(errors::too_many_requests(kMaxOpen));
@@ -172,7 +172,8 @@ bool Origin::done(const RmaOp& operation) const {
          !operation.ListItem<Unanswered>::listed();
 }
 
-// Moves on the oldest launched operations that are retired and whose writes have completed.
+// Moves operations from `launched_` to `finished_`, oldest first, as long as the target has retired
+// them and their writes have completed.
 void Origin::reap() {
   for (RmaOp& operation : launched_) {
     if (!retired(operation) || (operation.send && operation.send->pending > 0)) return;

@@ -8,9 +8,11 @@
 
 namespace weft::rma {
 
-// The most operations that a target lets one origin have unretired.
+// The most operations that a target lets one origin have unretired. A target retires an operation
+// once it has applied that one and all before it, and reports the count in an RmaAck.
 inline constexpr unsigned kMaxDepth = 128;
-inline constexpr unsigned kMaxOpen = 1U << 20;  // The most operations that may be open to one rank.
+// The most operations to one rank that may exist at once, including those that are still queued.
+inline constexpr unsigned kMaxOpen = 1U << 20;
 
 class Origin;
 // Tags the list of operations whose RmaCommand has yet to be written.
@@ -86,8 +88,8 @@ class Origin final : public engine::Sender,
 
   // True if an unfinished operation involves `window`, or, if that is null, if any is unfinished.
   bool busy_with(const Window* window) const;
-  // Call this while the peer has closed or cannot be reached. It retires what the peer had
-  // received, and fails the connection if some operation can never finish.
+  // Call this while the peer has closed or cannot be reached. It counts the operations that the
+  // peer had received as retired, and fails the connection if some operation can never finish.
   void on_peer_ending();
 
   engine::Wait waits_for() const override;
@@ -97,7 +99,8 @@ class Origin final : public engine::Sender,
   // The team sets these fields. `team` is null before the team opens and after it closes.
   Team* team = nullptr;
   unsigned rank = 0;  // The target's rank.
-  // How many operations may be unretired, from the target's WindowInfo.
+  // The most operations that may have been sent and not yet acknowledged by an RmaAck. The target's
+  // WindowInfo sets it.
   unsigned depth = 0;
   std::uint32_t max_size = 0;
   // True while the target's part of our newest window has not come.

@@ -77,7 +77,9 @@ bool Engine<T>::launch(rma::Origin& origin) {
   return origin.ListItem<rma::Backlogged>::listed();
 }
 
-// Ends a progress pass that had RMA input: writes out signals, and sends what now has room.
+// Runs at the end of a progress pass in which an RMA frame or put arrived, or an origin has a
+// backlog. Stores the pending signals, and sends the queued operations that their targets now have
+// room for.
 template <Transport T>
 void Engine<T>::advance_rma() {
   catch_oom([&] {
@@ -87,7 +89,7 @@ void Engine<T>::advance_rma() {
   });
 }
 
-// Runs the teams' timers, which send delayed acknowledgements and notice failed ranks.
+// Runs the teams' timers, which send delayed acknowledgements and detect failed ranks.
 template <Transport T>
 void Engine<T>::review_teams(Time now) {
   constexpr std::chrono::milliseconds kPeriod{5};

@@ -13,7 +13,8 @@ namespace {
 
 using Action = wire::Effect::Action;
 
-// An RmaAck is sent once more than the depth divided by this is unacknowledged.
+// An RmaAck is sent once more than depth / kAcksPerDepth retired operations are unacknowledged,
+// where depth is the origin's limit on unretired operations.
 constexpr unsigned kAcksPerDepth = 4;
 constexpr wire::Effect kNothing, kAnswer{.action = Action::answer};
 

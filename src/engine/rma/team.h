@@ -52,7 +52,7 @@ class Team {
   // has retired all our operations. True once every rank's Close has been sent.
   bool leave();
 
-  // Runs on a timer. Sends delayed acknowledgements, and notices ranks that have failed or gone.
+  // Runs on a timer. Sends delayed acknowledgements, and detects ranks that have failed or gone.
   void review();
   // The connection to the first rank that review() found to have failed, or null.
   Origin* failed() const { return failed_; }

@@ -42,7 +42,8 @@ struct Window {
     RailMask rails = 0;
     RemoteAddr start{};
     std::uint64_t size = 0, signal_bytes = 0;
-    // How many of our operations to that rank there are, up to the latest that touches this part.
+    // How many operations we had issued to that rank when we issued the latest one that touches
+    // this part, including that one.
     std::uint64_t last_use = 0;
     RailKeys keys{};
   };

@@ -1,4 +1,5 @@
-// Tries the possible modes of EFA in order of preference, by opening real endpoints.
+// Tries the possible ways of using EFA (see NicMode) in order of preference, by opening real
+// endpoints.
 #include "ofi/efa/discovery.h"
 
 #include <algorithm>

@@ -47,12 +47,12 @@ std::size_t shut_sockets(std::span<const Listening> endpoints) {
 }  // namespace
 
 void shutdown_sockets(std::span<const Listening> endpoints) noexcept {
-  // The rounds are limited, because a socket that is waiting for a receive buffer never goes away.
-  // Such a socket is safe to leave, since the provider tracks it.
+  // The attempts are limited, because a socket that is waiting for a receive buffer never goes
+  // away. Such a socket is safe to leave, since the provider tracks it.
   constexpr int kMaxRounds = 16;
   // The provider handles at least this many events in one poll.
   constexpr std::size_t kEventsPerPoll = 32;
-  // This first pass shuts down the listening sockets, so that the passes below miss no new
+  // This first call shuts down the listening sockets, so that the calls below miss no new
   // connection.
   shut_sockets(endpoints);
   for (int round = 0; round < kMaxRounds; ++round) {

@@ -50,7 +50,7 @@ bool claim_fallback_notice() noexcept {
   try {
     if (nccl_shows_warnings() || !weft_is_expected()) return false;
   } catch (const std::exception&) {
-    // The host could not be surveyed, so it may have EFA, and the notice is due.
+    // The host could not be surveyed, so it may have EFA, and the failure should be printed.
     return !claimed.exchange(true);
   }
   return !claimed.exchange(true);

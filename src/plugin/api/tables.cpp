@@ -18,8 +18,9 @@ template <int Version>
 Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   NcclRelease::identify(Version, logger);
   const Result result = init(context, logger, profiler);
-  // After a failed init the name libnccl-net.so must stay free, because NCCL may try another plugin
-  // under that name next.
+  // NCCL 2.27 to 2.29, which use these two ABI versions, may later reload the plugin as
+  // libnccl-net.so, so make that name lead here. Do so only if init succeeded, because otherwise
+  // NCCL may next try another plugin under that name.
   if ((Version == 10 || Version == 11) && result == Result::success) answer_to_default_name();
   return result;
 }

@@ -1,4 +1,5 @@
-// Forks the ranks of a run that has no launcher, links them with socket pairs, and waits for them.
+// Forks the ranks of a run that has no launcher, connects them with socket pairs, and waits for
+// them.
 #include "tool/bench/local_ranks.h"
 
 #include <fcntl.h>

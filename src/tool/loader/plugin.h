@@ -1,4 +1,4 @@
-// NCCL's side of the plugin ABI: loads any net plugin and hides which version it speaks.
+// NCCL's side of the plugin ABI: loads any net plugin and hides which ABI version it has.
 #pragma once
 
 #include <array>

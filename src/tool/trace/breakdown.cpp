@@ -54,8 +54,9 @@ std::vector<Part> flights_of(const Transfer& transfer) {
   return flights;
 }
 
-// Returns the time for which the send was on offer before its receive was posted. If the receive is
-// in no report, the send's wait for its grant is used, which is all that the sender can see.
+// Returns the time for which NCCL had been trying to start the send before its receive was posted.
+// If the receive is in no report, the send's wait for its grant is used, which is all that the
+// sender can see.
 Interval wait_for_receiver(const Transfer& transfer) {
   const Side &send = transfer.send, &recv = transfer.recv;
   if (!send.whole) return {};
@@ -127,8 +128,8 @@ class PathAccumulator {
     };
     for (const Cause cause : {kWire, kFlush, kBackPressure, kLateReceiver})
       count(cause, causes_[cause]);
-    // Time with any send open counts as other before late senders are counted, because a sender
-    // with something on offer is not late.
+    // Time with any send open is given to the cause "other" before late senders are counted,
+    // because a sender that is trying to send is not late.
     count(kOther, sends_);
     for (const Cause cause : {kLateSender, kOther}) count(cause, causes_[cause]);
     judge_rails();
@@ -196,8 +197,8 @@ class PathAccumulator {
   std::map<unsigned, RailAccumulator> rails_;
 };
 
-// Summarises one transfer. Its time runs from the first offer of the send if that was recorded,
-// rather than from the receive, which is often posted far ahead.
+// Summarises one transfer. Its time runs from NCCL's first attempt at the send if that was
+// recorded, rather than from the receive, which is often posted far ahead.
 SlowTransfer describe(std::uint64_t id, Label label, const Transfer& transfer) {
   const Side &send = transfer.send, &recv = transfer.recv;
   const Side& first = send.whole ? send : recv;
@@ -235,8 +236,9 @@ std::vector<SlowTransfer> slowest_of(const Recording& recording, std::size_t cou
   return all;
 }
 
-// Marks the paths on which a late rank accounts for over half of the time. A rank that itself
-// waited at least half as long for another rank is not marked, because it only passed the delay on.
+// Marks the pairs of ranks in which a late sender or receiver accounts for over half of the time. A
+// rank that itself waited at least half as long for another rank is not marked, because it only
+// passed the delay on.
 void name_late_ranks(std::vector<Path>& paths) {
   std::map<std::string, Nanos> waited;
   for (const Path& path : paths) {

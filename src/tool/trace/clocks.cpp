@@ -1,4 +1,5 @@
-// Estimates the offset between the clocks of two reports from the transfers that both recorded.
+// Estimates the offset between the clocks of two Nsight Systems reports from the transfers that
+// both recorded.
 #include "tool/trace/clocks.h"
 
 namespace weft::tool::trace {

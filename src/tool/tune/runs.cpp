@@ -37,9 +37,9 @@ std::vector<Record> read_records(const std::string& path) {
   return records;
 }
 
-// Gives each run NCCL's count of nodes. NCCL's log is long, so a sweep turns it on for only one
-// run, whose count then serves for later runs with the same ranks and hosts. Until a count is seen,
-// each host counts as one node.
+// Gives each run NCCL's count of nodes. NCCL's log is long, so the script from `weft tune sweep`
+// turns it on for only one run, whose count then serves for later runs with the same ranks and
+// hosts. Until a count is seen, each host counts as one node.
 void share_node_counts(std::vector<Record>& records) {
   std::map<std::pair<int, int>, int> nodes_by_shape;
   for (Record& record : records) {

@@ -37,9 +37,9 @@ struct Record {
   // all_reduce_perf, or empty if the log does not give one.
   std::string place, program;
   Variables variables;
-  // True if the sweep announced the run without NCCL_ALGO or NCCL_PROTO. Any value of them that
-  // NCCL then logs is a default of the site, which real jobs get too, so the run still counts as
-  // NCCL's own choice.
+  // True if the script from `weft tune sweep` started the run without NCCL_ALGO or NCCL_PROTO. Any
+  // value of them that NCCL then logs is a default of the site, which real jobs get too, so the run
+  // still counts as NCCL's own choice.
   bool announced_default = false;
   int ranks = 0, hosts = 0;
   // NCCL's own count of nodes, or 0 if NCCL's log does not give it. NCCL counts an NVLink domain as

@@ -44,8 +44,8 @@ std::optional<Estimate> estimate(const Runs& runs, std::uint64_t bytes) {
   return Estimate{mean, squares / (kept * (kept - 1)), kept - 1};
 }
 
-// Returns the 99.9th percentile of Student's t distribution. A sweep makes hundreds of comparisons,
-// so the usual 95% would fill the table with wins that are only chance.
+// Returns the 99.9th percentile of Student's t distribution. One table rests on hundreds of
+// comparisons, so the usual 95% would fill the table with wins that are only chance.
 double critical_t(double degrees_of_freedom) {
   constexpr std::array kDegrees{2.0, 3.0, 4.0, 6.0, 10.0, 30.0};
   constexpr std::array kValues{22.327, 10.215, 7.173, 5.208, 4.144, 3.385};

@@ -171,7 +171,7 @@ class TextLog {
   }
 
  private:
-  // A run is `announced` from the sweep's marker until nccl-tests prints its settings, and
+  // A run is `announced` from the kAnnouncement marker until nccl-tests prints its settings, and
   // `running` from then until its last line.
   enum class Stage { between, announced, running };
 
