@@ -1,3 +1,4 @@
+dnl Finds Weft's dependencies and declares the build's options, which docs/install.md describes.
 AC_INIT([Weft], [0.1.0], [], [weft])
 AC_CONFIG_SRCDIR([include/nccl/abi.h])
 AC_CONFIG_AUX_DIR([build-aux])

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: tests/install.sh BUILD-FOLDER [OLD-LIBSTDC++]
-# Checks what a user installs, and what configure says when something is missing.
+# Checks what a user installs, and what configure says when something is missing. OLD-LIBSTDC++ is
+# the path of an old libstdc++.so. If it is given, the plugin must also start with it preloaded.
 set -euo pipefail
 
 source=$(cd "$(dirname "$0")/.." && pwd)

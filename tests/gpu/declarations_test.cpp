@@ -33,7 +33,8 @@ void expect_call(cuda::Call<Ours...> call, const char* symbol, CUresult (*)(Thei
   EXPECT_TRUE((alike<Ours, Theirs>() && ...)) << symbol;
 }
 
-// cuda.h maps each name to its current symbol with a macro.
+// Gives a CUDA call's current symbol as a string. EXPECT_CALL_IS passes the name through this macro
+// so that cuda.h's own macro, which maps the name to the symbol, is expanded first.
 #define SYMBOL(name) #name
 #define EXPECT_CALL_IS(ours, theirs) \
   expect_call(cuda::ours, SYMBOL(theirs), static_cast<decltype(&(theirs))>(nullptr))

@@ -20,8 +20,9 @@ logged() {
   }
 }
 
-# audit LEAST-BYTES: NCCL must have routed every channel between hosts through Weft, and Weft must
-# have counted at least that many bytes at both ends, some on every rail.
+# audit LEAST-BYTES checks the current case's logs. NCCL must have routed every channel between
+# hosts through Weft, and Weft must have counted at least that many bytes at both ends, some on
+# every rail.
 audit() {
   awk -v least="$1" '
     function refuse(why) { print "audit: " why; bad = 1 }
@@ -69,7 +70,8 @@ fails_saying() {
   grep -q "$1" <<<"$said"
 }
 
-# tcp_protocol_cases [OPTION...]
+# tcp_protocol_cases [OPTION...] runs the collectives over TCP with NCCL's Simple and LL protocols,
+# on one rail and on three, and checks that LL128 is refused. The options go to the checker.
 tcp_protocol_cases() {
   local protocol
   for protocol in Simple LL; do
@@ -104,10 +106,12 @@ notices_a_killed_rank() {
   esac
 }
 
-# is_ended_by_weft SCENARIO
+# is_ended_by_weft SCENARIO runs a scenario of the checker, and succeeds if Weft ends the process to
+# keep it from hanging.
 is_ended_by_weft() { fails_saying 'NET/Weft ends this process, which would otherwise hang' check "$1"; }
 
-# lifetime_cases [OPTION...]
+# lifetime_cases [OPTION...] runs the cases of several communicators, an abort and a killed rank.
+# The options go to the checker in the first two.
 lifetime_cases() {
   run_case communicators audited communicators "$@"
   run_case abort aborts_in_flight "$@"

@@ -89,7 +89,9 @@ echo "NCCL $version ($nccl) on $gpus GPU(s); logs in $logs"
 
 readonly limit=(timeout -k 5 180)
 
-# all_reduce_perf [PROFILER...]
+# all_reduce_perf [PROFILER...] runs nccl-tests' program on two ranks, checks its verdict, and
+# audits the logs. PROFILER is a command to run each rank under, in which RANK becomes the rank's
+# number.
 all_reduce_perf() {
   local rank ranks=()
   for rank in 0 1; do

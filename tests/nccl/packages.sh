@@ -12,8 +12,9 @@ declare -rA debian_nccl=(
 # The exit status of a function here when a release cannot be had, which is a reason to skip.
 readonly unavailable=77
 
-# download_debian_nccl VERSION FOLDER uses the machine's own Debian mirror, with a private list of
-# sources. The checksum vouches for the file, so the machine needs no key of that suite.
+# download_debian_nccl VERSION FOLDER downloads that release from the machine's own Debian mirror,
+# with a private list of sources. The file is verified by its checksum, so the machine needs no
+# signing key of that suite.
 download_debian_nccl() {
   local suite checksum mirror
   read -r suite checksum <<<"${debian_nccl[$1]}"
@@ -38,7 +39,8 @@ link_nccl() {
   local api
   # Asking for the API by name leaves out the archive's own dummies of five runtime calls.
   mapfile -t api < <(nm -g --defined-only "$1" 2>/dev/null | sed -n 's/.* [TW] \(p\?nccl\w*\)$/-Wl,-u,\1/p')
-  # With relaxation, ld 2.40 corrupts an instruction in NCCL's InfiniBand start-up.
+  # --no-relax is needed because ld 2.40's relaxation corrupts an instruction in NCCL's InfiniBand
+  # start-up.
   quietly g++ -shared -fPIC -fvisibility=hidden -o "$3" -Wl,-soname,libnccl.so.2 -Wl,--no-relax \
     -Wl,--no-as-needed "$top/tests/nccl/newer_glibc.cpp" "$2/tests/nccl/lib/libcudart.so.11.0" \
     "${api[@]}" "$1"

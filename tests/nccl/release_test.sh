@@ -66,7 +66,8 @@ algorithm_cases() {
     on p4d 1 saying 'NCCL_P2P_LL_THRESHOLD set by environment to 0' audited collectives --max-bytes 100000
 }
 
-# loses_rail NUMBER COMMAND: the audit shows that the rail carried data before the command killed it.
+# loses_rail NUMBER COMMAND runs the shell command, which must break that rail, during an
+# all-reduce. Weft must log the loss, and the audit shows that the rail had carried data.
 loses_rail() {
   audited interrupted --interruption "$2" && logged "WARN NET/Weft .*lost rail $1 "
 }
@@ -163,14 +164,17 @@ newest_release_cases() {
   run_case shrink audited shrink --ranks 3 "${small[@]}"
   run_case profiler tells_the_profiler
   ((minor >= 29)) || return 0
-  # The checker knows the queues of one release's GIN proxy, and 2.30.7 first offers host RMA.
+  # The checker knows the GIN proxy's queues of NCCL 2.29.7 only, so that release runs the GIN
+  # scenario. NCCL 2.30.7 is the first to use a plugin for the host's puts, and runs the RMA
+  # scenario.
   local scenario=rma
   ((minor >= 30)) || scenario=gin
   run_case "p5-$scenario" on p5 1 saying 'NET/Weft offers RMA and GIN' audited $scenario --ranks 3 "${small[@]}"
 }
 
 machine tcp 1
-# Weft tells NCCL 2.22 not to give it the user's buffers, and later releases do give them.
+# `registered` is what NCCL logs of a registered buffer. Weft keeps NCCL before 2.24 from giving it
+# the user's buffers, whereas later releases do register them with Weft.
 registered='Register ptr .* on 0 net devices'
 ((minor < 24)) || registered='NET register userbuff'
 tcp_protocol_cases "${small[@]}"

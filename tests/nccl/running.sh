@@ -30,7 +30,7 @@ run_case() {
   fi
 }
 
-# skip_case NAME REASON
+# skip_case NAME REASON counts and reports a case as skipped, unless `only` leaves the case out.
 skip_case() {
   [[ $1 == *"${only:-}"* ]] || return 0
   skipped=$((skipped + 1))

@@ -34,7 +34,7 @@ def test_a_sound_host_passes_with_a_real_transfer():
     assert details["transfer"].startswith("1 of 1 rail")
 
 
-def test_no_usable_provider_is_named():
+def test_the_lack_of_a_usable_provider_is_reported():
     assert "offers no provider" in only_failure(FI_PROVIDER="absent")
 
 
@@ -54,7 +54,7 @@ def test_a_limit_too_low_for_any_nic_fails_even_on_tcp():
     assert "limit is 64 KiB" in only_failure("prlimit", "--memlock=65536")
 
 
-def test_warnings_fail_only_when_asked_to():
+def test_a_warning_fails_the_run_only_with_strict():
     run([*DOCTOR, "--no-gpu"], WEFT_WORKER="2")
     run([*DOCTOR, "--no-gpu", "--strict"], 1, WEFT_WORKER="2")
 
@@ -121,7 +121,8 @@ def test_the_node_that_lacks_a_rail_or_has_a_dead_one_is_named():
 
 
 def test_a_node_or_nic_that_works_only_alone_is_named():
-    # Rails of different IP versions each work, but cannot talk.
+    # Two of the five nodes use IPv6. Each node's rail works alone, but cannot reach a rail of the
+    # other IP version.
     six = {"NCCL_SOCKET_FAMILY": "AF_INET6"}
     if "1 of 1" not in run([*DOCTOR, "--no-gpu"], None, **six):
         pytest.skip("loopback has no IPv6")

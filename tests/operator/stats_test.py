@@ -35,7 +35,8 @@ def moving(rank):
 
 
 def test_the_counts_are_exactly_what_the_benchmark_sent(scratch):
-    # The receiver notes each arrival in a pipe that nobody reads, and so comes to a halt.
+    # The counts must hold still while they are compared. So the receiver notes each arrival in a
+    # pipe that nobody reads, and comes to a halt when the pipe is full.
     os.mkfifo(scratch / "arrivals")
     with launch(f"bench bandwidth -b 256K -e 256K -n 100000 -w 0 --arrivals {scratch}/arrivals",
                 [PATIENT] * 2) as ranks, open(scratch / "arrivals") as arrivals:
@@ -124,7 +125,7 @@ def test_a_forked_child_is_not_listed_and_may_start_afresh():
     run(["python3", "-c", script])
 
 
-def test_another_user_sees_nothing():
+def test_another_user_cannot_read_a_jobs_counters():
     stranger = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
     if subprocess.run([*stranger, "true"], stderr=subprocess.DEVNULL).returncode:
         pytest.skip("only root can become another user")

@@ -39,7 +39,7 @@ def test_a_verdict_needs_the_whole_interval():
             ["met", "inconclusive", "missed"])
 
 
-def test_the_peer_is_taken_at_its_best_setting_for_each_size():
+def test_the_other_plugin_is_taken_at_its_best_setting_for_each_size():
     def rows(small, large):
         return [[{"bytes": 8, "time_us": small}, {"bytes": 4096, "time_us": large}]] * 6
 
@@ -66,7 +66,7 @@ def test_a_profile_gives_each_library_its_own_cost_and_shows_allocations():
             counting.Counts(own=15, libfabric=4, costly_calls=2))
 
 
-def test_mistakes_are_named_at_once(scratch):
+def test_mistakes_in_the_arguments_are_named_at_once(scratch):
     compare = SOURCE / "scripts/compare"
     assert "is not a file" in run([compare, scratch / "absent.so"], 2)
     assert "from 6 to 999" in run([compare, WEFT, "--rounds", "5"], 2)

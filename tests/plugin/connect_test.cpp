@@ -67,7 +67,8 @@ TEST(Connect, ToAClosedListenerIsARemoteError) {
     } else {
       const Listening closed = session.listen();
       EXPECT_OK(session.plugin().close_listen(closed.listener));
-      // The new listener may take the closed listener's slot.
+      // A new listener may take the closed listener's slot, and must not get the connection that
+      // was meant for the closed one.
       const Listening successor = session.listen();
       rank.peer.tell(closed.handle);
       for_a_while([&] { EXPECT_FALSE(session.try_accept(successor.listener)); });

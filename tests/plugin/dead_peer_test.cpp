@@ -77,7 +77,8 @@ TEST(ErrorThatNcclRetries, SparesAProgramThatIsAborting) {
   run_alone(kImpatient, [](Rank&) {
     after_a_failure(8, [](Connection& end, Request* request) {
       for (int i = 0; i < 500; ++i) EXPECT_EQ(end.outcome(request), Result::remote_error);
-      // NCCL's abort makes no call while it waits for the host's other ranks.
+      // The sleep stands for NCCL's abort, which makes no call while it waits for the host's other
+      // ranks. Weft must not end the process meanwhile.
       std::this_thread::sleep_for(kPastTheGrace);
     });
   });
@@ -100,7 +101,7 @@ TEST(ErrorThatNcclDiscards, SparesAProgramThatHasClosedTheConnection) {
   });
 }
 
-TEST(ExitOnError, EndsTheProcessAtOnceOrNever) {
+TEST(ExitOnError, EndsTheProcessAtOnceIfOnAndNeverIfOff) {
   run_alone(kImpatient, [](Rank&) {
     setenv("WEFT_EXIT_ON_ERROR", "yes", 1);
     EXPECT_EXIT(after_a_failure(abi::kNewestNet, [](Connection&, Request*) {}),

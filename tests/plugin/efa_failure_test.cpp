@@ -155,7 +155,7 @@ TEST_P(EfaFailure, ARegistrationThatRunsOutIsUndoneAndWorksAfterFreeing) {
 }
 
 // Labels: efa-failure
-TEST_P(EfaFailure, APeerThatNeverAnswersIsPutDownToTheSecurityGroup) {
+TEST_P(EfaFailure, TheWarningForAPeerThatNeverAnswersNamesTheSecurityGroup) {
   run_pair(job({"--timeout-ms=50"}, {.wiring = Wiring::veth}), [](Rank& rank) {
     Session session;
     if (rank.index == 1) {
@@ -215,7 +215,8 @@ TEST_P(EfaFailure, OurOwnNicFailingIsASystemError) {
   });
 }
 
-// The efa fabric holds a first write back until it has completed a handshake with the target.
+// The efa fabric holds a first write back until it has completed a handshake with the target. If
+// the target has died, that write never completes, so Weft must find the failure in another way.
 // Labels: dead-peer
 TEST(EfaWrite, ToAPeerThatGrantedAndDiedFails) {
   const Job job{.environment = {{"WEFT_FABRIC", "efa"}}, .victim = 1, .machine = {"--profile=p5"}};
@@ -233,7 +234,7 @@ TEST(EfaWrite, ToAPeerThatGrantedAndDiedFails) {
 }
 
 // Labels: efa-failure
-TEST_P(EfaFailure, APeerMayReuseItsQueuePairsNumbersWhileWeStillKnowTheOld) {
+TEST_P(EfaFailure, APeerMayReuseQueuePairNumbersWhileWeHoldItsOldAddresses) {
   run_pair(job({}), [](Rank& rank) {
     Session lasting;
     std::vector<Connection> kept;

@@ -209,8 +209,8 @@ TEST(EfaHost, MayForkOnAKernelThatIsNotForkSafe) {
   }
 }
 
-// On a kernel that is not fork-safe, the provider aborts if it is asked for both huge pages and
-// fork safety.
+// Weft must not ask for fork safety when the user asks for huge pages, because on a kernel that is
+// not fork-safe the provider aborts if it is asked for both.
 TEST(EfaHost, KeepsTheHugePagesThatItsUserAsksFor) {
   run_alone({.environment = {{"FI_EFA_USE_HUGE_PAGE", "1"}},
              .machine = {"--profile=p4d", "--fork-safe=no"}},

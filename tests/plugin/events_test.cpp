@@ -25,7 +25,7 @@ std::string warning_of_a_failure() {
   return warnings.at(0);
 }
 
-TEST(Events, AreWrittenWhereAskedAndNamedInTheWarning) {
+TEST(Events, AFailureWritesTheEventFileWhereAskedAndItsWarningNamesIt) {
   std::string folder = fs::temp_directory_path() / "events-XXXXXX";
   ASSERT_NE(mkdtemp(folder.data()), nullptr);
   run_alone({.environment = {{"TMPDIR", folder}}}, [&](Rank&) {

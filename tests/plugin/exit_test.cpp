@@ -72,8 +72,8 @@ class Proxy {
   std::thread thread_;
 };
 
-// PyTorch aborts the process when it learns of an error, which would turn a clean exit into a
-// crash.
+// A polling thread must see no error during exit, because PyTorch aborts the process when it learns
+// of one, which would turn a clean exit into a crash.
 TEST(Exit, AThreadThatPollsNeitherCrashesNorSeesAnErrorDuringAnOrdinaryExit) {
   run_alone({}, [](Rank&) {
     Session session;
@@ -129,7 +129,8 @@ TEST(Exit, ALateDestructorMayCloseEverythingButOpensNothing) {
   });
 }
 
-// A handler that was registered before the plugin was loaded runs after any of the plugin's own.
+// The test registers its exit handler before loading the plugin, so that the handler runs after any
+// of the plugin's own.
 // Labels: data-path
 TEST(Exit, AnExitHandlerCanStillConnectTransferAndFinalize) {
   run_pair({}, [](Rank& rank) {

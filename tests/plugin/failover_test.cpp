@@ -306,7 +306,8 @@ TEST(Failover, EndsInAnErrorWhenEveryRailIsLost) {
     rank.peer.meet();
     const Region region(connection, MiB);
     const Result result = connection.outcome(region.all());
-    // Only the sender can have an error of its own NIC's to report.
+    // The sender may report a system error, because a post on its own failed NIC can fail. The
+    // receiver only finds its peer silent.
     EXPECT_TRUE(result == Result::remote_error ||
                 (connection.sends() && result == Result::system_error))
         << loader::name_of(result);

@@ -80,14 +80,16 @@ TEST(WrongCall, ABufferOutsideItsRegistrationIsAnInternalError) {
         end.dereg(memory);
         (sending ? ends.receiver : ends.sender).close();
         end.close();
-        take_warnings();  // The other end may have heard of the failure.
+        // The connection's other end may also have warned of the failure, so its warning is
+        // discarded.
+        take_warnings();
       }
     }
     expect_all(all, kBlank);
   });
 }
 
-TEST(WrongCall, ABadCountIsAnInternalError) {
+TEST(WrongCall, AReceiveWithABadNumberOfBuffersIsAnInternalError) {
   run_pair({}, [](Rank& rank) {
     Session session;
     for (const int count : {0, -1, 9}) {
@@ -104,7 +106,8 @@ TEST(WrongCall, ABadCountIsAnInternalError) {
       rank.peer.meet();
     }
     session.finalize();
-    if (rank.index == 0) take_warnings();  // Rank 0 may have heard of the other end's failures.
+    // Rank 0 may also have warned of the other rank's failures, so its warnings are discarded.
+    if (rank.index == 0) take_warnings();
   });
 }
 

@@ -48,7 +48,7 @@ TEST(Fallback, IsSilentWhereNobodyExpectsWeft) {
   if (!on_efa()) expect_stderr(Notice::none, {});
 }
 
-TEST(Fallback, IsLeftToNcclsLogOnlyIfThatShowsWarnings) {
+TEST(Fallback, IsAnnouncedOnStderrUnlessNcclsLogShowsWarnings) {
   const auto with = [](Environment variables) {
     variables.emplace("NCCL_NET_PLUGIN", "weft");
     return variables;

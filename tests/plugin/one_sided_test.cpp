@@ -44,7 +44,7 @@ INSTANTIATE_TEST_SUITE_P(Every, OneSidedVersion,
                          testing::Range(abi::kOldestGin, abi::kNewestRma + 1), version_name);
 
 // Labels: needs-writes, one-sided
-TEST_P(OneSidedVersion, PutsGetsAndSignalsReachEveryRankAndOurOwn) {
+TEST_P(OneSidedVersion, PutsGetsAndSignalsReachEveryRankIncludingTheOrigin) {
   const auto role = [](Rank& rank, Member& member) {
     abi::PropertiesV12 device{};
     EXPECT_OK(member.rma().properties(0, device));
@@ -187,11 +187,11 @@ void signal_through_a_rail_failure(int ranks, std::size_t puts) {
 }
 
 // Labels: needs-failover, one-sided
-TEST(OneSidedFailover, LosesAndDoublesNoSignalBetweenTwoRanks) {
+TEST(OneSidedFailover, AppliesEachSignalExactlyOnceBetweenTwoRanks) {
   signal_through_a_rail_failure(2, 40'000);
 }
 // Labels: needs-failover, slow, one-sided
-TEST(OneSidedFailover, LosesAndDoublesNoSignalInAMillionAmongEightRanks) {
+TEST(OneSidedFailover, AppliesEachOfAMillionSignalsExactlyOnceAmongEightRanks) {
   signal_through_a_rail_failure(8, 1'000'000);
 }
 
@@ -439,7 +439,8 @@ TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsTeam) {
       rank.peer.meet();
     } else {
       resumer = std::jthread([paused = rank.peer.hear<pid_t>()] {
-        // The pause outlasts the 5 s that deregMrSym waits in a team that has failed.
+        // deregMrSym gives up after 5 s only in a team that has failed. The pause is longer than
+        // that, to show that a healthy team goes on waiting.
         std::this_thread::sleep_for(std::chrono::milliseconds(5300));
         kill(paused, SIGCONT);
       });

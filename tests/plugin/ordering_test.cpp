@@ -87,7 +87,7 @@ TEST(EfaOrdering, RefusesAnUnsafeProtocolAtConnect) {
 }
 
 // Labels: needs-efa
-TEST(EfaOrdering, KeepsSendsWithUnsharedBuffersOffLl) {
+TEST(EfaOrdering, KeepsSendsWithUnsharedBuffersFromUsingLl) {
   expect_allowed(on_p4d({{kShared, "0"}}), {{kThreshold, "0"}, {kShared, "0"}});
   expect_allowed(on_p4d({{kShared, "yes"}}), {{kThreshold, "0"}});  // NCCL reads "yes" as 0.
   expect_allowed(on_p4d({{kShared, "1"}}), {{kThreshold, ""}});
@@ -124,7 +124,8 @@ TEST(EfaOrdering, SeesSettingsThatChangeWithoutAnotherInit) {
     expect_refusal(session, "NCCL_PROTO unset");
   });
   run_session(on_p4d({{kProto, "LL"}}), [](Session& session) {
-    // The change comes too late for this communicator, but not for the next.
+    // NCCL has already read NCCL_PROTO for this communicator, so the change helps only the next
+    // one.
     setenv(kProto, "simple", 1);
     expect_refusal(session, "NCCL_PROTO=LL");
     Session().connect_to_self();

@@ -29,7 +29,8 @@ void expect_traffic_on(int rails, const Host& host, Connection& connection) {
     const Totals::Rail& rail = totals.rails[i];
     EXPECT_EQ(rail.name, host.rails[i] + (on_efa() ? "-rdm" : ""));
     EXPECT_GE(rail.bytes, 128 * KiB);
-    // A finished send may still be in the kernel's queue.
+    // The check waits for the interface's count, because a finished send may still be in the
+    // kernel's queue.
     until("the interface has carried what the log says",
           [&] { return host.bytes_carried(i) >= rail.bytes; });
     bytes += rail.bytes;
@@ -73,12 +74,12 @@ void expect_shared_rails(Wiring wiring, const std::vector<std::array<int, 2>>& c
 }
 
 // Labels: slow
-TEST(Rails, NumberFromOneToEight) {
+TEST(Rails, AnyNumberFromOneToEightCarriesData) {
   expect_shared_rails(Wiring::loopback,
                       {{1, 1}, {2, 2}, {3, 3}, {4, 4}, {5, 5}, {6, 6}, {7, 7}, {8, 8}});
 }
 
-TEST(Rails, AreTheFewerOfTheTwoEnds) {
+TEST(Rails, EndsWithDifferentNumbersUseTheRailsThatBothHave) {
   expect_shared_rails(Wiring::veth, {{1, 8}, {4, 2}, {3, 5}, {8, 7}});
 }
 

@@ -37,7 +37,7 @@ TEST(Send, GetsNoRequestFromAReceiveWithAnotherTag) {
 }
 
 // Labels: data-path
-TEST(Requests, Reach32ReceivesOfEightAnd256SendsAndNoMore) {
+TEST(Requests, AtMost32ReceivesOfEightBuffersAnd256SendsAreOpenAtOnce) {
   constexpr std::size_t kGroup = loader::kMaxGroup, kSends = abi::kMaxRequests * kGroup;
   run_connected({}, [&](Rank& rank, Connection& connection) {
     // Three rounds show that finished requests come back, and wrap any count of open entries.
@@ -166,7 +166,7 @@ TEST(Bootstrap, MayPassNullForEveryOptionalArgument) {
     until("the receive is done", [&] { return receiver.done(static_cast<Request*>(request)); });
     until("the send is done", [&] { return sender.done(send); });
     expect_payload(target.bytes(), kSlot, 1);
-    // NCCL's bootstrap keeps its listener until the end.
+    // The listener is closed only now, because NCCL's bootstrap keeps its listener until the end.
     EXPECT_OK(session.plugin().close_listen(listening.listener));
   });
 }

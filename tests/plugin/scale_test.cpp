@@ -100,8 +100,8 @@ void expect_level(const Rank& rank, int cycles, std::int64_t excused, Cycle cycl
   const Usage before = usage_after(std::max(cycles / 10, 10)), after = usage_after(cycles);
   print_growth(rank, std::to_string(cycles) + " cycles", before, after);
   EXPECT_EQ(after.descriptors, before.descriptors);
-  // 64 KiB is less than the smallest allocation would add up to, if each of 10,000 cycles leaked
-  // one.
+  // The heap may grow by 64 KiB. A leak of even the smallest allocation in each of 10,000 cycles
+  // would exceed that.
   EXPECT_LT(after.heap_bytes - before.heap_bytes, std::int64_t{64 * KiB} + cycles * excused);
   if (!kSanitized) {  // A sanitizer holds on to freed memory.
     EXPECT_LT(after.resident_bytes - before.resident_bytes, std::int64_t{8 * MiB});
@@ -124,7 +124,7 @@ std::int64_t lost_by_reopening_two_rails() {
 int restarts(int usually) { return on_efa_fabric() ? 10 : usually; }
 
 // Labels: slow
-TEST(Scale, TenThousandCyclesLeaveMemoryAndDescriptorsLevel) {
+TEST(Scale, TenThousandConnectionsInTurnLeakNoMemoryOrDescriptors) {
   run_pair({.network = {.rails = 2}}, [](Rank& rank) {
     Session session;
     expect_level(rank, 10'000, 0, [&](int i) { connect_transfer_close(session, rank, i); });
@@ -132,7 +132,7 @@ TEST(Scale, TenThousandCyclesLeaveMemoryAndDescriptorsLevel) {
 }
 
 // Labels: slow
-TEST(Scale, CyclesThatReleaseTheEndpointsLeaveMemoryAndDescriptorsLevel) {
+TEST(Scale, ReleasingAndReopeningEndpointsLeaksNoMemoryOrDescriptors) {
   run_pair({.network = {.rails = 2}}, [](Rank& rank) {
     Session session(6);
     expect_level(rank, restarts(100), lost_by_reopening_two_rails(),
@@ -141,7 +141,7 @@ TEST(Scale, CyclesThatReleaseTheEndpointsLeaveMemoryAndDescriptorsLevel) {
 }
 
 // Labels: slow
-TEST(Scale, InitAndFinalizeLeaveMemoryAndDescriptorsLevel) {
+TEST(Scale, RepeatedInitAndFinalizeLeakNoMemoryOrDescriptors) {
   run_pair({.network = {.rails = 2}}, [](Rank& rank) {
     const auto resident = Plugin::load(kLibrary);
     expect_level(rank, restarts(60), lost_by_reopening_two_rails(), [&](int i) {
@@ -178,7 +178,8 @@ TEST(Scale, TheDataPathNeverCallsOperatorNew) {
         }
       }
     };
-    rounds(on_efa() ? 100 : 1);  // The emulator allocates when the provider grows a pool.
+    // The warm-up is longer on EFA, because the emulator allocates while the provider's pools grow.
+    rounds(on_efa() ? 100 : 1);
     rank.peer.meet();
     const std::uint64_t before = allocations();
     rounds(1000);

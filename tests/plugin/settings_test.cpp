@@ -88,7 +88,7 @@ TEST(Settings, TolerateCaseSpacesAndLineEnds) {
   });
 }
 
-TEST(Settings, AMisspeltNameGetsAWarningWithTheNearest) {
+TEST(Settings, AMisspeltNameGetsAWarningThatSuggestsTheNearestSetting) {
   run_alone({}, [](Rank&) {
     const auto resident = Plugin::load(kLibrary);
     for (const auto& [wrong, nearest] : {std::pair{"WEFT_EGAER_MAX", "WEFT_EAGER_MAX"},

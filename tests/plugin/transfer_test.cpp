@@ -64,7 +64,8 @@ TEST(Transfer, NeverLooksAtThePointerOfAnEmptyMessage) {
 
 // Labels: data-path, transfer
 TEST(Transfer, FillsBuffersOfATagInOrderAcrossReceives) {
-  // Each tag's sends go together, so the first receive is finished only by the seventh of nine.
+  // Three receives each have a buffer for each of three tags. All sends of one tag go before those
+  // of the next, so the first receive is finished only by the seventh of the nine sends.
   constexpr int kTags = 3, kReceives = 3;
   constexpr std::size_t kSize = 20 * KiB;
   const auto slot = [](const Region& region, int receive, int tag) {

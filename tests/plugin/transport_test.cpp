@@ -32,7 +32,8 @@ std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
   return nics;
 }
 
-// Does not return if the provider cannot retransmit, because a skip ends a rank's process.
+// Skips the test if the provider cannot retransmit. The function does not return then, because a
+// skip ends a rank's process.
 void skip_without_retransmission(const std::vector<ofi::Nic>& nics) {
   if (!nics.front().mode.recovers) GTEST_SKIP() << "this provider cannot retransmit";
 }

@@ -24,7 +24,7 @@ TEST_F(TwoWorkers, AClosedListenerRejectsAConnectRequest) {
   EXPECT_THAT(cause(connecting), HasSubstr("no longer listening"));
 }
 
-TEST_F(TwoWorkers, ClosingAListenerEndsWhatItHadNotAccepted) {
+TEST_F(TwoWorkers, ClosingAListenerEndsTheConnectionsThatItHadNotAccepted) {
   sender = &start_connect();
   settle();
   ASSERT_TRUE(a->engine.connected(*sender));
@@ -179,8 +179,8 @@ TEST_F(TwoWorkers, AFlushPastTheLimitIsAnErrorAndNotTakenForFinished) {
   settle();
   ASSERT_NE(send(1000), nullptr);
   settle();
-  // NCCL 2.23 passes such a buffer, which overruns its registration, after the first part of a long
-  // message.
+  // The buffer to flush overruns its registration. NCCL 2.23 passes a buffer like that after the
+  // first part of a long message.
   const engine::Buffer overrunning{{&gpu.memory.bytes.back(), 1000}, 0, &gpu.memory};
   ASSERT_TRUE(b.engine.flush(*receiver, {&overrunning, 1}));
   for (unsigned i = 1; i < kMaxReceives; ++i) ASSERT_TRUE(b.engine.flush(*receiver, {&buffer, 1}));

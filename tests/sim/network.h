@@ -21,13 +21,16 @@ struct Violation : std::logic_error {
 };
 void require(bool holds, const char* rule);
 
-// How the network behaves in one run. Chances are in percent.
+// How the network behaves in one run.
 struct Conditions {
-  // The chance that a post is refused with "try again".
+  // The chance, in percent, that a post is refused with "try again".
   unsigned try_again = 0;
-  unsigned repeat = 0;  // The chance that a packet, or a piece of a write, arrives a second time.
-  unsigned long_delay = 0;     // The chance that an operation is held far longer than the rest.
-  unsigned dead_refuses = 20;  // The chance that a post on a dead NIC fails at once.
+  // The chance, in percent, that a packet or a piece of a write arrives a second time.
+  unsigned repeat = 0;
+  // The chance, in percent, that an operation is held far longer than the rest.
+  unsigned long_delay = 0;
+  // The chance, in percent, that a post on a dead NIC fails at once.
+  unsigned dead_refuses = 20;
   unsigned queue_depth = 256;  // How many sends and writes one endpoint can hold.
   // If true, a send may complete once its bytes are copied and before they land, as on TCP.
   bool completes_early = false;

@@ -110,7 +110,7 @@ Footprint all_to_all(std::size_t ranks) {
   return footprint;
 }
 
-TEST(Scale, OneRankOfAnAllToAllGrowsNoFasterThanItsPeers) {
+TEST(Scale, OneRanksResourcesInAnAllToAllGrowAtMostLinearlyWithItsPeers) {
   constexpr std::size_t kFew = 256;
   const std::size_t ranks = parse_count(environment("SIM_RANKS")).value_or(1024);
   const Footprint few = all_to_all(kFew), many = all_to_all(ranks);

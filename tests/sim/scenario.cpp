@@ -94,7 +94,7 @@ void Scenario::connect_flows() {
     flows_.emplace_back(network_, from, to, traffic_,
                         injector_ && injector_->has_fixed_safe_rail());
   }
-  // Pauses at the start make the ConnectRequest repeat.
+  // The clock jumps past the connect's retry interval, so that some ConnectRequests are sent twice.
   for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {
     for (Node& node : nodes_) node.engine.run_timers();
     step();

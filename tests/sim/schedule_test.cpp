@@ -135,7 +135,7 @@ TEST(OneSided, EachSignalComesOnceAndAfterItsDataOnFlappingRails) {
   expect_exact_signals(Rails::flapping, 1500);
 }
 
-TEST(OneSided, AnotherConnectionsAbortCostsNoSignal) {
+TEST(OneSided, AnotherConnectionsAbortLosesNoSignal) {
   for_each_seed(Rails::failing, 50, [](Scenario& scenario) {
     scenario.connect_flows();
     scenario.add_rma_team();

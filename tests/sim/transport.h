@@ -198,9 +198,10 @@ class Transport final : public engine::Endpoints {
   // Packets on this rail never arrive. They complete with `stuck_fault` if that is set, and
   // otherwise never.
   std::optional<unsigned> stuck_rail;
-  // Is given the first byte of each packet. If it returns true, the packet completes successfully
-  // but is never delivered.
+  // If set, this function is given the first byte of each packet. If it returns true, the packet
+  // completes successfully but is never delivered.
   std::function<bool(wire::Kind)> loses_packet;
+  // If set, packets on `stuck_rail` complete with this fault.
   Fault stuck_fault;
   // If set, every write completes with this fault.
   Fault write_fault;

@@ -315,7 +315,8 @@ TEST_F(Topology, TheTopologyFileSurvivesForkButNotExecAndIsRemovedAfterwards) {
   EXPECT_EQ(getenv("NCCL_TOPO_FILE"), nullptr);
   EXPECT_FALSE(fs::exists(path));
 
-  // A program that the process executes would inherit such a stale path.
+  // A program that is started with exec inherits the path of a topology file that no longer exists.
+  // Weft must replace such a stale path.
   setenv("NCCL_TOPO_FILE", (path + "7").c_str(), 1);
   const NcclHints hints(machine.host, machine.plan());
   EXPECT_EQ(contents(environment("NCCL_TOPO_FILE")), expected);

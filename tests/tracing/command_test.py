@@ -79,7 +79,7 @@ def milliseconds(path):
     return {cause: time / MS for cause, time in path["time_ns"].items() if time}
 
 
-def test_each_instant_of_a_path_is_put_down_to_exactly_one_cause(scratch):
+def test_each_instant_between_two_ranks_is_attributed_to_exactly_one_cause(scratch):
     for spelt_out in (False, True):
         both = Export(scratch / f"{spelt_out}.sqlite", spelt_out=spelt_out)
         transfer(both, both, 0, offered=10, posted=50, flights=[4, 6])
@@ -207,7 +207,7 @@ def test_a_hang_and_an_error_are_named(scratch):
         assert part in text, text
 
 
-def test_a_receivers_report_alone_shows_its_waits_and_top_shortens_the_lists(scratch):
+def test_a_receivers_report_alone_shows_its_waits_and_the_top_flag_shortens_lists(scratch):
     receiver = Export(scratch / "receiver")
     for peer in range(5):
         receiver.add("recv", 1, 2 + peer, connection=peer, peer=f"c:{peer}")

@@ -50,7 +50,8 @@ class Trace:
             self.open[event.pid, range_id] = event
 
     def end(self, pid, range_id, when):
-        self.open.pop((pid, range_id)).end = when  # A range that is not open raises.
+        # Ending a range that is not open raises KeyError, which fails the test.
+        self.open.pop((pid, range_id)).end = when
 
     def named(self, *names):
         return [event for event in self.events if event.name in names]

@@ -65,7 +65,8 @@ def test_a_synthetic_sweep_becomes_a_table_that_every_version_follows(scratch):
 
     for version in VERSIONS:
         with Communicator(table, version) as tuner:
-            # Version 2 cannot tell whether NCCL allows LL128.
+            # Version 2 of the tuner's interface cannot tell whether NCCL allows LL128, so under
+            # that version the LL128 rule is not applied.
             middle = "ring/ll128" if version > 2 else None
             assert ([tuner.choose("allreduce", size)[0]
                      for size in (8, 1024, 5000, 1 << 18, 1 << 28)] ==
@@ -200,7 +201,7 @@ def test_a_run_that_cannot_be_trusted_is_left_out_with_its_reason(scratch):
         assert reason in line.partition("left out: ")[2], (reason, line)
 
 
-def test_mistakes_are_explained(scratch):
+def test_mistakes_in_using_weft_tune_are_explained(scratch):
     (scratch / "notes").write_text("Nothing here\n")
     (scratch / "other").write_text('{"a": 1}\n')
     for words, status, message in (

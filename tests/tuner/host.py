@@ -66,7 +66,8 @@ class Communicator:
             assert (algorithm.value < 0) == (protocol.value < 0)
             chosen = CHOICES[3 * algorithm.value + protocol.value] if protocol.value >= 0 else None
             return chosen, channels.value
-        # For 8-bit floats NCCL scales the ring's costs, even the -1 that rules a choice out.
+        # A ring that is ruled out costs -1024 here, because for 8-bit floats NCCL scales the ring's
+        # costs, even the -1 that rules a choice out.
         before = [50 if name not in ruled_out else -1024 if "ring" in name else -1
                   for name in CHOICES]
         costs = (c_float * 21)(*before)

@@ -48,7 +48,7 @@ def test_the_first_rule_that_fits_wins_in_every_version(scratch):
             assert "2 of 4 rules are for 16 ranks on 2 nodes" in tuner.log[0], tuner.log
 
 
-def test_version_2_names_only_what_nccl_is_sure_to_have_left_on(scratch):
+def test_version_2_chooses_only_what_nccl_is_sure_to_have_enabled(scratch):
     wishes = ["pat/simple", "nvls/simple", "nvls_tree/simple", "tree/ll128", "tree/ll", "ring/ll"]
     table = write(scratch / "t", *[f"{collective},0,1G,{wish.replace('/', ',')},-1,-1,-1"
                                    for collective in ("allreduce", "reduce") for wish in wishes])
@@ -63,7 +63,8 @@ def test_version_2_names_only_what_nccl_is_sure_to_have_left_on(scratch):
     assert chosen("reduce") == "ring/ll"
     assert chosen(NCCL_PROTO="LL,LL128") == "tree/ll128"
     assert chosen(NCCL_ALGO="^Tree") == "ring/ll"
-    # Weft itself sets NCCL_PROTO=simple for NICs that reorder bytes.
+    # Weft itself sets NCCL_PROTO=simple for NICs that reorder bytes, and the tuner must not bring
+    # LL back then.
     assert chosen(NCCL_PROTO="simple") is None
 
 

@@ -32,7 +32,7 @@ TEST(NcclRelease, IsIdentifiedByItsAbiVersionAndItsVersionNumber) {
   }
 }
 
-TEST(NcclRelease, OnlyOneReleaseFusesDevicesForEveryCommunicator) {
+TEST(NcclRelease, OnlyNccl2283FusesDevicesForEveryCommunicator) {
   EXPECT_TRUE(NcclRelease::of(11, 22803).fuses_for_every_communicator);
   for (const int version : {0, 22807, 22907})
     EXPECT_FALSE(NcclRelease::of(11, version).fuses_for_every_communicator) << version;

@@ -54,8 +54,8 @@ class Connection {
   Memory* reg(Bytes bytes);
   void dereg(Memory* memory);
 
-  // Each of these three makes exactly one call. A null request means that the plugin said "try
-  // again".
+  // try_send, try_receive and done each call the plugin exactly once. A null request means that the
+  // plugin said "try again".
   Request* try_send(const ReceiveBuffer& source);
   Request* try_receive(std::span<const ReceiveBuffer> group);
   bool done(Request* request, Sizes* sizes = nullptr);

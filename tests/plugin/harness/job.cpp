@@ -182,7 +182,8 @@ void run(const Job& job, const std::vector<Role>& roles) {
     report += "--- rank " + std::to_string(i) + " " + describe(ranks[i]->status()) + "\n" + output;
   }
   if (verdict == Verdict::running) FAIL() << "the job passed its deadline\n" << report;
-  // A killed rank has no exit status in which a sanitizer could complain.
+  // The output is searched for a sanitizer's report, because a rank that was killed has no exit
+  // status to show one.
   if (verdict == Verdict::failed || contains(printed, "Sanitizer:")) FAIL() << report;
   if (verdict == Verdict::skipped) {
     constexpr std::string_view kBeforeReason = ": Skipped\n";
@@ -196,7 +197,8 @@ void run(const Job& job, const std::vector<Role>& roles) {
 }
 
 void await_signal(const Rank& victim) {
-  // An emulated NIC stops with its process, so let it send what a real one would.
+  // An emulated NIC stops with its process, so the victim first waits for its NIC to send what a
+  // real NIC would still send afterwards.
   if (on_efa()) for_a_while([] {});
   victim.peer.tell(getpid());
   for (;;) pause();
@@ -209,7 +211,8 @@ void signal_peer(const Rank& rank, int signal) {
   until("the peer is dead or stopped", [&] {
     std::string status;
     std::getline(std::ifstream(folder + "/status"), status, '\0');
-    // What a process holds is freed only with its last thread.
+    // A zombie counts as dead only once its other threads have ended, because its sockets and
+    // queues are freed with the last of them.
     return status.empty() || contains(status, "State:\tT") ||
            (contains(status, "State:\tZ") && contains(status, "Threads:\t1\n"));
   });

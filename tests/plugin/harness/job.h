@@ -35,13 +35,14 @@ struct Rank {
   Channel peer;
 };
 
-// These four functions say what the suite is running on. They do not describe a job that has a
-// machine of its own.
+// on_efa, on_tagged_protocol, on_efa_fabric and has_failover say what the suite is running on. They
+// do not describe a job that has a machine of its own.
 inline bool on_efa() { return efa::Machine::is_present(); }
 bool on_tagged_protocol();
 // True on the efa fabric, and false on efa-direct. The plugin must be loaded.
 bool on_efa_fabric();
-bool has_failover();  // The plugin must be loaded.
+// True if failover works on the suite's provider and protocol. The plugin must be loaded.
+bool has_failover();
 
 // These macros skip a test that is run by hand on a machine where it cannot work. scripts/test does
 // not select such a test, because the test also has a label from tests/suites/labels.py.

@@ -150,7 +150,8 @@ void Host::shorten_retries() const {
 }
 
 void Network::prepare() {
-  // Nsight Systems reaches its agent through the namespace that it was started in.
+  // A caller that has made a network namespace sets ALREADY_ISOLATED, and the tests stay in it.
+  // Nsight Systems needs that, since it reaches its agent through the namespace that it started in.
   if (std::getenv("ALREADY_ISOLATED")) {
     isolation_failure = "the caller has made the network namespace";
     return;
@@ -230,7 +231,8 @@ void Network::add_veth_pairs(const Layout& layout) {
     for (int rail = 0; rail < layout.rails; ++rail) {
       const std::string& name = hosts_[side].rails[rail];
       if (side == 0) {
-        // The kernel notices the carrier up to a second late if both ends have the same index.
+        // The two ends of the veth pair get different interface indexes, because otherwise the
+        // kernel notices the carrier up to a second late.
         commands << "ip link add " << name << " index " << 100 + rail << " type veth peer name "
                  << name << " index " << 200 + rail << " netns /proc/self/fd/" << namespaces_[1]
                  << ";";

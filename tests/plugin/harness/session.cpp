@@ -40,7 +40,8 @@ std::vector<abi::PropertiesV12> Session::devices() const {
 }
 
 Listening Session::listen(int device) {
-  // The handle starts dirty, because NCCL does not always clear it. Its neighbours show an overrun.
+  // The handle is not zeroed, because NCCL does not always clear it. The handles on either side of
+  // it show if the plugin writes out of bounds.
   std::array<Handle, 3> guarded;
   for (Handle& handle : guarded) handle.fill(kBlank);
   Listener* listener = nullptr;

@@ -25,12 +25,15 @@ struct State {
   std::mutex mutex;
   Calls armed;
   int countdown = 0;
-  std::pair<const void*, const void*> last;  // The caller and the object of the last armed call.
+  // The caller and the object of the last call that arm() had named, so that a repeat is not
+  // counted.
+  std::pair<const void*, const void*> last;
   std::string_view refused;
   std::map<const void*, std::string_view> open;
   std::vector<std::uintptr_t> registered;
   bool swallowing = false;
-  void* swallowed = nullptr;  // The context of the last payload that was swallowed.
+  // The context of the last write or tagged message that was accepted but kept from the provider.
+  void* swallowed = nullptr;
   fi_cq_err_entry error{};
 };
 // The state is never destroyed, because providers close objects while the process exits.
@@ -117,8 +120,8 @@ void* context_of(auto... arguments) {
   return std::get<sizeof...(arguments) - 1>(std::tuple(arguments...));
 }
 
-// Hook::run replaces `operation`, in the table that `slot` points to. It refuses the call if the
-// call is armed, and otherwise passes it on.
+// Hook::run replaces `operation`, in the table that `slot` points to. It fails the call if arm()
+// has chosen that call, and otherwise passes it on to the provider.
 template <Name call, auto slot, auto operation>
 struct Hook;
 
@@ -148,8 +151,10 @@ struct Hook<call, slot, operation> {
   }
 };
 
-// Installs a Hook. Use this macro inside the `edit` function that override_in gets for `owner`'s
-// table `slot`.
+// Routes one libfabric operation through Hook::run, so that tests can make it fail. `call` is the
+// name that arm() knows it by, `owner` is the type of the libfabric object, and `slot` is that
+// type's pointer to the table that holds `operation`. Use this macro inside the function that
+// override_in gets, whose parameter must be named `table`.
 #define HOOK(call, owner, slot, operation) \
   table.operation = Hook<call, &owner::slot, &std::decay_t<decltype(table)>::operation>::run
 

@@ -175,7 +175,8 @@ class Trials {
                                               : layer::kCode;
     EXPECT_PRED2(contains, testing::PrintToString(warnings), cause);
     for (const Result error : errors) EXPECT_NE(error, Result::internal_error);
-    // A refused address or post may be the peer's doing.
+    // No system error is required for a refused address or post, because the plugin may blame the
+    // peer for those.
     if (call == "av_insert" || call.ends_with("data")) return;
     EXPECT_TRUE(errors.front() == Result::system_error || errors.back() == Result::system_error);
   }
@@ -190,7 +191,8 @@ class Trials {
   std::int64_t descriptors_ = 0;
 };
 
-// Does not return on the efa fabric, because a skip ends a rank's process.
+// Skips the test on the efa fabric. The function does not return then, because a skip ends a rank's
+// process.
 void skip_on_the_efa_fabric() {
   const auto resident = Plugin::load(kLibrary);
   if (on_efa_fabric()) GTEST_SKIP() << "not on the efa fabric: it is too slow to start so often";
