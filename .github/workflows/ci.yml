@@ -42,3 +42,20 @@ jobs:
       - run: .ci/run "$JOB"
         env:
           JOB: ${{ matrix.job }}
+      - uses: actions/upload-artifact@v4
+        with:
+          name: results-${{ strategy.job-index }}
+          path: build/results.tsv
+
+  # A test that every job skipped is a failure, as it is in `scripts/test all`.
+  every-test-ran:
+    needs: test
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          path: results
+      - run: |
+          cat results/*/results.tsv >all.tsv
+          python3 tests/suites/results.py --require-all all.tsv

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stages that build the tests of what the plugin does.
+# The jobs that test what the plugin does.
 
 # Prints the value for --with-rdma-core, which is `no` if the emulated EFA device cannot be built.
 rdma_core_or_no() {

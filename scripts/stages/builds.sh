@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stages that build Weft in each way that it can be configured and packaged.
+# The jobs that build Weft in each way that it can be configured and packaged.
 
 # nvtx_for_variant COMPILER VARIANT installs NVTX's headers and prints their prefix. Each compiler
 # gets the headers of CUDA 12 in one variant, and those of CUDA 13 in the other.
@@ -32,7 +32,7 @@ make_variant() {
   fi
 }
 
-# stage_variant COMPILER VARIANT
+# stage_variant COMPILER VARIANT is the job that builds and tests one choice of tracing back ends.
 stage_variant() {
   make_variant "$@"
   run_suites "$1-$2" "$1-$2"

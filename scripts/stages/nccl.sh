@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stages that prepare real NCCL to run through the plugin, over the stand-in CUDA runtime.
+# The jobs that run real NCCL through the plugin, over the stand-in CUDA runtime.
 source tests/nccl/packages.sh
 
 make_for_nccl() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stages that read the source and run none of the product.
+# The jobs that read the source and run none of the product.
 
 stage_matrix() {
   mkdir -p build/matrix

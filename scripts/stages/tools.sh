@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # What the stages of scripts/test share: compilers, skips, and the call of pytest.
 #
-# A stage installs, configures and makes, and then calls run_suites. Each stage runs in a subshell
-# of its own, at the top of the source tree, so `exit` ends only that stage's job.
+# A stage is the function stage_JOB, which does a job's work. It installs,
+# configures and makes, and then calls run_suites. Each stage runs in a subshell of its own, at the
+# top of the source tree, so `exit` ends only that stage's job.
 
 readonly LLVM=19
 
@@ -38,13 +39,13 @@ configure_strictly() {
   configure_in "$1" --enable-werror --enable-assertions --disable-static-libstdcxx "${@:2}"
 }
 
-# configure_with_gcc NAME CXXFLAGS [OPTION...]
+# configure_with_gcc NAME CXXFLAGS [OPTION...] is configure_strictly, with g++ under ccache.
 configure_with_gcc() { configure_strictly "$1" CXX='ccache g++' CXXFLAGS="$2" "${@:3}"; }
 
 install_clang() { install_missing "clang-$LLVM" "libclang-rt-$LLVM-dev"; }
 
-# configure_with_clang NAME CXXFLAGS [OPTION...]
-# clang would warn of a deprecated call within libstdc++ 12's own stable_sort.
+# configure_with_clang NAME CXXFLAGS [OPTION...] is configure_strictly, with clang under ccache.
+# Warnings of deprecated calls are off, because clang finds one in libstdc++ 12's own stable_sort.
 configure_with_clang() {
   install_clang
   configure_strictly "$1" CXX="ccache clang++-$LLVM" CXXFLAGS="$2 -Wno-deprecated-declarations" "${@:3}"

@@ -76,7 +76,7 @@ bool Engine<T>::test(Request& request) {
 template <Transport T>
 void Engine<T>::release(Request& request) {
   if (request.connection->kind == Connection::Kind::sender) {
-    // Every request of a Sender is a Send.
+    // Every request of a Sender is a Send, and as<Sender>() asserts that this is a Sender.
     request.connection->as<Sender>().release(static_cast<Send&>(request));
   } else {
     request.connection->as<Receiver>().release(request);
@@ -140,7 +140,8 @@ Request* Engine<T>::finish_post(Connection& connection, Request* request) {
 template <Transport T>
 void Engine<T>::resolve_unfinished(const Request& request) {
   Connection& connection = *request.connection;
-  if (connection.peer_has_all()) catch_oom([&] { egress_.settle(connection.as<Sender>()); });
+  if (connection.peer_has_all())
+    catch_oom([&] { egress_.assume_delivered(connection.as<Sender>()); });
   const bool local_work = !connection.sending() && connection.as<Receiver>().has_local_work();
   if (request.pending > 0 && !local_work) connection.fail_if_exhausted();
 }
@@ -360,6 +361,8 @@ inline void Receiver::on_stripe(const wire::WriteImmediate& immediate, unsigned 
   }
   RecvEntry& target = entry(number);
   const auto bit = static_cast<std::uint8_t>(1U << immediate.stripe);
+  if (target.via_loopback && bit != kLoopArrived)
+    return fail(errors::protocol_broken("the peer wrote to a buffer that was not open"));
   if ((target.arrived & bit) != 0) return;
   if (length > target.bytes.size() - target.received) {
     return fail(errors::protocol_broken("the peer wrote more than it was granted"));

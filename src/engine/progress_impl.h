@@ -94,6 +94,11 @@ void Engine<T>::check_peers(Time now) {
   if (!peer_monitor_.start_interval(now)) return;
   peers_.for_each([&](Peer& peer) {
     const PeerMonitor::Verdict verdict = peer_monitor_.check(peer);
+    for (Connection& connection : peer.connections) {
+      const PeerMonitor::ConnectionVerdict counts = peer_monitor_.check_counts(connection);
+      if (counts.failure) connection.fail(*counts.failure);
+      if (counts.compare_counts) connection.queue_count_check();
+    }
     if (verdict.failure) peer.fail_open_connections(*verdict.failure);
     if (verdict.request_keepalive) keepalives_.request_answers(peer);
     if (!peer.connections.empty()) keepalives_.retry(peer);
@@ -131,7 +136,7 @@ bool Engine<T>::check_rails_to(Peer& peer) {
     Egress::give_up(peer, *fault);
     peer.on_control_lost(*fault);
   }
-  return verdict.active || peer.rails.troubled() || peer.control.has_deferred_packets();
+  return verdict.active || peer.rails.needs_monitoring() || peer.control.has_deferred_packets();
 }
 
 // Runs when the provider reports that some peer is unreachable without saying which. Sends a frame

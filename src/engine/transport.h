@@ -87,7 +87,7 @@ struct Operation {
 // Describes one send or write: its bytes, its rail and its destination.
 struct SendDesc {
   unsigned rail;
-  AddressHandle peer;
+  AddressHandle destination;
   std::span<const std::byte> bytes;
   const Memory& memory;
   std::uint32_t immediate;
@@ -155,7 +155,7 @@ struct Capabilities {
   // True if what a fault cuts short can be retransmitted. A write then completes only once it has
   // been placed, and so does a send if there are several rails. Never true together with `tagged`
   // or `sequenced`.
-  bool recovers = false;
+  bool can_retransmit = false;
   // The rails that are borrowed from another device, and used only when no other rail works.
   RailMask standby = 0;
   // The name of each rail's NIC, for log lines and traces.
@@ -164,7 +164,7 @@ struct Capabilities {
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;  // True if each posted operation costs a system call at both ends.
 
-  bool fails_over() const { return recovers && rails > 1; }
+  bool fails_over() const { return can_retransmit && rails > 1; }
 };
 
 // The part of a transport that is off the data path, and can therefore be virtual.
@@ -174,7 +174,7 @@ class Endpoints {
   // Gives one of our endpoints' addresses, or all zeros if that endpoint is missing.
   virtual Address address(unsigned rail, Role role) const = 0;
 
-  // The rails that lack an endpoint. There can be some only if Capabilities::recovers is set.
+  // The rails that lack an endpoint. There can be some only if Capabilities::can_retransmit is set.
   // Posting to a missing endpoint gives a fault.
   virtual RailMask missing() const = 0;
   // Tries to open the missing endpoints. True if some rail has all its endpoints again.
@@ -195,7 +195,8 @@ class Endpoints {
   // Closes this role's endpoint on every rail, which ends its access to memory, and opens another
   // with a new address. The old endpoints' operations may or may not complete, but any completions
   // are in the queues on return. The old endpoints are closed even if the result is a fault. If
-  // Capabilities::recovers is set, the result is a fault only if every rail now lacks an endpoint.
+  // Capabilities::can_retransmit is set, the result is a fault only if every rail now lacks an
+  // endpoint.
   virtual Fault reopen(Role role) = 0;
 
   // Closes every endpoint for good.

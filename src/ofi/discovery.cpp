@@ -51,7 +51,7 @@ Discovery discover(const Settings& settings) {
   }
   if (!found.nics.empty()) check_device_rdma_variable(found.nics.front());
   for (Nic& nic : others) {
-    nic.mode.recovers = obstacle_to_recovery(nic, settings).empty();
+    nic.mode.can_retransmit = obstacle_to_recovery(nic, settings).empty();
     if (std::ranges::count(found.nics, nic.name, &Nic::name) == 0) {
       found.nics.push_back(std::move(nic));
     }

@@ -83,7 +83,7 @@ Endpoint Rail::open_endpoint(Role role) {
   if (nic.efa() && role == Role::control) info->tx_attr->tclass = FI_TC_LOW_LATENCY;
   // On TCP, each post asks for delivery completion instead, because libfabric 1.17 ignores
   // op_flags.
-  if (nic.efa() && nic.mode.recovers && role == Role::egress) {
+  if (nic.efa() && nic.mode.can_retransmit && role == Role::egress) {
     info->tx_attr->op_flags |= FI_DELIVERY_COMPLETE;
   }
 

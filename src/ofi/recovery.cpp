@@ -54,7 +54,8 @@ bool is_retryable(const Nic& nic, Fault fault) {
 }
 
 bool can_skip_nic(const Nic& nic, Fault refusal) {
-  return nic.standby || (nic.mode.recovers && std::ranges::count(kFailedNic, refusal.code) > 0);
+  return nic.standby ||
+         (nic.mode.can_retransmit && std::ranges::count(kFailedNic, refusal.code) > 0);
 }
 
 }  // namespace weft::ofi

@@ -41,8 +41,8 @@ Fault fault_of(auto work) {
 Transport::Transport(std::span<const Domain> domains)
     : domains_(domains),
       tcp_(is_tcp(domains.front().nic.provider)),
-      confirm_writes_(tcp_ && domains.front().nic.mode.recovers),
-      confirm_sends_(confirm_writes_ && domains.size() > 1),
+      delivery_complete_writes_(tcp_ && domains.front().nic.mode.can_retransmit),
+      delivery_complete_sends_(delivery_complete_writes_ && domains.size() > 1),
       has_zero_byte_recvs_(ZeroByteRecvs::needed_on(domains.front().nic)) {
   const Nic& first = domains.front().nic;
   capabilities_ = {.rails = static_cast<unsigned>(domains.size()),
@@ -51,8 +51,8 @@ Transport::Transport(std::span<const Domain> domains)
                    .family = first.family,
                    .tagged = first.mode.tagged,
                    .sequenced = first.efa() && !first.mode.direct,
-                   .recovers = first.mode.recovers,
-                   .sends_are_cheaper = confirm_writes_ && !confirm_sends_,
+                   .can_retransmit = first.mode.can_retransmit,
+                   .sends_are_cheaper = delivery_complete_writes_ && !delivery_complete_sends_,
                    .posts_are_costly = tcp_};
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     const Nic& nic = domains[rail].nic;
@@ -118,7 +118,7 @@ void Transport::refresh_endpoints() {
       fid_ep* open = endpoint(rail, role);
       cached_endpoints_[static_cast<int>(role)][rail] = {
           open, open ? rails_[rail]->endpoint(role).peers.get() : nullptr};
-      if (!open && capabilities_.recovers) missing_ |= rail_bit(rail);
+      if (!open && capabilities_.can_retransmit) missing_ |= rail_bit(rail);
     }
   }
 }
@@ -185,7 +185,7 @@ Fault Transport::reopen(Role role) {
     note(finish_opening(rail, role));
   }
   refresh_endpoints();
-  if (!capabilities_.recovers) return first;
+  if (!capabilities_.can_retransmit) return first;
   // Closing the old endpoints may have freed the resources that the new ones lacked.
   if (missing_ == all_rails()) revive();
   // Make sure that there is a fault to return: every rail may lack an endpoint of the other role,
@@ -245,7 +245,7 @@ tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssi
   fi_cq_err_entry& entry = padded.fields;
   if (result == -FI_EAVAIL) result = fi_cq_readerr(rails_[rail]->completions.get(), &entry, 0);
   if (result < 0) return tl::unexpected(Fault{static_cast<int>(-result)});
-  if (zero_byte_recvs_[rail] && capabilities_.recovers) {
+  if (zero_byte_recvs_[rail] && capabilities_.can_retransmit) {
     // The receive is reposted later. A failed queue pair flushes each receive at once, so reposting
     // it now would keep the completion queue from ever draining.
     zero_byte_recvs_[rail]->defer(Context::unwrap(entry.op_context));

@@ -46,8 +46,8 @@ class Transport final : public engine::Endpoints {
     if (!from) [[unlikely]]
       return kMissing;
     void* local = descriptor(out.memory, out.rail);
-    const fi_addr_t to = index(out.rail, role, out.peer);
-    if (!confirm_sends_) {
+    const fi_addr_t to = index(out.rail, role, out.destination);
+    if (!delivery_complete_sends_) {
       return posted(fi_senddata(from, out.bytes.data(), out.bytes.size(), local, out.immediate, to,
                                 Context::wrap(&out.operation)));
     }
@@ -61,14 +61,14 @@ class Transport final : public engine::Endpoints {
     if (!from) [[unlikely]]
       return kMissing;
     void* local = descriptor(out.memory, out.rail);
-    const fi_addr_t to = index(out.rail, engine::Role::egress, out.peer);
+    const fi_addr_t to = index(out.rail, engine::Role::egress, out.destination);
     // The TCP providers report no length for an incoming write, but their immediate data has 64
     // bits. The length therefore travels in the upper half.
     const std::uint64_t length = tcp_ ? out.bytes.size() : 0;
     const std::uint64_t data = length << 32 | out.immediate;
     const fi_rma_iov remote{static_cast<std::uint64_t>(target), out.bytes.size(),
                             static_cast<std::uint64_t>(key)};
-    if (!confirm_writes_) {
+    if (!delivery_complete_writes_) {
       return posted(fi_writedata(from, out.bytes.data(), out.bytes.size(), local, data, to,
                                  remote.addr, remote.key, Context::wrap(&out.operation)));
     }
@@ -93,7 +93,7 @@ class Transport final : public engine::Endpoints {
       return kMissing;
     return posted(fi_tsenddata(from, out.bytes.data(), out.bytes.size(),
                                descriptor(out.memory, out.rail), out.immediate,
-                               index(out.rail, engine::Role::egress, out.peer),
+                               index(out.rail, engine::Role::egress, out.destination),
                                static_cast<std::uint64_t>(match), Context::wrap(&out.operation)));
   }
 
@@ -223,7 +223,7 @@ class Transport final : public engine::Endpoints {
   RailMask all_rails() const { return first_rails(capabilities_.rails); }
   // Whether failover could go on without this rail.
   bool can_spare(unsigned rail) const {
-    return capabilities_.recovers && (missing_ | rail_bit(rail)) != all_rails();
+    return capabilities_.can_retransmit && (missing_ | rail_bit(rail)) != all_rails();
   }
   // Recomputes `cached_endpoints_`, `queues_` and `missing_` from `rails_`.
   void refresh_endpoints();
@@ -237,7 +237,7 @@ class Transport final : public engine::Endpoints {
   const bool tcp_;
   // Whether writes and sends are posted with FI_DELIVERY_COMPLETE, which failover needs. Without
   // that flag, TCP completes an operation as soon as the socket has taken its data.
-  const bool confirm_writes_, confirm_sends_;
+  const bool delivery_complete_writes_, delivery_complete_sends_;
   const bool has_zero_byte_recvs_;
   std::array<std::array<CachedEndpoint, kMaxRails>, 3> cached_endpoints_{};
   std::array<fid_cq*, kMaxRails> queues_{};

@@ -62,14 +62,14 @@ Result<bool> Comm::connected() {
     journal::note(connection_.peer.name, "connected send connection {}", connection_.id);
     profiler_.set_rails(connection_.peer.rails.count());
   }
-  if (!lease_.device.settings().backstop) await_confirm_leaving();
+  if (!lease_.device.settings().backstop) await_confirm_sent();
   return true;
 }
 
 // Waits briefly for the ConnectConfirm to be sent. NCCL may make no further call, and without the
 // backstop nothing else would send that frame, which the peer's accept needs. Answering "not yet"
 // instead would let NCCL keep another connection.
-void Comm::await_confirm_leaving() {
+void Comm::await_confirm_sent() {
   constexpr std::chrono::milliseconds kLongestWait{100};
   const Time give_up = std::chrono::steady_clock::now() + kLongestWait;
   for (; std::chrono::steady_clock::now() < give_up; std::this_thread::yield()) {

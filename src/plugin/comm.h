@@ -70,7 +70,7 @@ class Comm : public engine::Owner {
  private:
   static void release_request(const Worker::Access& engine, engine::Request& request, int* sizes);
   [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
-  void await_confirm_leaving();
+  void await_confirm_sent();
   void guard_against_hang(const std::string& failure);
   bool sending() const { return connection_.sending(); }
   [[gnu::cold]] tl::unexpected<Blame> wrong_direction();

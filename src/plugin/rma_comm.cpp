@@ -7,7 +7,7 @@
 #include "common/format.h"
 #include "common/log.h"
 #include "engine/rma/rma_errors.h"
-#include "plugin/exit_notice.h"
+#include "plugin/team_exit.h"
 
 namespace weft::plugin {
 namespace {

@@ -30,7 +30,8 @@ void assign_standbys(std::vector<DevicePlan>& plans, const Host& host) {
     DevicePlan& plan = plans[index];
     const Nic& own = plan.rails.front();
     // Standbys need EFA, the only network on which every NIC is known to reach every other.
-    if (plan.chosen_by_user || plan.rails.size() > 1 || !own.efa() || !own.mode.recovers) continue;
+    if (plan.chosen_by_user || plan.rails.size() > 1 || !own.efa() || !own.mode.can_retransmit)
+      continue;
     if (const Nic* other = nearest_other(plans, index, host)) {
       plan.standby.emplace(*other).standby = true;
     }

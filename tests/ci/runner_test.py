@@ -183,3 +183,11 @@ def test_the_table_has_every_job_and_every_program_and_no_name_twice():
         for line in re.findall(r"check_PROGRAMS \+=(.*)", makefile.read_text()):
             programs += [word for word in line.split() if word.endswith("_test")]
     assert [program for program in programs if program not in table] == []
+
+
+def test_a_makefile_that_lists_its_test_files_by_name_lists_them_all():
+    for makefile in (SOURCE / "tests").rglob("*.am"):
+        listed = set(re.findall(r"\btests/[\w/]+_test\.cpp", makefile.read_text()))
+        for folder in {Path(name).parent for name in listed} - {Path("tests/plugin")}:
+            found = {str(path.relative_to(SOURCE)) for path in (SOURCE / folder).glob("*_test.cpp")}
+            assert found <= listed, makefile

@@ -35,7 +35,7 @@ std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
 // Skips the test if the provider cannot retransmit. The function does not return then, because a
 // skip ends a rank's process.
 void skip_without_retransmission(const std::vector<ofi::Nic>& nics) {
-  if (!nics.front().mode.recovers) GTEST_SKIP() << "this provider cannot retransmit";
+  if (!nics.front().mode.can_retransmit) GTEST_SKIP() << "this provider cannot retransmit";
 }
 
 std::vector<ofi::Domain> domains_of(const Rank& rank) {
@@ -93,7 +93,7 @@ TEST(OfiTransport, CompletesAWriteOnlyOnceItIsPlaced) {
   run({.network = {.rails = 2}}, {[](Rank& rank) {
         const auto domains = domains_of(rank);
         Transport transport(domains);
-        EXPECT_TRUE(transport.capabilities().recovers);
+        EXPECT_TRUE(transport.capabilities().can_retransmit);
         const engine::Memory& memory = transport.allocate(2 * kLine);
         for (unsigned i = 0; i < 20; ++i) EXPECT_FALSE(write_across(transport, i % 2, memory));
         transport.shut();

@@ -11,11 +11,12 @@ constexpr unsigned kTimerPeriod = 32;  // The number of progress passes between 
 class CostlyPosts : public TwoWorkers {
  protected:
   explicit CostlyPosts(bool costly = true, std::uint32_t senders_eager_max = 512)
-      : TwoWorkers({.eager_max = senders_eager_max, .recovers = true, .sends_are_cheaper = true},
-                   {.receive_depth = 256,
-                    .backstop = true,
-                    .recovers = true,
-                    .posts_are_costly = costly}) {
+      : TwoWorkers(
+            {.eager_max = senders_eager_max, .can_retransmit = true, .sends_are_cheaper = true},
+            {.receive_depth = 256,
+             .backstop = true,
+             .can_retransmit = true,
+             .posts_are_costly = costly}) {
     connect();
     obtain_credit();
     b.transport.loses_packet = [this](wire::Kind kind) {

@@ -9,7 +9,7 @@ class TentativeConnection : public TimedWorkers {
  protected:
   TentativeConnection() {
     sender = &start_connect(true);
-    settle();
+    run_until_quiet();
   }
 
   bool accepted() { return (receiver = b.engine.accept(*listener)) != nullptr; }
@@ -40,7 +40,7 @@ TEST_F(TentativeConnection, IsAcceptedIfItsCloseOvertakesItsConfirm) {
   a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::connect_confirm; };
   ASSERT_TRUE(a->engine.connected(*sender));
   a->engine.close(*sender);
-  settle();
+  run_until_quiet();
   EXPECT_TRUE(accepted());
 }
 

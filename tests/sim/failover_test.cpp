@@ -19,7 +19,7 @@ class Failover : public TimedWorkers {
       : TimedWorkers({.rails = rails,
                       .timeouts = {30s, 0s, 100ms},
                       .backstop = true,
-                      .recovers = true,
+                      .can_retransmit = true,
                       .standby = standby}) {
     step_time = 500us;
     connect();
@@ -64,7 +64,7 @@ class Failover : public TimedWorkers {
   void inject_frame(Node& node, const auto& frame) {
     network.inject(node.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
                    wire::encode(frame));
-    settle();
+    run_until_quiet();
   }
 
   std::list<Node> stopped_peers;
@@ -173,7 +173,7 @@ TEST_F(Failover, AFenceIsRaisedOncePerEpochAndNeverForAnUnknownWorker) {
 
 TEST_F(Failover, APlacementConfirmForMoreThanWasGrantedFailsTheConnection) {
   in = receive(100);
-  settle();
+  run_until_quiet();
   inject_frame(
       b, wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
   inject_frame(b, wire::PlacementConfirm{.placed = 1,
@@ -182,7 +182,7 @@ TEST_F(Failover, APlacementConfirmForMoreThanWasGrantedFailsTheConnection) {
                                          .entry = sender->grants.first_unseen_entry() - 1,
                                          .size = 101,
                                          .stripes = 1});
-  EXPECT_THAT(cause(*receiver), HasSubstr("vouched for more"));
+  EXPECT_THAT(cause(*receiver), HasSubstr("confirmed more"));
 }
 
 TEST_F(Failover, ABufferRegisteredOnOneRailWaitsFiveSecondsForThatRail) {

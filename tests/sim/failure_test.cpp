@@ -20,16 +20,16 @@ TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
 TEST_F(TwoWorkers, AClosedListenerRejectsAConnectRequest) {
   engine::Sender& connecting = start_connect();
   b.engine.close(*listener);
-  settle();
+  run_until_quiet();
   EXPECT_THAT(cause(connecting), HasSubstr("no longer listening"));
 }
 
 TEST_F(TwoWorkers, ClosingAListenerEndsTheConnectionsThatItHadNotAccepted) {
   sender = &start_connect();
-  settle();
+  run_until_quiet();
   ASSERT_TRUE(a->engine.connected(*sender));
   b.engine.close(*listener);
-  settle();
+  run_until_quiet();
   EXPECT_EQ(send(8), nullptr);
   EXPECT_THAT(cause(*sender), HasSubstr("aborted"));
   EXPECT_EQ(b.engine.peer_count(), 0U);
@@ -53,10 +53,10 @@ TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
   connect();
   obtain_credit();
   engine::Request* out = send(100);
-  settle();
+  run_until_quiet();
   ASSERT_TRUE(out && a->engine.test(*out));
   a->engine.close(*sender);
-  settle(1h);
+  run_until_quiet(1h);
 
   engine::Request* in = receive(200);
   ASSERT_TRUE(in && b.engine.test(*in));
@@ -74,9 +74,9 @@ TEST_F(TwoWorkers, AnEagerMessageOutlivesItsSender) {
 TEST_F(TwoWorkers, AnOversizedWriteFailsBothEnds) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
-  settle();
+  run_until_quiet();
   EXPECT_EQ(send(1001), nullptr);
-  settle();
+  run_until_quiet();
   EXPECT_EQ(cause(*sender), "a message of 1001 bytes met a receive buffer of 1000");
   EXPECT_EQ(receiver->failure().value().blame, Blame::usage);
 }
@@ -85,9 +85,9 @@ TEST_F(TwoWorkers, AnOversizedEagerSendFailsBothEnds) {
   connect();
   obtain_credit();
   ASSERT_NE(send(101), nullptr);
-  settle();
+  run_until_quiet();
   EXPECT_EQ(receive(100), nullptr);
-  settle();
+  run_until_quiet();
   EXPECT_EQ(cause(*receiver), "a message of 101 bytes met a receive buffer of 100");
   EXPECT_EQ(sender->failure().value().blame, Blame::usage);
 }
@@ -97,10 +97,10 @@ TEST_F(TwoWorkers, AFailedControlPacketFailsTheReceiveAfterAGracePeriod) {
   a.reset();
   engine::Request* in = receive(8);
   ASSERT_NE(in, nullptr);
-  settle(2s);
+  run_until_quiet(2s);
   EXPECT_FALSE(b.engine.test(*in));
   EXPECT_EQ(cause(*receiver), "none");
-  settle(2s);
+  run_until_quiet(2s);
   EXPECT_FALSE(b.engine.test(*in));
   EXPECT_THAT(cause(*receiver), HasSubstr("could not be delivered"));
 }
@@ -110,7 +110,7 @@ TEST_F(TwoWorkers, AFailedControlPacketFailsTheReceiveAfterAGracePeriod) {
 TEST_F(TwoWorkers, AGrantIsVoidInANewIngressEpochEvenBeforeTheCloseArrives) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
-  settle();
+  run_until_quiet();
   const auto next_epoch = static_cast<std::uint16_t>(sender->peer.epoch.value() + 1);
   wire::WorkerAddress worker_address{
       .head = {
@@ -123,7 +123,7 @@ TEST_F(TwoWorkers, AGrantIsVoidInANewIngressEpochEvenBeforeTheCloseArrives) {
   }
   network.inject(a->transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
                  wire::encode(wire::AddressUpdate{}, &worker_address));
-  settle();
+  run_until_quiet();
   EXPECT_EQ(send(1000), nullptr);
   EXPECT_THAT(cause(*sender), HasSubstr("aborted"));
   EXPECT_TRUE(sender->posted.empty());
@@ -132,7 +132,7 @@ TEST_F(TwoWorkers, AGrantIsVoidInANewIngressEpochEvenBeforeTheCloseArrives) {
 TEST_F(TwoWorkers, AConnectRequestThatIsReadDuringAnAbortIsAnswered) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
-  settle();
+  run_until_quiet();
   // This many connect requests make the connection table grow while the abort iterates over it.
   std::vector<engine::Sender*> connecting(40);
   for (engine::Sender*& one : connecting) one = &start_connect();
@@ -141,15 +141,33 @@ TEST_F(TwoWorkers, AConnectRequestThatIsReadDuringAnAbortIsAnswered) {
     network.step();
   }
   b.engine.withdraw(destination.memory);
-  settle();
+  run_until_quiet();
   EXPECT_THAT(cause(*receiver), HasSubstr("deregistered"));
   for (engine::Sender* one : connecting) EXPECT_TRUE(a->engine.connected(*one));
+}
+
+TEST_F(TwoWorkers, AStripeForAnEntryThatIsBeingCopiedToTheGpuFailsTheConnection) {
+  connect();
+  obtain_credit();
+  ASSERT_NE(send(8), nullptr);
+  run_until_quiet();
+  const Region gpu(network, 4096, true);
+  const engine::Buffer buffer = part(gpu, 8);
+  ASSERT_NE(b.engine.receive(*receiver, {&buffer, 1}), nullptr);
+
+  // Stripe 1 has the bit that stands for the copy's completion. The two messages that obtained
+  // credit took entries 0 and 1.
+  const wire::WriteImmediate stripe{
+      .connection = receiver->id, .generation = receiver->generation, .entry = 2, .stripe = 1};
+  b.transport.nic(0).completions.push_back({{.immediate = stripe.pack()}});
+  b.engine.progress();
+  EXPECT_THAT(cause(*receiver), HasSubstr("a buffer that was not open"));
 }
 
 TEST_F(TwoWorkers, AWorkerThatCouldNotReopenItsEndpointsFailsNewTransfers) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
-  settle();
+  run_until_quiet();
   ASSERT_NE(send(1000), nullptr);
   a->transport.reopen_fault = {EMFILE};
   a->engine.withdraw(*sender, &source.memory);
@@ -163,7 +181,7 @@ TEST_F(TwoWorkers, AWorkerThatCouldNotReopenItsEndpointsFailsNewTransfers) {
 TEST_F(TwoWorkers, AFailureOfTheProviderItselfFailsEveryConnection) {
   connect();
   b.transport.provider_fault = {ENOMEM, 4105};
-  settle();
+  run_until_quiet();
   EXPECT_EQ(cause(*receiver), "the provider has failed");
   EXPECT_EQ(receiver->failure().value().fault.provider_code, 4105);
   EXPECT_EQ(send(1000), nullptr);
@@ -176,9 +194,9 @@ TEST_F(TwoWorkers, AFlushPastTheLimitIsAnErrorAndNotTakenForFinished) {
   const engine::Buffer buffer = part(gpu, 1000);
   network.expect_writes(buffer.bytes);
   ASSERT_NE(b.engine.receive(*receiver, {&buffer, 1}), nullptr);
-  settle();
+  run_until_quiet();
   ASSERT_NE(send(1000), nullptr);
-  settle();
+  run_until_quiet();
   // The buffer to flush overruns its registration. NCCL 2.23 passes a buffer like that after the
   // first part of a long message.
   const engine::Buffer overrunning{{&gpu.memory.bytes.back(), 1000}, 0, &gpu.memory};
@@ -193,7 +211,7 @@ TEST_F(TwoWorkers, EagerCreditReturnsToTheWorkerWhenItsConnectionCloses) {
     connect();
     obtain_credit();
     ASSERT_NE(send(8), nullptr) << "no eager send in cycle " << cycle;
-    settle();
+    run_until_quiet();
     a->engine.close(*sender);
     b.engine.close(*receiver);
   }
@@ -209,9 +227,9 @@ TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
     Node& node = random.percent(50) ? *a : b;
     network.inject(node.transport.id(0, engine::Role::control),
                    wire::PacketImmediate{random.one_of({0U, 0U, 8U, 9000U})}.pack(), packet);
-    if (i % 30 == 0) settle();
+    if (i % 30 == 0) run_until_quiet();
   }
-  settle();
+  run_until_quiet();
   EXPECT_GT(a->engine.dropped() + b.engine.dropped(), kPackets / 2);
   transfer(2000);
 }

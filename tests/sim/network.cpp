@@ -55,7 +55,7 @@ void Network::forget(const Nic& nic) {
 // its unread completions may vanish.
 void Network::race_with_close(Id id) {
   Nic& nic = *endpoints_.at(id).nic;
-  if (!nic.host->recovers) return;
+  if (!nic.host->can_retransmit) return;
   for (Transmission& transmission : in_flight_) {
     if (transmission.to != id || !transmission.target) continue;
     for (unsigned steps = random_.below(6); steps > 0; --steps) advance(transmission);
@@ -152,7 +152,7 @@ std::uint64_t Network::later() {
 engine::Posted Network::transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
                                  std::optional<engine::Match> match) {
   Endpoint& endpoint = endpoints_.at(from);
-  const auto to = static_cast<Id>(out.peer);
+  const auto to = static_cast<Id>(out.destination);
   require_registered(out.bytes, out.memory);
   require(has_rail(out.memory.rails, out.rail), "a buffer is not registered on its rail");
   require(to == from || endpoint.nic->known.contains(to),
@@ -303,7 +303,7 @@ void Network::time_out(Transmission& transmission) {
 void Network::advance(Transmission& transmission) {
   const engine::Capabilities* host =
       transmission.operation ? nics_.at(transmission.from)->host : nullptr;
-  const bool confirmed = host && (transmission.target ? host->recovers : host->fails_over());
+  const bool confirmed = host && (transmission.target ? host->can_retransmit : host->fails_over());
   const bool early = conditions_.completes_early && !confirmed &&
                      !(transmission.target && transmission.target->read);
   if (transmission.landed ? !passes(transmission.to, transmission.from)

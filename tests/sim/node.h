@@ -22,7 +22,7 @@ struct NodeConfig {
   bool tagged = false;
   engine::Timeouts timeouts{};
   bool backstop = false;
-  bool recovers = false;
+  bool can_retransmit = false;
   RailMask standby = 0;
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;
@@ -36,7 +36,7 @@ struct Node {
                             "sim",
                             config.tagged,
                             network.conditions().sequenced,
-                            config.recovers,
+                            config.can_retransmit,
                             config.standby,
                             {},
                             config.sends_are_cheaper,

@@ -42,7 +42,7 @@ TEST_F(TimedWorkers, ADeadPeerDoesNotHarmConnectionsToOtherPeers) {
   pass(40s);
   EXPECT_THAT(cause(*from_third), HasSubstr("silent"));
   ASSERT_NE(send(1000), nullptr);
-  settle();
+  run_until_quiet();
   EXPECT_TRUE(b.engine.test(*in));
 }
 
@@ -68,7 +68,7 @@ TEST_F(TimedWorkers, ADeadPeersErrorKeepsWhatTheProviderSaid) {
 TEST_F(TimedWorkers, AcceptDoesNotWaitForEverOnAPeerThatDiedAfterItsConnectRequest) {
   start_connect();
   b.transport.refuses_packets = true;
-  settle();
+  run_until_quiet();
   pass(29s, {&b});
   EXPECT_EQ(b.engine.accept(*listener), nullptr);
   pass(1s, {&b});
@@ -94,7 +94,7 @@ TEST_F(TimedWorkers, ASenderThatIsTenMinutesLateCausesOneWarningAndDeliversItsDa
   pass(10min);
   EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("is alive"), HasSubstr("data has not come"))));
   ASSERT_NE(send(1000), nullptr);
-  settle();
+  run_until_quiet();
   EXPECT_TRUE(b.engine.test(*in));
 }
 
@@ -140,7 +140,7 @@ TEST_F(TimedWorkers, UnansweredConnectsAreReportedTogether) {
 TEST_F(TimedWorkers, AStallWarningNamesAFullSendQueue) {
   connect();
   ASSERT_NE(receive(1000), nullptr);
-  settle();
+  run_until_quiet();
   a->transport.refuses_writes = true;
   ASSERT_NE(send(1000), nullptr);
   pass(11s);
@@ -153,13 +153,14 @@ TEST_F(TimedWorkers, AKeepaliveFromAnUnknownWorkerIsDropped) {
       wire::encode(wire::Keepalive{.wants_answer = 1, .worker = wire::WorkerId{5}});
   network.inject(b.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
                  keepalive);
-  settle();
+  run_until_quiet();
   EXPECT_EQ(b.engine.dropped(), 1U);
 }
 
 struct WithFailover : TimedWorkers {
   WithFailover()
-      : TimedWorkers({.rails = 2, .timeouts = {30s, 10s}, .backstop = true, .recovers = true}) {}
+      : TimedWorkers(
+            {.rails = 2, .timeouts = {30s, 10s}, .backstop = true, .can_retransmit = true}) {}
 };
 
 TEST_F(WithFailover, OneRailThatFailsOrLosesKeepalivesFailsNoConnection) {

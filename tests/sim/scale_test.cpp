@@ -71,7 +71,7 @@ Footprint all_to_all(std::size_t ranks) {
   const Region source(network, kShare * 2 * kWave), target(network, kShare * 2 * kWave);
   const std::int64_t heap_before = test::usage().heap_bytes;
   const auto ours = std::make_unique<Node>(
-      network, NodeConfig{.rails = kRails, .receive_depth = kReceiveDepth, .recovers = true});
+      network, NodeConfig{.rails = kRails, .receive_depth = kReceiveDepth, .can_retransmit = true});
   Footprint footprint{};
   ours->transport.loses_packet = [&](wire::Kind kind) {
     footprint.set_up_packets += kind != wire::Kind::grant;
@@ -83,7 +83,7 @@ Footprint all_to_all(std::size_t ranks) {
     std::list<Exchange> exchanges;
     for (; met < ranks && peers.size() < kWave; ++met) {
       Node& peer = peers.emplace_back(
-          network, NodeConfig{.rails = kRails, .receive_depth = 4, .recovers = true});
+          network, NodeConfig{.rails = kRails, .receive_depth = 4, .can_retransmit = true});
       exchanges.emplace_back(network, ours->engine, peer.engine, source, target, exchanges.size());
       exchanges.emplace_back(network, peer.engine, ours->engine, source, target, exchanges.size());
     }

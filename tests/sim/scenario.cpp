@@ -36,15 +36,17 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
                       // With failing rails, the timeout is so short that delayed operations are
                       // often taken for failures. Otherwise it is so long that they never are.
                       .timeouts = {.rail_timeout = failing ? 10ms : 100h},
-                      .recovers = failing || (!tagged_ && !network_.conditions().sequenced &&
-                                              random_.percent(90))};
+                      .can_retransmit = failing || (!tagged_ && !network_.conditions().sequenced &&
+                                                    random_.percent(90))};
     if (tagged_ && random_.percent(50)) config.rails = 1;
-    if (config.recovers && config.rails == 2 && random_.percent(30)) config.standby = rail_bit(1);
-    config.sends_are_cheaper = config.recovers && random_.percent(config.rails == 1 ? 70 : 10);
+    if (config.can_retransmit && config.rails == 2 && random_.percent(30))
+      config.standby = rail_bit(1);
+    config.sends_are_cheaper =
+        config.can_retransmit && random_.percent(config.rails == 1 ? 70 : 10);
     config.posts_are_costly = config.sends_are_cheaper || random_.percent(15);
     // The node only claims to have a backstop, so that it holds grants. No extra passes run for it.
     config.backstop = config.posts_are_costly;
-    all_recover_ &= config.recovers;
+    all_recover_ &= config.can_retransmit;
     nodes_.emplace_back(network_, config);
   }
   if (failing)

@@ -45,7 +45,7 @@ class Transport final : public engine::Endpoints {
   }
   RailMask missing() const override {
     hash("missing");
-    if (!capabilities_.recovers) return 0;
+    if (!capabilities_.can_retransmit) return 0;
     return rails_where([](const Rail& rail) { return std::ranges::count(rail.endpoints, 0) > 0; });
   }
   bool revive() override {
@@ -216,7 +216,8 @@ class Transport final : public engine::Endpoints {
     network_.calls.add(call, number_, numbers...);
   }
   void hash_out(const char* call, const engine::SendDesc& out, auto... numbers) const {
-    hash(call, out.rail, out.peer, place(out.bytes), out.bytes.size(), out.immediate, numbers...);
+    hash(call, out.rail, out.destination, place(out.bytes), out.bytes.size(), out.immediate,
+         numbers...);
   }
 
   RailMask rails_where(auto holds) const {

@@ -21,7 +21,7 @@ class TwoWorkers : public testing::Test {
 
   // Runs the network and both workers long enough for everything in flight to finish. The clock
   // jumps by `pause` part of the way through.
-  void settle(Duration pause = {}) {
+  void run_until_quiet(Duration pause = {}) {
     for (int step = 0; step < 300; ++step) {
       if (step == 100) network.skip(pause);
       network.step();
@@ -37,7 +37,7 @@ class TwoWorkers : public testing::Test {
 
   void connect() {
     sender = &start_connect();
-    settle();
+    run_until_quiet();
     receiver = b.engine.accept(*listener);
     ASSERT_TRUE(receiver && a->engine.connected(*sender));
   }
@@ -54,9 +54,9 @@ class TwoWorkers : public testing::Test {
 
   void transfer(std::size_t size) {
     engine::Request* in = receive(size);
-    settle();
+    run_until_quiet();
     engine::Request* out = send(size);
-    settle();
+    run_until_quiet();
     ASSERT_TRUE(in && out && b.engine.test(*in) && a->engine.test(*out));
     EXPECT_EQ(in->sizes[0], size);
     b.engine.release(*in);

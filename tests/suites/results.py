@@ -18,7 +18,7 @@ EXCUSES = (
     "ALL_REDUCE_PERF",  # Building nccl-tests takes NVIDIA's compiler.
     "OTHER_NCCL",  # The newest NCCL has no package that can run without a GPU.
     "--with-cuda",  # CUDA's and NCCL's headers come with NVIDIA's toolkit.
-    "from Debian",  # Debian's unstable suite drops a release of NCCL once it has a newer one.
+    "Debian's unstable suite",  # That suite drops a release of NCCL once it has a newer one.
     "loopback has no IPv6",  # The kernel or the container decides whether there is IPv6.
     "only root",  # The tests do not ask for root.
 )

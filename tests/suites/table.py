@@ -154,7 +154,8 @@ SUITES = [
     Suite("efa", "check", "transport", TRANSPORT, P5, none_of=("no-network",)),
 
     nccl_suite("nccl", "2.22.3", release_test, packaged_nccl("2.22.3")),
-    nccl_suite("nccl", "2.29.7", release_test, packaged_nccl("2.29.7")),
+    nccl_suite("nccl", "2.29.7", release_test, packaged_nccl("2.29.7"),
+               missing="NCCL 2.29.7 could not be had from Debian's unstable suite"),
     nccl_suite("nccl", "nccl-run", command_test, NEWEST_NCCL),
     nccl_suite("nccl", "other", release_test, os.environ.get("OTHER_NCCL"),
                missing="NCCL 2.30.7 has no package that can run here, and OTHER_NCCL names no "

@@ -397,7 +397,7 @@ TEST_F(Topology, FusingDevicesJoinsTheirRailsAndRefusesImpossibleGroups) {
 
 Machine recovering(const std::vector<Bus>& buses) {
   Machine machine(buses, "p6-b200.48xlarge");
-  for (topology::Nic& nic : machine.nics) nic.mode.recovers = true;
+  for (topology::Nic& nic : machine.nics) nic.mode.can_retransmit = true;
   return machine;
 }
 

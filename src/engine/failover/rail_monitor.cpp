@@ -28,7 +28,7 @@ std::string names_of(RailMask rails, const Capabilities& capabilities) {
 }  // namespace
 
 bool RailMonitor::start_round(Time now) {
-  if (!peers_.capabilities().recovers || now < next_round_) return false;
+  if (!peers_.capabilities().can_retransmit || now < next_round_) return false;
   now_ = now;
   next_round_ = now + round_length_;
   return true;
@@ -58,7 +58,7 @@ RailVerdict RailMonitor::check(Peer& peer) {
 std::optional<Fault> RailMonitor::all_rails_failing(Peer& peer) const {
   // TCP providers give no fault when the peer has gone, but answer "try again" for ever. So a rail
   // that would not accept its probe counts as failing too.
-  const RailMask refusing = peer.liveness.answers_due & ~peer.liveness.in_flight;
+  const RailMask refusing = peer.liveness.one_way_due & ~peer.liveness.in_flight;
   return peer.rails.all_rails_failing(refusing, round_for(peer));
 }
 
@@ -76,7 +76,7 @@ void RailMonitor::report_down(Peer& peer, const RailChange& change) {
           "{} ms. Remedy: none for this job; check that NIC at both ends, in dmesg",
           peers_.name(), rail, capabilities.nics[rail], peer.name, change.cause,
           fault ? formatted(" (error {}, provider code {})", fault.code, fault.provider_code) : "",
-          names_of(change.usable, capabilities), change.hold_down / 1ms));
+          names_of(change.usable, capabilities), change.hold_out / 1ms));
 }
 
 void RailMonitor::report_up(const Peer& peer, unsigned rail) const {

@@ -22,10 +22,10 @@ constexpr unsigned kRoundsToSuspect = 2;
 constexpr unsigned kMostStripeFaultRounds = 4;
 // A rail that has never answered gets this many rail timeouts, since TCP may still be connecting.
 constexpr unsigned kFirstContactFactor = 4;
-// The hold-down time is how long a down rail stays unused before it is probed. It doubles whenever
-// the rail goes down within kLongestHoldDown of last going down or coming up.
-constexpr Duration kFirstHoldDown = 500ms;
-constexpr Duration kLongestHoldDown = 30s;
+// The hold-out time is how long a down rail stays unused before it is probed. It doubles whenever
+// the rail goes down within kLongestHoldOut of last going down or coming up.
+constexpr Duration kFirstHoldOut = 500ms;
+constexpr Duration kLongestHoldOut = 30s;
 // How often to probe rails that are down, and the rails of a peer that has long been silent.
 constexpr Duration kSlowProbePeriod = 250ms;
 // How long every rail must be failing before the peer's transfers are given up.
@@ -159,16 +159,16 @@ void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
   }
 }
 
-// Brings back each down rail whose hold-down time is over and that has completed something. Returns
+// Brings back each down rail whose hold-out time is over and that has completed something. Returns
 // the other down rails whose time is over, if they are due for a probe.
 RailMask RailSet::review_down(RailMask heard, const RailRound& round, RailVerdict& verdict) {
-  const bool ignore_hold_down =
+  const bool ignore_hold_out =
       std::exchange(retry_down_rails_now_, false) || (open_ & ~(down_ | suspect_)) == 0;
   RailMask due = 0;
   for (unsigned rail = 0; rail < count_; ++rail) {
     if (!has_rail(down_ & open_, rail)) continue;
     const History& history = history_[rail];
-    if (!ignore_hold_down && round.now < history.changed_at + history.hold_down) continue;
+    if (!ignore_hold_out && round.now < history.changed_at + history.hold_out) continue;
     if (has_rail(heard, rail)) {
       verdict.changes.push_back(mark_up(rail, round.now));
     } else {
@@ -190,18 +190,17 @@ std::optional<Fault> RailSet::all_rails_failing(RailMask refusing, const RailRou
 
 RailChange RailSet::mark_down(unsigned rail, const char* cause, Time now) {
   History& history = history_[rail];
-  const bool flapping = history.hold_down > 0s && now < history.changed_at + kLongestHoldDown;
+  const bool flapping = history.hold_out > 0s && now < history.changed_at + kLongestHoldOut;
   const Fault fault = history.fault;
-  history = {
-      .hold_down = flapping ? std::min(2 * history.hold_down, kLongestHoldDown) : kFirstHoldDown,
-      .changed_at = now};
+  history = {.hold_out = flapping ? std::min(2 * history.hold_out, kLongestHoldOut) : kFirstHoldOut,
+             .changed_at = now};
   down_ |= rail_bit(rail);
   suspect_ &= ~rail_bit(rail);
   choose_usable();
   return {.rail = rail,
           .cause = cause,
           .fault = fault,
-          .hold_down = history.hold_down,
+          .hold_out = history.hold_out,
           .usable = usable_,
           .unopened_standby = has_rail(standby_ & ~open_, rail)};
 }

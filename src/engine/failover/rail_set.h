@@ -21,7 +21,7 @@ enum class RailState : std::uint8_t {
   // The rail gave a fault, or is quiet while others work. New work avoids it until it completes
   // something, but the stripes on it are still waited for.
   suspect,
-  // The rail is given up for a hold-down time, and the stripes on it are retransmitted.
+  // The rail is given up for a hold-out time, and the stripes on it are retransmitted.
   down,
 };
 
@@ -45,7 +45,7 @@ struct RailChange {
   unsigned rail;
   const char* cause = nullptr;  // Why the rail went down. Null if it came back up.
   Fault fault{};                // The rail's latest fault, if it had one.
-  Duration hold_down{};         // How long the rail stays down before it is probed.
+  Duration hold_out{};          // How long the rail stays down before it is probed.
   RailMask usable = 0;          // The rails that are left in use.
   // True for a standby rail that lacks an endpoint, which is not worth a warning.
   bool unopened_standby = false;
@@ -92,7 +92,7 @@ class RailSet {
     return (allowed & ~suspect_) != 0 ? allowed & ~suspect_ : allowed;
   }
   // True while a rail is suspect or down, or `retryable_fault_` is set.
-  bool troubled() const { return (suspect_ | down_) != 0 || retryable_fault_; }
+  bool needs_monitoring() const { return (suspect_ | down_) != 0 || retryable_fault_; }
 
   // True while an operation on the rail may be using one of the peer's addresses. libfabric forbids
   // removing such an address.
@@ -173,7 +173,7 @@ class RailSet {
   // down.
   void on_stripe_fault(unsigned rail) { history_[rail].stripe_fault = true; }
   bool stripe_fault_in_this_round(unsigned rail) const { return history_[rail].stripe_fault; }
-  // Has the next round ignore hold-down times, because a transfer can use only rails that are down.
+  // Has the next round ignore hold-out times, because a transfer can use only rails that are down.
   void retry_down_rails_now() { retry_down_rails_now_ = true; }
 
   // Ends one of the rail monitor's rounds: moves rails between states by what they did in it.
@@ -215,8 +215,8 @@ class RailSet {
     unsigned stripe_fault_rounds = 0;
     bool stripe_fault = false;  // True if a stripe has had a fault in the current round.
     Fault fault;  // The latest fault. Cleared after a round in which the rail completes something.
-    Duration hold_down{};  // How long the rail had to stay down, the last time that it went down.
-    Time changed_at{};     // When the rail last went down or came back up.
+    Duration hold_out{};  // How long the rail had to stay down, the last time that it went down.
+    Time changed_at{};    // When the rail last went down or came back up.
   };
 
   void choose_usable();

@@ -45,9 +45,9 @@ void Sender::request_fence() {
 }
 
 // Stops waiting for a posted stripe. Its record stays with the provider until it completes, so the
-// connection claims one more record to replace it.
+// caller must first claim one more record to replace it. That claim can throw, and so comes before
+// any other change.
 void Sender::abandon(Stripe& stripe) {
-  stripes_.grow();
   if (trace::Range* range = stripe.range.get()) range->end();
   dequeue(stripe);
   peer.rails.on_abandoned(stripe.rail);
@@ -90,6 +90,7 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
   stripes_.grow();
   for (Stripe& stripe : posted) {
     if (!stripe.send) continue;
+    stripes_.grow();
     if (trace::Range* range = stripe.range.get()) range->end();
     resolve(stripe);
     abandon(stripe);
@@ -111,8 +112,8 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
     confirm_placement(entry, grants.written_to(entry).stripes & ~accounted[place], false);
   }
   if (repeated > 0) {
-    peer.watch_rails();
-    journal::note(peer.name, "repeats {} stripes in epoch {}", repeated, report.ingress_epoch);
+    peer.schedule_rail_check();
+    journal::note(peer.name, "retransmits {} stripes in epoch {}", repeated, report.ingress_epoch);
   }
   return true;
 }
@@ -138,10 +139,11 @@ void Sender::confirm_all_placements() {
   }
 }
 
-void Sender::settle(RailMask rails) {
+void Sender::assume_delivered(RailMask rails) {
   for (Stripe& stripe : posted) {
     Send* send = stripe.send;
     if (!send || !has_rail(rails, stripe.rail)) continue;
+    stripes_.grow();
     abandon(stripe);
     finish_transfer(*send);
   }
@@ -163,7 +165,7 @@ void Receiver::on_ingress_closed() {
 // Posts again the loopback operations that the fence ended, and schedules the report for the
 // sender.
 void Receiver::on_ingress_drained() {
-  if (failure()) return ingress_queue_.abandon();
+  if (failure()) return ingress_queue_.clear();
   if (!peer.retransmit_agreed) return;
   ingress_queue_.requeue();
   for (std::uint32_t number = oldest_; number != next_; ++number) {
@@ -205,7 +207,7 @@ void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   if (!target.request || !target.in_doubt) return;
   if (target.via_loopback || confirm.size > target.bytes.size() || confirm.size < target.received ||
       confirm.stripes == 0 || ((confirm.placed | target.arrived) & ~confirm.stripes) != 0) {
-    return fail(errors::protocol_broken("the peer vouched for more than it was granted"));
+    return fail(errors::protocol_broken("the peer confirmed more than it was granted"));
   }
   late_arrivals_ |= confirm.on_close != 0;
   target.size = confirm.size;

@@ -44,7 +44,7 @@ void EagerTx::stop_waiting(const Sender& sender, RailMask rails, auto on_send) {
   }
 }
 
-void EagerTx::settle(Sender& sender, RailMask rails) {
+void EagerTx::assume_delivered(Sender& sender, RailMask rails) {
   stop_waiting(sender, rails, [&](Send& send) { sender.finish_transfer(send); });
 }
 
@@ -53,7 +53,7 @@ void EagerTx::disown(const Sender& sender) {
 }
 
 void EagerTx::before_close() {
-  if (endpoints_.capabilities().recovers) return;
+  if (endpoints_.capabilities().can_retransmit) return;
   for (EagerPacket& packet : in_flight_) {
     if (packet.send) packet.send->connection->fail(errors::endpoints_closed());
     fail_later_messages(*packet.peer, packet.number);
@@ -63,7 +63,7 @@ void EagerTx::before_close() {
 void EagerTx::after_close() {
   for (EagerPacket& packet : in_flight_) {
     take_back(packet);
-    if (packet.send && endpoints_.capabilities().recovers) {
+    if (packet.send && endpoints_.capabilities().can_retransmit) {
       unposted_.push_back(packet);
     } else {
       pool_.release(packet);

@@ -49,7 +49,7 @@ class EagerTx {
   // unusable rail. That needs no fence, because a receiver drops a payload that it has had before.
   void reroute(Peer& peer);
   // Counts the sender's packets as sent if they are in flight on one of `rails`, or not posted.
-  void settle(Sender& sender, RailMask rails);
+  void assume_delivered(Sender& sender, RailMask rails);
   // Forgets the sender's requests, whose packets in flight are freed when they complete.
   void disown(const Sender& sender);
 

@@ -45,11 +45,11 @@ void Egress::give_up(Peer& peer, Fault fault) {
   });
 }
 
-void Egress::settle(Sender& sender) {
+void Egress::assume_delivered(Sender& sender) {
   if (!sender.peer.retransmit_agreed) return;
   const RailMask rails = sender.expired() ? kAnyRail : ~sender.peer.rails.usable();
-  sender.settle(rails);
-  eager_.settle(sender, rails);
+  sender.assume_delivered(rails);
+  eager_.assume_delivered(sender, rails);
 }
 
 void Egress::before_close(const ConnectionTable& senders) {

@@ -27,7 +27,7 @@ class Egress {
   void retry(T& transport);
   // Has the next retry() post the sender's waiting stripes, such as those to be retransmitted.
   void resume(Sender& sender) {
-    if (!sender.waiting.empty()) stalled_.ensure_listed(sender);
+    if (!sender.waiting.empty()) blocked_.ensure_listed(sender);
   }
 
   void on_completion(Stripe& stripe, Fault fault);
@@ -41,7 +41,7 @@ class Egress {
 
   // Call this when the receiver has closed with every message, so that only our own completions can
   // be missing. It stops waiting for those on unusable rails, and after the grace period on any.
-  void settle(Sender& sender);
+  void assume_delivered(Sender& sender);
   // Detaches a closing sender from its eager packets, which the provider may hold for longer.
   void disown_eager(const Sender& sender) { eager_.disown(sender); }
 
@@ -79,7 +79,7 @@ class Egress {
   // True from before_close() to after_close(). Faults in that time come from the close itself.
   bool closing_ = false;
   EagerTx eager_;
-  List<Sender, Stalled> stalled_;  // The senders whose `waiting` lists retry() should post.
+  List<Sender, Blocked> blocked_;  // The senders whose `waiting` lists retry() should post.
 };
 
 }  // namespace weft::engine

@@ -29,7 +29,7 @@ Send* Egress::start_put(T& transport, Sender& origin, const Buffer& buffer,
 
 template <Transport T>
 void Egress::retry(T& transport) {
-  for (Sender& sender : stalled_) post_waiting(transport, sender);
+  for (Sender& sender : blocked_) post_waiting(transport, sender);
   eager_.retry(transport);
 }
 
@@ -46,7 +46,7 @@ inline void Egress::on_completion(Stripe& stripe, Fault fault) {
 }
 
 // Posts the sender's waiting stripes in order, moving any that wait for an unusable rail. Keeps the
-// sender on `stalled_` while some remain.
+// sender on `blocked_` while some remain.
 template <Transport T>
 void Egress::post_waiting(T& transport, Sender& sender) {
   RailMask full_rails = 0;
@@ -61,10 +61,10 @@ void Egress::post_waiting(T& transport, Sender& sender) {
   // A failed sender's stripes will never be posted, and would make their rails look stuck.
   if (sender.failure()) sender.drop_waiting();
   if (sender.waiting.empty()) {
-    stalled_.remove(sender);
+    blocked_.remove(sender);
     if (SenderTracer* tracer = sender.tracer.get()) tracer->resumed();
   } else {
-    stalled_.ensure_listed(sender);
+    blocked_.ensure_listed(sender);
     if (SenderTracer* tracer = sender.tracer.get()) {
       Send& first = *sender.waiting.front().send;
       tracer->stalled(sender, *first.trace_state.get(), first.sizes[0]);
@@ -82,7 +82,7 @@ bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
   }
   const auto size = static_cast<std::uint32_t>(stripe.source.size());
   const SendDesc out{.rail = stripe.rail,
-                     .peer = *sender.peer.paths[stripe.rail].ingress,
+                     .destination = *sender.peer.paths[stripe.rail].ingress,
                      .bytes = stripe.source,
                      .memory = *stripe.memory,
                      .immediate = stripe.immediate,
@@ -131,12 +131,12 @@ template <Transport T>
   Peer& peer = sender.peer;
   const std::uint32_t payload = packet.payload_size();
   const unsigned rail = peer.rails.pick(pool_.with_room(peer.rails.usable()), payload);
-  peer.watch_rails();
+  peer.schedule_rail_check();
   // The packet leaves from egress, whose TCP connections bring back only acknowledgements. Closing
   // a socket with unread bytes resets it, which would discard what a finished sender had sent.
   const Posted posted =
       transport.send(Role::egress, {.rail = rail,
-                                    .peer = *peer.paths[rail].control,
+                                    .destination = *peer.paths[rail].control,
                                     .bytes = packet.buffer.first(packet.size),
                                     .memory = pool_.memory(),
                                     .immediate = wire::PacketImmediate{payload}.pack(),
@@ -180,7 +180,7 @@ inline void EagerTx::on_completion(EagerPacket& packet, Fault fault, bool closin
   if (!fault) {
     packet.peer->rails.on_eager_delivered(packet.rail);
     sender_of(*send).finish_transfer(*send, packet.rail);
-  } else if (closing && endpoints_.capabilities().recovers) {
+  } else if (closing && endpoints_.capabilities().can_retransmit) {
     return unposted_.push_back(packet);
   } else if (recover_from(packet, sender_of(*send), fault)) {
     return deferred_.push_back(packet);

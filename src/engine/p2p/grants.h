@@ -102,7 +102,7 @@ class GrantTable {
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
   // True if the receiver has closed its ingress while eager messages were still waiting for their
   // grants.
-  bool early_sends_lost() const { return early_sends_lost_; }
+  bool eager_sends_lost() const { return eager_sends_lost_; }
 
  private:
   // The most unspent grants that a sender can hold: one for each entry that the receiver may have
@@ -128,7 +128,7 @@ class GrantTable {
   std::uint32_t eager_limit_ = kFirstEager;
   RemoteAddr address_{};
   std::uint16_t ingress_epoch_ = 0;
-  bool early_sends_lost_ = false;
+  bool eager_sends_lost_ = false;
   unsigned unbound_count_ = 0;
   // The tags of the eager messages whose grants have not come, oldest first.
   std::array<std::int32_t, kMaxUnbound> unbound_{};
@@ -157,7 +157,7 @@ inline void GrantTable::apply(const wire::Grant& frame, std::span<const RemoteKe
   unretired_ = frame.unretired + 1U;
   stripes_[frame.entry % kMaxEntries] = 0;
   if (frame.ingress_epoch != ingress_epoch_) [[unlikely]] {
-    early_sends_lost_ |= unbound_count_ > 0;
+    eager_sends_lost_ |= unbound_count_ > 0;
     ingress_epoch_ = frame.ingress_epoch;
   }
   address_ = frame.address;

@@ -40,6 +40,7 @@ void IngressQueue::assign(IngressOp& op, unsigned rail) {
 void IngressQueue::unassign(const IngressOp& op) {
   assert(op.purpose != IngressOp::Purpose::flush || flushes_[op.rail] > 0);
   if (op.purpose == IngressOp::Purpose::flush) --flushes_[op.rail];
+  assert(!connection_.peer.retransmit_agreed || shared_.on_rail[op.rail] > 0);
   if (connection_.peer.retransmit_agreed) --shared_.on_rail[op.rail];
 }
 
@@ -79,7 +80,7 @@ void IngressQueue::finish(IngressOp& op) {
   records_.give_back(op);
 }
 
-void IngressQueue::abandon() {
+void IngressQueue::clear() {
   for (IngressOp& op : waiting_) finish(op);
   for (IngressOp& op : posted_) finish(op);
 }

@@ -58,14 +58,14 @@ struct IngressOps {
 class IngressQueue : public ListItem<> {
  public:
   IngressQueue(IngressOps& shared, Connection& connection);
-  ~IngressQueue() { abandon(); }
+  ~IngressQueue() { clear(); }
 
   // Queues an operation. The caller then sets the fields that its purpose needs.
   IngressOp& add(IngressOp::Purpose purpose, unsigned rail, std::span<std::byte> bytes,
                  const Memory* memory);
   void finish(IngressOp& op);
   // Frees every operation. The provider must not hold any of them.
-  void abandon();
+  void clear();
 
   // Handles an operation's retryable fault by calling for a fence, after which the operation is
   // posted again. False if it has failed too often.

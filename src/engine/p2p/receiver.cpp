@@ -103,8 +103,10 @@ void Receiver::on_ingress_op(IngressOp& op, const Completion& completion) {
   } else if (op.purpose == IngressOp::Purpose::gpu_copy) {
     eager_.consume(*op.rx);
     count_stripes(op.entry, kLoopCompleted);
-  } else if (--op.flush->pending == 0) {
-    if (RequestTrace* trace_state = op.flush->trace_state.get()) trace_state->whole.end();
+  } else {
+    assert(op.flush->pending > 0);
+    RequestTrace* trace_state = op.flush->trace_state.get();
+    if (--op.flush->pending == 0 && trace_state) trace_state->whole.end();
   }
   ingress_queue_.finish(op);
 }

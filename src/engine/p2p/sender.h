@@ -10,7 +10,7 @@ namespace weft::engine {
 
 class Sender;
 // Tags Egress's list of the senders that have stripes waiting to be posted.
-struct Stalled;
+struct Blocked;
 
 struct Send : Request {
   // The grant that the message is written under. Null for an eager or tagged message.
@@ -59,7 +59,7 @@ struct SenderPools {
   unsigned stripes_out = 0;
 };
 
-class Sender : public Connection, public ListItem<Stalled> {
+class Sender : public Connection, public ListItem<Blocked> {
  public:
   Sender(const Identity& identity, SenderPools& pools, unsigned rails);
   ~Sender() override;
@@ -103,7 +103,7 @@ class Sender : public Connection, public ListItem<Stalled> {
   bool on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived);
   // Counts the stripes that are posted on these rails, and all that await an ArrivalReport, as
   // done. Call it only when the receiver has closed with every message.
-  void settle(RailMask rails);
+  void assume_delivered(RailMask rails);
   // Called before an orderly close. Queues a PlacementConfirm for every entry that may be
   // unretired, because a later fence may discard its arrivals when we are no longer here to confirm
   // them.

@@ -43,7 +43,7 @@ class TaggedProtocol {
   // An eager message waits inside the receiver's ingress endpoint, and is lost if that closes. So
   // the connection fails if a grant shows a new ingress epoch while such a message has no grant.
   static void on_grant(Sender& sender) {
-    if (sender.grants.early_sends_lost()) sender.fail(errors::early_sends_lost());
+    if (sender.grants.eager_sends_lost()) sender.fail(errors::eager_sends_lost());
   }
 
   static bool allows_eager(const Capabilities& capabilities, const Peer& peer) {

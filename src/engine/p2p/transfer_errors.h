@@ -93,7 +93,7 @@ constexpr Error too_many_flushes() {
           {kMaxReceives}};
 }
 
-constexpr Error early_sends_lost() {
+constexpr Error eager_sends_lost() {
   return {Blame::peer, "the peer closed the endpoint that held messages for it, to end an abort",
           errors::kSeePeer};
 }

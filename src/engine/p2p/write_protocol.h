@@ -93,7 +93,7 @@ Send* WriteProtocol::start_writes(T& transport, Egress& egress, Sender& sender,
   Send& send = sender.start(buffer, count);
   send.grant = &grant;
   sender.grants.spend_on_write(grant, {target.size, static_cast<std::uint8_t>((1U << count) - 1)});
-  sender.peer.watch_rails();
+  sender.peer.schedule_rail_check();
   const auto add = [&](unsigned index, std::uint32_t begin, Cut piece, bool last) {
     Stripe& stripe =
         sender.make_stripe(send, source.subspan(begin, piece.end - begin), memory, piece.rail);

@@ -59,7 +59,7 @@ inline ControlPacket* ControlQueue::compose(Peer& peer) {
   packet.size = writer.size();
   packet.peer = &peer;
   ++queue.packets_;
-  peer.watch_rails();
+  peer.schedule_rail_check();
   return &packet;
 }
 
@@ -75,7 +75,7 @@ bool ControlQueue::post(T& transport, Peer& peer, ControlPacket& packet) {
     queue.next_rail_ = rail + 1;
     const Posted posted =
         transport.send(Role::control, {.rail = rail,
-                                       .peer = *peer.paths[rail].control,
+                                       .destination = *peer.paths[rail].control,
                                        .bytes = packet.buffer.first(packet.size),
                                        .memory = pool_.memory(),
                                        .immediate = wire::PacketImmediate{}.pack(),

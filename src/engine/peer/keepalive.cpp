@@ -4,7 +4,7 @@
 namespace weft::engine {
 
 KeepaliveSender::KeepaliveSender(Endpoints& endpoints, wire::WorkerId self, Send send)
-    : recovers_(endpoints.capabilities().recovers),
+    : recovers_(endpoints.capabilities().can_retransmit),
       frames_(endpoints.allocate(kLine)),
       send_(std::move(send)) {
   wire::Writer writer(frames_.bytes);
@@ -18,14 +18,14 @@ void KeepaliveSender::request_answers(Peer& peer) {
 }
 
 void KeepaliveSender::send_on(Peer& peer, RailMask rails) {
-  peer.liveness.answers_due |= rails;
+  peer.liveness.one_way_due |= rails;
   retry(peer);
 }
 
 void KeepaliveSender::retry(Peer& peer) {
   Liveness& liveness = peer.liveness;
   const unsigned due =
-      (liveness.requests_due | liveness.answers_due) & ~liveness.in_flight & peer.rails.open();
+      (liveness.requests_due | liveness.one_way_due) & ~liveness.in_flight & peer.rails.open();
   if (due == 0) return;
   if (!liveness.operations)
     liveness.operations = std::make_unique<std::array<Keepalive, kMaxRails>>();
@@ -37,7 +37,7 @@ void KeepaliveSender::retry(Peer& peer) {
     keepalive.rail = rail;
     const std::size_t offset = (liveness.requests_due & bit) != 0 ? sizeof(wire::Keepalive) : 0;
     const Posted posted = send_({.rail = rail,
-                                 .peer = *peer.paths[rail].control,
+                                 .destination = *peer.paths[rail].control,
                                  .bytes = frames_.bytes.subspan(offset, sizeof(wire::Keepalive)),
                                  .memory = frames_,
                                  .immediate = wire::PacketImmediate{}.pack(),
@@ -46,7 +46,7 @@ void KeepaliveSender::retry(Peer& peer) {
     if (!posted.accepted) continue;
     liveness.in_flight |= bit;
     liveness.requests_due &= ~bit;
-    liveness.answers_due &= ~bit;
+    liveness.one_way_due &= ~bit;
   }
 }
 

@@ -17,8 +17,8 @@ class PacketPool {
  public:
   explicit PacketPool(Endpoints& endpoints)
       : memory_(endpoints.allocate(kCount * kSize)),
-        share_(endpoints.capabilities().recovers ? kCount / endpoints.capabilities().rails
-                                                 : kCount) {
+        share_(endpoints.capabilities().can_retransmit ? kCount / endpoints.capabilities().rails
+                                                       : kCount) {
     for (unsigned i = 0; i < kCount; ++i) {
       packets_[i].buffer = memory_.bytes.subspan(i * kSize, kSize);
       free_.push_back(packets_[i]);

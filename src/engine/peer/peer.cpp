@@ -7,12 +7,12 @@ namespace weft::engine {
 
 void Peer::on_rail_fault(unsigned rail, Fault fault) {
   rails.on_fault(rail, fault);
-  watch_rails();
+  schedule_rail_check();
 }
 
 void Peer::on_retryable_fault(unsigned rail, Fault fault) {
   rails.on_retryable_fault(rail, fault);
-  watch_rails();
+  schedule_rail_check();
 }
 
 void Peer::on_control_lost(Fault fault) {

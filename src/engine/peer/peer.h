@@ -55,7 +55,7 @@ struct Liveness {
   Fault fault;  // The latest fault of a keepalive that we sent. Cleared when the peer sends one.
   std::uint32_t stalls = 0;   // How many waits for this peer have lasted long enough for a warning.
   RailMask requests_due = 0;  // Rails that are to carry a keepalive that asks for an answer.
-  RailMask answers_due = 0;   // Rails that are to carry a keepalive that asks for none.
+  RailMask one_way_due = 0;   // Rails that are to carry a keepalive that asks for none.
   RailMask in_flight = 0;     // Rails with a keepalive that is posted and has not completed.
   // One operation for each rail, allocated on first use because most peers never need them.
   std::unique_ptr<std::array<Keepalive, kMaxRails>> operations;
@@ -80,7 +80,7 @@ struct Peer : ListItem<Busy>, ListItem<Unused> {
         busy_(busy) {}
 
   // Has the rail monitor check this peer from its next round on. Call it whenever work is posted.
-  void watch_rails() { busy_.ensure_listed(*this); }
+  void schedule_rail_check() { busy_.ensure_listed(*this); }
   // Records the fault of an operation that will not be sent again, such as a keepalive.
   void on_rail_fault(unsigned rail, Fault fault);
   // Records the fault of a packet or stripe that will be sent again.

@@ -98,7 +98,6 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
     const bool may_last =
         wait == Wait::nothing || wait == Wait::signals || wait == Wait::confirmation;
     connection.stall.intervals = moved || may_last ? 0 : connection.stall.intervals + 1;
-    if (peer.retransmit_agreed) check_counts(connection, wait);
     advanced |= moved;
     awaited |= wait != Wait::nothing && wait != Wait::answer;
     if (connection.stall.intervals >= warn_at) {
@@ -124,20 +123,20 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
 // therefore exchanges counts with its sender, and a connection fails if it stays short of the other
 // end's count, or goes on waiting for a fence or an address update to finish, for the whole peer
 // timeout.
-void PeerMonitor::check_counts(Connection& connection, Wait wait) const {
+PeerMonitor::ConnectionVerdict PeerMonitor::check_counts(Connection& connection) const {
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
-  if (limit == 0 || !connection.peer.liveness.answers_unprompted) return;
+  const Peer& peer = connection.peer;
+  if (limit == 0 || !peer.retransmit_agreed || !peer.liveness.answers_unprompted) return {};
   if (connection.stall.expected_count &&
       !precedes(connection.received_count(), *connection.stall.expected_count))
     connection.stall.expected_count.reset();
   const bool overdue = connection.stall.intervals > 0 &&
                        (connection.stall.expected_count || connection.awaits_recovery());
   connection.stall.overdue_intervals = overdue ? connection.stall.overdue_intervals + 1 : 0;
-  if (connection.stall.overdue_intervals > limit) {
-    connection.fail(errors::lost_in_transit(timeouts_.peer_timeout.count()));
-  } else if (wait == Wait::data && connection.stall.intervals % (limit / 2) == limit / 2 - 1) {
-    connection.queue_count_check();
-  }
+  if (connection.stall.overdue_intervals > limit)
+    return {.failure = errors::lost_in_transit(timeouts_.peer_timeout.count())};
+  return {.compare_counts = connection.stall.intervals % (limit / 2) == limit / 2 - 1 &&
+                            wait_of(connection) == Wait::data};
 }
 
 // Counts one more interval in which we waited for the peer and no message came.

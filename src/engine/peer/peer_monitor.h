@@ -27,18 +27,25 @@ class PeerMonitor {
     bool request_keepalive = false;  // If true, ask the peer for a keepalive on every rail.
   };
 
+  // What the engine should do about one connection.
+  struct ConnectionVerdict {
+    std::optional<Error> failure;  // If set, fail the connection with this error.
+    bool compare_counts = false;   // If true, send the other end a CountCheck.
+  };
+
   PeerMonitor(PeerTable& peers, const Timeouts& timeouts) : peers_(peers), timeouts_(timeouts) {}
 
   // True if a new liveness interval begins now. The caller then calls check() for every peer.
   bool start_interval(Time now);
-  // Times the waits of the peer's connections, and logs a warning if one has become long. It also
-  // has each stalled connection compare counts with its other end, which may fail that connection.
+  // Times the waits of the peer's connections, and logs a warning if one has become long.
   Verdict check(Peer& peer) const;
+  // Decides whether a stalled connection has lost a packet. The caller must have called check() for
+  // its peer in this interval.
+  ConnectionVerdict check_counts(Connection& connection) const;
   // Records that the keepalive's sender is alive, and returns it. Null if we do not know that peer.
   Peer* on_keepalive(const wire::Keepalive& keepalive, unsigned rail);
 
  private:
-  void check_counts(Connection& connection, Wait wait) const;
   Verdict count_silence(Peer& peer) const;
   void warn(Peer& peer, Wait wait) const;
 

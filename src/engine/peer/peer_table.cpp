@@ -48,7 +48,7 @@ wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
                .ingress_epoch = ingress_epoch_,
                .rails = endpoints_.capabilities().rails,
                .wants_ack = !peer.address_acked,
-               .recovers = capabilities().recovers,
+               .can_retransmit = capabilities().can_retransmit,
                .standby = static_cast<std::uint8_t>(capabilities().standby)}};
   for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
     worker_address.rails[rail] = {.control = endpoints_.address(rail, Role::control),
@@ -92,7 +92,7 @@ void PeerTable::find_open_rails(Peer& peer) const {
     if (path.control && (!peer.epoch || (path.egress && path.ingress))) open |= rail_bit(rail);
   }
   peer.rails.set_open(open & ~endpoints_.missing());
-  peer.watch_rails();
+  peer.schedule_rail_check();
 }
 
 Peer* PeerTable::add_from_address(const wire::WorkerAddress& worker_address) {
@@ -127,7 +127,8 @@ bool PeerTable::apply_address(Peer& peer, const wire::WorkerAddress& worker_addr
     peer.epoch = worker_address.head.epoch;
     peer.ingress_epoch = worker_address.head.ingress_epoch;
     if (peer.fence_requested_for != peer.ingress_epoch) peer.fence_requested_for.reset();
-    peer.retransmit_agreed = capabilities().recovers && worker_address.head.recovers != 0;
+    peer.retransmit_agreed =
+        capabilities().can_retransmit && worker_address.head.can_retransmit != 0;
     peer.rails.configure(rails, capabilities().standby | worker_address.head.standby);
     find_open_rails(peer);
   }

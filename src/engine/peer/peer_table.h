@@ -59,7 +59,7 @@ class PeerTable {
   void revive();
 
   void remove_stale_addresses(Peer& peer);
-  // The peers whose rails the rail monitor should check. Peer::watch_rails adds one.
+  // The peers whose rails the rail monitor should check. Peer::schedule_rail_check adds one.
   List<Peer, Busy>& busy() { return busy_; }
 
   // Has a later timer run remove the peer, once it has no connection and nothing queued or in

@@ -97,7 +97,8 @@ void Engine<T>::review_teams(Time now) {
   next_team_review_ = now + kPeriod;
   for (rma::Team& team : teams_) {
     for (unsigned rank = 0; rank < team.ranks(); ++rank) {
-      if (team.origin(rank).peer_has_all()) catch_oom([&] { egress_.settle(team.origin(rank)); });
+      if (team.origin(rank).peer_has_all())
+        catch_oom([&] { egress_.assume_delivered(team.origin(rank)); });
     }
     team.review();
   }

@@ -113,7 +113,7 @@ void Target::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   if (confirm.action_code > wire::WriteImmediate::Generation::max ||
       confirm.size < operation.received ||
       ((confirm.placed | operation.arrived) & ~confirm.stripes) != 0) {
-    return fail(errors::protocol_broken("the peer vouched for a put that it did not make"));
+    return fail(errors::protocol_broken("the peer confirmed a put that it did not make"));
   }
   journal::note(peer.name, "took put {} as placed, though an arrival is missing",
                 retired() + ahead);

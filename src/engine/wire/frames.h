@@ -93,7 +93,7 @@ struct WorkerAddress {
     // Set if the reader must answer with an AddressAck.
     std::uint8_t wants_ack;
     // Set if the worker can retransmit after a fence.
-    std::uint8_t recovers;
+    std::uint8_t can_retransmit;
     // A bit for each rail that is only a standby.
     std::uint8_t standby;
     std::uint8_t unused = 0;

@@ -87,7 +87,7 @@ bool complete_modes(std::vector<Nic>& nics, const Settings& settings) {
   for (Nic& nic : nics) {
     nic.info->tx_attr->size = std::min(nic.info->tx_attr->size, kEfaQueueDepth);
     nic.info->rx_attr->size = std::min(nic.info->rx_attr->size, kEfaQueueDepth);
-    nic.mode.recovers = obstacle_to_recovery(nic, settings).empty();
+    nic.mode.can_retransmit = obstacle_to_recovery(nic, settings).empty();
   }
   std::optional<NicMode> mode;
   for (const Nic& nic : nics) {

@@ -11,7 +11,7 @@
 #include "plugin/api/arguments.h"
 #include "plugin/api/control_calls.h"
 #include "plugin/api/failure.h"
-#include "plugin/api/fallback_notice.h"
+#include "plugin/api/stderr_warning.h"
 #include "plugin/process.h"
 #include "topology/nccl_topology.h"
 
@@ -82,7 +82,7 @@ Result<> open_context(void** context) try {
 } catch (...) {
   if (strict_is_asked_for())
     report_exception("init", ". WEFT_STRICT is on, so this process now ends", true);
-  if (claim_fallback_notice())
+  if (claim_fallback_warning())
     std::fprintf(stderr, "NET/Weft %s\n", describe_exception("init", kFallback).line.data());
   throw;
 }
@@ -171,7 +171,7 @@ abi::Result connect(void* context, int device, void* handle, void** comm) noexce
     try {
       return give(comm, context_with(context, device).connect(device, handle_bytes(handle)));
     } catch (const SetupError& error) {
-      if (error.blame() == Blame::usage && claim_refusal_notice())
+      if (error.blame() == Blame::usage && claim_refusal_warning())
         std::fprintf(stderr, "NET/Weft %s\n", describe_exception("connect", "").line.data());
       throw;
     }

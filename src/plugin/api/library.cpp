@@ -4,7 +4,7 @@
 
 #include "common/shutdown.h"
 #include "ofi/signal_handlers.h"
-#include "plugin/exit_notice.h"
+#include "plugin/team_exit.h"
 
 namespace weft::plugin::api {
 namespace {

@@ -38,11 +38,11 @@ std::runtime_error departure_of(int peer) {
 
 }  // namespace
 
-Bootstrap::Bootstrap(int rank, int size, std::vector<Socket> links, Watchdog& watchdog)
-    : rank_(rank), size_(size), links_(std::move(links)), watchdog_(watchdog) {
+Bootstrap::Bootstrap(int rank, int size, std::vector<Socket> sockets, Watchdog& watchdog)
+    : rank_(rank), size_(size), sockets_(std::move(sockets)), watchdog_(watchdog) {
   std::vector<Watchdog::RankSocket> watched;
-  for (int peer = 0; peer < std::ssize(links_); ++peer) {
-    if (peer != rank_) watched.push_back({links_[peer].descriptor(), peer});
+  for (int peer = 0; peer < std::ssize(sockets_); ++peer) {
+    if (peer != rank_) watched.push_back({sockets_[peer].descriptor(), peer});
   }
   watchdog_.watch(std::move(watched));
 }
@@ -78,13 +78,13 @@ void Bootstrap::final_barrier() {
 }
 
 void Bootstrap::send_to(int peer, const std::vector<std::string>& parts) {
-  if (!links_[peer].send(pack(parts))) throw departure_of(peer);
+  if (!sockets_[peer].send(pack(parts))) throw departure_of(peer);
 }
 
 std::vector<std::string> Bootstrap::receive_from(int peer, const WhileWaiting& while_waiting) {
   watchdog_.expect(rank_ == 0 ? formatted("rank {} to reach a barrier", peer)
                               : "the other ranks to reach a barrier");
-  const std::optional<std::string> packed = links_[peer].receive(while_waiting);
+  const std::optional<std::string> packed = sockets_[peer].receive(while_waiting);
   if (!packed) throw departure_of(peer);
   std::vector<std::string> parts = unpack(*packed);
   if (std::ssize(parts) != size_) {

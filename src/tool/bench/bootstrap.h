@@ -16,9 +16,9 @@ namespace weft::bench {
 // Every rank must make the same calls in the same order.
 class Bootstrap {
  public:
-  // links[r] is the socket to rank r. Rank 0 has a socket to every other rank, and the other ranks
-  // have only links[0].
-  Bootstrap(int rank, int size, std::vector<Socket> links, Watchdog& watchdog);
+  // sockets[r] is the socket to rank r. Rank 0 has a socket to every other rank, and the other
+  // ranks have only sockets[0].
+  Bootstrap(int rank, int size, std::vector<Socket> sockets, Watchdog& watchdog);
   ~Bootstrap();
 
   int rank() const { return rank_; }
@@ -51,7 +51,7 @@ class Bootstrap {
 
   int rank_;
   int size_;
-  std::vector<Socket> links_;
+  std::vector<Socket> sockets_;
   Watchdog& watchdog_;
 };
 

@@ -83,11 +83,11 @@ constexpr const char* kRankVariable = "_WEFT_BENCH_RANK";
 
 // Executes this program again as `rank`, because Nsight Systems records nothing of a child that has
 // only forked.
-void restart_as_rank(int rank, const std::vector<Socket>& links) {
+void restart_as_rank(int rank, const std::vector<Socket>& sockets) {
   std::string handover = std::to_string(rank);
-  for (const Socket& link : links) {
-    handover += formatted(" {}", link.descriptor());
-    if (link.is_open()) fcntl(link.descriptor(), F_SETFD, 0);
+  for (const Socket& socket : sockets) {
+    handover += formatted(" {}", socket.descriptor());
+    if (socket.is_open()) fcntl(socket.descriptor(), F_SETFD, 0);
   }
   setenv(kRankVariable, handover.c_str(), 1);
   std::vector<std::string> words;
@@ -103,16 +103,16 @@ void restart_as_rank(int rank, const std::vector<Socket>& links) {
 [[noreturn]] void resume_as_rank(const RankMain& rank_main, std::istringstream handover) {
   int rank = 0;
   handover >> rank;
-  std::vector<Socket> links;
-  for (int descriptor = 0; handover >> descriptor;) links.emplace_back(descriptor);
-  std::exit(rank_main(rank, std::move(links)));
+  std::vector<Socket> sockets;
+  for (int descriptor = 0; handover >> descriptor;) sockets.emplace_back(descriptor);
+  std::exit(rank_main(rank, std::move(sockets)));
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a child must not unwind into its parent's frames.
 [[noreturn]] void become_rank(const RankMain& rank_main, int rank,
-                              std::vector<Socket> links) noexcept {
-  if (std::getenv("NVTX_INJECTION64_PATH")) restart_as_rank(rank, links);
-  std::exit(rank_main(rank, std::move(links)));
+                              std::vector<Socket> sockets) noexcept {
+  if (std::getenv("NVTX_INJECTION64_PATH")) restart_as_rank(rank, sockets);
+  std::exit(rank_main(rank, std::move(sockets)));
 }
 
 }  // namespace
@@ -125,17 +125,17 @@ bool run_local_ranks(int count, const RankMain& rank_main) {
   Children children;
   // Each end of a socket pair stays open in only one process, so that the other end sees it close
   // when that rank dies.
-  std::vector<Socket> root_links(1);
+  std::vector<Socket> root_sockets(1);
   for (int rank = 1; rank < count; ++rank) {
-    std::vector<Socket> links(1);
-    std::tie(root_links.emplace_back(), links[0]) = Socket::pair();
+    std::vector<Socket> sockets(1);
+    std::tie(root_sockets.emplace_back(), sockets[0]) = Socket::pair();
     if (children.fork_rank(rank)) {
-      root_links.clear();
-      become_rank(rank_main, rank, std::move(links));
+      root_sockets.clear();
+      become_rank(rank_main, rank, std::move(sockets));
     }
   }
-  if (children.fork_rank(0)) become_rank(rank_main, 0, std::move(root_links));
-  root_links.clear();
+  if (children.fork_rank(0)) become_rank(rank_main, 0, std::move(root_sockets));
+  root_sockets.clear();
   return children.all_succeed();
 }
 

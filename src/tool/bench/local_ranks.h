@@ -10,7 +10,7 @@ namespace weft::bench {
 
 // The body of one rank. It is given the sockets for its Bootstrap, and returns the rank's exit
 // status.
-using RankMain = std::function<int(int rank, std::vector<Socket> links)>;
+using RankMain = std::function<int(int rank, std::vector<Socket> sockets)>;
 
 // Runs `count` ranks, and returns true if every one exited with 0. It forks, so it must be called
 // before any thread starts.

@@ -110,10 +110,10 @@ std::optional<JoinRequest> read_join_request(const Socket& caller) {
 std::vector<Socket> admit_ranks(const Placement& placement, const std::string& job,
                                 Watchdog& watchdog) {
   const Socket listener = listen_at(placement.root);
-  std::vector<Socket> links(placement.size);
+  std::vector<Socket> sockets(placement.size);
   for (int missing = 1; missing < placement.size; ++missing) {
     watchdog.expect(formatted("rank {} to join at {}", missing, placement.root.text()));
-    while (!links[missing].is_open()) {
+    while (!sockets[missing].is_open()) {
       Socket caller(accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
       if (!caller.is_open() && errno != EINTR && errno != ECONNABORTED) {
         throw std::system_error(errno, std::generic_category(), "cannot accept a rank");
@@ -124,15 +124,16 @@ std::vector<Socket> admit_ranks(const Placement& placement, const std::string& j
         throw std::runtime_error(
             formatted("rank {} runs '{}', but rank 0 runs '{}'", request->rank, request->job, job));
       }
-      if (request->rank < 1 || request->rank >= placement.size || links[request->rank].is_open()) {
+      if (request->rank < 1 || request->rank >= placement.size ||
+          sockets[request->rank].is_open()) {
         throw std::runtime_error(formatted(
             "a second process claims rank {}: give each job its own --root", request->rank));
       }
-      links[request->rank] = std::move(caller);
+      sockets[request->rank] = std::move(caller);
       watchdog.advanced();
     }
   }
-  return links;
+  return sockets;
 }
 
 // Connects to rank 0, and keeps trying because rank 0 may not have started yet. Only the watchdog
@@ -158,9 +159,9 @@ std::vector<Socket> rendezvous(const Placement& placement, const std::string& wo
   const std::string job = formatted("{} --ranks {}", workload, placement.size);
   watchdog.expect(formatted("rank 0 to listen at {}", placement.root.text()));
   if (placement.rank == 0) return admit_ranks(placement, job, watchdog);
-  std::vector<Socket> links;
-  links.push_back(join_root(placement, job));
-  return links;
+  std::vector<Socket> sockets;
+  sockets.push_back(join_root(placement, job));
+  return sockets;
 }
 
 }  // namespace weft::bench

@@ -43,16 +43,16 @@ void measure(Job& job) {
   }
 }
 
-// Runs one rank, and returns true if it finished with no wrong value. `link_up` returns the rank's
-// sockets to the other ranks.
+// Runs one rank, and returns true if it finished with no wrong value. `connect_ranks` returns the
+// rank's sockets to the other ranks.
 bool run_rank(const Options& options, int rank, int ranks,
-              const std::function<std::vector<Socket>(Watchdog&)>& link_up) {
+              const std::function<std::vector<Socket>(Watchdog&)>& connect_ranks) {
   Watchdog watchdog(rank, options.timeout_seconds);
   // The sockets to the other ranks stay open until the handler below has printed this rank's error,
   // so that the cause appears before the others report that this rank has left.
   std::optional<Bootstrap> bootstrap;
   try {
-    bootstrap.emplace(rank, ranks, link_up(watchdog), watchdog);
+    bootstrap.emplace(rank, ranks, connect_ranks(watchdog), watchdog);
     Backoff backoff(*bootstrap, watchdog);
     const auto report = (options.json ? make_json_report : make_text_report)(options, rank, ranks);
     Job job{options, *bootstrap, watchdog, backoff, *report};
@@ -133,8 +133,9 @@ bool run(Options options) {
       (options.bare_libfabric || !process_variable("WEFT_RAILS"))) {
     setenv("NCCL_SOCKET_IFNAME", "lo", 1);
   }
-  return run_local_ranks(ranks, [&](int rank, std::vector<Socket> links) {
-    const bool passed = run_rank(options, rank, ranks, [&](Watchdog&) { return std::move(links); });
+  return run_local_ranks(ranks, [&](int rank, std::vector<Socket> sockets) {
+    const bool passed =
+        run_rank(options, rank, ranks, [&](Watchdog&) { return std::move(sockets); });
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
   });
 }

@@ -43,9 +43,9 @@ void Watchdog::expect(std::string what) {
   advanced();
 }
 
-void Watchdog::watch(std::vector<RankSocket> links) {
+void Watchdog::watch(std::vector<RankSocket> sockets) {
   const std::scoped_lock lock(mutex_);
-  links_ = std::move(links);
+  sockets_ = std::move(sockets);
 }
 
 // The body of the watchdog's thread. It counts its own ticks rather than elapsed time, so that a
@@ -73,7 +73,7 @@ void Watchdog::monitor() {
 }
 
 std::optional<int> Watchdog::departed_rank() const {
-  for (const RankSocket& link : links_) {
+  for (const RankSocket& link : sockets_) {
     pollfd request{.fd = link.socket, .events = POLLRDHUP};
     if (poll(&request, 1, 0) > 0) return link.rank;
   }

@@ -33,7 +33,7 @@ class Watchdog {
     steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
   // Replaces the sockets whose closing means that a rank is gone.
-  void watch(std::vector<RankSocket> links);
+  void watch(std::vector<RankSocket> sockets);
 
  private:
   void monitor();
@@ -49,7 +49,7 @@ class Watchdog {
   std::condition_variable stop_requested_;
   bool stopping_ = false;
   std::string expected_ = "the run to start";
-  std::vector<RankSocket> links_;
+  std::vector<RankSocket> sockets_;
   std::thread thread_;
 };
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cassert>
 
+#include "common/format.h"
+
 namespace weft::tool::output {
 
 std::string table_line(std::span<const Column> columns, const Cells& cells) {
@@ -11,10 +13,9 @@ std::string table_line(std::span<const Column> columns, const Cells& cells) {
   std::string line;
   for (std::size_t i = 0; i < cells.size(); ++i) {
     const Column& column = columns[i];
-    const std::size_t padding = column.width - std::min(column.width, cells[i].size());
-    line.append(column.gap + (column.left_aligned ? 0 : padding), ' ');
-    line.append(cells[i]);
-    line.append(column.left_aligned ? padding : 0, ' ');
+    line.append(column.gap, ' ');
+    line += column.left_aligned ? formatted("{:<{}}", cells[i], column.width)
+                                : formatted("{:>{}}", cells[i], column.width);
   }
   line.erase(line.find_last_not_of(' ') + 1);
   return line;

@@ -99,7 +99,7 @@ topology::Discovery likely_offer(const topology::Host& host, const std::string& 
                       .pci_address = nic.address,
                       .speed = topology::rated_speed(host, nic),
                       .over_ip = std::string_view(fabric.provider) == "tcp",
-                      .mode = {.recovers = nic.is_efa() && nic.model != kEfaWithoutWrites}});
+                      .mode = {.can_retransmit = nic.is_efa() && nic.model != kEfaWithoutWrites}});
     }
     // If only some NICs have names, lstopo ran in a container that was not given the others, so the
     // nameless ones are left out.

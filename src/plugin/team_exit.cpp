@@ -1,6 +1,6 @@
 // Keeps the list of open RMA teams, and calls RmaComm::leave on each when the process exits
 // successfully.
-#include "plugin/exit_notice.h"
+#include "plugin/team_exit.h"
 
 #include <unistd.h>
 

@@ -6,11 +6,11 @@ namespace weft::plugin::api {
 
 // Whether a failure of init should be printed on standard error. Returns true at most once in a
 // process, and only if the user expects Weft to run and NCCL's log will not show the warning.
-bool claim_fallback_notice() noexcept;
+bool claim_fallback_warning() noexcept;
 
 // Whether a refusal to connect should be printed on standard error. Returns true at most once in a
 // process, and only if NCCL's log will not show the warning or NCCL may crash before writing its
 // log.
-bool claim_refusal_notice() noexcept;
+bool claim_refusal_warning() noexcept;
 
 }  // namespace weft::plugin::api

@@ -1,5 +1,5 @@
 // Works out from the environment whether the user would see NCCL's warning.
-#include "plugin/api/fallback_notice.h"
+#include "plugin/api/stderr_warning.h"
 
 #include <algorithm>
 #include <atomic>
@@ -45,7 +45,7 @@ bool weft_is_expected() {
 
 }  // namespace
 
-bool claim_fallback_notice() noexcept {
+bool claim_fallback_warning() noexcept {
   static std::atomic<bool> claimed;
   try {
     if (nccl_shows_warnings() || !weft_is_expected()) return false;
@@ -56,7 +56,7 @@ bool claim_fallback_notice() noexcept {
   return !claimed.exchange(true);
 }
 
-bool claim_refusal_notice() noexcept {
+bool claim_refusal_warning() noexcept {
   static std::atomic<bool> claimed;
   // NCCL 2.22 connects during a communicator's first collective, and crashes if that fails.
   const bool may_crash = NcclRelease::current().possible.may_be_between(22, 22);
