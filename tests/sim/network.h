@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "engine/transport.h"
-#include "sim/call_hash.h"
 #include "sim/random.h"
 
 namespace weft::sim {
@@ -118,8 +117,6 @@ class Network {
   const Conditions& conditions() const { return conditions_; }
   const FaultCounts& fault_counts() const { return fault_counts_; }
   void count_reopening() { ++fault_counts_.reopened; }
-
-  CallHash calls;
 
  private:
   struct TaggedReceive {

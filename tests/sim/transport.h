@@ -23,7 +23,6 @@ class Transport final : public engine::Endpoints {
         id = network_.open_endpoint(rails_[rail].nic, rail);
       }
     }
-    number_ = rails_[0].endpoints[0];
   }
 
   ~Transport() {
@@ -31,10 +30,7 @@ class Transport final : public engine::Endpoints {
   }
 
   const engine::Capabilities& capabilities() const override { return capabilities_; }
-  engine::AsyncError async_error() override {
-    hash("async error");
-    return {provider_fault};
-  }
+  engine::AsyncError async_error() override { return {provider_fault}; }
   Time now() const override { return network_.now(); }
 
   bool is_retryable(Fault fault) const override { return fault.code != EACCES; }
@@ -44,12 +40,10 @@ class Transport final : public engine::Endpoints {
     return rails_where([](const Rail& rail) { return !rail.nic.dead; });
   }
   RailMask missing() const override {
-    hash("missing");
     if (!capabilities_.can_retransmit) return 0;
     return rails_where([](const Rail& rail) { return std::ranges::count(rail.endpoints, 0) > 0; });
   }
   bool revive() override {
-    hash("revive");
     const RailMask revived = missing() & alive();
     for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
       for (Network::Id& id : rails_[rail].endpoints) {
@@ -63,7 +57,6 @@ class Transport final : public engine::Endpoints {
     return rails_[rail].endpoints[static_cast<int>(role)];
   }
   Address address(unsigned rail, engine::Role role) const override {
-    hash("address", rail, role);
     Address address;
     const Network::Id endpoint = id(rail, role);
     std::memcpy(address.bytes.data(), &endpoint, sizeof endpoint);
@@ -71,8 +64,6 @@ class Transport final : public engine::Endpoints {
   }
 
   std::optional<engine::AddressHandle> insert(unsigned rail, const Address& address) override {
-    hash("insert", rail);
-    network_.calls.add_bytes(std::as_bytes(std::span(address.bytes)));
     Network::Id endpoint = 0;
     std::memcpy(&endpoint, address.bytes.data(), sizeof endpoint);
     if (endpoint == 0) return {};
@@ -80,7 +71,6 @@ class Transport final : public engine::Endpoints {
     return engine::AddressHandle{endpoint};
   }
   void remove(unsigned rail, engine::AddressHandle peer) override {
-    hash("remove", rail, peer);
     auto& known = rails_[rail].nic.known;
     const auto at = known.find(static_cast<Network::Id>(peer));
     require(at != known.end(), "an address was removed twice");
@@ -95,12 +85,10 @@ class Transport final : public engine::Endpoints {
   }
 
   const engine::Memory& allocate(std::size_t size) override {
-    hash("allocate", size);
     return memories_.emplace_back(network_.register_memory(pages_.emplace_back(size).bytes()));
   }
 
   Fault reopen(engine::Role role) override {
-    hash("reopen", role);
     network_.count_reopening();
     if (reopen_fault) {
       for (Rail& rail : rails_) {
@@ -116,7 +104,6 @@ class Transport final : public engine::Endpoints {
     return {};
   }
   void shut() override {
-    hash("shut");
     for (Rail& rail : rails_) {
       for (const Network::Id id : rail.endpoints) {
         if (id != 0) network_.close_endpoint(id);
@@ -125,8 +112,6 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted send(engine::Role role, const engine::SendDesc& out) {
-    hash_out("send", out, role);
-    network_.calls.add_bytes(out.bytes);
     if (refuses_packets) return {false};
     if (loses_packet && loses_packet(static_cast<wire::Kind>(out.bytes.front()))) {
       nic(out.rail).completions.push_back({{.operation = &out.operation}});
@@ -143,7 +128,6 @@ class Transport final : public engine::Endpoints {
     return transmit(id(out.rail, role), out, {});
   }
   engine::Posted write(const engine::SendDesc& out, RemoteAddr to, RemoteKey key) {
-    hash_out("write", out, to, key);
     if (refuses_writes) return {false};
     if (has_rail(drops_writes_on, out.rail)) return {true};
     if (write_fault) {
@@ -155,18 +139,15 @@ class Transport final : public engine::Endpoints {
   engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,
                          engine::Operation& operation) {
     if (nic(rail).dead) return {false, {EIO}};
-    hash("receive", rail, place(buffer), buffer.size());
     return network_.receive(id(rail, engine::Role::control), {buffer, &operation}, memory);
   }
 
   engine::Posted send_tagged(const engine::SendDesc& out, engine::Match match) {
-    hash_out("send tagged", out, match);
     return network_.transmit(id(out.rail, engine::Role::egress), out, {}, match);
   }
   engine::Posted receive_tagged(unsigned rail, std::span<std::byte> buffer,
                                 const engine::Memory& memory, engine::Match match,
                                 engine::Operation& operation) {
-    hash("receive tagged", rail, place(buffer), buffer.size(), match);
     return network_.receive_tagged(id(rail, engine::Role::ingress), {buffer, &operation}, memory,
                                    match);
   }
@@ -178,7 +159,6 @@ class Transport final : public engine::Endpoints {
   // Hands over a random part of the completion queue, in random order.
   template <class Handler>
   tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
-    hash("poll", rail);
     std::vector<Network::Unread>& queue = rails_[rail].nic.completions;
     if (queue.empty()) return false;
     for (unsigned left = 1 + network_.random().below(queue.size()); left > 0; --left) {
@@ -209,17 +189,6 @@ class Transport final : public engine::Endpoints {
   RailMask drops_writes_on = 0;
 
  private:
-  static std::uintptr_t place(std::span<const std::byte> bytes) {
-    return bytes.empty() ? 0 : reinterpret_cast<std::uintptr_t>(bytes.data());
-  }
-  void hash(const char* call, auto... numbers) const {
-    network_.calls.add(call, number_, numbers...);
-  }
-  void hash_out(const char* call, const engine::SendDesc& out, auto... numbers) const {
-    hash(call, out.rail, out.destination, place(out.bytes), out.bytes.size(), out.immediate,
-         numbers...);
-  }
-
   RailMask rails_where(auto holds) const {
     RailMask found = 0;
     for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
@@ -233,8 +202,6 @@ class Transport final : public engine::Endpoints {
     return network_.transmit(from, out, target);
   }
   engine::Posted to_self(const engine::Loopback& loop, std::uint32_t immediate, bool read) {
-    hash("loopback", loop.rail, place(loop.bytes), loop.bytes.size(), loop.remote, loop.key,
-         immediate, read);
     const Network::Id self = id(loop.rail, engine::Role::ingress);
     return transmit(self,
                     {loop.rail, engine::AddressHandle{self}, loop.bytes, loop.memory, immediate,
@@ -248,7 +215,6 @@ class Transport final : public engine::Endpoints {
   };
 
   Network& network_;
-  Network::Id number_;
   const engine::Capabilities capabilities_;
   std::vector<Rail> rails_;
   std::list<Pages> pages_;
