@@ -35,9 +35,12 @@ std::optional<PackedAddresses> pack(std::span<const Address> addresses) {
   Address first;
   for (unsigned rail = 0; rail < addresses.size(); ++rail) {
     if (addresses[rail] == Address{}) continue;
-    if (packed.present == 0) first = addresses[rail];
+    if (packed.present == 0) {
+      first = addresses[rail];
+    } else {
+      packed.varying |= differences(first, addresses[rail]);
+    }
     packed.present |= 1U << rail;
-    packed.varying |= differences(first, addresses[rail]);
   }
   packed.shared = differences(first, {}) & ~packed.varying;
   if (!fits(packed)) return {};
