@@ -31,7 +31,7 @@ enum class Stage { running, refusing_control_calls, taking_locks, finished };
 
 std::atomic<Stage> stage = Stage::running;
 std::atomic<pid_t> armed_process;
-std::atomic<Clock::time_point> finished_at;
+constinit std::atomic<Clock::time_point> finished_at{Clock::time_point::min()};
 // The number of admitted control calls in progress, in all threads and in the calling thread.
 std::atomic<int> control_calls;
 thread_local int own_control_calls = 0;

@@ -16,7 +16,9 @@ fail() {
   exit 1
 }
 
-mpicxx.mpich -O1 -std=c++20 -iquote "$source/tests" -o all_reduce_perf \
+# NCCL 2.14 asks for versioned CUDA symbols. The stand-in's have no version, which the dynamic linker
+# accepts and ld does not.
+mpicxx.mpich -O1 -std=c++20 -iquote "$source/tests" -o all_reduce_perf -Wl,--allow-shlib-undefined \
   "$source/tests/nccl/mpi_all_reduce.cpp" -L"$nccl/lib" -lnccl "$stand_in/libcudart.so.11.0"
 LD_LIBRARY_PATH=$stand_in "$source/scripts/gpu-check" --pack --all-reduce-perf all_reduce_perf
 rm all_reduce_perf
