@@ -11,6 +11,7 @@
 #include "common/error.h"
 #include "common/format.h"
 #include "common/text.h"
+#include "ofi/discovery.h"
 #include "topology/gpu_affinity.h"
 #include "topology/instance.h"
 #include "topology/nccl_topology.h"
