@@ -93,6 +93,15 @@ refuses_ll128() (
 
 audited_on_three_rails() { audited collectives "$@" && logged 'rail 2 lo'; }
 
+# abort_case NAME COMMAND... is run_case, for a case in which a rank aborts with transfers open.
+abort_case() {
+  if [[ ${version:?} == 2.2[345].* ]]; then
+    skip_case "$1" "in NCCL 2.23 to 2.25, ncclCommAbort waits for open transfers, on any network"
+  else
+    run_case "$@"
+  fi
+}
+
 aborts_in_flight() { audited abort "$@" && logged 'reopened its ingress'; }
 
 # NCCL 2.23 to 2.25 cannot abort after a network error, and 2.18, 2.26 and 2.27 never report one.
@@ -114,6 +123,6 @@ is_ended_by_weft() { fails_saying 'NET/Weft ends this process, which would other
 # The options go to the checker in the first two.
 lifetime_cases() {
   run_case communicators audited communicators "$@"
-  run_case abort aborts_in_flight "$@"
+  abort_case abort aborts_in_flight "$@"
   run_case killed-rank notices_a_killed_rank
 }

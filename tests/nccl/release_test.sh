@@ -96,8 +96,8 @@ failure_cases() {
   run_case p5-killed-rank on p5 1 notices_a_killed_rank
   ((minor < 18 || minor > 27)) || WEFT_PEER_TIMEOUT=3 run_case killed-rank-that-nobody-watches-for \
     is_ended_by_weft killed-rank-unwatched
-  run_case p5-abort on p5 1 audited abort "${small[@]}"
-  run_case p4d-abort on p4d 1 audited abort "${small[@]}"
+  abort_case p5-abort on p5 1 audited abort "${small[@]}"
+  abort_case p4d-abort on p4d 1 audited abort "${small[@]}"
   run_case p4d-communicators on p4d 1 audited communicators "${small[@]}"
 }
 

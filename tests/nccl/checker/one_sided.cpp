@@ -102,10 +102,11 @@ void put_from_host(Rank& rank) {
   }
   windows.exchange(
       [&](int peer, std::size_t offset, std::size_t size) {
-        rank.nccl.check(rank.nccl.ncclPutSignal(
-                            rank.input + offset / sizeof(Value), size / sizeof(Value), ncclUint32,
-                            peer, windows.output, offset, 0, 0, 0U, comm.handle, rank.stream),
-                        "ncclPutSignal");
+        const std::size_t first = offset / sizeof(Value);
+        rank.nccl.check(
+            rank.nccl.ncclPutSignal(rank.input + first, size / sizeof(Value), ncclUint32, peer,
+                                    windows.output, offset, 0, 0, 0U, comm.handle, rank.stream),
+            "ncclPutSignal");
       },
       [&](int /*round*/) {
         rank.nccl.check(

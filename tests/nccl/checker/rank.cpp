@@ -135,6 +135,7 @@ void Rank::verify(const Communicator& comm, const char* operation, std::size_t o
 // that many values reaches every other host at least `trips` times.
 void Rank::count_collective(const Communicator& comm, std::size_t share, int trips) const {
   std::vector<int> hosts;
+  hosts.reserve(comm.members.size());
   for (const int member : comm.members) hosts.push_back(host_of(member));
   hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
   job.collective_bytes += trips * (hosts.size() - 1) * share * sizeof(Value);

@@ -4,6 +4,7 @@
 
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace weft::stand_in {
@@ -31,7 +32,7 @@ int gpu_attribute(int attribute);
 // Stores an answer, and returns the zero that means success in the runtime, the driver and NVML.
 template <class T>
 int answer(T* out, std::type_identity_t<T> value) {
-  *out = value;
+  *out = std::move(value);
   return 0;
 }
 

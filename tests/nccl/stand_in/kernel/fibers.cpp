@@ -84,6 +84,7 @@ void run_until_aborted(const std::vector<Task>& tasks, std::uint32_t& abort_flag
   scheduler = &own;
   std::size_t unfinished = tasks.size();
   for (const Task& task : tasks) start(task, unfinished);
+  // NOLINTNEXTLINE(bugprone-infinite-loop): each fiber decrements `unfinished` when it ends.
   for (int idle_passes = 0; unfinished > 0;) {
     if (run_ready_fibers()) {
       idle_passes = 0;
