@@ -83,7 +83,7 @@ prepare_asan() {
 
 # The weft command is left out, because building it would double the time.
 background_asan() {
-  local targets=(libnccl-net-weft.so tests/{plugin/plugin,unit/unit,sim/sim,gpu/gpu}_test
+  local targets=(libnccl-{net,tuner}-weft.so tests/{plugin/plugin,unit/unit,sim/sim,gpu/gpu}_test
     tests/gpu/accelerator_check stand-in-gpu)
   ! libfabric2 >/dev/null || targets+=(emulator)
   make_in asan "${targets[@]}"
@@ -97,7 +97,7 @@ prepare_tsan() {
 }
 
 # Only the black-box tests run the plugin's threads.
-background_tsan() { make_in tsan libnccl-net-weft.so tests/plugin/plugin_test; }
+background_tsan() { make_in tsan libnccl-{net,tuner}-weft.so tests/plugin/plugin_test; }
 
 stage_tsan() { run_suites tsan tsan; }
 
