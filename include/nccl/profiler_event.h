@@ -15,7 +15,8 @@ struct ProfilerEvent {
   // 1 for a send, and 0 for a receive.
   std::uint8_t sending;
   std::uint8_t tagged;  // 1 for the tagged protocol, and 0 for the write protocol.
-  // The number of rails that the connection can use.
+  // The number of rails that both ends of the connection have, including any that is down or is
+  // only a standby.
   std::uint8_t rails;
   // 1 if the transfer failed. Set only when the event stops.
   std::uint8_t failed;

@@ -36,8 +36,8 @@ template <Transport T>
 void Engine<T>::on_ingress_op(IngressOp& op, const Completion& completion) {
   auto& receiver = op.connection->as<Receiver>();
   if (completion.fault && receiver.peer.retransmit_agreed && !receiver.failure()) {
-    // If a fence is under way, or try_again() asks for one, the operation stays on its list and is
-    // posted again after that fence.
+    // If ingress is being closed, or try_again() asks for a fence, the operation stays in its
+    // receiver's IngressQueue, and is posted again once ingress has been reopened.
     if (fences_.closing_ingress()) return;
     if (transport_.is_retryable(completion.fault) && receiver.try_again(op)) return;
   }

@@ -67,7 +67,10 @@ class Engine {
 
   // Two-sided transfers, defined in fast_path.h.
 
+  // Starts to send a message. Null if the message must wait, as when it has no grant and cannot go
+  // eagerly.
   Request* send(Sender& sender, const Buffer& buffer);
+  // Opens one receive, with an entry for each buffer. Null if there is no room for the entries yet.
   Request* receive(Receiver& receiver, std::span<const Buffer> buffers);
   // Makes the data that has arrived in these buffers visible to their GPU. A null result with no
   // failure means that the data is visible already.
@@ -90,9 +93,11 @@ class Engine {
 
   // How many ranks a new team may have, given the room that is left in the completion queues.
   unsigned max_team_size() const { return ingress_.spare_arrivals(); }
-  // Both vectors are indexed by rank, and their connections must outlive the team.
+  // Makes a team of connections that are already open, and reserves room in the completion queues
+  // for its puts. Both vectors are indexed by rank, and their connections must outlive the team.
   rma::Team& open_team(std::vector<rma::Origin*> origins, std::vector<rma::Target*> targets);
-  // The caller must have dropped the team's windows, and closes its connections afterwards.
+  // Destroys the team. The caller must have dropped the team's windows, and closes its connections
+  // afterwards.
   void close(rma::Team& team);
   // Takes the result of Origin::put or Origin::get, and returns it unchanged, even if it is null.
   // Sends as many of that origin's queued operations as its target has room for.
@@ -111,7 +116,8 @@ class Engine {
   // Runs a progress pass, unless one has run since `poller` was last used and fewer than
   // kCallsPerPass calls have relied on it. True if a pass ran and something completed in it.
   bool progress_if_due(Poller& poller);
-  // Reads the clock and runs every timer. Every 32nd progress pass calls this.
+  // Reads the clock and runs every timer. Every 32nd progress pass calls this, and so does the
+  // backstop thread.
   [[gnu::noinline]] void run_timers();
 
   // For `weft stats`: adds unfinished work to `device`, and open connections' counts to `totals`.
@@ -214,7 +220,8 @@ class Engine {
   rma::OriginPools origin_pools_;
   Ingress ingress_;
   Egress egress_;
-  // Owns the connections. They refer to the members above, which must therefore outlive them.
+  // Owns the connections. The peers and pools that they refer to are declared earlier, and so
+  // outlive them.
   ConnectionManager connections_;
   FenceScheduler fences_;
   KeepaliveSender keepalives_;

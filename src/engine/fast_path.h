@@ -100,7 +100,8 @@ bool Engine<T>::may_send(Sender& sender) {
   return !sender.failure();
 }
 
-// Starts the message if it has a grant or may go eagerly. Null otherwise, and after a failure.
+// Starts the message if it has a grant or may go eagerly. Null if the message must wait, or if the
+// connection has failed.
 template <Transport T>
 Send* Engine<T>::try_send(Sender& sender, const Buffer& buffer) {
   return may_send(sender) ? egress_.start(transport_, sender, buffer) : nullptr;
@@ -207,7 +208,8 @@ inline void Sender::finish_transfer(Send& send, unsigned rail) {
 }
 
 inline void Sender::finish_stripe(Stripe& stripe) {
-  // The stripe's trace range must end before its send's range does.
+  // End the stripe's trace range first, because finish_transfer() may end the send's range, which
+  // encloses it.
   if (trace::Range* range = stripe.range.get()) range->end();
   finish_transfer(*stripe.send, stripe.rail);
   dequeue(stripe);
@@ -256,7 +258,7 @@ inline Request& Receiver::open_request(unsigned pending, unsigned count) {
   return request;
 }
 
-// Frees the oldest entries, as far as they are both filled and granted.
+// Frees entries, oldest first, and stops at the first that is unfilled or has not been granted.
 inline void Receiver::retire() {
   for (; oldest_ != granted_ && !entry(oldest_).request; ++oldest_) {
     entry_records_.give_back(entry(oldest_));
@@ -264,7 +266,7 @@ inline void Receiver::retire() {
 }
 
 // Marks an entry as filled, which completes its request if that request has no other unfilled
-// entry.
+// entry. `by_packet` says that the CPU copied the message from an eager packet.
 inline void Receiver::fill(std::uint32_t number, bool by_packet) {
   RecvEntry& filled = entry(number);
   if (EntryTrace* trace_state = filled.trace_state.get()) trace_state->whole.end();

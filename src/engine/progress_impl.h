@@ -44,7 +44,7 @@ bool Engine<T>::poll() {
   return completed;
 }
 
-// Handles completions until none is left. The loop ends because it sends nothing, so every peer
+// Handles completions until none is left. The loop ends because it sends no grant, so every peer
 // soon runs out of grants and eager credit.
 template <Transport T>
 void Engine<T>::drain() {

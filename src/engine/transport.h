@@ -164,6 +164,8 @@ struct Capabilities {
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;  // True if each posted operation costs a system call at both ends.
 
+  // True if work can move to another rail. With a single rail this is false, although
+  // `can_retransmit` may still let a lost write be sent again on that rail.
   bool fails_over() const { return can_retransmit && rails > 1; }
 };
 

@@ -13,9 +13,9 @@ namespace {
 constexpr const char* kLibrary = "libgdrapi.so.2";
 constexpr std::uint32_t kThroughPcie = 1;
 
-// Whether every mapping of GPU memory goes through PCIe. On other architectures the CPU may have a
-// direct link to the GPU. Weft must then ask for PCIe, because only a read over PCIe is ordered
-// after a NIC's writes.
+// Whether every mapping of GPU memory goes through PCIe. On architectures other than x86-64 the CPU
+// may have a direct link to the GPU. Weft must then ask for PCIe, because only a read over PCIe is
+// ordered after a NIC's writes.
 #ifdef __x86_64__
 constexpr bool kAlwaysPcie = true;
 #else

@@ -48,7 +48,8 @@ class GpuAccess {
   std::string no_direct_path_;  // Why GPUDirect cannot be used on EFA. Empty if it can.
   // Why dma-buf cannot be used. Empty if it can.
   std::string no_dma_buf_;
-  // Set at the first fallback to the other method, so that only one is logged.
+  // Set once a registration has fallen back from dma-buf to peer memory, or the reverse, so that
+  // only the first such fallback is logged.
   mutable std::atomic_flag fell_back_;
 };
 

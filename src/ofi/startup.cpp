@@ -65,9 +65,10 @@ void StartupEnvironment::prepare_efa() {
     log(Severity::warning,
         formatted("ignores {}, which makes libfabric abort. Remedy: unset it", name));
   }
-  // Huge pages are off by default, because a forked child dies unless there are as many free huge
-  // pages as its parent holds. On a kernel that is not fork-safe, fork also aborts unless
-  // FI_EFA_FORK_SAFE is set, and that variable rules huge pages out.
+  // Weft turns the efa provider's huge pages off unless the user has chosen otherwise, because a
+  // forked child dies unless there are as many free huge pages as its parent holds. On a kernel
+  // that is not fork-safe, fork also aborts unless FI_EFA_FORK_SAFE is set, and that variable rules
+  // huge pages out.
   set_default("FI_EFA_USE_HUGE_PAGE", "0");
   if (libfabric_switch("FI_EFA_USE_HUGE_PAGE") != true) set_default("FI_EFA_FORK_SAFE", "1");
 }

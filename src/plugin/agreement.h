@@ -1,9 +1,9 @@
 // Checks that two ranks have made the same choices of protocol and fabric, which each rank makes
 // for itself.
 //
-// It also guards NCCL's LL and LL128 protocols. No connection is made while NCCL's settings leave a
-// route to either protocol open (see protocol_routes.h), unless the NIC places data in the order
-// that the protocol needs.
+// This file also guards NCCL's LL and LL128 protocols. No connection is made while NCCL's settings
+// leave a route to either protocol open (see protocol_routes.h), unless the NIC places data in the
+// order that the protocol needs.
 #pragma once
 
 #include <cstdint>

@@ -66,7 +66,7 @@ void Backstop::run() {
 }
 
 // Runs progress passes and timers on a worker if nobody else has run a pass since the last visit.
-// True if the worker has a listener, and false also if its lock was busy.
+// True if the worker's lock was free and the worker has a listener.
 bool Backstop::visit(Watched& watched) {
   const Worker::Access engine = watched.worker->try_lock();
   if (!engine) return false;

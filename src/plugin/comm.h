@@ -49,14 +49,15 @@ class Comm : public engine::Owner {
   // NCCL gave for its profiler.
   Result<engine::Request*> send(const engine::Buffer& buffer, void* profile);
   Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles);
-  // A null request means that the flush is already done.
+  // Makes received data visible to the GPU. A null request means that the flush is already done.
   Result<engine::Request*> flush(std::span<const engine::Buffer> buffers);
 
   // True once the request is done. The request is then gone, and `sizes`, unless it is null, holds
   // a size for each buffer.
   static Result<bool> test(engine::Request& request, int* sizes);
-  // Does what test() does if that takes no work, and otherwise gives nothing. Most tests take none,
-  // because another call has just run a progress pass.
+  // Gives test()'s answer if that needs no progress pass, no wait for the worker's lock, and no
+  // report to the profiler or of a failure. Otherwise gives nothing. Most tests get their answer
+  // this way, because another call has just run a progress pass.
   static std::optional<bool> test_fast(engine::Request& request, int* sizes);
 
   // Returns the blame for the connection's failure. Call it under the worker's lock, and only if

@@ -47,8 +47,8 @@ class Context {
   void close(Listener& listener);
   void close(Comm& comm);
 
-  // True if the context holds no worker. If only connection attempts are left, it closes them
-  // first.
+  // True if the context holds no worker. A context that releases its workers at the last close
+  // first closes its connection attempts, if nothing else is left.
   bool idle();
   // Handles NCCL's finalize. Returns the contexts that nothing can use any longer, which the caller
   // must close and destroy. This context is among them, unless a communicator that was split from
@@ -64,8 +64,8 @@ class Context {
     // returned yet.
     unsigned users;
   };
-  // An attempt's key is the handle's bytes followed by the device's number. So nothing is stored in
-  // the caller's copy of the handle, and a repeated call decodes nothing.
+  // A connection attempt's key is the handle's bytes followed by the device's number. So nothing is
+  // stored in the caller's copy of the handle, and a repeated call decodes nothing.
   using AttemptKey = std::array<char, wire::kHandleSize + sizeof(int)>;
   struct HashOfKey {
     std::size_t operator()(const AttemptKey& key) const {

@@ -18,11 +18,13 @@ namespace weft::plugin {
 // All of the methods are thread-safe.
 class Fusions {
  public:
-  // Call this when a new runtime starts. The remembered devices then wait to be restored or
-  // replaced.
+  // Marks the remembered devices as waiting to be restored or replaced. Call it when a new runtime
+  // starts.
   void start_runtime();
 
-  // Call this from init, on the thread that is making a communicator's context.
+  // Makes this thread's next device_count() leave out fused devices, if this release of NCCL would
+  // take them for physical ones. Call it from init, on the thread that is making a communicator's
+  // context.
   static void note_init();
 
   // Returns the number of devices to report to NCCL. Fused devices are left out of a count that

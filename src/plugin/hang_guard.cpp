@@ -1,4 +1,5 @@
-// Detects the two ways in which NCCL hangs after a failed transfer.
+// Detects the two ways in which NCCL hangs after a failed transfer: it discards the error, or it
+// repeats the failed call for ever.
 #include "plugin/hang_guard.h"
 
 #include "common/call_outs.h"

@@ -19,8 +19,9 @@ class HangGuard {
   // `failure` is the text of the connection's warning.
   HangGuard(OnTransferError behaviour, std::chrono::seconds grace, const std::string& failure);
 
-  // Call this for each later call from NCCL that returns the same error. The caller may hold any
-  // lock.
+  // Ends the process if NCCL's proxy thread is still repeating the failed call after the grace
+  // period. Call it for each later call from NCCL that returns the same error. The caller may hold
+  // any lock.
   void on_repeat();
 
  private:

@@ -32,9 +32,9 @@ struct alignas(8) NcclRelease {
   // known.
   NcclReleases possible;
   OnTransferError on_transfer_error = OnTransferError::reports;
-  // True for NCCL 2.28.3. There, a communicator that was split with shared resources has a context
-  // of its own, but makes and uses its connections in its parent's context, even after the parent's
-  // finalize.
+  // True for NCCL 2.28.3, and for any unidentified release that chooses ABI version 11. In 2.28.3,
+  // a communicator that was split with shared resources has a context of its own, but makes and
+  // uses its connections in its parent's context, even after the parent's finalize.
   bool uses_finalized_contexts = false;
   // True for NCCL 2.28.3, which counts the devices after every init, treats them all as physical,
   // and fuses them anew.

@@ -18,7 +18,8 @@ void open_shared_context();
 // because NCCL asks for them even when it uses another network.
 Context* open_one_sided_context();
 
-// The next three functions throw SetupError if no init has succeeded.
+// shared_context(), shared_one_sided_context() and runtime() throw SetupError if no init has
+// succeeded.
 Context& shared_context();
 Context& shared_one_sided_context();
 Runtime& runtime();

@@ -38,8 +38,8 @@ class Profiler {
                .connection = connection.nonce,
                .peer = connection.peer.name.c_str()} {}
 
-  // Call this again after the handshake, because only then is the number of rails to the peer
-  // known.
+  // Sets the number of rails that events report. Call it again after the handshake, because only
+  // then is the number of rails to the peer known.
   void set_rails(unsigned rails) { event_.rails = static_cast<std::uint8_t>(rails); }
 
   // Opens the event for one buffer of a request. `parent` must not be null, or NCCL crashes. NCCL's

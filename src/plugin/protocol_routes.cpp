@@ -98,7 +98,7 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
   const std::string algorithms = nccl_setting("NCCL_ALGO").value_or("");
   if (!algorithms.empty() && !list_enables(algorithms, "Ring"))
     add("NCCL_ALGO", "allow Ring in NCCL_ALGO, or use NCCL 2.22 or later");
-  // Weft's own tuner cannot enable LL or LL128, because it obeys NCCL_PROTO by itself.
+  // Weft's own tuner opens no route, because it chooses only protocols that NCCL_PROTO allows.
   if (const auto tuner = tuner_for_2p19_to_2p21(); tuner && *tuner != "Weft")
     add(kTuner, "set NCCL_TUNER_PLUGIN to none, or use Weft's tuner", if_unset(kTuner, "none"));
 }
@@ -116,7 +116,7 @@ struct SendSettings {
 
 std::mutex cached_mutex;
 SendSettings& cached_settings() {
-  // The object is never destroyed, because NCCL's threads may outlive main.
+  // The cached settings are never destroyed, because NCCL's threads may outlive main.
   static auto* const settings = new SendSettings;
   return *settings;
 }

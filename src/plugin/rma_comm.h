@@ -13,8 +13,8 @@ class RmaComm {
  public:
   using Handle = std::span<const std::byte, wire::kHandleSize>;
 
-  // What an RmaComm starts with in memory. NCCL's own context record starts the same way, so
-  // queryLastError can take either.
+  // The first member of an RmaComm, which points to that RmaComm. The record that some releases of
+  // NCCL pass to queryLastError starts with the same pointer, so that call can take either.
   struct Start {
     RmaComm* team;
   };
@@ -43,8 +43,8 @@ class RmaComm {
   Result<> progress();
   bool failed();  // True if the connection to some rank has failed. The cause is logged once.
 
-  // Call this when the process exits with the team open. It tells each rank that has retired all
-  // our operations that we have finished, so that the rank fails only if it needs us again.
+  // Tells each rank that has retired all our operations that we have finished, so that the rank
+  // fails only if it needs us again. Call it when the process exits with the team open.
   void leave(Time give_up);
 
  private:

@@ -82,7 +82,7 @@ class GpuWords final : public rma::SignalWords {
 
  private:
   static constexpr std::size_t kPage = GdrCopy::kGpuPage;
-  // The most further pages that stay mapped, which is 16 MiB of BAR1.
+  // The most pages, apart from the first, that stay mapped, which is 16 MiB of BAR1.
   static constexpr std::size_t kMostPages = 256;
 
   gpu::Expected<std::unique_ptr<GdrCopy::Mapping>> map(std::uint64_t page) const {

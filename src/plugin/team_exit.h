@@ -8,12 +8,12 @@ namespace weft::plugin {
 class RmaComm;
 
 void leave_at_exit(RmaComm& team);
-// Must be called before the team is destroyed. It does nothing if leave_at_exit was never called
-// for that team.
+// Undoes leave_at_exit, and must be called before the team is destroyed. It does nothing if
+// leave_at_exit was never called for that team.
 void cancel_leaving_at_exit(RmaComm& team);
 
-// Called by the library's destructor, which runs after the application's exit handlers. The workers
-// must still be usable.
+// Calls RmaComm::leave on every open team if the exit status is 0. Called by the library's
+// destructor, which runs after the application's exit handlers. The workers must still be usable.
 void leave_teams_if_exit_succeeded() noexcept;
 
 }  // namespace weft::plugin

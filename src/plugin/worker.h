@@ -16,8 +16,8 @@ class Worker {
   Worker(std::span<const ofi::Domain> domains, SpinLock& lock, const engine::Options& options)
       : lock_(lock), transport_(domains), engine_(transport_, options) {}
 
-  // Gives access to the engine, and holds the worker's lock for as long as it lives. One from
-  // try_lock() is false, and must not be used, if the lock was busy.
+  // Gives access to the engine, and holds the worker's lock for as long as it lives. If try_lock()
+  // found the lock busy, its Access converts to false and must not be used.
   class Access {
    public:
     Access(const Access&) = delete;

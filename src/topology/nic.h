@@ -18,7 +18,8 @@ struct NicMode {
   bool writes_take_receives = false;  // Each write with an immediate consumes a posted receive.
   bool reaches_gpu = false;           // The NIC can read and write GPU memory.
   bool can_retransmit = false;        // A transfer that a fault cuts short can be retransmitted.
-  // The next three fields are found by querying an open EFA endpoint, and are false on other NICs.
+  // `native_reads`, `native_writes` and `lines_in_order` are found by querying an open EFA
+  // endpoint, and are false on other NICs.
   bool native_reads = false;    // RDMA reads are done by the NIC, not emulated by the provider.
   bool native_writes = false;   // RDMA writes are done by the NIC, not emulated by the provider.
   bool lines_in_order = false;  // The bytes of each 128-byte line land in order.

@@ -1,4 +1,5 @@
-// Sorts the NICs into pools by the GPUs that they serve, and then cuts each pool into groups.
+// Sorts the NICs into pools by the GPUs that they serve, and then cuts each pool into groups. Each
+// group becomes one of the devices that NCCL sees.
 #include "topology/nic_groups.h"
 
 #include <algorithm>

@@ -9,6 +9,7 @@
 
 namespace weft::topology {
 
+// The NICs that become the rails of one device.
 struct NicGroup {
   std::vector<Nic> rails;
   // The group's index among the groups that the machine would have with all its NICs, or -1 if

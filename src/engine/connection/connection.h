@@ -24,7 +24,8 @@ struct Owner {};
 
 enum class Direction : std::uint8_t { sending, receiving };
 
-// What a connection is waiting for from its peer. The peer monitor goes by this.
+// What a connection is waiting for from its peer. The peer monitor uses it to decide whether the
+// peer must show that it is alive, and to word the warning about a stall.
 enum class Wait : std::uint8_t {
   nothing,
   answer,  // The reply to our ConnectRequest.
@@ -89,7 +90,8 @@ struct Counters {
     std::uint64_t bytes = 0;
     std::uint64_t transfers = 0;  // The number of stripes and eager packets.
   };
-  // The messages that a sender has accepted from its caller, or that a receiver has had in full.
+  // The messages that a sender has accepted from its caller, or that a receiver has had in full. At
+  // an RMA target, the operations that it has retired.
   std::uint64_t messages = 0;
   std::uint64_t eager = 0;  // How many of `messages` were sent eagerly.
   std::array<Rail, kMaxRails> rails;
@@ -146,10 +148,12 @@ class Connection : public Identity,
   static bool is_kind(Kind /*what*/) { return true; }
 
   virtual Wait waits_for() const = 0;
-  // The count for a CountCheck frame: the messages that a sender has sent, or the grants that a
-  // receiver has. Empty if no count can be given, as while a send is unfinished.
+  // The count for a CountCheck frame: how many messages a sender has sent, or the number of the
+  // first entry that a receiver has not granted. Empty if no count can be given, as while a send is
+  // unfinished.
   virtual std::optional<std::uint32_t> sent_count() const = 0;
-  // The count to compare with the peer's CountCheck: the grants or messages that have reached us.
+  // The count to compare with the peer's CountCheck: at a sender, the number of the first entry
+  // whose grant it has not applied, and at a receiver, how many messages it has had.
   virtual std::uint32_t received_count() const = 0;
   // True while the connection waits for the peer's part in a fence or an address update.
   virtual bool awaits_recovery() const { return !peer.address_acked; }
@@ -179,8 +183,8 @@ class Connection : public Identity,
   [[gnu::cold]] void fail(const Error& error,
                           wire::Close::Reason reason = wire::Close::Reason::aborted);
 
-  // A connection is "ending" in the draining and expired states, and only then is this set. It is
-  // the error that a request gets if it turns out that the request can never finish.
+  // The error that a request gets if it turns out that the request can never finish. It is set only
+  // in the draining and expired states, in which the connection is said to be "ending".
   const std::optional<Error>& ending() const { return ending_; }
   bool expired() const { return end_state_ == EndState::expired; }
   // True at a receiver once the sender has closed and every message that it sent has arrived.

@@ -15,7 +15,7 @@ namespace weft::engine {
 struct Listener {
   // Names the listener in its handle, and in connect requests.
   std::uint64_t nonce;
-  // True if the listener takes RMA connections, and false if two-sided ones.
+  // True if the listener accepts only RMA connections, and false if it accepts only two-sided ones.
   bool one_sided;
   // The connections that are open but that accept has not returned yet.
   List<Connection, Unaccepted> backlog;
@@ -33,7 +33,7 @@ class ConnectionManager {
   void close(Listener& listener);
   bool listening() const { return !listeners_.empty(); }
 
-  // Opens a sending connection and queues its ConnectRequest. It can be used once it is
+  // Opens a sending connection and queues its ConnectRequest. The connection can be used once it is
   // established. Throws SetupError.
   Connection& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank,
                       bool tentative);

@@ -1,5 +1,6 @@
 // The engine's functions that close and reopen endpoints, which is the only way to stop every
-// provider from touching memory. Both a fence and the withdrawal of memory in use come here.
+// provider from touching memory. They serve both for a fence and for the withdrawal of memory that
+// is in use.
 #pragma once
 
 #include "engine/engine.h"
@@ -45,8 +46,8 @@ void Engine<T>::withdraw_from(Inbound& receiver, const Memory* memory) {
   if (receiver.exposes(memory)) close_ingress();
 }
 
-// Raises the fence that a peer or a stuck loopback operation needs, unless the previous fence was
-// too recent, in which case a later progress pass raises it.
+// Raises the fence that a peer has asked for, or that a failed or stuck loopback operation needs,
+// unless the previous fence was too recent, in which case a later progress pass raises it.
 template <Transport T>
 void Engine<T>::fence_if_allowed() {
   if (!fences_.try_start(transport_.now())) return;
@@ -62,7 +63,8 @@ void Engine<T>::close_egress() {
   const ConnectionTable& senders = connections_.table(Direction::sending);
   egress_.before_close(senders);
   reopen(Role::egress);
-  // The stripes that are still posted were ended by the close, and will get no completion.
+  // The stripes that are still posted were ended by the close, and will get no completion. Each may
+  // have landed, so one that is still needed waits for its receiver's ArrivalReport.
   senders.for_each([&](Connection& connection) {
     auto& sender = connection.as<Sender>();
     for (Stripe& stripe : sender.posted) {

@@ -19,6 +19,7 @@ class RailMonitor {
   bool start_round(Time now);
   // True about once a second, when the engine should try to open endpoints that are missing.
   bool revival_due();
+  // Judges the peer's rails for this round, and logs each that has gone down or come back up.
   RailVerdict check(Peer& peer);
   // Returns a value if every rail has been failing for so long that the engine should give up the
   // peer's transfers. The value is the first fault, or a zero Fault if there was none.

@@ -14,8 +14,8 @@ using namespace std::chrono_literals;
 // Once a rail has had work and completed none for this many rounds, the other rails are probed to
 // compare with it.
 constexpr unsigned kRoundsToProbe = 2;
-// A rail becomes suspect after this many further rounds in which it completed nothing while another
-// rail completed something.
+// A rail becomes suspect after this many rounds in which it completed nothing while another rail
+// completed something. Its first kRoundsToProbe quiet rounds do not count.
 constexpr unsigned kRoundsToSuspect = 2;
 // A rail goes down after stripe faults in this many rounds. The limit is low because each such
 // round costs a fence.

@@ -1,6 +1,6 @@
 // The state of the rails between this worker and one peer: which are usable, what is queued on
-// each, and how fast each delivers. Only this class changes that state. Other code reports events
-// to it. docs/internals/architecture.md draws the states.
+// each, and how fast each delivers. Only RailSet changes that state. Other code reports events to
+// it. docs/internals/architecture.md draws the states.
 #pragma once
 
 #include <array>
@@ -36,7 +36,8 @@ struct RailRound {
   // False until the peer acknowledges our new addresses. No stripe is posted meanwhile, so a rail
   // that delivers none is not at fault.
   bool address_acked;
-  // True if stripes that had a fault still wait for the peer's ArrivalReport.
+  // True if stripes that had a fault, or that closing egress cut short, still wait for the peer's
+  // ArrivalReport.
   bool awaiting_report;
 };
 
@@ -91,7 +92,8 @@ class RailSet {
     allowed &= open_ & ~down_;
     return (allowed & ~suspect_) != 0 ? allowed & ~suspect_ : allowed;
   }
-  // True while a rail is suspect or down, or `retryable_fault_` is set.
+  // True while the rail monitor must keep checking this peer even if it has no work: a rail is
+  // suspect or down, or an operation that had a fault may still have to be sent again.
   bool needs_monitoring() const { return (suspect_ | down_) != 0 || retryable_fault_; }
 
   // True while an operation on the rail may be using one of the peer's addresses. libfabric forbids
@@ -169,8 +171,8 @@ class RailSet {
   void on_fault(unsigned rail, Fault fault);
   // Makes the rail suspect, and has the next round send the failed operation again.
   void on_retryable_fault(unsigned rail, Fault fault);
-  // Records that the operation that failed was a stripe, which counts towards marking the rail
-  // down.
+  // Records that a stripe has had a fault on the rail. Several rounds with such a fault, and no
+  // data delivered, mark the rail down even if its probes succeed.
   void on_stripe_fault(unsigned rail) { history_[rail].stripe_fault = true; }
   bool stripe_fault_in_this_round(unsigned rail) const { return history_[rail].stripe_fault; }
   // Has the next round ignore hold-out times, because a transfer can use only rails that are down.
@@ -178,12 +180,14 @@ class RailSet {
 
   // Ends one of the rail monitor's rounds: moves rails between states by what they did in it.
   RailVerdict judge(const RailRound& round);
-  // Call this once in each round, after the probes. `refusing` holds the rails on which the
-  // provider would not accept the probe. Returns a value once every rail has been failing for two
-  // seconds: the first fault, or a zero Fault if there was none.
+  // Decides whether to give up on the peer's transfers. Call it once in each round, after the
+  // probes. `refusing` holds the rails on which the provider would not accept the probe. Returns a
+  // value once every rail has been failing for two seconds: the first fault, or a zero Fault if
+  // there was none.
   std::optional<Fault> all_rails_failing(RailMask refusing, const RailRound& round);
 
-  // Call this once in each round. Every few rounds it turns the rails' delivery rates into weights.
+  // Turns the rails' delivery rates into weights, once enough rounds and stripes have been
+  // measured. Call it once in each round.
   void update_weights(std::uint32_t passes);
   void set_weights(const std::array<unsigned, kMaxRails>& weights, bool uneven);
 
@@ -196,10 +200,10 @@ class RailSet {
     // What the rail has delivered since the weights were last updated.
     std::uint64_t sample_bytes = 0;
     std::uint32_t sample_stripes = 0;
-    // For how many progress passes the rail has had bytes queued since that update. Passes serve as
-    // the clock because they cost nothing to read, and stop when the process does. The count of
-    // passes is subtracted when the rail turns busy and added when it turns idle, so while the rail
-    // is busy a reader must add the current count.
+    // For how many progress passes the rail has had bytes queued since the weights were last
+    // updated. Passes serve as the clock because they cost nothing to read, and stop when the
+    // process does. The count of passes is subtracted when the rail turns busy and added when it
+    // turns idle, so while the rail is busy a reader must add the current count.
     std::uint32_t busy_passes = 0;
     unsigned weight = kFullWeight;
   };
@@ -227,7 +231,9 @@ class RailSet {
   RailChange mark_up(unsigned rail, Time now);
 
   unsigned count_ = 0;
-  RailMask usable_ = 0;  // choose_usable() derives this from the next four masks.
+  // The rails for new work. choose_usable() derives them from `open_`, `standby_`, `suspect_` and
+  // `down_`, and must run after any of those changes.
+  RailMask usable_ = 0;
   RailMask open_ = 0;
   RailMask standby_ = 0;
   RailMask suspect_ = 0;
@@ -236,7 +242,8 @@ class RailSet {
   RailMask heard_ = 0;       // The rails that have completed something in the current round.
   RailMask delivered_ = 0;   // The rails that have delivered data in the current round.
   RailMask ever_heard_ = 0;  // The rails that have completed something in any earlier round.
-  RailMask faulted_ = 0;     // The rails with a fault since the last round that had a completion.
+  // The rails that have had a fault since the last round in which any rail completed something.
+  RailMask faulted_ = 0;
   // The first fault of an operation that must be sent again. Cleared after a round in which some
   // rail completes something and no stripe awaits a report.
   Fault retryable_fault_;

@@ -162,8 +162,8 @@ void Receiver::on_ingress_closed() {
   }
 }
 
-// Posts again the loopback operations that the fence ended, and schedules the report for the
-// sender.
+// Queues again the loopback operations that the fence ended, and schedules the ArrivalReport for
+// the sender.
 void Receiver::on_ingress_drained() {
   if (failure()) return ingress_queue_.clear();
   if (!peer.retransmit_agreed) return;

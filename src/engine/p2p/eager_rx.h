@@ -81,6 +81,7 @@ class EagerRx {
     credits_.rx_pool.recycle(rx);
     repay();
   }
+  // Returns one of the connection's credits to the worker, once the message that spent it is gone.
   void repay() {
     if (lent_ == 0) return;
     --lent_;

@@ -71,7 +71,7 @@ void EagerTx::after_close() {
   }
 }
 
-// Decides about a packet's fault. True if the packet can be sent again. Otherwise the connection
+// Handles an eager packet's fault. True if the packet can be sent again. Otherwise the connection
 // has failed. With a single rail the connection always fails, because a send there completes before
 // it is delivered, so packets that have completed may have been lost along with this one.
 bool EagerTx::recover_from(const EagerPacket& packet, Sender& sender, Fault fault) {

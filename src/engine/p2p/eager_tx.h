@@ -42,6 +42,7 @@ class EagerTx {
   void retry(T& transport) {
     if (!unposted_.empty()) post_again(transport);
   }
+  // Finishes the packet's send, or after a fault queues the packet again or fails the connection.
   // `closing` says that we are closing egress, so that a fault does not count against the rail.
   void on_completion(EagerPacket& packet, Fault fault, bool closing);
 
@@ -50,7 +51,8 @@ class EagerTx {
   void reroute(Peer& peer);
   // Counts the sender's packets as sent if they are in flight on one of `rails`, or not posted.
   void assume_delivered(Sender& sender, RailMask rails);
-  // Forgets the sender's requests, whose packets in flight are freed when they complete.
+  // Detaches a closing sender's requests from their packets. A packet in flight is freed when it
+  // completes, and any other is freed at once.
   void disown(const Sender& sender);
 
   // Unless the transport can retransmit, fails the senders whose packets closing egress will lose.

@@ -68,8 +68,8 @@ void Egress::after_close() {
   closing_ = false;
 }
 
-// Decides about a stripe's fault. True if the stripe can be sent again. Otherwise the connection
-// has failed.
+// Handles a stripe's fault, which makes its rail suspect unless we are closing egress ourselves.
+// True if the stripe can be sent again. Otherwise the connection has failed.
 bool Egress::recover_from(const Stripe& stripe, Fault fault) {
   Sender& sender = *stripe.sender;
   Peer& peer = sender.peer;

@@ -34,20 +34,25 @@ class Egress {
   void on_completion(EagerPacket& packet, Fault fault);
 
   // Reacts to a fault or a change in the peer's usable rails. Eager packets are sent again, and a
-  // sender with a stripe posted on a rail that is down asks the peer for a fence.
+  // sender with a stripe posted on a rail that is down asks the peer for a fence, or fails if
+  // either end cannot retransmit.
   void reroute(Peer& peer);
-  // Fails each of the peer's senders that has a stripe to retransmit, because no rail works.
+  // Fails each of the peer's senders that has a stripe awaiting an ArrivalReport. Called when every
+  // rail to the peer keeps failing, so that the report may never come.
   static void give_up(Peer& peer, Fault fault);
 
-  // Call this when the receiver has closed with every message, so that only our own completions can
-  // be missing. It stops waiting for those on unusable rails, and after the grace period on any.
+  // Stops waiting for the sender's completions on unusable rails, and after the grace period on any
+  // rail. Call it only when the receiver has closed with every message, so that nothing but those
+  // completions can be missing.
   void assume_delivered(Sender& sender);
   // Detaches a closing sender from its eager packets, which the provider may hold for longer.
   void disown_eager(const Sender& sender) { eager_.disown(sender); }
 
-  // Call this before closing the egress endpoints. It fails the senders that will lose a message.
+  // Fails the senders that will lose a message and cannot retransmit it. Call it just before
+  // closing the egress endpoints.
   void before_close(const ConnectionTable& senders);
-  // Call this once the closed endpoints' completions have been drained.
+  // Queues again, or frees, the eager packets that closing egress has cut short. Call it once the
+  // closed endpoints' completions have been drained.
   void after_close();
 
  private:

@@ -30,7 +30,8 @@ class GrantHold : public ListItem<> {
  public:
   explicit GrantHold(Receiver& receiver) : receiver_(receiver) {}
 
-  // Called when the receiver is about to write grants. True if it should write nothing for now.
+  // Called when the receiver is about to write grants. True if it should hold them, and write
+  // nothing for now.
   bool should_hold(GrantHolds& holds, unsigned credit_lent, bool report_due) {
     releasing_ |= !latest_was_eager_ || credit_lent <= kCreditToHold || report_due;
     idle_timer_runs_ = 0;
@@ -40,7 +41,8 @@ class GrantHold : public ListItem<> {
   void on_grants_written(bool all) { releasing_ = !all; }
 
   // Called when a message fills an entry. True if the held grants must be sent now. Usually they
-  // need not be: the caller's next receive releases them, after this message has reached it.
+  // can wait for the caller's next receive, so that sending them does not delay this message on its
+  // way to the caller.
   bool on_fill(bool by_eager_packet, const EagerRx& eager) {
     latest_was_eager_ = by_eager_packet;
     if (!listed()) return false;

@@ -1,5 +1,5 @@
 // The parts of Receiver that are not inlined into NCCL's calls: writing grants, flushes, copies to
-// a GPU, and tear-down. fast_path.h has what runs for every message.
+// a GPU, and tear-down. fast_path.h has the inlined parts, which post receives and count arrivals.
 #include "engine/p2p/receiver.h"
 
 #include <algorithm>

@@ -75,6 +75,7 @@ class Sender : public Connection, public ListItem<Blocked> {
   // Counts one of the send's stripes or packets as done. `rail` carried it, and is kMaxRails if no
   // completion said so.
   void finish_transfer(Send& send, unsigned rail = kMaxRails);
+  // Counts a stripe that has completed without a fault towards its send, and frees it.
   void finish_stripe(Stripe& stripe);
   void drop_waiting();
   // Frees a posted stripe that the provider has given back, without counting it as done.
@@ -126,7 +127,8 @@ class Sender : public Connection, public ListItem<Blocked> {
   GrantTable grants;
   List<Stripe> waiting;  // Stripes that the provider has not accepted yet.
   List<Stripe> posted;   // Stripes that the provider holds, and whose memory it may be reading.
-  // Stripes that had a fault, until the receiver's ArrivalReport says whether they arrived.
+  // Stripes that had a fault, or that closing egress cut short, until the receiver's ArrivalReport
+  // says whether they arrived.
   List<Stripe> awaiting_report;
   // The value of Peer::messages when we last posted an eager packet or a tagged message.
   std::uint64_t latest_message = 0;

@@ -76,9 +76,9 @@ class TaggedProtocol {
   static constexpr std::uint32_t kSentEagerly = 1;
 
   // True if messages are matched by NCCL's tag and not by entry, which eager sends need: a message
-  // that leaves before its grant knows neither its entry nor that entry's rail. This takes a single
-  // rail, and a provider that pairs sends and receives in order, as NCCL requires for messages with
-  // the same tag.
+  // that leaves before its grant knows neither its entry nor that entry's rail. Matching by tag
+  // takes a single rail, and a provider that pairs sends and receives in order, as NCCL requires
+  // for messages with the same tag.
   static bool matches_by_tag(const Capabilities& capabilities, const Peer& peer) {
     return capabilities.sequenced && peer.rails.count() == 1;
   }

@@ -34,11 +34,13 @@ class WriteProtocol {
     return transport.write(out, stripe.target, stripe.send->grant->keys[stripe.rail]);
   }
   static bool is_eager(const Stripe& /*stripe*/) { return false; }
-  // These two hooks do nothing, because writes are unordered and the loss of one holds up no other.
+  // on_stripe_posted() and on_stripe_lost() do nothing, because writes are unordered and the loss
+  // of one holds up no other.
   static void on_stripe_posted(Sender& /*sender*/, Stripe& /*stripe*/) {}
   static void on_stripe_lost(Sender& /*sender*/, const Stripe& /*stripe*/) {}
-  // This hook does nothing. Even if the grant shows that the receiver has reopened ingress, no
-  // eager packet was lost, because those go to the control endpoint, which never closes.
+  // A new grant needs no check in this protocol. Even if the grant shows that the receiver has
+  // reopened ingress, no eager packet was lost, because those go to the control endpoint, which
+  // never closes.
   static void on_grant(Sender& /*sender*/) {}
 
   static bool allows_eager(const Capabilities& /*capabilities*/, const Peer& /*peer*/) {

@@ -1,5 +1,5 @@
 // Queues the frames that a worker has for its peers, packs them into control packets, and posts
-// those. Only this class changes a peer's queued frames and packets. control_queue_impl.h defines
+// those. Only ControlQueue changes a peer's queued frames and packets. control_queue_impl.h defines
 // the functions that run for every packet.
 #pragma once
 
@@ -70,8 +70,8 @@ class ControlQueue {
     bool has_deferred_packets() const { return !deferred_.empty(); }
     // True if no pushed frame and no packet is left. Frame sources are not counted.
     bool empty() const { return !has_frames() && !has_packets(); }
-    // The rails with a packet in flight. A packet that no rail has accepted counts for all
-    // `usable`.
+    // The rails with a packet in flight. While a packet waits for a rail to accept it, every rail
+    // in `usable` counts as busy too.
     RailMask busy_rails(RailMask usable) const;
 
    private:

@@ -32,8 +32,9 @@ inline void ControlQueue::on_completion(ControlPacket& packet, Fault fault) {
   release(packet);
 }
 
-// Fills a free packet with the peer's frames, and returns it on no list. Null if there is no frame
-// to send, or if the peer may not have another packet.
+// Fills a free packet with the peer's frames, and returns it on no list. Frame sources are not
+// asked until the peer has acknowledged our addresses, which holds back grants and ArrivalReports
+// after a fence. Null if there is no frame to send, or if the peer may not have another packet.
 inline ControlPacket* ControlQueue::compose(Peer& peer) {
   PerPeer& queue = peer.control;
   if (!queue.has_frames() && (!queue.has_sources() || !peer.address_acked)) {

@@ -48,7 +48,8 @@ class PacketPool {
     return copy;
   }
 
-  // Call posted() when the provider accepts a packet, and returned() when it gives the packet back.
+  // posted() and returned() keep the counts of posted packets. Call posted() when the provider
+  // accepts a packet, and returned() when it gives the packet back.
   void posted(Packet& packet, unsigned rail) {
     packet.rail = rail;
     ++posted_;

@@ -146,7 +146,7 @@ void PeerTable::check_reachable(Peer& peer) {
 }
 
 // Inserts an address, and stores its handle in place of the old one. False if the provider refuses
-// it. With failover, an address of all zeros stands for a missing endpoint.
+// it. With failover over several rails, an address of all zeros stands for a missing endpoint.
 bool PeerTable::replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                         const Address& address) {
   const bool missing = capabilities().fails_over() && address == Address{};

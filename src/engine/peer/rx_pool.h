@@ -48,16 +48,17 @@ class RxPool {
     unposted_.push_back(rx);
   }
 
-  // A failed NIC may fail each receive as soon as it is posted. So, with failover, a buffer that
-  // had a fault waits for retry_deferred(), which the rail monitor's next round calls.
+  // A failed NIC may fail each receive as soon as it is posted. So, with failover over several
+  // rails, a buffer that had a fault waits for retry_deferred(), which the rail monitor's next
+  // round calls.
   void recycle_after_fault(RxBuffer& rx) { (may_fail_ > 0 ? deferred_ : unposted_).push_back(rx); }
   void retry_deferred() {
     refusing_ = 0;
     unposted_.take_all(deferred_);
   }
 
-  // Posts the recycled buffers. Gives a fault only if every rail has refused with one, or if there
-  // is no failover.
+  // Posts the recycled buffers. Gives a fault only if every rail has refused with one, or if one
+  // has and the transport cannot fail over to another rail.
   template <Transport T>
   Fault repost(T& transport) {
     for (RxBuffer& rx : unposted_) {

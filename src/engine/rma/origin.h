@@ -88,15 +88,17 @@ class Origin final : public engine::Sender,
 
   // True if an unfinished operation involves `window`, or, if that is null, if any is unfinished.
   bool busy_with(const Window* window) const;
-  // Call this while the peer has closed or cannot be reached. It counts the operations that the
-  // peer had received as retired, and fails the connection if some operation can never finish.
+  // Counts every operation as retired if the target closed after receiving them all, and fails the
+  // connection if some operation can never finish. Call it only once the peer has closed or cannot
+  // be reached.
   void on_peer_ending();
 
   engine::Wait waits_for() const override;
   bool awaits_recovery() const override;
   void describe(stats::Device& device, engine::WorkerCounters& totals) const override;
 
-  // The team sets these fields. `team` is null before the team opens and after it closes.
+  // Team sets `team`, `rank`, `depth`, `max_size` and `awaits_window_info`. `team` is null before
+  // the team opens and after it closes.
   Team* team = nullptr;
   unsigned rank = 0;  // The target's rank.
   // The most operations that may have been sent and not yet acknowledged by an RmaAck. The target's
@@ -139,7 +141,7 @@ class Origin final : public engine::Sender,
   // Operations that have been sent, until they are retired and their writes have completed.
   List<RmaOp> launched_;
   // Operations that are retired and written, or had nothing to send, but that the caller still
-  // holds. A get here may still await its data.
+  // holds. A get on this list may still await its data.
   List<RmaOp> finished_;
   List<RmaOp, CommandDue> commands_due_;
   List<RmaOp, Unanswered> unanswered_;

@@ -132,9 +132,9 @@ const wire::Effect& Target::effect_of(const Pending& operation) const {
   return operation.action_code == wire::kAnswersGet ? kAnswer : kNothing;
 }
 
-// Applies and retires the oldest operations, as far as they are complete. Even a signal that NCCL
-// asks for without ordering waits for all earlier operations, because NCCL sends some data as plain
-// puts and then signals separately.
+// Applies and retires operations, oldest first, and stops at the first that is incomplete. Even a
+// signal that NCCL asks for without ordering waits for all earlier operations, because NCCL sends
+// some data as plain puts and then signals separately.
 void Target::advance() {
   bool awaited = false;
   while (in_ring(0).complete() && !failure()) {

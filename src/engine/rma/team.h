@@ -48,8 +48,8 @@ class Team {
   void write_signals();
   void flush_gpu() const;
 
-  // For a process that exits with its windows still registered. Queues a Close for each rank that
-  // has retired all our operations. True once every rank's Close has been sent.
+  // Leaves the team, for a process that exits with its windows still registered. Queues a Close for
+  // each rank that has retired all our operations. True once every rank's Close has been sent.
   bool leave();
 
   // Runs on a timer. Sends delayed acknowledgements, and detects ranks that have failed or gone.

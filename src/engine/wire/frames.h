@@ -160,13 +160,15 @@ struct Close {
   std::uint64_t messages;
 };
 
-// Announces that a worker has reopened endpoints. Its new WorkerAddress follows the frame.
+// Announces that a worker has reopened endpoints, or has opened missing ones. Its new WorkerAddress
+// follows the frame.
 struct AddressUpdate {
   Kind kind = Kind::address_update;
   std::array<std::uint8_t, 7> unused{};
 };
 
-// Tells a worker that `worker` now holds its WorkerAddress of this epoch.
+// Tells the reader that `worker`, the frame's author, now holds the reader's WorkerAddress of this
+// epoch.
 struct AddressAck {
   Kind kind = Kind::address_ack;
   std::array<std::uint8_t, 5> unused{};
@@ -222,8 +224,8 @@ struct PlacementConfirm {
   std::uint8_t unused = 0;
 };
 
-// Tells the other end how many messages, if it comes from a sender, or how many grants, if from a
-// receiver, it should have had. This reveals a packet that was acknowledged and then lost.
+// Reveals a packet that was acknowledged and then lost. From a sender, `count` is how many messages
+// it has sent. From a receiver, it is the number of the first entry that has not been granted.
 struct CountCheck {
   Kind kind = Kind::count_check;
   std::uint8_t from_sender;

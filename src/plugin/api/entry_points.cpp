@@ -92,7 +92,8 @@ Result<> open_context(void** context) try {
 abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   use_logger(logger);
   context ? Profiler::use(profiler) : Profiler::use_unless_blank(profiler);
-  // Some NCCL releases pass the context to finalize even after init has failed.
+  // Clear the context first, because some NCCL releases pass it to finalize even after init has
+  // failed.
   if (context) *context = nullptr;
   return setup_call("init", [&] { return open_context(context); }, kFallback);
 }

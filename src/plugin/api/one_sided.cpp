@@ -144,8 +144,9 @@ abi::Result progress(void* team) noexcept {
 
 abi::Result last_error(void* team, bool* failed) noexcept {
   return at_boundary("queryLastError", [&]() -> Result<> {
-    // NCCL 2.30.3 and 2.30.4 pass a record of their own here. Like an RmaComm, it starts with a
-    // pointer to the RmaComm.
+    // As `team`, NCCL 2.30.3 and 2.30.4 pass a record of their own, whose first member points to
+    // our RmaComm. An RmaComm's first member points to the RmaComm itself, so reading that member
+    // works for every release.
     *failed = required<RmaComm::Start>(team, "context").team->failed();
     return {};
   });

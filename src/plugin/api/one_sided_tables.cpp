@@ -51,8 +51,8 @@ constexpr Table make_table() noexcept {
   table.getProperties = properties_as<properties>;
   table.listen = listen;
   table.closeListen = close_listen;
-  // The context argument is ignored, because NCCL may pass its net plugin context here. The
-  // listener identifies the right context.
+  // connect ignores its context argument, because NCCL may pass the net plugin's context in place
+  // of the RMA one. The listener identifies the right context.
   table.connect = [](void*, void** handles, int ranks, int rank, auto... rest) {
     return connect(handles, ranks, rank, from_end<2>(rest...), from_end(rest...));
   };

@@ -39,7 +39,8 @@ class BufferList {
 
 abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, void** memories,
                     void** profiles, void** request) noexcept {
-  // NCCL may have put a marker here to say that it needs no completion. We ignore that.
+  // NCCL may have put a marker in `*request` to say that it needs no completion. Weft ignores the
+  // marker, and makes an ordinary request.
   *request = nullptr;
   return at_boundary("irecv", [&] {
     auto& receiver = required<Comm>(comm, "comm");

@@ -77,7 +77,8 @@ class Report {
 
  protected:
   double mean_bus_gb_per_s() const;
-  // These return what begin(), add() and end() print, which may be nothing.
+  // head_text(), row_text() and foot_text() return what begin(), add() and end() print, which may
+  // be nothing.
   virtual std::string head_text() const = 0;
   virtual std::string row_text(const Row& row) const = 0;
   virtual std::string foot_text() const = 0;
