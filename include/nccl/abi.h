@@ -1,5 +1,6 @@
-// NCCL's network plugin ABI, versions 6 to 12. NCCL installs no header for it.
-// Members keep NCCL's names. A version that changed nothing in a type is an alias.
+// NCCL's network plugin ABI, versions 6 to 12, which Weft declares itself because NCCL installs no
+// header for it. Members keep NCCL's names. Where a version changed nothing in a type, that
+// version's type is an alias of the one before.
 #pragma once
 
 #include <cstddef>
@@ -43,8 +44,8 @@ using Logger = void (*)(LogLevel level, unsigned long flags, const char* file, i
 using ProfilerCallback = Result (*)(void** event, int action, void* parent, std::int64_t id,
                                     void* data);
 
-// Weft only passes pointers to these two NCCL types along, because it offloads nothing to the GPU
-// and ignores NCCL's hints.
+// NCCL's handle for work that a plugin offloads to the GPU, and its hints about coming traffic.
+// Both types are left incomplete, because Weft offloads nothing and ignores the hints.
 struct DeviceHandle;
 struct NetAttr;
 

@@ -15,7 +15,8 @@ enum class Collective : int { broadcast, reduce, all_gather, reduce_scatter, all
 enum class Algorithm : int { tree, ring, collnet_direct, collnet_chain, nvls, nvls_tree, pat };
 enum class Protocol : int { ll, ll128, simple };
 
-// Weft only passes pointers to these two NCCL types along, and neither reads nor edits them.
+// NCCL's description of its NVLink domains, and the constants of its cost model. Both types are
+// left incomplete, because the tuner neither reads nor edits them.
 struct NvlDomains;
 struct ModelConstants;
 
@@ -23,7 +24,8 @@ using TunerInitV2 = Result (*)(std::size_t ranks, std::size_t nodes, Logger log,
 using TunerInitV5 = Result (*)(void** context, std::uint64_t comm_id, std::size_t ranks,
                                std::size_t nodes, Logger log, NvlDomains* domains,
                                ModelConstants* constants);
-// In spite of its type, `costs` points at a flat float[algorithms][protocols].
+// The type of getCollInfo from version 4 on. Although `costs` is declared as float**, it points at
+// one flat array, float[algorithms][protocols].
 using GetCollInfoV4 = Result (*)(void* context, Collective collective, std::size_t bytes,
                                  int pipelined, float** costs, int algorithms, int protocols,
                                  int registered, int* channels);

@@ -22,7 +22,8 @@ struct ProfilerEvent {
   std::uint8_t failed;
   std::int32_t tag;          // NCCL's tag when the event starts, and 0 when it stops.
   std::uint64_t connection;  // An id that both ends of the connection share.
-  // The size of the message. When a receive starts, this is the capacity of its buffer.
+  // The size of the message in bytes. When a receive starts, this is the capacity of its buffer.
+  // When a failed transfer stops, it is 0.
   std::uint64_t bytes;
   const char* peer;  // The remote process, as host:pid.
 };

@@ -17,8 +17,8 @@ enum class RowGrouping : std::uint8_t { rail, connection };
 // one that began it.
 template <class B>
 concept Backend = requires(const Event& event, std::uint64_t range, RowGrouping rows) {
-  // `start` is called whenever the plugin starts, before any endpoint is open. The calls that
-  // record something are made only while `on` returns true.
+  // `start` is called whenever the plugin starts, before any endpoint is open. `name_this_thread`,
+  // `mark` and `begin` are called only while `on` returns true.
   { B::start(rows) } noexcept;
   { B::on() } noexcept -> std::same_as<bool>;
   { B::name_this_thread("") } noexcept;
@@ -35,8 +35,8 @@ template <Backend... Backends>
 struct Tracer {
   static constexpr bool kAny = sizeof...(Backends) > 0;
 
-  // An interval in the trace. Range has no constructor, because one would cost the data path an
-  // instruction. Call `begin`, or zero the object, before calling `end`.
+  // An interval in the trace. A Range starts uninitialised, because a constructor would cost the
+  // data path an instruction. Call `begin`, or zero the object, before calling `end`.
   class Range {
    public:
     void begin([[maybe_unused]] const Event& event) {

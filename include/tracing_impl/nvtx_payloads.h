@@ -1,5 +1,6 @@
-// Attaches an event's fields to an NVTX event. The headers of CUDA 13 and later describe the fields
-// with a schema. With older headers the fields are written as JSON text.
+// Attaches an event's fields to an NVTX event. With the NVTX headers of CUDA 13 and later, the
+// fields are passed in binary, and a registered schema tells the profiling tool their names, types
+// and offsets. With older headers the fields are written as JSON text.
 #pragma once
 
 #include <nvtx3/nvToolsExt.h>
@@ -85,8 +86,9 @@ struct Payload {
 
 #endif
 
-// Formats an event, without allocating, as the JSON that Nsight Systems would export for its
-// schema.
+// Formats an event's fields as JSON without allocating, for when there is no schema. The text is
+// what Nsight Systems would export for the event if there were one, so `weft trace` reads both
+// alike.
 template <class Kind>
 class Json {
  public:

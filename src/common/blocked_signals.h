@@ -9,7 +9,8 @@
 namespace weft {
 
 // Blocks signals in the calling thread for the lifetime of this object. A thread that is started
-// meanwhile inherits the mask, and so takes no signal even before its first instruction.
+// meanwhile inherits the mask. Unlike a thread that blocks signals itself, it has no moment at its
+// start in which it could take one.
 class BlockedSignals {
  public:
   enum class Which {

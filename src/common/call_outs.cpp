@@ -13,21 +13,24 @@
 
 namespace weft::call_outs {
 
-// True from when a call-out is queued until the queue has been emptied. Written under Queue::mutex.
+// True from when a call-out is queued until every queued call-out has finished running. It is
+// written under Queue::mutex, and read without it so that a call with nothing to run takes no lock.
 std::atomic<bool> detail::unfinished = false;
 
 namespace {
 
 constexpr std::size_t kQueueLimit = 4096;
-// Each thread may queue this many call-outs even when the queue is full, so that the warning that
-// explains an error is not lost among the backstop thread's log lines.
+// Between two of its calls of run_all, each thread may queue this many call-outs even when the
+// queue is full. The warning that explains an error is then not lost when the backstop thread's log
+// lines have filled the queue.
 constexpr std::uint64_t kAllowancePerThread = 64;
 
 struct Queue {
   std::mutex mutex;  // Guards the fields below. Never held while a call-out runs.
   std::condition_variable emptied;
   std::deque<std::function<void()>> waiting;
-  // Call-outs that a full queue refused, and that are not yet reported.
+  // The number of call-outs that were dropped because the queue was full, and that no warning has
+  // reported yet.
   std::uint64_t dropped = 0;
   // True while some thread is running call-outs. Only one does so at a time, which keeps them in
   // order.
@@ -115,7 +118,8 @@ void run_in_background() noexcept {
     }).detach();
     shared.has_runner = true;
   } catch (const std::exception&) {
-    // The process is at its limit of threads. The call-outs stay queued for a later attempt.
+    // No thread could be started, usually because the process is at its limit of threads. The
+    // call-outs stay queued for the next call of run_in_background or run_all.
     return;
   }
 }

@@ -30,7 +30,8 @@ void submit(std::function<void()> work);
 // lock of Weft's.
 void run_all() noexcept;
 
-// Starts a short-lived thread to run the queued call-outs, for a caller that must never block.
+// Starts a short-lived thread to run the queued call-outs, unless some thread is running them
+// already. The backstop thread uses this function in place of run_all, because it must never block.
 void run_in_background() noexcept;
 
 namespace detail {

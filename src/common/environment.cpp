@@ -58,7 +58,8 @@ void change(const char* name, const std::string* value) {
   static Published& published = *new Published;
   const std::string prefix = std::string(name) + '=';
   char* const assignment = value ? published.keep(prefix + *value) : nullptr;
-  // The application's setenv does not take our mutex, and may replace the array meanwhile.
+  // The application's setenv does not take our mutex, and may replace `environ` while we copy it.
+  // The edit is then made again on the application's new array.
   char** before = __atomic_load_n(&environ, __ATOMIC_ACQUIRE);
   while (!__atomic_compare_exchange_n(&environ, &before,
                                       published.keep(edited(before, prefix, assignment)), false,

@@ -3,12 +3,14 @@
 // the plugin one more library to load.
 #pragma once
 
-// With FMT_HEADER_ONLY, even fmt's smallest header would include all of the formatting code. A file
-// that needs that code can still include <fmt/format.h>.
+// FMT_HEADER_ONLY is undefined while fmt's smallest header is included, because that header would
+// otherwise include all of the formatting code. A file that needs that code can still include
+// <fmt/format.h>.
 #pragma push_macro("FMT_HEADER_ONLY")
 #undef FMT_HEADER_ONLY
 #if __has_include(<fmt/base.h>)
-#include <fmt/base.h>  // From fmt 11, core.h includes format.h.
+// From fmt 11, base.h is the smallest header, because core.h includes format.h.
+#include <fmt/base.h>
 #else
 #include <fmt/core.h>
 #endif

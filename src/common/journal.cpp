@@ -42,7 +42,8 @@ constinit Ring ring;
 // not delay `note`.
 struct File {
   std::mutex mutex;
-  // The path without its random suffix. It changes with the folder, and in a forked child.
+  // The file's path without its random suffix. It holds the folder and the process id, so a save to
+  // another folder, or from a forked child, finds that it differs and starts a new file.
   std::string stem;
   std::string path;
   std::chrono::steady_clock::time_point next_try;
@@ -114,8 +115,9 @@ std::string save(const std::string& folder, std::string_view host) noexcept try 
   for (const Event& event : oldest_first()) text += line_of(event);
   std::string fresh = create(stem, text);
   if (fresh.empty()) return file.path;
-  // If somebody has replaced the earlier file with a symbolic link, rename replaces the link and
-  // does not write through it.
+  // The new file is renamed over the earlier one, so that a process leaves one file however often
+  // it saves. If somebody has replaced the earlier file with a symbolic link, rename replaces the
+  // link and does not write through it.
   if (file.path.empty() || std::rename(fresh.c_str(), file.path.c_str()) != 0) {
     file.path = std::move(fresh);
   }

@@ -21,7 +21,9 @@ constexpr unsigned next_rail(RailMask rails, unsigned start) {
 }
 
 inline constexpr unsigned kMaxWorkers = 16;
-inline constexpr unsigned kMaxDevices = 128;  // NCCL keeps device numbers in a byte.
+// The most devices that a process can have, including fused ones. The limit comes from NCCL, which
+// keeps a device's number in one byte.
+inline constexpr unsigned kMaxDevices = 128;
 // The most connections that one worker can have in each direction.
 inline constexpr unsigned kMaxConnections = 1U << 15;
 inline constexpr std::uint32_t kMaxMessage = 1U << 30;
@@ -31,8 +33,9 @@ inline constexpr unsigned kMaxReceives = 32;  // The most outstanding receives o
 // The most receive buffers that can be outstanding on one connection.
 inline constexpr unsigned kMaxEntries = kMaxGroup * kMaxReceives;
 
-// The size of a line of NCCL's LL128 protocol. One flag marks each whole line as valid, so a
-// message is never split inside a line.
+// The size in bytes of a line, which is the unit of data in NCCL's LL128 protocol. The receiving
+// GPU takes a whole line as valid when it sees the flag at the line's end, so Weft never cuts a
+// message into stripes inside a line.
 inline constexpr std::uint32_t kLine = 128;
 
 inline constexpr std::uint32_t kMaxPacket = 8192;  // The largest send that efa-direct supports.

@@ -12,8 +12,9 @@ SpinLock::SpinLock() { shutdown::add(*this); }
 
 SpinLock::~SpinLock() { shutdown::remove(*this); }
 
-// Yields at first, because most holders release the lock within a few yields. A holder that takes
-// longer is opening endpoints, so the waiter then sleeps between tries.
+// Waits for the lock and takes it. The waiter yields at first, because most holders release the
+// lock within a few yields. A holder that takes longer is probably opening endpoints, which is
+// slow, so the waiter then sleeps between tries.
 void SpinLock::wait() {
   constexpr int kYields = 64;
   constexpr std::chrono::microseconds kNap{20};

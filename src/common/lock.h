@@ -1,5 +1,6 @@
-// A lock for threads that poll anyway. Releasing a SpinLock is a plain store, whereas a mutex needs
-// a second atomic operation to learn whether to wake a waiter.
+// The lock that guards a worker. A waiter polls the lock rather than being woken, which suits
+// NCCL's threads because they poll for completions anyway. Releasing a SpinLock is therefore a
+// plain store, whereas a mutex needs a second atomic operation to learn whether to wake a waiter.
 #pragma once
 
 #include <atomic>
@@ -12,7 +13,9 @@ class SpinLock {
   ~SpinLock();
 
   bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
-  // Throws shutdown::Refusal if it has to wait in a process that is exiting.
+  // Takes the lock. If the lock is held and the process's shutdown has begun to take the locks,
+  // this function throws shutdown::Refusal in a data-path call, and never returns in another
+  // thread's set-up or teardown call.
   void lock() {
     if (!try_lock()) wait();
   }

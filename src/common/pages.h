@@ -10,7 +10,8 @@ namespace weft {
 std::size_t page_size();
 
 // Owns whole zeroed pages, which use physical memory only once they are touched. They share no page
-// with other data, which makes them safe to register in a process that forks.
+// with other data. That makes them safe to register in a process that forks, where the RDMA
+// libraries may leave registered pages out of the child.
 class Pages {
  public:
   explicit Pages(std::size_t size);  // Throws std::bad_alloc.

@@ -85,7 +85,8 @@ class Pool {
 
   std::vector<Pages> chunks_;
   Free* free_ = nullptr;
-  // The number of slots that have ever been used. They come first in `chunks_`.
+  // The number of slots that have ever held a record. Slots are first used in order, so this is
+  // also the index of the first slot that has never been touched.
   std::size_t touched_ = 0;
   std::size_t claimed_ = 0;
 };

@@ -21,7 +21,7 @@ std::optional<std::uint64_t> parse_seconds(std::string_view text);
 // Parses a time such as 250, 250ms or 2 s, and returns milliseconds.
 std::optional<std::uint64_t> parse_milliseconds(std::string_view text);
 
-// Parses yes, on, true or 1, and their opposites, in any case.
+// Parses yes, y, on, true or 1 as true, and no, n, off, false or 0 as false. Case is ignored.
 std::optional<bool> parse_switch(std::string_view text);
 
 // Returns the shortest text that parse_size reads back as exactly `bytes`.

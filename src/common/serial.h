@@ -13,8 +13,8 @@ constexpr bool precedes(T a, T b) {
   return static_cast<std::make_signed_t<T>>(a - b) < 0;
 }
 
-// Returns the value that is `steps` short of wrapping. Counters start there, so that a bug in
-// handling the wrap shows at once and not after hours.
+// Returns the value that wraps to zero after `steps` increments. Counters start at such a value, so
+// that a bug in handling the wrap shows at once and not after hours.
 template <std::unsigned_integral T>
 constexpr T near_wrap(unsigned steps) {
   return static_cast<T>(T{0} - steps);

@@ -17,14 +17,16 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// The limits on the shutdown's three waits. One is reached only if a call is waiting for a late
-// peer, is stuck in the application's logger, or was interrupted by a signal handler that called
-// exit.
+// The time limits of the three waits in `run`: for set-up and teardown calls to return, for the
+// workers' locks, and for those calls once more. A limit is reached only if a call is waiting for a
+// late peer, is stuck in the application's logger, or was interrupted by a signal handler that
+// called exit.
 constexpr auto kWaitBeforeTakingLocks = 1s;
 constexpr auto kWaitForLocks = 2s;
 constexpr auto kWaitAfterTakingLocks = 10s;
 
-// How long after the shutdown a refused call returns its error. See `refuse`.
+// How long after the shutdown has finished a refused call returns its error to NCCL. Most processes
+// have ended by then, so the application does not see the error and abort over it.
 constexpr auto kDelayOfRefusals = 3s;
 
 enum class Stage { running, refusing_control_calls, taking_locks, finished };
@@ -32,7 +34,8 @@ enum class Stage { running, refusing_control_calls, taking_locks, finished };
 std::atomic<Stage> stage = Stage::running;
 std::atomic<pid_t> armed_process;
 constinit std::atomic<Clock::time_point> finished_at{Clock::time_point::min()};
-// The number of admitted control calls in progress, in all threads and in the calling thread.
+// The number of set-up and teardown calls that have been admitted and have not returned.
+// `control_calls` counts those of all threads, and `own_control_calls` those of the calling thread.
 std::atomic<int> control_calls;
 thread_local int own_control_calls = 0;
 thread_local bool is_exiting_thread = false;
@@ -109,8 +112,9 @@ void remove(SpinLock& lock) {
 void leave_if_locks_are_taken() {
   if (stage < Stage::taking_locks) return;
   if (own_control_calls == 0 || is_exiting_thread) refuse();
-  // A control call cannot be unwound, because its destructors would close libfabric's objects. The
-  // thread removes its calls from the count instead, and sleeps until the process ends.
+  // This thread is in a set-up or teardown call, which cannot be ended by an exception because its
+  // destructors would close libfabric's objects. The thread removes its calls from the count
+  // instead, so that the shutdown does not wait for them, and sleeps until the process ends.
   control_calls -= own_control_calls;
   for (;;) pause();
 }

@@ -2,8 +2,8 @@
 // while libfabric's destructor frees what its providers use.
 //
 // Set-up and teardown calls ("control calls") are counted, and are refused once the shutdown has
-// begun. Data calls use libfabric only under a worker's lock, so the shutdown takes every such lock
-// and keeps it. This design costs the data path nothing.
+// begun. Data-path calls, such as isend and test, use libfabric only under a worker's lock, so the
+// shutdown takes every such lock and keeps it. The data path therefore needs no check of its own.
 #pragma once
 
 #include <exception>
@@ -29,20 +29,25 @@ class ControlCall {
   bool admitted_;
 };
 
-// Returns once the shutdown has stopped all transfers. A call that was not admitted waits here.
+// Returns once the shutdown has stopped all transfers, or at once on the thread that is performing
+// the shutdown. A teardown call that was not admitted calls this before it reports success, because
+// NCCL may then free memory that a transfer was using.
 void await_finish();
 
-// Throws Refusal, but only after a delay that is longer than most exits take. An application that
-// saw the error at once might abort, and so change its exit status. The delay is finite so that an
+// Ends a call that arrived after the shutdown began, by throwing Refusal. On any thread but the
+// exiting one it first waits for longer than most exits take, because an application that saw the
+// error at once might abort, and so change its exit status. The wait is finite so that an
 // application that joins the calling thread does not hang.
 [[noreturn]] void refuse();
 
-// Enables `run` in this process, which is about to use libfabric. `run` does nothing in a forked
-// child, which only inherits the memory.
+// Records that this process is about to use libfabric, so that `run` performs the shutdown when the
+// process exits. Without this call `run` does nothing, as in a forked child that has only inherited
+// its parent's state.
 void arm();
 
-// Performs the shutdown. Returns when no other thread is in libfabric or can enter it, or else
-// after some seconds.
+// Performs the shutdown. The library's destructor calls this function when the process exits. It
+// returns when no other thread is in libfabric or can enter it, or after about 13 s at most if some
+// call is stuck.
 void run();
 bool has_finished();
 

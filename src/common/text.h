@@ -23,8 +23,8 @@ std::string printable(std::string_view text);
 
 // Returns the trimmed value of an environment variable, or an empty string if it is unset.
 std::string environment(const char* name);
-// Returns the trimmed value of an environment variable without surrounding quotes. `docker
-// --env-file` and similar tools leave such quotes in the value.
+// Returns the trimmed value of an environment variable without surrounding quotes. Tools such as
+// `docker --env-file` leave those quotes in the value.
 std::string setting_text(const char* name);
 
 // Returns the names of the environment variables that start with `prefix`, ignoring case.

@@ -99,9 +99,10 @@ class Cuda final : public Accelerator {
 
     // Exporting needs a CUDA context, and the calling thread may have none, or another GPU's.
     const BorrowedContext context(driver_, *owner);
-    // Ask for a mapping through PCIe. Without the flag, a GPU that also has a direct link to its
-    // CPU would be mapped through that link, away from the NIC on its own PCIe switch. Other GPUs
-    // refuse the flag.
+    // The first attempt asks for a mapping through PCIe. Without that flag, a GPU that also has a
+    // direct link to its CPU would be mapped through that link, and the NIC on the GPU's own PCIe
+    // switch would have to go through the CPU. A GPU without such a link refuses the flag, so the
+    // second attempt omits it.
     if (version_ >= cuda::map_through_pcie_since) {
       if (auto exported = export_with(pages, cuda::map_through_pcie)) return exported;
     }

@@ -8,7 +8,8 @@
 namespace weft::gpu::cuda {
 namespace {
 
-// The name has a version, because libcuda.so is missing from containers or is the toolkit's stub.
+// The driver is loaded by its versioned name, because plain libcuda.so is often missing from
+// containers, or is the CUDA toolkit's stub, which does nothing.
 constexpr const char* library_name = "libcuda.so.1";
 
 }  // namespace

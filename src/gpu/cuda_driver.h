@@ -1,6 +1,6 @@
 // Loads CUDA's driver at run time, and declares the part of its interface that Weft uses. With
-// these declarations, a build without the CUDA toolkit can still use GPUs. A test in tests/gpu
-// compares them with cuda.h.
+// these declarations, a build without the CUDA toolkit can still use GPUs.
+// tests/gpu/declarations_test.cpp compares them with cuda.h.
 #pragma once
 
 #include <cstddef>
@@ -48,8 +48,8 @@ inline constexpr Call<unsigned, PointerAttribute*, void**, DevicePointer> get_po
 inline constexpr Call<void*, DevicePointer, std::size_t, RangeHandle, unsigned long long>
     get_range_handle{"cuMemGetHandleForAddressRange"};
 
-// The next five calls would break the capture of a CUDA graph, so the plugin never makes them. Only
-// the weft command and the tests do.
+// The calls that allocate, free, copy or synchronise would break the capture of a CUDA graph, so
+// the plugin never makes them. Only the weft command and the tests do.
 inline constexpr Call<DevicePointer*, std::size_t> allocate{"cuMemAlloc_v2"};
 inline constexpr Call<DevicePointer> deallocate{"cuMemFree_v2"};
 inline constexpr Call<DevicePointer, const void*, std::size_t> copy_to_device{"cuMemcpyHtoD_v2"};

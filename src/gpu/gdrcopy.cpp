@@ -77,8 +77,8 @@ Expected<std::unique_ptr<GdrCopy::Mapping>> GdrCopy::map(std::span<std::byte> on
     return tl::unexpected(formatted("{} failed: {}", call, std::strerror(code)));
   };
 
-  // The lock is declared after `mapping`, so that on failure it is released before ~Mapping takes
-  // it.
+  // The lock is declared after `mapping`, so that on failure it is released before ~Mapping runs.
+  // That destructor takes `pinning_` too, and would otherwise deadlock.
   const std::scoped_lock lock(pinning_);
   if (const int code = kAlwaysPcie
                            ? calls_->pin(session_, address - lead, size, 0, 0, &mapping->handle_)

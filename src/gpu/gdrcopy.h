@@ -1,6 +1,6 @@
 // NVIDIA's GDRCopy, loaded at run time. GDRCopy lets the CPU read and write GPU memory without
-// calling CUDA. A CUDA call could wait for the very kernel that is waiting for an RMA signal.
-// Thread-safe.
+// calling CUDA. Weft needs that to apply RMA signals, because a CUDA call could wait for the very
+// kernel that is waiting for the signal. Thread-safe.
 #pragma once
 
 #include <memory>
@@ -21,11 +21,13 @@ class GdrCopy {
     Mapping(const Mapping&) = delete;
     ~Mapping();
 
-    // Reads the 64-bit word at `offset`. The read also flushes the NICs' earlier writes to that
-    // GPU.
+    // Reads the 64-bit word that is `offset` bytes into the mapped memory. The read also serves as
+    // a flush: PCIe orders it after the NICs' earlier writes to that GPU, so those have landed when
+    // it returns.
     std::uint64_t read(std::size_t offset) const;
-    // Adds to the 64-bit word at `offset`. The addition is atomic only with respect to this
-    // process's other calls of `add`.
+    // Adds `value` to the 64-bit word that is `offset` bytes into the mapped memory. The addition
+    // is a read and a write under a lock, so it is atomic only with respect to other calls of `add`
+    // on mappings of the same GdrCopy.
     void add(std::size_t offset, std::uint64_t value) const;
 
    private:
@@ -34,8 +36,8 @@ class GdrCopy {
         : owner_(owner), lead_(lead), size_(size) {}
 
     const GdrCopy& owner_;
-    // The distance from the first pinned page to the caller's memory, and the size of the pinned
-    // pages.
+    // `lead_` is the number of bytes from the start of the first pinned page to the memory that was
+    // given to `map`. `size_` is the size of all the pinned pages, in bytes.
     const std::size_t lead_, size_;
     unsigned long handle_ = 0;
     bool pinned_ = false;

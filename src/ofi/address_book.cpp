@@ -12,15 +12,16 @@ namespace {
 // binds a vector to one endpoint only.
 bool shares_vectors(const Nic& nic) { return !nic.efa() || fi_version() >= FI_VERSION(2, 2); }
 
-// How many addresses that are no longer referenced must stay in the address vectors.
+// Returns how many addresses may stay in the address vectors after their last reference has gone.
+// Beyond that number the oldest is removed. Addresses are kept only where removing one is unsafe.
 std::size_t idle_addresses_kept(const Nic& nic) {
   if (!nic.efa()) return 0;
   // Before libfabric 2.6, removing an address crashes the efa provider if the peer has since reused
   // the queue pair's number.
   if (fi_version() < FI_VERSION(2, 6)) return SIZE_MAX;
-  // The efa fabric numbers messages and shakes hands once for each pair of endpoints. If one end
-  // removed the other's address and later inserted it again, the two would never agree on that
-  // state.
+  // The efa fabric, unlike efa-direct, keeps message numbers and a handshake for each pair of
+  // endpoints. If one end removed the other's address and later inserted it again, it would start
+  // afresh while the other end did not. Many addresses are therefore kept.
   return nic.mode.direct ? 0 : 16384;
 }
 

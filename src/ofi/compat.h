@@ -13,8 +13,9 @@
 #include <cstddef>
 #include <cstdint>
 
-// Bind to the 1.3 versions of these symbols, which every later library keeps. This is safe because
-// Weft uses no field of fi_info that was added after that version.
+// These three functions are bound to their FABRIC_1.3 symbol versions, which every later library
+// keeps, so that a plugin built with a new libfabric still loads with an old one. This is safe
+// because Weft uses no field of fi_info that was added after that version.
 __asm__(".symver fi_getinfo, fi_getinfo@FABRIC_1.3");
 __asm__(".symver fi_dupinfo, fi_dupinfo@FABRIC_1.3");
 __asm__(".symver fi_freeinfo, fi_freeinfo@FABRIC_1.3");
@@ -23,8 +24,9 @@ namespace weft::ofi {
 
 inline constexpr std::uint32_t kDmaBufApi = FI_VERSION(1, 20);
 
-// The API version to pass to fi_getinfo. It is as high as the library allows, up to 1.20, because
-// below 1.18 the efa provider emulates RDMA on p4d and p5.
+// The API version to pass to fi_getinfo: the library's own, but at most 1.20, which is the first
+// with dma-buf. Weft does not simply ask for 1.17, because with a version below 1.18 the efa
+// provider emulates RDMA on p4d and p5 instances.
 inline std::uint32_t api_version() { return std::min(fi_version(), kDmaBufApi); }
 
 // Pads a libfabric struct with zeros. A newer library may read or write fields that the headers of

@@ -15,7 +15,8 @@ namespace weft::ofi {
 namespace {
 
 bool acceptable(std::string_view provider, const ProviderFilter& filter) {
-  // A name with a semicolon is a layered provider, whose remote writes are emulated.
+  // A name with a semicolon, such as "tcp;ofi_rxm", is one provider layered over another. Weft uses
+  // none of those, because their remote writes are emulated.
   if (provider.find(';') != std::string_view::npos) return false;
   return provider != "efa" &&
          (filter.names(provider) || (filter.allows(provider) && is_tcp(provider)));
@@ -24,8 +25,9 @@ bool acceptable(std::string_view provider, const ProviderFilter& filter) {
 // Lists the usable NICs of every provider but efa. RDMA NICs come before IP interfaces, and IPv4
 // before IPv6. Otherwise libfabric's order is kept.
 std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
-  // Providers that Weft would not use are not queried, because psm2 and ucx call setenv when they
-  // are.
+  // Unless FI_PROVIDER names the providers to use, only the TCP provider is queried. Querying them
+  // all would include psm2 and ucx, which then call setenv while other threads may be reading the
+  // environment.
   const char* tcp = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
   std::vector<Nic> nics = query_nics({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
   std::erase_if(nics, [&](const Nic& nic) { return !acceptable(nic.provider, filter); });

@@ -35,8 +35,8 @@ struct Domain {
   // running out of queue pairs, so on an RDMA NIC the message always names that possibility.
   CallError endpoint_refused(const char* call, int result) const;
 
-  // Whether registering memory must exclude progress. In libfabric 1.17's net provider, the two
-  // take no common lock.
+  // Whether memory must not be registered while a progress pass runs in this domain. That is so in
+  // libfabric 1.17's net provider, which does not guard its table of keys with a lock.
   bool registration_races_with_progress() const { return nic.provider == "net"; }
 
   Nic nic;
@@ -50,8 +50,9 @@ struct Domain {
   std::unique_ptr<std::atomic<bool>> refused_memory = std::make_unique<std::atomic<bool>>();
 };
 
-// Returns one Domain for each NIC. A NIC that the device can do without may fail to open, and then
-// has its `fault` set. Throws CallError if any other NIC fails, or if none opens.
+// Returns one Domain for each NIC. If a NIC fails to open and can_skip_nic says that the device can
+// go on without it, its Domain is a placeholder with `fault` set. Throws CallError if a NIC fails
+// that cannot be skipped, or if none opens.
 std::vector<Domain> open_domains(std::span<const Nic> nics);
 
 }  // namespace weft::ofi

@@ -42,8 +42,8 @@ inline void check(int result, const char* call, std::string_view domain) {
 }
 
 // Runs a libfabric call and returns its result, or -errno if errno shows that the NIC has failed.
-// The efa provider returns ENOMEM for any domain that it cannot open and EINVAL for any queue,
-// whatever the real cause.
+// The efa provider returns ENOMEM for any domain that it cannot open and EINVAL for any such
+// completion queue, so only errno tells a failed NIC, which failover can skip, from a shortage.
 int with_nic_errno(auto call) {
   errno = 0;
   const int result = call();

@@ -19,9 +19,9 @@ gpu::Expected<std::shared_ptr<const Region>> attempt(Domains domains, std::span<
   }
 }
 
-// Registers GPU memory without a dma-buf, and tries twice. From libfabric 2.5, the provider exports
-// a dma-buf of its own until that has failed once, so only the second try is sure to use peer
-// memory.
+// Registers GPU memory through the kernel's peer-memory support, and tries twice. From libfabric
+// 2.5, a provider that is given no dma-buf exports one itself, and stops doing so only after that
+// has failed once. Only the second try is therefore sure to use peer memory.
 auto as_peer_memory(Domains domains, std::span<std::byte> bytes, GpuPlace place) {
   place.dma_buf.reset();
   auto region = attempt(domains, bytes, place);

@@ -24,8 +24,9 @@ inline constexpr const char* kGetGpuDirect =
 
 class GpuAccess {
  public:
-  // `nic` is the most capable NIC in use. Logs a warning if that NIC should support GPUDirect but
-  // something else is missing.
+  // Finds out whether GPUDirect and dma-buf can be used. `nic` is an EFA NIC if any device has one,
+  // and `dma_buf_allowed` is WEFT_DMABUF. Logs a warning if the NIC has the RDMA that GPUDirect
+  // needs, but the GPU's driver or libfabric's support for GPU memory is missing.
   GpuAccess(const Nic& nic, bool dma_buf_allowed);
 
   bool reaches(const Nic& nic) const { return accelerator_ && nic.mode.reaches_gpu; }
@@ -33,8 +34,9 @@ class GpuAccess {
   // Describes the state of GPUDirect for the start-up log line.
   std::string describe(const Nic& nic) const;
 
-  // Registers GPU memory. Tries dma-buf first if the caller gave one and peer memory first if not,
-  // and then falls back to the other method. Throws SetupError if both fail.
+  // Registers GPU memory. If the caller gave a dma-buf, this function tries that first and then
+  // peer memory. Otherwise it tries peer memory first, and then a dma-buf that it exports itself.
+  // Throws SetupError if both ways fail.
   std::shared_ptr<const Region> register_memory(std::span<const Domain> domains,
                                                 std::span<std::byte> bytes,
                                                 std::optional<DmaBuf> dma_buf) const;

@@ -13,9 +13,11 @@ namespace {
 constexpr std::size_t kMiB = 1 << 20;
 
 std::size_t needed_by_worker(const Nic& nic, unsigned rails) {
-  // Each rail has 2 MiB of receive buffers, and every buffer is registered on every rail.
+  // A worker has 2 MiB of receive buffers for each rail, and 2 MiB for sending. All of them are
+  // registered on every rail, and each registration counts against the limit.
   const std::size_t buffers = (2 * rails + 2) * kMiB;
-  // The efa fabric also locks bounce buffers for each of a rail's three endpoints.
+  // The provider locks memory of its own on each rail. The efa fabric locks far more than the
+  // others, because it has bounce buffers for each of the rail's three endpoints.
   const std::size_t provider = nic.efa() && !nic.mode.direct ? 60 * kMiB : 2 * kMiB;
   return rails * (buffers + provider);
 }

@@ -37,7 +37,8 @@ Info hints_for(const NicMode& mode, const char* provider, const char* fabric) {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   if (mode.reaches_gpu) hints->domain_attr->mr_mode |= FI_MR_HMEM;
   hints->domain_attr->cq_data_size = sizeof(std::uint32_t);
-  // Workers share a domain, and one registers memory in it while others transfer data.
+  // The domain must be thread-safe, because a device's workers share it, and one thread may
+  // register memory in it while others transfer data.
   hints->domain_attr->threading = FI_THREAD_SAFE;
   return hints;
 }

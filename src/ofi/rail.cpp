@@ -38,10 +38,12 @@ void set_efa_options(fid_ep& endpoint, const Domain& domain) {
     if (result != -FI_ENOPROTOOPT) check(result, call, nic.name);
   };
   turn_off(kSharedMemoryPermitted, "turning off FI_OPT_SHARED_MEMORY_PERMITTED");
-  // A copy through CUDA could wait for the very GPU kernel that is waiting for the data.
+  // The provider must not copy through CUDA, because a CUDA call could wait for the very GPU kernel
+  // that is waiting for the data.
   if (nic.mode.reaches_gpu) turn_off(kCudaApiPermitted, "turning off FI_OPT_CUDA_API_PERMITTED");
-  // On efa-direct the ordering option is skipped. There it only queries the NIC, and uses a queue
-  // pair to do so.
+  // If the NIC can keep each 128-byte line in order, the endpoint is asked to do so. The request is
+  // skipped on efa-direct, where it changes nothing: it only asks the NIC what discovery has found
+  // already, and takes up a queue pair to do so.
   if (nic.mode.lines_in_order && !nic.mode.direct) {
     const int result = set_option(endpoint, order_option(nic.mode), true);
     if (result != 0) throw domain.endpoint_refused("asking for 128-byte order", result);
@@ -81,8 +83,9 @@ Endpoint Rail::open_endpoint(Role role) {
   const Info info(fi_dupinfo(nic.info.get()));
   if (!info) throw std::bad_alloc();
   if (nic.efa() && role == Role::control) info->tx_attr->tclass = FI_TC_LOW_LATENCY;
-  // On TCP, each post asks for delivery completion instead, because libfabric 1.17 ignores
-  // op_flags.
+  // Failover needs a write to complete only once it has been delivered. On EFA that is set for the
+  // whole egress endpoint. On TCP each post asks for it instead, because libfabric 1.17's TCP
+  // provider ignores op_flags.
   if (nic.efa() && nic.mode.can_retransmit && role == Role::egress) {
     info->tx_attr->op_flags |= FI_DELIVERY_COMPLETE;
   }
@@ -108,8 +111,9 @@ Endpoint Rail::open_endpoint(Role role) {
   return opened;
 }
 
-// Empties the completion queue before its endpoints close. libfabric 2.3.1 to 2.5.0 follow a freed
-// pointer at close if the last read stopped just before an error entry.
+// Empties the completion queue, which must be done before its endpoints close. libfabric 2.3.1 to
+// 2.5.0 use a freed pointer when an endpoint closes, if the last read of the queue stopped just
+// before an error entry.
 void Rail::discard_completions() const {
   constexpr int kMostReads = 1024;  // The loop is bounded because peers may still be sending.
   std::array<fi_cq_data_entry, 64> entries;

@@ -13,9 +13,9 @@ namespace weft::ofi {
 
 inline constexpr std::size_t kEfaQueueDepth = 1024;
 
-// The room for incoming writes in an RDMA NIC's completion queue, beyond the room for posted
-// operations. On EFA the queue then has 2^15 entries in all. The providers over IP need no such
-// room, because they grow their queues.
+// The number of entries that an RDMA NIC's completion queue reserves for incoming writes, beyond
+// those for posted operations. `in_all` is chosen so that on EFA the whole queue has 2^15 entries.
+// The providers over IP need no such room, because they grow their queues.
 inline constexpr engine::ArrivalRoom kArrivalRoom{.in_all = 26624, .for_depth = 8192};
 
 inline Option order_option(const NicMode& mode) {
@@ -29,13 +29,16 @@ inline int set_option(fid_ep& endpoint, Option option, bool value) {
 // assignment would release those objects before it closed `handle`. Use Rail::close first.
 struct Endpoint {
   std::shared_ptr<AddressVector> peers;
-  Fid<fid_cntr> warmup_counter;  // Null except with libfabric 1.22. See open_warmup_counter.
+  // A counter that is read once, because libfabric 1.22's efa provider gives a reopened endpoint no
+  // buffers until then. Null with any other release or provider.
+  Fid<fid_cntr> warmup_counter;
   Fid<fid_ep> handle;
   Address address;
   std::optional<Counted> counted;
 };
 
-// Classifies a fault that belongs to no operation as either a peer's or our own.
+// Describes a fault that belongs to no operation. The result has `of_some_peer` set if the efa
+// provider's code blames a peer, and otherwise the fault counts as this host's own.
 engine::AsyncError async_error_of(Fault fault);
 
 struct Rail {
@@ -56,8 +59,8 @@ struct Rail {
   // process.
   Fid<fid_eq> events;
   Fid<fid_cq> completions;
-  // Indexed by Role. The endpoints are bound to the members above, so they are declared last and
-  // close first.
+  // The rail's endpoints, indexed by Role. They are bound to the address vectors in `peers`, to
+  // `events` and to `completions`, so they are declared after those and close before them.
   std::array<Endpoint, 3> endpoints;
 };
 

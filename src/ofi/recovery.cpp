@@ -1,4 +1,5 @@
-// The rules and lists of error codes behind recovery.h.
+// Decides, from the provider and its error codes, when failover is possible and when a NIC can be
+// skipped.
 #include "ofi/recovery.h"
 
 #include <rdma/fabric.h>
@@ -22,12 +23,13 @@ constexpr int kLostPath[] = {ECONNRESET, ECONNREFUSED,  ECONNABORTED, ENOTCONN,
                              EHOSTDOWN,  EHOSTUNREACH,  ENETDOWN,     ENETUNREACH,
                              ENETRESET,  EADDRNOTAVAIL, EIO,          ENODEV};
 
-// On TCP a post may call connect(), which gives these codes for a black-hole route, a prohibited
-// route or a firewall.
+// The further codes that mean a lost path on TCP. There a post may call connect(), which gives
+// these codes for a black-hole route, a prohibited route or a firewall.
 constexpr int kBlockedRoute[] = {EINVAL, EACCES, EPERM};
 
-// The codes that mean that a NIC has failed, as opposed to a shortage, which must be reported to
-// the user. On TCP, EADDRNOTAVAIL means that the interface has lost its address.
+// The codes that mean that a NIC has failed, so that a device with failover may go on without it.
+// The codes for a shortage, such as ENOMEM, are left out because the user must be told of one. On
+// TCP, EADDRNOTAVAIL means that the interface has lost its address.
 constexpr int kFailedNic[] = {EIO, ENODEV, ENXIO, ENETDOWN, EADDRNOTAVAIL};
 
 }  // namespace
@@ -37,8 +39,8 @@ std::string obstacle_to_recovery(const Nic& nic, const Settings& settings) {
   if (nic.mode.tagged) return "the tagged protocol has none";
   if (is_tcp(nic.provider)) return {};
   if (!nic.efa()) return formatted("the provider {} has none", nic.provider);
-  // Before libfabric 2.3, closing an endpoint leaves entries in its completion queue that cannot be
-  // read.
+  // Failover closes endpoints and then drains their completion queues. Before libfabric 2.3,
+  // closing an EFA endpoint leaves entries in its completion queue that cannot be read.
   if (fi_version() < FI_VERSION(2, 3)) {
     return formatted("libfabric is {} and must be 2.3", library_version());
   }

@@ -40,7 +40,8 @@ Fid<fid_mr> register_on(const Domain& domain, std::span<std::byte> bytes, std::u
     const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
     const std::uint64_t offset = gpu->dma_buf->offset + address % page_size();
     dma_buf = {gpu->dma_buf->descriptor, offset, bytes.size(), address - offset};
-    // In newer headers, mr_iov shares a union with the dmabuf pointer.
+    // From libfabric 1.20, mr_iov shares a union with the pointer to a dma-buf's description. Older
+    // headers lack that pointer, so it is stored through mr_iov.
     attributes.mr_iov = reinterpret_cast<const iovec*>(&dma_buf);
     flags = kMrDmaBuf;
   }
@@ -64,9 +65,9 @@ void report_once(const Domain& domain, Fault fault) {
 Region::Region(std::span<const Domain> domains, std::span<std::byte> bytes,
                const std::optional<GpuPlace>& gpu) {
   static std::atomic<std::uint64_t> last_serial;
-  // Some providers address a region by offset rather than by virtual address. The region then
-  // starts on a 128-byte boundary, so that offsets are aligned as the addresses are, which striping
-  // relies on.
+  // Some providers, such as TCP's, address a region by offset rather than by virtual address. The
+  // registration is then extended back to a 128-byte boundary, so that an offset equals its address
+  // modulo 128. A sender relies on that to cut stripes between LL128's lines.
   const auto address = reinterpret_cast<std::uintptr_t>(bytes.data());
   const bool by_address = (domains.front().nic.info->domain_attr->mr_mode & FI_MR_VIRT_ADDR) != 0;
   const std::size_t lead = by_address ? 0 : address % kLine;

@@ -6,9 +6,9 @@
 
 namespace weft::ofi {
 
-// Saves every signal handler. The destructor restores each handler that libfabric or its
-// dependencies have replaced since. A handler that the application installed meanwhile is left
-// alone.
+// Saves every signal handler. The destructor restores each one that has since been replaced by a
+// function in libfabric, or in a library loaded after it, as its dependencies are. Any other new
+// handler is taken to be the application's, and is left alone.
 class KeptSignalHandlers {
  public:
   KeptSignalHandlers();
@@ -20,8 +20,8 @@ class KeptSignalHandlers {
 };
 
 // Runs the constructors of libfabric and its dependencies, and restores the signal handlers that
-// they replace. The plugin's first ELF constructor calls this, before the dynamic loader would run
-// them.
+// they replace. The plugin's first ELF constructor calls this function, before the dynamic loader
+// would run those constructors itself and leave their handlers in place.
 void construct_libfabric();
 
 }  // namespace weft::ofi

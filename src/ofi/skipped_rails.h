@@ -11,8 +11,9 @@ namespace weft::ofi {
 
 class SkippedRails {
  public:
-  // Runs `work` for one rail. Returns zero on success, or the fault for which the rail is skipped.
-  // Rethrows a CallError that the device cannot survive.
+  // Runs `work` for one rail, and returns an empty Fault if it succeeds. If it throws a CallError
+  // for which can_skip_nic is true, the rail is recorded as skipped and the fault is returned. Any
+  // other error is rethrown.
   Fault attempt(unsigned rail, const Nic& nic, auto work) {
     try {
       work();

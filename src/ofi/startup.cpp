@@ -53,8 +53,9 @@ StartupEnvironment::StartupEnvironment(const ProviderFilter& filter, bool dma_bu
   // yet.
   char* ignored = nullptr;
   if (fi_param_get_str(nullptr, "provider", &ignored) == -FI_ENOENT) prepare(filter);
-  // Unless FI_EFA_USE_DEVICE_RDMA is off, it can make the provider abort as an endpoint opens. It
-  // is hidden during discovery, and check_device_rdma_variable checks it afterwards.
+  // Unless FI_EFA_USE_DEVICE_RDMA is off, it can make the provider abort the process as an endpoint
+  // opens. The variable is therefore unset during discovery, and check_device_rdma_variable checks
+  // it afterwards against the NIC that was found.
   if (libfabric_switch(kDeviceRdmaVariable) != false) set(kDeviceRdmaVariable, "");
 }
 

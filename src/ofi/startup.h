@@ -38,7 +38,8 @@ std::optional<bool> libfabric_switch(const char* name);
 inline constexpr const char* kDeviceRdmaVariable = "FI_EFA_USE_DEVICE_RDMA";
 
 // Sets the variables that libfabric should find when it starts, and restores the environment when
-// it is destroyed. Most of them are left alone if libfabric has started already.
+// this object is destroyed. If libfabric has started already, only FI_HMEM_CUDA_USE_DMABUF and
+// FI_EFA_USE_DEVICE_RDMA are changed.
 class StartupEnvironment {
  public:
   explicit StartupEnvironment(const ProviderFilter& filter, bool dma_buf = true);

@@ -21,7 +21,8 @@ constexpr std::initializer_list<Role> kRoles = {Role::control, Role::egress, Rol
 
 engine::ArrivalRoom arrival_room_of(const Nic& nic) {
   if (nic.over_ip) return {UINT_MAX, UINT_MAX};
-  // A tagged message completes a posted receive, for which the completion queue already has room.
+  // The tagged protocol has no limit on arrivals in all, because a tagged message completes a
+  // posted receive, for which the completion queue already has room.
   return {nic.mode.tagged ? UINT_MAX : kArrivalRoom.in_all, kArrivalRoom.for_depth};
 }
 
@@ -78,8 +79,9 @@ Transport::Transport(std::span<const Domain> domains)
   refresh_endpoints();
 }
 
-// Completes the set-up of a new ingress endpoint. Inserts its own address if GPU loopback needs it,
-// and posts the zero-byte receives if writes need them. Throws CallError.
+// Completes the set-up of a new ingress endpoint. If the NIC reaches GPU memory, this inserts the
+// endpoint's own address into the address vector, for loopback reads and writes. If incoming writes
+// consume receives, it posts the zero-byte receives. Throws CallError.
 void Transport::prepare_ingress(unsigned rail) {
   const Nic& nic = domains_[rail].nic;
   const Endpoint& ingress = rails_[rail]->endpoint(Role::ingress);
@@ -95,8 +97,10 @@ void Transport::remove_own_address(unsigned rail) {
   if (const auto old = std::exchange(own_addresses_[rail], std::nullopt)) remove(rail, *old);
 }
 
-// Completes the set-up of an endpoint after an attempt to open it, which may have failed. On a
-// fault the endpoint is closed, and so counts as missing.
+// Follows each attempt to reopen an endpoint, whether or not the endpoint opened. Only ingress
+// needs anything: the old endpoint's loopback address is removed, and the new endpoint, if there is
+// one, is prepared. If that fails, the endpoint is closed, so that it counts as missing, and the
+// fault is returned.
 Fault Transport::finish_opening(unsigned rail, Role role) {
   if (role != Role::ingress) return {};
   const Fault fault = fault_of([&] {
@@ -153,7 +157,8 @@ const engine::Memory& Transport::allocate(std::size_t size) {
   return memory;
 }
 
-// On TCP, shuts down the sockets of the endpoints that are about to close. Does nothing elsewhere.
+// On TCP, shuts down the sockets of the endpoints that are about to close, because the provider
+// could otherwise use an endpoint after freeing it. Does nothing with any other provider.
 void Transport::prepare_to_close(RailMask rails, std::initializer_list<Role> roles) const {
   if (!tcp_) return;
   std::array<Listening, 3 * kMaxRails> closing;
@@ -186,10 +191,11 @@ Fault Transport::reopen(Role role) {
   }
   refresh_endpoints();
   if (!capabilities_.can_retransmit) return first;
-  // Closing the old endpoints may have freed the resources that the new ones lacked.
+  // If no rail has all its endpoints, the missing ones are tried once more, because closing the old
+  // endpoints may have freed the resources that the new ones lacked.
   if (missing_ == all_rails()) revive();
-  // Make sure that there is a fault to return: every rail may lack an endpoint of the other role,
-  // even though this role's all opened.
+  // The result must be a fault if every rail lacks an endpoint. That can be so even though every
+  // endpoint of `role` opened, when the missing ones have another role, so `first` gets a default.
   note(kMissing.fault);
   return missing_ == all_rails() ? first : Fault{};
 }
@@ -246,8 +252,9 @@ tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssi
   if (result == -FI_EAVAIL) result = fi_cq_readerr(rails_[rail]->completions.get(), &entry, 0);
   if (result < 0) return tl::unexpected(Fault{static_cast<int>(-result)});
   if (zero_byte_recvs_[rail] && capabilities_.can_retransmit) {
-    // The receive is reposted later. A failed queue pair flushes each receive at once, so reposting
-    // it now would keep the completion queue from ever draining.
+    // If the failed operation is a zero-byte receive, `async_error` reposts it later. A failed
+    // queue pair completes each new receive at once with an error, so reposting it now would keep
+    // the completion queue from ever draining.
     zero_byte_recvs_[rail]->defer(Context::unwrap(entry.op_context));
   } else if (zero_byte_recvs_[rail]) {
     repost_zero_byte_recv(rail, entry.op_context);
@@ -256,7 +263,8 @@ tl::expected<engine::Completion, Fault> Transport::read_error(unsigned rail, ssi
   if (entry.err == FI_ETRUNC) completion.length += static_cast<std::uint32_t>(entry.olen);
   completion.fault = {entry.err != 0 ? entry.err : FI_EOTHER, entry.prov_errno};
   // Before libfabric 2.3, an error entry can have neither a context nor an immediate. Such an entry
-  // was left by a closed queue pair, or reports a failed handshake.
+  // was left by a closed queue pair, or reports a failed handshake. It gets an operation that the
+  // engine ignores, because the engine takes a completion without one for a peer's write.
   if (!completion.operation && entry.data == 0) {
     completion.operation = &unknown_operation_;
     const engine::AsyncError found = async_error_of(completion.fault);

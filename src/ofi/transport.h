@@ -150,7 +150,7 @@ class Transport final : public engine::Endpoints {
   static_assert(offsetof(engine::Operation, provider_context) == 0 &&
                 sizeof(engine::Operation::provider_context) >= sizeof(fi_context2));
 
-  // The result of a post on a rail that lacks the endpoint.
+  // What a post returns if the endpoint that it needs is missing on that rail.
   static constexpr engine::Posted kMissing{false, {FI_ENODEV}};
   static constexpr std::uint64_t kConfirmed =
       FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA;
@@ -162,8 +162,9 @@ class Transport final : public engine::Endpoints {
     Region region;
   };
 
-  // The two pointers that a post needs, copied from the rail's Endpoint so that the data path finds
-  // them in one place. `refresh_endpoints` must run after any endpoint opens or closes.
+  // The libfabric endpoint and its address vector, which every post needs. They are copied from the
+  // rail's Endpoint so that the data path finds them in one place. `refresh_endpoints` must run
+  // after any endpoint opens or closes.
   struct CachedEndpoint {
     fid_ep* endpoint;
     const AddressVector* peers;
@@ -172,8 +173,8 @@ class Transport final : public engine::Endpoints {
     return cached_endpoints_[static_cast<int>(role)][rail];
   }
 
-  // Returns the rail's endpoint of this role, or null if the endpoint is missing or the rail is
-  // lost.
+  // Returns the rail's endpoint of this role. Returns null if that endpoint is missing, or if the
+  // rail is in `lost_` because its NIC could not be opened or refused to register memory.
   fid_ep* endpoint(unsigned rail, engine::Role role) const {
     return lost(rail) || !rails_[rail] ? nullptr : rails_[rail]->endpoint(role).handle.get();
   }
@@ -221,7 +222,7 @@ class Transport final : public engine::Endpoints {
     if (fault && !can_spare(rail)) repost_fault_ = fault;
   }
   RailMask all_rails() const { return first_rails(capabilities_.rails); }
-  // Whether failover could go on without this rail.
+  // Whether failover could go on without this rail, because some other rail has all its endpoints.
   bool can_spare(unsigned rail) const {
     return capabilities_.can_retransmit && (missing_ | rail_bit(rail)) != all_rails();
   }
@@ -235,8 +236,10 @@ class Transport final : public engine::Endpoints {
 
   const std::span<const Domain> domains_;
   const bool tcp_;
-  // Whether writes and sends are posted with FI_DELIVERY_COMPLETE, which failover needs. Without
-  // that flag, TCP completes an operation as soon as the socket has taken its data.
+  // Whether writes, and whether sends, are posted with FI_DELIVERY_COMPLETE. Without that flag, TCP
+  // completes an operation as soon as the socket has taken its data, and failover could not tell
+  // what was lost. Writes use the flag on TCP with retransmission, and sends only if there are also
+  // several rails.
   const bool delivery_complete_writes_, delivery_complete_sends_;
   const bool has_zero_byte_recvs_;
   std::array<std::array<CachedEndpoint, kMaxRails>, 3> cached_endpoints_{};
@@ -249,7 +252,8 @@ class Transport final : public engine::Endpoints {
   // operations may still be posted on them.
   RailMask lost_ = 0;
   std::list<Allocation> allocations_;
-  // Present only on the rails where each incoming write consumes a receive.
+  // Each rail's zero-byte receives. They exist only on NICs where each incoming write consumes a
+  // posted receive.
   std::array<std::optional<ZeroByteRecvs>, kMaxRails> zero_byte_recvs_;
   std::array<std::optional<Rail>, kMaxRails> rails_;
   // The address of our own ingress endpoint on each rail. Present only if the NIC reaches GPU
@@ -258,9 +262,11 @@ class Transport final : public engine::Endpoints {
   // Set when a zero-byte receive could not be reposted on a rail that failover cannot spare. Never
   // cleared, so `async_error` keeps reporting it.
   Fault repost_fault_;
-  // A peer's fault that came without an operation. Cleared when `async_error` reports it.
+  // The latest fault that a completion queue blamed on a peer without naming an operation. Cleared
+  // when `async_error` reports it.
   engine::AsyncError peer_error_;
-  // Stands in for the operation of an error completion that names none.
+  // The operation that is given to an error completion which names none, so that the engine skips
+  // that completion.
   engine::Operation unknown_operation_{engine::Operation::Kind::ignored};
 };
 static_assert(engine::Transport<Transport>);

@@ -27,9 +27,10 @@ class ZeroByteRecvs {
     deferred_.reserve(current_.size());
   }
 
-  // Fills the receive queue of a new ingress endpoint. Two sets of operation contexts take turns,
-  // because those of the last working endpoint may still be in the completion queue, however many
-  // attempts to open one have failed since.
+  // Fills the receive queue of a new ingress endpoint. The receives use the operation contexts in
+  // `previous_`, because those in `current_` belong to the last working endpoint and may still be
+  // in the completion queue. The two sets are swapped only on success, so that this stays true
+  // however many attempts to open an endpoint fail.
   Fault post_all(fid_ep& ingress) {
     deferred_.clear();
     for (engine::Operation& receive : previous_) {
@@ -40,8 +41,8 @@ class ZeroByteRecvs {
   }
 
   // Posts the receive `used` again. If the post fails, the receive waits for `repost_deferred`.
-  // This function and `defer` accept the context of any completion, and ignore one that is not
-  // ours.
+  // This function and `defer` accept the context of any completion, and ignore one that is not a
+  // zero-byte receive of the current ingress endpoint.
   Fault replace(fid_ep& ingress, engine::Operation* used) {
     const Fault fault = ours(used) ? post(ingress, *used) : Fault{};
     if (fault) defer(used);

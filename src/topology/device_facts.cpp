@@ -18,7 +18,8 @@ int speed_of(const Nic& nic, const Host& host) {
   if (nic.efa() && known > 0) return known;
   const int reported = nic.over_ip ? interface_speed(nic.name) : nic.speed;
   if (reported > 0) return reported;
-  // libfabric 1.22 reports 0 for an EFA NIC of more than 100 Gbit/s.
+  // No speed was reported, as libfabric 1.22 reports none for an EFA NIC of more than 100 Gbit/s.
+  // The NIC's PCI model may still give its speed.
   const PciDevice* device = host.find_nic(nic.pci_address, nic.device);
   const int rated = device ? rated_speed(host, *device) : 0;
   return rated > 0 ? rated : kAssumedSpeed;
@@ -41,7 +42,9 @@ DeviceFacts facts_of(const std::string& name, std::span<const Nic> rails, const 
                     .max_message = kMaxMessage};
   if (rails.front().efa()) {
     facts.latency = instance_of(host.product).latency;
-    facts.plane_id = 0;  // There is one plane, because every EFA NIC can reach every other.
+    // A plane, to NCCL, is a set of NICs that can reach each other. Every EFA NIC can reach every
+    // other, so all are in plane 0.
+    facts.plane_id = 0;
   }
   for (const Nic& nic : rails) {
     facts.speed += speed_of(nic, host);

@@ -218,13 +218,15 @@ DevicePlan fuse_devices(std::span<const DevicePlan> plans, std::span<const int> 
   check_rails(fused.rails, "NCCL's fusion");
   if (members.size() > 1) check_one_numa_node(fused.rails, host);
   if (members.size() == 1) fused.standby = plans[members.front()].standby;
-  // NCCL 2.26 asks for a fused device with one member for each device that it does not combine with
-  // another, and tells devices apart by name. If the fused device had a new name, NCCL would keep
-  // both the member and the fused device, and count that NIC's bandwidth twice.
+  // NCCL 2.26 calls makeVDevice even for a device that it combines with no other, and tells devices
+  // apart by name. A fused device with one member therefore keeps that member's name. With a new
+  // name, NCCL would keep both the member and the fused device, and count that NIC's bandwidth
+  // twice.
   const std::string name =
       members.size() == 1 ? plans[members.front()].facts.name : unused_name(fused.rails, plans);
   fused.facts = facts_of(name, fused.rails, host);
-  // The members of a fused device leave NCCL's topology, so it can take the first member's rail id.
+  // NCCL removes the members from its topology once they are fused, so the fused device can take
+  // the first member's railId without two devices having the same one.
   fused.facts.rail_id = plans[members.front()].facts.rail_id;
   return fused;
 }

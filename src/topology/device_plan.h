@@ -20,7 +20,8 @@ struct DevicePlan {
   std::vector<Nic> rails;
   // A NIC borrowed from another device, for failover only. NCCL is not told about it.
   std::optional<Nic> standby;
-  // The PCI addresses of the GPUs for which this device is among the nearest.
+  // The PCI addresses of the GPUs that are expected to use this device, because no other device is
+  // nearer to them. GPUs that have the same nearest devices are spread evenly over those devices.
   std::vector<std::string> gpus;
   // The members of `gpus` that are under another PCI root bus than the device or have a nearer NIC,
   // and so reach the device by a slower path.

@@ -15,7 +15,7 @@ const PciDevice* first_nic(const DevicePlan& plan, const Host& host) {
 }
 
 // Whether the GPU and the NIC are under one root bus, and no NIC of the same model is nearer to the
-// GPU. NICs that this process was not given count too.
+// GPU. Every NIC of the host is compared, even one that this process's container was not given.
 bool beside(const PciDevice& gpu, const PciDevice& nic, const Host& host) {
   const std::size_t depth = shared_depth(gpu.ancestry, nic.ancestry);
   return depth >= kRootDepth && std::ranges::none_of(host.nics, [&](const auto& other) {

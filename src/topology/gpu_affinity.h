@@ -1,5 +1,5 @@
-// Works out which devices are nearest to each GPU, for warnings and for `weft topo`. NCCL makes the
-// real choice, by the same measure.
+// Works out which devices are nearest to each GPU in the PCI tree, for warnings and for `weft
+// topo`. NCCL itself chooses the device that a GPU uses, and goes by the same distance.
 #pragma once
 
 #include <string>
@@ -13,8 +13,8 @@ namespace weft::topology {
 void assign_gpus(std::vector<DevicePlan>& plans, const Host& host);
 
 // Returns one warning that lists all the GPUs that have no RDMA NIC close to them in the PCI tree,
-// or an empty string if there is no such GPU. WEFT_RAILS silences the warning, because a process
-// may name only the NICs of its own GPU.
+// or an empty string if there is no such GPU. Devices from WEFT_RAILS cause no warning, because a
+// user may list for each process only the NICs of its own GPU, and those are far from the others.
 std::string distance_warning(const std::vector<DevicePlan>& plans);
 
 }  // namespace weft::topology

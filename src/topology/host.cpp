@@ -26,7 +26,8 @@ Topology new_topology() {
   if (hwloc_topology_init(&handle) != 0) throw std::bad_alloc();
   Topology topology(handle, hwloc_topology_destroy);
   hwloc_topology_set_io_types_filter(handle, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-  // Processes confined to different cores must still agree on where the devices are.
+  // The topology includes the cores and NUMA nodes that this process may not use, so that processes
+  // which are confined to different cores still agree on where the devices are.
   hwloc_topology_set_flags(handle, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   // These hwloc components are disabled because they move the calling thread over every core, start
   // GPU runtimes, or probe X displays.
@@ -133,10 +134,12 @@ Host survey() {
   }
   Host host = describe_host(topology.get());
   if (utsname system{}; uname(&system) == 0) host.processor.architecture = system.machine;
-  const std::string sysfs = environment("SYSFS_PATH");  // libibverbs honours the same variable.
+  // SYSFS_PATH names a folder to read in place of /sys. libibverbs honours the same variable.
+  const std::string sysfs = environment("SYSFS_PATH");
   read_sysfs(host, sysfs.empty() ? "/sys" : sysfs);
-  // If hwloc was given another machine's description, this machine's /dev says nothing about which
-  // of its GPUs are hidden.
+  // Hidden GPUs are found from the proc and dev folders beside sysfs. That is skipped if hwloc was
+  // given another machine's description and SYSFS_PATH is unset, because this machine's /dev says
+  // nothing about that machine's GPUs.
   if (!sysfs.empty() || hwloc_topology_is_thissystem(topology.get())) {
     mark_hidden_gpus(host, sysfs + "/..");
   }

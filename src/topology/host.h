@@ -18,7 +18,8 @@ struct Host {
   std::string product;  // The DMI product name, which on EC2 is the instance type.
   Processor processor;
   std::vector<std::string> numa_nodes;
-  // Sorted by PCI address. In a container, the lists may include devices that cannot be opened.
+  // The machine's GPUs and NICs, each sorted by PCI address. In a container, the lists may include
+  // devices that cannot be opened.
   std::vector<PciDevice> gpus, nics;
   std::vector<std::string> rdma_nics;
   // Each RDMA NIC's path in sysfs, by the NIC's name.

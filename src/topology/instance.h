@@ -21,18 +21,22 @@ enum NcclDefaults : std::uint8_t {
 // The part of the real PCI topology that the hypervisor hides from the guest.
 enum class Concealed : std::uint8_t {
   nothing,
-  switches,  // Each root bus is really a PCIe switch.
+  // The PCIe switches are hidden. What the guest sees as a root bus is really a switch.
+  switches,
   // The devices' NUMA nodes are hidden. The GPUs are really spread evenly over the nodes in bus
   // order, and the NIC is on the last node.
   numa_nodes,
 };
 
 struct Instance {
-  std::string_view type;  // The name of the family's largest size, or empty for any other machine.
-  float latency = 75;     // EFA's latency, in microseconds.
+  // The instance type, such as "p5.48xlarge", which is the largest size of its family. It is empty
+  // for a smaller size, and for a machine that Weft does not know.
+  std::string_view type;
+  float latency = 75;  // EFA's latency, in microseconds.
   unsigned nccl_defaults = 0;
-  // True if the NICs write each 128-byte line in order although libfabric does not promise it.
-  // libfabric withholds that promise because the same bytes can land twice.
+  // True if the NICs write each 128-byte line in order although libfabric does not promise it, so
+  // that Weft may still allow NCCL's LL128 protocol. libfabric withholds that promise because the
+  // same bytes can land twice.
   bool exempt_from_ordering_flag = false;
   // Each NIC's speed in Mbit/s where the driver or libfabric misreports it, and otherwise 0.
   int nic_speed = 0;

@@ -23,10 +23,11 @@ namespace {
 constexpr const char* kVariable = "NCCL_TOPO_FILE";
 constexpr const char* kNcclsOwnFile = "/var/run/nvidia-topologyd/virtualTopology.xml";
 
-// The start of the topology file's path. A program that this process executes inherits
-// NCCL_TOPO_FILE but not the memfd, and the redundant dots tell Weft in that program that the path
-// is not the user's. If that program runs NCCL without Weft, NCCL should find nothing at the path
-// and carry on, so the memfd gets a descriptor number that programs rarely reach.
+// The start of the path by which NCCL_TOPO_FILE names the topology memfd. A program that this
+// process executes inherits the variable but not the memfd. If that program loads Weft, the
+// redundant dots show that Weft wrote the path and may replace it. If it runs NCCL without Weft,
+// NCCL should find nothing at the path and carry on, so the memfd is moved to descriptor
+// kRareNumber or above, which programs rarely reach.
 constexpr std::string_view kFolder = "/proc/self/fd/./././";
 constexpr int kRareNumber = 1000;
 

@@ -13,8 +13,10 @@ namespace weft::topology {
 // Whether NCCL_TOPO_FILE names a file that NcclHints made.
 bool nccl_reads_our_topology();
 
-// Construct this only when init can no longer fail. The defaults stay set for the life of the
-// process, because NCCL caches them. The topology file is removed when this object is destroyed.
+// Sets the instance type's defaults for NCCL's variables, and gives NCCL the topology file.
+// Construct this only when the plugin's init can no longer fail, so that another network is not
+// left with Weft's hints. The defaults stay set for the life of the process, because NCCL caches
+// them. The topology file is removed when this object is destroyed.
 class NcclHints {
  public:
   NcclHints(const Host& host, const std::vector<DevicePlan>& plans);

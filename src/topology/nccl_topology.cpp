@@ -24,8 +24,8 @@ struct Leaf {
   std::string inside;  // The XML that goes inside the leaf's element.
 };
 
-// An XML element. NCCL starts from the attributes that are given here, and fills in the rest for
-// the elements that it uses.
+// A cpu or pci element of the topology file. NCCL keeps the attributes that the file gives, and
+// reads the missing ones from sysfs for the elements that it uses.
 struct Element {
   std::string attributes;
   std::string inside;                       // The XML content of an element that has no children.
@@ -42,8 +42,8 @@ Leaf leaf_of(const PciDevice& device, Concealed concealed) {
   return leaf;
 }
 
-// Returns the attributes of a PCIe link that can carry `speed` Mbit/s. The link is the oldest
-// generation from PCIe 3 on whose 16 lanes suffice, or else the newest generation with more lanes.
+// Returns the attributes of a PCIe link that can carry `speed` Mbit/s. The link has 16 lanes of the
+// oldest generation from PCIe 3 to PCIe 6 that is fast enough, or else more lanes of PCIe 6.
 std::string link_for(int speed) {
   int transfers = 8;
   int lanes = 16;
@@ -51,9 +51,9 @@ std::string link_for(int speed) {
   return formatted(R"( link_speed="{}.0 GT/s PCIe" link_width="{}")", transfers, lanes);
 }
 
-// Returns the link_width attribute of a GPU or a switch. NCCL fills in only its own GPU, the NICs
-// and the elements above them. From NCCL 2.28, fusing NICs fails unless every other element beneath
-// their common parent has a width too.
+// Returns the link_width attribute of a GPU or a switch. The file must give it, because NCCL reads
+// widths from sysfs only for the rank's own GPU, the NICs and the elements above them. From NCCL
+// 2.28, fusing NICs fails unless every other element beneath their common parent has a width too.
 std::string width_of(const std::string& address, const Host& host) {
   constexpr int kWidthThatNcclAssumes = 16;
   const auto known = host.link_widths.find(address);
@@ -61,16 +61,17 @@ std::string width_of(const std::string& address, const Host& host) {
                    known == host.link_widths.end() ? kWidthThatNcclAssumes : known->second);
 }
 
-// Whether the device needs an invented PCI address. NCCL loses a device that it has fused from
-// interfaces that have no PCI address, such as veth.
+// Whether the device needs an invented PCI address. It does if it is a network interface with no
+// real address, such as veth, and the user has asked for fusion. NCCL could not otherwise place a
+// device that is fused from it in its topology.
 bool needs_made_up_address(const DevicePlan& plan) {
   return plan.rails.front().over_ip && plan.facts.pci_path.empty() && fusion_is_asked_for();
 }
 
-// Adds a leaf for each device that needs an invented PCI address. NCCL finds each device by its
-// name. It treats addresses that differ only in the last digit as ports of one card, just as it
-// treats interfaces with no address. Each link is fast enough for any device that is fused from
-// them.
+// Adds a leaf for each device that needs an invented PCI address. The leaf holds the device's name,
+// by which NCCL finds it. NCCL treats interfaces with no address as ports of one card. To keep that
+// so, each 16 invented addresses differ only in the last digit, as those of a card's ports do. Each
+// leaf's link is as fast as all the devices together, so that it limits no fused device.
 void add_made_up_nics(std::map<std::string, Leaf>& leaves, const Host& host,
                       const std::vector<DevicePlan>& plans) {
   int total_speed = 0;
@@ -167,11 +168,12 @@ std::string nccl_topology(const Host& host, const std::vector<DevicePlan>& plans
   });
   if (!needed && std::ranges::none_of(plans, needs_made_up_address)) return {};
 
-  // Every NUMA node is listed, because NCCL before 2.27 mistakes a node that it has to add itself
-  // for a node of another host.
+  // Every NUMA node is listed, even one with no GPU or NIC. Before 2.27, NCCL mistakes a NUMA node
+  // that it has to add to the file's topology for one of another host.
   std::map<std::string, Element> nodes;
   for (const std::string& node : host.numa_nodes) nodes[node];
-  if (host.gpus.empty()) nodes["-1"];  // NCCL puts a GPU that sysfs does not show on node -1.
+  // If sysfs shows no GPU, NCCL puts the rank's GPU on NUMA node -1, so that node is listed too.
+  if (host.gpus.empty()) nodes["-1"];
   for (const auto& [address, leaf] : leaves_of(host, plans, concealed)) {
     Element* parent = &nodes[leaf.numa_node.empty() ? "-1" : leaf.numa_node];
     for (const std::string& bridge : leaf.switches) {

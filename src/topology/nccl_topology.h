@@ -9,7 +9,8 @@
 
 namespace weft::topology {
 
-// Whether the user has told NCCL which devices to fuse.
+// Whether the user has told NCCL to fuse devices, with NCCL_NET_FORCE_MERGE or with an
+// NCCL_NET_MERGE_LEVEL other than LOC.
 bool fusion_is_asked_for();
 
 // Returns the XML of the topology file, or an empty string if NCCL would discover the same topology

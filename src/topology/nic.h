@@ -20,9 +20,10 @@ struct NicMode {
   bool can_retransmit = false;        // A transfer that a fault cuts short can be retransmitted.
   // `native_reads`, `native_writes` and `lines_in_order` are found by querying an open EFA
   // endpoint, and are false on other NICs.
-  bool native_reads = false;    // RDMA reads are done by the NIC, not emulated by the provider.
-  bool native_writes = false;   // RDMA writes are done by the NIC, not emulated by the provider.
-  bool lines_in_order = false;  // The bytes of each 128-byte line land in order.
+  bool native_reads = false;   // RDMA reads are done by the NIC, not emulated by the provider.
+  bool native_writes = false;  // RDMA writes are done by the NIC, not emulated by the provider.
+  // The bytes of each 128-byte line land in order, as NCCL's LL128 protocol needs.
+  bool lines_in_order = false;
 };
 
 struct Nic {
@@ -36,10 +37,12 @@ struct Nic {
   std::size_t max_message = 0;
   bool over_ip = false;  // True for a network interface that is used through sockets.
   bool loopback = false;
-  bool standby = false;  // True in a device that has borrowed this NIC from another, for failover.
+  // True in the copy of this Nic that another device has borrowed as its standby rail, for
+  // failover.
+  bool standby = false;
   NicMode mode{};
-  // What the ofi module needs to open the NIC. Planning only copies this pointer, which may be
-  // null.
+  // libfabric's description of the NIC, from which the ofi module opens it. The topology module
+  // only copies this pointer. It is null in a Nic that did not come from libfabric.
   std::shared_ptr<fi_info> info;
 
   bool efa() const { return provider == "efa"; }
@@ -47,7 +50,8 @@ struct Nic {
 
 // The NICs that a machine has to offer.
 struct Discovery {
-  std::vector<Nic> nics;  // One for each libfabric domain, with the preferred provider's first.
+  // One Nic for each libfabric domain. Those of the provider that Weft prefers come first.
+  std::vector<Nic> nics;
   bool provider_named = false;  // True if FI_PROVIDER names the providers to use.
 };
 

@@ -16,7 +16,8 @@ using NicsByName = std::map<std::string, const Nic*>;
 
 // The NICs that are divided among one set of GPUs.
 struct NicPool {
-  // The point in the PCI tree that identifies the pool.
+  // The point in the PCI tree that the pool's NICs and GPUs are all beneath. NICs with the same
+  // place are in the same pool.
   Ancestry place;
   std::size_t gpus = 0;
   // The number of NICs in the pool, including any that libfabric does not list.
@@ -45,9 +46,10 @@ std::map<Ancestry, std::size_t> gpus_by_place(const Host& host,
   return gpu_counts;
 }
 
-// Returns an empty pool for the place where `nic` belongs. In order of preference, a NIC is pooled
-// with the closest GPUs under its root bus, with the other NICs on its switch, or with the GPUs of
-// its NUMA node. Failing all three, it is a pool by itself.
+// Returns an empty pool for the place where `nic` belongs. `gpu_counts` is the result of
+// gpus_by_place. The NIC joins the closest GPUs under its root bus, if there are any. Otherwise a
+// NIC on a PCIe switch is pooled with the other NICs on that switch, and any other NIC with the
+// GPUs of its NUMA node that have no closer NIC. Failing that, it is a pool by itself.
 NicPool pool_of(const PciDevice& nic, const std::map<Ancestry, std::size_t>& gpu_counts) {
   const bool on_switch = nic.bridges().size() >= 2;
   for (std::size_t depth = nic.ancestry.size(); depth >= (on_switch ? kRootDepth : kNumaDepth);
@@ -81,9 +83,10 @@ std::vector<NicPool> pools_of(const std::map<const PciDevice*, NicsByName>& avai
   return pools;
 }
 
-// Reorders EFA NICs so that their indices on their cards alternate. Two EFA NICs can share a card,
-// in a bus order that varies between nodes, and NICs with equal indices should talk to each other.
-// The low byte of a NIC's GUID is its index on the card.
+// Reorders EFA NICs so that their indices on their cards go 0, 1, 0, 1 and so on. Two EFA NICs can
+// share a card, in a bus order that varies between hosts, and a NIC should talk to a peer's NIC of
+// the same index. Rail i talks to rail i, so this order achieves that. The low byte of a NIC's GUID
+// is its index on the card. The order is left alone if any NIC's index is unknown.
 void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
   std::array<std::vector<const Nic*>, 2> by_index;
   for (const Nic* nic : nics) {
@@ -101,8 +104,9 @@ void alternate_card_indices(std::vector<const Nic*>& nics, const Host& host) {
   }
 }
 
-// Returns how many groups the pool has when all its NICs are available. Each GPU gets the same
-// number of groups, if there are enough NICs.
+// Returns how many groups, and so devices, the pool has when libfabric lists all its NICs. It is
+// the fewest that gives each GPU the same number of groups and no group more than kMaxRails NICs,
+// but never more than there are NICs.
 std::size_t groups_when_whole(const NicPool& pool) {
   const std::size_t users = std::max<std::size_t>(pool.gpus, 1);
   return std::min(pool.installed, users * divide_up(pool.installed, users * kMaxRails));
@@ -129,8 +133,9 @@ std::vector<NicGroup> group_nics(const std::vector<Nic>& nics, const Host& host)
   for (NicPool& pool : pools) {
     if (only_beside_gpus && !beside_gpu(pool)) pool.offered.clear();
     alternate_card_indices(pool.offered, host);
-    // If only some of the pool's NICs are available, make fewer groups rather than smaller ones,
-    // because a GPU may use only one device.
+    // If only some of the pool's NICs are available, as in a container, there are fewer groups
+    // rather than smaller ones. NCCL may give a GPU only one device, and a smaller group would then
+    // cost that GPU bandwidth.
     const std::size_t whole = groups_when_whole(pool);
     const std::size_t size = pool.offered.size();
     const std::size_t count = divide_up(size * whole, pool.installed);

@@ -1,5 +1,6 @@
-// Divides RDMA NICs among the GPUs beside them. The result depends on neither the order of `nics`
-// nor which GPUs a process may use, so all of a node's processes agree, as do nodes of one type.
+// Divides RDMA NICs into groups, by the GPUs that they are close to in the PCI tree. The result
+// depends on neither the order in which libfabric lists the NICs nor which GPUs a process may use,
+// so all of a host's processes agree, as do hosts of one type.
 #pragma once
 
 #include <vector>
@@ -13,7 +14,7 @@ namespace weft::topology {
 struct NicGroup {
   std::vector<Nic> rails;
   // The group's index among the groups that the machine would have with all its NICs, or -1 if
-  // unknown.
+  // unknown. NCCL gets it as the device's railId.
   int position = -1;
 };
 

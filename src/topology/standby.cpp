@@ -29,7 +29,9 @@ void assign_standbys(std::vector<DevicePlan>& plans, const Host& host) {
   for (std::size_t index = 0; index < plans.size(); ++index) {
     DevicePlan& plan = plans[index];
     const Nic& own = plan.rails.front();
-    // Standbys need EFA, the only network on which every NIC is known to reach every other.
+    // Only a device with one rail that can retransmit gets a standby, and not if WEFT_RAILS chose
+    // that rail. The device must also be on EFA, the only network on which every NIC is known to
+    // reach every other.
     if (plan.chosen_by_user || plan.rails.size() > 1 || !own.efa() || !own.mode.can_retransmit)
       continue;
     if (const Nic* other = nearest_other(plans, index, host)) {

@@ -45,8 +45,9 @@ constexpr std::uint32_t colour(const Accept&) { return 0xD7B5A6; }
 constexpr std::uint32_t colour(const Close&) { return 0x79706E; }
 constexpr std::uint32_t colour(const Error&) { return 0xE15759; }
 
-// Each timeline row is an NVTX category. Apart from these two, a row's number is a hash, so that
-// recording an event needs no table of rows and no lock.
+// Each timeline row is an NVTX category. kHousekeepingRow holds the events that belong to no rail
+// or connection, and kDetailsRow the marks that give an event's fields as JSON. Every other row's
+// number is a hash, so that recording an event needs no table of rows and no lock.
 constexpr std::uint32_t kHousekeepingRow = 1, kDetailsRow = 2;
 
 std::uint32_t row(unsigned group, std::string_view text, std::uint64_t number) {
@@ -141,13 +142,15 @@ void register_kinds(std::type_identity<std::variant<Kinds...>>) {
 
 void Nvtx::start(RowGrouping rows) noexcept {
   registered.rows = rows;
-  // The plugin is never unmapped, so NVTX's handles stay valid when NCCL reloads it. A forked child
-  // must register again.
+  // A process registers with NVTX only once, because the plugin is never unmapped and so the
+  // handles stay valid when NCCL reloads it. A forked child has another process id, and registers
+  // again.
   if (registered.process == getpid()) return;
   registered.process = getpid();
   registered.domain = nvtxDomainCreateA("weft");
-  // nvtxDomainIsEnabled is not used, because it also returns false for a tool that only declines
-  // the schemas of these headers.
+  // NVTX gives a null domain unless a profiling tool is attached. nvtxDomainIsEnabled is not used
+  // for this test, because it also returns false for an attached tool that merely does not support
+  // these headers' schemas.
   on_ = registered.domain != nullptr;
   if (!on_) return;
   register_kinds(std::type_identity<Event>());

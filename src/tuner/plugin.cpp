@@ -49,8 +49,9 @@ std::unique_ptr<Context> make_context(std::size_t ranks, std::size_t nodes, abi:
   return context;
 }
 
-// Every problem is returned as an error, with which NCCL fails the communicator. A rank that
-// carried on without the table would choose differently from its peers, and the job would hang.
+// Makes the tuner's context for one communicator. Any problem is returned as an error, which makes
+// NCCL fail the communicator. A rank that carried on without the table would choose differently
+// from its peers, and the job would hang.
 Result init(std::size_t ranks, std::size_t nodes, abi::Logger log, void** context) noexcept {
   const auto fail = [&](Result result, const char* what, const char* remedy) {
     if (log != nullptr) {
@@ -58,7 +59,8 @@ Result init(std::size_t ranks, std::size_t nodes, abi::Logger log, void** contex
     }
     return result;
   };
-  *context = nullptr;  // NCCL finalizes even a context whose init failed.
+  // The context is cleared first, because NCCL passes it to `finalize` even if `init` has failed.
+  *context = nullptr;
   try {
     *context = make_context(ranks, nodes, log).release();
     return Result::success;

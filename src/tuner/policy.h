@@ -13,8 +13,8 @@ struct Operation {
   Collective collective;
   std::uint64_t bytes;
   int pipelined;
-  // Whether the buffers are registered, which NCCL says from ABI version 4. Before that, a rule
-  // with a regBuff condition never matches.
+  // 1 if the operation's buffers are registered with NCCL, and 0 if not. Before ABI version 4 NCCL
+  // does not say, so this is kAny, and a rule whose regBuff is 0 or 1 never matches.
   int registered = kAny;
 };
 
@@ -24,8 +24,8 @@ class Costs {
   Costs(float* cells, int algorithms, int protocols)
       : cells_(cells), algorithms_(algorithms), protocols_(protocols) {}
 
-  // Whether NCCL has left `choice` available. NCCL marks a ruled-out choice with -1, but then
-  // scales some entries, so only the sign counts.
+  // Whether NCCL has left `choice` available. NCCL marks a ruled-out choice with a cost of -1, but
+  // then multiplies some costs by a factor, so any negative cost counts as ruled out.
   bool allows(Choice choice) const {
     return static_cast<int>(choice.algorithm) < algorithms_ &&
            static_cast<int>(choice.protocol) < protocols_ && *cell(choice) >= 0;

@@ -10,8 +10,8 @@ namespace {
 bool variable_allows(const char* variable, std::string_view name, bool by_default) {
   const char* value = std::getenv(variable);
   if (value == nullptr) return by_default;
-  // NCCL 2.21 understands neither spaces nor a separate list for each collective, so such a value
-  // allows nothing for certain.
+  // Later releases accept spaces in the value, and a separate list for each collective, but NCCL
+  // 2.21 understands neither. With such a value, no choice is taken to be enabled.
   const std::string_view list = value;
   return list.find_first_of(" \t\r:;") == std::string_view::npos && list_allows(list, name);
 }
@@ -22,7 +22,8 @@ bool exists(Algorithm algorithm, std::size_t nodes) {
       return nodes == 1;
     case Algorithm::nvls_tree:
       return nodes > 1;
-    // CollNet Direct needs an NVSwitch, and a tuner is not told whether there is one.
+    // CollNet Direct is never taken to exist, because it needs an NVSwitch and a tuner is not told
+    // whether there is one.
     case Algorithm::collnet_direct:
     case Algorithm::pat:  // NCCL 2.21 does not have PAT.
       return false;
@@ -37,7 +38,8 @@ SafeChoices::SafeChoices(std::size_t nodes) {
   for (std::size_t number = 0; number < names_of(Collective{}).size(); ++number) {
     const auto collective = static_cast<Collective>(number);
     for (const Choice choice : choices_for(collective)) {
-      // Unless NCCL_PROTO asks for LL128, NCCL enables it only on hardware that a tuner cannot see.
+      // LL128 counts as enabled only if NCCL_PROTO is set and allows it. Otherwise NCCL enables it
+      // on some hardware only, and a tuner is not told what the hardware is.
       const bool on_by_default = choice.protocol != Protocol::ll128;
       if (exists(choice.algorithm, nodes) &&
           variable_allows("NCCL_ALGO", nccl_name_of(choice.algorithm), true) &&

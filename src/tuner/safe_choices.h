@@ -12,7 +12,8 @@ namespace weft::tuner {
 
 class SafeChoices {
  public:
-  // Reads NCCL_ALGO and NCCL_PROTO.
+  // Works out the enabled choices for a communicator on `nodes` nodes, from NCCL_ALGO and
+  // NCCL_PROTO.
   explicit SafeChoices(std::size_t nodes);
 
   bool allows(Collective collective, Choice choice, bool has_collnet, bool has_nvls) const;

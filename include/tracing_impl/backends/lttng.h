@@ -1,5 +1,6 @@
-// The tracing back end for LTTng-UST. It is always on, because an LTTng session may begin at any
-// time, and messages must be numbered from the first one.
+// The tracing back end for LTTng-UST. It is always on, because LTTng may start recording at any
+// time. Weft must have counted each connection's messages from the first by then, or the two ends
+// would give one message different sequence numbers.
 #pragma once
 
 #include "tracing_impl/backend.h"

@@ -22,7 +22,9 @@ inline constexpr const char* kNoFolder = "none";
 // The value of every setting. docs/settings.md gives their meanings and units.
 struct Settings {
   RailGroups rails;
-  std::string interfaces;  // The value of NCCL_SOCKET_IFNAME.
+  // The filter that chooses network interfaces for TCP. It is NCCL_SOCKET_IFNAME or, if that is
+  // unset, what OFI_NCCL_EXCLUDE_TCP_IF translates to.
+  std::string interfaces;
   Protocol protocol = Protocol::automatic;
   Fabric fabric = Fabric::automatic;
   bool dma_buf = true;
@@ -33,22 +35,25 @@ struct Settings {
   std::uint32_t peer_timeout = 30;
   std::uint32_t stall_warning = 10;
   bool failover = true;
-  std::uint32_t rail_timeout = 100;  // In milliseconds. The other times are in seconds.
+  // rail_timeout is in milliseconds. connect_timeout, peer_timeout and stall_warning are in
+  // seconds.
+  std::uint32_t rail_timeout = 100;
   std::string events_dir;  // After read_settings, this is a folder or kNoFolder, and never empty.
   bool strict = false;
   Tristate exit_on_error = Tristate::automatic;
   bool backstop = true;
   Tristate rma = Tristate::automatic;
   TraceRows trace_rows = TraceRows::rail;
-  // Only the tuner library uses this setting. The net plugin ignores it.
+  // The path in WEFT_TUNER_FILE, which the weft command prints and checks. The net plugin ignores
+  // it, and the tuner library reads the variable for itself.
   std::string tuner_file;
 };
 
 // Reads the settings from the environment. Throws a SetupError that names every bad value.
 Settings read_settings();
 
-// Whether WEFT_STRICT is on. This works even if other settings are bad, and a bad value of
-// WEFT_STRICT itself counts as yes.
+// Whether WEFT_STRICT is on. This function does not use read_settings, because WEFT_STRICT must
+// also take effect when another setting is bad. A bad value of WEFT_STRICT itself counts as yes.
 bool strict_is_asked_for();
 
 // Returns a warning for each variable that starts with WEFT_ but is not a setting.

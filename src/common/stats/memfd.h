@@ -12,9 +12,10 @@ namespace weft::stats::memfd {
 
 inline constexpr const char* kName = "weft-stats";
 
-// The offsets of the memfd's two 64-bit words. To ask for a snapshot, a reader raises the word
-// kAsked. The process then clears kAnswered, writes its snapshot at the offset kSnapshot, and
-// copies kAsked to kAnswered.
+// The offsets of the memfd's two 64-bit words. To ask for a snapshot, the tool increases the word
+// at kAsked. The process then clears the word at kAnswered, writes its snapshot at the offset
+// kSnapshot, and copies the word at kAsked to kAnswered, which tells the tool that the snapshot is
+// whole.
 enum Word : off_t { kAsked = 0, kAnswered = 8 };
 inline constexpr off_t kSnapshot = 16;
 

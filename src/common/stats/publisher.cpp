@@ -36,7 +36,8 @@ void Publisher::run() {
   }
 }
 
-// Errors are ignored here, because the reader reports that it got no answer.
+// Writes a snapshot to the memfd, and marks `query` as answered. A failure is not logged, because
+// `weft stats` itself tells its user that the process gave no answer.
 void Publisher::answer(std::uint64_t query) const noexcept try {
   const std::string bytes = encode(take_snapshot_());
   if (memfd::write(memfd_, memfd::kAnswered, 0) &&

@@ -24,7 +24,7 @@ Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
 
 // Walks a snapshot in the order of its encoding, for both encode and decode. Calls `copy` on each
 // record. For a list, it first calls `copy` on the length and then `resize` on the list. Returns
-// false as soon as either does.
+// false as soon as `copy` or `resize` returns false, or if the encoding's version is not kLayout.
 bool visit(auto& snapshot, auto copy, auto resize) {
   const auto list = [&](auto& items, auto each) {
     std::uint64_t count = items.size();

@@ -16,23 +16,28 @@ namespace weft::stats {
 // that no earlier bucket counts, and the last bucket counts all longer ones.
 inline constexpr unsigned kBuckets = 24;
 
-// How long a snapshot waits for locks before it reports a device as stuck.
+// How long taking one snapshot may wait, in all, for the locks of devices and workers. A device
+// whose lock is still held after that is reported as stuck.
 inline constexpr std::chrono::seconds kLongestWaitForLocks{2};
 
 // The counters of one rail or one peer.
 struct Traffic {
   std::uint64_t sent_bytes = 0, received_bytes = 0;
-  // For a rail, these count stripes and eager packets rather than whole messages.
+  // The numbers of whole messages for a peer. For a rail they count stripes and eager packets
+  // instead, because one message may use several rails.
   std::uint64_t sent_messages = 0, received_messages = 0;
   std::uint64_t retries = 0, failovers = 0;
   // The time that sends have waited for the peer to post its receives. It is zero for a rail.
   std::uint64_t receiver_wait_ns = 0;
-  std::uint64_t latency_ns = 0;  // The sum of all the latencies that `latencies` counts.
+  // The sum of all the latencies that the histogram `latencies` counts. A latency is the time from
+  // the start of a send to its completion, and only a sample of sends is timed.
+  std::uint64_t latency_ns = 0;
   std::array<std::uint64_t, kBuckets> latencies{};
 
   void add_latency(std::chrono::nanoseconds time);
   Traffic& operator+=(const Traffic& other);
-  // Each difference is clamped at zero, because a process's counters can restart between snapshots.
+  // Subtracts an earlier reading of the same counters. Each difference is clamped at zero, because
+  // a process's counters can restart between snapshots.
   Traffic& operator-=(const Traffic& other);
 };
 
@@ -55,11 +60,13 @@ enum class Awaited : std::uint8_t {
   answer,
   // The peer to post the matching receive.
   receive,
-  // Room in a local queue, or libfabric's own connection to the peer.
+  // Room in a local queue, or libfabric's own connection to the peer. A receive is in this state
+  // until its grant has been put into a packet.
   queue,
   // The NIC's completion.
   completion,
-  // The peer's ArrivalReport, after a failed rail or an abort.
+  // The peer's ArrivalReport, which says which stripes to retransmit after a rail has failed or an
+  // endpoint has been reopened.
   repair,
   // The peer to send the data.
   send,
@@ -89,7 +96,8 @@ struct Device {
   struct Totals {
     Name name;
     std::uint64_t registered_bytes = 0, registered_buffers = 0;
-    // The number of pending operations beyond kMostPending.
+    // The number of pending operations that are left out of `pending`, because that list already
+    // holds kMostPending.
     std::uint64_t pending_omitted = 0;
     // 1 if a call held one of the device's locks for too long, so that the device's figures are
     // incomplete.

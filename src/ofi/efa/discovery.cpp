@@ -20,14 +20,16 @@ namespace {
 
 const char* fabric_of(const NicMode& mode) { return mode.direct ? "efa-direct" : "efa"; }
 
-// Lists the modes that the settings allow, best first. Reaching GPU memory outweighs every other
-// difference.
+// Lists the modes that the settings allow, best first. Every mode that reaches GPU memory comes
+// before any that does not. Within each half, efa-direct comes before the efa fabric, and writes
+// come before tagged messages.
 std::vector<NicMode> modes_allowed(const Settings& settings) {
   std::vector<NicMode> modes;
   for (const bool gpu : {true, false}) {
     if (settings.protocol != Protocol::tagged && settings.fabric != Fabric::efa) {
-      // The mode without FI_RX_CQ_DATA comes first, because offering to post receives turns
-      // unsolicited writes off even where the NIC has them.
+      // The mode in which writes consume no receives comes first. Some NICs can take a write with
+      // an immediate without a posted receive ("unsolicited writes"), but the provider turns that
+      // feature off if the hints offer FI_RX_CQ_DATA, as the second mode's do.
       modes.push_back({.direct = true, .reaches_gpu = gpu});
       modes.push_back({.direct = true, .writes_take_receives = true, .reaches_gpu = gpu});
     }
@@ -66,24 +68,29 @@ NicMode query_endpoint(const Domain& domain) {
   return mode;
 }
 
-// Opens endpoints on the NIC in its mode, and returns the completed mode. Returns nothing if a mode
-// later in the list would suit the NIC better.
+// Tries out `nic.mode` by opening endpoints in it, and returns that mode with the capabilities
+// filled in that the endpoints report. Returns nothing if the NIC lacks the native writes or reads
+// that the mode relies on, so that the caller tries the next mode. Throws SetupError if the NIC
+// cannot be opened.
 std::optional<NicMode> probe_mode(const Nic& nic, const Settings& settings) {
   Domain domain(nic);
   require_locked_memory(domain, 1);
   const NicMode mode = domain.nic.mode = query_endpoint(domain);
   if (!mode.tagged && !mode.native_writes && settings.protocol != Protocol::rdma) return {};
-  // The efa fabric offers FI_HMEM even on a NIC without native reads, but it then has no way to
-  // copy into a GPU or to flush.
+  // The efa fabric offers FI_HMEM even on a NIC without native reads, but such a NIC has no way to
+  // copy into a GPU or to flush, so a mode that reaches GPU memory is rejected. Before libfabric
+  // 1.18, an endpoint cannot report whether its reads are native.
   if (mode.reaches_gpu && !mode.native_reads && fi_version() >= FI_VERSION(1, 18)) return {};
   const Rail trial(domain);
   return mode;
 }
 
-// Completes the mode of all `nics`, or returns false if the mode does not suit them. A host's NICs
-// are all of one kind, so only the first NIC that works is probed.
+// Fills in the capabilities in the `mode` of each of `nics`, or returns false if that mode does not
+// suit them. A host's NICs are all of one kind, so only the first NIC that works is probed, and the
+// others get its result.
 bool complete_modes(std::vector<Nic>& nics, const Settings& settings) {
-  // The provider's default queue depths would lock 100 MiB for each endpoint of the efa fabric.
+  // The queues are made shallower, because the provider's default depths would lock 100 MiB of
+  // memory for each endpoint of the efa fabric.
   for (Nic& nic : nics) {
     nic.info->tx_attr->size = std::min(nic.info->tx_attr->size, kEfaQueueDepth);
     nic.info->rx_attr->size = std::min(nic.info->rx_attr->size, kEfaQueueDepth);

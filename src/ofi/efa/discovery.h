@@ -7,8 +7,10 @@
 
 namespace weft::ofi {
 
-// Returns the EFA NICs in the best mode that works, or an empty list if libfabric lists no EFA NIC.
-// Throws SetupError if there are EFA NICs but no mode works.
+// Returns the EFA NICs in the best mode that works, or an empty list if no EFA NIC has a mode that
+// the settings allow. Throws SetupError if the NICs fail to open and no mode works, if the limit on
+// locked memory is too low, or if WEFT_FABRIC asks for efa-direct where only the efa fabric is
+// offered.
 std::vector<Nic> discover_efa(const Settings& settings);
 
 // Throws SetupError if FI_EFA_USE_DEVICE_RDMA would make the provider abort on this NIC.

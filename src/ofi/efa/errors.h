@@ -16,7 +16,8 @@ struct Explanation {
 // code.
 const Explanation* explain_efa(Fault fault);
 
-// Whether the provider's code is one that a NIC, the network or a closed endpoint can cause.
+// Whether the fault's provider code is one that a NIC, the network or a closed endpoint can cause,
+// so that retransmitting may help. False for a code that Weft does not know.
 bool efa_blames_path(Fault fault);
 
 }  // namespace weft::ofi

@@ -47,13 +47,15 @@ std::size_t shut_sockets(std::span<const Listening> endpoints) {
 }  // namespace
 
 void shutdown_sockets(std::span<const Listening> endpoints) noexcept {
-  // The attempts are limited, because a socket that is waiting for a receive buffer never goes
-  // away. Such a socket is safe to leave, since the provider tracks it.
+  // The rounds of shutting down and polling are limited, because the provider never discards a
+  // socket that is waiting for a receive buffer. Such a socket is safe to leave, since the provider
+  // tracks it and closes it with its endpoint.
   constexpr int kMaxRounds = 16;
-  // The provider handles at least this many events in one poll.
+  // One poll lets the provider handle at least this many sockets' events, so each round polls once
+  // for every this many sockets.
   constexpr std::size_t kEventsPerPoll = 32;
-  // This first call shuts down the listening sockets, so that the calls below miss no new
-  // connection.
+  // The listening sockets are shut down before the rounds begin, so that no new connection can be
+  // accepted after a round has looked for sockets.
   shut_sockets(endpoints);
   for (int round = 0; round < kMaxRounds; ++round) {
     const std::size_t sockets = shut_sockets(endpoints);

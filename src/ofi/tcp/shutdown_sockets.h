@@ -15,10 +15,10 @@ struct Listening {
   fid_cq* completions;
 };
 
-// Must be called before TCP endpoints are closed. The provider (from 1.17 to at least 2.6) does not
-// track a socket that it has accepted but not yet read a request from, and would later follow that
-// socket to the freed endpoint. This function shuts down every socket on the endpoints' addresses,
-// and polls until the provider has discarded them.
+// Shuts down every socket on the endpoints' addresses, and polls until the provider has discarded
+// them. Call it before closing TCP endpoints. The provider (from 1.17 to at least 2.6) does not
+// track a socket that it has accepted but not yet read a request from, so a later event on that
+// socket would make it use the freed endpoint.
 void shutdown_sockets(std::span<const Listening> endpoints) noexcept;
 
 }  // namespace weft::ofi

@@ -8,8 +8,9 @@
 namespace weft::tuner {
 namespace {
 
-// Returns the separator that occurs most often in the line, because commas may also group digits.
-// Tabs count as padding if the line has the seven commas that the shortest rule needs.
+// Returns whichever of comma, semicolon and tab occurs most often in the line. A comma's presence
+// alone proves nothing, because commas may also group digits. Tabs are taken as padding if the line
+// has the seven commas that the shortest rule needs.
 char separator_of(std::string_view line) {
   return std::ranges::max({',', ';', '\t'}, {}, [&](char c) {
     return c == '\t' && std::ranges::count(line, ',') >= 7 ? 0 : std::ranges::count(line, c);
@@ -31,7 +32,8 @@ std::vector<std::string> cells_of(std::string_view line) {
   std::vector<std::string> cells(1);
   bool quoted = false;
   for (const char c : line) {
-    // A spreadsheet puts quotes around a comment that has commas in it.
+    // A # outside quotes starts a comment. So does a quoted # at the start of the line, because a
+    // spreadsheet puts quotes around a comment that has commas in it.
     if (c == '#' && (!quoted || (cells.size() == 1 && trim(cells[0]).empty()))) break;
     if (c == '"') {
       quoted = !quoted;

@@ -45,7 +45,8 @@ constexpr std::array<std::string_view, kColumns> kHeadings{"collective_type|coll
                                                            "numPipeOps|pipeOps",
                                                            "regBuff"};
 
-// NCCL has at most 64 channels, and keeps their number in eight signed bits.
+// The most channels that a rule may ask for, which is the most that NCCL has. NCCL keeps the number
+// in eight signed bits, so an unchecked value could overflow there.
 constexpr int kMaxChannels = 64;
 constexpr std::size_t kAbsent = SIZE_MAX;
 
@@ -97,8 +98,9 @@ struct Layout {
     const auto count = std::ranges::count_if(header, is_it);
     if (count == 1) return std::ranges::find_if(header, is_it) - header.begin();
     if (count > 1) refuse(formatted("the header has {} twice", heading), "remove one");
-    // Unknown columns are ignored. But a near miss of an optional heading is an error, because
-    // ignoring that condition would make the rules match more operations than intended.
+    // An optional column may be absent, and columns with unknown headings are ignored. But a
+    // heading within two edits of the optional one is taken as a misspelling and refused, because
+    // ignoring that column would make the rules match more operations than intended.
     const bool misspelt = std::ranges::any_of(
         header, [&](const auto& cell) { return edit_distance(cell, heading) <= 2; });
     if (column >= kPipelined && !misspelt) return kAbsent;

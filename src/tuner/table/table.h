@@ -24,15 +24,16 @@ struct Rule {
 };
 using Table = std::vector<Rule>;
 
-// parse_table and read_table throw a SetupError that names the file and the line.
+// parse_table parses the contents of a table's file, and uses `path` only in messages. read_table
+// reads the file first. For a bad rule, both throw a SetupError that names the file and the line.
 Table parse_table(std::string_view text, std::string_view path);
 Table read_table(const std::string& path);
 
 // Returns the table as CSV that NCCL's example tuner can read too.
 std::string format_table(const Table& table);
 
-// Returns a hash of the rules, which does not depend on how the file was saved. Users compare it
-// between nodes.
+// Returns a hash of the rules, which does not depend on how the file was saved. The tuner logs it,
+// so that users can check that every node has the same table.
 std::string fingerprint(const Table& table);
 
 }  // namespace weft::tuner
