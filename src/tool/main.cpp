@@ -39,7 +39,8 @@ void add_usual_flags(CLI::App& command, const CLI::App& page) {
     add_usual_flags(*part, command.get_parent() ? page : *part);
 }
 
-// Returns the exit status. `name` is set to the name of the subcommand before the subcommand runs.
+// Parses the command line, runs the chosen subcommand, and returns the exit status. `name` is set
+// to the subcommand's name before the subcommand runs, so that main() can name it in a usage error.
 int run(int argc, char** argv, std::string& name) {
   CLI::App app("Tools for Weft, an NCCL network plugin over libfabric", "weft");
   app.require_subcommand(0, 1);

@@ -9,7 +9,8 @@ namespace weft::tool {
 
 // Escapes `text` so that roff prints it as it is.
 inline std::string roff(std::string_view text) {
-  // \& begins every line, because roff would take a leading full stop for a request.
+  // Every line is begun with \&, which prints nothing, because roff would take a line that begins
+  // with a full stop for a formatting command.
   std::string escaped = "\\&";
   for (const char c : text) {
     escaped += c == '\\'   ? "\\e"

@@ -1,6 +1,6 @@
-// Restores the signal handlers that the weft command was started with. Libraries that libfabric
-// loads install their own before main, and those would turn a fatal signal into an exit status and
-// a file.
+// Restores the signal handlers that the weft command was started with. Some libraries that
+// libfabric loads install their own before main. Those would catch a fatal signal, write a
+// backtrace file and exit, so that the parent could not tell that a signal had ended the process.
 #include "ofi/signal_handlers.h"
 
 #include <optional>

@@ -87,7 +87,8 @@ Command::Command(const std::string& arguments, const Variables& variables,
   std::vector<std::string> words = words_of(arguments);
   words.insert(words.begin(), program);
   std::vector<std::string> entries = environment_with(variables);
-  // Appending keeps lines from several ranks from overwriting each other.
+  // All the ranks write to these two files, so the files are put in append mode, in which one
+  // rank's lines cannot overwrite another's.
   for (const int file : {out_, err_}) fcntl(file, F_SETFL, O_APPEND);
   // Orphaned ranks become children of this process, so that finish() can detect them.
   prctl(PR_SET_CHILD_SUBREAPER, 1);

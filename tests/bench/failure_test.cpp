@@ -103,8 +103,9 @@ TEST(KilledParent, LeavesNoRankRunning) {
   EXPECT_THAT(command.children(), testing::IsEmpty());
 }
 
-// A library that Debian's libfabric loads installs a handler that would catch SIGTERM, and exit
-// with status 1.
+// A library that Debian's libfabric loads installs a handler that catches SIGTERM and exits with
+// status 1. The weft command must remove that handler, so that its parent sees it die of the
+// signal.
 TEST(Sigterm, KillsTheCommandWithTheDefaultAction) {
   Command command(std::string(kEndless) + "600");
   command.await_output("#wrong");

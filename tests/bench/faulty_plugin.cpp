@@ -6,6 +6,8 @@
 //   stall      no request ever finishes
 //   block      connect never returns
 //   unflushed  iflush does nothing
+// `flip` and `short` affect only the first message of a receive, and only if it has 4 bytes or
+// more.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -61,8 +63,8 @@ Result test(void* request, int* done, int* sizes) {
   const Result result = real().test(request, done, sizes);
   if (*done == 0) return result;
   if (const auto receive = destinations.extract(request); receive && sizes[0] >= 4) {
-    // The flipped bit is high in the first float's mantissa, so that no later sum can round the
-    // error away.
+    // The flipped bit is high in the mantissa of the message's first float, so that the additions
+    // of an all-reduce cannot round the error away.
     if (has_fault("flip")) receive.mapped()[2] ^= 0x40;
     if (has_fault("short")) --sizes[0];
   }

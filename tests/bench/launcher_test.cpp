@@ -127,8 +127,8 @@ TEST_F(Rendezvous, RefusesRanksWithOtherFlags) {
   EXPECT_EQ(second.finish().status, 1);
 }
 
-// This test runs on bare libfabric, where the receiver gets no error from a dead sender and so
-// depends on the side channel.
+// This test uses --floor because on bare libfabric the receiver gets no error when the sender dies.
+// The receiver can then learn of the death only from the closing of its bootstrap socket.
 TEST_F(Rendezvous, EndsTheSurvivorOfAKilledRank) {
   const std::string endless = "bench rate --floor -e 8 -n 1000000000 --timeout 600";
   Command first(endless, rank(0, 2));

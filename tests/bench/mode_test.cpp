@@ -57,8 +57,9 @@ TEST(Arrivals, FileHasOneTimeForEachReceive) {
 
 class Collectives : public testing::TestWithParam<int> {
  protected:
-  // Runs `mode` at sizes from fewer values than ranks up to several chunks, with counts that 2, 3
-  // and 8 ranks cannot divide evenly.
+  // Runs `mode` at a range of sizes. The smallest has fewer floats than there are ranks, and the
+  // largest needs several chunks of 512 KiB. Each count of floats is a power of 11, so that 2, 3 or
+  // 8 ranks cannot divide it evenly.
   json sweep(const std::string& mode) {
     return results_of(mode + " -b 4 -e 8M -f 11 -n 1 -w 0 --ranks " + std::to_string(GetParam()));
   }

@@ -62,8 +62,8 @@ void try_handle(std::span<const std::byte, kHandleSize> bytes) try {
   require(!error.remedy().empty());
 }
 
-// Builds a handle from the input and encodes it first, because the fuzzer would never find a valid
-// checksum by itself.
+// Tests read_handle() on a handle whose fields come from the input and which write_handle() has
+// encoded, because the fuzzer would never find a valid checksum by itself.
 void try_sealed_handle(Bytes input) {
   Handle handle{};
   Reader reader(input);
@@ -79,8 +79,9 @@ void try_sealed_handle(Bytes input) {
                                                     std::span(handle.control).first(back.rails)));
 }
 
-// Feeds packed addresses straight to unpack(). Inside a handle, masks that write_handle never makes
-// would not get past the checksum.
+// Feeds the input straight to unpack(), and checks that whatever is accepted packs back to the same
+// bytes. Fuzzing whole handles cannot give unpack() malformed addresses, because only a handle that
+// write_handle() made has a valid checksum.
 void try_addresses(Bytes input) {
   Reader reader(input);
   std::uint8_t count = 0;

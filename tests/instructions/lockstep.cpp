@@ -1,9 +1,11 @@
 // Usage: lockstep PLUGIN receive-first|send-first|idle|connect BYTES WIDTH COUNT
-// The workload whose instructions scripts/instructions counts. One thread drives both ends of each
-// connection, so that almost no poll is idle, except in the mode `idle`.
-//   receive-first, send-first  move COUNT messages of BYTES, WIDTH at a time
-//   idle                       makes COUNT passes over WIDTH connections that wait to receive
-//   connect                    opens COUNT connections
+// Runs the workload whose CPU instructions scripts/instructions counts, through the net plugin at
+// the path PLUGIN. One thread drives both ends of each connection, so that the count includes
+// almost no polls that find nothing, except in the mode `idle`. The modes are:
+//   receive-first  moves COUNT messages of BYTES, WIDTH at a time, posting receives before sends
+//   send-first     does the same, but tries the sends before it posts their receives
+//   idle           tests an unfinished receive on each of WIDTH connections, COUNT times over
+//   connect        opens COUNT connections, and registers room for WIDTH messages at each end
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -87,12 +89,13 @@ void pass_over(std::vector<Pair>& waiting, std::size_t passes) {
 
 }  // namespace
 
-// Callgrind is told to count instructions only within this function, which it finds by name.
+// scripts/instructions tells Callgrind to count instructions only within this function, which
+// Callgrind finds by name. That is why the function has C linkage and is never inlined.
 extern "C" [[gnu::noinline]] void counted(const std::function<void(std::size_t)>& work,
                                           std::size_t count) {
   work(count);
-  // The barrier stops the compiler from making the call above a tail jump, which would leave this
-  // function's frame.
+  // The empty asm stops the compiler from turning the call of `work` into a tail jump. Callgrind
+  // could take such a jump for the end of this function, and stop counting.
   asm volatile("" ::: "memory");
 }
 

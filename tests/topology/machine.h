@@ -10,8 +10,8 @@
 
 namespace weft::test {
 
-// One PCI root bus. The nth bus of a machine, counting from 1, has the number 0xn0. Its NICs have
-// lower addresses than its GPUs.
+// One PCI root bus. A machine's first bus has the number 0x10, its second 0x20, and so on. A bus's
+// NICs have lower addresses than its GPUs.
 struct Bus {
   unsigned nics = 0, gpus = 0;
   bool has_switch = true;
@@ -19,8 +19,9 @@ struct Bus {
 
 class Machine {
  public:
-  // The buses are divided between two CPU packages. A machine's only bus belongs to neither
-  // package.
+  // Builds a machine with two CPU packages, and gives the first half of `buses` to one and the rest
+  // to the other. If there is only one bus, it belongs to neither package. `product` is the
+  // instance type.
   explicit Machine(const std::vector<Bus>& buses, const std::string& product = "") {
     std::string parts[3];
     for (unsigned i = 0; i < buses.size(); ++i) {

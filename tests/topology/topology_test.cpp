@@ -97,7 +97,8 @@ TEST_F(Topology, EachInstanceTypeGetsItsDevicesBesideItsGpus) {
     int speed;
     float latency;
   };
-  // The imaginary p5en's drivers report 100 Gbit/s for each NIC, which is half its real speed.
+  // Every imaginary NIC reports 100 Gbit/s. A p5en's NICs really run at 200, so its case checks
+  // that the speed known for the instance type overrides the reported one.
   for (const Case& c : {Case{p5(), 8, 4, 1, 400'000, 75}, Case{p5en(), 8, 2, 1, 400'000, 35},
                         Case{p4d(), 4, 1, 2, 100'000, 75}, Case{g5(), 1, 1, 8, 100'000, 75}}) {
     SCOPED_TRACE(c.machine.host.product);
@@ -215,7 +216,8 @@ TEST_F(Topology, AContainerWithSomeGpusListsOnlyItsOwnInTheTopologyFile) {
   Machine machine = p5();
   machine.withhold_nics(12, 32);
   machine.withhold_nics(0, 8);
-  // NVIDIA's driver lists two GPUs, and only one of them has a device file.
+  // NVIDIA's driver lists two GPUs, but only the first has a device file, as in a container that
+  // was given only that GPU.
   write("proc/driver/nvidia/gpus/0000:37:00.0/information", "Model: H100\nDevice Minor: \t 2\n");
   write("proc/driver/nvidia/gpus/0000:47:00.0/information", "Model: H100\nDevice Minor: \t 3\n");
   write("dev/nvidia2", "");
@@ -238,8 +240,8 @@ TEST_F(Topology, AContainerWithSomeGpusListsOnlyItsOwnInTheTopologyFile) {
 )");
 }
 
-// From 2.28, NCCL reads the link width of everything beneath the common parent of the NICs that it
-// fuses.
+// From 2.28, when NCCL fuses NICs it reads the link width of every PCI device beneath their common
+// parent. So the file must give a width for GPUs and switches as well as for NICs.
 TEST_F(Topology, EveryGpuAndSwitchInTheTopologyFileHasItsLinkWidth) {
   Machine machine = p5en();
   const topology::PciDevice& gpu = machine.host.gpus.front();
@@ -386,7 +388,8 @@ TEST_F(Topology, FusingDevicesJoinsTheirRailsAndRefusesImpossibleGroups) {
   };
   EXPECT_EQ(fuse({1, 0}).facts.name, "e4+e5+e6+e7+e0+e1+e2+e3");
   EXPECT_EQ(fuse({1, 0}).facts.speed, 800'000);
-  // NCCL 2.26 replaces a member with a fused device only if they have the same name.
+  // A device that is fused from only one device must keep that device's name, because NCCL 2.26
+  // replaces the original with the fused device only if their names are the same.
   EXPECT_EQ(fuse({0}).facts.name, plans[0].facts.name);
   EXPECT_HAS(refusal([&] { fuse({0, 1, 2}); }), "12 rails");
   EXPECT_HAS(refusal([&] { fuse({3, 4}); }), "different NUMA nodes");
@@ -470,7 +473,8 @@ Warning: no usable NIC is beside GPU 0000:20:00.0)");
 TEST_F(Topology, WeftTopoPrintsJsonOrNcclsTopologyFile) {
   std::string xml = Machine({{4, 2}}, "a&quot;~").xml;
   std::ranges::replace(xml, '~', '\xFF');
-  // Unlike libxml, hwloc's own parser accepts the byte 0xFF, which is not valid UTF-8.
+  // The product's name holds the byte 0xFF, to check that invalid UTF-8 does not break the JSON.
+  // libxml would refuse that byte, so hwloc is told to use its own parser.
   setenv("HWLOC_LIBXML", "0", 1);
   std::string json = topo(xml, " --json").out;
   unsetenv("HWLOC_LIBXML");

@@ -18,8 +18,8 @@ namespace {
 std::uint64_t allocated, failing_allocation;
 }
 
-// These operators count allocations and make a chosen one fail. They are left out under a
-// sanitizer, which needs its own.
+// These replacements of operator new and delete count allocations in `allocated`, and make the one
+// numbered `failing_allocation` fail. They are left out under a sanitizer, which supplies its own.
 #if !WEFT_SANITIZER
 void* operator new(std::size_t size) {
   void* memory = ++allocated == failing_allocation ? nullptr : std::malloc(size);
@@ -32,8 +32,9 @@ void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace weft::test {
 
-// Weft declares NvlDomains and ModelConstants without defining them. These specialisations give
-// NCCL's sizes for the two types, so that the test notices if the two arguments are swapped.
+// Weft declares NvlDomains and ModelConstants without defining them, so shape() cannot take their
+// sizes. These specialisations give the sizes that NCCL's types have, so that the comparison with
+// NCCL's table fails if Weft has init's two arguments of these types in the wrong order.
 template <>
 std::string shape<abi::NvlDomains>() {
   return "sized12";

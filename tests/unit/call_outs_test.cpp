@@ -44,7 +44,9 @@ TEST_F(CallOuts, ABlockedQueueDropsAFloodOfLinesButKeepsAnotherThreadsWarning) {
   call_outs::run_in_background();
   for (int i = 0; i < 20000; ++i) log(Severity::detail, "flood");
   std::thread([] {
-    call_outs::run_own();  // This thread has queued nothing, so it does not wait.
+    // This thread has queued nothing yet, so run_own() must return without waiting for the blocked
+    // call-out.
+    call_outs::run_own();
     log(Severity::warning, "why the call failed");
   }).join();
   unblock.set_value();

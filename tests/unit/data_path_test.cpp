@@ -35,7 +35,8 @@ TEST(Pool, EveryClaimIsHonouredWithDistinctRecords) {
   struct Record {
     std::uint64_t value;
   };
-  // Two claims of this size need more than one of the pool's chunks.
+  // Two claims of this size need more records than one of the pool's chunks holds, so the test also
+  // covers the pool's growth.
   constexpr std::size_t kEach = 5000;
   Pool<Record> pool;
   Pool<Record>::Claim first(pool, kEach), second(pool, kEach);

@@ -1,4 +1,5 @@
-// A ring all-reduce that, like NCCL's, passes chunks through fixed staging slots.
+// The ring all-reduce of `weft bench`. Like NCCL's, it copies each chunk through a fixed set of
+// registered send and receive buffers, called slots, and never registers its input or its result.
 #include <algorithm>
 #include <functional>
 #include <vector>
@@ -30,8 +31,9 @@ struct Step {
 };
 
 // Returns this rank's steps for an all-reduce of `count` floats. Each chunk makes ranks - 1 hops to
-// be summed, and as many again to be shared. In each round every rank starts up to `most_lanes`
-// chunks, which keeps that many in flight on every hop.
+// be summed, and as many again to carry the sum to every rank. The floats are taken a batch at a
+// time. In each batch every rank starts up to `most_lanes` chunks round the ring, so that up to
+// that many chunks are in flight between any two neighbours.
 std::vector<Step> plan_ring(std::size_t count, std::size_t rank, std::size_t ranks,
                             std::size_t most_lanes) {
   std::vector<Step> steps;
@@ -136,8 +138,8 @@ class AllReduce final : public Collective {
     return receives_.posted() > before;
   }
 
-  // Performs the next step if its chunk has arrived and a send slot is free. Returns whether it
-  // did.
+  // Performs the next step, unless the step needs a chunk that has not arrived or a send slot that
+  // is not free. Returns whether it performed the step.
   bool take_step() {
     if (next_step_ == steps_.size()) return false;
     const Step& step = steps_[next_step_];

@@ -64,8 +64,8 @@ class AllToAll final : public Collective {
 
   void run() override {
     if (in_place_) {
-      // A share cannot be received into while it is being sent, so an in-place run sends from a
-      // copy.
+      // In place, the data for a peer and the data from that peer occupy the same part of
+      // `output_`. The sends therefore read a copy in `input_`, which no receive can overwrite.
       copy(output_, input_, 0, share_bytes_ * ranks_);
     } else {
       copy(input_, output_, share_bytes_ * rank_, share_bytes_);
@@ -93,8 +93,8 @@ class AllToAll final : public Collective {
   }
 
  private:
-  // Returns the value that `sender` sends to `receiver` at `index`. It is never zero, because zero
-  // marks a value that has not arrived.
+  // Returns the value that `sender` sends to `receiver` at `index`. It is never zero, because
+  // fill() zeroes the output, and a value that never arrives must count as wrong.
   float value(int sender, int receiver, std::size_t index) const {
     const std::uint64_t route = scramble(seed_, sender * ranks_ + receiver);
     return static_cast<float>(1 + (scramble(route, index) >> 40));

@@ -65,8 +65,9 @@ void refuse_inapplicable_flags(const Arguments& arguments, Mode mode) {
          "-b, -e, -f, -n, -w and --depth", "connect, which takes --connections");
 }
 
-// Sets the smallest and largest sizes. If only one is given and it lies beyond the other's default,
-// the default moves to meet it.
+// Sets the smallest and largest sizes from -b and -e. If only -b is given and it is above the
+// default for -e, the largest size is raised to equal it. Likewise, -e alone can lower the smallest
+// size.
 void read_sizes(const Arguments& arguments, Options& options) {
   const auto smallest = size("-b", arguments.min_bytes, options.mode);
   const auto largest = size("-e", arguments.max_bytes, options.mode);

@@ -10,8 +10,9 @@
 namespace weft::bench {
 namespace {
 
-// The idle passes between yields when every rank has a processor. A loop still yields sometimes,
-// because the scheduler can put two ranks on the same one.
+// The number of idle passes that a polling loop makes before it yields, when every rank has a
+// processor of its own. The loop must still yield sometimes, because the scheduler can put two
+// ranks on the same processor.
 constexpr unsigned kPassesWithOwnProcessor = 256;
 
 struct CpuAffinity {
@@ -19,7 +20,8 @@ struct CpuAffinity {
   cpu_set_t processors;
 };
 
-// Returns whether more ranks may run on this rank's processors than there are such processors.
+// Returns whether the ranks on this host that may run on any of this rank's processors outnumber
+// those processors. Every rank must call it.
 bool oversubscribed(Bootstrap& bootstrap) {
   CpuAffinity mine{};
   gethostname(mine.host.data(), mine.host.size());

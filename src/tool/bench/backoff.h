@@ -1,5 +1,5 @@
-// Makes the benchmark's polling loops yield the processor when they are idle, and tells the
-// watchdog when they are not.
+// Makes the benchmark's polling loops yield the processor when they are idle, and restarts the
+// watchdog's timeout whenever they make progress.
 #pragma once
 
 #include <sched.h>
@@ -11,8 +11,8 @@ namespace weft::bench {
 
 class Backoff {
  public:
-  // Every rank must construct one at the same point, because the ranks compare the processors that
-  // they may run on.
+  // Every rank must construct its Backoff at the same point in the run, because the constructor
+  // exchanges the ranks' CPU affinities through `bootstrap`.
   Backoff(Bootstrap& bootstrap, Watchdog& watchdog);
 
   // Call this after each pass of a polling loop. `progressed` is whether the pass posted or

@@ -13,7 +13,8 @@
 
 namespace weft::bench {
 
-// Every rank must make the same calls in the same order.
+// One rank's end of the side channel. Each exchange, barrier or gather waits for all the ranks, so
+// every rank must make the same calls in the same order.
 class Bootstrap {
  public:
   // sockets[r] is the socket to rank r. Rank 0 has a socket to every other rank, and the other
@@ -28,8 +29,9 @@ class Bootstrap {
   std::vector<std::string> exchange(std::vector<std::string> to_each,
                                     const WhileWaiting& while_waiting = {});
   void barrier(const WhileWaiting& while_waiting = {});
-  // Stops the watchdog from treating a rank's exit as a failure, and then waits for all ranks one
-  // last time.
+  // Waits for all ranks one last time. It first stops the watchdog from treating a rank's exit as a
+  // failure, because the first rank to leave this barrier may exit while the others are still in
+  // it.
   void final_barrier();
 
   // Returns every rank's value of `mine`, indexed by rank, on every rank.

@@ -15,7 +15,7 @@ struct Outcome {
 };
 
 // Times the collective at one size, and then checks it in a separate run with fresh data. The timed
-// runs cannot be checked, because in place each takes the previous result as its input.
+// runs are not checked, because each in-place run takes the result of the run before as its input.
 Outcome time_and_check(Job& job, Collective& collective, std::size_t bytes, bool in_place) {
   const auto repeat = [&](std::size_t count) {
     job.watchdog.expect(formatted("an {} of {} bytes", name_of(job.options.mode), bytes));
@@ -57,8 +57,9 @@ void report_row(Job& job, const Collective::Shape& shape, const Outcome& out_of_
                                over_all_ranks(job, shape, in_place)});
 }
 
-// Runs through the sizes repeatedly, until the time is up or a value is wrong. Each operation has
-// data of its own, so that none can pass its check on what an earlier one left behind.
+// Implements --soak: runs and checks the collective at every size, again and again, until the time
+// is up or some rank finds a wrong value. Each operation has input of its own, so that none can
+// pass its check on what an earlier one left behind.
 void soak(Job& job, Collective& collective) {
   const std::vector<std::size_t> sizes = sizes_of(job.options);
   std::vector<std::array<Outcome, 2>> totals(sizes.size());
@@ -92,7 +93,9 @@ void soak(Job& job, Collective& collective) {
 }  // namespace
 
 void measure_collective(Job& job, Collective& collective) {
-  job.bootstrap.barrier();  // As in NCCL, nothing is posted until both ends have connected.
+  // The barrier keeps any rank from posting until all have connected, because NCCL too posts
+  // nothing before both ends of a connection are open.
+  job.bootstrap.barrier();
   if (job.options.soak_seconds) return soak(job, collective);
   for (const std::size_t bytes : sizes_of(job.options)) {
     const Collective::Shape shape = collective.resize(bytes);

@@ -1,4 +1,5 @@
-// Times and checks an operation over all ranks.
+// The interface of the collectives that `weft bench` runs over all ranks, and the function that
+// times and checks one.
 #pragma once
 
 #include <cstddef>
@@ -10,17 +11,21 @@
 
 namespace weft::bench {
 
-// The size of the receives that NCCL posts for most collectives with the Simple protocol.
+// The largest message that the collectives send. It is the size of the receives that NCCL posts for
+// most collectives with the Simple protocol, so that the plugin sees traffic like NCCL's.
 inline constexpr std::size_t kChunkBytes = std::size_t{512} << 10;
 
 class Collective {
  public:
   struct Shape {
-    // The size of each rank's buffer, after rounding down to what the operation can divide.
+    // The size of each rank's buffer. It is the size that was asked for, rounded down to whole
+    // floats and, for an all-to-all, to an equal number of floats for each rank.
     std::size_t bytes;
-    // The count that NCCL's call for this operation would be given.
+    // The number of floats that NCCL's call for this operation would be given as `count`. It is
+    // that of the whole buffer for an all-reduce, and that of one peer's part for an all-to-all.
     std::size_t count;
-    // The number of bytes that a rank sends for each byte of its buffer.
+    // The number of bytes that a rank sends for each byte of its buffer. The bus bandwidth in the
+    // report is the algorithm bandwidth times this factor.
     double bus_factor;
   };
 

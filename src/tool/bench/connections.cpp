@@ -35,7 +35,8 @@ class Opening {
     return handles;
   }
 
-  // Gives each entry of `send_to` the next unused handle from its rank.
+  // Prepares a connection to each rank in `send_to`, giving it the next unused handle from that
+  // rank. handles[r] is what rank r's listen() returned for this rank.
   void address(const std::vector<int>& send_to, const std::vector<std::string>& handles) {
     std::vector<std::string_view> unused(handles.begin(), handles.end());
     for (const int peer : send_to) {

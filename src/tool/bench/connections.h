@@ -18,8 +18,8 @@ struct Connections {
 };
 
 // Opens a connection to each rank in `send_to` and from each in `receive_from`. Every rank must
-// call it. A rank may be listed many times, and this rank's k-th connection to it is then its k-th
-// connection from this rank.
+// call it. A rank may be listed many times: the k-th entry for rank B in rank A's `send_to` is then
+// joined to the k-th entry for A in B's `receive_from`.
 Connections open_connections(Job& job, const Net& net, const std::vector<int>& send_to,
                              const std::vector<int>& receive_from);
 

@@ -38,8 +38,9 @@ Gpu::Gpu()
   value_of(driver_(cuda::push_context, context));
 }
 
-// Two extra pages are allocated so that the buffer's pages can be aligned and whole, because the
-// driver aligns a small allocation to less than a page.
+// The driver does not align a small allocation to a page. Two extra pages are therefore allocated,
+// so that the buffer can start on a page boundary and its last page still lies within the
+// allocation.
 Gpu::Allocation::Allocation(const Gpu& gpu, std::size_t size) : gpu_(gpu) {
   const std::size_t page = page_size();
   value_of(gpu_.driver_(cuda::allocate, &start_, size + 2 * page),
@@ -53,8 +54,8 @@ Gpu::Allocation::~Allocation() { gpu_.driver_(cuda::deallocate, start_); }
 void Gpu::copy_to_device(std::span<std::byte> to, const std::byte* from) const {
   if (to.empty()) return;
   value_of(driver_(cuda::copy_to_device, cuda::device_pointer(to.data()), from, to.size()));
-  // A copy from pageable memory returns as soon as it has been staged, so the GPU must be waited
-  // for.
+  // From pageable host memory, the driver's copy may return before the bytes have reached the GPU.
+  // The caller may give the buffer to the NIC at once, so this call waits for the GPU to finish.
   value_of(driver_(cuda::synchronize));
 }
 

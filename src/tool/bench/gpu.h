@@ -11,7 +11,8 @@ namespace weft::bench {
 
 class Gpu {
  public:
-  // Makes the GPU's context current on this thread, until the process ends.
+  // Loads the CUDA driver, and makes the GPU's primary context current on the calling thread. The
+  // context is never released.
   Gpu();
 
   // GPU memory that starts on a boundary of the host's pages, and shares no page with another
@@ -30,7 +31,7 @@ class Gpu {
     std::span<std::byte> bytes_;
   };
 
-  // Both copies return only when the bytes are in place.
+  // copy_to_device() and copy_to_host() return only when the bytes have reached their destination.
   void copy_to_device(std::span<std::byte> to, const std::byte* from) const;
   void copy_to_host(std::byte* to, std::span<const std::byte> from) const;
 

@@ -24,8 +24,9 @@ int parse_number(std::string_view name, std::string_view text, int lowest, int h
   return value;
 }
 
-// Derives a port from a job's identity, so that jobs that share a host are unlikely to collide. The
-// port is below the range that Linux gives to outgoing connections.
+// Derives rank 0's port from a job's identity, so that every rank of the job finds the same port
+// and jobs that share a host are unlikely to collide. The port is below the range that Linux gives
+// to outgoing connections, so that none of those holds it.
 std::uint16_t port_for_job(const std::string& identity) {
   return static_cast<std::uint16_t>(20000 + std::hash<std::string>{}(identity) % 10000);
 }
@@ -50,9 +51,9 @@ std::string first_slurm_host(std::string_view list) {
   return host;
 }
 
-// Returns whether srun started this process. A batch script has SLURM_PROCID and SLURM_NTASKS but
-// no step. The shell of salloc has a step, with one of the numbers that Slurm reserves just below
-// 2^32.
+// Returns whether srun started this process. SLURM_PROCID and SLURM_NTASKS do not show that,
+// because a batch script has them too, so SLURM_STEP_ID is tested. A batch script lacks it, and in
+// the shell of salloc it is one of the numbers that Slurm reserves just below 2^32.
 bool in_slurm_step(const Environment& environment) {
   const auto step = environment("SLURM_STEP_ID");
   return step && std::strtoull(step->c_str(), nullptr, 10) < 0xffff'fff0;
@@ -70,8 +71,8 @@ Address default_root(const Environment& environment, const std::string& size) {
   if (environment("OMPI_COMM_WORLD_LOCAL_SIZE") == size || environment("MPI_LOCALNRANKS") == size) {
     return {"127.0.0.1", port_for_job(environment("PMIX_NAMESPACE").value_or(""))};
   }
-  // Under mpirun, the Slurm step holds only mpirun's daemons, so its first host need not be rank
-  // 0's.
+  // Under srun, rank 0 runs on the first host of the step. That is not assumed under Open MPI's
+  // mpirun, whose Slurm step holds only mpirun's daemons and need not begin with rank 0's host.
   const auto hosts = environment("SLURM_STEP_NODELIST");
   if (hosts && in_slurm_step(environment) && !environment("OMPI_COMM_WORLD_SIZE")) {
     return {first_slurm_host(*hosts), port_for_job(environment("SLURM_JOB_ID").value_or("") + "." +
@@ -116,8 +117,9 @@ std::optional<Placement> find_placement(const Environment& environment,
     const char* size;
     bool applies = true;
   };
-  // The innermost launcher comes first, because srun may start mpirun or torchrun, and mpirun may
-  // start torchrun.
+  // The entries are those of torchrun, Open MPI, the MPIs that use PMI, and srun. The first whose
+  // variables are set is used. One launcher can start another, which leaves the variables of both,
+  // so the innermost comes first: srun may start mpirun or torchrun, and mpirun may start torchrun.
   const std::array launchers{Launcher{"RANK", "WORLD_SIZE"},
                              Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                              Launcher{"PMI_RANK", "PMI_SIZE"},

@@ -30,8 +30,9 @@ struct Placement {
   Address root;
 };
 
-// Returns this process's place in a job, or nothing unless a launcher started it as one of several.
-// `root` is the value of --root. Throws UsageError if the variables or `root` make no sense.
+// Returns this process's place in a job if a launcher started it as one of several ranks, and
+// otherwise nothing. `root` is the value of --root. Throws UsageError if the variables or `root`
+// are invalid, if `root` is given outside such a job, or if nothing says where rank 0 runs.
 std::optional<Placement> find_placement(const Environment& environment,
                                         const std::optional<std::string>& root);
 

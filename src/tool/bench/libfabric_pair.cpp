@@ -39,7 +39,8 @@ Handle<T> create(const char* call, auto constructor, auto... arguments) {
   return Handle<T>(handle);
 }
 
-// What a writer must know about its target.
+// What each rank tells the other so that the other can write to it: the name of its endpoint, and
+// the remote address and key of its incoming buffer.
 struct Target {
   std::array<char, 256> name;
   std::uint64_t address, key;
@@ -136,8 +137,8 @@ class LibfabricPair final : public Pair {
     const std::byte* source = buffers_.outgoing.bytes().subspan(offset, bytes).data();
     const std::uint64_t address = target_.address + offset;
     ssize_t result = -FI_EAGAIN;
-    // Writes are injected only over IP. EFA reports an inject size too, but that size applies only
-    // to sends.
+    // A small write is injected, which needs no completion, but only if the provider runs over IP.
+    // EFA reports an inject size too, but its size applies to sends and not to writes.
     if (runs_over_ip(*info_) && bytes <= info_->tx_attr->inject_size) {
       result = fi_inject_writedata(endpoint_.get(), source, bytes, 0, peer_, address, target_.key);
     } else if (!free_contexts_.empty()) {
@@ -196,9 +197,9 @@ class LibfabricPair final : public Pair {
 
   Target target_{};
   fi_addr_t peer_ = FI_ADDR_UNSPEC;
-  // The numbers of writes that have arrived, and that have been waited for, since the start. They
-  // are never reset, because the next transfer's first writes can arrive while this rank is still
-  // in the barrier.
+  // The numbers of the other rank's writes that have arrived, and that have been waited for, since
+  // the endpoint opened. They are never reset, because the first writes of one transfer can arrive
+  // while this rank is still in the barrier before that transfer.
   std::size_t arrived_ = 0;
   std::size_t awaited_ = 0;
 };

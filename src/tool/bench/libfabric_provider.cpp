@@ -13,9 +13,10 @@
 namespace weft::bench {
 namespace {
 
-// Sets FI_PROVIDER, and returns its value. This must precede the first fi_getinfo, when libfabric
-// reads the variable. Before libfabric 1.18, `tcp` needs the rxm layer for RDM endpoints, and the
-// native provider is called `net`.
+// Sets FI_PROVIDER to the provider that --floor will use, which is TCP unless the user named
+// another, and returns the new value. This must precede the first fi_getinfo, when libfabric reads
+// the variable. Before libfabric 1.18 `tcp` is replaced by `net`, because only `net` then has RDM
+// endpoints without the rxm layer.
 std::string select_provider() {
   std::string provider = process_variable("FI_PROVIDER").value_or("tcp");
   if (iequals(provider, "tcp")) provider = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
@@ -60,7 +61,8 @@ Info choose_libfabric_provider(int device) {
   const std::string filter = process_variable("NCCL_SOCKET_IFNAME").value_or("");
   const Info list = offers();
   // libfabric offers a domain once for each of its addresses, with the best first, so only a
-  // domain's first offer counts. Loopback comes last.
+  // domain's first offer counts. It lists the loopback interface last, so device 0 is loopback only
+  // if no other interface is usable.
   std::vector<std::string_view> domains;
   for (const fi_info* offer = list.get(); offer != nullptr; offer = offer->next) {
     const std::string_view domain = offer->domain_attr->name;

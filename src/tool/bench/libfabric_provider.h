@@ -22,8 +22,9 @@ inline bool runs_over_ip(const fi_info& info) {
 // prefixes, which a leading ^ makes exclusions and a leading = makes exact names.
 bool interface_allowed(std::string_view filter, std::string_view interface);
 
-// Returns the usable domain whose index is `device`. Throws std::runtime_error if there are too
-// few.
+// Returns libfabric's description of the domain numbered `device`, counting from 0 among those that
+// offer RDMA writes and that FI_PROVIDER and NCCL_SOCKET_IFNAME allow. Throws std::runtime_error if
+// there are too few.
 Info choose_libfabric_provider(int device);
 
 }  // namespace weft::bench

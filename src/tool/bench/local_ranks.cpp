@@ -26,7 +26,8 @@
 namespace weft::bench {
 namespace {
 
-// Once a rank has failed, the others get this long to print their own errors.
+// Once a rank has failed, the other ranks get this long to print their own errors before they are
+// killed.
 constexpr std::chrono::seconds kGrace(1);
 
 class Children {
@@ -36,8 +37,9 @@ class Children {
     for (const auto& [pid, rank] : ranks_) waitpid(pid, nullptr, 0);
   }
 
-  // Forks a rank, and returns true in the child. The child must leave by exit and never by
-  // unwinding, because this object's destructor would kill the other ranks.
+  // Forks a rank, and returns true in the child and false in the parent. The child must leave by
+  // exit and never by unwinding, because the destructor of its copy of this object would kill the
+  // other ranks.
   bool fork_rank(int rank) {
     const pid_t parent = getpid();
     const pid_t child = fork();
@@ -61,7 +63,8 @@ class Children {
   }
 
  private:
-  // Collects the status of one rank that has ended, and returns false if none has.
+  // Collects the status of one rank that has ended, and returns false if none has. `flags` goes to
+  // waitpid, so the call blocks unless it is WNOHANG.
   bool reap(int flags) {
     int status = 0;
     const auto child = ranks_.extract(waitpid(-1, &status, flags));
@@ -78,11 +81,13 @@ class Children {
   bool failed_ = false;
 };
 
-// The variable that carries a rank's number and the descriptors of its sockets across an exec.
+// The environment variable in which restart_as_rank() passes a rank's number and the descriptors of
+// its sockets to the program that it executes.
 constexpr const char* kRankVariable = "_WEFT_BENCH_RANK";
 
-// Executes this program again as `rank`, because Nsight Systems records nothing of a child that has
-// only forked.
+// Replaces this forked child with a fresh execution of the same command line, which resumes as
+// `rank`. This is done only under Nsight Systems, which records nothing of a child that has forked
+// without an exec.
 void restart_as_rank(int rank, const std::vector<Socket>& sockets) {
   std::string handover = std::to_string(rank);
   for (const Socket& socket : sockets) {

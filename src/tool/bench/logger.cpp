@@ -37,7 +37,9 @@ bool shows_trace = false;
 
 abi::Logger logger_for(int rank) {
   const std::string wanted = process_variable("NCCL_DEBUG").value_or("WARN");
-  // This logger always shows warnings, so the plugin need not repeat one on standard error.
+  // Weft repeats a warning on standard error if NCCL_DEBUG is unset, because NCCL would then hide
+  // it. This logger always shows warnings, so the variable is set to keep them from appearing
+  // twice.
   if (!process_variable("NCCL_DEBUG")) set_environment("NCCL_DEBUG", wanted);
   own_rank = rank;
   shows_trace = iequals(wanted, "TRACE");

@@ -40,8 +40,9 @@ struct Releaser {
 template <class T>
 using Owned = std::unique_ptr<T, Releaser<T>>;
 
-// The plugin and its context. To tear down in NCCL's order, declare a Net first, and then comms,
-// buffers and registrations.
+// The plugin and its context. Declare a Net first, and then comms, buffers and registrations, so
+// that they are destroyed in NCCL's order: memory is deregistered, the comms are closed, and the
+// plugin is finalized last.
 class Net {
  public:
   explicit Net(Job& job);

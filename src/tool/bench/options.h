@@ -39,7 +39,8 @@ struct Options {
   // The number of receives in flight on each connection, or of puts in flight.
   std::size_t depth = 8;
   std::size_t connections = 1;
-  // The number of extra connections that are opened and carry nothing.
+  // The number of extra connections that are opened and carry nothing, to show what idle
+  // connections cost the busy ones.
   std::size_t idle = 0;
   // The number of messages in each grouped receive.
   std::size_t group = 1;
@@ -55,7 +56,8 @@ struct Options {
   std::optional<std::string> root;
   double timeout_seconds = 60;
   bool json = false;
-  // The path of the file in which the receiver writes the time at which each receive finished.
+  // The file that --arrivals names. The receiving rank writes a line to it, with the wall-clock
+  // time, whenever a receive finishes.
   std::optional<std::string> arrivals;
 };
 
@@ -73,8 +75,9 @@ MemoryKind parse_memory(std::string_view text);
 Options defaults_for(Mode mode);
 std::vector<std::size_t> sizes_of(const Options& options);
 
-// Returns a description of the run that is equal on two ranks only if they will send each other the
-// same messages. Rank 0 refuses a rank whose description differs from its own.
+// Returns the mode and the flags that decide which messages a rank sends and expects, as text.
+// Under a launcher each rank has its own command line, so rank 0 refuses a rank whose text differs
+// from its own.
 std::string workload_of(const Options& options);
 
 }  // namespace weft::bench

@@ -24,8 +24,9 @@ class PairMeasurement {
     if (buffers_.receives) write_timed_slots(buffers_.incoming, 1 - rank, fill_inverted_pattern);
     spin_barrier();
 
-    // Rank 0's time is the one that is printed. Rank 0 sends first, so its clock starts before the
-    // first byte leaves, and stops when the barrier tells it that rank 1 has the last byte.
+    // Both ranks time the transfer, but only rank 0's time is printed. Rank 0 sends first, so its
+    // clock starts before the first byte leaves. The clock stops after the barrier at the end of
+    // transfer(), which rank 1 joins only when it has the last byte.
     const Stopwatch stopwatch;
     transfer(options_.iterations);
     const double seconds = stopwatch.seconds();
@@ -113,7 +114,9 @@ PairBuffers::PairBuffers(const Job& job, const Gpu* gpu)
       incoming(receives ? slots.bytes() : 0, gpu) {}
 
 void measure_pair(Job& job, Pair& pair) {
-  job.bootstrap.barrier();  // As in NCCL, nothing is posted until both ends have connected.
+  // The barrier keeps either rank from posting until both have connected, because NCCL too posts
+  // nothing before both ends of a connection are open.
+  job.bootstrap.barrier();
   for (const std::size_t bytes : sizes_of(job.options)) {
     job.report.add(PairMeasurement(job, pair, bytes).take());
   }

@@ -42,13 +42,15 @@ class Pair {
   virtual TransportInfo transport() const = 0;
   virtual const PairBuffers& buffers() const = 0;
 
-  // `count` is the number of round trips for ping_pong(), and the number of receives on each
-  // connection for send() and receive().
+  // Each of these three calls moves messages of `bytes` bytes, and returns when this rank's part is
+  // done. Both ranks call ping_pong(), which makes `count` round trips. Otherwise rank 0 calls
+  // send() while rank 1 calls receive(), and they complete `count` receives on each connection,
+  // each of --group messages.
   virtual void ping_pong(std::size_t bytes, std::size_t count) = 0;
   virtual void send(std::size_t bytes, std::size_t count) = 0;
   virtual void receive(std::size_t bytes, std::size_t count) = 0;
-  // Called repeatedly while this rank has finished a transfer and waits for the other rank to
-  // finish.
+  // The benchmark calls this repeatedly while this rank waits for the other in the barriers around
+  // a transfer. A transport that moves data only when it is polled must poll in it.
   virtual void progress_while_waiting() = 0;
 };
 

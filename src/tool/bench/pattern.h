@@ -1,4 +1,5 @@
-// Test data that a receiver can predict, and that differs from place to place and run to run.
+// Test data that a receiver can compute from a seed. It varies with the seed and with the offset,
+// so that stale or misplaced bytes are found to be wrong.
 #pragma once
 
 #include <cstddef>

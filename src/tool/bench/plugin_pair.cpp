@@ -49,8 +49,9 @@ class PluginPair final : public Pair {
   TransportInfo transport() const override { return net_.transport(); }
   const PairBuffers& buffers() const override { return buffers_; }
 
-  // Receives are posted ahead, as NCCL's are. Each pass posts them after the reply, so that they do
-  // not delay it.
+  // Receives are posted before their messages are due, as NCCL's are. Each pass of the loop posts
+  // new receives only after it has sent its reply, so that posting them does not add to the
+  // measured latency.
   void ping_pong(std::size_t bytes, std::size_t count) override {
     SendQueue& sends = sends_[0];
     ReceiveQueue& receives = receives_[0];
@@ -82,8 +83,9 @@ class PluginPair final : public Pair {
     });
   }
 
-  // The plugin is not called while waiting, because NCCL's proxy makes no call once its requests
-  // are done.
+  // The plugin is not called while this rank waits for the other, because NCCL's proxy makes no
+  // call once its own requests are done. A plugin that needs such calls should stall in the
+  // benchmark too.
   void progress_while_waiting() override {}
 
  private:

@@ -12,7 +12,8 @@
 namespace weft::bench {
 namespace {
 
-// The size of the window that holds the signal, which is one of the 64 KiB pages that GDRCopy maps.
+// The size of the window that holds the 8-byte signal word. It is one whole GPU page, because a
+// plugin may reach a signal in GPU memory through GDRCopy, which maps only whole pages of 64 KiB.
 constexpr std::size_t kSignalBytes = 64 << 10;
 
 class PutPair final : public Pair {
@@ -103,7 +104,8 @@ class PutPair final : public Pair {
   }
 
   Job& job_;
-  // The net plugin is initialised before the RMA table is, as it is under NCCL.
+  // `net_` is declared before `rma_` so that the library's net table is initialised before its RMA
+  // table, as it is under NCCL.
   Net net_;
   PairBuffers buffers_;
   Buffer signals_;

@@ -12,8 +12,9 @@ void throw_wrong_size(int peer, std::size_t sent, int reported) {
       formatted("rank {} sent {} bytes, but the plugin's test reported {}", peer, sent, reported));
 }
 
-// Tests the oldest receive that has not yet arrived, and returns true if it has now. As in NCCL,
-// its flush then takes its place in the queue, and later receives are tested while the flush runs.
+// Tests the oldest receive that was not yet known to have arrived, and returns true if it has
+// arrived. In that case iflush is called, unless the messages were empty, and the flush's request
+// replaces the receive's in the queue. As in NCCL, later receives are tested while the flush runs.
 bool ReceiveQueue::flush_next_arrival() {
   const std::size_t next = completed() + flushing_;
   if (next == posted()) return false;

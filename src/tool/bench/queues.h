@@ -1,5 +1,5 @@
-// Queues of the requests in flight on one comm. Like NCCL's proxy, a queue tests only its oldest
-// request.
+// Queues of the requests in flight on one comm. Like NCCL's proxy, a queue completes its requests
+// in order, and tests only its oldest send, its oldest receive and its oldest flush.
 #pragma once
 
 #include <array>
@@ -33,8 +33,8 @@ class RequestQueue {
         registration_(net, comm_, memory),
         depth_(depth) {}
 
-  // Appends `request` and returns true, unless it is null, by which a plugin asks to be called
-  // again.
+  // Appends `request` and returns true. If `request` is null, which is how a plugin says that it
+  // cannot take the call yet, nothing is appended and the result is false.
   bool push(loader::Request* request) {
     if (request != nullptr) request_at(posted_++) = request;
     return request != nullptr;
@@ -90,7 +90,8 @@ class SendQueue : public RequestQueue {
 
 class ReceiveQueue : public RequestQueue {
  public:
-  // Each receive takes `group` messages.
+  // Each receive is a grouped receive of `group` messages, and up to `depth` receives may be in
+  // flight.
   ReceiveQueue(const Net& net, const Connection& connection, std::span<std::byte> memory,
                std::size_t depth, std::size_t group = 1)
       : RequestQueue(net, connection, memory, depth),
@@ -98,8 +99,9 @@ class ReceiveQueue : public RequestQueue {
         arrivals_(net.gpu() ? depth : 0) {}
 
   // Posts a grouped receive, and returns whether the plugin took it. `room` is divided into one
-  // buffer for each message. The buffers' tags count up from the sender's rank, as they do when
-  // neighbouring ranks share a comm.
+  // buffer for each message. The buffers' tags count up from the sender's rank, because NCCL tags a
+  // message with its sender's rank, and groups the messages of neighbouring ranks that share a
+  // comm.
   bool post(std::span<std::byte> room) {
     if (!has_room()) return false;
     if (on_gpu()) arrival_at(posted()).room = room;
@@ -109,8 +111,9 @@ class ReceiveQueue : public RequestQueue {
     return push(request);
   }
 
-  // Returns whether the oldest receive finished, or for GPU memory whether anything advanced.
-  // Throws if a message of a finished receive does not have `expected_bytes`.
+  // Tests the oldest receive, and returns whether it finished. In GPU memory a receive finishes
+  // only after its flush, and the result is also true if a receive has just arrived and awaits its
+  // flush. Throws if a message of a finished receive does not have `expected_bytes`.
   bool complete(std::size_t expected_bytes) {
     if (on_gpu()) return complete_after_flush(expected_bytes);
     Sizes sizes;
@@ -150,8 +153,9 @@ class ReceiveQueue : public RequestQueue {
   // The buffers and the received sizes of each receive in flight, which its flush needs. Empty for
   // host memory.
   std::vector<Arrival> arrivals_;
-  // The number of requests, from the oldest, whose receives have arrived. Each of those entries now
-  // holds the flush, or null if no flush was needed.
+  // The number of receives into GPU memory, counting from the oldest, that have arrived but have
+  // not yet been completed. For each of them, request_at() now gives the request of its flush, or
+  // null if no flush was needed.
   std::size_t flushing_ = 0;
   std::array<loader::ReceiveBuffer, loader::kMaxGroup> buffers_;
 };

@@ -53,9 +53,9 @@ Socket open_socket(const addrinfo& address) {
   return opened;
 }
 
-// Changes `address` to the wildcard, unless the root was given as a numeric address or as
-// localhost. A host often resolves its own name to a loopback address, which the other hosts cannot
-// reach.
+// Changes `address`, at which rank 0 is about to listen, to the wildcard address, unless `root` is
+// a numeric address or localhost. The wildcard is needed because a host often resolves its own name
+// to a loopback address, which the other hosts cannot reach.
 void widen_unless_literal(const Address& root, addrinfo& address) {
   in6_addr parsed{};
   if (root.host == "localhost" || inet_pton(address.ai_family, root.host.c_str(), &parsed) == 1) {
@@ -92,8 +92,8 @@ struct JoinRequest {
   std::string job;
 };
 
-// Reads the first message on a new connection. Returns nothing if the caller is some other program,
-// or stays silent.
+// Reads the first message on a connection that rank 0 has accepted. Returns nothing if the other
+// end is some other program, or stays silent for kJoinRequestTimeout.
 std::optional<JoinRequest> read_join_request(const Socket& caller) {
   set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kJoinRequestTimeout);
   std::istringstream words(caller.receive().value_or(""));

@@ -10,8 +10,9 @@
 
 namespace weft::bench {
 
-// Returns the sockets for this rank's Bootstrap. Rank 0 throws if another rank has a different
-// `workload`.
+// Waits until this rank is connected to rank 0, or on rank 0 until every rank is, and returns the
+// sockets for this rank's Bootstrap. `workload` describes what this rank was asked to run, and rank
+// 0 throws if another rank's differs from its own.
 std::vector<Socket> rendezvous(const Placement& placement, const std::string& workload,
                                Watchdog& watchdog);
 

@@ -48,8 +48,9 @@ void measure(Job& job) {
 bool run_rank(const Options& options, int rank, int ranks,
               const std::function<std::vector<Socket>(Watchdog&)>& connect_ranks) {
   Watchdog watchdog(rank, options.timeout_seconds);
-  // The sockets to the other ranks stay open until the handler below has printed this rank's error,
-  // so that the cause appears before the others report that this rank has left.
+  // `bootstrap` is declared outside the try block so that its sockets stay open until the catch
+  // block has printed this rank's error. The cause then appears before the other ranks report that
+  // this rank has left.
   std::optional<Bootstrap> bootstrap;
   try {
     bootstrap.emplace(rank, ranks, connect_ranks(watchdog), watchdog);
@@ -120,8 +121,9 @@ bool run(Options options) {
   check_scale(options, ranks, placement ? 1 : ranks);
   if (!options.bare_libfabric) options.plugin = locate_plugin(options.plugin);
   allow_most_descriptors();
-  // By default Weft withholds RMA on a host whose GPU it cannot reach, but the benchmark can still
-  // put to host memory there.
+  // By default Weft does not offer RMA on a host that has a GPU whose memory it cannot reach. The
+  // benchmark can still put to host memory on such a host, so it asks for RMA unless the user has
+  // set WEFT_RMA.
   if (options.mode == Mode::put) setenv("WEFT_RMA", "yes", 0);
 
   if (placement) {

@@ -15,8 +15,9 @@ namespace {
 
 constexpr std::chrono::duration<double> kTick = std::chrono::milliseconds(100);
 constexpr int kTicksPerSecond = 10;
-// The ticks to wait after another rank has gone before ending the process. This rank may be about
-// to fail too, and its own error would say more.
+// The number of ticks for which the watchdog waits, after another rank has gone, before it ends
+// this process. This rank may be about to fail too, and its own error would be more useful than the
+// watchdog's message.
 constexpr int kTicksToReportOwnError = 3;
 
 }  // namespace

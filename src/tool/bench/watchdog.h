@@ -13,8 +13,8 @@
 
 namespace weft::bench {
 
-// The watchdog has its own thread, so that it can end a plugin call that blocks, and so that the
-// polling loops need not read a clock.
+// The watchdog has its own thread, so that it can end the process even while a plugin call blocks,
+// and so that the polling loops need not read a clock.
 class Watchdog {
  public:
   struct RankSocket {
@@ -32,7 +32,8 @@ class Watchdog {
   void advanced() {
     steps_.store(steps_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
-  // Replaces the sockets whose closing means that a rank is gone.
+  // Sets the sockets that the watchdog watches, in place of any earlier ones. If the other end of
+  // one closes, the watchdog reports that its rank has left, and ends the process.
   void watch(std::vector<RankSocket> sockets);
 
  private:

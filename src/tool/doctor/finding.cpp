@@ -15,8 +15,9 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::array<std::string_view, 3> kVerdicts{"ok", "warning", "failure"};
 
-// Makes a warning or a failure. If `text` ends with a remedy, as the plugin's messages do, that
-// ending is cut off, and serves as the remedy unless `remedy` gives another.
+// Makes the Finding for a warning or a failure. The plugin's messages end in ". Remedy: ...". If
+// `text` has such an ending, it is cut from the detail, and becomes the finding's remedy if
+// `remedy` is empty.
 Finding problem_from(const char* check, Verdict verdict, std::string_view text,
                      std::string_view remedy) {
   constexpr std::string_view kLead = ". Remedy: ";

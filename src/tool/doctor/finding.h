@@ -22,8 +22,9 @@ struct Finding {
 class Findings {
  public:
   void ok(const char* check, std::string detail) { add({check, Verdict::ok, std::move(detail)}); }
-  // If `remedy` is empty, warn() and fail() take it from the end of `text`, which is then one of
-  // the plugin's error messages.
+  // warn() and fail() add a warning and a failure. `text` may be one of the plugin's messages,
+  // which end in ". Remedy: ...". That ending is cut off, and is used as the remedy if `remedy` is
+  // empty.
   void warn(const char* check, std::string_view text, std::string_view remedy = {});
   void fail(const char* check, std::string_view text, std::string_view remedy = {});
   // Adds `finding`. If an earlier finding has the same check and detail, only the new nodes are
@@ -38,7 +39,8 @@ class Findings {
   // Adds the findings that another rank wrote with to_json(), marking each as applying to `node`.
   void merge(const std::string& json, const std::string& node);
   std::string to_json() const;
-  // `nodes` is the number of nodes in the run. A finding that applies to all of them names none.
+  // Returns the findings as lines for a person to read. `nodes` is the number of nodes in the run.
+  // A finding lists the nodes to which it applies only if it does not apply to all of them.
   std::string to_text(std::size_t nodes) const;
 
  private:

@@ -69,8 +69,8 @@ void check_conflicts(Findings& findings) {
 
 struct Loaded {
   std::string path, name;
-  // True if the library's SONAME is Weft's. The names of the file and of the table prove nothing,
-  // because Weft can be installed under aws-ofi-nccl's names.
+  // True if the library's SONAME is Weft's. Neither `path` nor `name`, which is the name in the
+  // plugin's table, can show that, because Weft can be installed under aws-ofi-nccl's names.
   bool is_weft;
 };
 
@@ -91,7 +91,8 @@ std::optional<Loaded> load_as_nccl(std::string_view name, std::vector<std::strin
     for (int version = abi::kNewestNet; version >= abi::kOldestNet; --version) {
       const void* table = dlsym(library, formatted("ncclNetPlugin_v{}", version).c_str());
       if (Dl_info place{}; table && dladdr(table, &place) != 0) {
-        // The name is the first field in every version of the table.
+        // The table can be read as version 6 whatever its version is, because the name is the first
+        // field in all of them.
         const char* own_name = static_cast<const abi::NetV6*>(table)->name;
         return Loaded{std::filesystem::weakly_canonical(place.dli_fname), own_name ? own_name : "",
                       library == dlopen("libnccl-net-weft.so", RTLD_NOW | RTLD_NOLOAD)};
@@ -146,8 +147,8 @@ std::string check_plugin(Findings& findings) {
   constexpr const char* kRemedy =
       "set NCCL_NET_PLUGIN=weft, and have Weft's lib folder in LD_LIBRARY_PATH or the system's "
       "path";
-  // A scheduler's prolog runs without the job's environment, so a missing plugin is only a warning
-  // when no variable asks for one.
+  // It is only a warning that NCCL would not load Weft if neither NCCL_NET_PLUGIN nor NCCL_NET is
+  // set. The doctor may be running in a scheduler's prolog, which lacks the job's environment.
   if (asked.empty() && environment("NCCL_NET").empty()) {
     findings.warn(kPlugin, detail, kRemedy);
   } else {

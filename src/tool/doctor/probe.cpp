@@ -36,7 +36,8 @@ std::string latest_warning;
 void require(abi::Result result) {
   if (result == abi::Result::success) return;
   const std::scoped_lock lock(mutex);
-  // The warning's first word is the plugin's name, which is dropped.
+  // Two parts of the warning are dropped: its first word, which is the plugin's name, and any
+  // closing sentence about NCCL's use of another network, which does not apply to the doctor.
   const std::size_t start = latest_warning.find(' ') + 1;
   throw std::runtime_error(
       latest_warning.substr(start, latest_warning.find(". NCCL will use") - start));
@@ -59,7 +60,8 @@ Probe::Probe(const std::string& library, const std::string& rail)
   for (const char* name : {"WEFT_STRICT", "WEFT_EXIT_ON_ERROR"}) setenv(name, "no", 1);
   setenv("WEFT_EVENTS_DIR", "none", 1);
   setenv("WEFT_BACKSTOP", "yes", 1);
-  // The doctor reports a failed init itself, so the plugin need not print it on standard error.
+  // The plugin repeats a failed init's warning on standard error unless NCCL's debug variables show
+  // that NCCL would print it. The doctor reports the failure itself, so it sets them to say so.
   setenv("NCCL_DEBUG", "WARN", 1);
   for (const char* name : {"NCCL_DEBUG_FILE", "NCCL_DEBUG_SUBSYS"}) unsetenv(name);
   require(plugin_->init(context_, keep_warning));
@@ -79,8 +81,9 @@ loader::Handle Probe::listen() {
   return handle;
 }
 
-// Makes the next plugin call for `end`, and returns true once its message is complete. The end
-// sends to the listener `next`, or receives if `next` is null.
+// Makes the next plugin call for `end`, which in turn connects, registers, posts and tests. Returns
+// true once the end's message is complete. `end` sends to the listener whose handle is `next`, or
+// receives if `next` is null.
 bool Probe::advance(End& end, loader::Handle* next) {
   const std::span bytes = end.buffer.bytes();
   if (!end.comm) {

@@ -19,9 +19,10 @@ class Probe {
   ~Probe();
 
   loader::Handle listen();
-  // Sends a message to the listener `next`, while receiving one from whoever connects to the latest
-  // result of listen(). Throws only if the receive fails, because a failed send is reported by the
-  // rank that should have received it.
+  // Sends a message to the listener whose handle is `next`, while receiving one from whoever
+  // connects to the listener that listen() opened last. Throws only if the received message is
+  // wrong, fails or does not arrive within `timeout`. A failed send is reported by the rank that
+  // should have received it.
   void send_and_receive(loader::Handle next, std::chrono::seconds timeout);
 
  private:
@@ -31,8 +32,9 @@ class Probe {
   std::unique_ptr<loader::Plugin> plugin_;
   loader::Context* context_ = nullptr;
   loader::Listener* listener_ = nullptr;
-  // The ends of all messages so far. They stay open until destruction, because a peer may not yet
-  // have finished its own half.
+  // The sending and receiving ends that send_and_receive() has opened. They stay open until the
+  // Probe is destroyed, because a peer may still be transferring its message when this rank's call
+  // returns.
   std::vector<std::unique_ptr<End>> ends_;
 };
 

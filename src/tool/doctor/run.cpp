@@ -43,8 +43,8 @@ Cluster discover_cluster(bench::Bootstrap& bootstrap, bench::Watchdog& watchdog)
 }
 
 // Returns whether the plugin starts with the job's own settings and all of its devices, which
-// testing the rails one at a time would not show. An empty `library` is replaced by the plugin that
-// was installed with this program.
+// testing the rails one at a time would not show. `library` is empty if NCCL would not load Weft,
+// and is then set to the path of the plugin that was installed with this program.
 bool starts(std::string& library, Findings& findings) {
   try {
     if (library.empty()) library = bench::find_own_plugin();

@@ -48,8 +48,10 @@ class RailTest {
 
   bool works_alone() const { return probe_.has_value(); }
 
-  // Returns the ranks that could neither send nor receive on this rail. A good rank between two bad
-  // ones would look bad too, so a second round puts each suspect next to a rank that worked.
+  // Has each rank of `ring` send to the next, and returns the suspects, which are the ranks that
+  // could neither send nor receive on this rail. A good rank between two bad ones would be a
+  // suspect too. So if there are several suspects and some ranks worked, the transfers are repeated
+  // in an order that puts suspects next to ranks that worked. Every rank must call it.
   std::vector<int> find_suspects() {
     if (ring.size() < 2) return {};
     std::vector<int> suspects = ring;
@@ -67,9 +69,11 @@ class RailTest {
     return suspects;
   }
 
-  // Why this node's NIC could not send to itself, or empty if it could.
+  // Why this node's NIC could not send to itself. Empty if it could, or if this node lacks the
+  // rail.
   std::string failure;
-  // The plugin's error if it refused to connect to the next rank in the ring, or else empty.
+  // The plugin's error if it refused to connect to the next rank in the ring and this rank received
+  // nothing either. Otherwise empty.
   std::string refusal;
   // The outcome of each rank's transfer to itself, indexed by rank.
   std::vector<RailStatus> statuses;
@@ -89,7 +93,9 @@ class RailTest {
       if (probe_) probe_->send_and_receive(handles[order[(place + 1) % order.size()]], timeout_);
     } catch (const std::runtime_error& error) {
       received = 0;
-      // The plugin refuses at once a peer whose version, network or settings differ.
+      // The plugin's connect fails at once if the peer's version, network or settings differ from
+      // ours. That error is kept because it says what differs, which a failed transfer alone does
+      // not.
       if (std::string_view(error.what()).starts_with("connect failed")) refusal = error.what();
     }
     const std::vector<char> outcomes = cluster_.bootstrap.gather(received);
@@ -155,8 +161,8 @@ void check_transfers(Cluster& cluster, const std::string& library,
     together += check_between_nodes(test, cluster, isolated_nics, shared);
     if (!test.refusal.empty()) own.fail(kTogether, test.refusal);
   }
-  // If another rail of this node works, the cause of a failure is the NIC, so the plugin's own
-  // guess at a remedy is replaced.
+  // The remedy in the plugin's own message is kept only if no rail of this node could send to
+  // itself. If one could, the failing NIC is the likely cause, so the remedy is to check that NIC.
   for (const std::string& failure : failures) {
     const bool has_remedy = alone == 0 && failure.find("Remedy") != std::string::npos;
     own.fail(kAlone, failure, has_remedy ? "" : kCheckNic);

@@ -14,8 +14,8 @@ struct Cluster {
   bench::Watchdog& watchdog;
   // The name under which each rank appears in the findings, indexed by rank.
   std::vector<std::string> nodes;
-  // The order in which ranks send to each other. Ranks of one host are kept apart, so that
-  // transfers cross the network.
+  // All the ranks, in the order in which each sends to the next. Ranks of one host are kept apart
+  // where possible, so that transfers cross the network.
   std::vector<int> ring;
 };
 

@@ -59,8 +59,8 @@ class VersionedOneSided final : public OneSided {
     return connected == Result::success ? closed : connected;
   }
 
-  // Before v13, NCCL's proxy does not ask the plugin for a context, and passes the collective comm
-  // wherever a context is expected.
+  // Before v13, NCCL's proxy does not ask the plugin for a context. Wherever a context is expected
+  // it passes the comm that connect returned, so the loader does the same.
   Result create_context() override {
     if constexpr (Version >= 14) {
       abi::RmaConfigV14 config{kContextCount, abi::kUndefinedTrafficClass, 1};
@@ -135,8 +135,9 @@ class VersionedOneSided final : public OneSided {
   Result finalize() override { return rma_.finalize(plugin_); }
 
  private:
-  // Calls a put or a get with the argument list of this version. `signal` holds the extra arguments
-  // of iputSignal, and is empty for the other calls.
+  // Calls `call`, which is the table's iput, iputSignal or iget, with the argument list that it has
+  // in this version of the ABI. `signal` holds the extra arguments of iputSignal, and is empty for
+  // iput and iget.
   Result post(auto call, Place from, Place to, std::size_t size, std::uint32_t rank,
               Request*& request, auto... signal) {
     const auto rest = [&](auto start, auto... last) {

@@ -1,5 +1,6 @@
-// NCCL's side of the GIN and RMA ABIs, for one rank of one team. Versions 11 and 12 are GIN's,
-// version 13 is the same in both, and later versions are RMA's.
+// Calls a plugin's GIN or RMA table as NCCL does, for one rank of one team, and hides which version
+// the table has. Versions 11 and 12 exist only as GIN tables, and version 13 has the same layout
+// under both names. From version 14 on, only the RMA table is used.
 #pragma once
 
 #include "nccl/abi_rma.h"
@@ -20,8 +21,8 @@ struct Signal {
   Place word;
   std::uint32_t operation = abi::kSignalIncrement;
   std::uint64_t value = 0;
-  // A strong signal also follows all earlier puts to the same rank. Before v14 the ABI has no such
-  // flag, and every signal is strong.
+  // True if the word may change only after all earlier puts to the same rank have arrived too.
+  // Before v14 the ABI has no such flag, and every signal is strong.
   bool strong = true;
 };
 
@@ -51,7 +52,8 @@ class OneSided {
   virtual abi::Result register_window(std::span<std::byte> bytes, int type, std::uint64_t flags,
                                       Window*& window) = 0;
 
-  // `signal` is null for a put without a signal.
+  // Starts a write of `size` bytes from `from` on this rank to `to` on `rank`. `signal` is null for
+  // a put without a signal.
   virtual abi::Result put(Place from, Place to, std::size_t size, std::uint32_t rank,
                           const Signal* signal, Request*& request) = 0;
   // get() and flush() throw std::logic_error before v13, whose tables lack them.

@@ -1,4 +1,5 @@
-// NCCL's side of the plugin ABI: loads any net plugin and hides which ABI version it has.
+// Loads any net plugin and calls it as NCCL does, through one interface that hides which ABI
+// version the plugin has.
 #pragma once
 
 #include <array>

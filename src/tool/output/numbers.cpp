@@ -9,7 +9,8 @@ namespace weft::tool::output {
 
 std::string scaled(double value, double step, std::initializer_list<std::string_view> units,
                    Rounding rounding) {
-  // The limits for three digits are the values at which rounding would add a fourth.
+  // With Rounding::three_digits, the unit changes at 999.5, and a decimal is dropped at 9.995 and
+  // at 99.95, because from those values rounding would print a fourth digit.
   const double too_large = rounding == Rounding::three_digits ? 999.5 : step;
   const auto* unit = units.begin();
   for (; std::abs(value) >= too_large && unit + 1 != units.end(); ++unit) value /= step;

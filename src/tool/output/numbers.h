@@ -10,14 +10,17 @@
 namespace weft::tool::output {
 
 enum class Rounding : std::uint8_t {
-  // One decimal for a fraction below 100, and otherwise none: "1.5 KiB", "2 KiB", "1010 KiB".
+  // A value below 100 that is not whole gets one decimal, and any other value gets none: "1.5 KiB",
+  // "2 KiB", "1010 KiB".
   one_decimal,
-  // Three digits, but a whole number in the smallest unit: "1.50 KiB", "2.00 KiB", "0.99 MiB".
+  // A value gets three digits: "1.50 KiB", "2.00 KiB", "0.99 MiB". A value in the smallest unit is
+  // written as a whole number instead.
   three_digits
 };
 
-// Writes `value` in the largest of `units` that suits it. `value` is in the first unit, and each
-// later unit is `step` times the one before. A unit may be empty, for a plain count.
+// Writes `value` with the first of `units` in which it is below `step`, or has at most three digits
+// under Rounding::three_digits. If there is no such unit, the last is used. `value` is in the first
+// unit, and each later unit is `step` times the one before. A unit may be empty, for a plain count.
 std::string scaled(double value, double step, std::initializer_list<std::string_view> units,
                    Rounding rounding);
 

@@ -66,8 +66,8 @@ Json as_json(const stats::Device& device) {
   return object;
 }
 
-// Returns a Prometheus label. JSON's quoting is used, because for printable ASCII the two formats
-// have the same escapes.
+// Returns a Prometheus label, as name="value". The value is quoted as a JSON string, because JSON
+// and Prometheus escape printable ASCII in the same way.
 std::string label(const char* name, const std::string& value) {
   return formatted("{}={}", name, Json(value).dump());
 }

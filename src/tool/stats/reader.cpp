@@ -28,7 +28,8 @@ constexpr off_t kLargestSnapshot = off_t{1} << 30;
 struct Query {
   Process process;
   UniqueFd stats_memfd;
-  // The number under which the request was written to the memfd, or 0 before it has been.
+  // The number that this request writes to the memfd's word kAsked. The request has been answered
+  // once the word kAnswered reaches it. It is 0 until the first poll chooses it.
   std::uint64_t sequence = 0;
 };
 
@@ -47,9 +48,10 @@ bool is_stats_memfd(const fs::path& link) {
   return fs::read_symlink(link, error) == formatted("/memfd:{} (deleted)", memfd::kName);
 }
 
-// Opens the file behind `link` if it is a stats memfd. The file is checked again through an O_PATH
-// descriptor before it is opened for writing, because another user could otherwise swap in a file
-// of their choice for root to write to.
+// Opens the file behind `link`, an entry of /proc/PID/fd, if it is a stats memfd. The file is
+// checked again through an O_PATH descriptor before it is opened for writing. When the tool runs as
+// root, the process could otherwise swap in a file of its choice between the check and the open,
+// and have root write to that file.
 UniqueFd open_stats_memfd(const fs::path& link) {
   if (!is_stats_memfd(link)) return {};
   const UniqueFd held(open(link.c_str(), O_PATH | O_CLOEXEC));
@@ -92,8 +94,9 @@ std::vector<Query> find_stats_memfds(std::span<const pid_t> pids) {
   return queries;
 }
 
-// Asks for a snapshot if need be, and returns true once the process has answered. Other readers may
-// ask in the meantime, and the answer to a later request serves equally well.
+// Asks the process for a snapshot, unless the request is already in its memfd, and returns true
+// once the answer has been read into `query.process`. Another `weft stats` may ask in the meantime,
+// and the answer to its later request serves equally well.
 bool poll_for_answer(Query& query) {
   Process& process = query.process;
   const UniqueFd& file = query.stats_memfd;

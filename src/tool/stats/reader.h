@@ -9,7 +9,8 @@
 
 namespace weft::tool::stats {
 
-// This namespace hides weft::stats, whose snapshot types are used throughout the folder.
+// Within weft::tool, the name `stats` means this namespace rather than weft::stats. This directive
+// lets names such as stats::Device still find the snapshot types of weft::stats.
 using namespace weft::stats;
 
 struct Process {

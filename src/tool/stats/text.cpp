@@ -157,8 +157,9 @@ std::string describe_each(Processes processes, const auto& describe_device) {
   return text;
 }
 
-// Subtracts the counters of `before` from those of `device`. Returns false if the two cannot be
-// compared, because `before` has no counters or has other rails.
+// Subtracts the counters of `before`, an earlier snapshot of the same device, from those of
+// `device`. Returns false if the two cannot be compared, because `before` was stuck behind a lock
+// and so has no counters, or has a different number of rails.
 bool subtract(stats::Device& device, const stats::Device& before) {
   if (before.totals.stuck != 0 || device.rails.size() != before.rails.size()) return false;
   for (std::size_t rail = 0; rail < device.rails.size(); ++rail)

@@ -22,7 +22,8 @@ namespace {
 using topology::PciDevice;
 
 constexpr const char* kHowToWrite = "give a file that `lstopo FILE.xml` wrote";
-// The PCI device ID of the first EFA generation, which has no RDMA writes and so no failover.
+// The PCI device ID of the first EFA generation, which has no RDMA writes and so no failover. An
+// XML file does not say whether a NIC supports failover, so that is inferred from this ID.
 constexpr std::uint16_t kEfaWithoutWrites = 0xefa0;
 
 std::string without_comments(std::string_view xml) {
@@ -102,8 +103,9 @@ topology::Discovery likely_offer(const topology::Host& host, const std::string& 
                       .over_ip = std::string_view(fabric.provider) == "tcp",
                       .mode = {.can_retransmit = nic.is_efa() && nic.model != kEfaWithoutWrites}});
     }
-    // If only some NICs have names, lstopo ran in a container that was not given the others, so the
-    // nameless ones are left out.
+    // A NIC is nameless if the file gives it neither an RDMA device nor a network interface. If
+    // only some NICs are nameless, lstopo probably ran in a container that was not given them, so
+    // they are left out.
     if (!named.empty()) return {.nics = named, .provider_named = true};
     if (!nameless.empty()) return {.nics = nameless, .provider_named = true};
   }

@@ -11,12 +11,14 @@ namespace weft::tool::trace {
 namespace {
 
 // A rail is called slow if both its overall rate and the speed of its typical stripe are below this
-// share of the other rails' median. Two measures are used because a single stall cannot move both.
+// share of the other rails' median. Both are required so that one long stall, which lowers the
+// overall rate but not the typical speed, does not mark a rail as slow.
 constexpr double kSlowShare = 0.6;
 // A rail with fewer finished stripes than this is not compared with the others.
 constexpr std::size_t kFewestStripes = 8;
-// A stripe that ends within this time of its abandoned send is taken to have been ended by the
-// close of the connection.
+// When a connection closes in mid-send, the plugin ends the NVTX ranges of the send's unfinished
+// stripes, and then that of the send. A stripe that ends within this time before such a send is
+// therefore taken not to have finished.
 constexpr Nanos kClosingTime = 1'000'000;
 
 double median(std::vector<double> values) {
@@ -25,8 +27,9 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-// Returns the parts of `transfer`, each lasting for as long as either end saw it in flight. The
-// sender's view alone is not enough, because over TCP a send can complete long before it arrives.
+// Returns the stripes or the eager packet of `transfer`, each lasting for as long as either end saw
+// it in flight. The sender's view alone is not enough, because over TCP a send can complete long
+// before it arrives.
 std::vector<Part> flights_of(const Transfer& transfer) {
   std::vector<Part> flights = transfer.send.parts;
   for (const Part& arrived : transfer.recv.parts) {
@@ -46,17 +49,18 @@ std::vector<Part> flights_of(const Transfer& transfer) {
       flight.time.end = std::max(flight.time.end, recv.whole->end);
       flight.finished = false;
     } else if (send.whole && !send.finished) {
-      // Closing a connection ends the ranges of its stripes and then that of their send, so a
-      // stripe that ended just before an abandoned send did not really finish.
+      // The send did not finish. Closing a connection ends the NVTX ranges of its stripes and then
+      // that of their send, so a stripe that ended just before the send did not really finish
+      // either.
       flight.finished &= send.whole->end - flight.time.end > kClosingTime;
     }
   }
   return flights;
 }
 
-// Returns the time for which NCCL had been trying to start the send before its receive was posted.
-// If the receive is in no report, the send's wait for its grant is used, which is all that the
-// sender can see.
+// Returns the interval in which NCCL was trying to start the send but the receive had not been
+// posted. If no report holds the receive, the interval lasts until the send's first stripe or eager
+// packet was posted, because the wait for the grant is all that the sender can see.
 Interval wait_for_receiver(const Transfer& transfer) {
   const Side &send = transfer.send, &recv = transfer.recv;
   if (!send.whole) return {};
@@ -117,7 +121,8 @@ class PathAccumulator {
     }
   }
 
-  // Gives each instant to the first cause that covers it, and returns the completed path.
+  // Divides the path's time among the causes, and returns the completed path. An instant to which
+  // several causes apply is counted once, for the first of them in the order of `Cause`.
   Path finish() {
     std::vector<Interval> so_far;
     Nanos counted = 0;
@@ -141,8 +146,9 @@ class PathAccumulator {
     causes_[cause].insert(causes_[cause].end(), intervals.begin(), intervals.end());
   }
 
-  // `sender_recorded` is the span of the sender's report. The sender can be called late only within
-  // that span.
+  // Adds one transfer to the path. `sender_recorded` is the interval that the sender's report
+  // covers. The sender can be called late only within it, because nothing is known of its sends at
+  // other times.
   void add(const Transfer& transfer, Interval sender_recorded) {
     const Side &send = transfer.send, &recv = transfer.recv;
     if (!send.whole && !recv.whole) return;
@@ -197,8 +203,9 @@ class PathAccumulator {
   std::map<unsigned, RailAccumulator> rails_;
 };
 
-// Summarises one transfer. Its time runs from NCCL's first attempt at the send if that was
-// recorded, rather than from the receive, which is often posted far ahead.
+// Summarises one transfer for the list of the slowest. Its time starts at NCCL's first call of
+// isend, and not at the receive, which is often posted far ahead. Only if the send was not recorded
+// does it start at the receive.
 SlowTransfer describe(std::uint64_t id, Label label, const Transfer& transfer) {
   const Side &send = transfer.send, &recv = transfer.recv;
   const Side& first = send.whole ? send : recv;
@@ -236,9 +243,9 @@ std::vector<SlowTransfer> slowest_of(const Recording& recording, std::size_t cou
   return all;
 }
 
-// Marks the pairs of ranks in which a late sender or receiver accounts for over half of the time. A
-// rank that itself waited at least half as long for another rank is not marked, because it only
-// passed the delay on.
+// Sets `late_sender` or `late_receiver` on each path in which waiting for that rank accounts for
+// over half of the time. A rank that itself waited at least half as long for some rank is not
+// marked, because it probably only passed the delay on.
 void name_late_ranks(std::vector<Path>& paths) {
   std::map<std::string, Nanos> waited;
   for (const Path& path : paths) {

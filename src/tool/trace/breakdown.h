@@ -11,7 +11,10 @@
 namespace weft::tool::trace {
 
 // What a pair of ranks spent time on. Each instant counts for the first cause in this list that
-// applies. kCauses is the number of causes.
+// applies. kWire applies while a stripe or eager packet is in flight, and kFlush while a flush is.
+// kBackPressure applies while the plugin or the provider has no room for more work. kLateReceiver
+// applies while a send waits for its receive to be posted, and kLateSender while a receive is
+// posted and no send is open. kCauses is the number of causes.
 enum Cause : std::uint8_t {
   kWire,
   kFlush,
@@ -22,6 +25,7 @@ enum Cause : std::uint8_t {
   kCauses
 };
 
+// What one rail carried from one rank to another. A part is one stripe or one eager packet.
 struct RailUse {
   unsigned rail = 0;
   // The name of the sender's NIC on this rail, or of the receiver's if the sender's is unknown.
@@ -41,7 +45,8 @@ struct RailUse {
 // Everything that one rank sent to another, over all the connections between them.
 struct Path {
   std::string sender, receiver;
-  // Whether the sender, and the receiver, appear in one of the reports.
+  // Whether one of the Nsight Systems reports recorded the sender's end, and the receiver's end, of
+  // a connection between the two ranks.
   bool sender_seen = false, receiver_seen = false;
   std::uint64_t transfers = 0, bytes = 0, unfinished = 0;
   // The number of transfers that only one end recorded, although both ends have a report.
@@ -66,12 +71,12 @@ struct SlowTransfer {
   Interval time;
   bool finished;
   Nanos late_receiver;
-  // The rail whose part ended last. Empty if no part was recorded.
+  // The rail whose stripe or eager packet ended last. Empty if none was recorded.
   std::optional<unsigned> last_rail;
 };
 
 struct Breakdown {
-  // Every pair of ranks, sorted by total time with the longest first.
+  // One path for each sender and receiver, sorted by total time with the longest first.
   std::vector<Path> paths;
   // The transfers that took longest, with the longest first.
   std::vector<SlowTransfer> slowest;
@@ -79,7 +84,8 @@ struct Breakdown {
   std::uint64_t unlabelled = 0;
 };
 
-// `slowest` is the number of transfers to keep in Breakdown::slowest.
+// Aligns the clocks of the reports in `recording`, and works out where the time went. `slowest` is
+// the number of transfers to keep in Breakdown::slowest.
 Breakdown compute_breakdown(Recording recording, std::size_t slowest);
 
 }  // namespace weft::tool::trace

@@ -5,22 +5,25 @@
 namespace weft::tool::trace {
 namespace {
 
-// The offset is estimated separately for each step of this length, because clocks drift.
+// Clocks drift, so a report's time is divided into steps of this length, and the offset between two
+// clocks is estimated separately for each step.
 constexpr Nanos kStep = 100'000'000;
 // The most that two clocks are assumed to drift apart in a step: 100 ppm, which is twice the error
 // of a poor quartz crystal.
 constexpr Nanos kDriftPerStep = kStep / 10'000;
 constexpr Nanos kUnbounded = INT64_MAX / 2;
 
-// How far one report's clock is ahead of another's, for each step of the first report's clock.
+// How far the clock of one report, called the measured report, is ahead of the clock of another.
+// There is a separate offset for each kStep of the measured report's time.
 class ClockOffset {
  public:
-  // `by_wall_clock` is the offset that the hosts' wall clocks imply. It is used until the transfers
-  // give an estimate.
+  // `by_wall_clock` is the offset that the two hosts' wall clocks imply. It serves as the estimate
+  // for the steps before the first in which a transfer gives one.
   explicit ClockOffset(Nanos by_wall_clock) : by_wall_clock_(by_wall_clock) {}
 
-  // Narrows the offset with one transfer. The transfer was received in the report whose clock is
-  // measured, or was sent from that report if `reverse` is true.
+  // Takes bounds on the offset, and estimates of it, from one transfer between the two reports.
+  // `reverse` is false if the measured report holds the transfer's receive, and true if it holds
+  // the send.
   void learn(const Transfer& transfer, bool reverse) {
     for (const Part& sent : transfer.send.parts) {
       const auto arrived = std::ranges::find(transfer.recv.parts, sent.rail, &Part::rail);
@@ -31,8 +34,9 @@ class ClockOffset {
       const Nanos least = granted ? transfer.recv.whole->start - sent.time.start : -kUnbounded;
       step.least = std::max(step.least, reverse ? -most : least);
       step.most = std::min(step.most, reverse ? -least : most);
-      // An eager payload gives no estimate, because its arrival is recorded only once its receive
-      // is posted, which may be much later.
+      // A finished stripe gives an estimate, on the assumption that it arrived at the moment that
+      // it completed at the sender. An eager packet gives none, because its arrival is recorded
+      // only once its receive is posted, which may be much later.
       if (sent.eager || !sent.finished) continue;
       const Nanos guess = arrived->time.start - sent.time.end;
       step.guesses.push_back(reverse ? -guess : guess);
@@ -64,7 +68,8 @@ class ClockOffset {
     std::vector<Nanos> guesses;
   };
 
-  // Tightens each step's bounds with those of the step visited before it, allowing for drift.
+  // Walks the steps from `step` to `end`, and tightens the bounds on each step's offset with those
+  // of the step visited before it, allowing for the drift between the two.
   static void spread_bounds(auto step, const auto& end) {
     for (auto before = step; step != end; before = step++) {
       const Nanos drift = std::abs(step->first - before->first) * kDriftPerStep;

@@ -99,8 +99,9 @@ Capture read_export(const std::string& path,
   Rows rows(path);
   Capture capture{};
   std::size_t seen = 0, visited = 0;
-  // CUDA 12's NVTX has no structured payloads, so there an event's fields are the text of the next
-  // mark on its thread. `bare` holds an event until that mark is read.
+  // CUDA 12's NVTX has no structured payloads, so a plugin that was built with it follows each
+  // event with a nameless mark on the same thread, whose text is the event's fields. `bare` holds
+  // an event that came without fields until that mark is read.
   std::optional<ExportedEvent> bare;
   std::int64_t bare_thread = 0;
   while (rows.next()) {
@@ -109,8 +110,9 @@ Capture read_export(const std::string& path,
     for (const Nanos instant : {time.start, time.end, capture.duration, capture.utc / 8}) {
       if (instant > kLongest || instant < -kLongest) rows.refuse("has an impossible time", kExport);
     }
-    // Nsight ends a range that was left open at some time after the capture, and by another clock,
-    // so such a range is cut off at the end of the capture.
+    // If a range was still open when the capture stopped, Nsight Systems gives it an end that lies
+    // after the capture and comes from another clock. Such a range is cut off at the end of the
+    // capture, and is marked as unfinished.
     ExportedEvent event{.name = std::string(rows.text(0)),
                         .time = {time.start, std::min(time.end, capture.duration)},
                         .finished = time.end < capture.duration};

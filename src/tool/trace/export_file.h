@@ -14,10 +14,13 @@ struct ExportedEvent {
   Interval time;
   // False for a range that was still open when the capture ended.
   bool finished;
-  // The event's fields. The text is valid only during the visit.
+  // The event's fields, as JSON. The text is valid only until the `visit` function that
+  // read_export() gave this event to returns.
   std::string_view json;
 };
 
+// The period for which Nsight Systems recorded one report. The times of the report's events count
+// from the start of that period.
 struct Capture {
   Nanos duration;
   // The wall-clock time, since the Unix epoch, at which the capture's own clock read zero.

@@ -65,7 +65,9 @@ class Reader {
         event.name == weft::trace::Send::name || event.name == weft::trace::Recv::name;
     const Label label{fields.at("tag").get<std::int32_t>(),
                       fields.at("sequence").get<std::int64_t>()};
-    // The plugin gives a sequence of -1 when a connection has more tags than it can number.
+    // The plugin numbers the messages of only the first 16 tags on a connection, and gives the
+    // others a sequence of -1. Their sends cannot be joined to their receives, so they are only
+    // counted.
     if (label.sequence < 0) {
       recording_.unlabelled += whole;
       return;

@@ -11,7 +11,8 @@
 
 namespace weft::tool::trace {
 
-// Identifies a transfer within its connection. A send and its receive have the same label.
+// Identifies a transfer within its connection. `sequence` counts the connection's messages with
+// that tag from 0, so a send and its receive have the same label.
 struct Label {
   std::int32_t tag;
   std::int64_t sequence;
@@ -27,9 +28,11 @@ struct Part {
   bool finished;
 };
 
-// One end's view of a transfer, on its report's clock.
+// What the sender or the receiver recorded of one transfer. The times are on the clock of that
+// end's report, until align_clocks() moves the receiver's onto the sender's clock.
 struct Side {
-  // The range of the whole send or receive. Empty if the capture began part-way through it.
+  // The interval from NCCL's first call of isend or irecv until the transfer ended. Empty if this
+  // end has no report, or if its capture missed the start of the transfer.
   std::optional<Interval> whole;
   bool finished = true;
   // The size of a send, or the capacity of a receive.
@@ -56,9 +59,9 @@ struct Connection {
   std::map<Label, Transfer> transfers;
 };
 
+// An error that the plugin reported. `rank` and `peer` are empty if it did not concern a
+// connection.
 struct Failure {
-  // An error that the plugin reported. `rank` and `peer` are empty if it did not concern a
-  // connection.
   std::string rank, peer, cause;
 };
 
@@ -67,8 +70,8 @@ struct Recording {
   std::vector<Capture> captures;
   std::map<std::uint64_t, Connection> connections;
   std::vector<Failure> failures;
-  // The number of sends and receives that have no label, because their connections had too many
-  // tags.
+  // The number of sends and receives that were left out because the plugin gave them no sequence
+  // number, which happens beyond the first 16 tags on a connection.
   std::uint64_t unlabelled = 0;
 };
 

@@ -48,8 +48,8 @@ void add_errors(const Breakdown& breakdown, Lines& lines) {
 }
 
 void add_rails(const Path& path, Lines& lines) {
-  // A part counts as stuck only after 100 ms, because any capture may end with younger parts still
-  // in flight.
+  // An unfinished stripe or eager packet counts as stuck only after 100 ms, because even the
+  // capture of a healthy job may end while younger ones are in flight.
   constexpr Nanos kStuck = 100'000'000;
   Lines stuck;
   Nanos longest = 0;

@@ -7,7 +7,8 @@
 
 namespace weft::tool::trace {
 
-// Each list in the text stops after `top` entries, and then says how many were left out.
+// Returns the breakdown for a person to read. Only the first `top` findings and the first `top`
+// pairs of ranks are shown, and the text says how many more there are.
 std::string to_text(const Breakdown& breakdown, std::size_t top);
 std::string to_json(const Breakdown& breakdown);
 

@@ -43,9 +43,9 @@ Enum one_of(const char* flag, std::string_view text) {
                                              joined(tuner::names_of(Enum{}), ", ")));
 }
 
-template <class Enum>
 // Adds an option that replaces `values` with a comma-separated list of names. The help shows the
 // present `values` as the default.
+template <class Enum>
 void add_list(CLI::App& app, const char* flag, std::vector<Enum>& values) {
   const auto read = [=, &values](Text text) {
     values.clear();

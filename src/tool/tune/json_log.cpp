@@ -12,8 +12,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Counts the ranks and hosts of the first communicator. The report's list of devices has one entry
-// for each process, however many GPUs the process drives.
+// Counts the ranks and hosts of the run's first communicator. NCCL_TESTS_SPLIT makes several, and
+// nccl-tests reports the times of the first. The report's list of devices has one entry for each
+// process, however many GPUs the process drives.
 void read_ranks(const Json& config, Record& run) {
   const Json& devices = config.at("devices");
   std::set<std::string> hosts;
@@ -58,8 +59,8 @@ void read_report(const Json& report, Record& run) {
   const std::string program = report.at("args").at(0).get<std::string>();
   run.program = program.substr(program.rfind('/') + 1);
   for (const Json& entry : report.at("env")) run.variables.assign(entry.get<std::string>());
-  // A run that fails closes its report at whatever point it has reached, so the results may be
-  // missing.
+  // When a run fails, nccl-tests closes its report at whatever point it has reached, so the results
+  // may be missing.
   if (!report.contains("results")) return;
   const Json& config = report.at("config");
   read_ranks(config, run);

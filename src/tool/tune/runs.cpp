@@ -23,7 +23,8 @@ std::vector<Record> read_records(const std::string& path) {
   const auto refusal = [&](std::string_view cause, std::string_view remedy) {
     return SetupError(Blame::usage, formatted("{}: {}", printable(path), cause), remedy);
   };
-  // A job's script may print its own settings in braces before a run's text.
+  // A leading brace does not prove that the log is JSON, because a job's script may print its own
+  // settings in braces before a text log. " minBytes " is in the heading of every text log.
   const bool json = trim(text).starts_with('{') && text.find(" minBytes ") == std::string::npos;
   if (json && text.size() > kMaxJsonBytes) {
     throw refusal(formatted("larger than the limit of {}iB for JSON", format_size(kMaxJsonBytes)),
@@ -64,9 +65,10 @@ bool setting_allows(std::string_view setting, Collective collective, std::string
   return allowed;
 }
 
-// Sets `run.forced` if the run's variables leave NCCL exactly one choice. Returns why the run must
-// be left out if they rule out some choices but do not leave exactly one, and otherwise returns an
-// empty string.
+// Sets `run.forced` if the run's NCCL_ALGO and NCCL_PROTO leave NCCL exactly one pair of algorithm
+// and protocol. Returns an empty string in that case, and if the run counts as NCCL's own choice
+// because they rule out nothing or are the site's defaults. Otherwise it returns why the run must
+// be left out.
 std::string find_choice(const Record& record, Run& run) {
   if (record.announced_default) return {};
   const Variables& variables = record.variables;
@@ -130,8 +132,8 @@ Run identify(const Record& record, std::optional<Collective> assumed) {
   return run;
 }
 
-// Returns whether two runs have the same times, to within the rounding of the text log, because one
-// run can leave both a text log and a JSON report.
+// Returns whether `a` and `b` are records of the same run. Their times need agree only to within
+// the rounding of a text log, because one run can leave both a text log and a JSON report.
 bool same_run(const Run& a, const Run& b) {
   return a.collective == b.collective && a.forced == b.forced && a.ranks == b.ranks &&
          a.nodes == b.nodes &&

@@ -26,7 +26,8 @@ inline constexpr std::string_view kAnnouncement = "# weft tune:";
 struct Variables {
   std::string algorithms, protocols, tuner;
 
-  // set() and assign() ignore any variable but those three.
+  // set() and assign() record the value of one variable, without its quotes. They ignore every
+  // variable but NCCL_ALGO, NCCL_PROTO and NCCL_TUNER_PLUGIN.
   void set(std::string_view name, std::string_view value);
   void assign(std::string_view name_equals_value);
 };
@@ -37,9 +38,9 @@ struct Record {
   // all_reduce_perf, or empty if the log does not give one.
   std::string place, program;
   Variables variables;
-  // True if the script from `weft tune sweep` started the run without NCCL_ALGO or NCCL_PROTO. Any
-  // value of them that NCCL then logs is a default of the site, which real jobs get too, so the run
-  // still counts as NCCL's own choice.
+  // True if the script from `weft tune sweep` started the run without setting NCCL_ALGO or
+  // NCCL_PROTO. If NCCL then logs a value for either, it comes from the site's configuration, which
+  // real jobs get too, so the run still counts as NCCL's own choice.
   bool announced_default = false;
   int ranks = 0, hosts = 0;
   // NCCL's own count of nodes, or 0 if NCCL's log does not give it. NCCL counts an NVLink domain as
@@ -66,7 +67,8 @@ struct Record {
 std::vector<Record> parse_text_log(std::string_view text, const std::string& path);
 std::vector<Record> parse_json_log(std::string_view text, const std::string& path);
 
-// A record after its collective and its choice have been worked out.
+// One run of nccl-tests, made from a Record by working out which collective it measured, and with
+// which algorithm and protocol.
 struct Run {
   std::string place;
   std::optional<Collective> collective;

@@ -1,4 +1,5 @@
-// Finds the forced choices that beat NCCL's own by more than the noise.
+// Finds the pairs of algorithm and protocol that, when a run is forced to use them, beat NCCL's own
+// choice by more than the noise.
 #include "tool/tune/study.h"
 
 #include <algorithm>
@@ -20,9 +21,9 @@ struct Estimate {
   double mean, variance_of_mean, degrees_of_freedom;
 };
 
-// Estimates the time at one size with Yuen's trimmed mean, which ignores a fifth of the runs at
-// each end, because on a shared cluster one run in a few is disturbed. Returns nothing if too few
-// runs measured the size.
+// Estimates the time at one size with Yuen's trimmed mean, which ignores the fastest fifth and the
+// slowest fifth of the runs, because other jobs on a shared cluster disturb some runs. Returns
+// nothing if fewer than kMinRepeats runs measured the size.
 std::optional<Estimate> estimate(const Runs& runs, std::uint64_t bytes) {
   std::vector<double> values;
   for (const Run* run : runs) {
@@ -44,15 +45,15 @@ std::optional<Estimate> estimate(const Runs& runs, std::uint64_t bytes) {
   return Estimate{mean, squares / (kept * (kept - 1)), kept - 1};
 }
 
-// Returns the 99.9th percentile of Student's t distribution. One table rests on hundreds of
-// comparisons, so the usual 95% would fill the table with wins that are only chance.
+// Returns the 99.9th percentile of Student's t distribution. One tuner table rests on hundreds of
+// comparisons, so the usual 95th would fill it with rules for gains that are only chance.
 double critical_t(double degrees_of_freedom) {
   constexpr std::array kDegrees{2.0, 3.0, 4.0, 6.0, 10.0, 30.0};
   constexpr std::array kValues{22.327, 10.215, 7.173, 5.208, 4.144, 3.385};
   std::size_t i = 1;
   while (i + 1 < kDegrees.size() && kDegrees[i] < degrees_of_freedom) ++i;
-  // The percentile's logarithm is nearly linear in the reciprocal of the degrees of freedom, so the
-  // table is interpolated on those scales.
+  // The percentile's logarithm is nearly linear in the reciprocal of the degrees of freedom, so
+  // kValues is interpolated on those scales.
   const double share =
       (1 / kDegrees[i - 1] - 1 / degrees_of_freedom) / (1 / kDegrees[i - 1] - 1 / kDegrees[i]);
   return kValues[i - 1] * std::pow(kValues[i] / kValues[i - 1], share);
@@ -104,8 +105,8 @@ void fill(Study& study, const Runs& runs, double min_gain) {
     (run->forced ? forced[*run->forced] : defaults).push_back(run);
     for (const auto& [bytes, time] : run->microseconds) sizes.insert(bytes);
   }
-  // A choice that gave wrong values in any run is barred. Corruption comes and goes, so its other
-  // runs do not show that it is safe.
+  // A choice that gave wrong values in any run gets no rule. Data corruption is intermittent, so
+  // the choice's correct runs do not show that it is safe.
   for (const Run* run : runs) {
     if (!run->wrong || !run->forced || forced.erase(*run->forced) == 0) continue;
     study.notes.push_back(formatted("{} is barred: it gave wrong values at {}",

@@ -11,13 +11,16 @@
 
 namespace weft::tool::tune {
 
-// The result of one forced choice at one size.
+// The result, at one size, of the runs that were forced to use one algorithm and protocol.
 struct Candidate {
   Choice choice;
   double microseconds;
-  // The share of NCCL's own time that the choice saves, which is negative if the choice is slower.
+  // The share of the time of NCCL's own choice that this choice saves. It is negative if this
+  // choice is slower.
   double gain;
-  double noise;  // The gain that chance would reach once in a thousand times.
+  // The gain that a choice no faster than NCCL's own would show by chance once in a thousand
+  // comparisons.
+  double noise;
   // True if the gain is above the noise and at least --min-gain.
   bool wins;
 };

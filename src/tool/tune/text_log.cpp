@@ -46,8 +46,9 @@ std::optional<Number> number(std::string_view word) {
                                                                     : std::nullopt;
 }
 
-// Returns the first of `names` with which `word` starts, or an empty string. The end of the word is
-// ignored because a line of NCCL's log, which begins with a host name, may follow with no space.
+// Returns the first of `names` with which `word` starts, or an empty string. The rest of the word
+// is ignored because a line of NCCL's log, which begins with a host name, may interrupt a row
+// directly after the name, with no space between them.
 std::string_view which_of(std::span<const std::string_view> names, std::string_view word) {
   const auto found = std::ranges::find_if(names, [&](auto name) { return word.starts_with(name); });
   return found == names.end() ? std::string_view() : *found;
@@ -111,8 +112,8 @@ class RowReader {
     for (Words rest = words; rest.size() >= 3; rest = rest.subspan(1)) {
       const std::string_view type = which_of(kTypes, rest[2]);
       if (type.empty() || !number<std::uint64_t>(rest[1])) continue;
-      // A size of twelve digits fills its column, so no space separates it from the launcher's
-      // prefix.
+      // Anything up to the word's last : or ] is a launcher's prefix, and is skipped. A size of
+      // twelve digits fills its column, so no space separates it from such a prefix.
       const auto bytes = number<std::uint64_t>(rest[0].substr(rest[0].find_last_of(":]") + 1));
       if (!bytes) continue;
       end_row(run);
@@ -137,12 +138,14 @@ class RowReader {
     const auto time = number<double>(words[0]), bandwidth = number<double>(words[1]);
     if (!time || !bandwidth || !number<double>(words[2])) return false;
     if (!std::isfinite(*time) || *time <= 0) return false;
-    // The bandwidth must agree with the size and the time, which stray numbers from other output do
-    // not. The tolerance is wide because as few as two digits are printed.
+    // Three numbers count as a result only if the bandwidth agrees with the row's size and the
+    // time, so that stray numbers in other output are not taken for one. The tolerance is wide
+    // because nccl-tests prints as few as two digits.
     const double expected = static_cast<double>(bytes_) / *time / 1e3;
     if (!(std::abs(*bandwidth - expected) <= 0.01 + 0.06 * expected)) return false;
-    // Only a #wrong column counts wrong values. Older versions print a rounding error in its place,
-    // and for them only the run's last line says whether the values were right.
+    // The fourth word of a result counts wrong values only if the heading has a #wrong column.
+    // Older versions of nccl-tests print a rounding error there, and for them only the run's line
+    // "Out of bounds values" says whether the values were right.
     if (counts_wrong_ && words[3][0] >= '1' && words[3][0] <= '9') run.wrong = true;
     run.add_time(bytes_, *time);
     --awaited_;
@@ -150,7 +153,8 @@ class RowReader {
   }
 
   bool has_root_, counts_wrong_;
-  // The number of columns in one result, in place or out of place.
+  // The number of columns that a row has for its out-of-place result, and again for its in-place
+  // result.
   std::size_t width_ = 4;
   std::uint64_t bytes_ = 0;
   std::size_t line_ = 0;
@@ -262,7 +266,8 @@ class TextLog {
           "MPI",
           line_);
     }
-    // NCCL_TESTS_SPLIT runs a communicator for each group, and the first one's times are printed.
+    // With NCCL_TESTS_SPLIT, nccl-tests runs a communicator for each group of ranks, and prints the
+    // times of the first group. So only that group's ranks and hosts are counted.
     if (listed_ == 1) group_ = word_after(words, "Group");
     if (word_after(words, "Group") != group_) return;
     hosts_.insert(word_after(words, "on"));

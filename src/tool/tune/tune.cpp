@@ -32,8 +32,8 @@ void require_replaceable(const std::string& path, bool force) {
   }
 }
 
-// Writes `text` to a temporary file and renames that to `path`, so that neither a failed write nor
-// a job that is starting can leave or see half a table.
+// Writes `text` to a temporary file and renames that to `path`, so that a failed write cannot leave
+// half a table, and a job that is starting cannot read half of one.
 void replace_file(const std::string& path, std::string_view text) {
   const fs::path target = fs::weakly_canonical(path);
   const fs::path draft = formatted("{}.{}.part", target.string(), getpid());

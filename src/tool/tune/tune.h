@@ -1,5 +1,5 @@
-// `weft tune`: from a sweep of nccl-tests to a table for the tuner. Each function returns what its
-// subcommand prints, or throws SetupError.
+// The subcommands of `weft tune`, which script runs of nccl-tests and turn their logs into a table
+// for the tuner. Each function returns what its subcommand prints, or throws SetupError.
 #pragma once
 
 #include <cstdint>
