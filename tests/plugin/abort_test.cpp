@@ -49,8 +49,8 @@ INSTANTIATE_TEST_SUITE_P(
     testing::PrintToStringParamName());
 
 TEST_P(MidTransfer, AbortLeavesTheMemoryAloneAndHarmsOnlyWhatCannotBeResent) {
-  // At 100 Mb/s a message of this size takes more than a second, and is stopped within its first
-  // tenth.
+  // At 100 Mb/s a message of this size takes more than a second, so it is still in flight when the
+  // test aborts it, within the first tenth of the transfer.
   constexpr std::size_t kSize = 32 * MiB;
   const int rails = GetParam().rails;
   const Job job{.network = {.wiring = Wiring::veth, .rails = rails, .megabits = 100},
@@ -151,8 +151,8 @@ INSTANTIATE_TEST_SUITE_P(When, LostPeer, testing::Values(SIGKILL, SIGSTOP), [](c
   return signal.param == SIGKILL ? "Killed" : "Stopped";
 });
 
-// The peer never runs again, so a call that waited for the peer would last until the job's
-// deadline.
+// The peer never runs again, so if deregMr, close or finalize waited for the peer, the job would
+// pass its deadline and fail.
 TEST_P(LostPeer, DoesNotHoldUpTeardown) {
   for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
     run_pair({.network = {.rails = 2}, .victim = 1}, [&](Rank& rank) {
@@ -165,8 +165,9 @@ TEST_P(LostPeer, DoesNotHoldUpTeardown) {
       EXPECT_FALSE((rank.index == 0 ? second : first).done(receive));
       if (rank.index == 1) await_signal(rank);
       signal_peer(rank, GetParam());
-      // The sender has the grant, so this send starts and can never finish. The send may instead
-      // fail at once.
+      // Rank 1 posted a receive before it was killed or stopped, so isend finds a grant and starts
+      // a send that can never finish. isend may instead fail at once, if the plugin has already
+      // noticed the loss of the peer.
       Request* send = nullptr;
       until("the send starts or fails", [&] {
         const ReceiveBuffer source = outward.all();
@@ -186,8 +187,9 @@ TEST_P(LostPeer, DoesNotHoldUpTeardown) {
   }
 }
 
-// The first write opens a TCP connection to the receiver's ingress, which takes several polls at
-// each end. The test aborts after each number of polls.
+// The first write opens a TCP connection to the receiver's ingress endpoint, which takes several
+// polls at each end. The test aborts the receive after 0, 1 and 2 polls at each end, to catch that
+// TCP connection half made.
 // Labels: needs-tcp
 TEST(Abort, AtEveryStepOfTheProvidersOwnHandshakeIsSafe) {
   SKIP_ON_EFA("the handshake is TCP's");

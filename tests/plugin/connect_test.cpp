@@ -24,7 +24,8 @@ TEST(Connect, JoinsBothEndsInOneThreadOnAnyTwoDevices) {
   }
 }
 
-// Before 2.17, NCCL finishes every connect before it starts to accept.
+// Before 2.17, NCCL finishes every connect before it starts to accept. A connect that needed the
+// peer to call accept would therefore deadlock.
 // Labels: data-path
 TEST(Connect, FinishesThoughThePeerMakesNoCallAfterListen) {
   for (const int version : {abi::kOldestNet, abi::kNewestNet}) {
@@ -97,11 +98,13 @@ TEST(Connect, ToAPeerThatNeverAnswersTimesOut) {
   }
 }
 
-// The number of local ranks that share one comm, each with a listener and a handle of its own.
+// How many local ranks share one connection in the SharedComm test. Each of them has a listener and
+// a handle of its own.
 constexpr std::size_t kSharers = 8;
 
-// Makes attempts for random ranks of those that share a comm, and stops at the first success, as
-// NCCL's proxy does.
+// Calls attempt(i) for randomly chosen ranks i of the kSharers that share a connection, and returns
+// the first connection that is made. The other ranks' attempts are left unfinished, as NCCL's proxy
+// leaves them.
 Connection first_success(std::mt19937& random, const auto& attempt) {
   std::optional<Connection> kept;
   until("one attempt succeeds", [&] {
@@ -136,7 +139,8 @@ Connection accept_shared(Session& session, const Rank& rank, std::mt19937& rando
 }
 
 // Up to NCCL 2.26, every local rank that shares a comm has a handle of its own, and NCCL calls
-// connect on all of those handles.
+// connect on all of those handles. It keeps only the first connect and the first accept that
+// succeed, so those two must be the ends of one connection.
 TEST(SharedComm, IsTheSameConnectionAtBothEndsAndLeavesNothingBehind) {
   for (const auto& [version, backstop] : {std::pair{6, "yes"}, {8, "no"}, {10, "yes"}}) {
     const Job job{.network = {.rails = 2}, .environment = {{"WEFT_BACKSTOP", backstop}}};
@@ -183,8 +187,9 @@ TEST(ConnectAttempt, ThatWasDiscardedStillConnectsWhenItIsRetried) {
       if (by_age) setenv("WEFT_CONNECT_TIMEOUT", "2", 1);
       setenv("WEFT_RAILS", (rank.host.rails[0] + ";" + rank.host.rails[0]).c_str(), 1);
       Session session(8);
-      // Closing a listener discards the unfinished attempts on its own device. On another device,
-      // the close discards only attempts that are older than the connect timeout.
+      // Closing a listener discards the unfinished connection attempts on its own device, if
+      // nothing else is open there. On another device it discards only attempts that connect has
+      // not been called on for longer than the connect timeout. `by_age` chooses the second case.
       Listener* const other = session.listen(by_age ? 1 : 0).listener;
       Handle handle;
       start_an_attempt(session, rank, handle);
@@ -239,7 +244,8 @@ TEST(Handle, FromAnotherPluginIsInvalidUsage) {
   });
 }
 
-// A byte that the plugin does not use may change without harm.
+// A damaged handle is allowed to connect, because the damage may be in a byte that the plugin does
+// not use. The connection must then work.
 TEST(Handle, WithAnyByteDamagedIsInvalidUsageOrStillReachesItsListener) {
   if (const auto reason = Network::why_not_isolated()) {
     GTEST_SKIP() << "a damaged address could name a real host, and we " << *reason;

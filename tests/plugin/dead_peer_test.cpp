@@ -60,8 +60,8 @@ void keep_testing(Connection& connection, Request* request, Clock::duration how_
 }
 
 const Job kImpatient{.environment = {{"WEFT_PEER_TIMEOUT", "1"}}};
-// This wait outlasts the 1 s that Weft gives a program under kImpatient, before it ends the
-// process.
+// When an error would make NCCL hang, Weft ends the process after WEFT_PEER_TIMEOUT, which is 1 s
+// in kImpatient. A process that survives this longer wait has therefore been spared.
 constexpr auto kPastTheGrace = 1300ms;
 
 TEST(ErrorThatNcclRetries, EndsTheProcess) {

@@ -16,8 +16,8 @@ constexpr const char* kRdmaNic = R"(
     <object type="OSDev" name="mlx5_0" osdev_type="3"/>
   </object>)";
 
-// Makes hwloc describe a host with this I/O hardware, and leaves the choice of devices to the
-// plugin.
+// Makes hwloc report a host whose I/O devices are the XML in `hardware`. It also unsets WEFT_RAILS
+// and FI_PROVIDER, so that the plugin chooses its devices by itself.
 void describe_host(const std::string& hardware) {
   const std::string sets =
       R"(os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
@@ -42,7 +42,8 @@ Names device_names() {
   return names;
 }
 
-// Without WEFT_RAILS the plugin takes any interface, so these tests need a network namespace.
+// A fixture that skips the test on EFA, or if the ranks have no network namespace of their own.
+// These tests unset WEFT_RAILS, so the plugin would otherwise find the machine's real interfaces.
 class Discovery : public testing::Test {
   void SetUp() override {
     SKIP_ON_EFA("this is about IP interfaces");
@@ -152,7 +153,7 @@ TEST(Devices, AreNamedAfterTheirRailsAndLoggedAtInit) {
   });
 }
 
-// NCCL would merge devices that have the same name.
+// The names must differ because NCCL would merge devices that have the same name.
 TEST(Devices, OnTheSameRailsStillHaveDifferentNames) {
   run_alone({}, [](Rank& rank) {
     const std::string rail = rank.host.rails[0];

@@ -25,7 +25,8 @@ void expect_nothing_held(const efa::Machine& machine) {
   for (int nic = 0; nic < machine.nics(); ++nic) {
     const efa::Counters held = machine.counters(nic);
     EXPECT_EQ(held.queue_pairs + held.registrations, 0U) << nic;
-    EXPECT_LE(held.domains, 1U) << nic;  // An older provider keeps one domain for itself.
+    // One domain may remain, because older versions of the efa provider keep one for themselves.
+    EXPECT_LE(held.domains, 1U) << nic;
   }
 }
 
@@ -131,8 +132,9 @@ TEST_P(EfaFailure, ASharedBufferIsRegisteredOnceHoweverManyConnectionsUseIt) {
 TEST_P(EfaFailure, ARegistrationThatRunsOutIsUndoneAndWorksAfterFreeing) {
   run_alone(job({}, {.rails = 2}), [](Rank& rank) {
     const efa::Machine& machine = *rank.host.machine;
-    // The second device shares the first device's second NIC, and takes the last registration that
-    // the NIC allows.
+    // The first device has NICs 0 and 1, and the second has only NIC 1. A buffer on the second
+    // device takes the last registration that NIC 1 allows. The next registration on the first
+    // device then succeeds on NIC 0 and fails on NIC 1, so the plugin must undo it on NIC 0.
     setenv("WEFT_RAILS", (rank.host.device(2) + ";" + rank.host.device(1, 1)).c_str(), 1);
     Session session;
     Ends wide = session.connect_to_self();
@@ -251,8 +253,9 @@ TEST_P(EfaFailure, APeerMayReuseQueuePairNumbersWhileWeHoldItsOldAddresses) {
   });
 }
 
-// The efa fabric makes its handshake only once for each pair of endpoints, whichever end removes
-// the other's address first.
+// The efa fabric makes its own handshake only once for each pair of endpoints, whichever end
+// removes the other's address first. Here rank 0 closes early, so that it removes rank 1's address,
+// and a new connection between the same endpoints must still work.
 // Labels: efa-failure
 TEST_P(EfaFailure, RanksConnectAgainAfterOneHasRemovedTheOthersAddress) {
   run_pair(job({}), [](Rank& rank) {

@@ -90,8 +90,9 @@ TEST(EfaMode, OpensManyMoreConnectionsAtOnceThanItsQueuesHold) {
   });
 }
 
-// On a NIC without unsolicited receives, each write with immediate data uses up a posted receive,
-// and a reopened ingress needs receives of its own.
+// On a NIC without unsolicited receives, such as p5's, each write with immediate data uses up a
+// posted receive, which the plugin must replace. Each round ends with an abort, which reopens the
+// ingress endpoint, so the test also checks that the new endpoint is given receives.
 // Labels: efa-mode
 TEST(EfaMode, ReplacesTheReceivesThatWritesUseUp) {
   run_alone({.environment = {{"WEFT_EAGER_MAX", "0"}}, .machine = {"--profile=p5"}}, [](Rank&) {

@@ -1,4 +1,6 @@
-// An environment plugin for NCCL, which takes each setting X from STUB_X.
+// A stub of an NCCL environment plugin, which is a library that NCCL asks for its settings. It
+// answers from the environment variable whose name has the prefix STUB_, so it reads NCCL_PROTO
+// from STUB_NCCL_PROTO.
 #include <cstdlib>
 #include <string>
 

@@ -32,7 +32,9 @@ TEST(Environment, NeitherLibraryImportsSetenvOrItsRelatives) {
 
 TEST(Environment, AnArrayThatAReaderHoldsOutlastsLoadingInitAndFinalize) {
   run_alone({}, [](Rank&) {
-    setenv("FI_EFA_USE_DEVICE_RDMA", "1", 1);  // Weft hides this variable while libfabric starts.
+    // This variable is set so that Weft has to change the environment, since Weft hides it while
+    // libfabric starts.
+    setenv("FI_EFA_USE_DEVICE_RDMA", "1", 1);
     setenv("SET_LAST", "1", 1);
     char** const held = environ;
     const std::vector<char*> before = entries_of(held);
@@ -78,7 +80,9 @@ TEST(Environment, ChangesMixWithTheApplicationsAndRepeatingThemTakesNoMoreMemory
     EXPECT_EQ(getenv("OURS"), nullptr);
     set_environment("OURS", "3");
     char** const second = environ;
-    EXPECT_NE(second, first);  // OURS has moved to the end, which takes a new array.
+    // Setting OURS again has put it after THEIRS. Weft has made no array with that order before, so
+    // it needs a new one. The same changes, repeated below, must reuse that array.
+    EXPECT_NE(second, first);
     unset_environment("OURS");
     set_environment("OURS", "3");
     EXPECT_EQ(environ, second);

@@ -1,4 +1,4 @@
-// Tests of the file of recent events that a failure leaves.
+// Tests of the file to which Weft saves its journal of recent events when a connection fails.
 #include <filesystem>
 #include <fstream>
 

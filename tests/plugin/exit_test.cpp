@@ -17,8 +17,9 @@ namespace {
 // harness fails the test on any other status.
 std::function<void()>* last_action = nullptr;
 
-// An exit handler that is registered while destructors run is called after all of them, including
-// libfabric's.
+// Arranges for last_action to run after every library's destructors, including libfabric's. That
+// works because an exit handler that is registered while destructors run is called after all of
+// them.
 [[gnu::destructor]] void register_last_action() {
   if (last_action) on_exit([](int, void*) { (*last_action)(); }, nullptr);
 }
@@ -28,7 +29,7 @@ std::function<void()>* last_action = nullptr;
   std::exit(0);
 }
 
-// Moves messages, as NCCL's progress thread does, until a call fails.
+// A thread that moves messages over a connection, as NCCL's proxy thread does, until a call fails.
 class Proxy {
  public:
   explicit Proxy(Session& session)
@@ -152,8 +153,9 @@ TEST(Exit, AnExitHandlerCanStillConnectTransferAndFinalize) {
 
 std::atomic<bool> logger_is_slow = false, logger_is_busy = false;
 
-// A logger that takes 600 ms once, when asked. The plugin's shutdown waits for the call that is
-// logging, and transfers go on meanwhile.
+// A logger whose next call takes 600 ms once logger_is_slow is set. At exit the plugin waits for
+// the call that is logging before it stops transfers, so this logger gives a test time to act in
+// between.
 void log_slowly_if_asked(abi::LogLevel, unsigned long, const char*, int, const char*, ...) {
   if (!logger_is_slow.exchange(false)) return;
   logger_is_busy = true;
@@ -187,7 +189,8 @@ TEST(Exit, NothingIsWrittenToABufferOnceItsDeregistrationHasReturned) {
     exit_and_then([&] {
       until("the buffer is deregistered", [&] { return deregistered.load(); });
       if (target.bytes().front() == kBlank) return;
-      // GoogleTest has been destroyed by now, and would crash on a failed expectation.
+      // The failure is reported by the exit status, because GoogleTest has been destroyed by now
+      // and would crash on a failed expectation.
       std::fputs("a message was written to the deregistered buffer\n", stderr);
       _exit(1);
     });
@@ -200,8 +203,9 @@ void log_unless_destroyed(abi::LogLevel, unsigned long, const char*, int, const 
   if (logger_is_destroyed) std::abort();
 }
 
-// Under version 10 of the ABI, a thread of Weft's ends a process that leaves a failed connection
-// open.
+// Fails a connection, leaves it open, and then blocks in the last exit handler. Under version 10 of
+// the ABI a thread of Weft's ends such a process, and it must do so without calling NCCL's logger,
+// which may have been destroyed by then.
 [[noreturn]] void hang_at_exit_after_a_failure() {
   Session session(10);
   Ends ends = session.connect_to_self();

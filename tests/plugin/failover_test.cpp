@@ -23,9 +23,10 @@ Plan large_plan() {
   return plan;
 }
 
-// Runs one plan again and again, and keeps the log's rail events. Both ends make the same calls on
-// this class. A busy machine may also cause the loss of a healthy rail, so tests ask what the log
-// has, and never what it lacks.
+// Runs one plan again and again, and collects the log's lines about rails that were lost or taken
+// back. One run of the plan is a round. The ranks at both ends must make the same calls on this
+// class. A busy machine may cause the loss of a healthy rail too, so a test with a short rail
+// timeout should check only that a line is in the log, and never that one is absent.
 class Rounds {
  public:
   Rounds(Rank& rank, Connection& connection, Plan plan = large_plan())
@@ -60,7 +61,7 @@ class Rounds {
     until(what, holds_or_go_on, where);
   }
 
-  // Returns the bytes that each rail carried in the last round, by its interface's own count.
+  // Returns the bytes that each rail carried in the last round, as Host::bytes_carried counts them.
   const Counts& carried() const { return carried_; }
 
   std::vector<RailEvent> losses(int rail) const { return events(rail, true); }
@@ -116,8 +117,9 @@ class Rounds {
   std::vector<RailEvent> events_;
 };
 
-// Runs two ranks, and discards their last rail events, since a rail may be lost at any time until
-// the plugin is finalized.
+// Runs two ranks, and then discards any lines about lost rails that the test has not taken from the
+// log. A rail may be lost at any time until the plugin is finalized, and the harness would
+// otherwise fail the test for that warning.
 void run_with_faults(const Job& job, const Role& both) {
   run_pair(job, [&](Rank& rank) {
     both(rank);
@@ -126,7 +128,8 @@ void run_with_faults(const Job& job, const Role& both) {
 }
 
 void run_failover(const Job& job, const ConnectedRole& both) {
-  // The tagged protocol has no failover, which is known without starting the ranks.
+  // On the tagged protocol the test is skipped before any rank starts. In other cases the ranks
+  // decide, because has_failover may need the plugin to be loaded.
   if (on_tagged_protocol()) SKIP_WITHOUT_FAILOVER();
   run_with_faults(job, [&](Rank& rank) {
     Session session;
@@ -208,8 +211,8 @@ TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
     rank.host.inflict(Outage::down, rank.index);
     rank.peer.meet();
 
-    // This context would get a worker of its own, if all of that worker's endpoints could be
-    // opened.
+    // This second context would normally get a new worker. If that worker's endpoints cannot be
+    // opened because a rail is down, the context shares the first context's worker instead.
     Session session;
     Connection connection = session.open(rank);
     const Region region(connection, 4 * MiB);
@@ -223,8 +226,8 @@ TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
     rank.peer.meet();
     rank.host.restore(rank.index);
     Rounds rounds(rank, connection);
-    // An EFA NIC that is down cannot be opened, and a worker never uses a NIC that it could not
-    // open.
+    // On EFA only rail 2 is expected to carry data. A NIC that is down cannot be opened there, and
+    // a worker never uses a NIC that it could not open.
     for (const int rail : on_efa() ? std::vector{2} : std::vector{0, 1}) rounds.await_return(rail);
     use_region(2);
   });
@@ -258,7 +261,8 @@ TEST(Failover, TakesARailBackAndHoldsItOutForLongerIfItFailsAgain) {
 
 // Labels: needs-failover, slow
 TEST(Failover, GivesASlowRailASmallerShare) {
-  // The rail timeout is long, since a rail that was lost would have a small share too.
+  // The rail timeout is long so that the slow rail is not marked down, which would also give it a
+  // small share of the bytes.
   run_failover(on_rails(2, "2000"), [](Rank& rank, Connection& connection) {
     if (connection.sends()) rank.host.slow(0, 100);
     Rounds rounds(rank, connection);
@@ -273,7 +277,8 @@ TEST(Failover, GivesASlowRailASmallerShare) {
 
 // Labels: needs-efa
 TEST(EfaFailover, ADeviceWithOneNicFailsOverToItsStandbyNic) {
-  // The rail timeout is long, since a false alarm would bring in the standby early.
+  // The rail timeout is long so that a busy machine cannot get the healthy NIC marked down, which
+  // would move data to the standby NIC too early.
   Job job = on_rails(2, "2000");
   job.machine = {"--profile=p6-b200"};
   run_with_faults(job, [](Rank& rank) {

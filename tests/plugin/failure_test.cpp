@@ -67,7 +67,8 @@ TEST(OversizedSend, ThatWentEagerlyFailsTheReceiveAndThenTheSender) {
 TEST(WrongCall, ABufferOutsideItsRegistrationIsAnInternalError) {
   run_alone({}, [](Rank&) {
     Session session;
-    // A registration may be rounded to whole pages, so these buffers leave it by more than a page.
+    // A registration may be rounded to whole pages, so each stray buffer reaches more than a page
+    // outside the registered range.
     const Buffer buffer(3 * MiB);
     const Bytes all = buffer.bytes(), registered = all.subspan(MiB, MiB);
     for (const Bytes stray : {all.first(MiB + 1), all.subspan(2 * MiB - 1), all, all.last(8)}) {

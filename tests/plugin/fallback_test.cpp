@@ -8,8 +8,9 @@ namespace {
 
 enum class Notice { none, once };
 
-// Makes init fail twice, and checks what reaches standard error. The failure comes from
-// FI_PROVIDER, because setting a WEFT_ variable would count as asking for Weft.
+// Makes init fail twice, and checks whether the plugin prints its warning directly to standard
+// error once or never, as `notice` says. init is made to fail with FI_PROVIDER, because the plugin
+// takes any WEFT_ variable as a sign that the user wants Weft, and would then print the warning.
 void expect_stderr(Notice notice, const Environment& variables, const efa::Options& machine = {}) {
   SCOPED_TRACE(testing::PrintToString(variables));
   run_alone({.machine = machine}, [&](Rank&) {

@@ -29,8 +29,8 @@ Job three_devices() {
   return {.environment = {{"NCCL_NET_MERGE_LEVEL", "PIX"}, {"WEFT_RAILS", "lo;lo;lo"}}};
 }
 
-// NCCL 2.26 and 2.27 use version 10 of the ABI, and remember the fused devices even after they have
-// unloaded the plugin.
+// NCCL 2.26 and 2.27 use version 10 of the ABI, and go on using the fused devices' numbers even
+// after they have unloaded the plugin. Those numbers must therefore still work after the next init.
 TEST(Fusion, DevicesKeepTheirNumbersForAnNcclThatRemembersThem) {
   SKIP_ON_EFA("it names TCP interfaces");
   for (const int version : {10, abi::kNewestNet}) {

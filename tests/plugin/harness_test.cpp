@@ -18,8 +18,9 @@ std::string failure_of(const Role& role) {
   {
     const testing::ScopedFakeTestPartResultReporter reporter(&results);
     const Role reported = [&](Rank& rank) {
-      // The rank must report its failures normally, so it destroys its own forked copy of the
-      // reporter. The rank never returns, so the copy is not destroyed twice.
+      // The reporter captures the test's failures in the parent, but the forked rank must report
+      // its own normally, so it destroys its copy of the reporter. The rank exits without unwinding
+      // this stack, so the copy is not destroyed twice.
       reporter.~ScopedFakeTestPartResultReporter();
       role(rank);
     };

@@ -87,8 +87,8 @@ void expect_properties(int version) {
   run_alone({}, [&](Rank& rank) {
     SCOPED_TRACE(version);
     const Session session(version);
-    // NCCL passes an uninitialised struct. The guard bytes show if the plugin writes a later
-    // version's larger struct.
+    // The struct is not zeroed, because NCCL passes an uninitialised one. The Buffer's guard bytes
+    // show if the plugin writes a later version's larger struct.
     const Buffer buffer(sizeof(Properties));
     auto& p = *reinterpret_cast<Properties*>(buffer.bytes().data());
     EXPECT_OK(raw_table<Table>(version).getProperties(0, &p));

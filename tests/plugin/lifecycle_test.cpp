@@ -52,7 +52,7 @@ TEST(Lifecycle, TheLibraryWorksAgainAfterDlclose) {
 }
 
 // When NCCL 2.27 to 2.29 load the plugin again, they forget the path that they were given, and open
-// libnccl-net.so instead.
+// libnccl-net.so instead. Weft must therefore make that name lead to its own tables.
 TEST(Lifecycle, TheDefaultNameLeadsToTheLibraryOnceItHasBeenUnloaded) {
   for (const int version : {10, 11}) {
     run_alone({}, [&](Rank&) {
@@ -84,7 +84,9 @@ TEST(Lifecycle, TheDefaultNameStaysFreeAfterAFailedInitAndForReleasesThatDoNotNe
   });
 }
 
-// Before v11, nothing tells the plugin that NCCL has gone and left a connection open.
+// Before version 11 of the ABI there is no finalize, so NCCL's library can be unloaded while a
+// connection is open. The plugin must keep that library mapped, because it may still call NCCL's
+// logger.
 TEST(Lifecycle, TheLoggerOfAnNcclWithoutFinalizeSurvivesDlclose) {
   run_alone({}, [](Rank&) {
     Session session(10);
@@ -106,7 +108,8 @@ TEST(Lifecycle, TheLibraryMayBePreloaded) {
   EXPECT_EQ(shell(std::string("KEPT=yes LD_PRELOAD=") + kLibrary + " printenv KEPT").text, "yes\n");
 }
 
-// Before v11, nothing tells the plugin that NCCL has dropped a listener.
+// Before version 11 of the ABI there is no finalize, so NCCL can unload the plugin with a listener
+// open and the backstop thread still running. The plugin's code must then stay mapped.
 TEST(Lifecycle, DlcloseWithAListenerOpenLeavesNoThreadInUnmappedCode) {
   run_alone({}, [](Rank&) {
     Session(abi::kOldestNet).listen();
@@ -135,7 +138,7 @@ TEST(Lifecycle, FinalizeFreesListenersAndHalfMadeConnections) {
     expect_no_descriptor_left_by([] {
       Session listening, connecting;
       listening.listen();
-      // Nobody polls the first context, so this connect cannot finish.
+      // The backstop is off and no call polls the listening context, so this connect cannot finish.
       Handle unanswered = listening.listen().handle;
       for (int i = 0; i < 100; ++i) EXPECT_FALSE(connecting.try_connect(unanswered));
       // This connection is made, but never accepted.
@@ -180,7 +183,8 @@ TEST(Lifecycle, AForkedChildExitsNormallyAndTheParentCarriesOn) {
       ASSERT_GE(child, 0);
       if (child == 0) {
         alarm(kPatience.count());
-        // exit runs the library's destructors, in a child that lacks the library's threads.
+        // The child calls exit so that the plugin's destructors run. They must not wait for the
+        // plugin's threads, which a forked child does not have.
         std::exit(0);
       }
       int status = -1;

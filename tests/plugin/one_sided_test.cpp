@@ -12,8 +12,9 @@ namespace {
 
 constexpr std::size_t kWord = sizeof(std::uint64_t);
 
-// The three windows that most tests give a rank: its own payload, a share of that size for each
-// rank to write to, and a signal word for each rank.
+// The three windows that most tests give a rank. `outgoing` holds the rank's payload of `size`
+// bytes, `incoming` has `size` bytes for each rank to write to, and `signals` has a signal word for
+// each rank. `from`, `to` and `word` are the places in those windows that this rank's puts use.
 struct Windows {
   Windows(const Rank& rank, Member& its_member, std::size_t its_size)
       : member(its_member),
@@ -89,7 +90,8 @@ TEST_P(OneSidedVersion, PutsGetsAndSignalsReachEveryRankIncludingTheOrigin) {
   run_group({.network = {.rails = 2}}, 2 + GetParam() % 3, role, GetParam());
 }
 
-// Streams puts with signals to every rank, and checks each signal that comes against its data.
+// Streams puts with signals to every rank. Whenever a signal word rises, it checks that the data of
+// the puts that the word counts has already arrived.
 class SignalStream {
  public:
   static constexpr std::size_t kSize = 24;
@@ -354,7 +356,8 @@ void run_joiners(Job job, const std::function<void(Rank&, Joiner&)>& role,
 }
 
 // Rank 0 makes `call` at once. Rank 1 makes it only after rank 0 has warned of a wait of 1 s, and
-// the limits of an impatient job have passed.
+// 300 ms more have passed. The call must succeed at both ranks, although the 1 s timeouts of
+// impatient_job have run out by then.
 void call_with_rank_1_late(const Rank& rank, const std::function<Result()>& call) {
   std::jthread listener;
   if (rank.index == 0) {
@@ -391,7 +394,9 @@ TEST(OneSidedLateRank, IsAwaitedInConnectAndRegMrSymWithAWarning) {
 TEST(OneSidedLateRank, ThatDiesFailsConnect) {
   run_joiners(impatient_job(1), [](Rank& rank, Joiner& joiner) {
     if (rank.index == 1) {
-      for_a_while([] {});  // The rank's backstop thread answers the other rank meanwhile.
+      // The pause lets this rank's backstop thread answer rank 0's connect request before this rank
+      // dies.
+      for_a_while([] {});
       raise(SIGKILL);
     }
     EXPECT_EQ(joiner.connect(), Result::remote_error);
@@ -452,7 +457,9 @@ TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsTeam) {
   });
 }
 
-// All the cases share one job, because each must outlast the 3 s that a closed connection is given.
+// Each way of leaving the team has a rank of its own in one job, to save time. The ranks that
+// remain must outwait the 3 s for which a connection to a departed rank goes on draining, and
+// separate jobs would each repeat that wait.
 // Labels: needs-writes, one-sided
 TEST(OneSidedExit, OfOneRankFailsOnlyTheCallsThatNeedThatRank) {
   enum : int { kIdle, kRegisters, kExits, kCloses, kFinalizes, kRanks };
@@ -499,7 +506,8 @@ TEST(OneSidedExit, OfOneRankFailsOnlyTheCallsThatNeedThatRank) {
 // Labels: needs-writes, one-sided
 TEST(OneSidedExit, WithAFailingStatusFailsTheTeam) {
   run_group(impatient_job(), 2, [](Rank& rank, Member& member) {
-    // Exit handlers see this whole status. The harness sees its low byte, and so passes the rank.
+    // The plugin's exit handler sees all of this status, and takes it for a failure. The harness
+    // sees only its low byte, which is 0, and so does not fail the test.
     constexpr int kFailure = 256;
     rank.peer.meet();
     if (rank.index == 1) std::exit(kFailure);
@@ -507,8 +515,9 @@ TEST(OneSidedExit, WithAFailingStatusFailsTheTeam) {
   });
 }
 
-// NCCL 2.29.7 passes no context for later communicators, and 2.30.3 passes a record of its own to
-// queryLastError.
+// NCCL 2.29.7 passes a null context to listen and connect for communicators after the first. NCCL
+// 2.30.3 gives queryLastError a struct of its own, which starts with the pointer that connect
+// returned, in place of that pointer.
 // Labels: needs-writes, one-sided
 TEST(OneSidedTeam, ToleratesANullContextAndAForeignRecordFromNccl) {
   run_alone({.environment = {{"WEFT_RMA", "yes"}}}, [](Rank&) {

@@ -35,7 +35,8 @@ void run_session(const Job& job, const std::function<void(Session&)>& body) {
   SCOPED_TRACE(testing::PrintToString(job.machine) + testing::PrintToString(job.environment));
   run_alone(job, [&](Rank&) {
     if (job.environment.contains("NCCL_ENV_PLUGIN")) {
-      // NCCL loads its environment plugin before the net plugin.
+      // The stub is loaded before the session starts, because NCCL loads its environment plugin
+      // before the net plugin.
       ASSERT_NE(dlopen(kStub, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();
     }
     Session session(job.version);
@@ -48,13 +49,14 @@ void expect_refusal(Session& session, const std::string& named) {
   expect_one_warning({named, "wrong sums"});
 }
 
-// Checks that connect is refused with a warning that has `named`. Init must succeed, or NCCL would
-// fall back to its own sockets.
+// Checks that init succeeds, and that connect is refused with a warning that contains `named`. The
+// refusal must not come from init, because NCCL would then fall back to its own sockets.
 void expect_refused(const Job& job, const std::string& named) {
   run_session(job, [&](Session& session) { expect_refusal(session, named); });
 }
 
-// `afterwards` holds the values that NCCL must find, with "" for a variable that is unset.
+// Checks that a connection can be made and used under the job's settings. `afterwards` holds the
+// values that these environment variables must have after init, with "" for one that is unset.
 void expect_allowed(const Job& job, const Environment& afterwards = {}) {
   run_session(job, [&](Session& session) {
     for (const auto& [name, value] : afterwards) EXPECT_EQ(environment(name.c_str()), value);
@@ -197,7 +199,8 @@ TEST_F(TcpOrdering, AllowsATunerSettingThatLoadsNoOtherMakersTuner) {
 // Labels: needs-tcp
 TEST_F(TcpOrdering, KeepsOlderReleasesFromLoadingATunerByItsDefaultName) {
   run_alone(on_tcp({}, kNetOf2p20To2p23), [](Rank&) {
-    // Once the library is loaded, its soname finds it as if it were on the library path.
+    // The other tuner's soname is libnccl-tuner.so, which is NCCL's default name for a tuner. Once
+    // it is loaded, dlopen finds it by that name as if it were on the library path.
     ASSERT_NE(dlopen(kOtherTuner, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();
     Session session(kNetOf2p20To2p23);
     EXPECT_EQ(environment("NCCL_TUNER_PLUGIN"), "none");

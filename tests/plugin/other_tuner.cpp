@@ -1,4 +1,5 @@
-// The table of another maker's tuner for NCCL 2.21. Only its name is ever read.
+// A stub of a tuner plugin for NCCL 2.21 that is not Weft's, for the tests of how Weft treats other
+// tuners. Its functions are null because only its name is ever read.
 #include "nccl/abi_tuner.h"
 
 #pragma GCC visibility push(default)

@@ -1,5 +1,6 @@
-// Tests of progress. NCCL gives the plugin no call for progress alone, so whatever has been
-// reported done must need no further call, and the backstop thread must do the rest.
+// Tests of progress. NCCL has no call that only makes progress, and stops calling once its requests
+// are done. So the peer must need no further call from a rank whose request was reported done, and
+// the backstop thread must do any work that is left.
 #include <atomic>
 
 #include "plugin/harness/log.h"
@@ -9,7 +10,9 @@
 namespace weft::test {
 namespace {
 
-// After each step a rank makes no call until its peer has finished that step too.
+// Checks, with the backstop off, that a rank can finish a connect or a transfer without further
+// calls by a peer that has already finished it. After each step, a rank waits at a barrier and
+// makes no call into the plugin.
 void expect_no_need_of_further_calls(const Layout& network) {
   run_pair({.network = network, .environment = {{"WEFT_BACKSTOP", "no"}}}, [](Rank& rank) {
     Session session;
@@ -81,9 +84,10 @@ void* profiled_receive(Connection& receiver, const Region& region) {
   return request;
 }
 
-// Starts threads whose calls block in NCCL's logger or profiler. The stall warning that the
-// backstop finds blocks there too. All these connections share one worker with the connection to
-// the peer.
+// Starts threads whose calls into the plugin block in NCCL's logger or profiler, and releases them
+// when the peer rank has met this one twice. A stall warning from the backstop blocks in the logger
+// too. All these connections share one worker with the connection to the peer, so a call that
+// blocked while it held the worker's lock would stop that worker from answering keepalives.
 void block_in_every_way(Session& session, const Rank& rank) {
   Ends closing = session.connect_to_self(), failing = session.connect_to_self(),
        starting = session.connect_to_self(), stopping = session.connect_to_self();
@@ -125,7 +129,9 @@ TEST(Backstop, AnswersPeersWhileTheLoggerAndTheProfilerBlock) {
     if (rank.index == 1) {
       block_in_every_way(session, rank);
       connection.wait(connection.post(region.all()));
-      take_warnings();  // A slow machine may have had a stall before the logger was replaced.
+      // Warnings are discarded, because on a slow machine a stall warning may have been recorded
+      // before the blocking logger was installed.
+      take_warnings();
       return;
     }
     rank.peer.meet();

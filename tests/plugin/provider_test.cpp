@@ -9,7 +9,9 @@
 namespace weft::test {
 namespace {
 
-// Asks libfabric itself, so that a plugin which overlooks the provider cannot cause a skip.
+// True if libfabric offers any NIC under the current FI_PROVIDER. This function asks libfabric and
+// not the plugin, so that a plugin which overlooks the provider fails the test and does not skip
+// it.
 bool libfabric_offers_anything() {
   using GetInfo = int (*)(std::uint32_t, const char*, const char*, std::uint64_t, void*, void**);
   void* list = nullptr;
@@ -41,8 +43,8 @@ TEST(Provider, TcpAndNetBothMeanTheNativeTcpProvider) {
   }
 }
 
-// Like EFA, the sockets provider reports a write's length, so the plugin uses only 32 bits of
-// immediate data.
+// Like EFA, the sockets provider reports a write's length to its target, so the plugin uses only 32
+// bits of immediate data. This test therefore covers that format without EFA.
 // Labels: needs-tcp
 TEST(Provider, SocketsCarriesCheckedTraffic) {
   SKIP_ON_EFA("this is about a provider over TCP");
@@ -69,8 +71,8 @@ TEST(Provider, JoinsEndsOnDifferentVersionsOfLibfabric) {
     GTEST_SKIP() << "OTHER_LIBFABRIC_DIR does not name a folder with a second libfabric.so.1";
   }
   run_pair({.network = {.rails = 2}}, [&](Rank& rank) {
-    // The plugin gets whichever copy of libfabric was loaded first, since both have the same
-    // soname.
+    // Rank 1 loads the other libfabric before the plugin. Both copies have the same soname, so the
+    // plugin then binds to the one that is already loaded.
     if (rank.index == 1) {
       ASSERT_NE(dlopen((std::string(folder) + "/libfabric.so.1").c_str(), RTLD_NOW), nullptr)
           << dlerror();

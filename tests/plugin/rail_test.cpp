@@ -11,7 +11,8 @@ namespace {
 // Streams messages, closes the connection to get its totals, and checks that each of `rails` rails
 // carried data.
 void expect_traffic_on(int rails, const Host& host, Connection& connection) {
-  // Eight large messages reach every rail even without striping.
+  // A device has at most eight rails, so eight large messages reach every rail even on the tagged
+  // protocol, which does not stripe.
   const Plan large = plan_of(std::vector<std::size_t>(8, 2 * MiB + 1));
   const Plan mixed = random_plan(rails, 40);
   stream(connection, large);

@@ -6,7 +6,8 @@
 namespace weft::test {
 namespace {
 
-// Moves one message between `end`'s two ranks, through part of a buffer.
+// Sends or receives one message in `bytes`, which `memory` registers, checks it, and fills `bytes`
+// with kBlank again. The ranks at both ends must call this function.
 void move_through(Connection& end, Bytes bytes, Memory* memory) {
   if (end.sends()) write_payload(bytes, bytes.size());
   end.wait(end.post({bytes, 0, memory}));
@@ -97,8 +98,8 @@ TEST(Registration, RefusesGpuMemoryAndCarriesOn) {
   });
 }
 
-// If they are told that registrations are global, NCCL 2.20 to 2.23 send a whole registered buffer
-// to a smaller receive.
+// NCCL 2.20 to 2.23 use version 8 of the ABI. If the plugin reports regIsGlobal to them, they send
+// a whole registered buffer to a smaller receive, and expect the network to truncate it.
 TEST(Registration, IsNotReportedAsGlobalToTheReleasesThatWouldSendTooMuch) {
   run_alone({}, [](Rank&) {
     EXPECT_EQ(Session(8).devices().at(0).regIsGlobal, 0);

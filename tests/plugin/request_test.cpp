@@ -40,7 +40,9 @@ TEST(Send, GetsNoRequestFromAReceiveWithAnotherTag) {
 TEST(Requests, AtMost32ReceivesOfEightBuffersAnd256SendsAreOpenAtOnce) {
   constexpr std::size_t kGroup = loader::kMaxGroup, kSends = abi::kMaxRequests * kGroup;
   run_connected({}, [&](Rank& rank, Connection& connection) {
-    // Three rounds show that finished requests come back, and wrap any count of open entries.
+    // Each round uses every request that a connection may have open, so the later rounds show that
+    // finished requests can be used again. Three rounds also wrap the 9-bit entry number in a
+    // write's immediate.
     for (int round = 0; round < 3; ++round) {
       const Region region(connection, kSends * kSlot);
       std::vector<ReceiveBuffer> slots(kSends);
@@ -63,7 +65,8 @@ TEST(Requests, AtMost32ReceivesOfEightBuffersAnd256SendsAreOpenAtOnce) {
       for (Request* request : requests) EXPECT_EQ(connection.wait(request), int{kSlot});
       expect_payload(region.bytes(), kSends * kSlot, round);
     }
-    // Without this barrier, the send that must get no request could find the receiver closed.
+    // The receiver waits here so that it does not close early. The sender's extra isend, which must
+    // give a null request, could otherwise fail because the connection has closed.
     rank.peer.meet();
   });
 }
@@ -134,7 +137,8 @@ TEST(Flush, OfHostMemoryIsFinishedAtOnce) {
   });
 }
 
-// With NCCL_OOB_NET_ENABLE, NCCL's bootstrap passes null for all that is optional.
+// With NCCL_OOB_NET_ENABLE, NCCL runs its bootstrap over the plugin, and passes null for optional
+// arguments such as device handles, profiler handles and test's sizes.
 TEST(Bootstrap, MayPassNullForEveryOptionalArgument) {
   run_alone({}, [](Rank&) {
     Session session;

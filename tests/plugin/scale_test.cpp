@@ -103,7 +103,8 @@ void expect_level(const Rank& rank, int cycles, std::int64_t excused, Cycle cycl
   // The heap may grow by 64 KiB. A leak of even the smallest allocation in each of 10,000 cycles
   // would exceed that.
   EXPECT_LT(after.heap_bytes - before.heap_bytes, std::int64_t{64 * KiB} + cycles * excused);
-  if (!kSanitized) {  // A sanitizer holds on to freed memory.
+  // Resident memory is not checked under a sanitizer, which holds on to freed memory.
+  if (!kSanitized) {
     EXPECT_LT(after.resident_bytes - before.resident_bytes, std::int64_t{8 * MiB});
   }
 }
@@ -114,7 +115,8 @@ void connect_transfer_close(Session& session, const Rank& rank, int cycle) {
   if (cycle % 5 == 0) earn_eager_credit(connection);
 }
 
-// libfabric 1.17's net provider loses 630 bytes for each endpoint and each accepted socket.
+// Returns how many leaked bytes to excuse each time that a rank reopens its endpoints on two rails.
+// libfabric 1.17's net provider leaks 630 bytes for each endpoint and each accepted socket.
 std::int64_t lost_by_reopening_two_rails() {
   return libfabric_version() == (1U << 16 | 17) ? 12 * 630 : 0;
 }

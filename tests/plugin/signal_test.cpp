@@ -79,8 +79,9 @@ TEST(Signals, HandlersOutlastAnEndpointOfTheShmProvider) {
 
 void expect_new_threads_to_block_signals(const Job& job, std::size_t at_least) {
   run_alone(job, [&](Rank&) {
-    // A sanitizer starts a thread of its own along with the process's first new thread, which must
-    // not be counted.
+    // A sanitizer starts a thread of its own when the process first starts one. An empty thread is
+    // run before the threads are listed, so that the sanitizer's is not taken for one of the
+    // plugin's.
     std::jthread([] {}).join();
     const auto before = threads();
     const std::string own_mask = field_of("/proc/thread-self", "SigBlk:");

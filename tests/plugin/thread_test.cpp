@@ -71,14 +71,16 @@ TEST(Threads, AbortAtOnceWithTransfersInFlightAndNewCommunicatorsWork) {
   const Job job{.network = {.wiring = Wiring::veth, .rails = 2, .megabits = 100}};
   run_pair(job, [&](Rank& rank) {
     std::array<Session, kThreads> sessions;
-    // This context keeps one of the aborted contexts' workers open, so that the worker sees their
-    // late completions.
+    // This context shares a worker with some of the contexts that will abort, and keeps it open
+    // after they are finalized. That worker must then cope with late completions for their
+    // connections.
     Session later;
     later.listen();
     std::vector<Connection> ends;
     ends.reserve(kThreads);
     for (int i = 0; i < kThreads; ++i) {
-      // Each worker gets a sending end and a receiving end.
+      // The contexts alternate between the two workers, so this choice of directions gives each
+      // worker a sending end and a receiving end.
       ends.push_back(sessions[i].open(rank.peer, rank.index == i / 2));
     }
     std::deque<Region> regions;

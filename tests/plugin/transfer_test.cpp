@@ -108,7 +108,8 @@ INSTANTIATE_TEST_SUITE_P(With, RandomTraffic,
                                          Mix{"TinyStripes", 8, "8064", "128"}),
                          testing::PrintToStringParamName());
 
-// Run the program with --gtest_random_seed=N to try other seeds.
+// The plans' seeds derive from GoogleTest's, so --gtest_random_seed=N makes this test try other
+// traffic.
 // Labels: data-path
 TEST_P(RandomTraffic, ArrivesIntact) {
   const Job job{.network = {.rails = GetParam().rails},

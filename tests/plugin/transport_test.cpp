@@ -16,7 +16,8 @@ using ofi::Transport;
 constexpr auto kControl = engine::Role::control, kEgress = engine::Role::egress,
                kIngress = engine::Role::ingress;
 
-// Returns a job on p5, where each write with immediate data uses up a posted zero-byte receive.
+// Returns a job with two NICs of an emulated p5 machine. On those NICs each write with immediate
+// data uses up a posted zero-byte receive.
 Job on_two_nics() { return {.network = {.rails = 2}, .machine = {"--profile=p5"}}; }
 
 std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
@@ -24,7 +25,8 @@ std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
   std::vector<ofi::Nic> nics;
   nics.reserve(rank.host.rails.size());
   for (const std::string& name : rank.host.rails) {
-    // libfabric names an EFA NIC's domain after the NIC and its type of endpoint.
+    // On EFA, libfabric's name for a NIC is the NIC's own name followed by "-rdm", the endpoint
+    // type.
     const auto nic = std::ranges::find(offered, name + (on_efa() ? "-rdm" : ""), &ofi::Nic::name);
     if (nic == offered.end()) throw std::runtime_error("libfabric does not offer " + name);
     nics.push_back(*nic);

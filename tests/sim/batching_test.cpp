@@ -7,7 +7,8 @@ namespace {
 constexpr std::size_t kSmall = 8, kLarge = 4096;
 constexpr unsigned kTimerPeriod = 32;  // The number of progress passes between two timer runs.
 
-// Two workers on a transport like TCP, where the receiver holds grants back.
+// Two connected workers whose transport is like TCP in that each post is costly. The receiver
+// therefore holds grants back while the sender has eager credit, so that several share one packet.
 class CostlyPosts : public TwoWorkers {
  protected:
   explicit CostlyPosts(bool costly = true, std::uint32_t senders_eager_max = 512)

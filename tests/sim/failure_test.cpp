@@ -155,8 +155,9 @@ TEST_F(TwoWorkers, AStripeForAnEntryThatIsBeingCopiedToTheGpuFailsTheConnection)
   const engine::Buffer buffer = part(gpu, 8);
   ASSERT_NE(b.engine.receive(*receiver, {&buffer, 1}), nullptr);
 
-  // Stripe 1 has the bit that stands for the copy's completion. The two messages that obtained
-  // credit took entries 0 and 1.
+  // The engine counts a copy to the GPU as two stripes, in which stripe 1 stands for the copy's
+  // completion. A write from the peer that claims to be stripe 1 must not be taken for that
+  // completion. The entry is number 2, because the two messages that obtained credit took 0 and 1.
   const wire::WriteImmediate stripe{
       .connection = receiver->id, .generation = receiver->generation, .entry = 2, .stripe = 1};
   b.transport.nic(0).completions.push_back({{.immediate = stripe.pack()}});
@@ -234,9 +235,10 @@ TEST_F(TwoWorkers, RandomPacketsAreDroppedAndHarmNothing) {
   transfer(2000);
 }
 
-// Aborts one connection's send after a later send on another connection has completed, and checks
-// that the later one is delivered or fails. False if this seed's schedule did not produce that
-// situation.
+// Starts a send on each of two connections, on a network that keeps messages in order. It aborts
+// the first send when the second has completed but is still queued behind the first, and checks
+// that the second is delivered or its connection fails. Returns false if this seed's schedule did
+// not produce that situation.
 bool abort_ahead_of_a_finished_send(std::uint64_t seed) {
   Random random(seed);
   Network network(random, {.long_delay = 30, .sequenced = true});

@@ -52,8 +52,9 @@ void FaultInjector::break_nic() {
   nic.ever_dead |= nic.dead;
 }
 
-// Makes another rail the safe one, unless a NIC on it has ever been dead. Such a NIC may lack
-// endpoints for another second, or be missing from a handle.
+// Restores a random rail and makes it the safe rail, which is the one that is never broken. It does
+// nothing if a NIC on that rail has ever been dead, because such a NIC may lack endpoints for
+// another second, or be missing from a handle.
 void FaultInjector::move_safe_rail() {
   const unsigned rail = random_.below(shared_rails_);
   if (std::ranges::any_of(nodes_, [&](Node& node) { return node.transport.nic(rail).ever_dead; }))

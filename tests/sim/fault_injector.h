@@ -14,8 +14,8 @@ class FaultInjector {
 
   void step();
   void restore_all();
-  // True if the safe rail never changes. Only then may memory be registered on just some rails,
-  // since otherwise it could lose them all.
+  // True if the same rail stays unbroken for the whole run. Only then may a test register memory on
+  // just some of the rails, since otherwise all of those rails could be broken at once.
   bool has_fixed_safe_rail() const { return !moves_safe_rail_; }
 
  private:

@@ -93,8 +93,8 @@ void Flow::step() {
 
 void Flow::step_sender() {
   if (!connected_) {
-    // This copies the plugin's connect without a backstop, which runs progress passes until its
-    // ConnectConfirm has been sent.
+    // This imitates the plugin's connect when the backstop is off. For a tentative connection, that
+    // call runs progress passes until the ConnectConfirm frame has been sent.
     connected_ = from_.engine.connected(*sender_) &&
                  (!sender_->tentative || sender_->peer.control.settled(sender_->handshake.ticket));
     if (!connected_ && sender_->established()) from_.engine.progress();

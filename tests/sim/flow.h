@@ -26,8 +26,8 @@ class Flow {
   // If `partly_registered` is set, new memory is not registered on NICs that are dead.
   Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly_registered);
 
-  // Plans this many grouped receives, and their sends. If `last` is set, each end closes as soon as
-  // it has finished them.
+  // Plans `groups` grouped receives, and the sends that fill them. If `last` is set, each end
+  // closes as soon as it has finished them.
   void plan(bool last, unsigned groups);
   // Allows the connection to fail from now on. Wrong bytes and hangs are still violations.
   void tolerate_failure() { may_fail_ = true; }

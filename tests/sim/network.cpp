@@ -70,7 +70,8 @@ void Network::race_with_close(Id id) {
 // or may vanish with no completion.
 void Network::close_endpoint(Id id) {
   race_with_close(id);
-  // The targets that have lost a message, and so will never deliver the later ones in its sequence.
+  // The destination endpoints for which this close has discarded a message. On a network that keeps
+  // messages in order, the later messages to those endpoints are never delivered either.
   std::set<Id> interrupted;
   std::erase_if(in_flight_, [&](const Transmission& transmission) {
     if (!conditions_.sequenced || transmission.from != id || transmission.landed ||
@@ -193,8 +194,8 @@ void Network::cut(Transmission& transmission) {
 
 engine::Posted Network::receive(Id at, const Receive& receive, const engine::Memory& memory) {
   require_registered(receive.buffer, memory);
-  // A receive is never refused if the endpoint has no other. The worker could then get no packet,
-  // and nothing would prompt it to post more.
+  // A receive is refused at random only if the endpoint has another one posted. With none posted
+  // the worker could get no packet, and nothing would prompt it to post again.
   std::deque<Receive>& receives = endpoints_.at(at).receives;
   if (!receives.empty() && random_.percent(conditions_.try_again / 4)) return {false};
   require(busy_.insert(receive.operation).second, "a receive buffer was posted twice");
@@ -278,15 +279,17 @@ void Network::step() {
 }
 
 bool Network::passes(Id from, Id to) const {
-  // An injected packet has no source NIC.
+  // A packet always passes if either end has no NIC, as is the case for the source of a packet from
+  // inject(), and for a worker that has been destroyed.
   if (std::max(from, to) >= nics_.size() || !nics_[from] || !nics_[to]) return true;
   const Nic &source = *nics_.at(from), &target = *nics_.at(to);
   return !source.dead && !target.dead &&
          (from == to || (!source.drops_outgoing && !target.drops_incoming));
 }
 
-// May report a timeout to the sender of a blocked transmission. What is already in the network may
-// still arrive afterwards.
+// At random, completes with ETIMEDOUT a transmission that a broken NIC is blocking. It does so only
+// if the network has timeouts or the sender's own NIC is dead. The data may still arrive
+// afterwards.
 void Network::time_out(Transmission& transmission) {
   const bool notices =
       conditions_.times_out || (transmission.operation && nics_.at(transmission.from)->dead);
@@ -327,8 +330,9 @@ void Network::advance(Transmission& transmission) {
   }
 }
 
-// Gives the oldest message between the same two endpoints that has not landed. Null unless the
-// network keeps this transmission in order.
+// Returns the oldest message between this transmission's two endpoints that has not landed. Returns
+// null if there is none, or if the transmission need not stay in order. It need not on a network
+// that is not sequenced, or if it is a write, a read, or a repeated or injected packet.
 Network::Transmission* Network::next_in_sequence(const Transmission& transmission) {
   if (!conditions_.sequenced || transmission.target || transmission.repeat) return nullptr;
   const auto next = std::ranges::find_if(in_flight_, [&](const Transmission& other) {
@@ -370,8 +374,9 @@ void Network::place(Transmission& transmission, Endpoint& to) {
 
   if (transmission.target->read) {
     for (auto& [start, write] : gpu_writes_) {
-      // A read also flushes what a dead or fenced NIC of the same host wrote. That is an assumption
-      // about hardware, which docs/status.md lists.
+      // A read makes visible to the GPU what its own NIC has written. It also does so for what
+      // another NIC of the same worker wrote, if that NIC has been dead or its ingress has been
+      // fenced since. That is an assumption about hardware, which docs/status.md lists.
       const Nic* nic = write.unflushed_by;
       if (nic == to.nic || (nic && nic->host == to.nic->host && (write.fenced || nic->ever_dead)))
         write.unflushed_by = nullptr;

@@ -26,7 +26,8 @@ struct Conditions {
   unsigned try_again = 0;
   // The chance, in percent, that a packet or a piece of a write arrives a second time.
   unsigned repeat = 0;
-  // The chance, in percent, that an operation is held far longer than the rest.
+  // The chance, in percent, that an operation is delayed by a random number of steps below 400,
+  // where the usual delay is below 6.
   unsigned long_delay = 0;
   // The chance, in percent, that a post on a dead NIC fails at once.
   unsigned dead_refuses = 20;
@@ -35,8 +36,8 @@ struct Conditions {
   bool completes_early = false;
   // If true, messages between two endpoints stay in order, as on the efa fabric.
   bool sequenced = false;
-  // If true, what cannot get through ends in a fault, as on EFA. Otherwise it waits for ever, as on
-  // TCP.
+  // If true, an operation that a broken NIC blocks ends in a fault, as on EFA. Otherwise it waits
+  // for ever, as on TCP.
   bool times_out = false;
   // The simulated time that one step takes.
   Duration step = std::chrono::microseconds(10);
@@ -58,7 +59,8 @@ class Network {
     engine::Completion completion;
     Id endpoint;
   };
-  // What the endpoints of one rail share.
+  // One rail of one worker: the completion queue, the address vector and the failures that its
+  // endpoints share.
   struct Nic {
     std::vector<Unread> completions;
     std::map<Id, unsigned> known;  // The address vector, with reference counts.
@@ -94,8 +96,8 @@ class Network {
   void expect_writes(std::span<const std::byte> buffer);
   void forbid_writes(std::span<const std::byte> buffer);
 
-  // Gives how many bytes of this GPU buffer a NIC has written and then flushed, and forgets the
-  // writes to it.
+  // Returns how many bytes of this GPU buffer a NIC has written and a flush has then made visible
+  // to the GPU. It also forgets the writes to the buffer, so that each is counted once.
   std::size_t take_visible(std::span<const std::byte> buffer);
 
   engine::Posted transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
@@ -131,7 +133,8 @@ class Network {
     Nic* nic;
     unsigned rail;
     std::deque<Receive> receives;
-    // Receives with equal match bits stay in the order of posting.
+    // The tagged receives that await a message. A multimap keeps those with equal match bits in the
+    // order of posting, which is the order in which they must be filled.
     std::multimap<engine::Match, TaggedReceive> tagged_receives;
     std::multimap<engine::Match, TaggedMessage> unmatched;
     unsigned queued = 0;
@@ -150,7 +153,8 @@ class Network {
     std::optional<Target> target;
     std::optional<engine::Match> match;
     engine::Operation* operation;  // Null once the sender has been given its completion.
-    // Points to the sender's own memory, until detach() points it to `copy`.
+    // The data to deliver. It is the sender's own memory until detach() copies it to `copy`, after
+    // which the sender may reuse that memory.
     std::span<const std::byte> bytes;
     std::uint64_t source_serial = 0;
     std::vector<std::byte> copy;
@@ -189,7 +193,8 @@ class Network {
   // The NIC of each endpoint, open or closed, indexed by the endpoint's id.
   std::vector<const Nic*> nics_;
   std::map<std::uint64_t, std::span<std::byte>> regions_;
-  // The sizes of the open receive buffers, by start address, highest first.
+  // The sizes of the open receive buffers, by start address. The highest address comes first, so
+  // that lower_bound finds the buffer that could contain a given address.
   std::map<const std::byte*, std::size_t, std::greater<>> expected_;
   std::set<std::uint64_t> gpu_regions_;
   std::map<const std::byte*, GpuWrite> gpu_writes_;

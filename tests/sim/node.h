@@ -16,7 +16,8 @@ struct NodeConfig {
   unsigned receive_depth = 64;
   engine::ArrivalRoom arrival_room{4096, 2048};
   std::uint32_t eager_max = 512;
-  // This is low so that even small messages, which are quick to simulate, are striped.
+  // The least size of a stripe is low so that even small messages, which are quick to simulate, are
+  // striped.
   std::uint32_t stripe_min = 256;
   std::chrono::seconds connect_timeout{3600};
   bool tagged = false;
@@ -65,7 +66,8 @@ struct Region {
     std::ranges::fill(pages.bytes(), kUntouched);
   }
 
-  // Whole pages have the same alignment in every run, so a seed always cuts the same stripes.
+  // The memory is made of whole pages so that it has the same alignment in every run. Where stripes
+  // are cut depends on alignment, and a seed must always give the same stripes.
   Pages pages;
   engine::Memory memory;
 };

@@ -7,8 +7,8 @@
 
 namespace weft::sim {
 
-// This avoids the standard distributions, because they differ between libraries, and a seed must
-// give the same run everywhere.
+// A seeded random number generator. It avoids the standard library's distributions, because they
+// differ between implementations, and a seed must give the same run everywhere.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : engine_(seed) {}

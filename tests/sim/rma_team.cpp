@@ -101,8 +101,9 @@ void RmaTeam::Rank::add(std::uint64_t offset, std::uint64_t value) {
   owner.check_signal(*this, index / kWords, index % kWords);
 }
 
-// Checks that a signal word's new sum is one that the origin's operations, in order, can give, and
-// that the data of all those operations has arrived.
+// Checks a signal word of `target` just after `origin` has added to it. The word's sum must count
+// no signal twice, and no signal may have overtaken an earlier one from that origin. The data of
+// every put up to the last signal that the sum counts must have arrived.
 void RmaTeam::check_signal(Rank& target, unsigned origin, unsigned word) {
   const std::span sums = std::span(target.sums).subspan(std::size_t{origin} * kWords, kWords);
   std::array<std::uint64_t, kWords> expected{};
@@ -147,7 +148,8 @@ void RmaTeam::step() {
   } else if (rank.stage == Stage::running) {
     run(rank);
   } else if (all_reach(Stage::waiting)) {
-    // Every rank has finished, as after a barrier, but signals may still be on their way.
+    // Every rank has finished its operations, so this rank starts to deregister its windows, as
+    // NCCL would after a barrier. Signals may still be on their way to those windows.
     revoke_next(rank);
   }
 }
@@ -207,8 +209,8 @@ void RmaTeam::post(Rank& rank) {
           ? origin.put(from, to, planned.size, nullptr, {})
           : origin.put(from, to, planned.size, rank.windows[kSignals], signal));
   require(operation || origin.failure(), "an operation was neither taken nor failed");
-  // NCCL would stop at a failed operation. This rank goes on until the team's next review finds the
-  // failure.
+  // `operation` is null if the connection has failed. NCCL would stop there, but this rank goes on
+  // posting until Team::review, which runs on a timer, notices the failure.
   if (operation) rank.open.emplace_back(&planned, operation);
   failed_ |= !operation;
   require(operation || may_fail_, operation ? "" : origin.failure()->cause);

@@ -15,7 +15,8 @@ class RmaTeam {
   // Allows connections to fail from now on. Wrong bytes, wrong signals and hangs are still
   // violations.
   void tolerate_failure() { may_fail_ = true; }
-  // Has one rank leave with operations unfinished, as soon as every rank has its windows.
+  // Makes a random rank leave the team with its operations unfinished, as soon as every rank has
+  // registered its windows.
   void abort_one_rank();
 
   void step();  // Makes one call at one rank, chosen at random.
@@ -37,8 +38,8 @@ class RmaTeam {
     unsigned word;
     std::uint64_t value;
     std::uint64_t pattern;
-    // True once the destination has been overwritten, after a signal or a test said that it was
-    // filled.
+    // True once the simulator has overwritten the destination with a marker, in order to detect a
+    // late write. It does so when a signal or a finished get shows that the data has arrived.
     bool reused = false;
   };
 

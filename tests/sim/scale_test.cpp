@@ -1,6 +1,7 @@
-// Measures one rank of a large all-to-all. Its peers are real engines too. They come in waves and
-// are then destroyed without closing, so that the memory left in use is that one rank's. SIM_RANKS
-// sets the number of ranks.
+// Measures the memory, endpoints and packets that one rank needs in a large all-to-all. Its peers
+// are real engines too. They are made in waves of 128 and then destroyed without closing, so that
+// the memory left in use is that one rank's. The environment variable SIM_RANKS sets the number of
+// ranks.
 #include <gtest/gtest.h>
 
 #include <cinttypes>

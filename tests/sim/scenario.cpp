@@ -33,8 +33,9 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
                       .arrival_room = {4096, random_.one_of({8U, 2048U})},
                       .eager_max = random_.percent(15) ? 0U : 512U,
                       .tagged = tagged_,
-                      // With failing rails, the timeout is so short that delayed operations are
-                      // often taken for failures. Otherwise it is so long that they never are.
+                      // With failing rails, the rail timeout is so short that delayed operations
+                      // are often taken for failures. With healthy rails it is so long that they
+                      // never are.
                       .timeouts = {.rail_timeout = failing ? 10ms : 100h},
                       .can_retransmit = failing || (!tagged_ && !network_.conditions().sequenced &&
                                                     random_.percent(90))};
@@ -44,7 +45,8 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
     config.sends_are_cheaper =
         config.can_retransmit && random_.percent(config.rails == 1 ? 70 : 10);
     config.posts_are_costly = config.sends_are_cheaper || random_.percent(15);
-    // The node only claims to have a backstop, so that it holds grants. No extra passes run for it.
+    // A receiver holds grants back only if its engine has a backstop, so the engine is told that it
+    // has one. The setting does not make the scenario run any extra progress passes.
     config.backstop = config.posts_are_costly;
     all_recover_ &= config.can_retransmit;
     nodes_.emplace_back(network_, config);
@@ -71,17 +73,19 @@ void Scenario::step() {
 }
 
 void Scenario::run() {
-  // The most steps that may pass without a message. Failing rails need more, because each rail that
-  // passes only probes takes seconds to detect.
+  // The most steps that may pass with no message finishing before the run counts as hung. Failing
+  // rails need more, because a rail that completes probes but delivers no data takes seconds to
+  // detect.
   const unsigned most_idle = injector_ ? 500'000 : 100'000;
   const auto busy = [&] {
     return std::ranges::any_of(flows_, &Flow::busy) || std::ranges::any_of(teams_, &RmaTeam::busy);
   };
   for (unsigned idle = 0; busy(); ++idle) {
     require(idle < most_idle, "no progress: something waits for ever");
-    // A receiver cannot see an eager tagged message for which it has posted no receive. So, if the
-    // sender has closed, it waits out the grace period in case that message is the one that it
-    // wants.
+    // On the tagged protocol, a receiver cannot see an eager message for which it has posted no
+    // receive. After its sender has closed, it therefore waits out a 30 s grace period in case that
+    // message is the one that it wants. The clock jumps past that period so that the wait is not
+    // taken for a hang.
     if (tagged_ && backstop_ && idle == most_idle / 2) network_.skip(30s);
     const std::uint64_t before = traffic_.messages;
     step();
@@ -154,8 +158,9 @@ void Scenario::abort_rma_team() {
   run();
 }
 
-// Runs until every worker has its peers' new addresses. Before that, an idle flow could lose an
-// eager tagged message by sending it to a closed ingress.
+// Runs until every worker has received the addresses of its peers' reopened endpoints. Before that,
+// a flow that the abort did not touch could lose an eager tagged message by sending it to an
+// ingress endpoint that has closed.
 void Scenario::spread_addresses() {
   const auto has_work = [](Node& node) {
     return node.engine.progress() || !node.engine.control_settled();

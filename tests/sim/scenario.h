@@ -9,8 +9,9 @@
 
 namespace weft::sim {
 
-// How the rails behave. A scenario with flapping rails is a small one with frequent faults, so that
-// a million seeds can be run.
+// How the rails behave in a scenario. With `failing`, NICs break and recover at random. With
+// `flapping` they do so far more often, and the scenario is kept small so that a million seeds can
+// be run.
 enum class Rails { healthy, failing, flapping };
 
 class Scenario {
@@ -23,8 +24,8 @@ class Scenario {
   void connect_flows();
   void transfer(bool last);
   void transfer_and_abort();
-  // Adds an RMA team, which the next phase takes from connect to close. It does nothing with the
-  // tagged protocol.
+  // Adds an RMA team, which the next call that runs the scenario, such as transfer(), takes from
+  // connect to close. It does nothing with the tagged protocol, which has no RMA.
   void add_rma_team();
   void abort_rma_team();
 
@@ -51,8 +52,8 @@ class Scenario {
   Traffic traffic_;
   std::list<Flow> flows_;
   std::list<RmaTeam> teams_;
-  // The nodes are destroyed before the flows, because after a violation they may still use the
-  // flows' memory.
+  // The nodes are declared after the flows so that they are destroyed first. After a violation,
+  // their engines may still refer to the flows' memory.
   std::list<Node> nodes_;
   std::optional<FaultInjector> injector_;
 };

@@ -18,8 +18,9 @@ struct Striping : sim::TwoWorkers {
     return sender->peer.rails;
   }
 
-  // Has each rail deliver 10 MiB in the given number of progress passes, and then runs enough of
-  // the rail monitor's rounds for the weights to be updated.
+  // Tells the RailSet that each rail i has delivered 10 MiB in passes[i] progress passes, which is
+  // how it measures rates. It then calls update_weights for as many of the rail monitor's rounds as
+  // a change of weights needs.
   void sample(std::array<std::uint32_t, 3> passes) {
     constexpr std::size_t kStripes = 10, kSize = 1 << 20;
     for (unsigned rail = 0; rail < 3; ++rail) {

@@ -20,7 +20,8 @@ class TimedWorkers : public TwoWorkers {
   }
   ~TimedWorkers() override { set_log_sink(nullptr); }
 
-  // Lets time pass while only these workers run, each as its backstop would run it.
+  // Lets `time` pass on the simulated clock. Only the workers in `running` run progress passes and
+  // timers, as their backstops would, so the others look paused or dead.
   void pass(Duration time, std::initializer_list<Node*> running) {
     for (const Time end = network.now() + time; network.now() < end; network.skip(step_time)) {
       network.step();

@@ -156,7 +156,8 @@ class Transport final : public engine::Endpoints {
   }
   engine::Posted read_from_self(const engine::Loopback& loop) { return to_self(loop, 0, true); }
 
-  // Hands over a random part of the completion queue, in random order.
+  // Calls `handle` for a random number of the rail's completions, in random order, since the engine
+  // may assume no order. Returns false if there were none.
   template <class Handler>
   tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
     std::vector<Network::Unread>& queue = rails_[rail].nic.completions;
@@ -173,7 +174,8 @@ class Transport final : public engine::Endpoints {
   Fault reopen_fault;  // If set, reopen() gives this fault and leaves the role with no endpoint.
   // If set, async_error() gives this fault.
   Fault provider_fault;
-  // If set, these operations are always refused with "try again".
+  // If `refuses_writes` is set, every write() is refused with "try again". `refuses_packets` does
+  // the same for every send().
   bool refuses_writes = false, refuses_packets = false;
   // Packets on this rail never arrive. They complete with `stuck_fault` if that is set, and
   // otherwise never.

@@ -63,8 +63,8 @@ class TwoWorkers : public testing::Test {
     a->engine.release(*out);
   }
 
-  // Gets the sender eager credit. That takes two messages: credit is lent after a small message,
-  // and travels with the next grant.
+  // Moves two small messages, so that the sender gets eager credit. The receiver lends credit after
+  // the first, and the grant for the second carries that credit to the sender.
   void obtain_credit() {
     transfer(8);
     transfer(8);

@@ -16,7 +16,8 @@ struct Reported {
   std::optional<abi::ProfilerEvent> stop;
 };
 std::deque<Reported> reported;
-// The record behind the profiler handle that NCCL 2.27 passes to isend and irecv.
+// Imitates the struct that a profiler handle points to when NCCL 2.27 passes one to isend or irecv.
+// NCCL leaves it blank, with both members null, unless its profiler follows the proxy's steps.
 struct Step {
   void *event, *operation;
 };
@@ -38,8 +39,8 @@ Result profile(void** event, int action, void* parent, std::int64_t id, void* da
   return Result::success;
 }
 
-// The plugin, initialised with a profiler callback through ABI version 10 or 12. For profiling,
-// versions 10 to 12 differ only in init.
+// The plugin, initialised with a profiler callback through ABI version 10 or 12. Version 11 needs
+// no case of its own, because it is given the callback in the same way as version 12.
 class Profiled {
  public:
   explicit Profiled(int version) : session_(version), net_(raw_table<abi::NetV12>(12)) {

@@ -21,8 +21,9 @@ class Lockstep {
   explicit Lockstep(Session& session)
       : ends(session.connect_to_self()), source(ends.sender, MiB), target(ends.receiver, 4 * MiB) {}
 
-  // Moves one message under a grant. The size must be too large to go eagerly, or the sender must
-  // have no eager credit.
+  // Posts a receive, and then sends a message that uses that receive's grant. The size must be too
+  // large to go eagerly, or the sender must have no eager credit, since otherwise the message could
+  // leave before the grant arrives.
   void receive_then_send(std::size_t size, int tag = 0) {
     Request* receive = ends.receiver.post(target.slice(0, MiB, tag));
     ends.sender.wait(ends.sender.post(source.slice(0, size, tag)));

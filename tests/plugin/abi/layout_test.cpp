@@ -10,7 +10,8 @@
 namespace weft::test {
 namespace {
 
-// Lists whichever of NCCL's members T has. Comparing whole lists finds one missing at either side.
+// Returns the layout of each member of T whose name is used by any of NCCL's ABI structs. Callers
+// compare the whole list with NCCL's, so they notice a member that either declaration lacks.
 template <class T>
 Members members_of() {
   Members members;

@@ -5,7 +5,7 @@
 #include "nccl/abi.h"
 #include "tool/loader/plugin.h"
 
-// nccl.h includes CUDA's headers.
+// The test needs CUDA's headers as well as nccl.h, because nccl.h includes them.
 #if __has_include(<nccl.h>) && __has_include(<cuda_runtime.h>)
 #include <nccl.h>
 

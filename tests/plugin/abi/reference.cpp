@@ -1,4 +1,5 @@
-// Parses the table of NCCL's layouts, and spells its C types for comparison with Weft's.
+// Parses the table of NCCL's layouts, and describes its C types as strings that can be compared
+// with those of Weft's types.
 #include "plugin/abi/reference.h"
 
 #include <fstream>

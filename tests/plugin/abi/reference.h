@@ -11,7 +11,8 @@
 
 namespace weft::test {
 
-// Each member's offset, size and shape, by name.
+// Maps the name of each member of a struct to the text that describe_member gives for it, which
+// states the member's type, size and offset.
 using Members = std::map<std::string, std::string>;
 std::string describe_member(std::size_t offset, std::size_t size, const std::string& shape);
 
@@ -24,7 +25,8 @@ class Reference {
   Members members_of(const std::string& type) const;
   long long value_of(const std::string& constant) const;
   std::string type_of_symbol(const std::string& symbol) const;
-  // Spells a C type as shape<T>() spells a C++ one.
+  // Returns the text that shape<T>() in shape.h gives for the C++ equivalent of this C type, so
+  // that NCCL's types and Weft's can be compared as strings.
   std::string shape_of(std::string type) const;
 
  private:

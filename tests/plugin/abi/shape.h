@@ -1,4 +1,5 @@
-// Spells a C++ type by what matters to a caller: widths, signs, indirection and arguments.
+// Describes a C++ type as a string, called its shape. The shape keeps only what affects the ABI,
+// which is widths, signedness, indirection and arguments. For example, const int* is "int32*".
 #pragma once
 
 #include <string>

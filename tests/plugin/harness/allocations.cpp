@@ -12,7 +12,8 @@ std::atomic<std::uint64_t> count;
 
 std::uint64_t weft::test::allocations() { return count; }
 
-// A sanitizer needs its own operators, to match each delete with its new.
+// The operators are not replaced in a sanitized build, because the sanitizer needs its own in order
+// to match each delete with its new.
 #if !WEFT_SANITIZER
 void* operator new(std::size_t size, std::align_val_t alignment) {
   ++count;

@@ -28,7 +28,8 @@ Bytes noise() {
   return table;
 }
 
-// Calls visit(part of `bytes`, the noise that belongs there) until `bytes` is covered.
+// Cuts `bytes` into consecutive parts, and calls visit(part, expected) for each. `expected` is the
+// slice of the noise() table that the payload of this seed has in that part.
 template <class Visit>
 void walk(Bytes bytes, std::uint64_t seed, Visit visit) {
   for (Bytes source = noise().subspan(seed * 7919 % noise().size()); !bytes.empty();
@@ -85,8 +86,8 @@ void expect_partial_payload(Bytes bytes, std::uint64_t seed) {
 
 void expect_all(Bytes bytes, std::byte value, Where where) {
   if (bytes.empty()) return;
-  // A buffer that equals itself shifted by one byte is uniform, and memcmp is quick even under a
-  // sanitizer.
+  // If the buffer equals itself shifted by one byte, then all its bytes equal the first. This check
+  // uses memcmp because that is quick even under a sanitizer.
   if (bytes[0] == value && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0) {
     return;
   }

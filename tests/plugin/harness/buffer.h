@@ -23,15 +23,16 @@ inline constexpr std::byte kPoison{0};
 void write_payload(Bytes bytes, std::uint64_t seed);
 void fill(Bytes bytes, std::byte value);
 
-// Checks that the first `size` bytes are the payload of this seed, and that the rest are blank.
+// Checks that the first `size` bytes are the payload of this seed, and that the rest are kBlank.
 void expect_payload(Bytes bytes, std::size_t size, std::uint64_t seed,
                     Where where = Where::current());
-// Checks that each byte is either the payload's or blank, as after a transfer that was cut short.
+// Checks that each byte either matches the payload of this seed or is still kBlank, as after a
+// transfer that was cut short.
 void expect_partial_payload(Bytes bytes, std::uint64_t seed);
 void expect_all(Bytes bytes, std::byte value, Where where = Where::current());
 
-// A buffer on pages of its own, which starts blank. Guard bytes on both sides are checked when the
-// buffer is unmapped or remapped.
+// A buffer on pages of its own, which starts filled with kBlank. Guard bytes on both sides are
+// checked for stray writes when the buffer is unmapped or remapped.
 class Buffer {
  public:
   explicit Buffer(std::size_t size, std::size_t misalignment = 0);

@@ -29,8 +29,9 @@ ChannelPair::ChannelPair() {
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets_.data()) != 0) {
     throw std::system_error(errno, std::generic_category(), "socketpair");
   }
-  // This timeout is longer than a wait on the plugin, so that the failure is reported by the rank
-  // that is stuck, and not by the rank that waits for it.
+  // A read from the channel times out later than a wait on the plugin does (kPatience). A hang is
+  // therefore reported by the rank that is stuck in the plugin, and not by the rank that waits for
+  // it.
   const timeval limit{.tv_sec = kPatience.count() + 5};
   for (const int end : sockets_) setsockopt(end, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 }

@@ -67,8 +67,9 @@ class Connection {
   // Polls until the request is done, and returns the size of its first buffer.
   int wait(Request* request, Where where = Where::current());
 
-  // Both forms poll until the request is done or a call fails, and return the last call's result.
-  // The second form posts the buffer first.
+  // Both overloads of outcome poll until the request is done or a call to the plugin fails, and
+  // return the last call's result. The overload that takes a buffer first posts a send or a receive
+  // of it.
   Result outcome(Request* request, Where where = Where::current());
   Result outcome(const ReceiveBuffer& buffer, Where where = Where::current());
 
@@ -87,7 +88,8 @@ class Region : public Buffer {
       : Buffer(size, misalignment), connection_(connection), memory_(connection.reg(bytes())) {}
   ~Region() { dereg(); }
 
-  // Deregisters the buffer, unless the connection has closed.
+  // Deregisters the buffer. It does nothing once the connection has closed, because deregMr needs
+  // an open connection.
   void dereg();
   ReceiveBuffer all(int tag = 0) const { return {bytes(), tag, memory_}; }
   ReceiveBuffer slice(std::size_t offset, std::size_t size, int tag = 0) const {
@@ -102,8 +104,8 @@ class Region : public Buffer {
 // Moves one message of this size and checks its bytes. Both ends must call this function.
 void transfer(Connection& connection, std::size_t size, Where where = Where::current());
 
-// Moves two small messages, after which the sender may send a small message that has no receive
-// yet. Both ends must call this function.
+// Moves two small messages, so that the sender gets eager credit and can send its next small
+// message before the receive is posted. Both ends must call this function.
 inline void earn_eager_credit(Connection& connection) {
   transfer(connection, 8);
   transfer(connection, 8);

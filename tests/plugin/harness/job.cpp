@@ -50,14 +50,16 @@ void drop_inherited_settings(const Job& job) {
 [[noreturn]] void run_rank(const Job& job, const Network& network, int index, Channel peer,
                            const Role& role) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // With more arenas, tens of MiB that were freed could stay resident and spoil the measures of
-  // memory, because malloc_trim spares the top of a thread's arena.
+  // malloc is limited to one arena, because malloc_trim does not release the top of a thread's
+  // arena. Tens of MiB of freed memory could otherwise stay resident and spoil the tests that
+  // measure memory.
   mallopt(M_ARENA_MAX, 1);
   testing::UnitTest::GetInstance()->listeners().Append(new ExitOnVerdict);
   try {
     drop_inherited_settings(job);
     setenv("WEFT_EVENTS_DIR", "none", 1);
-    // With the default settings, a busy machine could cause a stall warning or the loss of a rail.
+    // Stall warnings are turned off and the rail timeout is lengthened, because with the defaults a
+    // busy machine could cause a warning or the loss of a rail that the test does not expect.
     setenv("WEFT_STALL_WARNING", "0", 1);
     setenv("WEFT_RAIL_TIMEOUT", "10000", 1);
     Rank rank{index, network.enter(index), peer};

@@ -22,26 +22,29 @@ struct Job {
   int version = abi::kNewestNet;
   // The rank that another rank will kill or stop. The harness does not wait for the victim to exit.
   std::optional<int> victim{};
-  // Options of tests/efa/run, for a test that needs one particular emulated machine. Unless the
-  // options say how many NICs there are, the machine has as many as `network` needs. The suite's
-  // WEFT_PROTOCOL and WEFT_FABRIC do not apply to such a job.
+  // Options of tests/efa/run, for a test that needs one particular emulated EFA machine. Unless the
+  // options say how many NICs there are, the machine has as many as `network` needs. If there are
+  // any options, the ranks do not inherit WEFT_PROTOCOL and WEFT_FABRIC from the test program.
   efa::Options machine{};
 };
 
 struct Rank {
   int index;
   const Host& host;
-  // A channel between the even ranks and the odd ranks, which is meant for jobs of two.
+  // This rank's end of the job's one channel. Even ranks share one end and odd ranks the other, so
+  // in a job of more than two ranks any rank at the far end may read a message.
   Channel peer;
 };
 
-// on_efa, on_tagged_protocol, on_efa_fabric and has_failover say what the suite is running on. They
-// do not describe a job that has a machine of its own.
+// on_efa, on_tagged_protocol, on_efa_fabric and has_failover describe the provider and the protocol
+// that the test program was started with. They do not describe a job that sets Job::machine.
 inline bool on_efa() { return efa::Machine::is_present(); }
 bool on_tagged_protocol();
-// True on the efa fabric, and false on efa-direct. The plugin must be loaded.
+// True if the plugin uses the efa fabric, and false on efa-direct or TCP. The plugin must be
+// loaded, because the answer depends on its libfabric's version.
 bool on_efa_fabric();
-// True if failover works on the suite's provider and protocol. The plugin must be loaded.
+// True if failover works with the provider and the protocol that the test program was started with.
+// The plugin must be loaded, because the answer depends on its libfabric's version.
 bool has_failover();
 
 // These macros skip a test that is run by hand on a machine where it cannot work. scripts/test does

@@ -38,7 +38,8 @@ struct RailEvent {
 };
 std::vector<RailEvent> take_rail_events();
 
-// Discards INFO lines from now on, so that recording them does not count in a measure of memory.
+// Makes the logger discard INFO lines from now on. Tests that measure memory call this function, so
+// that recorded lines do not look like growth in the plugin.
 void stop_keeping_info();
 
 // The figures in the line that a connection logs when it closes.

@@ -1,4 +1,5 @@
-// The entry point of the black-box tests, which leaves the host's network before any test runs.
+// The entry point of the tests that load the plugin as NCCL does. Before any test runs it tries to
+// enter a new network namespace, so that tests do not use the machine's own interfaces.
 #include <gtest/gtest.h>
 
 #include "plugin/harness/network.h"

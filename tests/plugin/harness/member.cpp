@@ -86,7 +86,8 @@ void run_group(const Job& job, int ranks, const std::function<void(Rank&, Member
   Roster& roster = *new (shared) Roster{.ranks = ranks};
   const Role join = [&](Rank& rank) {
     SKIP_ON_TAGGED_PROTOCOL("it has no remote writes");
-    // By default the plugin may decline RMA on a machine that has a GPU.
+    // WEFT_RMA is turned on unless the job has set it, because by default the plugin may decline
+    // RMA on a machine that has a GPU.
     setenv("WEFT_RMA", "yes", 0);
     Member member(roster, rank.index, version);
     role(rank, member);

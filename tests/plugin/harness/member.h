@@ -31,8 +31,8 @@ class Member {
   Request* put(Place from, Place to, std::size_t size, int rank, std::optional<Signal> signal = {});
   bool done(Request* request);
   void wait(Request* request, Where where = Where::current());
-  // await and meet, which is a barrier, both keep calling the plugin's progress function as they
-  // wait.
+  // await waits until `holds` is true, and meet is a barrier among all the team's ranks. Both keep
+  // calling the plugin's progress function as they wait.
   void await(const char* what, const std::function<bool()>& holds, Where where = Where::current());
   void meet(Where where = Where::current());
 

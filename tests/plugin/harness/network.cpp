@@ -28,7 +28,8 @@ void require(bool ok, const char* call) {
   if (!ok) throw std::system_error(errno, std::generic_category(), call);
 }
 
-// Ordinary users often lack the sbin folders in their PATH.
+// Runs shell commands that configure the network, and stops at the first that fails. The sbin
+// folders are added to PATH because ip and tc may be there, and ordinary users often lack them.
 Output administer(const std::string& commands) {
   return shell("set -e; PATH=$PATH:/usr/sbin:/sbin; " + commands);
 }
@@ -67,8 +68,9 @@ std::string address(int rail, int side) {
   return "10.77." + std::to_string(rail) + "." + std::to_string(side + 1);
 }
 
-// Returns a command that sends one side's frames to a wrong MAC address, so that the far end drops
-// them silently. A queue that dropped the frames at the sender would tell TCP.
+// Returns a command that sends one side's Ethernet frames to a wrong MAC address, so that the far
+// end drops them silently. Dropping them in the sender's queue would not be silent, because the
+// kernel reports such drops to TCP.
 std::string misdirection(const Host& host, int rail, int from_side) {
   return "ip neighbour replace " + address(rail, 1 - from_side) + " dev " + host.rails.at(rail) +
          " lladdr 02:00:00:00:00:00 nud permanent;";
@@ -243,7 +245,8 @@ void Network::add_veth_pairs(const Layout& layout) {
     }
     configure(namespaces_[side], commands.str());
   }
-  // libfabric passes over an interface until the kernel has noticed its carrier.
+  // This loop waits until every veth interface is up, because libfabric does not offer an interface
+  // until the kernel has noticed its carrier.
   for (const int network_namespace : namespaces_) {
     configure(network_namespace,
               "for try in $(seq 500); do ip -o link show type veth | grep -qv 'state UP' || exit 0;"

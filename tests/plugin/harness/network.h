@@ -1,4 +1,5 @@
-// The network under test. Nothing else in the suite knows what a rail is made of.
+// Builds the network on which a test's ranks run, and injects faults into it. Tests use the same
+// calls whether a rail is a loopback interface, a veth pair or an emulated EFA NIC.
 #pragma once
 
 #include <array>
@@ -21,12 +22,13 @@ enum class Wiring {
 struct Layout {
   Wiring wiring = Wiring::loopback;
   int rails = 1;
-  // A limit on each veth rail's rate in Mb/s, so that a transfer can be caught part-way. 0 means no
-  // limit.
+  // A limit in Mb/s on the rate of each veth pair or emulated NIC, so that a test can act while a
+  // transfer is part-way. 0 means no limit.
   int megabits = 0;
 };
 
-// The ways in which a rail can fail. An emulated NIC cannot be silent in one direction, so on the
+// The ways in which a rail can fail. An outward black hole drops only what this host sends, and an
+// inward one only what is sent to it. An emulated NIC cannot be silent in one direction, so on the
 // emulator every black hole drops both directions.
 enum class Outage {
   down,        // This host is told of the failure, and its peer finds the rail silent.
@@ -47,8 +49,8 @@ struct Host {
 
   // Returns the WEFT_RAILS text for one device that has `count` rails, starting at `first`.
   std::string device(int count, int first = 0) const;
-  // Returns the interface's own count of bytes, in both directions. Call this function from a rank
-  // on this host.
+  // Returns how many bytes the rail has sent and received, as counted by the kernel or the emulator
+  // and not by the plugin. Call this function from a rank on this host.
   std::uint64_t bytes_carried(int rail) const;
   // Returns a number that rises with each open endpoint: this process's descriptors on TCP, or the
   // host's queue pairs on the emulator.
@@ -58,14 +60,16 @@ struct Host {
   void inflict(Outage outage, int rail) const;
   void slow(int rail, int to_megabits) const;  // The limit applies in both directions.
   void restore(int rail) const;                // Undoes inflict and slow.
-  // Makes the transport report silence as an error within a second, where TCP takes 15 minutes.
+  // Makes TCP or the emulated NIC give up on an unreachable peer, and report an error, within a
+  // second. By default TCP keeps retrying for 15 minutes.
   void shorten_retries() const;
 };
 
 class Network {
  public:
-  // Moves the process to a user namespace in which it may make network namespaces. The kernel
-  // allows that only before a second thread starts.
+  // Moves the process to a new user namespace, in which it may make network namespaces, and to a
+  // new network namespace. Call this function before a second thread starts, because the kernel
+  // refuses a new user namespace after that.
   static void prepare();
   // Returns the reason why ranks see the machine's own interfaces, or nothing if they are isolated.
   static std::optional<std::string> why_not_isolated();

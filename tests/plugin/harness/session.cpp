@@ -69,7 +69,8 @@ std::optional<Connection> Session::try_accept(Listener* listener) {
 
 namespace {
 
-// Makes one more attempt, unless an earlier one has succeeded.
+// Calls `attempt` unless `connection` already holds a connection, and stores the one that it makes,
+// if any. Returns true once there is a connection.
 template <class Attempt>
 bool retry(std::optional<Connection>& connection, Attempt attempt) {
   if (connection) return true;

@@ -21,7 +21,8 @@ inline constexpr const char* kLibrary = "./libnccl-net-weft.so";
 void* find_symbol(const std::string& name);
 // Returns the version of the plugin's libfabric, with the major number in the upper 16 bits.
 std::uint32_t libfabric_version();
-// The first libfabric whose efa-direct fabric can do RDMA.
+// The first version of libfabric whose efa-direct fabric can do RDMA, in the form that
+// libfabric_version() returns.
 inline constexpr std::uint32_t kFirstWithDirectFabric = 2 << 16 | 2;
 inline constexpr std::uint32_t kFirstWithEfaFailover = 2 << 16 | 3;
 
@@ -75,8 +76,8 @@ class Session {
   bool finalized_ = false;
 };
 
-// Runs two ranks with one connection between them. Each rank closes the connection and exits as
-// soon as its role returns.
+// The code that one rank of run_connected runs. run_connected starts two ranks with a connection
+// from rank 0 to rank 1. Each rank closes the connection and exits as soon as its role returns.
 using ConnectedRole = std::function<void(Rank&, Connection&)>;
 void run_connected(const Job& job, const ConnectedRole& sender, const ConnectedRole& receiver);
 inline void run_connected(const Job& job, const ConnectedRole& both) {

@@ -7,7 +7,8 @@
 namespace weft::test {
 namespace {
 
-// Messages lie at least this far apart, and up to twice as far to vary their alignment.
+// The least number of bytes between two messages in a stream's buffer. A random amount, up to as
+// much again, is added to vary the messages' alignment.
 constexpr std::size_t kGap = 128;
 
 std::size_t arena_size(const Plan& plan) {
@@ -101,7 +102,8 @@ Stream::Stream(Connection& connection, const Plan& plan)
   }
 }
 
-// Each message was wiped when it finished, so a byte that is not blank shows a stray or late write.
+// Stream::finish fills each finished message with kBlank, so any other byte in the buffer shows a
+// stray or late write.
 Stream::~Stream() {
   if (whole_ != nullptr) connection_.dereg(whole_);
   SCOPED_TRACE("after the stream with seed " + std::to_string(seed_));

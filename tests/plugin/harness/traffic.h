@@ -32,7 +32,9 @@ struct Plan {
 
 // Returns a plan with one ungrouped message of each size.
 Plan plan_of(const std::vector<std::size_t>& sizes);
-// Returns a plan with sizes on and beside every threshold, from 0 to several MiB.
+// Returns a plan of messages from 0 bytes to just over 2 MiB. Their sizes are on, and one byte
+// either side of, the sizes at which the handling of a message may change, such as the limits for
+// eager sends and for striping.
 Plan boundary_plan();
 // Returns a plan that mixes group lengths, tags, sizes, depths and ways of registering.
 Plan random_plan(std::uint64_t seed, int groups);
@@ -76,8 +78,8 @@ class Stream {
 
 // Steps all the streams in turn until they have finished.
 void run_streams(const std::vector<Stream*>& streams);
-// Carries out a whole plan. Both ranks call the first form, and the second form drives both ends
-// from one thread.
+// Carries out a whole plan. The overload with one connection drives one end, so the ranks at both
+// ends must call it. The overload with two drives both ends from one thread.
 void stream(Connection& connection, const Plan& plan);
 void stream(Connection& sender, Connection& receiver, const Plan& plan);
 

@@ -25,8 +25,9 @@ void until(const char* what, Condition&& holds, Where where = Where::current()) 
   const Clock::time_point deadline = Clock::now() + kPatience;
   for (unsigned polls = 1; !holds(); ++polls) {
     if (polls % 16 != 0) continue;
-    // Ranks may outnumber cores, so the loop sleeps. A yield would give whole time slices to
-    // unrelated work.
+    // The loop sleeps because ranks may outnumber cores, and the rank that it waits for may need
+    // this core. It does not yield instead, since that would give whole time slices to unrelated
+    // work.
     std::this_thread::sleep_for(std::chrono::microseconds(10));
     if (Clock::now() > deadline) {
       ADD_FAILURE_AT(where.file_name(), static_cast<int>(where.line()))
@@ -35,7 +36,8 @@ void until(const char* what, Condition&& holds, Where where = Where::current()) 
   }
 }
 
-// Repeats `check` for long enough that something which must not happen would have.
+// Calls `check` repeatedly for 100 ms. Tests use this function to show that something does not
+// happen, or with an empty `check` to give other threads and ranks time to act.
 template <class Check>
 void for_a_while(Check&& check) {
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(100);

@@ -25,8 +25,8 @@ struct State {
   std::mutex mutex;
   Calls armed;
   int countdown = 0;
-  // The caller and the object of the last call that arm() had named, so that a repeat is not
-  // counted.
+  // The return address and the libfabric object of the last call that was one of the `armed` calls.
+  // A call that repeats both does not count down, so a loop of polls or posts counts as one call.
   std::pair<const void*, const void*> last;
   std::string_view refused;
   std::map<const void*, std::string_view> open;
@@ -40,8 +40,9 @@ struct State {
 State& state = *new State;
 const link_map* plugin;
 
-// Tells the plugin's calls from a provider's, which go through the same tables. The plugin's code
-// lies between its load address and its dynamic section.
+// True if the return address `caller` is in the plugin's code, which lies between its load address
+// and its dynamic section. The check is needed because a provider's own calls go through the same
+// tables of operations.
 bool in_plugin(const void* caller) {
   const auto address = reinterpret_cast<std::uintptr_t>(caller);
   return plugin->l_addr <= address && address < reinterpret_cast<std::uintptr_t>(plugin->l_ld);
@@ -222,8 +223,8 @@ void wrap(fid_ep& endpoint) {
 }
 
 int close_object(fid* object) {
-  // The object is forgotten before it is closed, since another thread may then be given its
-  // address.
+  // The object is removed from the list of open objects before it is closed, because once it is
+  // closed another thread may open a new object at the same address.
   closed(object);
   const int result = real(object->ops).close(object);
   if (result != 0) opened(object, "refused-close");

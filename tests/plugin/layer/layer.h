@@ -22,11 +22,11 @@ inline constexpr const char* kCode = "libfabric error 5";
 // Installs the layer. Call this function once, after loading the plugin and before its first init.
 void install(const char* library);
 
-// Makes the nth of these calls from now fail, once. Consecutive calls from one place on one object
-// count as one.
+// Makes the plugin's nth call from now to any of `calls` fail, once. Consecutive calls from one
+// place in the plugin on one libfabric object count as one call.
 void arm(const Calls& calls, int nth);
-// Cancels arm, and returns the call that was failed. The result is empty if there were fewer than n
-// calls.
+// Cancels arm, and returns the name of the call that was made to fail. The result is empty if the
+// plugin never reached the nth call.
 std::string_view disarm();
 
 // From now on, writes and tagged messages are accepted but never reach the provider.

@@ -90,8 +90,9 @@ class Communicator {
                                : plugin_.irecv(end.comm, {&all, 1}, end.request));
   }
 
-  // Makes one more call on this end, to collect its error. The end that failed first may only have
-  // heard of the failure from this end, whose next call gives the cause.
+  // Makes one more call on `end`, so that any error that it holds is returned and logged. The first
+  // error that the test saw may only have said that the peer failed, while the other end holds the
+  // cause.
   void collect_error(End& end) {
     end.request = nullptr;
     end.done = 0;
@@ -106,8 +107,8 @@ class Communicator {
   std::vector<Result> errors_;
 };
 
-// How many devices a trial uses. With two, connect opens endpoints of its own, and each end can
-// fail alone.
+// How many devices each communicator of a Trials uses. With two, the sender is on a different
+// device from the receiver. connect then opens endpoints of its own, and each end can fail alone.
 enum class DeviceCount { one, two };
 
 // Runs communicators with one libfabric call refused in each, and checks what each one leaves
@@ -117,11 +118,13 @@ class Trials {
   Trials(const Rank& rank, DeviceCount devices) : last_device_(devices == DeviceCount::two) {
     const std::string rails = rank.host.device(2);
     setenv("WEFT_RAILS", (devices == DeviceCount::two ? rails + ";" + rails : rails).c_str(), 1);
-    // Without this setting, init would answer a refusal by starting the efa fabric, which is slow.
+    // WEFT_FABRIC is set because otherwise, when a call on efa-direct is refused, init falls back
+    // to the efa fabric, which is slow to start.
     if (on_efa() && !on_efa_fabric()) setenv("WEFT_FABRIC", "efa-direct", 1);
     stop_keeping_info();
     layer::install(kLibrary);
-    // The first run may open descriptors that the process keeps until it exits.
+    // One communicator is run before the descriptors are counted, because the first may open
+    // descriptors that the process keeps until it exits.
     run_undisturbed();
     descriptors_ = usage().descriptors;
   }
@@ -206,7 +209,8 @@ TEST(RefusedLibfabricCall, OfEachSetUpCallInTurnIsSurvivedOrExplainedAndLeavesNo
     Calls calls{"getinfo", "dupinfo", "fabric",  "domain",    "av_open",    "cq_open", "endpoint",
                 "ep_bind", "enable",  "getname", "av_insert", "mr_regattr", "recv"};
     if (on_efa()) calls.insert({"eq_open", "setopt"});
-    // libfabric 1.17's net provider crashes on closing an endpoint that has no address vector.
+    // The binding of an address vector is not refused on libfabric 1.17's net provider, which
+    // crashes on closing an endpoint that has no address vector.
     if (on_efa() || libfabric_version() != (1U << 16 | 17)) calls.insert("ep_bind(av)");
     trials.refuse_in_turn(calls);
   });
