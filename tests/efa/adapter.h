@@ -58,12 +58,15 @@ struct Operation {
 
   // How many more times Adapter::advance skips the operation, so that later ones overtake it.
   std::uint32_t turns_to_wait;
-  // A long read or write moves one burst at each turn. `burst_size` is zero until the first turn.
+  // A long read or write is divided into bursts of `burst_size` bytes, and each attempt to execute
+  // it moves one burst. It starts with burst number `first_burst` and wraps around. `burst_size` is
+  // zero until the first burst is moved.
   std::uint32_t burst_size, first_burst, bursts_done;
   // How many times the target has had no receive posted for this operation.
   std::uint32_t refusals;
-  // In steady-clock nanoseconds: when to retry after a refusal, and when the operation first found
-  // either NIC down. Each is zero if it does not apply.
+  // Two times in steady-clock nanoseconds, each zero if it does not apply. `retry_at` is when to
+  // try again after finding no receive posted at the target. `unreachable_since` is when the
+  // operation first found that its own NIC or the target's had failed or was cut off.
   std::int64_t retry_at, unreachable_since;
 };
 
@@ -137,8 +140,9 @@ struct QueuePair : ibv_qp_ex {
 struct Adapter {
   Adapter(State& machine, int nic_index, ProcessToken owner);
 
-  // Takes ownership of the first free entry of a shared table, searching from index `from` and
-  // wrapping around. Returns null if the table is full.
+  // Takes ownership of the first free entry of a table that the machine's processes share,
+  // searching from index `from` and wrapping around. An entry whose owner has died counts as free.
+  // Returns null if the table is full.
   template <class Entry, std::size_t size>
   Entry* claim(std::array<Entry, size>& table, std::size_t from = 0) {
     for (std::size_t i = 0; i < size; ++i) {
@@ -161,7 +165,9 @@ struct Adapter {
   // Executes a newly posted operation, or leaves it in `waiting` for later. The caller must hold
   // `mutex`, as must the callers of advance, collect_arrivals and forget.
   void submit(Operation& operation);
-  // Gives a bounded number of waiting operations one turn each. Returns true if any got further.
+  // Visits up to kTurnsPerAdvance of the waiting operations, and tries once to execute each that is
+  // not being held back for reordering. Returns true if any operation moved data, finished, or came
+  // closer to the end of its delay.
   bool advance();
   // Moves the inbound completions that senders have left for the queue into its `ready` ring, and
   // copies staged payloads into their receive buffers.
@@ -181,7 +187,8 @@ struct Adapter {
   OperationList waiting;
   std::array<QueuePair*, kMaxQueuePairs> queue_pairs{};
   std::vector<CompletionQueue*> completion_queues;
-  // Where the search for a free region entry starts. It is only a hint.
+  // The index in Nic::regions at which the next registration starts to search for a free entry. It
+  // is only a hint, because other processes claim entries of the same table.
   std::size_t first_free_region = 0;
 };
 

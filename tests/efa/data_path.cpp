@@ -12,7 +12,8 @@ namespace {
 using dma::Kind;
 
 constexpr std::uint32_t kUnknownSource = 0xffff;
-// On a machine that shuffles, a poll returns any one of this many oldest completions.
+// If Hardware::shuffle is set, a poll returns a completion chosen at random from this many of the
+// oldest, because EFA does not complete operations in order.
 constexpr std::uint32_t kShuffleWindow = 4;
 
 int post_receives(ibv_qp* handle, ibv_recv_wr* request, ibv_recv_wr** refused) {

@@ -15,10 +15,12 @@
 
 #include "efa/process.h"
 
-// Another preloaded library may define these hooks, to model the device behind the memory. They run
-// in whichever process moves the bytes: efa_observe_write after a NIC has written memory, and
-// efa_observe_read before a NIC reads memory for an RDMA read. `nic` names the NIC on the side of
-// the memory's owner. A long transfer makes several calls.
+// Another preloaded library may define these hooks to learn of a NIC's accesses to memory, as
+// tests/gpu/layer does to model when a GPU sees a write. efa_observe_write is called after a NIC
+// has written memory, and efa_observe_read before a NIC reads memory for an RDMA read. `owner` is
+// the process whose memory it is, and `nic` names the NIC with which that memory is registered. The
+// hooks run in whichever process moves the bytes, which need not be `owner`. A long transfer makes
+// several calls.
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void efa_observe_write(pid_t owner, const char* nic,
                                                                  std::uint64_t address,
@@ -135,7 +137,7 @@ int pin(int /*nic*/, void* address, std::size_t length, bool writable, Memory& p
   return 0;
 }
 
-// The emulator accepts any file that can be mapped as a dmabuf.
+// Any file that can be mapped is accepted in place of a dmabuf, so that tests can use a memfd.
 int pin_dmabuf(int /*nic*/, int descriptor, std::uint64_t offset, std::size_t length,
                Memory& pinned) {
   struct stat file{};

@@ -28,11 +28,12 @@ void unpin(int nic, const Memory& pinned);
 // Describes one of the emulator's own buffers, so that `copy` can use it as either end.
 Memory buffer(std::span<std::byte> bytes);
 
-// The reason for a copy. A message is copied twice: `send` is the copy out of the sender's memory,
-// and `receive` is the later copy into the receiver's.
+// The kind of operation that a copy is part of. A send's payload is copied twice: `send` is the
+// copy from the sender's memory into a buffer of the emulator's, and `receive` is the later copy
+// from that buffer into the receiver's memory.
 enum class Kind : std::uint8_t { send, receive, write, read };
 
-// One end of a copy.
+// The source or the destination of a copy, which starts `offset` bytes into `memory`.
 struct Place {
   int nic;  // The index of the NIC through which this memory is reached.
   const Memory& memory;

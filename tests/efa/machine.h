@@ -13,8 +13,9 @@ namespace efa {
 struct Counters {
   // Bytes of payload. An RDMA read counts as sent by the NIC that is read from.
   std::uint64_t bytes_sent, bytes_received;
-  // Counts of the operations posted on this NIC. `sends`, `writes` and `reads` succeeded, and
-  // `errors` failed. `not_ready` found no receive posted at the target on their first attempt.
+  // Counts of the operations posted on this NIC. `sends`, `writes` and `reads` count those that
+  // succeeded, and `errors` those that failed. `not_ready` counts those that found no receive
+  // posted at the target at least once, whatever their outcome.
   std::uint64_t sends, writes, reads, errors, not_ready;
   // The resources that living processes now hold on this NIC.
   std::uint64_t queue_pairs, domains, registrations;

@@ -141,7 +141,8 @@ class Writer {
     const int index = static_cast<int>(tree.nics.size());
     int card = index, half = 0;
     if (shape_.nics_per_card == 2) {
-      // The two NICs of a card come in no fixed order on the bus.
+      // On a real instance, the two NICs of a card need not be neighbours on the bus. So successive
+      // groups of four NICs are assigned to their two cards in different orders.
       constexpr std::array<std::array<int, 4>, 3> kOrders{
           {{0, 2, 1, 3}, {1, 0, 2, 3}, {3, 0, 1, 2}}};
       const bool whole_group = index / 4 * 4 + 4 <= spec_.nics;

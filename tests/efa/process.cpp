@@ -19,8 +19,9 @@
 namespace efa {
 namespace {
 
-// After its last work, the background thread keeps polling at this interval for kIdlePolls polls
-// before it sleeps, so that a busy process never has to wake it.
+// The background thread looks for waiting operations at this interval. It goes on looking
+// kIdlePolls times after it last found any, and only then sleeps until it is woken, so that a
+// process that posts often does not pay for waking it.
 constexpr std::chrono::microseconds kPollInterval{500};
 constexpr int kIdlePolls = 40;
 
@@ -79,8 +80,10 @@ bool advance_all_adapters() {
   return moved;
 }
 
-// The background thread. It also holds the lock that shows this process to be alive, because it is
-// the one thread that lasts as long as the process.
+// The body of the background thread, which retries waiting operations so that they finish even if
+// the application never polls. The thread also holds the process's ProcessEntry::alive_lock,
+// because the kernel frees that lock when its holder ends, and an application's thread might end
+// before the process does.
 [[noreturn]] void run_background_thread() {
   pthread_setname_np(pthread_self(), "efa-courier");
   process->token = claim_token(*machine());

@@ -7,9 +7,9 @@
 
 namespace efa {
 
-// Returns the machine that the environment names, or null if it names none. The machine is looked
-// up when the devices are first listed, so a child that is forked before then can still choose
-// another.
+// Returns the machine that EFA_EMULATOR_MACHINE names, or null if the variable is not set. The
+// variable is read once, when the process first lists the verbs devices, so a child that is forked
+// before then can still set it to another machine.
 State* machine();
 const std::string& machine_folder();
 

@@ -64,8 +64,9 @@ void RobustLock::await_holder() {
   }
 }
 
-// Reads the mutex's futex word, whose low bits hold the owner's thread id under the kernel's robust
-// futex protocol.
+// The holder is read from glibc's futex word inside the mutex, which needs no system call. The low
+// bits of a robust mutex's word hold the owner's thread id, and the kernel clears them when the
+// owner dies.
 pid_t RobustLock::holder() const {
   return __atomic_load_n(&mutex_.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }

@@ -86,8 +86,9 @@ enum Resource : std::uint8_t { kDomains, kQueuePairs, kRegions, kResources };
 
 // One process's use of one NIC.
 struct alignas(64) NicUsage {
-  // Another process holds this lock while it touches this process's queues or memory on the NIC. To
-  // destroy a queue pair or a region, the owner marks it closed and then waits for the holder.
+  // A process that executes an operation holds the target process's lock while it touches the
+  // target's queues or memory. To destroy a queue pair or a region, its owner marks it closed and
+  // then waits for the lock's holder, so that no bytes land afterwards.
   RobustLock access_lock;
   // How many resources of each kind the process now holds on the NIC.
   std::array<std::atomic<std::uint32_t>, kResources> held;
@@ -128,8 +129,9 @@ struct Receive {
 // The part of a queue pair that the processes which send to it need to see.
 struct QueuePairEntry {
   std::atomic<ProcessToken> owner;
-  // The owner's token from the move to RTR until the queue pair is destroyed, and otherwise zero. A
-  // plain flag would stay set when an owner died, and the entry's next owner would inherit it.
+  // The owner's token while the queue pair accepts operations, which is from its move to the RTR
+  // state until it is destroyed. Otherwise it is zero. A plain flag would not do, because it would
+  // stay set when an owner died, and the entry's next owner would inherit it.
   std::atomic<ProcessToken> opened_by;
   // True if a write with immediate data to this queue pair consumes no posted receive.
   bool unsolicited;
@@ -142,7 +144,8 @@ struct QueuePairEntry {
 // initiator's process writes it into the target's CompletionRings.
 struct Arrival {
   std::uint32_t length, immediate;
-  // If `staged` is set, the position in the staging ring at which the message's payload ends.
+  // If `staged` is set, the send's payload is waiting in CompletionRings::staging, and this is the
+  // position in that ring at which the payload ends.
   std::uint32_t staged_end;
   std::uint16_t queue_pair, receive, source_queue_pair;
   std::uint8_t source_nic;
@@ -156,15 +159,16 @@ struct CompletionQueueEntry {
   std::uint32_t depth;
   std::atomic<bool> overrun;
   // `unread` counts the completions that the owner has yet to poll, and `arrived` all those ever
-  // put in the arrivals ring. The owner has finished with the staging ring up to `staging_freed`.
+  // put in CompletionRings::arrivals. `staging_freed` is the position in CompletionRings::staging
+  // up to which the owner has copied payloads out, so that senders may reuse the space.
   std::atomic<std::uint32_t> unread, arrived, staging_freed;
   // The position in the staging ring up to which senders have written payloads.
   std::uint32_t staging_used;
 };
 
 struct CompletionRings {
-  // The size of the staging ring. A send's payload waits in that ring until the target polls and
-  // copies it into the receive buffer, which saves the sender a system call.
+  // The size of the staging ring in bytes. A send's payload waits in that ring until the target
+  // polls and copies it into the receive buffer, which saves the sender a system call.
   static constexpr std::uint32_t kStaging = 1 << 18;
   std::array<std::byte, kStaging> staging;
   std::array<Arrival, kMaxCompletions> arrivals;
@@ -188,7 +192,8 @@ struct Nic {
   std::uint64_t guid;
   std::atomic<Health> health;
   std::atomic<std::uint64_t> megabits;  // The speed limit of the link. Zero means no limit.
-  // While `megabits` is set, the steady-clock nanosecond at which each direction is next free.
+  // While `megabits` limits the link, these are the times, in steady-clock nanoseconds, before
+  // which the NIC may send no more bytes and receive no more bytes.
   std::atomic<std::int64_t> sending_until, receiving_until;
   alignas(64) std::array<std::atomic<std::uint64_t>, kEvents> events;
 
@@ -217,7 +222,8 @@ struct Hardware {
   bool shuffle = true;
   std::uint32_t send_depth = kMaxSendDepth, receive_depth = kMaxReceiveDepth;
   std::uint64_t seed = 1;
-  // One bit for each NIC that is on the PCI bus but that verbs omits.
+  // One bit for each NIC that is on the PCI bus but that ibv_get_device_list omits, as in a
+  // container that was not given the NIC.
   std::uint64_t hidden_nics = 0;
 };
 

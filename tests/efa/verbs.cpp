@@ -181,7 +181,8 @@ __be64 ibv_get_device_guid(ibv_device* device) {
 int ibv_get_device_index(ibv_device* device) { return static_cast<Device*>(device)->nic; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
-  // The device has one completion vector, which makes the efa provider offer no wait objects.
+  // The device reports only one completion vector, so that the efa provider offers no wait objects.
+  // The emulator does not support waiting on a completion queue.
   auto* const context =
       new ibv_context{.device = device, .cmd_fd = -1, .async_fd = -1, .num_comp_vectors = 1};
   install_data_path(*context);
@@ -242,7 +243,9 @@ int efadv_query_device(ibv_context* /*context*/, efadv_device_attr* result, std:
                            (nic.unsolicited ? EFADV_DEVICE_ATTR_CAPS_UNSOLICITED_WRITE_RECV : 0);
   return answer(result, size,
                 {.max_sq_wr = nic.send_depth,
-                 .max_rq_wr = nic.receive_depth * 4,  // EFA counts max_rq_wr in segments.
+                 // EFA counts max_rq_wr in segments, not work requests, so it is a multiple of the
+                 // depth.
+                 .max_rq_wr = nic.receive_depth * 4,
                  .max_sq_sge = kMaxSendSegments,
                  .max_rq_sge = kMaxReceiveSegments,
                  .inline_buf_size = kMaxInline,
@@ -385,8 +388,8 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
 
 efadv_cq* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* queue) { return &object(queue); }
 
-// Refusing this query keeps the efa provider from accessing the hardware's rings directly, which
-// the emulator does not have.
+// The emulator has no hardware rings. Refusing this query makes the efa provider post and poll
+// through verbs, instead of accessing such rings directly.
 int efadv_query_cq(ibv_cq* /*queue*/, efadv_cq_attr* /*result*/, std::uint32_t /*size*/) {
   return EOPNOTSUPP;
 }

@@ -16,8 +16,9 @@ namespace {
 using dma::Kind;
 
 constexpr std::int64_t kRetryNanoseconds = 100'000;
-// The most idle time that a speed-limited link may make up by sending faster. No thread drives the
-// link continuously, so without this allowance the link would fall short of its limit.
+// A speed-limited link that has been idle may exceed its limit until it has made up for this much
+// of the idle time. The emulator moves bytes only when a thread polls or wakes, so without this
+// allowance the link would fall short of its limit.
 constexpr std::int64_t kCatchUpNanoseconds = 4'000'000;
 constexpr std::uint32_t kBurst = 256 << 10, kSlowBurst = 16 << 10;
 
@@ -99,7 +100,8 @@ class OperationAttempt {
     return Status::ok;
   }
 
-  // Blocks the operation while either NIC is down, and fails it once the timeout has passed.
+  // Blocks the operation while its own NIC or the target's is out of service, and fails it once
+  // Limits::timeout_ms has passed.
   Attempt wait_while_unreachable() {
     if (operation_.unreachable_since == 0) operation_.unreachable_since = now();
     const auto waited =
@@ -236,8 +238,9 @@ class OperationAttempt {
     return finished(Status::ok);
   }
 
-  // Cuts bytes [begin, end) of a transfer to `address` into pieces, in random order if the machine
-  // shuffles. Returns the number of pieces.
+  // Cuts bytes [begin, end) of a transfer whose destination starts at `address` into pieces, and
+  // returns their number. If Hardware::shuffle is set, the cuts and the order of the pieces are
+  // random, to model packets that arrive out of order. Otherwise there is one piece.
   std::size_t cut(std::uint64_t address, std::uint64_t begin, std::uint64_t end,
                   std::span<dma::Piece, dma::kMaxPieces> pieces) {
     const Hardware& hardware = state_.hardware;
@@ -260,8 +263,9 @@ class OperationAttempt {
     return count;
   }
 
-  // Moves the next burst of a read or write. A long transfer moves one burst at each turn, and may
-  // start with any of its bursts. Bursts meet at destination addresses that are multiples of 128.
+  // Moves the next burst of a read or write. A long transfer is divided into bursts, so that other
+  // operations can run between them, and it may start with any burst. Bursts meet at destination
+  // addresses that are multiples of 128, so that no aligned 128-byte block is split.
   Attempt move_burst(const dma::Place& remote) {
     const bool read = operation_.kind == Kind::read;
     const Segment& local = operation_.segments[0];

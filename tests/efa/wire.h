@@ -13,7 +13,8 @@ enum class Step : std::uint8_t {
   finished,
   moved,
   blocked,
-  // The initiating NIC's link is at its speed limit, so no later operation may go first.
+  // The initiating NIC's link is at its speed limit. The operation stays at the front of the
+  // waiting list, and the operations behind it are not tried.
   link_busy,
 };
 
@@ -22,7 +23,9 @@ struct Attempt {
   Status status = Status::ok;
 };
 
-// Takes the operation one step further, without ever waiting.
+// Makes one attempt to execute the operation, without ever waiting. The caller must try again later
+// unless the result is Step::finished. An attempt moves a whole send, or one burst of a read or
+// write.
 Attempt execute(Adapter& adapter, Operation& operation);
 
 // Copies a message into the buffers of a receive whose keys have been checked. Returns false if the

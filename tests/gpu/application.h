@@ -27,8 +27,9 @@ class Application {
 
   // Allocates device memory as cudaMalloc does.
   std::span<std::byte> allocate(std::size_t size) const;
-  // Allocates device memory as NCCL does: maps `handles` handles from cuMemCreate one after
-  // another, each of `granules` granules.
+  // Allocates device memory as NCCL does, with the cuMem calls. The memory consists of `handles`
+  // allocations from cuMemCreate, which are mapped at consecutive addresses. Each has `granules`
+  // times cuda::granule bytes.
   std::span<std::byte> map(std::size_t granules, std::size_t handles = 1) const;
   std::span<std::byte> allocate_managed(std::size_t size) const;
   void free(std::span<std::byte> allocated) const;

@@ -68,8 +68,9 @@ inline void flush(Connection& connection, const ReceiveBuffer& received,
   finish_flush(connection, start_flush(connection, {&received, 1}), where);
 }
 
-// Moves one message into the start of the receiver's region, and checks the bytes. Both ends of the
-// connection must call this function.
+// Sends one message of `size` bytes from the start of the sender's region to the start of the
+// receiver's, flushes it if it is in GPU memory, and checks the bytes. Both ends of the connection
+// must call this function, each with its own region.
 void transfer(Connection& connection, const PlacedRegion& region, std::size_t size,
               Where where = Where::current());
 

@@ -14,7 +14,9 @@ namespace {
 
 #if defined(CUDA_VERSION) && CUDA_VERSION >= 12080
 
-// Whether two parameter types are passed the same way, comparing sizes through any pointers.
+// Whether Weft's type for a parameter is compatible with cuda.h's. Two values must have the same
+// size. Two pointers must point to compatible types, or both to void, or to types of which one is
+// opaque.
 template <class Ours, class Theirs>
 constexpr bool alike() {
   if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {

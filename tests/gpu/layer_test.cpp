@@ -67,7 +67,9 @@ class Client {
     ok(fi_ep_bind(endpoint, &peers->fid, 0), "fi_ep_bind");
     ok(fi_ep_bind(endpoint, &queue_->fid, FI_SEND | FI_RECV), "fi_ep_bind");
     if (choices.forbids_cuda) forbid(kCudaApiPermitted);
-    forbid(kCudaApiPermitted + 1);  // The next option is FI_OPT_SHARED_MEMORY_PERMITTED.
+    // The option numbered after kCudaApiPermitted is FI_OPT_SHARED_MEMORY_PERMITTED. Forbidding
+    // shared memory makes the client's transfers to itself go through the NIC.
+    forbid(kCudaApiPermitted + 1);
     ok(fi_enable(endpoint), "fi_enable");
     std::array<char, 64> name{};
     std::size_t size = name.size();
@@ -98,7 +100,8 @@ class Client {
     return add(&range, gpu, 0);
   }
 
-  // Posts an operation, and waits for this many completions.
+  // Posts an operation by calling `post`, and then polls until `completions` operations have
+  // completed.
   void finish(int completions, const std::function<ssize_t(void* context)>& post) {
     ssize_t result = 0;
     while ((result = post(&contexts_.at(posts_))) == -FI_EAGAIN) completions -= poll();

@@ -57,8 +57,9 @@ TEST(GpuSignal, ASignalShowsOnlyOnceTheGpuCanSeeItsData) {
 
 constexpr std::size_t kWord = sizeof(std::uint64_t), kGpuPage = 64 * KiB;
 
-// Sends a put with a signal to a word of this rank's own window, and waits until the GPU sees the
-// word's new value.
+// Sends this rank a put of `size` bytes whose signal adds to `word`, and waits until the GPU sees
+// the word's new value. `memory` must be the GPU memory of the window that holds `word`, and the
+// team must have only this rank.
 void signal_self(Member& member, const Application& application, Bytes memory, Place word,
                  Place from = {}, Place to = {}, std::size_t size = 0) {
   const auto value = [&] {

@@ -81,8 +81,8 @@ TEST_P(GpuRegistration, EachCallPrefersItsOwnRouteAndFallsBackToTheOther) {
       EXPECT_EQ(count_of(each.used) - used, 2 * GetParam().rails);
       EXPECT_EQ(count_of(each.unused), unused);
       EXPECT_EQ(open_regions(), 0);
-      // The first case skips this check, because its allocation opens the stand-in driver's journal
-      // file.
+      // The check for leaked file descriptors skips the first case, because the process's first GPU
+      // allocation opens the stand-in driver's journal file, which stays open.
       if (used + unused > 0) {
         EXPECT_EQ(usage().descriptors, descriptors);
       }
@@ -108,7 +108,8 @@ TEST_P(GpuRegistration, ARefusalOfBothRoutesSaysWhatWasTriedAndLeaksNothing) {
       expect_one_warning({"12288 bytes of GPU memory", "by dma-buf", "by peer memory", libfabric,
                           "CUDA driver 12.8", "Remedy"});
     }
-    // The stand-in's limit on regions makes the registration fail on the last rail only.
+    // The plugin registers the buffer once on each rail. A limit of one region fewer makes only the
+    // last rail fail, so the plugin must undo the registrations that it has made on the others.
     refuse("");
     setenv("STAND_IN_GPU_REGIONS", std::to_string(GetParam().rails - 1).c_str(), 1);
     EXPECT_EQ(try_register(ends.receiver, buffer.bytes(), Route::reg_mr, memory),
@@ -131,8 +132,9 @@ TEST_P(GpuRegistration, ConnectingAndRegisteringLeaveAGraphCaptureValid) {
     application.write(from, payload);
 
     application.begin_capture();
-    // The plugin runs on a thread with no CUDA context, and must register by dma-buf, which is the
-    // route that needs a context.
+    // The test calls the plugin on a thread with no CUDA context, and makes it register by dma-buf.
+    // Exporting a dma-buf needs a context, and the plugin must get one without invalidating the
+    // capture.
     std::async(std::launch::async, [&] {
       Session session;
       Ends ends = session.connect_to_self();
@@ -271,7 +273,8 @@ TEST(GpuAbsence, TheWarningExplainsThatPeerToPeerIsUnavailable) {
             [](Rank&) { expect_host_memory_only({"peer-to-peer"}); });
 }
 
-// The provider needs RDMA read both to flush and to copy a small message into a GPU.
+// GPU memory cannot be used without RDMA read, because a flush is an RDMA read, and so is the efa
+// provider's copy of a small message into a GPU.
 TEST(GpuAbsence, ANicWithoutRdmaReadOffersHostMemoryOnly) {
   for (const Job& job :
        {Path{"", "g5", "efa", 1}.job(), kTagged.job({{"FI_EFA_USE_DEVICE_RDMA", "0"}})}) {

@@ -14,8 +14,8 @@
 namespace weft::gpu {
 
 // Stand-in GPU memory is backed by host memory. A device address is the address of its backing
-// memory with this bit set, so the CPU faults on a device address, and any process can translate
-// another's.
+// memory with this bit set. The CPU therefore faults on a device address, and any process can find
+// the backing address of another process's GPU memory by clearing the bit.
 inline constexpr std::uint64_t kDeviceBit = std::uint64_t{1} << 55;
 
 constexpr bool is_device(std::uint64_t address) { return (address & kDeviceBit) != 0; }
@@ -38,8 +38,9 @@ struct Range {
   auto operator<=>(const Range&) const = default;
 };
 
-// Ends the process unless `rule` holds. Misuse of the stand-in aborts because the caller might hide
-// an error code by falling back to another method.
+// Prints the call and the mistake, and aborts, unless `rule` holds. Misuse of the stand-in does not
+// return an error code, because the plugin might then hide the mistake with a fallback, such as
+// registering by peer memory in place of dma-buf.
 inline void require(bool rule, const char* call, const char* mistake) {
   if (rule) return;
   std::fprintf(stderr, "stand-in GPU: %s: %s\n", call, mistake);
@@ -69,8 +70,9 @@ class StandIn {
   // writes visible to the GPU that owns the address.
   virtual void flush(std::string_view nic, std::uint64_t backing) = 0;
 
-  // How many times an event has been recorded. An event is a driver call's symbol, "new context",
-  // "flush", "deregistration", or a registration by the route "plain" or "dma-buf".
+  // How many times an event has been recorded in this process. The events are the symbol of each
+  // driver call, "new context", "flush", "deregistration", "dma-buf" for a registration of GPU
+  // memory by dma-buf, and "plain" for one by address (peer memory).
   virtual int count(const std::string& event) = 0;
   virtual void record(const std::string& event) = 0;
 

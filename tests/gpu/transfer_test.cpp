@@ -45,8 +45,8 @@ TEST_P(GpuTransfer, AFlushIsNeededAndCoversEveryRail) {
   run_both([](Rank& rank, const Application& application, Connection& connection) {
     const int rails = GetParam().rails;
     const PlacedRegion region(connection, &application, 2 * MiB);
-    // The test sends one message for each rail, because the tagged protocol puts each whole message
-    // on the next rail in turn.
+    // The test sends as many messages as there are rails, so that every rail carries data even in
+    // the tagged protocol, which puts each whole message on the next rail in turn.
     for (int seed = 0; seed < rails; ++seed) {
       region.write(seed, connection.sends() ? 2 * MiB : 0);
       connection.wait(connection.post(region.all()));

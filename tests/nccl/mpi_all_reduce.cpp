@@ -1,7 +1,8 @@
 // An MPI program that takes the place of nccl-tests' all_reduce_perf, which the project does not
-// build. Like all_reduce_perf, it starts its ranks through MPI, fills and checks its buffers with
-// kernels of the same names, and ends its report with the same line. With the argument "float" it
-// sums floats, and otherwise integers.
+// build. Like all_reduce_perf, it starts its ranks through MPI, and ends its report with an "Out of
+// bounds values" line. It fills and checks its buffers by launching kernels with the names of
+// nccl-tests' own, which the stand-in CUDA runtime emulates. With the argument "float" it sums
+// floats, and otherwise integers.
 #include <mpi.h>
 #include <unistd.h>
 

@@ -1,5 +1,6 @@
-// A stand-in GDRCopy for scripts/compare, for a plugin that offers no puts without one. The memory
-// that it pins and maps is ordinary host memory.
+// A stand-in GDRCopy that scripts/compare gives to the plugin that it compares with Weft, because
+// that plugin offers no RMA puts without GDRCopy. The memory that it pins and maps is ordinary host
+// memory.
 #include <cstddef>
 #include <cstring>
 

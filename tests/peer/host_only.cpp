@@ -11,8 +11,9 @@
 namespace weft::gpu {
 namespace {
 
-// Gives a NIC the PCI bus in PEER_PCI_BUS, which is a bus of the emulated machine. A provider over
-// IP reports no PCI address of its own.
+// Makes a NIC that has no PCI address appear to be on the bus that the variable PEER_PCI_BUS gives
+// in hexadecimal, which should be a bus of the emulated EFA machine. A provider over IP reports no
+// PCI address, and the plugin that is compared with Weft needs one.
 void assign_pci_address(fi_info& info) {
   const char* bus = std::getenv("PEER_PCI_BUS");
   if (!bus || info.nic) return;
@@ -44,8 +45,8 @@ int get_info(const char* abi, std::uint32_t api, const char* node, const char* s
 }
 
 int register_as_host(fid* domain, const fi_mr_attr* given, std::uint64_t flags, fid_mr** made) {
-  // The attributes are changed in place, because their size depends on the headers that the caller
-  // was built with.
+  // The attributes are changed in place and not copied, because their size depends on the libfabric
+  // headers that the caller was built with.
   const_cast<fi_mr_attr*>(given)->iface = FI_HMEM_SYSTEM;
   const auto& patch = patch_in<fid_domain>(reinterpret_cast<fid_domain*>(domain)->mr);
   return patch.real->regattr(domain, given, flags, made);

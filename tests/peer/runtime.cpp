@@ -1,5 +1,6 @@
-// A minimal CUDA runtime for scripts/compare, for a plugin that will not start without one. The GPU
-// memory that it allocates is ordinary host memory.
+// A minimal CUDA runtime that scripts/compare gives to the plugin that it compares with Weft,
+// because that plugin will not start without one. The GPU memory that it allocates is ordinary host
+// memory.
 #include <cstdlib>
 #include <cstring>
 #include <map>

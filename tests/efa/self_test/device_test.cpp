@@ -272,7 +272,8 @@ TEST(Sends, ASendMustFitTheInlineLimitTheMessageLimitAndItsReceive) {
 
 TEST(Sends, UnpolledSendsArriveIntactAndOutOfOrder) {
   with_pair([](const Machine&, End& a, End& b) {
-    // These messages are twice as much as the staging ring holds.
+    // Together the messages are over twice the size of the target's staging ring, so the later ones
+    // must be copied straight into their receive buffers.
     constexpr std::uint32_t kCount = 64;
     for (std::uint32_t i = 0; i < kCount; ++i) std::fill_n(a.bytes + i * kMaxSend, kMaxSend, i + 1);
     for (int round = 0; round < 3; ++round) {
@@ -341,7 +342,9 @@ TEST(ReceiverNotReady, AnOperationFailsOnceItsRetriesRunOut) {
 TEST(ReceiverNotReady, AnOperationIsRetriedWithoutLimitWhileTheSenderDoesNotPoll) {
   with_pair([](const Machine&, End& a, End& b) {
     for (const End::Verb verb : {kSend, kNotify}) {
-      pause_for(50'000);  // The pause lets the emulator's background thread fall asleep.
+      // The pause lets the emulator's background thread fall asleep, so the test also shows that a
+      // post wakes it.
+      pause_for(50'000);
       a.post(verb, 8);
       EXPECT_TRUE(a.stays_quiet());
       b.receive();
@@ -397,8 +400,9 @@ TEST(Peers, AnOperationFailsUnlessTheTargetQueuePairExistsWithThatQkey) {
   });
 }
 
-// Each killed process is writing to the survivor when the signal comes, and so often dies holding
-// the survivor's access lock.
+// Each child process is writing to the surviving process when it is killed, and so often dies
+// holding the survivor's NicUsage::access_lock. The survivor must still be able to deregister
+// memory, which waits for that lock.
 TEST(Peers, AKilledProcessFreesItsResourcesAndBlocksNoOther) {
   on(kTwoNics, [](const Machine& machine) {
     End survivor(0);
@@ -463,8 +467,8 @@ TEST(Writes, AWriteReachesAStoppedTargetInShuffledPiecesAlignedOnlyWherePromised
   }
 }
 
-// On some processors, this test fails now and then if the emulator makes a write with one plain
-// copy.
+// This test guards the ordered copy in move_in_order (tests/efa/dma.cpp). With one plain copy in
+// its place, the test would fail only now and then, and only on some processors.
 TEST(Writes, TheLastWordOfA128ByteBlockNeverLandsBeforeTheRest) {
   on(kTwoNics, [](const Machine&) {
     constexpr std::uint64_t kLength = 16 << 10, kWords = kLength / 8;

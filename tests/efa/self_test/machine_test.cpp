@@ -15,7 +15,8 @@ struct Survey {
   std::string instance;
   // The number of NICs and of GPUs under each host bridge.
   std::vector<std::pair<int, int>> groups;
-  // For each card, the last digit of each of its NICs' GUIDs.
+  // For each physical card, the last digit of the GUID of each NIC on the card. The key is the part
+  // of the GUID that the card's NICs share.
   std::map<std::string, std::string> halves;
 };
 
@@ -62,9 +63,10 @@ TEST(Topology, MatchesEachInstanceTypeAndScalesWithTheNicCount) {
   for (const auto& [card, halves] : p5.halves) EXPECT_TRUE(halves == "01" || halves == "10");
 }
 
-// NCCL finds a device as class/pci_bus/BUS/../../ADDRESS, reads the files listed in this test, and
-// does the same for the bridges above it. Only class/pci_bus is bound over the real one, so the
-// links in class/pci_bus must lead back into the emulated tree from any place.
+// NCCL finds a PCI device as /sys/class/pci_bus/BUS/../../ADDRESS, reads the files listed in this
+// test, and does the same for the bridges above the device. Tests with real NCCL bind-mount only
+// the emulated class/pci_bus over the real sysfs, so the links in that folder must be absolute
+// paths into the emulated tree.
 TEST(Topology, EveryFileThatNcclReadsIsReachableFromThePciBusClass) {
   namespace fs = std::filesystem;
   for (const auto& [profile, devices] : {std::pair{"p4d", 12}, {"p5", 96}, {"p5en", 56}}) {

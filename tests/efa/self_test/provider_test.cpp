@@ -17,7 +17,8 @@
 namespace efa::test {
 namespace {
 
-// The size of each buffer slot, which is large enough that the efa fabric sends a full slot by RDMA
+// The size of each half of an endpoint's buffer: slot 0 is the source of transfers, and slot 1
+// their destination. It is large enough that the efa fabric moves a message of this size by RDMA
 // read.
 constexpr std::size_t kSlot = 3 << 19;
 

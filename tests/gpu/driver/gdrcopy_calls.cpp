@@ -1,6 +1,7 @@
-// A stand-in for GDRCopy. It needs the stand-in driver's memory, so it is part of the same library,
-// which tests/gpu/run links as libgdrapi.so.2. The address of a mapping is the device address
-// itself, so only the gdr_copy calls can access a mapping.
+// A stand-in for GDRCopy. It needs the stand-in driver's memory, so it is part of the driver's
+// library, to which tests/gpu/run makes a symbolic link named libgdrapi.so.2. gdr_map returns the
+// device address itself, on which the CPU faults, so only gdr_copy_to_mapping and
+// gdr_copy_from_mapping can access a mapping.
 #include <atomic>
 #include <cerrno>
 
@@ -13,8 +14,9 @@ constexpr std::uint64_t kGpuPage = 64 << 10;
 // The smallest alignment that any device allocation has.
 constexpr std::uint64_t kLeastAlignment = 256;
 
-// NVIDIA's kernel driver pins the pages of one allocation, or of one handle from cuMemCreate, at a
-// time. A small allocation may start anywhere in the first page.
+// Whether the GPU pages all belong to one allocation, or to one handle from cuMemCreate, as
+// NVIDIA's kernel driver requires of the pages of one pin. A small allocation may start anywhere in
+// the first page, so every possible start in that page is tried.
 bool is_in_one_mapping(Range pages) {
   for (std::uint64_t at = pages.start; at < pages.start + kGpuPage; at += kLeastAlignment) {
     const std::optional<Range> mapping = state().mapping_of(at);
@@ -23,8 +25,9 @@ bool is_in_one_mapping(Range pages) {
   return false;
 }
 
-// Whether a new pin of `size` bytes fits in BAR1 beside the existing pins. BAR1 is 256 MiB by
-// default, as on a GPU with a small BAR1.
+// Whether a new pin of `size` bytes fits beside the existing pins in BAR1, the PCI address range
+// through which the CPU reaches GPU memory. The stand-in's BAR1 has 256 MiB by default, as on a GPU
+// with a small BAR1.
 bool fits_in_bar1(std::uint64_t size) {
   for (const auto& pin : state().pins) size += pin.second.size;
   return !refuses("bar1") &&

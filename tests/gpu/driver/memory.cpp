@@ -36,8 +36,8 @@ Allocation::Allocation(Kind its_kind, int its_gpu, std::size_t size, std::size_t
 std::uint64_t Memory::allocate(Allocation::Kind kind, int gpu, std::size_t size,
                                std::size_t alignment) {
   if (!journal_.is_open()) journal_ = open_journal(getpid(), O_RDWR | O_CREAT | O_TRUNC);
-  // The journal is read first, or writes to an earlier allocation at the same addresses would be
-  // attributed to the new one.
+  // The journal of NICs' writes is read before the allocation is made. Otherwise writes to a freed
+  // allocation at the same addresses would be attributed to the new one.
   read_journal();
   Allocation allocation(kind, gpu, size, alignment);
   const Range range = allocation.range;

@@ -21,16 +21,18 @@ struct Allocation {
   int gpu;
   // The host memory that NICs read and write.
   Pages backing;
-  Pages flushed;  // The last flushed contents, which the GPU sees wherever `unflushed` has a write.
-  Range range;    // The allocation's device addresses.
+  // A copy of the contents as they were when last flushed. In any range that a write in `unflushed`
+  // covers, the GPU sees this copy instead of `backing`.
+  Pages flushed;
+  Range range;                  // The allocation's device addresses.
   std::vector<Range> mappings;  // For an address reservation, the range of each cuMemMap in it.
   std::set<Write> unflushed;
 };
 
 class Memory {
  public:
-  // Returns a device address that is aligned to `alignment` and deliberately to nothing larger.
-  // Throws std::bad_alloc.
+  // Allocates memory, and returns its device address. The address is aligned to `alignment` but to
+  // nothing larger, so that code which assumes more alignment fails. Throws std::bad_alloc.
   std::uint64_t allocate(Allocation::Kind kind, int gpu, std::size_t size, std::size_t alignment);
   void free(const Allocation& allocation);
   // Returns the allocation whose pages contain the device address, or null.
@@ -42,7 +44,8 @@ class Memory {
   void flush(std::string_view nic, int gpu);
 
  private:
-  // Adds the journal's new entries to the `unflushed` sets of their allocations.
+  // Reads the NICs' writes that have been appended to this process's journal (see gpu/journal.h)
+  // since the last call, and adds each to the `unflushed` set of its allocation.
   void read_journal();
 
   // Every allocation, keyed by the address of its first page, in descending order.

@@ -37,8 +37,8 @@ Allocation& for_copy(const CallScope& scope, Range on_device, const void* on_hos
   return *allocation;
 }
 
-// The stand-in's handle from cuMemCreate is the size, which is a whole number of granules, plus the
-// GPU's ordinal.
+// Returns the GPU of a handle from cuMemCreate. The stand-in keeps no record of handles: a handle
+// is the allocation's size, which is a multiple of cuda::granule, plus the GPU's ordinal.
 int gpu_of(cuda::Physical handle) { return static_cast<int>(handle % cuda::granule); }
 
 }  // namespace

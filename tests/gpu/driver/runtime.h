@@ -1,6 +1,6 @@
 // The stand-in driver's queries to the stand-in CUDA runtime (tests/nccl/stand_in), on which real
-// NCCL runs. The CPU runs that runtime's kernels, so its device memory neither faults nor needs a
-// flush.
+// NCCL runs. That runtime runs its kernels on the CPU, so its device memory is ordinary host
+// memory. Unlike the driver's own, it can be touched by the CPU and needs no flush.
 #pragma once
 
 #include "gpu/stand_in.h"

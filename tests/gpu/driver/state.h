@@ -23,8 +23,9 @@ enum Status : cuda::Status {
 
 inline constexpr int kMostGpus = 8;
 
-// There are normally two GPUs. The stand-in runtime may emulate a host with more, and each of the
-// runtime's GPUs must exist in the driver too.
+// The number of GPUs that the driver reports. It is two, unless the stand-in CUDA runtime is
+// loaded. That runtime may emulate up to kMostGpus, and each of its GPUs must exist in the driver
+// too.
 inline int gpu_count() { return runtime::is_loaded() ? kMostGpus : 2; }
 
 inline int driver_version() { return setting("STAND_IN_GPU_VERSION", 12080); }

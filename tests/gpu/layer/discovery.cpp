@@ -92,7 +92,9 @@ int fi_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
                              is_efa(attributes) ? open_domain : nullptr);
 }
 
-// The emulated EFA device calls these two hooks as it accesses memory; see tests/efa/dma.cpp.
+// The emulated EFA device calls these two hooks as it accesses memory; see tests/efa/dma.cpp. A
+// write is recorded in the journal of the memory's owner, which hides it from the GPU. An RDMA read
+// that a process makes of its own GPU memory flushes the earlier writes of the same NIC.
 void efa_observe_write(pid_t owner, const char* nic, std::uint64_t address, std::size_t size) {
   note_write(owner, nic, {address, size});
 }

@@ -33,7 +33,8 @@ const Patch<Table, Data>& patch_in(const Table* slot) {
   return *static_cast<const Patch<Table, Data>*>(slot);
 }
 
-// Makes an object that lasts until the process ends, so that fi_close needs no override to free it.
+// Makes an object that is never freed. It suits the state that is attached to a libfabric object,
+// because fi_close then need not be intercepted to free that state.
 template <class T>
 T& make_permanent() {
   static std::mutex mutex;
@@ -53,9 +54,9 @@ Function* in_libfabric(const char* name, const char* version) {
   return reinterpret_cast<Function*>(function);
 }
 
-// Removes FI_HMEM from an fi_info while this object lives, so that the provider does not see it.
-// The fi_info is changed in place, because its size depends on the headers that its owner was built
-// with.
+// Removes FI_HMEM from an fi_info while this object lives, because a provider that was built
+// without CUDA would refuse that capability. The fi_info is changed in place and not copied,
+// because its size depends on the libfabric headers that its owner was built with.
 class WithoutHmem {
  public:
   explicit WithoutHmem(const fi_info* given) {
@@ -96,8 +97,9 @@ inline int open_patched_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, 
 
 }  // namespace weft::gpu
 
-// Defines one version of fi_getinfo for each layout of fi_info, so that each caller reaches the
-// version of the real function that it was built for.
+// GET_INFO defines one symbol version of fi_getinfo, which calls `handler` with the version's name
+// followed by its own arguments. INTERPOSE_GET_INFO defines a version for each layout of fi_info,
+// so that the handler can call the version of the real function that its caller was built for.
 #define GET_INFO(name, abi, handler)                                                      \
   int name(std::uint32_t api, const char* node, const char* service, std::uint64_t flags, \
            const fi_info* hints, fi_info** found) {                                       \

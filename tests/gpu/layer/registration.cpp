@@ -35,8 +35,9 @@ int close_region(fid* object) {
   return fi_close(object);
 }
 
-// Returns the device memory that a dma-buf registration covers. Returns nothing if the descriptor
-// is not a dma-buf: the kernel refuses that with an error, so the layer must not abort.
+// Returns the device memory that a dma-buf registration covers, or nothing if the descriptor is not
+// a dma-buf. The layer does not abort for such a descriptor as it does for other mistakes, because
+// a real kernel returns an error that the caller may handle.
 std::optional<Range> range_of(const DmaBuf& buffer) {
   const std::optional<Range> exported = stand_in()->exported_as(buffer.descriptor);
   if (!exported) return std::nullopt;

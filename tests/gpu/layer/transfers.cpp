@@ -44,8 +44,9 @@ int set_option(fid* object, int level, int name, const void* value, std::size_t 
 int control(fid* object, int command, void* argument) {
   Endpoint& endpoint = endpoint_of(object);
   if (command == FI_ENABLE) {
-    // Before API 1.18 the option is not needed, because the provider makes no CUDA call unless it
-    // is told that it may.
+    // An endpoint with FI_HMEM must forbid CUDA calls, because a copy through CUDA could wait for
+    // the GPU kernel that is waiting for the data. Before API 1.18, FI_OPT_CUDA_API_PERMITTED is
+    // not needed, because the provider makes no CUDA call unless it is told that it may.
     require(!endpoint.hmem || !endpoint.may_call_cuda || endpoint.domain->api < FI_VERSION(1, 18),
             "fi_enable", "FI_OPT_CUDA_API_PERMITTED has not been set to false");
     endpoint.enabled = true;
@@ -55,7 +56,8 @@ int control(fid* object, int command, void* argument) {
 
 // A receive into device memory that has not completed. The efa fabric takes the backing memory for
 // ordinary host memory, and so copies a small message into it with the CPU. With a real GPU the NIC
-// would make that copy, so the layer records each completed receive as a write by the NIC.
+// would make that copy, so the layer records each completed receive as a write by the NIC, which
+// the GPU does not see until it is flushed.
 struct OpenReceive {
   const Domain* domain;
   Range backing;
@@ -116,8 +118,9 @@ Call real_call(const Endpoint& endpoint, Call Operations::* member) {
 
 enum class Kind : std::uint8_t { send, receive, rma };
 
-// Translates the remote address among an RMA call's trailing arguments. In every such call the
-// address is followed by the key, and then by a context if the call takes one.
+// Replaces the remote address among an RMA call's trailing arguments by the address of its backing
+// host memory. In every such call the address is followed by the key, and then by a context if the
+// call takes one.
 template <class... T>
 void translate_remote(std::tuple<T...>& arguments) {
   constexpr bool has_context = (std::is_pointer_v<T> || ...);

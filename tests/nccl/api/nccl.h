@@ -60,11 +60,13 @@ ncclResult_t ncclCommShrink(ncclComm_t parent, int* excluded, int count, ncclCom
 ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* memory, std::size_t size,
                                     ncclWindow_t* window, int flags);
 ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window);
-// Device communicators were added in NCCL 2.28. The structures behind `requirements` and
-// `device_comm` change between releases.
+// Device communicators were added in NCCL 2.28. `requirements` and `device_comm` are untyped
+// because their structures change between releases. nccl/checker/gin_proxy.h declares those of
+// 2.29.7.
 ncclResult_t ncclDevCommCreate(ncclComm_t comm, const void* requirements, void* device_comm);
 ncclResult_t ncclDevCommDestroy(ncclComm_t comm, const void* device_comm);
-// The host's calls for puts and signals were added in NCCL 2.29.
+// ncclPutSignal and ncclWaitSignal, with which host code issues puts and waits for signals, were
+// added in NCCL 2.29.
 ncclResult_t ncclPutSignal(const void* input, std::size_t count, ncclDataType_t type, int peer,
                            ncclWindow_t window, std::size_t offset, int signal_index, int context,
                            unsigned flags, ncclComm_t comm, cudaStream_t stream);

@@ -59,7 +59,9 @@ struct Place {
   std::size_t offset;
 };
 
-// Puts `size` bytes through the first context, and then adds one to the peer's first signal.
+// Queues a command for NCCL's proxy thread, as a GPU kernel would. The command puts `size` bytes
+// into the peer's window through the communicator's first GIN connection, and then adds one to the
+// peer's first signal.
 inline void put_with_signal(const DeviceCommunicator& comm, int peer, Place from, Place to,
                             std::size_t size) {
   constexpr std::uint64_t kPut = 1, kIncrementSignal = 8;

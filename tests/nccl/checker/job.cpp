@@ -37,7 +37,8 @@ Job& make_job(int ranks) {
     body(job, rank);
   } catch (const std::exception& error) {
     std::cerr << formatted("rank {}: {}\n", rank, error.what());
-    // Exit handlers are skipped, because they could wait for a kernel that never ends.
+    // Exit handlers are skipped after a failure, because they could wait for a GPU kernel that
+    // never ends.
     std::_Exit(EXIT_FAILURE);
   }
   // Exit handlers run after a success, because a crash in one of them is a failure too.

@@ -27,7 +27,9 @@ class Windows {
   }
 
   // Puts block k of the input to the rank k + 1 places ahead, and checks what arrives, in rounds of
-  // growing size. `put` takes the target rank, an offset and a size.
+  // growing size. `put(rank, offset, size)` must start one put with a signal, at the same byte
+  // offset in both windows. `wait_for_signals(round)` must wait for every other rank's signal of
+  // that round, or queue such a wait on the rank's stream. Rounds count from 1.
   void exchange(auto put, auto wait_for_signals) {
     const int others = comm_.size() - 1;
     const auto ahead = [&](std::size_t k) {

@@ -25,8 +25,8 @@ Rank::Rank(const Setup& its_setup, Job& shared, int rank)
       job(shared),
       cuda(setup.cudart),
       nccl(setup.nccl) {
-  // NCCL_HOSTID makes NCCL treat the ranks as being on different hosts. Such ranks may share a GPU,
-  // and can reach each other only over the network.
+  // NCCL treats ranks with different values of NCCL_HOSTID as being on different hosts. Such ranks
+  // may share a GPU, and can reach each other only over the network.
   setenv("NCCL_HOSTID", formatted("weft-check-{}", host_of(rank)).c_str(), 1);
   constexpr unsigned kNonBlocking = 1;
   int gpus = 0;
@@ -91,7 +91,8 @@ Value Rank::sum(const Communicator& comm, std::size_t index) const {
   return total;
 }
 
-// Copies on the rank's own stream, which does not wait for the default stream.
+// Copies `count` values and waits for the copy. It uses the rank's own stream, because that stream
+// is non-blocking, and so a copy on the default stream would not be ordered with NCCL's operations.
 void Rank::copy(void* to, const void* from, std::size_t count, cudaMemcpyKind kind) const {
   cuda.check(cuda.cudaMemcpyAsync(to, from, count * sizeof(Value), kind, stream),
              "cudaMemcpyAsync");
@@ -131,8 +132,9 @@ void Rank::verify(const Communicator& comm, const char* operation, std::size_t o
   }
 }
 
-// Adds to the lower bound on the bytes that crossed the network. Whatever the algorithm, a share of
-// that many values reaches every other host at least `trips` times.
+// Adds one collective's traffic to Job::collective_bytes, the lower bound on the bytes that crossed
+// the network. The caller states that, whatever algorithm NCCL chooses, `share` values must cross
+// the network `trips` times for each of the communicator's hosts but one.
 void Rank::count_collective(const Communicator& comm, std::size_t share, int trips) const {
   std::vector<int> hosts;
   hosts.reserve(comm.members.size());

@@ -56,10 +56,13 @@ class Rank {
 
   // Starts an all-reduce, without preparing its input or verifying its result.
   void start_all_reduce(const Communicator& comm, std::size_t count);
-  // Waits until the stream is idle, or NCCL has an error.
+  // Waits until the rank's stream is idle, or the communicator has an asynchronous error. Returns
+  // that error, or ncclSuccess.
   ncclResult_t wait(const Communicator& comm) const;
 
-  // Gives the input fresh values, and marks the output as unwritten.
+  // Writes new values to the first `inputs` elements of the input. Fills the first `outputs`
+  // elements of the output, and some guard elements after them, with a marker by which `verify`
+  // detects a missing or stray write.
   void prepare(std::size_t inputs, std::size_t outputs);
   // The value that the last `prepare` put at `index` in the input of the job's rank `rank`.
   Value value(int rank, std::size_t index) const;

@@ -28,8 +28,8 @@ void every_operation(Rank& rank, const Communicator& comm, std::size_t count) {
 }
 
 void destroy(Rank& rank, const Communicator& comm) {
-  // All ranks must finish first, because NCCL 2.14 stops its proxy thread at once, even with sends
-  // still to post.
+  // The barrier lets every rank finish its operations before any destroys the communicator. In NCCL
+  // 2.14, ncclCommDestroy stops the proxy thread at once, even if it has sends still to post.
   rank.job.synchronize();
   rank.destroy(comm);
 }
@@ -48,7 +48,9 @@ void collectives(Rank& rank) {
   destroy(rank, comm);
 }
 
-// With several GPUs to a host, NCCL shares connections between ranks and groups their receives.
+// Sends between every pair of ranks, and then runs an all-reduce. With several GPUs on each host,
+// this also tests the plugin with connections that NCCL shares between ranks, and with grouped
+// receives.
 void all_to_all(Rank& rank) {
   const Communicator comm = rank.connect();
   for (const std::size_t count : {kSmall, rank.max_count}) rank.all_to_all(comm, count);
@@ -164,7 +166,9 @@ void killed_rank(Rank& rank) {
   abort_comm(rank, comm);
 }
 
-// The surviving rank never asks NCCL for errors, so only the plugin can end that rank's process.
+// Kills rank 1 during an all-reduce, while rank 0 waits on its stream and never asks NCCL for
+// errors. The wait cannot finish, so the scenario shows whether the plugin ends rank 0's process to
+// prevent a hang.
 void killed_rank_unwatched(Rank& rank) {
   kill_peer_in_all_reduce(rank);
   rank.cuda.cudaStreamSynchronize(rank.stream);

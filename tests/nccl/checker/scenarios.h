@@ -12,7 +12,8 @@ namespace weft::checker {
 // something wrong.
 const std::map<std::string, void (*)(Rank&)>& scenarios();
 
-// The scenarios of one_sided.cpp, in which each rank puts a block into every other's window.
+// Two scenarios, defined in one_sided.cpp, in which each rank puts a block into every other rank's
+// window. put_by_gin uses GPU-initiated networking, and put_from_host uses ncclPutSignal.
 void put_by_gin(Rank& rank);  // Needs NCCL 2.29.7 on the stand-in CUDA runtime.
 void put_from_host(Rank& rank);
 

@@ -22,7 +22,8 @@ struct Description {
 
 std::atomic<std::uint64_t> started, stopped, sent, received;
 // The addresses of these two variables are the only event handles that this profiler gives out.
-// NCCL's own events need a handle too, because NCCL reports an event only if its parent has one.
+// Only Weft's events are counted, but NCCL's own need a handle too, because they are the parents of
+// Weft's, and NCCL reports an event only if its parent has a handle.
 char event_of_nccl, event_of_weft;
 
 int init(void** context, int* wanted_types) {

@@ -12,8 +12,9 @@ namespace {
 
 using weft::abi::Result;
 
-// The offset of the byte to corrupt. In a float, this byte is significant enough that a sum does
-// not round the change away.
+// The offset in a message of the byte to corrupt. Shorter messages are left alone. In an array of
+// floats this is the third byte of an element, which is significant enough that a sum does not
+// round the change away.
 constexpr int kFlippedByte = 5002;
 
 template <class Table>

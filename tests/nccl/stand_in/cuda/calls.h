@@ -11,9 +11,9 @@ namespace weft::stand_in {
 inline constexpr int kSuccess = 0, kInvalidValue = 1, kOutOfMemory = 2, kInvalidDevice = 101;
 inline constexpr int kNotReady = 600, kNotSupported = 801;
 
-// Maps the names of CUDA driver calls to their implementations. NCCL looks driver calls up through
-// the runtime, so they are not exported, and the plugin still uses the stand-in driver of
-// tests/gpu.
+// Maps the names of CUDA driver calls to the stand-in runtime's implementations, which NCCL looks
+// up with cudaGetDriverEntryPoint. The calls are not exported as symbols, so the plugin, which
+// loads libcuda.so.1, still uses the stand-in driver of tests/gpu.
 using DriverCalls = std::map<std::string_view, void*>;
 DriverCalls device_driver_calls();
 DriverCalls memory_driver_calls();

@@ -13,7 +13,8 @@ constexpr int kVersion = 13000;
 constexpr const char* kErrorText = "refused by the stand-in CUDA runtime";
 
 // Fills in the fields of cudaDeviceProp that nccl-tests and NCCL read. Among those fields, only the
-// PCI address moves between CUDA releases.
+// PCI address has an offset that differs between CUDA releases, so the caller gives that offset as
+// `pci_offset`.
 int describe(std::byte* properties, int index, std::size_t pci_offset) {
   constexpr std::size_t kSmallestSize = 728, kMemoryOffset = 288, kMajorOffset = 360;
   const Gpu* gpu = find_gpu(index);
@@ -100,7 +101,8 @@ int cudaDeviceGetAttribute(int* value, int attribute) {
   return answer(value, gpu_attribute(attribute));
 }
 // Programs built with CUDA 12 call cudaGetDeviceProperties_v2, and programs built with CUDA 13 call
-// cudaGetDeviceProperties.
+// cudaGetDeviceProperties. Each function passes the offset of the PCI address in its release's
+// cudaDeviceProp.
 int cudaGetDeviceProperties_v2(std::byte* properties, int device) {
   return describe(properties, device, 584);
 }

@@ -29,7 +29,8 @@ int& current_gpu();
 // attributes.
 int gpu_attribute(int attribute);
 
-// Stores an answer, and returns the zero that means success in the runtime, the driver and NVML.
+// Stores a call's result in its output parameter. Returns zero, which means success in the CUDA
+// runtime, the CUDA driver and NVML alike.
 template <class T>
 int answer(T* out, std::type_identity_t<T> value) {
   *out = std::move(value);

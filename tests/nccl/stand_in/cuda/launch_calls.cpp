@@ -51,7 +51,9 @@ int nccl_version() {
   return version;
 }
 
-// NCCL passes its arguments as one buffer: `extra` holds a key, the buffer, a key and the size.
+// Implements cuLaunchKernelEx, with which NCCL 2.22 and later launch their kernel. NCCL packs the
+// kernel's arguments into one buffer. `extra` is CUDA's list of key and value pairs, in which
+// element 1 points to that buffer and element 3 to its size.
 int launch_nccl_kernel(const LaunchConfiguration* configuration, const void* /*kernel*/,
                        void** /*arguments*/, void** extra) {
   static const int version = nccl_version();
@@ -88,7 +90,8 @@ int cudaGetFuncBySymbol(const void** function, const void* kernel) {
 }
 int cudaFuncSetAttribute() { return kSuccess; }
 int cudaFuncGetAttributes(void* attributes) {
-  // cudaFuncAttributes has 56 bytes in CUDA 11, and later releases only add fields at its end.
+  // Only the 56 bytes that cudaFuncAttributes has in CUDA 11 are cleared, so that no caller's
+  // structure is overrun. Later releases only add fields at its end.
   std::memset(attributes, 0, 56);
   return kSuccess;
 }

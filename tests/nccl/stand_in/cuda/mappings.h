@@ -16,7 +16,9 @@ struct Mapping {
   std::size_t size;
   Place place;
   int gpu;
-  bool from_cu_mem;  // True if cuMemMap made the mapping, in which case `owner` is its Physical.
+  // True if cuMemMap made the mapping. `owner`, which keeps the memory alive, is then a Physical of
+  // virtual_memory_calls.cpp.
+  bool from_cu_mem;
   std::shared_ptr<void> owner;
 };
 

@@ -11,7 +11,8 @@
 namespace weft::stand_in {
 namespace {
 
-// GDRCopy pins whole pages of a GPU, so an allocation owns every such page that it touches.
+// The size of a GPU page. GDRCopy pins whole pages, so every allocation is aligned to this size and
+// rounded up to a multiple of it.
 constexpr std::size_t kGpuPage = 64 << 10;
 
 int allocate(void** memory, std::size_t size, Place place) try {

@@ -71,7 +71,8 @@ int nvmlDeviceGetNvLinkCapability(const Gpu* /*gpu*/, int /*link*/, int /*capabi
   return answer(has, 1);
 }
 int nvmlDeviceGetNvLinkState(const Gpu* /*gpu*/, int /*link*/, int* up) { return answer(up, 1); }
-// Reports the placeholder PCI address that a virtual machine gives for an NVSwitch.
+// Reports the placeholder PCI address that NVML gives in a virtual machine, from which NCCL
+// concludes that the NVLink leads to an NVSwitch.
 int nvmlDeviceGetNvLinkRemotePciInfo(const Gpu* /*gpu*/, int /*link*/, PciInfo* info) {
   return answer(info, {{"fffffff:ffff:ff"}});
 }

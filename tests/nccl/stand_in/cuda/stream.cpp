@@ -26,7 +26,8 @@ struct StreamQueue {
 
 namespace {
 
-// The queues that have a thread running their tasks. The mutex guards every queue.
+// The stream queues that now have a thread running their tasks. `mutex` guards this set, and also
+// the contents of every StreamQueue, whether busy or not.
 struct BusyQueues {
   std::mutex mutex;
   std::set<const StreamQueue*> queues;

@@ -20,7 +20,7 @@ struct Range {
 };
 
 // Cuts the channel's part of a collective into chunks. An empty part gives one empty chunk, because
-// NCCL's proxy thread still counts the steps of that chunk.
+// NCCL's proxy thread still expects the kernel to pass one chunk through the connection.
 std::vector<Range> chunks_of(const Collective& collective, std::size_t chunk_size) {
   const Range whole{collective.part_offset, collective.part_size};
   std::vector<Range> chunks;
@@ -63,7 +63,9 @@ class Neighbours {
       pipe.receive(chunk);
       collective_.reduction.apply(total_, chunk.data());
     }
-    // With zero copy, the proxy sends all but a rank's first chunk from the output buffer.
+    // With zero copy, NCCL's proxy thread sends a partly reduced chunk from the user's output
+    // buffer, so the total must be stored there. Only a chunk that is this rank's input alone is
+    // sent from the input buffer.
     if (!in_.empty() && std::ranges::any_of(out_, &Pipe::zero_copy)) store(total_, range);
     return total_;
   }

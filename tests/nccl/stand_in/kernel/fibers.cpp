@@ -21,7 +21,8 @@ struct Aborted {};
 
 struct Fiber {
   const Task& task;
-  // The number of unfinished tasks among those that were started together with this one.
+  // The count of unfinished tasks that this fiber shares with the others from the same call of
+  // run_until_aborted or run_side_by_side. That call returns when the count is zero.
   std::size_t& unfinished;
   Pages stack{kStackSize};
   ucontext_t context{};

@@ -12,7 +12,8 @@ namespace {
 
 using Names = std::vector<std::string_view>;
 
-// Whether a release of NCCL gives a number to this combination.
+// Whether a release of NCCL with the optional functions in `set` has a device function, and so a
+// function number, for this combination of operation, reduction, type, algorithm and protocol.
 bool exists(const Function& function, FunctionSet set) {
   const auto& [operation, reduction, type, algorithm, protocol] = function;
   const bool nvls = algorithm.starts_with("NVLS"), is_signed = type.starts_with('i');

@@ -102,8 +102,10 @@ class Block {
     }
   }
 
-  // Advances the channel's started or finished counters for each profiled record. NCCL's proxy
-  // thread waits for these counters before it finishes an operation that a profiler is watching.
+  // Records the time and the record's number in `counters` for each work record that NCCL has
+  // marked as profiled. The caller passes Communicator::started before it runs a batch, and
+  // Communicator::finished afterwards. NCCL's proxy thread waits for both before it finishes an
+  // operation that a profiler is watching.
   void publish(records::ProfilerCounters* counters, const Batch& batch,
                const std::vector<Record>& work) const {
     using records::CollectiveHeader, records::SendReceive;

@@ -65,8 +65,9 @@ std::byte* Pipe::slot() const {
   return buffer + index * slot_size();
 }
 
-// Returns one slice of a chunk. The rule must match NCCL's, because with zero copy the proxy thread
-// cuts the chunk itself. A slice is sent even if it is empty.
+// Returns one slice of a chunk. The slices must have the sizes that NCCL would give them, because
+// with zero copy NCCL's proxy thread works out the same slices by itself. A slice is sent even if
+// it is empty.
 template <class Byte>
 std::span<Byte> Pipe::slice(std::span<Byte> chunk, unsigned index) const {
   if (slices_ == 1) return chunk;
@@ -86,7 +87,8 @@ void Pipe::finish_sending() const {
 }
 
 void Pipe::start_receiving() const {
-  // Publishing the position frees any steps that the constructor skipped when it rounded up.
+  // Pipe's constructor may have skipped steps when it rounded the position up to a whole chunk.
+  // Storing the position in `head` tells the sender that the slots of those steps are free.
   store(*connection_.head, step());
   if (zero_copy_) store<std::int64_t>(connection_.notes[step() % kSlots].size, 0);
 }
@@ -121,7 +123,8 @@ void Pipe::receive_slice(std::span<std::byte> slice) {
   store(*connection_.head, step());
 }
 
-// Writes a slice into the current slot as LL or LL128 lines. Returns the bytes used, with flags.
+// Writes a slice into the current slot as LL or LL128 lines. Returns how many bytes of the slot the
+// lines take, including their flags.
 std::size_t Pipe::write_lines(std::span<const std::byte> slice) const {
   const LineFormat format = line_format();
   const std::size_t lines =

@@ -24,14 +24,18 @@ struct SlotNote {
   void* unused;
 };
 
-// One direction of one connection, in a form that all releases of NCCL fit: a ring of slots.
+// One direction of one of NCCL's connections, converted from the structure of whichever release is
+// running. The data passes through a ring of kSlots slots, and each protocol has its own buffer for
+// that ring.
 struct Connection {
   std::array<std::byte*, kProtocols> buffers;
   std::array<std::size_t, kProtocols> slot_sizes;
   // The number of steps that the sender has produced. Each step uses one slot.
   std::uint64_t* tail;
   std::uint64_t* head;  // The number of steps that the receiver has consumed.
-  std::uint64_t* step;  // The GPU's own position, which lasts from one kernel to the next.
+  // The number of steps that this GPU has sent or received on the connection. The count is in
+  // NCCL's memory, so that it lasts from one kernel to the next.
+  std::uint64_t* step;
   bool nic_reaches_gpu = false;
   SlotNote* notes = nullptr;  // One note for each slot, or null if the other end is a GPU.
   // NCCL 2.14 has no SlotNote, and keeps each slot's size and offset in these two arrays.
@@ -39,8 +43,9 @@ struct Connection {
   int* offsets = nullptr;
 };
 
-// How an operation uses a connection. NCCL's proxy thread counts steps by itself, so each chunk
-// must take exactly the number of steps that NCCL expects.
+// How an operation divides its chunks into steps, each of which uses one slot of a connection.
+// NCCL's proxy thread counts steps by itself, so each chunk must take exactly the number of steps
+// that NCCL expects.
 struct Framing {
   Protocol protocol;
   // If set, a chunk of the Simple protocol goes as two slices of two steps each, instead of one
@@ -71,7 +76,9 @@ class Pipe {
   void receive(std::span<std::byte> chunk);
 
  private:
-  // LL and LL128 send whole granules of lines, and each line is `data` bytes and then a flag.
+  // The layout of LL or LL128 data in a slot. Each line has `line` bytes, which are `data` bytes of
+  // payload and then a flag that tells the receiver that the line has arrived. The number of lines
+  // sent is rounded up to a multiple of `lines_in_granule`.
   struct LineFormat {
     std::size_t line, data, lines_in_granule;
   };

@@ -35,8 +35,8 @@ struct Peer {
   Pair send, receive;
 };
 
-// The counters through which the kernel tells a profiler plugin which records it has started or
-// finished.
+// One channel's counters, through which the kernel tells NCCL's proxy thread which work records it
+// has started or finished, and when. NCCL passes those times to a profiler plugin.
 struct ProfilerCounters {
   struct Entry {
     std::uint64_t record_number, nanoseconds;
@@ -59,8 +59,9 @@ struct Communicator {
   ProfilerCounters* started;
   ProfilerCounters* finished;
 
-  // For each channel, how far the kernel has read the work buffer. The counters exist only in a
-  // release with acknowledges_work.
+  // Returns an array that tells NCCL, for each channel, how far the kernel has read the work
+  // buffer, so that NCCL can reuse the space. The array exists only in a release with
+  // acknowledges_work.
   std::uint32_t* work_consumed() const { return words[Words - 2]; }
 };
 
@@ -84,7 +85,8 @@ struct alignas(16) Channel {
   std::uint64_t records_done;
 };
 
-// A run of records of one kind, for one channel.
+// A group of work records of one kind, for one channel. A work record describes one collective, or
+// one send and one receive, for the kernel to run.
 struct Batch {
   enum Kind : unsigned { send_receive, collective, registered_collective };
 
@@ -115,7 +117,8 @@ static_assert(sizeof(Arguments) == 32);
 
 // The work record of one send and one receive. In each array, the send comes first.
 struct alignas(16) SendReceive {
-  // The flags of the send. The receive's flags are the same values shifted left by one.
+  // kUsesLl and kRegistered are bits of `flags` that describe the send. The receive's bits are the
+  // same values shifted left by one. kProfiled applies to the whole record.
   static constexpr unsigned kUsesLl = 1, kRegistered = 4;
   static constexpr unsigned kProfiled = 64;
 
@@ -130,7 +133,9 @@ struct alignas(16) SendReceive {
 };
 static_assert(sizeof(SendReceive) == 48);
 
-// A collective's record has three groups of fields, whose offsets differ between releases.
+// A collective's work record has three groups of fields: this header, CollectiveBuffers and
+// CollectiveParts. The header comes first, and CollectiveLayout gives the offsets of the other two,
+// which differ between releases.
 struct CollectiveHeader {
   static constexpr unsigned kRegistered = 4, kOneRankOnEachHost = 64, kProfiled = 128;
 
@@ -143,7 +148,8 @@ struct CollectiveBuffers {
   const std::byte* input;
 };
 
-// Each channel from the first to the last takes one contiguous part of the elements.
+// How a collective's elements are divided among channels. Each channel from CollectiveHeader's
+// `first_channel` to its `last_channel` takes one contiguous part.
 struct CollectiveParts {
   // The element counts of the first channel, of each middle channel, and of the last channel.
   std::array<std::size_t, 3> counts;

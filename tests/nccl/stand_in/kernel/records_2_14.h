@@ -64,8 +64,9 @@ struct Transfer {
 
 struct Work {
   enum class Kind : std::uint8_t { collectives = 1, transfers = 2 };
-  // The index of the channel's next record. In the last record, it is instead the value to store in
-  // Channel::work_done.
+  // The index of the channel's next record, counted from the launch's first record. In the
+  // channel's last record, it is instead the value that the kernel stores in Channel::work_done if
+  // `acknowledge` is set, to let NCCL reuse the records.
   std::int32_t next;
   std::uint16_t function;
   bool last : 1;

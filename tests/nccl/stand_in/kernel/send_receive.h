@@ -7,8 +7,8 @@
 
 namespace weft::stand_in {
 
-// Sends or receives the bytes in chunks. An empty message still takes one step, because NCCL's
-// proxy thread expects one.
+// Sends or receives the bytes of `rest` in chunks. An empty message still goes as one empty chunk,
+// because NCCL's proxy thread expects it to use one slot of the connection.
 inline void run_send_or_receive(bool sending, Pipe pipe, std::span<std::byte> rest,
                                 std::size_t chunk_size) {
   if (!sending) pipe.start_receiving();
