@@ -31,7 +31,7 @@ Table table_at(const std::string& path) {
 }
 
 std::unique_ptr<Context> make_context(std::size_t ranks, std::size_t nodes, abi::Logger log) {
-  const std::string path = environment("WEFT_TUNER_FILE");
+  const std::string path = setting_text("WEFT_TUNER_FILE");
   if (path.empty()) {
     throw SetupError(
         Blame::usage, "WEFT_TUNER_FILE is not set",

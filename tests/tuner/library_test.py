@@ -48,6 +48,13 @@ def test_the_first_rule_that_fits_wins_in_every_version(scratch):
             assert "2 of 4 rules are for 16 ranks on 2 nodes" in tuner.log[0], tuner.log
 
 
+def test_quotes_and_spaces_around_the_tables_path_are_ignored(scratch):
+    table = write(scratch / "t", RULE)
+    for typed in (f'"{table}"', f" '{table}'\r"):
+        with Communicator(typed, 6) as tuner:
+            assert tuner.choose("allreduce", 8) == ("tree/ll", 0)
+
+
 def test_version_2_chooses_only_what_nccl_is_sure_to_have_enabled(scratch):
     wishes = ["pat/simple", "nvls/simple", "nvls_tree/simple", "tree/ll128", "tree/ll", "ring/ll"]
     table = write(scratch / "t", *[f"{collective},0,1G,{wish.replace('/', ',')},-1,-1,-1"
