@@ -30,7 +30,7 @@ inline constexpr std::uint32_t kMaxMessage = 1U << 30;
 
 inline constexpr unsigned kMaxGroup = 8;      // The most buffers in one grouped receive.
 inline constexpr unsigned kMaxReceives = 32;  // The most outstanding receives on one connection.
-// The most receive buffers that can be outstanding on one connection.
+// The most entries that can be open on one connection. An entry is one buffer of an irecv.
 inline constexpr unsigned kMaxEntries = kMaxGroup * kMaxReceives;
 
 // The size in bytes of a line, which is the unit of data in NCCL's LL128 protocol. The receiving

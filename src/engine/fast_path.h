@@ -370,6 +370,7 @@ inline void Receiver::on_stripe(const wire::WriteImmediate& immediate, unsigned 
     return fail(errors::protocol_broken("the peer wrote more than it was granted"));
   }
   note_arrival(number, rail, length);
+  // Stripes are numbered from zero, so the last one's number says which stripes to expect.
   if (immediate.last) target.expected = static_cast<std::uint8_t>(2 * bit - 1);
   count_stripes(number, bit);
 }

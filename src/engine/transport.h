@@ -137,8 +137,9 @@ struct AsyncError {
 // How many completions of incoming writes one rail's completion queue can hold unread.
 struct ArrivalRoom {
   unsigned in_all;
-  // Once this many receive buffers are open, a connection may post a receive only if it has no
-  // other.
+  // How many unfilled entries the worker's connections may have in all, before each is limited to
+  // one unfilled receive. The rest of `in_all` is kept for those single receives, so that no
+  // connection waits for another, and for RMA's puts.
   unsigned for_depth;
 };
 

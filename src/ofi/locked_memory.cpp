@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMiB = 1 << 20;
 
 std::size_t needed_by_worker(const Nic& nic, unsigned rails) {
-  // A worker has 2 MiB of receive buffers for each rail, and 2 MiB for sending. All of them are
+  // A worker has 2 MiB for incoming packets on each rail, and 2 MiB for sending. All of them are
   // registered on every rail, and each registration counts against the limit.
   const std::size_t buffers = (2 * rails + 2) * kMiB;
   // The provider locks memory of its own on each rail. The efa fabric locks far more than the

@@ -152,6 +152,7 @@ class Transport final : public engine::Endpoints {
 
   // What a post returns if the endpoint that it needs is missing on that rail.
   static constexpr engine::Posted kMissing{false, {FI_ENODEV}};
+  // The flags for a send or write that must not complete until it has reached its target.
   static constexpr std::uint64_t kConfirmed =
       FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA;
 

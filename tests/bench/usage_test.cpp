@@ -1,4 +1,5 @@
-// Tests the weft command's help, `weft settings`, and the errors for mistakes on the command line.
+// Tests the weft command's help, its errors for mistakes on the command line, how it finds the
+// plugin, `weft settings`, and how `weft bench` applies NCCL_SOCKET_IFNAME.
 #include <gmock/gmock.h>
 
 #include <filesystem>

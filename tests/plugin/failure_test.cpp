@@ -81,8 +81,8 @@ TEST(WrongCall, ABufferOutsideItsRegistrationIsAnInternalError) {
         end.dereg(memory);
         (sending ? ends.receiver : ends.sender).close();
         end.close();
-        // The connection's other end may also have warned of the failure, so its warning is
-        // discarded.
+        // The connection's other end may also have warned of the failure, and a warning that is
+        // left in the log fails the test.
         take_warnings();
       }
     }

@@ -129,8 +129,8 @@ TEST(Backstop, AnswersPeersWhileTheLoggerAndTheProfilerBlock) {
     if (rank.index == 1) {
       block_in_every_way(session, rank);
       connection.wait(connection.post(region.all()));
-      // Warnings are discarded, because on a slow machine a stall warning may have been recorded
-      // before the blocking logger was installed.
+      // On a slow machine, a stall warning may have been recorded before the blocking logger was
+      // installed. It is discarded, because a warning that is left in the log fails the test.
       take_warnings();
       return;
     }

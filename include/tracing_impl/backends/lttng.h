@@ -1,6 +1,6 @@
 // The tracing back end for LTTng-UST. It is always on, because LTTng may start recording at any
-// time. Weft must have counted each connection's messages from the first by then, or the two ends
-// would give one message different sequence numbers.
+// time. If each end began to count a connection's messages only when its recording started, the two
+// ends would give one message different sequence numbers.
 #pragma once
 
 #include "tracing_impl/backend.h"

@@ -32,7 +32,7 @@ enum class Wait : std::uint8_t {
   // The sender's ConnectConfirm. This wait is never reported as a stall, because the frame never
   // comes if the sender has kept another connection.
   confirmation,
-  grant,       // A grant for the message that the caller is trying to send.
+  grant,       // A grant for the message that NCCL is trying to send.
   queue,       // Room in the provider's send queue.
   completion,  // The completion or acknowledgement of something that we have posted.
   data,        // The message for a receive, or the answer to a get.

@@ -52,6 +52,7 @@ void RailSet::choose_usable() {
   // If every open rail is down, they are all tried again, because there is nothing better.
   if ((open_ & ~down_) == 0) down_ &= ~open_;
   usable_ = open_ & ~(down_ | suspect_ | standby_);
+  // If that leaves no rail, best_of() falls back on the standbys, and then on the suspect rails.
   usable_ = best_of(kAnyRail);
 }
 
@@ -92,6 +93,9 @@ RailVerdict RailSet::judge(const RailRound& round) {
   choose_usable();
   verdict.reroute = had_fault || (busy & ~usable_) != 0;
 
+  // While a rail is in question or a fault awaits recovery, probe each rail that is not completing
+  // work, to learn which rails reach the peer. A peer that has long been silent is probed less
+  // often.
   const bool long_silent = unheard_rounds_ > round.rounds_in(2 * kAllRailsFailing);
   if ((in_question != 0 || retryable_fault_) &&
       (!long_silent || unheard_rounds_ % round.rounds_in(kSlowProbePeriod) == 0)) {

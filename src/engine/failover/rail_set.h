@@ -210,7 +210,8 @@ class RailSet {
 
   // The evidence against one rail. mark_down() clears it.
   struct History {
-    unsigned quiet_rounds = 0;  // Rounds in a row in which the rail had work and completed nothing.
+    // Rounds in a row in which the rail had work, or was suspect, and completed nothing.
+    unsigned quiet_rounds = 0;
     // How many of the quiet rounds, after the first two, saw another rail complete something.
     unsigned outrun_rounds = 0;
     // Rounds in which the rail had transfers and was answering, since it last delivered data.

@@ -81,6 +81,8 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
   unsigned repeated = 0;
   const auto resolve = [&](const Stripe& stripe) {
     const std::uint32_t place = place_of(stripe);
+    // The report starts at the receiver's oldest unretired entry. For an earlier entry, which has
+    // had all its stripes, `place` wraps round and so falls outside the report.
     if (place >= arrived.size() || (arrived[place] & bit_of(stripe)) != 0)
       return finish_transfer(*stripe.send);
     retransmit(stripe);

@@ -33,6 +33,8 @@ void Egress::retry(T& transport) {
   eager_.retry(transport);
 }
 
+// Counts a stripe as done, or after a fault keeps it for the receiver's ArrivalReport. A stripe
+// that was abandoned, or whose fault cannot be recovered from, is only freed.
 inline void Egress::on_completion(Stripe& stripe, Fault fault) {
   Sender& sender = *stripe.sender;
   if (stripe.send && !fault) {

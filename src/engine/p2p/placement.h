@@ -1,4 +1,4 @@
-// Copies an eager payload into its receive buffer.
+// Copies an eager payload into the buffer that NCCL gave to irecv.
 #pragma once
 
 #include <cstdint>

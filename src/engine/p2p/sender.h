@@ -110,7 +110,7 @@ class Sender : public Connection, public ListItem<Blocked> {
   // them.
   void confirm_all_placements();
 
-  // Records, for statistics and traces, that the caller was told to try this message again later.
+  // Records, for statistics and traces, that NCCL was told to try this message again later.
   void refuse(const Buffer& buffer) {
     if (refused_at_ != counters.messages) start_waiting(buffer);
     if (SenderTracer* traced = tracer.get())
@@ -168,11 +168,11 @@ class Sender : public Connection, public ListItem<Blocked> {
   Pool<Stripe>::Claim stripes_;
   List<Send> requests_;
   unsigned request_count_ = 0;
-  // The value of counters.messages when the caller was last told to try again. While the two are
-  // equal, the caller is still waiting to send that message, of `refused_bytes_`.
+  // The value of counters.messages when NCCL was last told to try a send again. While the two are
+  // equal, NCCL is still waiting to send that message, whose size is `refused_bytes_`.
   std::uint64_t refused_at_ = UINT64_MAX;
   std::size_t refused_bytes_ = 0;
-  // When the caller was first told to try its waiting message again. Zero if the reason was our own
+  // When NCCL was first told to try its waiting message again. Zero if the reason was our own
   // limit on requests, and not a missing grant.
   Time refused_since_{};
 

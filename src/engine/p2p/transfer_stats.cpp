@@ -21,7 +21,9 @@ void Sender::start_waiting(const Buffer& buffer) {
   refused_since_ = has_room() ? pools_.clock.now() : Time{};
 }
 
-// How long the caller's next message has been waiting for its grant. Zero if it has not.
+// How long NCCL has been trying to send a message that has no grant, counted from the first isend
+// that gave it a null request. Zero if no message is waiting, or if that first refusal was because
+// the connection had too many requests, which is not the receiver's doing.
 Duration Sender::waited(Time now) const {
   return refused_at_ == counters.messages && refused_since_ != Time{} ? now - refused_since_
                                                                       : Duration{};

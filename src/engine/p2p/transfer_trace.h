@@ -46,15 +46,17 @@ class TagCounts {
   std::array<Label, kTracedTags> next_;
 };
 
-// Marks a transfer whose range is about to end only because its connection is closing.
+// Emits an `abandon` event for a transfer that is unfinished when its connection closes. The
+// transfer's trace range ends next, and without this event it would look as if it had finished.
 [[gnu::cold]] void mark_abandoned(const Connection& connection, Label label);
 
+// Emits an `arrival` event, when a stripe or a whole message has reached its entry.
 [[gnu::cold]] void mark_arrival(const Connection& connection, Label label, unsigned rail,
                                 std::size_t bytes);
 
 class SenderTracer {
  public:
-  // Records that the caller must try a send again. The send's range begins at the first such call.
+  // Records that NCCL must try a send again. The send's trace range begins at the first refusal.
   [[gnu::cold]] void refused(const Connection& sender, std::int32_t tag, std::size_t bytes,
                              bool has_room);
   [[gnu::cold]] void accepted(const Connection& sender, std::int32_t tag, std::size_t bytes,
@@ -72,7 +74,7 @@ class SenderTracer {
 
  private:
   enum class Reason : std::uint8_t { none, grant, room };
-  // A send that the caller has been told to try again, and its open ranges.
+  // A send that NCCL has been told to try again, and its open trace ranges.
   struct RefusedSend {
     Reason waits_for;
     Label label;

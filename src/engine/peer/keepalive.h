@@ -1,6 +1,6 @@
-// Sends Keepalive frames, which show that a worker is alive and also serve to probe rails. They go
-// on every rail and bypass the control queue, so that neither a dead rail nor a queue of other
-// frames can make a live peer look dead.
+// Sends Keepalive frames, which show that a worker is alive and also serve to probe rails. A
+// request for an answer goes on every open rail, so that one dead rail cannot make a live peer look
+// dead. All keepalives bypass the control queue, so that a backlog of other frames cannot either.
 #pragma once
 
 #include <functional>

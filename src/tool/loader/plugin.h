@@ -33,8 +33,8 @@ struct ReceiveBuffer {
   Memory* memory = nullptr;
 };
 
-// One loaded net table. Each method returns the plugin's own result. An output parameter is not
-// cleared first: as under NCCL, the plugin sees whatever the caller left in it.
+// One loaded net table. Each method returns the plugin's own result. Except in properties(), an
+// output parameter is not cleared first: as under NCCL, the plugin sees whatever was left in it.
 class Plugin {
  public:
   // Loads the library at `path`, and uses its table of `version`, or its newest table if no version
