@@ -13,7 +13,9 @@ import re
 # A test with one of these labels is selected only where the machine or the build provides it.
 NEEDS = {
     "needs-tcp",  # The test is about IP interfaces or one of libfabric's software providers.
-    "needs-efa",  # The test makes an emulated EFA machine of its own, whatever the suite's is.
+    # The test makes an emulated EFA machine of its own, so it needs a suite that runs on the
+    # emulator. That suite's profile makes no difference.
+    "needs-efa",
     "needs-writes",  # The test needs the RDMA write protocol, and not the tagged protocol.
     "needs-eager",  # The test needs eager sends, which the tagged protocol lacks over TCP.
     "needs-failover",  # The test needs a provider and a protocol on which failover works.
