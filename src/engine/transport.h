@@ -165,47 +165,92 @@ struct Capabilities {
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;  // True if each posted operation costs a system call at both ends.
 
+  // True if closing an egress endpoint cancels its unfinished writes, so that none of them lands
+  // afterwards. That is so on EFA. On TCP the kernel goes on sending what it has been given.
+  bool close_cancels_writes = false;
+
   // True if work can move to another rail. With a single rail this is false, although
   // `can_retransmit` may still let a lost write be sent again on that rail.
   bool fails_over() const { return can_retransmit && rails > 1; }
 };
 
+// What has become of an endpoint that has been taken out of use. A sick NIC can fail to close an
+// endpoint, which then goes on sending what was posted on it, and taking writes.
+enum class Closure : std::uint8_t {
+  // The NIC has closed the endpoint. The provider has let go of its operations, and any completions
+  // that they will ever get are in the queue.
+  confirmed,
+  // The endpoint has not been closed yet. The provider still holds its operations, which may still
+  // complete.
+  pending,
+  // The provider has let go of the endpoint's operations, as for `confirmed`, but the NIC has not
+  // closed the endpoint and never will.
+  failed,
+};
+
 // The part of a transport that is off the data path, and can therefore be virtual.
+//
+// If Capabilities::can_retransmit is set, a rail goes out of service when its NIC fails or stalls
+// in insert(), remove(), reopen() or async_error(), and in no other call. No call waits long for a
+// stalled NIC. While a rail is out of service:
+//  - every post on it gives a retryable fault;
+//  - its egress and ingress endpoints count as taken out of use, and are closed as soon as can be;
+//  - no arrival of a write on it is reported, not even later, and not even one that was unread;
+//  - what was posted on its control endpoint stays there, and may complete at any time.
 class Endpoints {
  public:
   virtual const Capabilities& capabilities() const = 0;
-  // Gives one of our endpoints' addresses, or all zeros if that endpoint is missing.
+  // Gives one of our endpoints' addresses, or all zeros if that endpoint is not in use.
   virtual Address address(unsigned rail, Role role) const = 0;
-
-  // The rails that lack an endpoint. There can be some only if Capabilities::can_retransmit is set.
-  // Posting to a missing endpoint gives a fault.
+  // The rails that are out of service.
   virtual RailMask missing() const = 0;
-  // Tries to open the missing endpoints. True if some rail has all its endpoints again.
-  virtual bool revive() = 0;
-
+  // The fault that last kept a rail out of service, for error messages. Zero if none is out.
+  virtual Fault why_missing() const = 0;
+  // Tries to bring rails back into service, with new egress and ingress endpoints, and returns
+  // those that have come back. It never waits for a NIC, so a later call may be the one that
+  // reports a success. closure() is not `pending` for a rail that has come back.
+  virtual RailMask revive() = 0;
   // True if a NIC, the network or a closed endpoint can cause the fault, so that trying again may
   // help.
   virtual bool is_retryable(Fault fault) const = 0;
+  // True if the peer's control endpoint is known to exist no longer. `fault` is that of our latest
+  // packet to it, or zero. A transport that has to find out does so in the background, so the
+  // engine asks again four times a second for as long as it cannot reach the peer.
+  virtual bool has_gone(unsigned rail, AddressHandle control, Fault fault) = 0;
 
-  // Adds an address to a rail's address vector, or gives nothing if the provider refuses it.
-  // Insertions are counted, so each successful one needs its own remove().
+  // Adds an address to a rail's address vector, or gives nothing if the address is unusable. On a
+  // rail that is out of service the address is remembered for when the rail comes back. Insertions
+  // are counted, so each successful one needs its own remove().
   virtual std::optional<AddressHandle> insert(unsigned rail, const Address& address) = 0;
   virtual void remove(unsigned rail, AddressHandle peer) = 0;
 
   // Gives registered memory that lasts as long as the transport. Throws if it cannot.
   virtual const Memory& allocate(std::size_t size) = 0;
+  // Makes everything that any NIC has written to the GPU that holds `memory` visible to that GPU,
+  // without a NIC's help. False if the GPU offers no way to do so.
+  virtual bool flush_gpu(const Memory& memory) = 0;
 
-  // Closes this role's endpoint on every rail, which ends its access to memory, and opens another
-  // with a new address. The old endpoints' operations may or may not complete, but any completions
-  // are in the queues on return. The old endpoints are closed even if the result is a fault. If
-  // Capabilities::can_retransmit is set, the result is a fault only if every rail now lacks an
-  // endpoint.
-  virtual Fault reopen(Role role) = 0;
-
+  // Has the egress endpoints of these rails, and of no others, answer "try again" to every post.
+  virtual void hold_egress(RailMask rails) = 0;
+  // Takes this role's endpoint out of use on each of `rails` that is in service, closes it, and
+  // opens another with a new address. The old endpoints' operations may or may not complete. If
+  // Capabilities::can_retransmit is set, a rail on which any of this fails goes out of service, and
+  // the result is never a fault. Otherwise the old endpoints are closed even if the result is one.
+  virtual Fault reopen(Role role, RailMask rails) = 0;
+  // Says what has become of the egress or ingress endpoint that was last taken out of use on this
+  // rail. The answer is `pending` only while the rail is out of service, and changes from `pending`
+  // only in revive(). It is `confirmed` if no endpoint has been taken out of use.
+  virtual Closure closure(unsigned rail, Role role) const = 0;
+  // A NIC gives a closed queue pair's number to a later one, which would then take the writes that
+  // were meant for the closed one. So no endpoint of this process gets the number of an ingress
+  // endpoint that this transport has closed, until this function is called. If `for_good` is set,
+  // the numbers that are reserved now stay reserved for as long as the NIC is open.
+  virtual void settle_closed_addresses(bool for_good) = 0;
   // Closes every endpoint for good.
   virtual void shut() = 0;
-
-  // Gives a failure that the provider has reported outside any completion, if there is one.
+  // Gives a failure that the provider has reported outside any completion, if there is one. If
+  // Capabilities::can_retransmit is set, a failure of one NIC takes its rail out of service
+  // instead.
   virtual AsyncError async_error() = 0;
 
   // The engine's only clock, so that the simulator controls all its timers and measurements. It

@@ -173,7 +173,7 @@ void Transport::prepare_to_close(RailMask rails, std::initializer_list<Role> rol
   shutdown_sockets(std::span(closing).first(count));
 }
 
-Fault Transport::reopen(Role role) {
+Fault Transport::reopen(Role role, RailMask /*rails*/) {
   Fault first;
   const auto note = [&](Fault fault) { first = first ? first : fault; };
   // The new endpoints are opened while the old ones still hold their addresses, so that no new
@@ -200,7 +200,7 @@ Fault Transport::reopen(Role role) {
   return missing_ == all_rails() ? first : Fault{};
 }
 
-bool Transport::revive() {
+RailMask Transport::revive() {
   const RailMask before = missing_;
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     if (!has_rail(before, rail) || lost(rail)) continue;
@@ -211,7 +211,7 @@ bool Transport::revive() {
     }
   }
   refresh_endpoints();
-  return (before & ~missing_) != 0;
+  return before & ~missing_;
 }
 
 engine::AsyncError Transport::async_error() {

@@ -27,12 +27,18 @@ class Transport final : public engine::Endpoints {
   const engine::Capabilities& capabilities() const override { return capabilities_; }
   Address address(unsigned rail, engine::Role role) const override;
   RailMask missing() const override { return missing_; }
-  bool revive() override;
+  Fault why_missing() const override { return missing_ != 0 ? kMissing.fault : Fault{}; }
+  RailMask revive() override;
+  bool has_gone(unsigned, engine::AddressHandle, Fault) override { return false; }
+  bool flush_gpu(const engine::Memory&) override { return false; }
+  void hold_egress(RailMask) override {}
+  engine::Closure closure(unsigned, engine::Role) const override { return {}; }
+  void settle_closed_addresses(bool) override {}
   bool is_retryable(Fault fault) const override;
   std::optional<engine::AddressHandle> insert(unsigned rail, const Address& address) override;
   void remove(unsigned rail, engine::AddressHandle peer) override;
   const engine::Memory& allocate(std::size_t size) override;
-  Fault reopen(engine::Role role) override;
+  Fault reopen(engine::Role role, RailMask rails) override;
   void shut() override;
   engine::AsyncError async_error() override;
   Time now() const override { return std::chrono::steady_clock::now(); }

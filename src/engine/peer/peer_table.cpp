@@ -195,7 +195,7 @@ void PeerTable::on_epoch_acked(Peer& peer, std::uint16_t epoch) {
 
 Fault PeerTable::reopen(Role role) {
   const trace::Scope scope([&] { return trace::Reopen{{.ingress = role == Role::ingress}}; });
-  const Fault fault = endpoints_.reopen(role);
+  const Fault fault = endpoints_.reopen(role, kAnyRail);
   ++epoch_;
   if (role == Role::ingress) ingress_epoch_ = epoch_;
   if (fault) return fault;
@@ -208,7 +208,7 @@ Fault PeerTable::reopen(Role role) {
 }
 
 void PeerTable::revive() {
-  if (endpoints_.missing() == 0 || !endpoints_.revive()) return;
+  if (endpoints_.missing() == 0 || endpoints_.revive() == 0) return;
   journal::note({}, "opened endpoints that were missing");
   ++epoch_;
   announce_to_all();
