@@ -1,143 +1,12 @@
 // Tests of rails that fail, return and slow down under checked traffic.
 #include <algorithm>
 
-#include "plugin/harness/log.h"
-#include "plugin/harness/session.h"
-#include "plugin/harness/traffic.h"
+#include "plugin/harness/faults.h"
 
 namespace weft::test {
 namespace {
 
 using End = Connection::End;
-using Action = std::function<void()>;
-using Counts = std::vector<std::uint64_t>;
-
-Job on_rails(int rails, const char* timeout = "100") {
-  return {.network = {Wiring::veth, rails}, .environment = {{"WEFT_RAIL_TIMEOUT", timeout}}};
-}
-
-// Returns a plan of large messages, which use every rail, with small ones between them.
-Plan large_plan() {
-  Plan plan = plan_of({MiB + 1, 8, MiB, 5000, MiB - 1, 0, MiB, 100, MiB, MiB});
-  plan.depth = 4;
-  return plan;
-}
-
-// Runs one plan again and again, and collects the log's lines about rails that were lost or taken
-// back. One run of the plan is a round. The ranks at both ends must make the same calls on this
-// class. A busy machine may cause the loss of a healthy rail too, so a test with a short rail
-// timeout should check only that a line is in the log, and never that one is absent.
-class Rounds {
- public:
-  Rounds(Rank& rank, Connection& connection, Plan plan = large_plan())
-      : rank_(rank), connection_(connection), plan_(std::move(plan)) {}
-
-  // Runs the plan once, and returns when all of it has arrived. `midway` is called while requests
-  // are open and most bytes are still to come.
-  void one(const Action& midway = {}) {
-    ++plan_.seed;
-    carried_ = counters();
-    Stream stream(connection_, plan_);
-    if (midway) {
-      until("the round is under way", [&] { return stream.step() || stream.is_under_way(); });
-      midway();
-    }
-    run_streams({&stream});
-    rank_.peer.meet();
-    std::ranges::transform(counters(), carried_, carried_.begin(), std::minus());
-    for (RailEvent& event : take_rail_events()) events_.push_back(std::move(event));
-  }
-
-  // Runs the plan until `holds` is true at either end.
-  void repeat_until(const char* what, const std::function<bool()>& holds,
-                    Where where = Where::current()) {
-    const auto holds_or_go_on = [&] {
-      const bool ours = holds();
-      rank_.peer.tell(ours);
-      if (rank_.peer.hear<bool>() || ours) return true;
-      one();
-      return false;
-    };
-    until(what, holds_or_go_on, where);
-  }
-
-  // Returns the bytes that each rail carried in the last round, as Host::bytes_carried counts them.
-  const Counts& carried() const { return carried_; }
-
-  std::vector<RailEvent> losses(int rail) const { return events(rail, true); }
-  std::vector<RailEvent> returns(int rail) const { return events(rail, false); }
-
-  void await_loss(int rail, Where where = Where::current()) {
-    repeat_until("the loss is logged", [&] { return !losses(rail).empty(); }, where);
-    if (losses(rail).empty()) return;
-    const RailEvent first = losses(rail).front();
-    EXPECT_TRUE(first.warned) << first.line;
-    expect_names(first);
-    EXPECT_PRED2(contains, first.line, "held out for 500 ms");
-  }
-
-  // Runs the plan until the rail carries data in two rounds in a row. One round is not enough,
-  // since TCP delivers what it had queued for an ingress that has since closed.
-  void await_return(int rail, Where where = Where::current()) {
-    int in_use = 0;
-    const auto is_back = [&] {
-      in_use = carried_[rail] > 256 * KiB ? in_use + 1 : 0;
-      return connection_.sends() && in_use >= 2;
-    };
-    one();
-    repeat_until("the rail carries data again", is_back, where);
-  }
-
-  void expect_names(const RailEvent& event) const {
-    const std::string nic = rank_.host.rails[event.rail] + (on_efa() ? "-rdm" : "");
-    EXPECT_PRED2(contains, event.line, " (" + nic + ") to ");
-    EXPECT_PRED2(contains, event.line.substr(event.line.find(") to ")),
-                 "host" + std::to_string(1 - rank_.index));
-  }
-
- private:
-  Counts counters() const {
-    Counts counts(rank_.host.rails.size());
-    for (int rail = 0; rail < std::ssize(counts); ++rail) {
-      counts[rail] = rank_.host.bytes_carried(rail);
-    }
-    return counts;
-  }
-
-  std::vector<RailEvent> events(int rail, bool lost) const {
-    std::vector<RailEvent> chosen = events_;
-    std::erase_if(chosen, [&](const RailEvent& e) { return e.rail != rail || e.lost != lost; });
-    return chosen;
-  }
-
-  Rank& rank_;
-  Connection& connection_;
-  Plan plan_;
-  Counts carried_;
-  std::vector<RailEvent> events_;
-};
-
-// Runs two ranks, and then discards any lines about lost rails that the test has not taken from the
-// log. A rail may be lost at any time until the plugin is finalized, and the harness would
-// otherwise fail the test for that warning.
-void run_with_faults(const Job& job, const Role& both) {
-  run_pair(job, [&](Rank& rank) {
-    both(rank);
-    take_rail_events();
-  });
-}
-
-void run_failover(const Job& job, const ConnectedRole& both) {
-  // On the tagged protocol the test is skipped before any rank starts. In other cases the ranks
-  // decide, because has_failover may need the plugin to be loaded.
-  if (on_tagged_protocol()) SKIP_WITHOUT_FAILOVER();
-  run_with_faults(job, [&](Rank& rank) {
-    Session session;
-    SKIP_WITHOUT_FAILOVER();
-    Connection connection = session.open(rank);
-    both(rank, connection);
-  });
-}
 
 // An outage that hits these rails at the same time.
 struct RailFault {
@@ -190,7 +59,7 @@ TEST(Failover, KeepsSmallMessagesWholeAndInOrder) {
     for (const Outage outage : {Outage::black_hole, Outage::down}) {
       rounds.one();
       // Small messages may all keep to one rail, so the test fails the busiest rail.
-      const Counts& carried = rounds.carried();
+      const Rounds::Counts& carried = rounds.carried();
       int busiest = static_cast<int>(std::ranges::max_element(carried) - carried.begin());
       if (connection.sends()) rank.peer.tell(busiest);
       if (!connection.sends()) busiest = rank.peer.hear<int>();
@@ -268,7 +137,7 @@ TEST(Failover, GivesASlowRailASmallerShare) {
     Rounds rounds(rank, connection);
     rounds.one();
     rounds.repeat_until("the slow rail carries less than a third", [&] {
-      const Counts& carried = rounds.carried();
+      const Rounds::Counts& carried = rounds.carried();
       return connection.sends() && carried[0] > 16 * KiB && 2 * carried[0] < carried[1];
     });
     EXPECT_TRUE(rounds.losses(0).empty());

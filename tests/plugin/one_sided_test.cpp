@@ -430,30 +430,38 @@ TEST(OneSidedLateRank, ThatSendsNoKeepalivesIsAwaitedOnlyUntilTheTimeout) {
   });
 }
 
+// Rank 0 has puts in flight to the paused rank, in other windows than the one that it deregisters.
 // Labels: needs-writes, slow, data-path
 TEST(LatePeer, ThatIsPausedDuringDeregMrSymKeepsItsTeam) {
-  run_group({}, 2, [](Rank& rank, Member& member) {
+  const Job job{.network = {.rails = 4}, .environment = {{"WEFT_RAIL_TIMEOUT", "100"}}};
+  run_group(job, 2, [](Rank& rank, Member& member) {
+    constexpr std::size_t kPuts = 32;
+    const Windows windows(rank, member, 256 * KiB);
     const Buffer buffer(KiB);
     Window* window = nullptr;
     EXPECT_OK(member.rma().register_window(buffer.bytes(), abi::kPtrHost, 0, window));
     member.meet();
     std::jthread resumer;
+    std::vector<Request*> puts;
     if (rank.index == 1) {
-      rank.peer.tell(getpid());  // The other rank's resumer thread reads this id.
-      rank.peer.tell(getpid());  // The other rank's signal_peer reads this id.
-      rank.peer.meet();
+      pause_self(rank);
     } else {
-      resumer = std::jthread([paused = rank.peer.hear<pid_t>()] {
-        // deregMrSym gives up after 5 s only in a team that has failed. The pause is longer than
-        // that, to show that a healthy team goes on waiting.
-        std::this_thread::sleep_for(std::chrono::milliseconds(5300));
+      resumer = std::jthread([paused = await_paused_peer(rank)] {
+        std::this_thread::sleep_for(std::chrono::seconds(8));
         kill(paused, SIGCONT);
       });
-      signal_peer(rank, SIGSTOP);
+      while (puts.size() < kPuts)
+        puts.push_back(member.put(windows.from, windows.to, windows.size, 1, Signal{windows.word}));
     }
     EXPECT_OK(member.rma().deregister_window(window));
-    if (rank.index == 0) rank.peer.meet();
-    SignalStream(rank, member, 10).finish();
+    for (Request* put : puts) member.wait(put);
+    if (rank.index == 1) {
+      member.await("every signal comes", [&] { return windows.sum_of(0) == kPuts; });
+      expect_payload(windows.share_of(0), windows.size, 0);
+    }
+    member.meet();
+    member.close();
+    take_rail_events();
   });
 }
 

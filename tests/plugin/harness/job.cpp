@@ -145,6 +145,18 @@ std::string describe(std::optional<int> status) {
   return "exited with " + std::to_string(WEXITSTATUS(*status));
 }
 
+void await_dead_or_stopped(pid_t process) {
+  const std::string folder = "/proc/" + std::to_string(process);
+  until("the peer is dead or stopped", [&] {
+    std::string status;
+    std::getline(std::ifstream(folder + "/status"), status, '\0');
+    // A zombie counts as dead only once its other threads have ended, because its sockets and
+    // queues are freed with the last of them.
+    return status.empty() || contains(status, "State:\tT") ||
+           (contains(status, "State:\tZ") && contains(status, "Threads:\t1\n"));
+  });
+}
+
 }  // namespace
 
 bool on_tagged_protocol() {
@@ -209,15 +221,18 @@ void await_signal(const Rank& victim) {
 void signal_peer(const Rank& rank, int signal) {
   const auto victim = rank.peer.hear<pid_t>();
   ASSERT_EQ(kill(victim, signal), 0);
-  const std::string folder = "/proc/" + std::to_string(victim);
-  until("the peer is dead or stopped", [&] {
-    std::string status;
-    std::getline(std::ifstream(folder + "/status"), status, '\0');
-    // A zombie counts as dead only once its other threads have ended, because its sockets and
-    // queues are freed with the last of them.
-    return status.empty() || contains(status, "State:\tT") ||
-           (contains(status, "State:\tZ") && contains(status, "Threads:\t1\n"));
-  });
+  await_dead_or_stopped(victim);
+}
+
+void pause_self(const Rank& rank) {
+  rank.peer.tell(getpid());
+  ASSERT_EQ(raise(SIGSTOP), 0);
+}
+
+pid_t await_paused_peer(const Rank& rank) {
+  const auto paused = rank.peer.hear<pid_t>();
+  await_dead_or_stopped(paused);
+  return paused;
 }
 
 }  // namespace weft::test

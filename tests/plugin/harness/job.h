@@ -1,6 +1,8 @@
 // Runs a test's ranks, each in a process of its own.
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <map>
 #include <optional>
@@ -77,5 +79,11 @@ void run(const Job& job, const std::vector<Role>& roles);
 // Sends SIGKILL or SIGSTOP to the rank that is in await_signal, and waits for the signal to take
 // effect.
 void signal_peer(const Rank& rank, int signal);
+
+// A rank calls pause_self to stop its whole process at that point, until the rank at the other end
+// of the channel resumes it. That rank calls await_paused_peer, and later sends SIGCONT to the
+// process whose id it returns.
+void pause_self(const Rank& rank);
+pid_t await_paused_peer(const Rank& rank);
 
 }  // namespace weft::test

@@ -113,6 +113,13 @@ std::vector<RailEvent> take_rail_events() {
   return events;
 }
 
+std::size_t take_fences() {
+  const std::scoped_lock lock(mutex);
+  return std::erase_if(info[abi::kLogNet], [](const std::string& line) {
+    return contains(line, "reopened its ingress");
+  });
+}
+
 void stop_keeping_info() {
   const std::scoped_lock lock(mutex);
   keeping_info = false;

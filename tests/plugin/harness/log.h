@@ -38,6 +38,9 @@ struct RailEvent {
 };
 std::vector<RailEvent> take_rail_events();
 
+// Returns how often the plugin has reopened its ingress endpoints, for a fence or an abort.
+std::size_t take_fences();
+
 // Makes the logger discard INFO lines from now on. Tests that measure memory call this function, so
 // that recorded lines do not look like growth in the plugin.
 void stop_keeping_info();

@@ -134,6 +134,13 @@ void Host::slow(int rail, int to_megabits) const {
   for (const int end : {0, 1}) configure_side(*this, end, shaping(rails.at(rail), to_megabits));
 }
 
+void Host::drop_large_frames(int rail) const {
+  // tbf drops any frame that is larger than its bucket.
+  configure_side(
+      *this, side,
+      "tc qdisc replace dev " + rails.at(rail) + " root tbf burst 1400 latency 50ms rate 100mbit");
+}
+
 void Host::restore(int rail) const {
   if (machine != nullptr) {
     machine->restore(first_nic + rail);

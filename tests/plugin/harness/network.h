@@ -56,10 +56,13 @@ struct Host {
   // host's queue pairs on the emulator.
   std::int64_t endpoints() const;
 
-  // inflict, slow and restore need Wiring::veth. Call them from a rank on this host.
+  // The functions that make and undo faults need Wiring::veth. Call them from a rank on this host.
   void inflict(Outage outage, int rail) const;
   void slow(int rail, int to_megabits) const;  // The limit applies in both directions.
-  void restore(int rail) const;                // Undoes inflict and slow.
+  // Drops this host's full-sized frames and lets smaller ones pass, as a path with too low an MTU
+  // does. It works only on TCP.
+  void drop_large_frames(int rail) const;
+  void restore(int rail) const;  // Undoes all three.
   // Makes TCP or the emulated NIC give up on an unreachable peer, and report an error, within a
   // second. By default TCP keeps retrying for 15 minutes.
   void shorten_retries() const;

@@ -1,4 +1,5 @@
-// Reads this process's memory, descriptors, threads and mappings from /proc and from malloc.
+// Reads this process's memory, descriptors, threads, mappings and TCP counters from /proc and from
+// malloc.
 #include "plugin/harness/process.h"
 
 #include <malloc.h>
@@ -7,6 +8,8 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <sstream>
+#include <stdexcept>
 
 // The sanitizers' runtime defines this function, and GCC installs no header for it.
 // NOLINTNEXTLINE(bugprone-reserved-identifier)
@@ -34,6 +37,18 @@ Usage usage() {
   return {.heap_bytes = static_cast<std::int64_t>(heap_bytes()),
           .resident_bytes = (resident - shared) * getpagesize(),
           .descriptors = std::distance(Folder("/proc/self/fd"), Folder())};
+}
+
+std::int64_t tcp_connection_attempts() {
+  // The file has pairs of lines, of which the first names the columns of the second.
+  std::ifstream table("/proc/self/net/snmp");
+  for (std::string names, values; std::getline(table, names) && std::getline(table, values);) {
+    std::istringstream name_words(names), value_words(values);
+    for (std::string name, value; name_words >> name && value_words >> value;) {
+      if (name == "ActiveOpens") return std::stoll(value);
+    }
+  }
+  throw std::runtime_error("/proc/self/net/snmp has no ActiveOpens");
 }
 
 int backstop_threads() {

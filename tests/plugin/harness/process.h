@@ -34,6 +34,9 @@ Usage usage();
 // 0.
 std::uint64_t allocations();
 
+// Returns how many TCP connections have been attempted from this process's network namespace.
+std::int64_t tcp_connection_attempts();
+
 int backstop_threads();
 bool has_mapped(const std::string& path_part);
 

@@ -47,4 +47,14 @@ void for_a_while(Check&& check) {
   });
 }
 
+// Calls `check` about once a millisecond for this long. Tests use this function to keep calling the
+// plugin while a fault lasts.
+template <class Check>
+void throughout(Clock::duration how_long, Check&& check) {
+  for (const Clock::time_point end = Clock::now() + how_long; Clock::now() < end;) {
+    check();
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
 }  // namespace weft::test
