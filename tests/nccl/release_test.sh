@@ -164,6 +164,7 @@ newest_release_cases() {
   run_case shrink audited shrink --ranks 3 "${small[@]}"
   run_case profiler tells_the_profiler
   ((minor >= 29)) || return 0
+  run_case p5-soak "$tests/../scripts/soak" --seconds 10 --nccl "${nccl%/lib/*}" "$build/weft"
   # The checker knows the GIN proxy's queues of NCCL 2.29.7 only, so that release runs the GIN
   # scenario. NCCL 2.30.7 is the first to use a plugin for the host's puts, and runs the RMA
   # scenario.

@@ -17,11 +17,11 @@
 namespace weft::checker {
 namespace {
 
-Job& make_job(int ranks) {
+Job& make_job(int ranks, unsigned seconds) {
   void* memory =
       mmap(nullptr, sizeof(Job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
-  Job& job = *new (memory) Job{.ranks = ranks};
+  Job& job = *new (memory) Job{.ranks = ranks, .time_limit = seconds};
   pthread_barrierattr_t shared;
   pthread_barrierattr_init(&shared);
   pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
@@ -29,10 +29,9 @@ Job& make_job(int ranks) {
   return job;
 }
 
-[[noreturn]] void run_rank(Job& job, int rank, unsigned seconds,
-                           const std::function<void(Job&, int)>& body) {
+[[noreturn]] void run_rank(Job& job, int rank, const std::function<void(Job&, int)>& body) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  alarm(seconds);
+  job.restart_time_limit();
   try {
     body(job, rank);
   } catch (const std::exception& error) {
@@ -47,12 +46,22 @@ Job& make_job(int ranks) {
 
 }  // namespace
 
+bool Job::from_rank_0(int rank, bool value) {
+  if (rank == 0) broadcast = value;
+  synchronize();
+  value = broadcast;
+  synchronize();
+  return value;
+}
+
+void Job::restart_time_limit() const { alarm(time_limit); }
+
 const Job* run_job(int ranks, unsigned seconds, const std::function<void(Job&, int)>& body) {
-  Job& job = make_job(ranks);
+  Job& job = make_job(ranks, seconds);
   for (int rank = 0; rank < ranks; ++rank) {
     const pid_t pid = fork();
     if (pid < 0) throw std::system_error(errno, std::generic_category(), "fork");
-    if (pid == 0) run_rank(job, rank, seconds, body);
+    if (pid == 0) run_rank(job, rank, body);
     job.pids[rank] = pid;
   }
   std::array<pid_t, kMaxRanks> running = job.pids;

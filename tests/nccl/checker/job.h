@@ -17,10 +17,16 @@ inline constexpr int kMaxRanks = 16;
 
 struct Job {
   void synchronize() { pthread_barrier_wait(&barrier); }
+  // Returns rank 0's `value` on every rank. All ranks must call this function together.
+  bool from_rank_0(int rank, bool value);
+  // Gives the calling rank the whole time limit again.
+  void restart_time_limit() const;
 
   int ranks;
+  unsigned time_limit;  // In seconds.
   pthread_barrier_t barrier;
   ncclUniqueId id;
+  bool broadcast;  // The value that from_rank_0 is passing on.
   std::array<pid_t, kMaxRanks> pids;
   // The rank whose death is part of the scenario, or -1 if there is none.
   std::atomic<int> expected_to_die = -1;

@@ -39,8 +39,10 @@ int run(int argc, char** argv) {
   app.add_option("--per-host", setup.per_host, "Ranks, each with a GPU")->check(CLI::Range(1, 8));
   app.add_option("--registering", setup.registering, "How many ranks register their buffers");
   app.add_option("--max-bytes", setup.max_bytes)->check(CLI::Range(4096, 1 << 30));
-  app.add_option("--timeout", seconds, "In seconds")->check(CLI::Range(1, 3600));
+  app.add_option("--timeout", seconds, "In seconds; for `soak`, of each cycle")
+      ->check(CLI::Range(1, 3600));
   app.add_option("--interruption", setup.interruption, "The command that `interrupted` runs");
+  app.add_option("--stop-file", setup.stop_file, "`soak` goes on until this file exists");
   app.add_option("--nccl", setup.nccl, "The NCCL library");
   app.add_option("--cudart", setup.cudart, "The CUDA runtime library");
   CLI11_PARSE(app, argc, argv);

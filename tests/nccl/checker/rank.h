@@ -23,6 +23,8 @@ struct Setup {
   std::size_t max_bytes = 20'000'000;
   // The shell command that the `interrupted` scenario runs during an all-reduce.
   std::string interruption = "true";
+  // The `soak` scenario ends once this file exists. By default it therefore runs one cycle.
+  std::string stop_file = "/";
 };
 
 struct Communicator {

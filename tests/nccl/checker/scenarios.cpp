@@ -18,15 +18,6 @@ using namespace std::chrono_literals;
 constexpr auto kTimeToPost = 1s;
 constexpr std::size_t kSmall = 1000;
 
-void every_operation(Rank& rank, const Communicator& comm, std::size_t count) {
-  rank.all_reduce(comm, count);
-  rank.all_to_all(comm, count);
-  rank.all_gather(comm, count);
-  rank.reduce_scatter(comm, count);
-  // The stand-in runtime emulates broadcast and reduce only for NCCL 2.22 and later.
-  if (rank.nccl.version() >= 2'22'00) rank.broadcast_and_reduce(comm, count);
-}
-
 void destroy(Rank& rank, const Communicator& comm) {
   // The barrier lets every rank finish its operations before any destroys the communicator. In NCCL
   // 2.14, ncclCommDestroy stops the proxy thread at once, even if it has sends still to post.
@@ -191,6 +182,15 @@ void interrupted(Rank& rank) {
 
 }  // namespace
 
+void every_operation(Rank& rank, const Communicator& comm, std::size_t count) {
+  rank.all_reduce(comm, count);
+  rank.all_to_all(comm, count);
+  rank.all_gather(comm, count);
+  rank.reduce_scatter(comm, count);
+  // The stand-in runtime emulates broadcast and reduce only for NCCL 2.22 and later.
+  if (rank.nccl.version() >= 2'22'00) rank.broadcast_and_reduce(comm, count);
+}
+
 const std::map<std::string, void (*)(Rank&)>& scenarios() {
   static const std::map<std::string, void (*)(Rank&)> all{
       {"collectives", collectives},
@@ -202,6 +202,7 @@ const std::map<std::string, void (*)(Rank&)>& scenarios() {
       {"communicators", communicators},
       {"abort", abort_in_flight},
       {"interrupted", interrupted},
+      {"soak", soak},
       {"killed-rank", killed_rank},
       {"killed-rank-unwatched", killed_rank_unwatched}};
   return all;

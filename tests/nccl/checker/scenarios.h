@@ -17,4 +17,10 @@ const std::map<std::string, void (*)(Rank&)>& scenarios();
 void put_by_gin(Rank& rank);  // Needs NCCL 2.29.7 on the stand-in CUDA runtime.
 void put_from_host(Rank& rank);
 
+// The scenario that scripts/soak injects faults into, defined in soak.cpp.
+void soak(Rank& rank);
+
+// Runs and verifies each kind of operation once, on `count` values.
+void every_operation(Rank& rank, const Communicator& comm, std::size_t count);
+
 }  // namespace weft::checker
