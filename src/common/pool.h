@@ -36,6 +36,12 @@ class Pool {
       --count_;
     }
 
+    // Gives up the right to one record that is in use, which `other` may then give back.
+    void transfer_one_to(Claim& other) {
+      --count_;
+      ++other.count_;
+    }
+
     T& take() { return *new (pool_.next_slot()) T; }
     void give_back(T& record) {
       record.~T();

@@ -34,12 +34,14 @@ void Engine<T>::on_completion(unsigned rail, const Completion& completion) {
 
 template <Transport T>
 void Engine<T>::on_ingress_op(IngressOp& op, const Completion& completion) {
+  if (!op.connection) return ingress_.ops.free_orphan(op);
   auto& receiver = op.connection->as<Receiver>();
   if (completion.fault && receiver.peer.retransmit_agreed && !receiver.failure()) {
-    // If ingress is being closed, or try_again() asks for a fence, the operation stays in its
-    // receiver's IngressQueue, and is posted again once ingress has been reopened.
-    if (fences_.closing_ingress()) return;
-    if (transport_.is_retryable(completion.fault) && receiver.try_again(op)) return;
+    // If ingress is being closed, the operation stays in its receiver's IngressQueue, and is posted
+    // again afterwards.
+    if (barriers_.closing_ingress) return;
+    if (transport_.is_retryable(completion.fault))
+      return receiver.ingress_queue().on_fault(op, transport_);
   }
   receiver.on_ingress_op(op, completion);
 }
@@ -54,7 +56,7 @@ void Engine<T>::on_write(unsigned rail, const Completion& completion) {
   } else if (completion.fault && connection->peer.retransmit_agreed) {
     // The sender will retransmit the write if it is alive, so the fault makes the rail suspect and
     // does not fail the connection.
-    if (!fences_.closing_ingress()) connection->peer.on_retryable_fault(rail, completion.fault);
+    if (!barriers_.closing_ingress) connection->peer.on_retryable_fault(rail, completion.fault);
   } else if (completion.fault) {
     connection->fail(errors::arrival_failed(rail, completion.fault));
   } else if (connection->kind == Connection::Kind::rma_target) {
@@ -85,6 +87,7 @@ bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::Grant& grant,
   Connection* connection = find(Direction::sending, grant);
   if (!connection || connection->kind != Connection::Kind::sender) return false;
   auto& sender = connection->as<Sender>();
+  sender.ingress_epoch = grant.ingress_epoch;
   if (!sender.grants.add(grant, keys))
     sender.fail(errors::protocol_broken("the peer granted more buffers than it may"));
   with_protocol(ingress_.protocol, [&]<class P>() { P::on_grant(sender); });
@@ -105,26 +108,26 @@ bool Engine<T>::on_frame(RxBuffer& rx, const wire::Eager& eager,
 template <Transport T>
 bool Engine<T>::on_frame(RxBuffer& rx, const wire::Keepalive& keepalive) {
   Peer* peer = peer_monitor_.on_keepalive(keepalive, rx.rail);
-  if (peer && keepalive.wants_answer) keepalives_.send_on(*peer, rail_bit(rx.rail));
+  if (peer && keepalive.wants_answer && !peer->liveness.given_up)
+    keepalives_.send_on(*peer, rail_bit(rx.rail));
   return peer != nullptr;
 }
 
 template <Transport T>
-bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::Fence& fence) {
-  const Peer* peer = peers_.find(fence.worker);
-  if (!peer || !peer->retransmit_agreed) return false;
-  // A request that names an older epoch was met by the fence that ended that epoch.
-  if (fence.ingress_epoch == peers_.ingress_epoch()) fences_.request();
-  return true;
+bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::ArrivalQuery& query) {
+  Connection* connection = find(Direction::receiving, query);
+  if (!connection) return false;
+  // The sender may have missed an AddressUpdate that asked for no acknowledgement.
+  Peer& peer = connection->peer;
+  peer.update_due |= query.known_epoch != peers_.ingress_epoch() && !peer.awaits_ack;
+  return connection->as<Inbound>().on_query(query);
 }
 
 template <Transport T>
 bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::ArrivalReport& report,
                          const std::span<const std::uint8_t>& arrived) {
   Connection* connection = find(Direction::sending, report);
-  if (!connection || !connection->as<Sender>().on_report(report, arrived)) return false;
-  egress_.resume(connection->as<Sender>());
-  return true;
+  return connection && connection->as<Sender>().on_report(report, arrived);
 }
 
 template <Transport T>

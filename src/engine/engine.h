@@ -8,7 +8,7 @@
 #include <string>
 
 #include "engine/connection/manager.h"
-#include "engine/failover/fence.h"
+#include "engine/failover/barriers.h"
 #include "engine/failover/rail_monitor.h"
 #include "engine/p2p/egress.h"
 #include "engine/p2p/receiver.h"
@@ -81,13 +81,17 @@ class Engine {
   std::optional<bool> test_fast(Request& request);
   void release(Request& request);
 
-  // Ending access to memory, defined in failover/fence_impl.h.
+  // Ending access to memory, defined in failover/withdraw_impl.h.
 
   // On return, the connection will not touch `memory` again, or any memory if `memory` is null. If
   // it was using that memory it fails, and so may other connections whose peers cannot retransmit.
   void withdraw(Connection& connection, const Memory* memory);
   // Withdraws the memory from every connection.
   void withdraw(const Memory& memory);
+  // True while a peer's write may still land in withdrawn memory, because one of our NICs could not
+  // close its ingress endpoint. The caller then runs progress passes, until the peers have
+  // cancelled their writes or the peer timeout has passed.
+  bool withdrawal_incomplete();
 
   // Puts, gets and signals, defined in rma/rma_impl.h.
 
@@ -130,7 +134,8 @@ class Engine {
   std::size_t peer_count() const { return peers_.size(); }
   // How many packets, frames and writes were ignored as malformed, stale or from an unknown worker.
   std::uint64_t dropped() const { return dropped_; }
-  // True once the worker as a whole has failed. Every connection then fails, new ones included.
+  // True once the worker as a whole has failed, which with failover takes a lack of memory. Every
+  // connection then fails, new ones included.
   bool failed() const { return failure_.has_value(); }
 
  private:
@@ -155,6 +160,7 @@ class Engine {
   void check_buffers(Receiver& receiver, std::span<const Buffer> buffers);
   Request* finish_post(Connection& connection, Request* request);
   [[gnu::cold, gnu::noinline]] void resolve_unfinished(const Request& request);
+  void flush_control();
   void flush_control(Peer& peer);
 
   // Defined in progress_impl.h.
@@ -164,6 +170,7 @@ class Engine {
   void post_ingress_ops();
   [[gnu::noinline]] void post_due_ingress_ops();
   void check_peers(Time now);
+  void check_peer(Peer& peer);
   void check_rails(Time now);
   bool check_rails_to(Peer& peer);
   void check_busy_senders_reachable();
@@ -176,7 +183,7 @@ class Engine {
   bool on_frame(RxBuffer& rx, const wire::Grant& grant, const std::span<const RemoteKey>& keys);
   bool on_frame(RxBuffer& rx, const wire::Eager& eager, const std::span<const std::byte>& payload);
   bool on_frame(RxBuffer& rx, const wire::Keepalive& keepalive);
-  bool on_frame(RxBuffer& rx, const wire::Fence& fence);
+  bool on_frame(RxBuffer& rx, const wire::ArrivalQuery& query);
   bool on_frame(RxBuffer& rx, const wire::ArrivalReport& report,
                 const std::span<const std::uint8_t>& arrived);
   bool on_frame(RxBuffer& rx, const wire::PlacementConfirm& confirm);
@@ -190,13 +197,21 @@ class Engine {
   template <class End>
   End* find_rma(Direction direction, const auto& frame);
 
-  // Defined in failover/fence_impl.h.
+  // Defined in failover/withdraw_impl.h.
   void withdraw_from(Sender& sender, const Memory* memory);
   void withdraw_from(Inbound& receiver, const Memory* memory);
-  [[gnu::cold, gnu::noinline]] void fence_if_allowed();
-  void close_egress();
+
+  // Defined in failover/barriers_impl.h.
+  [[gnu::cold, gnu::noinline]] void raise_barriers();
+  void cancel_when_quiet(Time now);
+  void answer_queries();
+  Unclosed unclosed(Role role) const;
+  void close_egress(RailMask rails);
   void close_ingress();
-  void reopen(Role role);
+  void settle_ingress(RailMask rails);
+  void reopen(Role role, RailMask rails);
+  void take_lost_rails();
+  void revive_rails();
 
   // Defined in rma/rma_impl.h.
   bool launch(rma::Origin& origin);
@@ -213,6 +228,7 @@ class Engine {
   int calls_left_ = kCallsPerPass;  // How many more calls may rely on the latest progress pass.
   std::uint64_t dropped_ = 0;
   std::optional<Error> failure_;  // Why the whole worker has failed. It is never cleared.
+  Barriers barriers_;
   ControlQueue control_queue_;
   RxPool rx_pool_;
   PeerTable peers_;
@@ -223,12 +239,14 @@ class Engine {
   // Owns the connections. The peers and pools that they refer to are declared earlier, and so
   // outlive them.
   ConnectionManager connections_;
-  FenceScheduler fences_;
   KeepaliveSender keepalives_;
   PeerMonitor peer_monitor_;
   RailMonitor rail_monitor_;
   std::list<rma::Team> teams_;
   Time next_team_review_{};
+  // The clock for deadlines, which leaves out the time for which this process was paused.
+  Time running_time_{};
+  Time last_timer_run_{};
 };
 
 }  // namespace weft::engine

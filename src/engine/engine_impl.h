@@ -5,7 +5,8 @@
 
 #include "engine/connection/lifecycle_impl.h"
 #include "engine/dispatch_impl.h"
-#include "engine/failover/fence_impl.h"
+#include "engine/failover/barriers_impl.h"
+#include "engine/failover/withdraw_impl.h"
 #include "engine/fast_path.h"
 #include "engine/p2p/egress_impl.h"
 #include "engine/peer/control_queue_impl.h"

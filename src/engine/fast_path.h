@@ -104,7 +104,9 @@ bool Engine<T>::may_send(Sender& sender) {
 // connection has failed.
 template <Transport T>
 Send* Engine<T>::try_send(Sender& sender, const Buffer& buffer) {
-  return may_send(sender) ? egress_.start(transport_, sender, buffer) : nullptr;
+  Send* started = nullptr;
+  if (may_send(sender)) catch_oom([&] { started = egress_.start(transport_, sender, buffer); });
+  return started;
 }
 
 // Gives a send that could not start a second chance, since its grant may be in a completion queue.
@@ -148,8 +150,13 @@ void Engine<T>::resolve_unfinished(const Request& request) {
 }
 
 template <Transport T>
+void Engine<T>::flush_control() {
+  catch_oom([&] { control_queue_.flush(transport_); });
+}
+
+template <Transport T>
 void Engine<T>::flush_control(Peer& peer) {
-  control_queue_.flush(transport_, peer);
+  catch_oom([&] { control_queue_.flush(transport_, peer); });
 }
 
 inline void Sender::enqueue(Stripe& stripe, unsigned rail) {
@@ -207,22 +214,26 @@ inline void Sender::finish_transfer(Send& send, unsigned rail) {
   if (RequestTrace* trace_state = send.trace_state.get()) SenderTracer::finished(*trace_state);
 }
 
+inline void Sender::on_posted(Stripe& stripe) {
+  waiting.remove(stripe);
+  posted.push_back(stripe);
+  ++pools_.posted[stripe.rail];
+  peer.rails.on_stripe_posted(stripe.rail);
+}
+
+// Stops counting a stripe as held by the provider.
+inline void Sender::on_returned(const Stripe& stripe) {
+  assert(pools_.posted[stripe.rail] > 0);
+  --pools_.posted[stripe.rail];
+  peer.rails.on_stripe_returned(stripe.rail);
+}
+
 inline void Sender::finish_stripe(Stripe& stripe) {
+  on_returned(stripe);
   // End the stripe's trace range first, because finish_transfer() may end the send's range, which
   // encloses it.
   if (trace::Range* range = stripe.range.get()) range->end();
   finish_transfer(*stripe.send, stripe.rail);
-  dequeue(stripe);
-  release(stripe);
-}
-
-inline void Sender::release_posted(Stripe& stripe) {
-  if (!stripe.send) {
-    peer.rails.on_abandoned_returned(stripe.rail);
-    release(stripe);
-    return stripes_.shrink();
-  }
-  if (trace::Range* range = stripe.range.get()) range->end();
   dequeue(stripe);
   release(stripe);
 }
@@ -328,7 +339,10 @@ inline void Receiver::note_arrival(std::uint32_t number, unsigned rail, std::uin
   if (EntryTrace* trace_state = target.trace_state.get())
     mark_arrival(*this, trace_state->label, rail, length);
   target.received += length;
-  if (target.memory && target.memory->on_gpu) unflushed_ |= 1U << rail;
+  if (target.memory && target.memory->on_gpu) {
+    unflushed_ |= 1U << rail;
+    may_lend_credit_ = ingress_.eager_to_gpu;
+  }
   if (!target.via_loopback) counters.count_transfer(rail, length);
 }
 

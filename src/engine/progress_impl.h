@@ -10,14 +10,14 @@ template <Transport T>
 bool Engine<T>::progress() {
   calls_left_ = kCallsPerPass;
   if (++passes_ % kPassesPerTimerRun == 0) run_timers();
-  control_queue_.flush(transport_);
-  egress_.retry(transport_);
+  flush_control();
   const bool completed = poll();
-  // A fence drains the completion queues itself, so it must not start from inside poll().
-  if (fences_.requested() || ingress_.ops.failed != 0) fence_if_allowed();
+  if (barriers_.due) raise_barriers();
+  // Waiting stripes get the room that completions have just made, before any new message can.
+  catch_oom([&] { egress_.retry(transport_); });
   post_ingress_ops();
   if (rma_due_) advance_rma();
-  if (completed) control_queue_.flush(transport_);
+  if (completed) flush_control();
   return completed;
 }
 
@@ -71,15 +71,19 @@ void Engine<T>::post_due_ingress_ops() {
 
 template <Transport T>
 void Engine<T>::run_timers() {
+  const AsyncError async_error = transport_.async_error();
   catch_oom([&] {
     ingress_.grant_holds.run_timers();
+    take_lost_rails();
     const Time now = transport_.now();
-    connections_.run_timers(now);
+    // A longer gap between two timer runs is a pause of our own, which must expire no deadline.
+    constexpr Duration kLongestGap = std::chrono::seconds(1);
+    running_time_ += std::min(now - std::exchange(last_timer_run_, now), kLongestGap);
+    connections_.run_timers(running_time_);
     check_peers(now);
     review_teams(now);
     check_rails(now);
   });
-  const AsyncError async_error = transport_.async_error();
   if (async_error.of_some_peer) {
     catch_oom([&] { check_busy_senders_reachable(); });
   } else if (async_error.fault) {
@@ -92,17 +96,27 @@ void Engine<T>::run_timers() {
 template <Transport T>
 void Engine<T>::check_peers(Time now) {
   if (!peer_monitor_.start_interval(now)) return;
-  peers_.for_each([&](Peer& peer) {
-    const PeerMonitor::Verdict verdict = peer_monitor_.check(peer);
-    for (Connection& connection : peer.connections) {
-      const PeerMonitor::ConnectionVerdict counts = peer_monitor_.check_counts(connection);
-      if (counts.failure) connection.fail(*counts.failure);
-      if (counts.compare_counts) connection.queue_count_check();
-    }
-    if (verdict.failure) peer.fail_open_connections(*verdict.failure);
-    if (verdict.request_keepalive) keepalives_.request_answers(peer);
-    if (!peer.connections.empty()) keepalives_.retry(peer);
-  });
+  peers_.for_each([&](Peer& peer) { check_peer(peer); });
+}
+
+template <Transport T>
+void Engine<T>::check_peer(Peer& peer) {
+  const PeerMonitor::Verdict verdict = peer_monitor_.check(peer);
+  if (verdict.failure) peer.fail_open_connections(*verdict.failure);
+  const RailMask moving = peer.rails.take_moving();
+  for (Connection& connection : peer.connections) {
+    const PeerMonitor::ConnectionVerdict own = peer_monitor_.check(connection, moving);
+    if (own.failure) connection.fail(*own.failure, own.reason);
+    if (own.compare_counts) connection.queue_count_check();
+    connection.on_liveness_interval();
+  }
+  peer.acknowledge_if_due();
+  if (peer.connections.empty()) return;
+  if (peer.rails.unreachable() && peers_.has_gone(peer))
+    peer.on_lost(errors::peer_gone(peer.liveness.fault));
+  if (verdict.repeat_update) peer.announce();
+  if (verdict.request_keepalive) keepalives_.request_answers(peer);
+  keepalives_.retry(peer);
 }
 
 // Once in each of the rail monitor's rounds, checks the rails to every peer that has work, and
@@ -110,14 +124,18 @@ void Engine<T>::check_peers(Time now) {
 template <Transport T>
 void Engine<T>::check_rails(Time now) {
   if (!rail_monitor_.start_round(now)) return;
-  if (rail_monitor_.revival_due()) peers_.revive();
+  take_lost_rails();
+  if (barriers_.out_of_service != 0) revive_rails();
   for (Peer& peer : peers_.busy()) {
     peer.rails.update_weights(passes_);
     peers_.remove_stale_addresses(peer);
     if (!check_rails_to(peer)) peers_.busy().remove(peer);
   }
   rx_pool_.retry_deferred();
-  if (rails_ > 1) ingress_.ops.find_stuck_rails();
+  if (ingress_.ops.open == 0) return;
+  connections_.table(Direction::receiving).for_each([&](Connection& connection) {
+    if (!connection.is_rma()) connection.as<Receiver>().ingress_queue().check_stuck(transport_);
+  });
 }
 
 // Acts on the rail monitor's verdict on one peer. False once that peer needs no further rounds.
@@ -130,12 +148,7 @@ bool Engine<T>::check_rails_to(Peer& peer) {
   }
   if (peer.connections.empty() && peer.control.empty()) return false;
   if (verdict.probes != 0) keepalives_.send_on(peer, verdict.probes);
-  // The check for failing rails must come after the probes are posted, because a rail that refuses
-  // its probe counts as failing.
-  if (const std::optional<Fault> fault = rail_monitor_.all_rails_failing(peer)) {
-    Egress::give_up(peer, *fault);
-    peer.on_control_lost(*fault);
-  }
+  RailMonitor::check_reachable(peer);
   return verdict.active || peer.rails.needs_monitoring() || peer.control.has_deferred_packets();
 }
 

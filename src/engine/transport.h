@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cassert>
+#include <climits>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -168,6 +169,9 @@ struct Capabilities {
   // True if closing an egress endpoint cancels its unfinished writes, so that none of them lands
   // afterwards. That is so on EFA. On TCP the kernel goes on sending what it has been given.
   bool close_cancels_writes = false;
+
+  // How many operations an egress endpoint can hold, if all peers share that room.
+  unsigned send_depth = UINT_MAX;
 
   // True if work can move to another rail. With a single rail this is false, although
   // `can_retransmit` may still let a lost write be sent again on that rail.

@@ -113,7 +113,19 @@ void Comm::deregister_memory(Registration& registration) {
       engine->withdraw(connection_, &registration.memory);
     }
   }
+  await_withdrawal();
   registration.device.deregister_memory(registration);
+}
+
+void Comm::await_withdrawal() {
+  while (!sending()) {
+    {
+      const auto engine = lease_.worker.lock();
+      if (!connection_.failure() || !engine->withdrawal_incomplete()) return;
+      engine->progress();
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
 }
 
 Result<engine::Request*> Comm::flush(std::span<const engine::Buffer> buffers) {

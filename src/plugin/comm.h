@@ -72,6 +72,8 @@ class Comm : public engine::Owner {
   static void release_request(const Worker::Access& engine, engine::Request& request, int* sizes);
   [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
   void await_confirm_sent();
+  // After the abort of a receive, waits while a sick NIC could still write to the memory.
+  void await_withdrawal();
   void guard_against_hang(const std::string& failure);
   bool sending() const { return connection_.sending(); }
   [[gnu::cold]] tl::unexpected<Blame> wrong_direction();

@@ -17,9 +17,6 @@ using Clock = std::chrono::steady_clock;
 
 // How long a waiting call sleeps between attempts.
 constexpr auto kPollPause = 50us;
-// How long deregistration waits for other ranks once the team has failed, when an abort is probably
-// under way.
-constexpr auto kShortestRevocation = 5s;
 constexpr auto kLongestWaitForCloseFrames = 100ms;
 
 tl::unexpected<Blame> failure_of(rma::Origin& origin) {
@@ -217,17 +214,20 @@ void RmaComm::withdraw(rma::Window& window) {
     const auto engine = lease_.worker.lock();
     team_->revoke(window);
   }
-  // A paused rank gets as long as the peer monitor gives it. If the monitor would wait for ever,
-  // the connect timeout applies, because an abort must end.
+  // The peer monitor ends this wait if a rank has gone or is silent, and a team that has failed is
+  // not waited for at all. The monitor cannot judge a rank without a backstop, or any rank if the
+  // peer timeout is off, and an abort must end, so the connect timeout applies too.
   const Settings& settings = lease_.device.settings();
-  const std::chrono::seconds longest_pause(settings.peer_timeout > 0 ? settings.peer_timeout
-                                                                     : settings.connect_timeout);
-  const Time soonest = Clock::now() + kShortestRevocation;
-  await([&] {
-    return !team_->in_use(window) ||
-           Clock::now() > (team_->failed() ? soonest : soonest + longest_pause);
-  });
-  lease_.worker.lock()->drop(window);
+  const Time give_up =
+      Clock::now() + std::chrono::seconds(settings.peer_timeout + settings.connect_timeout);
+  await([&] { return !team_->in_use(window) || team_->failed() || Clock::now() > give_up; });
+  const bool aborted = [&] {
+    const auto engine = lease_.worker.lock();
+    const bool in_use = team_->in_use(window);
+    engine->drop(window);
+    return in_use || team_->failed();
+  }();
+  await([&] { return !aborted || !lease_.worker.while_locked().withdrawal_incomplete(); });
   if (Registration* registration = share.mapped().registration)
     lease_.device.deregister_memory(*registration);
 }

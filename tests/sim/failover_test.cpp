@@ -1,7 +1,7 @@
 // Tests rails that fail and come back, one situation at a time, on simulated time.
 #include <list>
 
-#include "sim/timed_workers.h"
+#include "sim/failover_fixture.h"
 
 namespace weft::sim {
 namespace {
@@ -10,66 +10,6 @@ using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::IsEmpty;
-
-class Failover : public TimedWorkers {
- protected:
-  static constexpr std::size_t kStriped = 4096;
-
-  explicit Failover(unsigned rails = 3, RailMask standby = 0)
-      : TimedWorkers({.rails = rails,
-                      .timeouts = {30s, 0s, 100ms},
-                      .backstop = true,
-                      .can_retransmit = true,
-                      .standby = standby}) {
-    step_time = 500us;
-    connect();
-    stream(100ms);
-  }
-
-  // Posts a receive and a send, and returns with the message on its way.
-  void start() {
-    std::ranges::generate(source.memory.bytes, [&] { return std::byte(random.below(256)); });
-    in = receive(kStriped);
-    for (out = nullptr; !out && !sender->failure(); pass(step_time)) out = send(kStriped);
-  }
-  void finish() {
-    for (const Time end = network.now() + 10s; in->pending + out->pending > 0; pass(step_time))
-      require(network.now() < end, "a message never finishes");
-    require(b.engine.test(*in) && a->engine.test(*out) && in->sizes[0] == kStriped &&
-                std::ranges::equal(source.memory.bytes, destination.memory.bytes),
-            "a message came to harm");
-    b.engine.release(*in);
-    a->engine.release(*out);
-  }
-  // Sends one message after another for this long, and returns the longest time that one took.
-  Duration stream(Duration time) {
-    Duration longest{};
-    for (const Time end = network.now() + time; network.now() < end;) {
-      const Time began = network.now();
-      start();
-      finish();
-      longest = std::max(longest, network.now() - began);
-    }
-    return longest;
-  }
-  RailMask rails_in_use() {
-    const engine::Counters before = sender->counters;
-    stream(50ms);
-    RailMask used = 0;
-    for (unsigned rail = 0; rail < kMaxRails; ++rail) {
-      if (sender->counters.rails[rail].bytes > before.rails[rail].bytes) used |= rail_bit(rail);
-    }
-    return used;
-  }
-  void inject_frame(Node& node, const auto& frame) {
-    network.inject(node.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
-                   wire::encode(frame));
-    run_until_quiet();
-  }
-
-  std::list<Node> stopped_peers;
-  engine::Request *in = nullptr, *out = nullptr;
-};
 
 TEST_F(Failover, ASilentRailCostsOneShortPauseAndIsNamedInAWarning) {
   a->transport.nic(0).drops_outgoing = true;
@@ -137,7 +77,10 @@ TEST_F(Failover, AFaultThatNoOtherRailWouldCureFailsAtOnce) {
 TEST_F(Failover, ErrorsOnEveryRailEndInAnError) {
   a->transport.write_fault = {EIO, 13};
   start();
-  pass(30s);
+  step_time = 5ms;
+  pass(29s);
+  EXPECT_EQ(cause(*sender), "none");
+  pass(2s);
   EXPECT_EQ(sender->failure().value().fault.provider_code, 13);
   EXPECT_TRUE(receiver->failure());
 }
@@ -160,11 +103,13 @@ TEST_F(Failover, ASendNeedsNoAcknowledgementOnceItsReceiverHasClosed) {
   EXPECT_TRUE(a->engine.test(*out)) << cause(*sender);
 }
 
-TEST_F(Failover, AFenceIsRaisedOncePerEpochAndNeverForAnUnknownWorker) {
-  inject_frame(b, wire::Fence{.worker = wire::WorkerId{5}});
+TEST_F(Failover, AFenceIsRaisedOncePerEpochAndNeverForAnUnknownConnection) {
+  wire::ArrivalQuery fence{
+      .wants_fence = 1, .connection = receiver->id, .posted_in = sender->peer.ingress_epoch};
+  inject_frame(b, fence);
   EXPECT_EQ(b.engine.dropped(), 1U);
   EXPECT_EQ(network.fault_counts().reopened, 0U);
-  const wire::Fence fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id};
+  fence.nonce = receiver->short_nonce();
   inject_frame(b, fence);
   inject_frame(b, fence);
   EXPECT_EQ(network.fault_counts().reopened, 1U);
@@ -174,8 +119,7 @@ TEST_F(Failover, AFenceIsRaisedOncePerEpochAndNeverForAnUnknownWorker) {
 TEST_F(Failover, APlacementConfirmForMoreThanWasGrantedFailsTheConnection) {
   in = receive(100);
   run_until_quiet();
-  inject_frame(
-      b, wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
+  ask_for_fence();
   inject_frame(b, wire::PlacementConfirm{.placed = 1,
                                          .connection = receiver->id,
                                          .nonce = receiver->short_nonce(),
@@ -185,30 +129,30 @@ TEST_F(Failover, APlacementConfirmForMoreThanWasGrantedFailsTheConnection) {
   EXPECT_THAT(cause(*receiver), HasSubstr("confirmed more"));
 }
 
-TEST_F(Failover, ABufferRegisteredOnOneRailWaitsFiveSecondsForThatRail) {
+TEST_F(Failover, ABufferRegisteredOnOneRailWaitsForThatRailUntilThePeerTimeout) {
   source.memory.rails = rail_bit(0);
   a->transport.nic(0).drops_outgoing = true;
   start();
-  pass(2s);
+  step_time = 5ms;
+  pass(20s);
   a->transport.nic(0).drops_outgoing = false;
   finish();
   a->transport.nic(0).drops_outgoing = true;
   start();
-  pass(6s);
+  pass(31s);
   EXPECT_THAT(cause(*sender), HasSubstr("no working rail"));
 }
 
 TEST_F(Failover, FencesAreSpacedOut) {
   for (const Time end = network.now() + 2s; network.now() < end; pass(step_time)) {
-    inject_frame(
-        b, wire::Fence{.ingress_epoch = sender->peer.ingress_epoch, .worker = receiver->peer.id});
+    ask_for_fence();
   }
   EXPECT_THAT(network.fault_counts().reopened, AllOf(testing::Ge(5U), testing::Le(10U)));
 }
 
 TEST_F(Failover, StoppedPeersCannotUseUpTheControlPackets) {
   for (int peers = 0; peers < 300; ++peers) {
-    Node& gone = stopped_peers.emplace_back(network, NodeConfig{.rails = 3, .receive_depth = 1});
+    Node& gone = other_peers.emplace_back(network, NodeConfig{.rails = 3, .receive_depth = 1});
     for (unsigned rail = 0; rail < 3; ++rail) gone.transport.nic(rail).drops_incoming = true;
     for (int requests = 0; requests < 8; ++requests) {
       b.engine.connect(gone.engine.handle(gone.engine.listen()));
@@ -232,9 +176,8 @@ TEST_P(LostPacket, ThatWasAcknowledgedEndsInAnErrorAndNoHang) {
 }
 
 INSTANTIATE_TEST_SUITE_P(EachFrame, LostPacket,
-                         testing::Values(wire::Kind::grant, wire::Kind::fence,
-                                         wire::Kind::address_update, wire::Kind::address_ack,
-                                         wire::Kind::arrival_report));
+                         testing::Values(wire::Kind::grant, wire::Kind::arrival_query,
+                                         wire::Kind::address_update, wire::Kind::arrival_report));
 
 TEST_F(Failover, AnEagerPayloadThatIsAcknowledgedAndLostEndsInAnError) {
   obtain_credit();

@@ -11,7 +11,8 @@ TEST_F(TwoWorkers, ConnectGivesUpOnASilentPeerAtItsDeadline) {
     for (int call = 0; call < 100; ++call) EXPECT_FALSE(a->engine.connected(connecting));
   };
   wait(0s);
-  wait(kConnectTimeout - 1ms);
+  for (int second = 1; second < kConnectTimeout.count(); ++second) wait(1s);
+  wait(999ms);
   EXPECT_EQ(cause(connecting), "none");
   wait(1ms);
   EXPECT_THAT(cause(connecting), HasSubstr("did not answer on any rail within 5 s"));
@@ -97,10 +98,10 @@ TEST_F(TwoWorkers, AFailedControlPacketFailsTheReceiveAfterAGracePeriod) {
   a.reset();
   engine::Request* in = receive(8);
   ASSERT_NE(in, nullptr);
-  run_until_quiet(2s);
+  for (int second = 0; second < 2; ++second) run_until_quiet(1s);
   EXPECT_FALSE(b.engine.test(*in));
   EXPECT_EQ(cause(*receiver), "none");
-  run_until_quiet(2s);
+  for (int second = 0; second < 2; ++second) run_until_quiet(1s);
   EXPECT_FALSE(b.engine.test(*in));
   EXPECT_THAT(cause(*receiver), HasSubstr("could not be delivered"));
 }
@@ -115,7 +116,7 @@ TEST_F(TwoWorkers, AGrantIsVoidInANewIngressEpochEvenBeforeTheCloseArrives) {
   wire::WorkerAddress worker_address{
       .head = {
           .worker = sender->peer.id, .epoch = next_epoch, .ingress_epoch = next_epoch, .rails = 2}};
-  b.transport.reopen(engine::Role::ingress);
+  b.transport.reopen(engine::Role::ingress, kAnyRail);
   for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
     worker_address.rails[rail] = {b.transport.address(rail, engine::Role::control),
                                   b.transport.address(rail, engine::Role::egress),

@@ -8,9 +8,18 @@
 
 namespace weft::sim {
 
+// What the admin commands of a broken NIC may do.
+enum class Sickness {
+  none,
+  passing,  // They may stall for a while.
+  // On one worker they may also stall for good, or fail to close endpoints. No barrier is then left
+  // for a write from such a NIC to itself, so the scenario must have none.
+  lasting,
+};
+
 class FaultInjector {
  public:
-  FaultInjector(Random& random, std::list<Node>& nodes, unsigned period);
+  FaultInjector(Random& random, std::list<Node>& nodes, unsigned period, Sickness sickness);
 
   void step();
   void restore_all();
@@ -21,6 +30,7 @@ class FaultInjector {
  private:
   Node& any_node() { return *std::next(nodes_.begin(), random_.below(nodes_.size())); }
   void break_nic();
+  void sicken(Node& node, unsigned rail);
   void move_safe_rail();
   void restore(unsigned rail);
 
@@ -32,6 +42,9 @@ class FaultInjector {
   const unsigned period_;  // The average number of steps between two events.
   unsigned events_left_;
   unsigned pause_left_ = 0;
+  const Sickness sickness_;
+  // The NICs whose stalls will pass by themselves.
+  std::vector<Network::Nic*> stalled_;
 };
 
 }  // namespace weft::sim

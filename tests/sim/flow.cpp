@@ -15,7 +15,7 @@ bool untouched(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly_registered)
+Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limits)
     : network_(network),
       random_(network.random()),
       from_(from),
@@ -25,7 +25,8 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly
       sender_(&from.engine.connect(to.engine.handle(*listener_), {}, random_.percent(30))) {
   sources_.gpu_percent = random_.one_of({0U, 0U, 50U});
   destinations_.gpu_percent = random_.one_of({0U, 50U, 100U});
-  if (!partly_registered) return;
+  if (limits.one_kind_of_memory) destinations_.gpu_percent = random_.one_of({0U, 100U});
+  if (!limits.partly_registered) return;
   sources_.transport = &from.transport;
   destinations_.transport = &to.transport;
 }
@@ -79,7 +80,7 @@ bool Flow::sender_busy() const {
 }
 
 bool Flow::receiver_busy() const {
-  return listener_ ||
+  return listener_ || withdrawing_ ||
          (receiver_ && (!to_receive_.empty() || !receives_.empty() || !flushes_.empty()));
 }
 
@@ -107,6 +108,10 @@ void Flow::step_sender() {
 }
 
 void Flow::step_receiver() {
+  if (withdrawing_) {
+    to_.engine.progress();
+    return close_receiver();
+  }
   if (listener_) {
     receiver_ = to_.engine.accept(*listener_);
     if (receiver_) to_.engine.close(*std::exchange(listener_, nullptr));
@@ -224,13 +229,17 @@ void Flow::close() {
 void Flow::close_sender() {
   if (!sender_) return;
   traffic_.eager += sender_->counters.eager;
-  release(from_, *sender_, sources_);
+  withdraw(from_, *sender_, sources_);
+  deregister(sources_);
   from_.engine.close(*std::exchange(sender_, nullptr));
 }
 
 void Flow::close_receiver() {
   if (!receiver_) return;
-  release(to_, *receiver_, destinations_);
+  if (!withdrawing_) withdraw(to_, *receiver_, destinations_);
+  withdrawing_ = receiver_->failure() && to_.engine.withdrawal_incomplete();
+  if (withdrawing_) return;
+  deregister(destinations_);
   for (const Posted& open : receives_) {
     for (const Message* message : open.messages) {
       network_.forbid_writes(message->destination.bytes);
@@ -240,13 +249,14 @@ void Flow::close_receiver() {
   to_.engine.close(*std::exchange(receiver_, nullptr));
 }
 
-// Deregisters one end's memory while its connection is still open, which is the order that NCCL
+// Withdraws one end's memory while its connection is still open, which is the order that NCCL
 // uses.
-void Flow::release(Node& node, engine::Connection& connection, Memories& memories) {
-  for (const Region& region : memories.live) {
-    node.engine.withdraw(connection, &region.memory);
-    network_.deregister_memory(region.memory);
-  }
+void Flow::withdraw(Node& node, engine::Connection& connection, const Memories& memories) {
+  for (const Region& region : memories.live) node.engine.withdraw(connection, &region.memory);
+}
+
+void Flow::deregister(Memories& memories) {
+  for (const Region& region : memories.live) network_.deregister_memory(region.memory);
   memories.released.splice(memories.released.end(), memories.live);
 }
 

@@ -23,8 +23,14 @@ inline std::byte pattern_at(std::uint64_t pattern, std::size_t offset) {
 
 class Flow {
  public:
-  // If `partly_registered` is set, new memory is not registered on NICs that are dead.
-  Flow(Network& network, Node& from, Node& to, Traffic& traffic, bool partly_registered);
+  struct Limits {
+    bool partly_registered;  // If set, new memory is not registered on NICs that are dead.
+    // If set, the receiver's buffers are all in host memory or all in GPU memory. Otherwise eager
+    // credit that was lent for the one can lead to a loopback copy into the other.
+    bool one_kind_of_memory;
+  };
+
+  Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limits);
 
   // Plans `groups` grouped receives, and the sends that fill them. If `last` is set, each end
   // closes as soon as it has finished them.
@@ -76,7 +82,8 @@ class Flow {
   bool failed(const engine::Connection& connection);
   void close_sender();
   void close_receiver();
-  void release(Node& node, engine::Connection& connection, Memories& memories);
+  static void withdraw(Node& node, engine::Connection& connection, const Memories& memories);
+  void deregister(Memories& memories);
 
   Network& network_;
   Random& random_;
@@ -88,6 +95,7 @@ class Flow {
   engine::Receiver* receiver_ = nullptr;
   bool connected_ = false;
   bool last_ = false;
+  bool withdrawing_ = false;  // True while the receiver waits to deregister its memory.
   bool may_fail_ = false;
   unsigned depth_ = 0;
 

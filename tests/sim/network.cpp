@@ -33,6 +33,7 @@ Conditions Conditions::drawn_from(Random& random) {
           .completes_early = completes_early,
           .sequenced = !completes_early && random.percent(60),
           .times_out = random.percent(50),
+          .cancels = !completes_early && random.percent(80),
           .step = random.one_of<Duration>({1us, 100us})};
 }
 
@@ -41,6 +42,9 @@ Network::Id Network::open_endpoint(Nic& nic, unsigned rail) {
   nics_.resize(last_id_ + 1);
   nics_[last_id_] = &nic;
   nic.endpoints.push_back(last_id_);
+  unsigned number = 0;
+  while (!nic.numbers.insert(number).second) ++number;
+  numbers_[last_id_] = number;
   return last_id_;
 }
 
@@ -63,7 +67,6 @@ void Network::race_with_close(Id id) {
   fault_counts_.discarded += std::erase_if(nic.completions, [&](const Unread& unread) {
     return unread.endpoint == id && random_.percent(50);
   });
-  for (auto& [start, write] : gpu_writes_) write.fenced |= write.unflushed_by == &nic;
 }
 
 // Closes an endpoint. Each operation that it had posted may still land, may complete as cancelled,
@@ -89,11 +92,37 @@ void Network::close_endpoint(Id id) {
     busy_.erase(std::exchange(transmission.operation, nullptr));
     return transmission.landed || random_.percent(50);
   });
+  for (Transmission& transmission : in_flight_) {
+    if (conditions_.cancels && transmission.from == id && transmission.target)
+      transmission.cancelled_until = now_ + (transmission.to == id ? 0ms : 2ms);
+  }
   for (const Receive& receive : endpoints_.at(id).receives) busy_.erase(receive.operation);
   for (const auto& [match, posted] : endpoints_.at(id).tagged_receives) {
     busy_.erase(posted.receive.operation);
   }
   endpoints_.erase(id);
+}
+
+void Network::leak_endpoint(Id id) {
+  ++fault_counts_.failed_closes;
+  Endpoint& endpoint = endpoints_.at(id);
+  endpoint.leaked = true;
+  std::erase_if(endpoint.nic->completions,
+                [&](const Unread& unread) { return unread.endpoint == id; });
+  for (Transmission& transmission : in_flight_) {
+    if (transmission.from != id || !transmission.operation) continue;
+    detach(transmission);
+    busy_.erase(std::exchange(transmission.operation, nullptr));
+  }
+}
+
+bool Network::flush_gpu(const engine::Capabilities& host) {
+  if (!conditions_.gpu_flushes) return false;
+  ++fault_counts_.flushes_without_nic;
+  for (auto& [start, write] : gpu_writes_) {
+    if (write.unflushed_by && write.unflushed_by->host == &host) write.unflushed_by = nullptr;
+  }
+  return true;
 }
 
 engine::Memory Network::register_memory(std::span<std::byte> bytes, bool on_gpu, RailMask rails) {
@@ -111,6 +140,12 @@ engine::Memory Network::register_memory(std::span<std::byte> bytes, bool on_gpu,
 }
 
 void Network::deregister_memory(const engine::Memory& memory) {
+  // A NIC that cannot close its endpoint may go on reading the memory, which harms nothing.
+  for (Transmission& transmission : in_flight_) {
+    if (transmission.source_serial == memory.serial && nics_.at(transmission.from)->ever_unfit &&
+        conditions_.cancels)
+      detach(transmission);
+  }
   require(std::ranges::count(in_flight_, memory.serial, &Transmission::source_serial) == 0,
           "memory was released while the provider could still read it");
   for (const auto& [id, endpoint] : endpoints_) {
@@ -304,6 +339,10 @@ void Network::time_out(Transmission& transmission) {
 }
 
 void Network::advance(Transmission& transmission) {
+  if (transmission.cancelled_until && now_ >= *transmission.cancelled_until) {
+    transmission.landed = true;
+    return;
+  }
   const engine::Capabilities* host =
       transmission.operation ? nics_.at(transmission.from)->host : nullptr;
   const bool confirmed = host && (transmission.target ? host->can_retransmit : host->fails_over());
@@ -342,18 +381,50 @@ Network::Transmission* Network::next_in_sequence(const Transmission& transmissio
   return next == in_flight_.end() ? nullptr : &*next;
 }
 
+// Finds the endpoint that takes a transmission. A write to a closed endpoint goes to whichever one
+// now has its number, provided that its key is still valid, because EFA checks no qkey for writes.
+std::map<Network::Id, Network::Endpoint>::iterator Network::find_target(
+    const Transmission& transmission) {
+  const auto addressed = endpoints_.find(transmission.to);
+  if (addressed != endpoints_.end() || !conditions_.cancels || !transmission.target ||
+      !regions_.contains(static_cast<std::uint64_t>(transmission.target->key) / kMaxRails))
+    return addressed;
+  const auto heir = std::ranges::find_if(endpoints_, [&](const auto& open) {
+    return open.second.nic == nics_.at(transmission.to) &&
+           numbers_.at(open.first) == numbers_.at(transmission.to);
+  });
+  if (heir != endpoints_.end()) ++fault_counts_.reused_numbers;
+  return heir;
+}
+
+// EFA's address handles are for a whole NIC, so efa-direct needs any one of the initiator's
+// addresses. The efa fabric, which cannot retransmit, needs that of the very endpoint.
+bool Network::knows_initiator(const Nic& nic, Id initiator) const {
+  const Nic* from = nics_.at(initiator);
+  const auto known = [&](Id id) { return nic.known.contains(id); };
+  return from->host->can_retransmit ? std::ranges::any_of(from->endpoints, known)
+                                    : known(initiator);
+}
+
 void Network::arrive(Transmission& transmission) {
-  const auto to = endpoints_.find(transmission.to);
+  const auto to = find_target(transmission);
   if (to == endpoints_.end()) {
+    // Another process may have the closed endpoint's number, and then refuses the write's key.
+    const bool refused = conditions_.cancels && transmission.target && random_.percent(20);
     transmission.landed = true;
-    transmission.fault = {ENOTCONN};
+    transmission.fault = {refused ? EACCES : ENOTCONN};
     return;
   }
   const auto from = endpoints_.find(transmission.from);
   if (from != endpoints_.end()) {
     require(from->second.rail == to->second.rail, "an address was used on the wrong rail");
-    require(!transmission.target || from == to || to->second.nic->known.contains(transmission.from),
-            "the target of a write has not inserted its initiator");
+    if (transmission.target && from != to && !knows_initiator(*to->second.nic, transmission.from)) {
+      require(from->second.nic->ever_unfit || to->second.nic->ever_unfit,
+              "the target of a write has not inserted its initiator");
+      transmission.landed = true;
+      transmission.fault = {ECONNREFUSED};
+      return;
+    }
   }
   if (transmission.target) return place(transmission, to->second);
   if (transmission.match) return deliver_tagged(transmission, to->second);
@@ -363,6 +434,12 @@ void Network::arrive(Transmission& transmission) {
 void Network::place(Transmission& transmission, Endpoint& to) {
   const auto key = static_cast<std::uint64_t>(transmission.target->key);
   const auto region = regions_.find(key / kMaxRails);
+  // A flush may stop waiting for its read, and the memory may then go before the read is made.
+  if (region == regions_.end() && transmission.target->read) {
+    transmission.landed = true;
+    transmission.fault = {EACCES};
+    return;
+  }
   require(region != regions_.end() && key % kMaxRails == to.rail,
           "a write has a dead or wrong key");
   const std::uint64_t offset =
@@ -374,12 +451,7 @@ void Network::place(Transmission& transmission, Endpoint& to) {
 
   if (transmission.target->read) {
     for (auto& [start, write] : gpu_writes_) {
-      // A read makes visible to the GPU what its own NIC has written. It also does so for what
-      // another NIC of the same worker wrote, if that NIC has been dead or its ingress has been
-      // fenced since. That is an assumption about hardware, which docs/status.md lists.
-      const Nic* nic = write.unflushed_by;
-      if (nic == to.nic || (nic && nic->host == to.nic->host && (write.fenced || nic->ever_dead)))
-        write.unflushed_by = nullptr;
+      if (write.unflushed_by == to.nic) write.unflushed_by = nullptr;
     }
     transmission.landed = true;
     return;
@@ -399,6 +471,7 @@ void Network::place(Transmission& transmission, Endpoint& to) {
   if (!transmission.pieces.empty()) return;
   transmission.landed = true;
   note_write(whole, region->first, *to.nic);
+  if (to.leaked) return;
   to.nic->completions.push_back(
       {{.immediate = transmission.immediate, .length = static_cast<std::uint32_t>(whole.size())},
        transmission.to});

@@ -39,6 +39,12 @@ struct Conditions {
   // If true, an operation that a broken NIC blocks ends in a fault, as on EFA. Otherwise it waits
   // for ever, as on TCP.
   bool times_out = false;
+  // If true, closing an endpoint cancels its writes, but for packets that are on the wire already,
+  // and a later endpoint with the same number takes the writes that were meant for it, as on EFA.
+  // Otherwise its writes may land at any later time, as on TCP.
+  bool cancels = false;
+  // If true, the GPU can flush every NIC's writes without a read.
+  bool gpu_flushes = true;
   // The simulated time that one step takes.
   Duration step = std::chrono::microseconds(10);
 
@@ -49,6 +55,7 @@ struct Conditions {
 struct FaultCounts {
   std::uint64_t refused = 0, repeated = 0, overtaken = 0, split = 0, reopened = 0;
   std::uint64_t discarded = 0, lost_acknowledgements = 0, late_writes = 0;
+  std::uint64_t stalls = 0, failed_closes = 0, reused_numbers = 0, flushes_without_nic = 0;
 };
 
 class Network {
@@ -68,7 +75,12 @@ class Network {
     const engine::Capabilities* host = nullptr;
     bool drops_outgoing = false, drops_incoming = false;
     bool dead = false;  // A dead NIC cannot even reach itself, or open an endpoint.
-    bool ever_dead = false;
+    // How the NIC's admin commands behave, which says nothing of its data path. A stalled NIC
+    // closes nothing until it is healthy again. One that fails closes leaves its endpoints working
+    // for good, although the provider lets go of them.
+    enum class Admin : std::uint8_t { healthy, stalled, fails_closes } admin = Admin::healthy;
+    bool ever_unfit = false;     // True if the NIC has ever been dead, or not healthy.
+    std::set<unsigned> numbers;  // The queue-pair numbers that a new endpoint cannot have.
   };
   struct Receive {
     std::span<std::byte> buffer;
@@ -84,7 +96,13 @@ class Network {
       : random_(random), conditions_(conditions) {}
 
   Id open_endpoint(Nic& nic, unsigned rail);
+  // Closes an endpoint, whose number stays in Nic::numbers until the caller takes it out.
   void close_endpoint(Id id);
+  // Has the provider let go of an endpoint that its NIC has failed to close.
+  void leak_endpoint(Id id);
+  unsigned number_of_endpoint(Id id) const { return numbers_.at(id); }
+  // Makes all that this worker's NICs have written visible to its GPU. False if the GPU cannot.
+  bool flush_gpu(const engine::Capabilities& host);
   void forget(const Nic& nic);
 
   engine::Memory register_memory(std::span<std::byte> bytes, bool on_gpu = false,
@@ -119,6 +137,7 @@ class Network {
   const Conditions& conditions() const { return conditions_; }
   const FaultCounts& fault_counts() const { return fault_counts_; }
   void count_reopening() { ++fault_counts_.reopened; }
+  void count_stall() { ++fault_counts_.stalls; }
 
  private:
   struct TaggedReceive {
@@ -138,6 +157,7 @@ class Network {
     std::multimap<engine::Match, TaggedReceive> tagged_receives;
     std::multimap<engine::Match, TaggedMessage> unmatched;
     unsigned queued = 0;
+    bool leaked = false;  // True if the endpoint works, but the provider drops its completions.
   };
   struct Piece {
     std::size_t offset, size;
@@ -145,7 +165,6 @@ class Network {
   struct GpuWrite {
     std::size_t size;
     const Nic* unflushed_by;  // The NIC that wrote the bytes. Null once they have been flushed.
-    bool fenced = false;
   };
   struct Transmission {
     Id from, to;
@@ -163,6 +182,7 @@ class Network {
     bool landed = false;
     bool repeat = false;
     bool timed_out = false;
+    std::optional<Time> cancelled_until;  // For a cancelled write, when it can no longer land.
     Fault fault;
   };
 
@@ -174,6 +194,8 @@ class Network {
   void time_out(Transmission& transmission);
   void race_with_close(Id id);
   void advance(Transmission& transmission);
+  std::map<Id, Endpoint>::iterator find_target(const Transmission& transmission);
+  bool knows_initiator(const Nic& nic, Id initiator) const;
   void arrive(Transmission& transmission);
   Transmission* next_in_sequence(const Transmission& transmission);
   void place(Transmission& transmission, Endpoint& to);
@@ -192,6 +214,7 @@ class Network {
   std::map<Id, Endpoint> endpoints_;
   // The NIC of each endpoint, open or closed, indexed by the endpoint's id.
   std::vector<const Nic*> nics_;
+  std::map<Id, unsigned> numbers_;  // The queue-pair number of each endpoint, open or closed.
   std::map<std::uint64_t, std::span<std::byte>> regions_;
   // The sizes of the open receive buffers, by start address. The highest address comes first, so
   // that lower_bound finds the buffer that could contain a given address.

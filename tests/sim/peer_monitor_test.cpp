@@ -50,10 +50,10 @@ TEST_F(TimedWorkers, WithoutFailoverASilentRailEndsInAnErrorThatNamesIt) {
   connect();
   ASSERT_EQ(send(1000), nullptr);
   a->transport.stuck_rail = 1;
-  pass(58s);
+  pass(29s);
   EXPECT_EQ(cause(*sender), "none");
   pass(3s);
-  EXPECT_THAT(cause(*sender), HasSubstr("alive, but rail 1 to it has been silent for 60 s"));
+  EXPECT_THAT(cause(*sender), HasSubstr("alive, but rail 1 to it has been silent for 30 s"));
 }
 
 TEST_F(TimedWorkers, ADeadPeersErrorKeepsWhatTheProviderSaid) {

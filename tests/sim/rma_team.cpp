@@ -15,7 +15,7 @@ bool holds_only(std::span<const std::byte> bytes, std::byte value) {
 }  // namespace
 
 RmaTeam::RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned operations,
-                 Traffic& traffic)
+                 Traffic& traffic, bool within_hosts)
     : network_(network),
       random_(network.random()),
       traffic_(traffic),
@@ -33,10 +33,10 @@ RmaTeam::RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned ope
                .as<rma::Origin>());
     }
   }
-  plan(operations);
+  plan(operations, within_hosts);
 }
 
-void RmaTeam::plan(unsigned operations) {
+void RmaTeam::plan(unsigned operations, bool within_hosts) {
   const unsigned words = random_.one_of({1U, 4U, kWords});
   const unsigned large = random_.one_of({0U, 20U, 90U});
   const unsigned gets = random_.one_of({0U, 20U}), plain = random_.one_of({0U, 40U});
@@ -47,13 +47,15 @@ void RmaTeam::plan(unsigned operations) {
     for (unsigned count = 0; count < operations; ++count) {
       const std::size_t size =
           random_.percent(15) ? 0 : random_.below(random_.percent(large) ? 2000 : 100);
+      const unsigned target = random_.below(ranks_.size());
+      if (!within_hosts && &ranks_[target].node == &rank.node) continue;
       const unsigned word = random_.below(words);
       const Action action = random_.percent(gets)    ? Action::get
                             : random_.percent(plain) ? Action::none
                                                      : Action::signal;
-      rank.to_do.push_back(&planned_.emplace_back(PlannedOp{
-          rank.number, random_.below(ranks_.size()), action, allocate(size), allocate(size), size,
-          word, random_.percent(adds) ? random_.between(2, 1000) : 1, random_.bits()}));
+      rank.to_do.push_back(&planned_.emplace_back(
+          PlannedOp{rank.number, target, action, allocate(size), allocate(size), size, word,
+                    random_.percent(adds) ? random_.between(2, 1000) : 1, random_.bits()}));
     }
   }
   for (Rank& rank : ranks_) {
@@ -230,12 +232,16 @@ void RmaTeam::revoke_next(Rank& rank) {
 }
 
 void RmaTeam::withdraw(Rank& rank) {
-  rma::Window& window = *rank.windows.back();
-  if (rank.team->in_use(window) && --rank.calls_left > 0) return;
-  failed_ |=
-      std::ranges::any_of(rank.targets, [](auto* end) { return end->failure().has_value(); });
-  rank.node.engine.drop(window);
-  rank.windows.pop_back();
+  if (!rank.dropped) {
+    rma::Window& window = *rank.windows.back();
+    if (rank.team->in_use(window) && --rank.calls_left > 0) return;
+    failed_ |=
+        std::ranges::any_of(rank.targets, [](auto* end) { return end->failure().has_value(); });
+    rank.node.engine.drop(window);
+    rank.windows.pop_back();
+  }
+  rank.dropped = failed_ && rank.node.engine.withdrawal_incomplete();
+  if (rank.dropped) return;
   const engine::Memory& memory = rank.regions[rank.windows.size()].memory;
   rank.node.engine.withdraw(memory);
   network_.deregister_memory(memory);

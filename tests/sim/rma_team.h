@@ -8,8 +8,10 @@ namespace weft::sim {
 
 class RmaTeam {
  public:
-  // Puts one rank on each of `hosts`. Each rank will make `operations` operations.
-  RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned operations, Traffic& traffic);
+  // Puts one rank on each of `hosts`. Each rank will make `operations` operations, which
+  // go to ranks on its own host only if `within_hosts` is set.
+  RmaTeam(Network& network, const std::vector<Node*>& hosts, unsigned operations, Traffic& traffic,
+          bool within_hosts);
   RmaTeam(const RmaTeam&) = delete;
 
   // Allows connections to fail from now on. Wrong bytes, wrong signals and hangs are still
@@ -66,9 +68,10 @@ class RmaTeam {
     std::deque<std::pair<PlannedOp*, rma::RmaOp*>> open;
     // How many more calls the rank makes before it drops a window that is still in use.
     unsigned calls_left = 0;
+    bool dropped = false;  // True from dropping a window until its memory is deregistered.
   };
 
-  void plan(unsigned operations);
+  void plan(unsigned operations, bool within_hosts);
   std::span<std::byte> source(const PlannedOp& planned) const;
   std::span<std::byte> destination(const PlannedOp& planned) const;
   bool arrived(const PlannedOp& planned) const;

@@ -117,7 +117,7 @@ TEST(Scale, OneRanksResourcesInAnAllToAllGrowAtMostLinearlyWithItsPeers) {
   const Footprint few = all_to_all(kFew), many = all_to_all(ranks);
   EXPECT_EQ(many.queue_pairs, 3 * kRails);
   EXPECT_EQ(many.posted_buffers, kReceiveDepth * kRails);
-  EXPECT_EQ(many.addresses, 3 * kRails * (ranks - 1));
+  EXPECT_EQ(many.addresses, 2 * kRails * (ranks - 1));
   EXPECT_LE(many.set_up_packets, 2 * (ranks - 1));
   EXPECT_LE(many.heap_bytes / ranks, few.heap_bytes / kFew);
   EXPECT_LT(many.heap_bytes / ranks, 12 * 1024);

@@ -51,9 +51,14 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
     all_recover_ &= config.can_retransmit;
     nodes_.emplace_back(network_, config);
   }
-  if (failing)
-    injector_.emplace(random_, nodes_,
-                      small_ ? random_.one_of({5U, 30U}) : random_.one_of({10U, 100U, 500U}));
+  if (!failing) return;
+  if (network_.conditions().cancels) {
+    sickness_ = random_.one_of({Sickness::none, Sickness::passing,
+                                nodes_.size() > 1 ? Sickness::lasting : Sickness::none});
+  }
+  injector_.emplace(random_, nodes_,
+                    small_ ? random_.one_of({5U, 30U}) : random_.one_of({10U, 100U, 500U}),
+                    sickness_);
 }
 
 unsigned Scenario::groups() {
@@ -86,7 +91,8 @@ void Scenario::run() {
     // receive. After its sender has closed, it therefore waits out a 30 s grace period in case that
     // message is the one that it wants. The clock jumps past that period so that the wait is not
     // taken for a hang.
-    if (tagged_ && backstop_ && idle == most_idle / 2) network_.skip(30s);
+    // The same goes for the spacing of closes, in a scenario whose steps are short.
+    if (!injector_ && backstop_ && idle > most_idle / 4) network_.skip(1ms);
     const std::uint64_t before = traffic_.messages;
     step();
     if (traffic_.messages != before) idle = 0;
@@ -96,9 +102,12 @@ void Scenario::run() {
 void Scenario::connect_flows() {
   for (unsigned count = random_.between(1, small_ ? 2 : 4); count > 0; --count) {
     Node& from = any_node();
-    Node& to = !small_ ? any_node() : &from == &nodes_.front() ? nodes_.back() : nodes_.front();
-    flows_.emplace_back(network_, from, to, traffic_,
-                        injector_ && injector_->has_fixed_safe_rail());
+    const bool lasting = sickness_ == Sickness::lasting;
+    Node& other = &from == &nodes_.front() ? nodes_.back() : nodes_.front();
+    flows_.emplace_back(
+        network_, from, small_ || lasting ? other : any_node(), traffic_,
+        Flow::Limits{.partly_registered = injector_ && injector_->has_fixed_safe_rail(),
+                     .one_kind_of_memory = lasting});
   }
   // The clock jumps past the connect's retry interval, so that some ConnectRequests are sent twice.
   for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {
@@ -138,6 +147,7 @@ void Scenario::transfer_and_abort() {
   for (Flow* flow : active) {
     if (flow == &aborted || !all_recover_) flow->close();
   }
+  run();
   if (tagged_) spread_addresses();
 }
 
@@ -147,7 +157,7 @@ void Scenario::add_rma_team() {
   for (Node*& host : hosts) host = &any_node();
   if (small_) hosts = {&nodes_.front(), &nodes_.back()};
   teams_.emplace_back(network_, hosts, small_ ? groups() : random_.one_of({3U, 30U, 400U}),
-                      traffic_);
+                      traffic_, sickness_ != Sickness::lasting);
   backstop_ = true;
 }
 
@@ -175,6 +185,7 @@ void Scenario::spread_addresses() {
 void Scenario::shut_down() {
   backstop_ = true;
   for (Flow& flow : flows_) flow.close();
+  run();
   if (injector_) injector_->restore_all();
   const auto tidy = [](const Node& node) {
     return node.engine.peer_count() == 0 && node.transport.addresses() == 0;

@@ -49,6 +49,7 @@ class Scenario {
   const bool tagged_;
   bool backstop_;
   bool all_recover_ = true;
+  Sickness sickness_ = Sickness::none;
   Traffic traffic_;
   std::list<Flow> flows_;
   std::list<RmaTeam> teams_;

@@ -36,6 +36,9 @@ Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)
     totals.network.discarded += scenario.fault_counts().discarded;
     totals.network.lost_acknowledgements += scenario.fault_counts().lost_acknowledgements;
     totals.network.late_writes += scenario.fault_counts().late_writes;
+    totals.network.stalls += scenario.fault_counts().stalls;
+    totals.network.failed_closes += scenario.fault_counts().failed_closes;
+    totals.network.flushes_without_nic += scenario.fault_counts().flushes_without_nic;
     totals.traffic.eager += scenario.traffic().eager;
     totals.traffic.striped += scenario.traffic().striped;
     totals.traffic.flushes += scenario.traffic().flushes;
@@ -95,6 +98,9 @@ void expect_no_harm(Rails rails, unsigned usual_seeds) {
   EXPECT_GT(totals.network.discarded, 0U);
   EXPECT_GT(totals.network.lost_acknowledgements, 0U);
   EXPECT_GT(totals.network.late_writes, 0U);
+  EXPECT_GT(totals.network.stalls, 0U);
+  EXPECT_GT(totals.network.failed_closes, 0U);
+  EXPECT_GT(totals.network.flushes_without_nic, 0U);
   EXPECT_EQ(totals.traffic.failures, 0U);
 }
 

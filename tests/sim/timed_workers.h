@@ -10,8 +10,9 @@ class TimedWorkers : public TwoWorkers {
  protected:
   explicit TimedWorkers(const NodeConfig& config = {.rails = 2,
                                                     .timeouts = {30s, 10s},
-                                                    .backstop = true})
-      : TwoWorkers(config, config) {
+                                                    .backstop = true},
+                        const Conditions& conditions = {})
+      : TwoWorkers(config, config, conditions) {
     warnings.clear();
     other_lines.clear();
     set_log_sink([](Severity severity, const char* text, const std::source_location&) {

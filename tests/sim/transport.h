@@ -39,18 +39,14 @@ class Transport final : public engine::Endpoints {
   RailMask alive() const {
     return rails_where([](const Rail& rail) { return !rail.nic.dead; });
   }
-  RailMask missing() const override {
-    if (!capabilities_.can_retransmit) return 0;
-    return rails_where([](const Rail& rail) { return std::ranges::count(rail.endpoints, 0) > 0; });
+  RailMask missing() const override { return missing_; }
+  Fault why_missing() const override { return {missing_ != 0 ? ENODEV : 0}; }
+  RailMask revive() override;
+  bool has_gone(unsigned /*rail*/, engine::AddressHandle /*control*/, Fault fault) override {
+    return fault.code == ENOTCONN;
   }
-  bool revive() override {
-    const RailMask revived = missing() & alive();
-    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
-      for (Network::Id& id : rails_[rail].endpoints) {
-        if (id == 0 && has_rail(revived, rail)) id = network_.open_endpoint(nic(rail), rail);
-      }
-    }
-    return revived != 0;
+  bool flush_gpu(const engine::Memory& /*memory*/) override {
+    return network_.flush_gpu(capabilities_);
   }
 
   Network::Id id(unsigned rail, engine::Role role) const {
@@ -58,7 +54,8 @@ class Transport final : public engine::Endpoints {
   }
   Address address(unsigned rail, engine::Role role) const override {
     Address address;
-    const Network::Id endpoint = id(rail, role);
+    const bool in_use = role == engine::Role::control || !has_rail(missing_, rail);
+    const Network::Id endpoint = in_use ? id(rail, role) : 0;
     std::memcpy(address.bytes.data(), &endpoint, sizeof endpoint);
     return address;
   }
@@ -67,7 +64,7 @@ class Transport final : public engine::Endpoints {
     Network::Id endpoint = 0;
     std::memcpy(&endpoint, address.bytes.data(), sizeof endpoint);
     if (endpoint == 0) return {};
-    ++rails_[rail].nic.known[endpoint];
+    if (++rails_[rail].nic.known[endpoint] == 1 && !fit(rail)) take_out_of_service(rail);
     return engine::AddressHandle{endpoint};
   }
   void remove(unsigned rail, engine::AddressHandle peer) override {
@@ -75,7 +72,8 @@ class Transport final : public engine::Endpoints {
     const auto at = known.find(static_cast<Network::Id>(peer));
     require(at != known.end(), "an address was removed twice");
     if (--at->second > 0) return;
-    require(!network_.using_address(rails_[rail].nic, at->first), "an address in use was removed");
+    require(has_rail(missing_, rail) || !network_.using_address(rails_[rail].nic, at->first),
+            "an address in use was removed");
     known.erase(at);
   }
   std::size_t addresses() const {
@@ -88,21 +86,13 @@ class Transport final : public engine::Endpoints {
     return memories_.emplace_back(network_.register_memory(pages_.emplace_back(size).bytes()));
   }
 
-  Fault reopen(engine::Role role) override {
-    network_.count_reopening();
-    if (reopen_fault) {
-      for (Rail& rail : rails_) {
-        network_.close_endpoint(std::exchange(rail.endpoints[static_cast<int>(role)], 0));
-      }
-      return reopen_fault;
-    }
-    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
-      Network::Id& id = rails_[rail].endpoints[static_cast<int>(role)];
-      const Network::Id fresh = nic(rail).dead ? 0 : network_.open_endpoint(nic(rail), rail);
-      if (const Network::Id old = std::exchange(id, fresh)) network_.close_endpoint(old);
-    }
-    return {};
+  void hold_egress(RailMask rails) override { held_ = rails; }
+  Fault reopen(engine::Role role, RailMask rails) override;
+  engine::Closure closure(unsigned rail, engine::Role role) const override {
+    return rails_[rail].closures[static_cast<int>(role)];
   }
+  void settle_closed_addresses(bool for_good) override;
+
   void shut() override {
     for (Rail& rail : rails_) {
       for (const Network::Id id : rail.endpoints) {
@@ -112,7 +102,10 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted send(engine::Role role, const engine::SendDesc& out) {
-    if (refuses_packets) return {false};
+    if (has_rail(missing_, out.rail)) return {false, {ENODEV}};
+    if (refuses_packets || (role == engine::Role::egress && has_rail(held_, out.rail)))
+      return {false};
+    if (out.bytes.size() > longest_packet) return {true};
     if (loses_packet && loses_packet(static_cast<wire::Kind>(out.bytes.front()))) {
       nic(out.rail).completions.push_back({{.operation = &out.operation}});
       return {true};
@@ -125,10 +118,13 @@ class Transport final : public engine::Endpoints {
       return {true};
     }
     require(role != engine::Role::ingress, "ingress never sends");
-    return transmit(id(out.rail, role), out, {});
+    const engine::Posted posted = transmit(id(out.rail, role), out, {});
+    if (posted.accepted && on_packet) on_packet(out);
+    return posted;
   }
   engine::Posted write(const engine::SendDesc& out, RemoteAddr to, RemoteKey key) {
-    if (refuses_writes) return {false};
+    if (has_rail(missing_, out.rail)) return {false, {ENODEV}};
+    if (refuses_writes || has_rail(held_, out.rail)) return {false};
     if (has_rail(drops_writes_on, out.rail)) return {true};
     if (write_fault) {
       nic(out.rail).completions.push_back({{.operation = &out.operation, .fault = write_fault}});
@@ -138,7 +134,7 @@ class Transport final : public engine::Endpoints {
   }
   engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,
                          engine::Operation& operation) {
-    if (nic(rail).dead) return {false, {EIO}};
+    if (nic(rail).dead || has_rail(missing_, rail)) return {false, {EIO}};
     return network_.receive(id(rail, engine::Role::control), {buffer, &operation}, memory);
   }
 
@@ -161,8 +157,11 @@ class Transport final : public engine::Endpoints {
   template <class Handler>
   tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
     std::vector<Network::Unread>& queue = rails_[rail].nic.completions;
-    if (queue.empty()) return false;
-    for (unsigned left = 1 + network_.random().below(queue.size()); left > 0; --left) {
+    if (has_rail(missing_, rail)) discard_arrivals(rail);
+    if (queue.empty() || network_.now() < rails_[rail].unreadable_until) return false;
+    // A handler may take the rail out of service, which empties part of the queue.
+    for (unsigned left = 1 + network_.random().below(queue.size()); left > 0 && !queue.empty();
+         --left) {
       std::swap(queue[network_.random().below(queue.size())], queue.back());
       const engine::Completion completion = queue.back().completion;
       queue.pop_back();
@@ -171,7 +170,7 @@ class Transport final : public engine::Endpoints {
     return true;
   }
 
-  Fault reopen_fault;  // If set, reopen() gives this fault and leaves the role with no endpoint.
+  Fault reopen_fault;  // If set, reopen() can open no endpoint, and gives this fault if it may.
   // If set, async_error() gives this fault.
   Fault provider_fault;
   // If `refuses_writes` is set, every write() is refused with "try again". `refuses_packets` does
@@ -185,6 +184,10 @@ class Transport final : public engine::Endpoints {
   std::function<bool(wire::Kind)> loses_packet;
   // If set, packets on `stuck_rail` complete with this fault.
   Fault stuck_fault;
+  // If set, this function is given each packet that the network accepts.
+  std::function<void(const engine::SendDesc&)> on_packet;
+  // Longer packets are accepted, but never arrive or complete.
+  std::size_t longest_packet = kMaxPacket;
   // If set, every write completes with this fault.
   Fault write_fault;
   // On these rails, writes are accepted but never land or complete.
@@ -200,7 +203,7 @@ class Transport final : public engine::Endpoints {
   }
   engine::Posted transmit(Network::Id from, const engine::SendDesc& out,
                           std::optional<Network::Target> target) {
-    if (from == 0) return {false, {ENODEV}};
+    if (has_rail(missing_, out.rail) || from == 0) return {false, {ENODEV}};
     return network_.transmit(from, out, target);
   }
   engine::Posted to_self(const engine::Loopback& loop, std::uint32_t immediate, bool read) {
@@ -214,11 +217,23 @@ class Transport final : public engine::Endpoints {
   struct Rail {
     Network::Nic nic;
     std::array<Network::Id, 3> endpoints;
+    std::array<engine::Closure, 3> closures{};
+    std::vector<unsigned> reserved;  // The numbers of closed ingress endpoints, until settled.
+    Time unreadable_until{};  // A stalled admin command may hold the completion queue's lock.
   };
+
+  bool fit(unsigned rail) {
+    return !nic(rail).dead && nic(rail).admin == Network::Nic::Admin::healthy;
+  }
+  void take_out_of_service(unsigned rail);
+  void close_if_possible(unsigned rail);
+  void close(unsigned rail, engine::Role role, Network::Id id);
+  void discard_arrivals(unsigned rail);
 
   Network& network_;
   const engine::Capabilities capabilities_;
   std::vector<Rail> rails_;
+  RailMask missing_ = 0, held_ = 0;
   std::list<Pages> pages_;
   std::list<engine::Memory> memories_;
 };

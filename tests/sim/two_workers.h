@@ -16,8 +16,8 @@ class TwoWorkers : public testing::Test {
   static constexpr auto kConnectTimeout = 5s;
 
   explicit TwoWorkers(const NodeConfig& first = {.rails = 2, .connect_timeout = kConnectTimeout},
-                      const NodeConfig& second = {.rails = 2})
-      : a(std::in_place, network, first), b(network, second) {}
+                      const NodeConfig& second = {.rails = 2}, const Conditions& conditions = {})
+      : network(random, conditions), a(std::in_place, network, first), b(network, second) {}
 
   // Runs the network and both workers long enough for everything in flight to finish. The clock
   // jumps by `pause` part of the way through.
@@ -75,7 +75,7 @@ class TwoWorkers : public testing::Test {
   }
 
   Random random{1};
-  Network network{random, {}};
+  Network network;
   Region source{network, 4096};
   Region destination{network, 4096};
   std::optional<Node> a;

@@ -69,7 +69,7 @@ TEST_F(SettingsTest, ATimeoutMayHaveAUnit) {
 }
 
 TEST_F(SettingsTest, TheRailTimeoutIsInMilliseconds) {
-  EXPECT_EQ(read_settings().rail_timeout, 100U);
+  EXPECT_EQ(read_settings().rail_timeout, 0U) << "the device chooses the default";
   for (const char* text : {"2000", "2000ms", "2 s"}) {
     set("WEFT_RAIL_TIMEOUT", text);
     EXPECT_EQ(read_settings().rail_timeout, 2000U) << text;

@@ -116,8 +116,8 @@ TEST(Frames, HaveTheSizesTheProtocolSays) {
   EXPECT_EQ(encode(Close{}).size(), 24U);
   EXPECT_EQ(encode(AddressAck{}).size(), 16U);
   EXPECT_EQ(encode(Keepalive{}).size(), 16U);
-  EXPECT_EQ(encode(Fence{}).size(), 16U);
-  EXPECT_EQ(encode(ArrivalReport{}).size(), 16U);
+  EXPECT_EQ(encode(ArrivalQuery{}).size(), 16U);
+  EXPECT_EQ(encode(ArrivalReport{}).size(), 20U);
   EXPECT_EQ(encode(CountCheck{}).size(), 16U);
   EXPECT_EQ(encode(PlacementConfirm{}).size(), 20U);
 }

@@ -41,7 +41,11 @@ struct Number {
     settings.*field = std::clamp(static_cast<std::uint32_t>(*value), least_used, most_used);
     return true;
   }
-  std::string show(const Settings& settings) const { return unit.format(settings.*field); }
+  // A default that is below the allowed range stands for one that depends on the device.
+  std::string show(const Settings& settings) const {
+    return settings.*field < std::min(least, least_used) ? "automatic"
+                                                         : unit.format(settings.*field);
+  }
   std::string allowed() const {
     return formatted("{}, from {} to {}", unit.noun, unit.format(least), unit.format(most));
   }
@@ -211,7 +215,7 @@ constexpr Setting kSettings[] = {
      "later."},
     {"WEFT_RAIL_TIMEOUT", Number{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
      "How long a rail may stay silent, while another answers, before its transfers move to the "
-     "others."},
+     "others. The default is 100 on TCP and 1000 on EFA."},
     {"WEFT_EVENTS_DIR", Folder{&Settings::events_dir},
      "Where a process writes its last 512 events when a connection fails. The warning names the "
      "file, unless it could not be written."},

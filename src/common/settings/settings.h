@@ -37,7 +37,7 @@ struct Settings {
   bool failover = true;
   // rail_timeout is in milliseconds. connect_timeout, peer_timeout and stall_warning are in
   // seconds.
-  std::uint32_t rail_timeout = 100;
+  std::uint32_t rail_timeout = 0;  // Zero leaves the choice to the device.
   std::string events_dir;  // After read_settings, this is a folder or kNoFolder, and never empty.
   bool strict = false;
   Tristate exit_on_error = Tristate::automatic;

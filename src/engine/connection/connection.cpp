@@ -5,17 +5,16 @@
 #include <utility>
 
 #include "engine/connection/connection_errors.h"
+#include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 namespace {
 
 using namespace std::chrono_literals;
 
-// How long a connection stays in the draining state. The wait is long after a sender's orderly
-// close, because a peer that has finished and exited may still have data in the kernel's or the
-// NIC's queues.
-constexpr Duration kGraceAfterClose = 30s;
-constexpr Duration kGraceAfterLoss = 3s;
+// How long a connection goes on reading what is on its way, once its peer is known to be gone or
+// to need nothing more.
+constexpr Duration kDrainTime = 3s;
 
 SetupState first_state(const Identity& identity) {
   if (identity.sending()) return SetupState::connecting;
@@ -104,23 +103,27 @@ void Connection::on_close(const wire::Close& close) {
   const Error error = finished ? errors::peer_closed(close.messages) : errors::peer_aborted();
   if (close.reason == Reason::oversized) {
     fail(errors::peer_saw_oversize());
+  } else if (close.reason == Reason::undeliverable) {
+    fail(errors::peer_could_not_deliver());
   } else if (!sending() && finished) {
     final_count_ = close.messages;
-    begin_ending(error, kGraceAfterClose);
+    // A sender that has finished and exited may still have data in the kernel's or the NIC's
+    // queues.
+    begin_ending(error, peer.table.patience());
   } else if (sending() && close.messages == counters.messages) {
     peer_has_all_ = true;
     // The receiver has every message, so wait a little for our own completions.
-    begin_ending(error, kGraceAfterLoss);
+    begin_ending(error, kDrainTime);
   } else {
     fail(error);
   }
 }
 
-void Connection::on_control_lost(Fault fault) {
+void Connection::on_peer_lost(const Error& error) {
   if (connecting()) {
-    fail(ending_.value_or(errors::control_lost(fault)));
+    fail(ending_.value_or(error));
   } else if (!ending_) {
-    begin_ending(errors::control_lost(fault), kGraceAfterLoss);
+    begin_ending(error, kDrainTime);
   }
 }
 
@@ -128,11 +131,14 @@ void Connection::begin_ending(const Error& error, Duration grace) {
   if (failure_) return;
   if (end_state_ == EndState::open) end_state_ = EndState::draining;
   ending_ = error;
+  grace_length_ = grace;
   grace_ = Deadline(grace);
   timed.ensure_listed(*this);
 }
 
 void Connection::check_grace(Time now) {
+  if (std::exchange(messages_at_grace_, counters.messages) != counters.messages)
+    grace_ = Deadline(grace_length_);
   if (!grace_.passed(now)) return;
   assert(end_state_ != EndState::open);
   end_state_ = EndState::expired;

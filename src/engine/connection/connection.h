@@ -42,6 +42,17 @@ enum class Wait : std::uint8_t {
   signals
 };
 
+// What keeps a connection's own work from advancing. Lateness of the peer is never among these, so
+// the peer monitor fails a connection that has had an obstacle for the whole peer timeout.
+enum class Obstacle : std::uint8_t {
+  none,
+  undelivered,       // What we send does not complete, or completes with faults.
+  no_rail,           // No working rail has both ends' buffers registered.
+  unanswered_query,  // An ArrivalQuery has been repeated, and has had no answer.
+  no_barrier,        // Neither end's NIC has confirmed a close, so a lost write may still land.
+  gpu,               // A flush or a copy to the GPU does not finish.
+};
+
 // How far a connection's handshake has come.
 enum class SetupState : std::uint8_t {
   connecting,  // A sender has had no ConnectReply yet.
@@ -125,10 +136,17 @@ struct StallState {
   // How long the connection has waited without a message. Zero while it waits for nothing.
   std::int64_t intervals = 0;
   // How long the connection has been stalled while received_count() was short of `expected_count`,
-  // or awaits_recovery() was true.
+  // or awaits_acknowledgement() was true.
   std::int64_t overdue_intervals = 0;
   // What the peer's CountCheck says it has sent. Cleared once received_count() has reached it.
   std::optional<std::uint32_t> expected_count;
+
+  std::uint64_t finished_at_last_check = 0;
+  // How long the connection has had an obstacle without finishing anything.
+  std::int64_t obstructed_intervals = 0;
+  // Whether a stripe has been lost, and the latest fault, since the connection finished anything.
+  bool had_loss = false;
+  Fault fault;
 };
 
 class Connection : public Identity,
@@ -155,8 +173,16 @@ class Connection : public Identity,
   // The count to compare with the peer's CountCheck: at a sender, the number of the first entry
   // whose grant it has not applied, and at a receiver, how many messages it has had.
   virtual std::uint32_t received_count() const = 0;
-  // True while the connection waits for the peer's part in a fence or an address update.
-  virtual bool awaits_recovery() const { return !peer.address_acked; }
+  // True while the connection waits for a frame that the peer sends without its application's help.
+  virtual bool awaits_acknowledgement() const { return false; }
+  // `moving` holds the rails that have delivered data to the peer in the last liveness interval.
+  virtual Obstacle obstacle(RailMask /*moving*/) const { return Obstacle::none; }
+  // A count that changes whenever the connection finishes work that could have had an obstacle.
+  virtual std::uint64_t finished_work() const { return 0; }
+  virtual void on_liveness_interval() {}
+  // Called when the peer's ingress epoch has changed from `previous_epoch`. `arrivals_lost` says
+  // that its fence may have discarded the arrivals of our writes.
+  virtual void on_peer_fence(std::uint16_t /*previous_epoch*/, bool /*arrivals_lost*/) {}
 
   // For `weft stats`: adds unfinished work to `device`, and this connection's counts to `totals`.
   virtual void describe(stats::Device& device, WorkerCounters& totals) const;
@@ -200,8 +226,8 @@ class Connection : public Identity,
   void queue_close(wire::Close::Reason reason);
   void queue_count_check();
   void on_close(const wire::Close& close);
-  // Handles the news that a control packet to the peer could not be delivered on any rail.
-  void on_control_lost(Fault fault);
+  // Handles the news that the peer has gone, or that a control packet to it is lost for good.
+  void on_peer_lost(const Error& error);
   // Moves a draining connection to the expired state once its grace period has passed.
   void check_grace(Time now);
 
@@ -225,9 +251,9 @@ class Connection : public Identity,
   std::uint16_t peer_id = 0;
   std::uint8_t peer_generation = 0;
   // At a receiver, its worker's ingress epoch when the connection opened. At a sender, the epoch in
-  // the ConnectReply or in the newest ArrivalReport, which is the newest ingress epoch that the
-  // receiver is known to have reached with this connection still open.
-  std::optional<std::uint16_t> ingress_epoch;
+  // which the receiver has let it write, with its ConnectReply, a grant or an ArrivalReport.
+  std::uint16_t ingress_epoch = 0;
+
   Counters counters;
   Poller poller;  // Used by calls that have no request yet, such as a send that lacks its grant.
   Owner* owner = nullptr;
@@ -246,7 +272,9 @@ class Connection : public Identity,
   std::optional<Error> failure_;
   std::optional<Error> ending_;
   std::optional<std::uint64_t> final_count_;  // How many messages a closed sender says it sent.
-  Deadline grace_;                            // When the draining state expires.
+  std::uint64_t messages_at_grace_ = 0;       // `counters.messages` when `grace_` was last started.
+  Duration grace_length_{};
+  Deadline grace_;  // When the draining state expires.
   bool peer_has_all_ = false;
   bool close_frame_needed_ = true;  // Cleared once either end has sent a Close frame.
 };

@@ -11,12 +11,17 @@ inline constexpr const char* kCheckPath =
     "check that the peer's process is alive, and that each rail can reach the peer's rail of the "
     "same number";
 
-constexpr Error never_answered(std::uint64_t seconds) {
+inline constexpr const char* kCheckMtu =
+    "check that every hop between the hosts passes the interfaces' full MTU, and that no firewall "
+    "drops some of the ports; WEFT_PEER_TIMEOUT sets how long to wait";
+
+constexpr Error never_answered(std::uint64_t seconds, Fault fault) {
   return {Blame::peer,
           "the peer did not answer on any rail within {} s",
           "check that it is running and that the firewall or EFA security group allows traffic "
           "both ways; WEFT_CONNECT_TIMEOUT sets the wait",
-          {seconds}};
+          {seconds},
+          fault};
 }
 
 inline constexpr const char* kSeeHost =
@@ -28,6 +33,36 @@ constexpr Error peer_silent(std::uint64_t seconds, Fault fault) {
           "the peer used to answer and has been silent for {} s",
           kSeeHost,
           {seconds},
+          fault};
+}
+
+constexpr Error own_nics_failed(std::uint64_t seconds, Fault fault) {
+  return {Blame::system,
+          "no NIC of this host that reaches the peer has been in service for {} s",
+          "check this host's NICs and their driver in dmesg, and the limits on open files and "
+          "locked memory",
+          {seconds},
+          fault};
+}
+
+constexpr Error control_blocked(std::uint64_t seconds) {
+  return {
+      Blame::peer,
+      "the peer answers keepalives, but our larger control packets have not reached it for {} s",
+      kCheckMtu,
+      {seconds}};
+}
+
+constexpr Error peer_could_not_deliver() {
+  return {Blame::peer, "the peer gave up because its data does not reach us, though keepalives do",
+          kCheckMtu};
+}
+
+constexpr Error peer_gone(Fault fault) {
+  return {Blame::peer,
+          "the peer's endpoints no longer exist",
+          "look in that host's logs for the first error or a killed process",
+          {},
           fault};
 }
 

@@ -12,24 +12,25 @@ Engine<T>::Engine(T& transport, const Options& options)
     : transport_(transport),
       rails_(transport.capabilities().rails),
       max_message_(options.max_message),
+      barriers_(options.timeouts.rail_timeout),
       control_queue_(transport),
       rx_pool_(transport),
-      peers_(transport, control_queue_, options.counters, wire::WorkerId{options.seed},
-             options.name),
+      peers_(transport, control_queue_, barriers_, options.counters, wire::WorkerId{options.seed},
+             options.name, options.timeouts.peer_timeout),
       ingress_{.peers = peers_,
                .credits = {rx_pool_},
                .eager_max = options.eager_max,
                .capabilities = transport.capabilities(),
                .protocol = protocol_for(transport.capabilities()),
                .grant_holds = GrantHolds(transport.capabilities(), options.backstop)},
-      egress_(transport, peers_.scratch(), options.eager_max, options.stripe_min),
+      egress_(transport, sender_pools_, peers_.scratch(), options.eager_max, options.stripe_min),
       connections_(peers_, {sender_pools_, origin_pools_, ingress_}, options.connect_timeout,
                    options.backstop, options.seed),
-      fences_(options.timeouts.rail_timeout),
       keepalives_(transport, peers_.self(),
                   [&transport](const SendDesc& out) { return transport.send(Role::control, out); }),
       peer_monitor_(peers_, options.timeouts),
       rail_monitor_(peers_, options.timeouts.rail_timeout) {
+  barriers_.out_of_service = transport.missing();
   repost_rx_buffers();
 }
 
@@ -51,7 +52,7 @@ Connection* Engine<T>::accept_any(Listener& listener) {
 template <Transport T>
 void Engine<T>::close(Listener& listener) {
   connections_.close(listener);
-  control_queue_.flush(transport_);
+  flush_control();
 }
 
 template <Transport T>
@@ -85,7 +86,7 @@ void Engine<T>::close(Connection& connection) {
     egress_.disown_eager(sender);
   }
   connections_.close(connection, reason);
-  control_queue_.flush(transport_);
+  flush_control();
 }
 
 template <Transport T>

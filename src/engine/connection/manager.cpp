@@ -156,7 +156,7 @@ void ConnectionManager::queue_reply(Connection& connection) {
   const wire::ConnectReply reply{.generation = connection.generation,
                                  .connection = connection.id,
                                  .acked_epoch = *connection.peer.epoch,
-                                 .ingress_epoch = *connection.ingress_epoch,
+                                 .ingress_epoch = connection.ingress_epoch,
                                  .answers_unprompted = backstop_,
                                  .nonce = connection.nonce};
   connection.handshake.ticket = connection.peer.control.push(wire::encode(reply, &ours));
@@ -219,8 +219,7 @@ bool ConnectionManager::on_frame(const wire::ConnectReply& reply,
   connection->peer.liveness.answers_unprompted = reply.answers_unprompted != 0;
   connection->peer_id = reply.connection;
   connection->peer_generation = reply.generation;
-  // An ArrivalReport, with a newer epoch, may have overtaken this reply.
-  if (!connection->ingress_epoch) connection->ingress_epoch = reply.ingress_epoch;
+  connection->ingress_epoch = reply.ingress_epoch;
   connection->stop_connecting();
   if (!connection->ending()) timed_.remove(*connection);
   return true;
@@ -309,7 +308,8 @@ void ConnectionManager::run_timers(Time now) {
 
 void ConnectionManager::check_connecting(Connection& connection, Time now) {
   if (connection.attempt.give_up.passed(now)) {
-    connection.fail(errors::never_answered(connect_timeout_.count()));
+    connection.fail(
+        errors::never_answered(connect_timeout_.count(), connection.peer.liveness.fault));
   } else if (repeat_is_due(connection, now)) {
     queue_request(connection);
   }

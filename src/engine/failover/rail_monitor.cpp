@@ -12,7 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kRevivalPeriod = 1s;
 // Each rail gets at most one warning in this time. Otherwise a failed NIC of our own would cause a
 // warning for every peer.
 constexpr Duration kWarningPeriod = 10s;
@@ -34,18 +33,11 @@ bool RailMonitor::start_round(Time now) {
   return true;
 }
 
-bool RailMonitor::revival_due() {
-  if (now_ < next_revival_) return false;
-  next_revival_ = now_ + kRevivalPeriod;
-  return true;
-}
-
 RailRound RailMonitor::round_for(const Peer& peer) const {
   return {.now = now_,
           .length = round_length_,
           .control_busy = peer.control.busy_rails(peer.rails.usable()),
-          .address_acked = peer.address_acked,
-          .awaiting_report = peer.stripes_awaiting_report > 0};
+          .writes_held = !peer.address_acked || peer.recovering_senders > 0};
 }
 
 RailVerdict RailMonitor::check(Peer& peer) {
@@ -55,11 +47,20 @@ RailVerdict RailMonitor::check(Peer& peer) {
   return verdict;
 }
 
-std::optional<Fault> RailMonitor::all_rails_failing(Peer& peer) const {
+void RailMonitor::check_reachable(Peer& peer) {
   // TCP providers give no fault when the peer has gone, but answer "try again" for ever. So a rail
   // that would not accept its probe counts as failing too.
   const RailMask refusing = peer.liveness.one_way_due & ~peer.liveness.in_flight;
-  return peer.rails.all_rails_failing(refusing, round_for(peer));
+  peer.rails.check_reachable(refusing);
+}
+
+// The warning comes from report_down(), for the first peer that had been using the rail.
+void RailMonitor::report_out_of_service(RailMask rails, Fault fault) const {
+  journal::note({}, "took rails {:#x} out of service, with error {}", rails,
+                static_cast<unsigned>(fault.code));
+  log(Severity::startup,
+      formatted("{} took {} out of service, because it failed or stalled (error {})", peers_.name(),
+                names_of(rails, peers_.capabilities()), fault.code));
 }
 
 void RailMonitor::report_down(Peer& peer, const RailChange& change) {

@@ -17,13 +17,11 @@ class RailMonitor {
   // True if a new round begins now, in which the other functions may be called. Always false if the
   // transport cannot retransmit.
   bool start_round(Time now);
-  // True about once a second, when the engine should try to open endpoints that are missing.
-  bool revival_due();
   // Judges the peer's rails for this round, and logs each that has gone down or come back up.
   RailVerdict check(Peer& peer);
-  // Returns a value if every rail has been failing for so long that the engine should give up the
-  // peer's transfers. The value is the first fault, or a zero Fault if there was none.
-  std::optional<Fault> all_rails_failing(Peer& peer) const;
+  // Decides whether the peer is unreachable. Call it after the probes that check() asked for.
+  static void check_reachable(Peer& peer);
+  void report_out_of_service(RailMask rails, Fault fault) const;
 
  private:
   RailRound round_for(const Peer& peer) const;
@@ -34,7 +32,6 @@ class RailMonitor {
   const Duration round_length_;
   Time now_{};  // When the current round began.
   Time next_round_{};
-  Time next_revival_{};
   // For each rail, the earliest time at which its loss may be logged as a warning again.
   std::array<Time, kMaxRails> next_warning_{};
 };

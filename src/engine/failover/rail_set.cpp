@@ -14,11 +14,11 @@ using namespace std::chrono_literals;
 // Once a rail has had work and completed none for this many rounds, the other rails are probed to
 // compare with it.
 constexpr unsigned kRoundsToProbe = 2;
-// A rail becomes suspect after this many rounds in which it completed nothing while another rail
-// completed something. Its first kRoundsToProbe quiet rounds do not count.
+// A quiet rail becomes suspect this many rounds after another rail has first completed something.
+// Its first kRoundsToProbe quiet rounds do not count.
 constexpr unsigned kRoundsToSuspect = 2;
 // A rail goes down after stripe faults in this many rounds. The limit is low because each such
-// round costs a fence.
+// round costs closing an endpoint.
 constexpr unsigned kMostStripeFaultRounds = 4;
 // A rail that has never answered gets this many rail timeouts, since TCP may still be connecting.
 constexpr unsigned kFirstContactFactor = 4;
@@ -28,8 +28,6 @@ constexpr Duration kFirstHoldOut = 500ms;
 constexpr Duration kLongestHoldOut = 30s;
 // How often to probe rails that are down, and the rails of a peer that has long been silent.
 constexpr Duration kSlowProbePeriod = 250ms;
-// How long every rail must be failing before the peer's transfers are given up.
-constexpr Duration kAllRailsFailing = 2s;
 // How long a rail may answer probes and deliver no data, plus one second for each MiB queued on it.
 constexpr Duration kStarved = 2s;
 
@@ -53,7 +51,12 @@ void RailSet::choose_usable() {
   if ((open_ & ~down_) == 0) down_ &= ~open_;
   usable_ = open_ & ~(down_ | suspect_ | standby_);
   // If that leaves no rail, best_of() falls back on the standbys, and then on the suspect rails.
-  usable_ = best_of(kAnyRail);
+  usable_ = unreachable_ ? 0 : best_of(kAnyRail);
+}
+
+void RailSet::on_probe_answered(unsigned rail) {
+  on_success(rail);
+  if (std::exchange(unreachable_, false)) choose_usable();
 }
 
 void RailSet::on_fault(unsigned rail, Fault fault) {
@@ -66,8 +69,7 @@ void RailSet::on_fault(unsigned rail, Fault fault) {
 
 void RailSet::on_retryable_fault(unsigned rail, Fault fault) {
   on_fault(rail, fault);
-  // The first fault is kept for the error message, because later ones may only be its effects.
-  if (!retryable_fault_) retryable_fault_ = fault;
+  retry_due_ = true;
 }
 
 RailVerdict RailSet::judge(const RailRound& round) {
@@ -76,65 +78,86 @@ RailVerdict RailSet::judge(const RailRound& round) {
   for (unsigned rail = 0; rail < count_; ++rail) {
     if (loads_[rail].transfers > 0) busy |= rail_bit(rail);
   }
-  const bool had_fault = static_cast<bool>(retryable_fault_);
+  const bool had_fault = retry_due_;
   ever_heard_ |= heard;
   suspect_ &= open_ & ~heard;
   ++unheard_rounds_;
   if (heard != 0) {
-    faulted_ = unheard_rounds_ = failing_rounds_ = 0;
-    if (!round.awaiting_report) retryable_fault_ = {};
+    faulted_ = unheard_rounds_ = next_probe_round_ = 0;
+    retry_due_ = unreachable_ = false;
   }
 
   RailVerdict verdict{.active = (busy | heard) != 0};
   // A single rail has no other to be compared with, so only a fault makes it worth a probe.
-  const RailMask in_question = judge_quiet(count_ > 1 ? busy : 0, heard, round, verdict);
+  const Quiet quiet = judge_quiet(count_ > 1 ? busy : 0, heard, round, verdict);
   judge_starved(round, verdict);
   verdict.probes = review_down(heard, round, verdict);
   choose_usable();
   verdict.reroute = had_fault || (busy & ~usable_) != 0;
 
-  // While a rail is in question or a fault awaits recovery, probe each rail that is not completing
-  // work, to learn which rails reach the peer. A peer that has long been silent is probed less
-  // often.
-  const bool long_silent = unheard_rounds_ > round.rounds_in(2 * kAllRailsFailing);
-  if ((in_question != 0 || retryable_fault_) &&
-      (!long_silent || unheard_rounds_ % round.rounds_in(kSlowProbePeriod) == 0)) {
-    verdict.probes |= open_ & ~(busy & heard);
-  }
+  verdict.probes |= choose_probes(quiet, busy, heard, round);
   return verdict;
 }
 
-// Judges the rails that have work, or are suspect, and completed nothing in this round. Returns
-// those that have been quiet for long enough, or have had a fault, to call for probes.
-RailMask RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRound& round,
-                              RailVerdict& verdict) {
+// Chooses the rails to probe. A quiet rail is probed itself, since it may only be slow. One other
+// rail is probed to compare it with, and all are if that does not answer in a round.
+RailMask RailSet::choose_probes(const Quiet& quiet, RailMask busy, RailMask heard,
+                                const RailRound& round) {
+  RailMask probes = quiet.to_probe;
+  const bool compare = quiet.needs_comparison && (busy & heard) == 0;
+  const RailMask others = usable_ & ~quiet.to_probe;
+  const bool was_comparing = std::exchange(comparing_, compare);
+  if (compare) probes |= others == 0 || was_comparing ? open_ : rail_bit(next_rail(others, 0));
+  if (retry_due_ || unreachable_ || (busy != 0 && unheard_rounds_ >= kRoundsPerTimeout))
+    probes = open_;
+  if (probes == 0 || unheard_rounds_ < next_probe_round_) return 0;
+  // The longer a peer has been silent, the less often it is probed.
+  next_probe_round_ = unheard_rounds_ + std::min(unheard_rounds_ / kRoundsPerTimeout,
+                                                 round.rounds_in(kSlowProbePeriod));
+  return probes;
+}
+
+// Judges the rails that have work, or are suspect, and completed nothing in this round. A quiet
+// rail goes down once another has answered twice, a rail timeout apart. One answer is not enough,
+// because the rails of a peer that resumes after a pause do not all answer at the same moment.
+RailSet::Quiet RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRound& round,
+                                    RailVerdict& verdict) {
   const RailMask quiet = (busy | suspect_) & open_ & ~(heard | down_);
-  RailMask in_question = 0;
+  Quiet found;
   for (unsigned rail = 0; rail < count_; ++rail) {
     History& history = history_[rail];
     if (has_rail(heard, rail)) history.fault = {};
     if (state(rail) == RailState::closed) {
       verdict.changes.push_back(
-          mark_down(rail, "an endpoint on it could not be opened, here or at the peer", round.now));
+          mark_down(rail, "its NIC is out of service, here or at the peer", round.now));
     }
     if (!has_rail(quiet, rail)) {
-      history.quiet_rounds = history.outrun_rounds = 0;
+      history.quiet_rounds = history.outrun_rounds = history.comparisons = 0;
       continue;
     }
-    if (++history.quiet_rounds >= kRoundsToProbe || history.fault) in_question |= rail_bit(rail);
-    if (history.quiet_rounds <= kRoundsToProbe || heard == 0) continue;
-    if (++history.outrun_rounds >= kRoundsToSuspect) suspect_ |= rail_bit(rail);
+    if (++history.quiet_rounds >= kRoundsToProbe || history.fault) found.to_probe |= rail_bit(rail);
+    if (history.quiet_rounds > kRoundsToProbe && heard != 0) ++history.comparisons;
+    if (history.comparisons > 0 && ++history.outrun_rounds >= kRoundsToSuspect)
+      suspect_ |= rail_bit(rail);
+
     const bool known = history.fault || has_rail(ever_heard_, rail);
-    if (history.outrun_rounds >= kRoundsPerTimeout * (known ? 1 : kFirstContactFactor)) {
-      // If this is the last rail that is not down, the rail that outran it is a down one, which
-      // must come back first.
-      if ((open_ & ~down_) == rail_bit(rail))
-        verdict.changes.push_back(mark_up(next_rail(heard, 0), round.now));
-      verdict.changes.push_back(
-          mark_down(rail, history.fault ? "it gives errors" : "it has fallen silent", round.now));
+    const unsigned limit = kRoundsPerTimeout * (known ? 1 : kFirstContactFactor);
+    // A late second answer may itself mark the end of a pause, so more are needed then.
+    const unsigned comparisons = history.outrun_rounds > limit + kRoundsToProbe ? 4 : 2;
+    if (heard == 0 || history.outrun_rounds < limit || history.comparisons < comparisons) {
+      found.needs_comparison |= history.quiet_rounds >= kRoundsToProbe &&
+                                (history.comparisons == 0 || history.outrun_rounds + 1 >= limit);
+      continue;
     }
+    // If this is the last rail that is not down, the rail that outran it is a down one, which must
+    // come back first.
+    if ((open_ & ~down_) == rail_bit(rail))
+      verdict.changes.push_back(mark_up(next_rail(heard, 0), round.now));
+    verdict.changes.push_back(
+        mark_down(rail, history.fault ? "it gives errors" : "it has fallen silent", round.now));
+    found.to_probe &= ~rail_bit(rail);
   }
-  return in_question;
+  return found;
 }
 
 // Marks down the rails that answer probes but deliver no data, provided that a healthy rail is
@@ -147,7 +170,9 @@ void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
     History& history = history_[rail];
     history.stripe_fault_rounds += std::exchange(history.stripe_fault, false);
     history.starved_rounds +=
-        loads_[rail].transfers > 0 && round.address_acked && history.quiet_rounds <= kRoundsToProbe;
+        loads_[rail].transfers > 0 &&
+        (loads_[rail].posted > loads_[rail].abandoned || !round.writes_held) &&
+        history.quiet_rounds <= kRoundsToProbe;
     if (has_rail(delivered | down_, rail)) history.starved_rounds = history.stripe_fault_rounds = 0;
     if (history.starved_rounds < kRoundsPerTimeout && history.stripe_fault_rounds == 0 &&
         state(rail) == RailState::up)
@@ -184,12 +209,12 @@ RailMask RailSet::review_down(RailMask heard, const RailRound& round, RailVerdic
   return due;
 }
 
-std::optional<Fault> RailSet::all_rails_failing(RailMask refusing, const RailRound& round) {
-  const bool failing =
-      open_ == 0 || (retryable_fault_ && (open_ & ~(faulted_ | down_ | refusing)) == 0);
-  if (!failing || ++failing_rounds_ < round.rounds_in(kAllRailsFailing)) return {};
-  failing_rounds_ = 0;
-  return retryable_fault_;
+void RailSet::check_reachable(RailMask refusing) {
+  // A refusal may only mean that TCP is still connecting, so it gets more time than a fault.
+  const RailMask failing = faulted_ | down_ | (unheard_rounds_ >= kRoundsPerTimeout ? refusing : 0);
+  if (unheard_rounds_ < kRoundsToProbe || (open_ & ~failing) != 0) return;
+  unreachable_ = true;
+  choose_usable();
 }
 
 RailChange RailSet::mark_down(unsigned rail, const char* cause, Time now) {

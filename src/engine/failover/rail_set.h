@@ -33,12 +33,9 @@ struct RailRound {
   Time now;
   Duration length;
   RailMask control_busy;  // The rails that have control packets to deliver.
-  // False until the peer acknowledges our new addresses. No stripe is posted meanwhile, so a rail
-  // that delivers none is not at fault.
-  bool address_acked;
-  // True if stripes that had a fault, or that closing egress cut short, still wait for the peer's
-  // ArrivalReport.
-  bool awaiting_report;
+  // True while stripes may be waiting for a recovery or an address update. A rail that delivers
+  // none of those is not at fault.
+  bool writes_held;
 };
 
 // A rail that has gone down or come back up, with the facts for its log line.
@@ -74,7 +71,7 @@ class RailSet {
   }
   // Sets the rails on which both ends have all their endpoints.
   void set_open(RailMask open) {
-    open_ = open;
+    if (std::exchange(open_, open) != open) unreachable_ = false;
     choose_usable();
   }
 
@@ -83,8 +80,13 @@ class RailSet {
   RailMask open() const { return open_; }
   RailMask down() const { return down_; }
   // The rails for new work: those that are up and are not standbys. If there are none, the standbys
-  // that are up, and failing those the suspect rails.
+  // that are up, and failing those the suspect rails. None while the peer is unreachable().
   RailMask usable() const { return usable_; }
+  // True from when every rail has been failing or refusing probes for a while, until a probe is
+  // answered. Only keepalives are posted meanwhile, so that such a peer costs the others little.
+  bool unreachable() const { return unreachable_; }
+  // True if the peer is unreachable for a reason that its being late cannot explain.
+  bool failing() const { return unreachable_ && (faulted_ != 0 || open_ == 0); }
   // Narrows `allowed` to its best rails, in the order of preference that usable() has. Zero if all
   // of them are down or closed.
   RailMask best_of(RailMask allowed) const {
@@ -94,13 +96,17 @@ class RailSet {
   }
   // True while the rail monitor must keep checking this peer even if it has no work: a rail is
   // suspect or down, or an operation that had a fault may still have to be sent again.
-  bool needs_monitoring() const { return (suspect_ | down_) != 0 || retryable_fault_; }
+  bool needs_monitoring() const { return (suspect_ | down_) != 0 || retry_due_ || unreachable_; }
 
   // True while an operation on the rail may be using one of the peer's addresses. libfabric forbids
   // removing such an address.
   bool in_use(unsigned rail) const { return loads_[rail].transfers + loads_[rail].abandoned > 0; }
   bool any_in_use() const;
   std::uint64_t queued_bytes(unsigned rail) const { return loads_[rail].queued_bytes; }
+  // How many of our stripes to this peer the provider holds on the rail.
+  unsigned posted(unsigned rail) const { return loads_[rail].posted; }
+  // Gives the rails that have delivered a stripe since the last call.
+  RailMask take_moving() { return std::exchange(moving_, 0); }
   unsigned weight(unsigned rail) const { return loads_[rail].weight; }
   // True if the usable rails' weights differ enough that messages should be cut by weight.
   bool uneven() const { return uneven_; }
@@ -139,8 +145,11 @@ class RailSet {
     load.queued_bytes -= bytes;
     if (load.queued_bytes == 0 && bytes != 0) load.busy_passes += passes;
   }
+  void on_stripe_posted(unsigned rail) { ++loads_[rail].posted; }
+  void on_stripe_returned(unsigned rail) { --loads_[rail].posted; }
   void on_stripe_delivered(unsigned rail, std::size_t bytes) {
     on_success(rail);
+    moving_ |= rail_bit(rail);
     delivered_ |= rail_bit(rail);
     loads_[rail].sample_bytes += bytes;
     ++loads_[rail].sample_stripes;
@@ -167,6 +176,7 @@ class RailSet {
 
   // Records that some operation on the rail has completed without a fault.
   void on_success(unsigned rail) { heard_ |= rail_bit(rail); }
+  void on_probe_answered(unsigned rail);
   // Records a fault, and makes the rail suspect.
   void on_fault(unsigned rail, Fault fault);
   // Makes the rail suspect, and has the next round send the failed operation again.
@@ -174,17 +184,14 @@ class RailSet {
   // Records that a stripe has had a fault on the rail. Several rounds with such a fault, and no
   // data delivered, mark the rail down even if its probes succeed.
   void on_stripe_fault(unsigned rail) { history_[rail].stripe_fault = true; }
-  bool stripe_fault_in_this_round(unsigned rail) const { return history_[rail].stripe_fault; }
   // Has the next round ignore hold-out times, because a transfer can use only rails that are down.
   void retry_down_rails_now() { retry_down_rails_now_ = true; }
 
   // Ends one of the rail monitor's rounds: moves rails between states by what they did in it.
   RailVerdict judge(const RailRound& round);
-  // Decides whether to give up on the peer's transfers. Call it once in each round, after the
-  // probes. `refusing` holds the rails on which the provider would not accept the probe. Returns a
-  // value once every rail has been failing for two seconds: the first fault, or a zero Fault if
-  // there was none.
-  std::optional<Fault> all_rails_failing(RailMask refusing, const RailRound& round);
+  // Decides whether the peer is unreachable. Call it once in each round, after the probes have been
+  // posted. `refusing` holds the rails on which the provider would not accept the probe.
+  void check_reachable(RailMask refusing);
 
   // Turns the rails' delivery rates into weights, once enough rounds and stripes have been
   // measured. Call it once in each round.
@@ -196,6 +203,7 @@ class RailSet {
   struct Load {
     std::uint64_t queued_bytes = 0;  // The total size of the stripes that are queued on the rail.
     unsigned transfers = 0;          // The number of queued stripes and posted eager packets.
+    unsigned posted = 0;
     unsigned abandoned = 0;
     // What the rail has delivered since the weights were last updated.
     std::uint64_t sample_bytes = 0;
@@ -212,8 +220,9 @@ class RailSet {
   struct History {
     // Rounds in a row in which the rail had work, or was suspect, and completed nothing.
     unsigned quiet_rounds = 0;
-    // How many of the quiet rounds, after the first two, saw another rail complete something.
-    unsigned outrun_rounds = 0;
+    // The quiet rounds since the first one, after the first two, in which another rail completed
+    // something, and how many of those saw another rail do so.
+    unsigned outrun_rounds = 0, comparisons = 0;
     // Rounds in which the rail had transfers and was answering, since it last delivered data.
     unsigned starved_rounds = 0;
     // Rounds in which a stripe on the rail had a fault, since the rail last delivered data.
@@ -225,7 +234,14 @@ class RailSet {
   };
 
   void choose_usable();
-  RailMask judge_quiet(RailMask busy, RailMask heard, const RailRound& round, RailVerdict& verdict);
+  // What a round has found out about the rails that completed nothing.
+  struct Quiet {
+    RailMask to_probe = 0;  // The rails that have been quiet for long enough, or have had a fault.
+    bool needs_comparison = false;  // True if judging one of them takes another rail's answer.
+  };
+
+  Quiet judge_quiet(RailMask busy, RailMask heard, const RailRound& round, RailVerdict& verdict);
+  RailMask choose_probes(const Quiet& quiet, RailMask busy, RailMask heard, const RailRound& round);
   void judge_starved(const RailRound& round, RailVerdict& verdict);
   RailMask review_down(RailMask heard, const RailRound& round, RailVerdict& verdict);
   RailChange mark_down(unsigned rail, const char* cause, Time now);
@@ -242,15 +258,18 @@ class RailSet {
 
   RailMask heard_ = 0;       // The rails that have completed something in the current round.
   RailMask delivered_ = 0;   // The rails that have delivered data in the current round.
+  RailMask moving_ = 0;      // The rails that have delivered a stripe since take_moving().
   RailMask ever_heard_ = 0;  // The rails that have completed something in any earlier round.
   // The rails that have had a fault since the last round in which any rail completed something.
   RailMask faulted_ = 0;
-  // The first fault of an operation that must be sent again. Cleared after a round in which some
-  // rail completes something and no stripe awaits a report.
-  Fault retryable_fault_;
+  // True if an operation has had a fault and must be sent again. Cleared after a round in which
+  // some rail completes something.
+  bool retry_due_ = false;
+  bool unreachable_ = false;
   unsigned unheard_rounds_ = 0;  // Rounds in a row in which no rail completed anything.
-  // Rounds in which every rail was failing, since any rail last completed something.
-  unsigned failing_rounds_ = 0;
+  unsigned next_probe_round_ =
+      0;                    // The value of `unheard_rounds_` from which probes are due again.
+  bool comparing_ = false;  // True if the previous round probed a rail to compare a quiet one with.
   bool retry_down_rails_now_ = false;
   Time next_probe_of_down_rails_{};
 

@@ -1,11 +1,11 @@
-// What the two ends of a connection do about a fence: the sender asks for it, the receiver reports
-// what has arrived, and the sender retransmits or confirms the rest. docs/internals/protocol.md
-// explains why that is safe.
+// How a sender recovers from lost writes: it stops writing, sees to it that those writes can no
+// longer land, asks the receiver what has arrived, and retransmits or confirms the rest.
+// docs/internals/protocol.md explains why that is safe.
 #include <algorithm>
 
 #include "common/journal.h"
-#include "engine/fast_path.h"
-#include "engine/p2p/transfer_errors.h"
+#include "engine/p2p/sender.h"
+#include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 namespace {
@@ -14,34 +14,47 @@ std::uint8_t bit_of(const Stripe& stripe) {
   return static_cast<std::uint8_t>(1U << wire::WriteImmediate::unpack(stripe.immediate).stripe);
 }
 
+bool is_awaited(const Stripe& stripe) { return stripe.send != nullptr; }
+
 }  // namespace
 
-void Sender::hold_for_report(Stripe& stripe) {
+// `posted_in` is the peer's ingress epoch to which the stripes that are now posted were addressed.
+Sender::Recovery& Sender::begin_recovery(std::uint16_t posted_in) {
+  if (!recovery_) {
+    recovery_ = Recovery{.posted_in = posted_in};
+    ++peer.recovering_senders;
+  }
+  return *recovery_;
+}
+
+void Sender::end_recovery() {
+  recovery_.reset();
+  --peer.recovering_senders;
+  if (!waiting.empty()) block();
+  peer.acknowledge_if_due();
+}
+
+// Keeps a stripe that is on no list until a report says whether it arrived, and asks for the
+// barrier that it needs.
+void Sender::add_lost(Stripe& stripe) {
+  Recovery& recovery = begin_recovery(peer.ingress_epoch);
+  lost.push_back(stripe);
+  stall.had_loss = true;
+  if (peer.table.capabilities().close_cancels_writes) {
+    recovery.uncancelled |= rail_bit(stripe.rail);
+    peer.barriers.request_cancel(rail_bit(stripe.rail));
+  } else {
+    recovery.uncancellable |= rail_bit(stripe.rail);
+  }
+}
+
+void Sender::on_stripe_failed(Stripe& stripe, const std::optional<Error>& verdict) {
   if (trace::Range* range = stripe.range.get()) range->end();
+  on_returned(stripe);
   dequeue(stripe);
   stripe.unlist();
-  awaiting_report.push_back(stripe);
-  ++peer.stripes_awaiting_report;
-  request_fence();
-}
-
-void Sender::release_held(Stripe& stripe) {
-  assert(peer.stripes_awaiting_report > 0);
-  --peer.stripes_awaiting_report;
-  release(stripe);
-}
-
-void Sender::request_fence() {
-  // If the peer's ingress epoch is already newer than that of the latest ArrivalReport, a fence has
-  // happened and its report is on the way.
-  if (failure() || peer_has_all() || ingress_epoch != peer.ingress_epoch ||
-      peer.fence_requested_for == ingress_epoch) {
-    return;
-  }
-  peer.control.push(
-      wire::encode(wire::Fence{.ingress_epoch = peer.ingress_epoch, .worker = peer.table.self()}));
-  peer.fence_requested_for = ingress_epoch;
-  journal::note(peer.name, "asked for a fence of epoch {}", peer.ingress_epoch);
+  add_lost(stripe);
+  if (verdict && recovery_) recovery_->verdict = verdict;
 }
 
 // Stops waiting for a posted stripe. Its record stays with the provider until it completes, so the
@@ -51,73 +64,178 @@ void Sender::abandon(Stripe& stripe) {
   if (trace::Range* range = stripe.range.get()) range->end();
   dequeue(stripe);
   peer.rails.on_abandoned(stripe.rail);
+  ++pools_.abandoned[stripe.rail];
   stripe.send = nullptr;
 }
 
-// Queues a copy of a lost stripe, on another rail if there is one.
-void Sender::retransmit(const Stripe& lost) {
-  Stripe& stripe = make_stripe(*lost.send, lost.source, *lost.memory, lost.rail);
-  waiting.push_back(stripe);
-  stripe.target = lost.target;
-  stripe.immediate = lost.immediate;
-  peer.count(&stats::Traffic::retries, lost.rail);
-  lost.send->lost_on |= rail_bit(lost.rail);
-  reroute(stripe);
+Stripe& Sender::copy_of(const Stripe& original) {
+  Stripe& stripe = make_stripe(*original.send, original.source, *original.memory, original.rail);
+  stripe.target = original.target;
+  stripe.immediate = original.immediate;
+  return stripe;
 }
 
-// No stripe is posted between our learning of a new ingress epoch and the arrival of its report. So
-// every stripe that is posted now was addressed to the closed endpoints, and can no longer land.
-bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived) {
-  if (!peer.retransmit_agreed || (ingress_epoch && !precedes(*ingress_epoch, report.ingress_epoch)))
-    return false;
-  if (failure()) return true;
+void Sender::give_up(RailMask rails) {
+  for (Stripe& stripe : posted) {
+    if (!stripe.send || !has_rail(rails, stripe.rail)) continue;
+    stripes_.grow();
+    Stripe& copy = copy_of(stripe);
+    dequeue(copy);
+    abandon(stripe);
+    add_lost(copy);
+  }
+}
 
-  // For each entry in the report, the stripes that have arrived or that we have yet to send.
-  std::array<std::uint8_t, kMaxEntries> accounted{};
-  std::ranges::copy(arrived, accounted.begin());
+void Sender::on_egress_closed(RailMask rails, const Unclosed& left) {
+  if (peer.retransmit_agreed && !failure()) give_up(rails);
+  for (Stripe& stripe : posted) {
+    if (!has_rail(rails, stripe.rail)) continue;
+    has_rail(left.pending, stripe.rail) ? orphan(stripe) : release_posted(stripe);
+  }
+  if (!recovery_) return;
+  Recovery& recovery = *recovery_;
+  if (const RailMask closed = (recovery.uncancelled | recovery.closing) & rails) {
+    recovery.uncancelled &= ~closed;
+    recovery.closing = (recovery.closing & ~closed) | (closed & left.pending);
+    recovery.uncancellable |= closed & left.failed;
+    // The answer to an earlier query may have been written before the writes were cancelled.
+    recovery.query_ticket.reset();
+    peer.barriers.settling.ensure_listed(*this);
+  }
+  advance_recovery();
+}
+
+// Hands the record of a stripe that the provider still holds over to the worker, so that it can
+// outlive this connection.
+void Sender::orphan(Stripe& stripe) {
+  if (stripe.send) {
+    stripes_.grow();
+    abandon(stripe);
+  }
+  on_returned(stripe);
+  on_abandoned_returned(stripe);
+  --pools_.stripes_out;
+  stripe.sender = nullptr;
+  stripe.unlist();
+  stripes_.transfer_one_to(pools_.orphan_records);
+  pools_.orphans.push_back(stripe);
+}
+
+void Sender::on_peer_fence(std::uint16_t previous_epoch, bool arrivals_lost) {
+  if (!peer.retransmit_agreed) return;
+  if (!recovery_ && !posted.find(is_awaited) && !(arrivals_lost && grants.has_unretired_writes()))
+    return;
+  Recovery& recovery = begin_recovery(previous_epoch);
+  if (recovery.reported_epoch) recovery.query_ticket.reset();
+  give_up(kAnyRail);
+  advance_recovery();
+}
+
+void Sender::request_resumption() {
+  begin_recovery(peer.ingress_epoch);
+  advance_recovery();
+}
+
+void Sender::advance_recovery() {
+  if (!recovery_) return;
+  Recovery& recovery = *recovery_;
+  // A fence ends the writes on every rail, so there is no use in waiting for the others.
+  if (recovery.needs_fence() && !peer.table.capabilities().close_cancels_writes) give_up(kAnyRail);
+  if (recovery.uncancelled != 0 || ListItem<Settling>::listed() || posted.find(is_awaited)) return;
+  if (failure() || peer_has_all() ||
+      (lost.empty() && recovery.reported_epoch == peer.ingress_epoch)) {
+    return end_recovery();
+  }
+  if (recovery.query_ticket) return;
+  ++query_serial_;
+  recovery.unanswered_intervals = 0;
+  queue_query(recovery);
+}
+
+void Sender::queue_query(Recovery& recovery) {
+  const bool wants_fence = recovery.needs_fence() && !lost.empty();
+  recovery.query_ticket = peer.control.push(
+      wire::encode(wire::ArrivalQuery{.wants_fence = wants_fence,
+                                      .connection = peer_id,
+                                      .nonce = short_nonce(),
+                                      .serial = query_serial_,
+                                      .posted_in = recovery.posted_in,
+                                      .known_epoch = peer.ingress_epoch,
+                                      .wants_to_write = !lost.empty() || !waiting.empty()}));
+  if (wants_fence) journal::note(peer.name, "asked for a fence of epoch {}", recovery.posted_in);
+}
+
+// A query is repeated once a second. A sick NIC may have acknowledged and then lost it or its
+// answer, and an answer that found no barrier may find one later.
+void Sender::on_liveness_interval() {
+  advance_recovery();
+  if (!recovery_ || !recovery_->query_ticket) return;
+  if (++recovery_->unanswered_intervals % kIntervalsPerSecond == 0 &&
+      peer.control.settled(*recovery_->query_ticket)) {
+    queue_query(*recovery_);
+  }
+}
+
+// Nothing has been posted since the query was sent, so the report covers every write that we have
+// made.
+bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived) {
+  if (!recovery_ || !recovery_->query_ticket || report.serial != query_serial_) return false;
+  Recovery& recovery = *recovery_;
+  if (recovery.verdict && report.ingress_epoch == recovery.posted_in) fail(*recovery.verdict);
+  if (failure()) return true;
+  const RailMask may_land = (recovery.closing | recovery.uncancellable) & ~RailMask{report.fenced};
   const auto place_of = [&](const Stripe& stripe) {
     return stripe.send->grant->frame.entry - report.first;
   };
+
   unsigned repeated = 0;
-  const auto resolve = [&](const Stripe& stripe) {
+  for (Stripe& stripe : lost) {
     const std::uint32_t place = place_of(stripe);
     // The report starts at the receiver's oldest unretired entry. For an earlier entry, which has
     // had all its stripes, `place` wraps round and so falls outside the report.
-    if (place >= arrived.size() || (arrived[place] & bit_of(stripe)) != 0)
-      return finish_transfer(*stripe.send);
-    retransmit(stripe);
-    ++repeated;
-  };
-  // One more record is needed, because a stripe's copy is made before the stripe is released.
-  stripes_.grow();
-  for (Stripe& stripe : posted) {
-    if (!stripe.send) continue;
-    stripes_.grow();
-    if (trace::Range* range = stripe.range.get()) range->end();
-    resolve(stripe);
-    abandon(stripe);
-  }
-  for (Stripe& stripe : awaiting_report) {
-    resolve(stripe);
-    release_held(stripe);
-  }
-  stripes_.shrink();
-  ingress_epoch = report.ingress_epoch;
-
-  for (const Stripe& stripe : waiting) {
-    if (place_of(stripe) < arrived.size()) accounted[place_of(stripe)] |= bit_of(stripe);
-  }
-  // A stripe that has neither arrived nor is waiting to be sent has completed here. So it was
-  // placed, and the fence discarded its arrival.
-  for (std::uint32_t place = 0; place < arrived.size(); ++place) {
-    const std::uint32_t entry = report.first + place;
-    confirm_placement(entry, grants.written_to(entry).stripes & ~accounted[place], false);
+    if (place >= arrived.size() || (arrived[place] & bit_of(stripe)) != 0) {
+      finish_transfer(*stripe.send);
+      release(stripe);
+    } else if (!has_rail(may_land, stripe.rail)) {
+      retransmit(stripe);
+      ++repeated;
+    }
   }
   if (repeated > 0) {
     peer.schedule_rail_check();
     journal::note(peer.name, "retransmits {} stripes in epoch {}", repeated, report.ingress_epoch);
   }
+
+  // A stripe that has not arrived, and that we no longer hold, has completed here. So it was
+  // placed, and a fence discarded its arrival.
+  std::array<std::uint8_t, kMaxEntries> accounted{};
+  std::ranges::copy(arrived, accounted.begin());
+  for (const List<Stripe>* stripes : {&waiting, &lost}) {
+    for (const Stripe& stripe : *stripes) {
+      if (place_of(stripe) < arrived.size()) accounted[place_of(stripe)] |= bit_of(stripe);
+    }
+  }
+  for (std::uint32_t place = 0; place < arrived.size(); ++place) {
+    const std::uint32_t entry = report.first + place;
+    confirm_placement(entry, grants.written_to(entry).stripes & ~accounted[place], false);
+  }
+
+  if (report.may_write != 0) ingress_epoch = report.ingress_epoch;
+  recovery.reported_epoch = report.ingress_epoch;
+  recovery.unanswered_intervals = 0;
+  if (precedes(report.ingress_epoch, peer.ingress_epoch)) recovery.query_ticket.reset();
+  advance_recovery();
   return true;
+}
+
+// Queues a lost stripe again, on another rail if there is one.
+void Sender::retransmit(Stripe& stripe) {
+  stripe.unlist();
+  waiting.push_back(stripe);
+  enqueue(stripe, stripe.rail);
+  peer.count(&stats::Traffic::retries, stripe.rail);
+  stripe.send->lost_on |= rail_bit(stripe.rail);
+  reroute(stripe);
 }
 
 void Sender::confirm_placement(std::uint32_t entry, std::uint8_t placed, bool on_close) {
@@ -149,82 +267,10 @@ void Sender::assume_delivered(RailMask rails) {
     abandon(stripe);
     finish_transfer(*send);
   }
-  for (Stripe& stripe : awaiting_report) {
+  for (Stripe& stripe : lost) {
     finish_transfer(*stripe.send);
-    release_held(stripe);
+    release(stripe);
   }
-}
-
-void Receiver::on_ingress_closed() {
-  if (peer.retransmit_agreed && !failure()) {
-    for (std::uint32_t number = oldest_; number != next_; ++number) entry(number).in_doubt = true;
-  } else if (exposes(nullptr)) {
-    fenced_ = true;
-    fail(errors::endpoints_closed());
-  }
-}
-
-// Queues again the loopback operations that the fence ended, and schedules the ArrivalReport for
-// the sender.
-void Receiver::on_ingress_drained() {
-  if (failure()) return ingress_queue_.clear();
-  if (!peer.retransmit_agreed) return;
-  ingress_queue_.requeue();
-  for (std::uint32_t number = oldest_; number != next_; ++number) {
-    if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request)
-      continue;
-    RecvEntry& copied = entry(number);
-    if ((copied.arrived & kLoopCompleted) != 0) {
-      take_as_placed(number, kLoopArrived);
-    } else {
-      copied.arrived = 0;
-      copied.received = 0;
-    }
-  }
-  report_due_ = true;
-  peer.control.schedule_frames(*this);
-}
-
-// Appends the ArrivalReport to the packet. False if it does not fit.
-bool Receiver::write_report(wire::Writer& packet) {
-  const std::uint32_t count = granted_ - oldest_;
-  if (packet.room() < sizeof(wire::ArrivalReport) + count) return false;
-  packet.put(wire::ArrivalReport{.connection = peer_id,
-                                 .nonce = short_nonce(),
-                                 .first = oldest_,
-                                 .count = static_cast<std::uint16_t>(count),
-                                 .ingress_epoch = ingress_.peers.ingress_epoch()});
-  for (std::uint32_t number = oldest_; number != granted_; ++number) {
-    packet.put(entry(number).request ? entry(number).arrived : wire::ArrivalReport::kFilled);
-  }
-  report_due_ = false;
-  return true;
-}
-
-void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
-  if (failure() || confirm.entry - oldest_ >= granted_ - oldest_) return;
-  RecvEntry& target = entry(confirm.entry);
-  // If no fence has happened while the entry was open, its arrivals are still in the completion
-  // queues, and the confirmation is not needed.
-  if (!target.request || !target.in_doubt) return;
-  if (target.via_loopback || confirm.size > target.bytes.size() || confirm.size < target.received ||
-      confirm.stripes == 0 || ((confirm.placed | target.arrived) & ~confirm.stripes) != 0) {
-    return fail(errors::protocol_broken("the peer confirmed more than it was granted"));
-  }
-  late_arrivals_ |= confirm.on_close != 0;
-  target.size = confirm.size;
-  target.expected = confirm.stripes;
-  take_as_placed(confirm.entry, confirm.placed);
-}
-
-// Counts stripes whose arrivals a fence has discarded. Which rails carried them is not known, so
-// the next flush covers every rail.
-void Receiver::take_as_placed(std::uint32_t number, std::uint8_t stripes) {
-  RecvEntry& target = entry(number);
-  journal::note(peer.name, "took entry {} as placed, though an arrival is missing", number);
-  target.confirmed = true;
-  if (target.memory && target.memory->on_gpu) unflushed_ |= first_rails(peer.rails.count());
-  count_stripes(number, stripes);
 }
 
 }  // namespace weft::engine

@@ -21,6 +21,7 @@ void EagerTx::reroute(Peer& peer) {
     }
     peer.count(&stats::Traffic::retries, stuck.rail);
     EagerPacket& copy = pool_.copy_of(stuck);
+    ++peer.eager_packets;
     copy.send = &abandon(stuck);
     unposted_.push_back(copy);
   }
@@ -39,7 +40,7 @@ void EagerTx::stop_waiting(const Sender& sender, RailMask rails, auto on_send) {
     for (EagerPacket& packet : *list) {
       if (!is_senders(packet)) continue;
       on_send(*packet.send);
-      pool_.release(packet);
+      release(packet);
     }
   }
 }
@@ -60,23 +61,25 @@ void EagerTx::before_close() {
   }
 }
 
-void EagerTx::after_close() {
+void EagerTx::after_close(RailMask rails) {
   for (EagerPacket& packet : in_flight_) {
+    if (!has_rail(rails, packet.rail)) continue;
     take_back(packet);
     if (packet.send && endpoints_.capabilities().can_retransmit) {
       unposted_.push_back(packet);
     } else {
-      pool_.release(packet);
+      release(packet);
     }
   }
 }
 
 // Handles an eager packet's fault. True if the packet can be sent again. Otherwise the connection
-// has failed. With a single rail the connection always fails, because a send there completes before
-// it is delivered, so packets that have completed may have been lost along with this one.
+// has failed.
 bool EagerTx::recover_from(const EagerPacket& packet, Sender& sender, Fault fault) {
-  const bool recoverable = endpoints_.capabilities().fails_over() && endpoints_.is_retryable(fault);
+  const bool recoverable =
+      endpoints_.capabilities().can_retransmit && endpoints_.is_retryable(fault);
   if (recoverable) {
+    sender.stall.fault = fault;
     sender.peer.on_retryable_fault(packet.rail, fault);
   } else {
     sender.fail(errors::transfer_failed(packet.rail, packet.payload_size(), fault));

@@ -28,9 +28,11 @@ class EagerTx {
  public:
   explicit EagerTx(Endpoints& endpoints) : endpoints_(endpoints), pool_(endpoints) {}
 
-  // True if a packet is free for a usable rail, and the CPU can copy the message into it.
+  // True if a packet is free for a usable rail, and the CPU can copy the message into it. A paused
+  // peer never completes its packets, so one peer may have only half of them.
   bool can_take(const Peer& peer, const Buffer& buffer) const {
-    return !pool_.empty() && pool_.with_room(peer.rails.usable()) != 0 && !buffer.on_gpu();
+    return peer.eager_packets < kPackets / 2 && !pool_.empty() &&
+           pool_.with_room(peer.rails.usable()) != 0 && !buffer.on_gpu();
   }
 
   // Copies the message into a packet and posts it. If `grant` is given, the packet spends it, in
@@ -47,7 +49,8 @@ class EagerTx {
   void on_completion(EagerPacket& packet, Fault fault, bool closing);
 
   // Queues again the peer's packets that had a fault, and a copy of each that is in flight on an
-  // unusable rail. That needs no fence, because a receiver drops a payload that it has had before.
+  // unusable rail. That needs no barrier, because a receiver drops a payload that it has had
+  // before.
   void reroute(Peer& peer);
   // Counts the sender's packets as sent if they are in flight on one of `rails`, or not posted.
   void assume_delivered(Sender& sender, RailMask rails);
@@ -57,8 +60,9 @@ class EagerTx {
 
   // Unless the transport can retransmit, fails the senders whose packets closing egress will lose.
   void before_close();
-  // Queues again, or frees, the packets that closing egress has left without a completion.
-  void after_close();
+  // Queues again, or frees, the packets that closing egress on these rails has left without a
+  // completion.
+  void after_close(RailMask rails);
 
  private:
   static constexpr unsigned kPackets = 128;
@@ -71,6 +75,10 @@ class EagerTx {
   void stop_waiting(const Sender& sender, RailMask rails, auto on_send);
   static Send& abandon(EagerPacket& packet);
   void take_back(EagerPacket& packet);
+  void release(EagerPacket& packet) {
+    --packet.peer->eager_packets;
+    pool_.release(packet);
+  }
 
   const Endpoints& endpoints_;
   PacketPool<EagerPacket, kPackets, kMaxPacket> pool_;

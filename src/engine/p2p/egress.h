@@ -11,7 +11,7 @@ namespace weft::engine {
 
 class Egress {
  public:
-  Egress(Endpoints& endpoints, const Memory& scratch, std::uint32_t eager_max,
+  Egress(Endpoints& endpoints, SenderPools& pools, const Memory& scratch, std::uint32_t eager_max,
          std::uint32_t stripe_min);
 
   // Starts to send a message. Null if the message must wait, or if the connection has failed.
@@ -25,22 +25,14 @@ class Egress {
   // Posts the stripes and eager packets that could not be posted before.
   template <Transport T>
   void retry(T& transport);
-  // Has the next retry() post the sender's waiting stripes, such as those to be retransmitted.
-  void resume(Sender& sender) {
-    if (!sender.waiting.empty()) blocked_.ensure_listed(sender);
-  }
 
   void on_completion(Stripe& stripe, Fault fault);
   void on_completion(EagerPacket& packet, Fault fault);
 
   // Reacts to a fault or a change in the peer's usable rails. Eager packets are sent again, and a
-  // sender with a stripe posted on a rail that is down asks the peer for a fence, or fails if
-  // either end cannot retransmit.
+  // sender gives up the stripes that it has posted on a rail that is down, or fails if either end
+  // cannot retransmit.
   void reroute(Peer& peer);
-  // Fails each of the peer's senders that has a stripe awaiting an ArrivalReport. Called when every
-  // rail to the peer keeps failing, so that the report may never come.
-  static void give_up(Peer& peer, Fault fault);
-
   // Stops waiting for the sender's completions on unusable rails, and after the grace period on any
   // rail. Call it only when the receiver has closed with every message, so that nothing but those
   // completions can be missing.
@@ -49,11 +41,12 @@ class Egress {
   void disown_eager(const Sender& sender) { eager_.disown(sender); }
 
   // Fails the senders that will lose a message and cannot retransmit it. Call it just before
-  // closing the egress endpoints.
-  void before_close(const ConnectionTable& senders);
-  // Queues again, or frees, the eager packets that closing egress has cut short. Call it once the
-  // closed endpoints' completions have been drained.
-  void after_close();
+  // closing these rails' egress endpoints.
+  void before_close(const ConnectionTable& senders, RailMask rails);
+  // Deals with the stripes and eager packets that closing egress on these rails has cut short. Call
+  // it once the closed endpoints' completions have been drained, and again for a rail whose closure
+  // stops being pending.
+  void after_close(const ConnectionTable& senders, RailMask rails, const Unclosed& left);
 
  private:
   friend class TaggedProtocol;
@@ -64,16 +57,25 @@ class Egress {
     return buffer.bytes.size() <= eager_max_ && eager_max_ != 0 &&
            sender.grants.has_eager_credit() && sender.peer.address_acked;
   }
+  // True if the peer may have another stripe in the rail's send queue, which all peers share. A
+  // paused peer never completes its stripes, so each peer gets at most a quarter of what is free.
+  bool has_share(const Peer& peer, unsigned rail) const {
+    return 4 * peer.rails.posted(rail) + pools_.posted[rail] < send_depth_;
+  }
+
   template <Transport T>
-  [[gnu::noinline]] void post_waiting(T& transport, Sender& sender);
+  [[gnu::noinline]] void post_waiting(T& transport, Peer& peer);
+  template <Transport T>
+  [[gnu::noinline]] RailMask post_waiting(T& transport, Sender& sender, RailMask full_rails = 0);
   template <class P, Transport T>
   bool post(T& transport, Sender& sender, Stripe& stripe);
 
   [[gnu::cold]] bool recover_from(const Stripe& stripe, Fault fault);
   [[gnu::cold]] void on_refusal(Stripe& stripe, Fault fault);
-  void check_for_stripe_without_rail(Sender& sender);
+  [[gnu::cold]] void on_failed_or_abandoned(Stripe& stripe, Fault fault);
 
   const Endpoints& endpoints_;
+  SenderPools& pools_;
   const Memory& scratch_;
   const Protocol protocol_;
   // True if a small message goes in an eager packet even when it has a grant, because a libfabric
@@ -81,10 +83,11 @@ class Egress {
   const bool prefers_packets_;
   const std::uint32_t eager_max_;
   const std::uint32_t stripe_min_;
-  // True from before_close() to after_close(). Faults in that time come from the close itself.
-  bool closing_ = false;
+  const unsigned send_depth_;
+  // The rails whose egress is between before_close() and after_close(). Faults on them come from
+  // the close itself.
+  RailMask closing_ = 0;
   EagerTx eager_;
-  List<Sender, Blocked> blocked_;  // The senders whose `waiting` lists retry() should post.
 };
 
 }  // namespace weft::engine

@@ -29,32 +29,42 @@ Send* Egress::start_put(T& transport, Sender& origin, const Buffer& buffer,
 
 template <Transport T>
 void Egress::retry(T& transport) {
-  for (Sender& sender : blocked_) post_waiting(transport, sender);
+  for (Peer& peer : pools_.blocked) post_waiting(transport, peer);
   eager_.retry(transport);
 }
 
-// Counts a stripe as done, or after a fault keeps it for the receiver's ArrivalReport. A stripe
-// that was abandoned, or whose fault cannot be recovered from, is only freed.
 inline void Egress::on_completion(Stripe& stripe, Fault fault) {
+  if (!stripe.send || fault) return on_failed_or_abandoned(stripe, fault);
   Sender& sender = *stripe.sender;
-  if (stripe.send && !fault) {
-    sender.peer.rails.on_stripe_delivered(stripe.rail, stripe.source.size());
-    sender.finish_stripe(stripe);
-  } else if (stripe.send && recover_from(stripe, fault)) {
-    sender.hold_for_report(stripe);
-  } else {
-    sender.release_posted(stripe);
-  }
+  sender.peer.rails.on_stripe_delivered(stripe.rail, stripe.source.size());
+  sender.finish_stripe(stripe);
+  if (sender.recovering()) sender.advance_recovery();
 }
 
-// Posts the sender's waiting stripes in order, moving any that wait for an unusable rail. Keeps the
-// sender on `blocked_` while some remain.
+// Posts the waiting stripes of the peer's senders, in turn, until no usable rail has room. A peer
+// that is paused or cannot be reached therefore costs a progress pass little, however many stripes
+// wait for it.
 template <Transport T>
-void Egress::post_waiting(T& transport, Sender& sender) {
+void Egress::post_waiting(T& transport, Peer& peer) {
   RailMask full_rails = 0;
+  for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
+    if (!has_share(peer, rail)) full_rails |= rail_bit(rail);
+  }
+  for (Sender& sender : peer.blocked_senders) {
+    if ((peer.rails.usable() & ~full_rails) == 0) return;
+    full_rails = post_waiting(transport, sender, full_rails);
+  }
+  if (peer.blocked_senders.empty()) pools_.blocked.remove(peer);
+}
+
+// Posts the sender's waiting stripes in order, except on `full_rails`, and moves any that wait for
+// an unusable rail. Returns the rails that are now known to have no room.
+template <Transport T>
+RailMask Egress::post_waiting(T& transport, Sender& sender, RailMask full_rails) {
+  Peer& peer = sender.peer;
   for (Stripe& stripe : sender.waiting) {
-    if (sender.failure() || !sender.may_write()) break;
-    if (!has_rail(sender.peer.rails.usable(), stripe.rail) && !sender.reroute(stripe)) break;
+    if (sender.failure() || !sender.may_write() || peer.rails.unreachable()) break;
+    if (!has_rail(peer.rails.usable(), stripe.rail) && !sender.reroute(stripe)) break;
     const unsigned rail = stripe.rail;
     if (has_rail(full_rails, rail)) continue;
     if (!with_protocol(protocol_, [&]<class P>() { return post<P>(transport, sender, stripe); }))
@@ -62,16 +72,17 @@ void Egress::post_waiting(T& transport, Sender& sender) {
   }
   // A failed sender's stripes will never be posted, and would make their rails look stuck.
   if (sender.failure()) sender.drop_waiting();
-  if (sender.waiting.empty()) {
-    blocked_.remove(sender);
-    if (SenderTracer* tracer = sender.tracer.get()) tracer->resumed();
-  } else {
-    blocked_.ensure_listed(sender);
-    if (SenderTracer* tracer = sender.tracer.get()) {
-      Send& first = *sender.waiting.front().send;
-      tracer->stalled(sender, *first.trace_state.get(), first.sizes[0]);
-    }
+  const bool blocked = !sender.waiting.empty();
+  if (blocked && peer.retransmit_agreed && !sender.may_write()) sender.request_resumption();
+  // The end of a recovery puts the sender back on the list.
+  blocked && !sender.recovering() ? sender.block() : peer.blocked_senders.remove(sender);
+  if (SenderTracer* tracer = sender.tracer.get(); tracer && blocked) {
+    Send& first = *sender.waiting.front().send;
+    tracer->stalled(sender, *first.trace_state.get(), first.sizes[0]);
+  } else if (tracer) {
+    tracer->resumed();
   }
+  return full_rails;
 }
 
 // Hands one stripe to the provider with protocol P. True if the provider accepted it.
@@ -82,6 +93,7 @@ bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
     sender.fail(errors::peer_aborted());
     return false;
   }
+  if (!has_share(sender.peer, stripe.rail)) return false;
   const auto size = static_cast<std::uint32_t>(stripe.source.size());
   const SendDesc out{.rail = stripe.rail,
                      .destination = *sender.peer.paths[stripe.rail].ingress,
@@ -92,8 +104,7 @@ bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
   const Posted posted = P::post_stripe(transport, out, stripe);
   if (posted.fault) on_refusal(stripe, posted.fault);
   if (!posted.accepted) return false;
-  sender.waiting.remove(stripe);
-  sender.posted.push_back(stripe);
+  sender.on_posted(stripe);
   P::on_stripe_posted(sender, stripe);
   sender.counters.count_transfer(stripe.rail, size);
   if (trace::Range* range = stripe.range.get()) {
@@ -117,6 +128,7 @@ Send* EagerTx::start(T& transport, Sender& sender, const Buffer& buffer, GrantRe
   packet.size = writer.size();
   packet.peer = &sender.peer;
   if (!post(transport, packet, sender)) return nullptr;
+  ++sender.peer.eager_packets;
   packet.number = sender.latest_message = ++sender.peer.messages;
   sender.counters.count_transfer(packet.rail, buffer.bytes.size());
   packet.send = &sender.start_eager(buffer, grant);
@@ -160,7 +172,7 @@ void EagerTx::post_again(T& transport) {
   for (EagerPacket& packet : unposted_) {
     Sender& sender = sender_of(*packet.send);
     if (sender.failure()) {
-      pool_.release(packet);
+      release(packet);
     } else if (sender.peer.address_acked && pool_.with_room(sender.peer.rails.usable()) != 0) {
       post(transport, packet, sender);
     }
@@ -178,7 +190,7 @@ inline void EagerTx::take_back(EagerPacket& packet) {
 inline void EagerTx::on_completion(EagerPacket& packet, Fault fault, bool closing) {
   take_back(packet);
   Send* send = packet.send;
-  if (!send) return pool_.release(packet);
+  if (!send) return release(packet);
   if (!fault) {
     packet.peer->rails.on_eager_delivered(packet.rail);
     sender_of(*send).finish_transfer(*send, packet.rail);
@@ -187,11 +199,11 @@ inline void EagerTx::on_completion(EagerPacket& packet, Fault fault, bool closin
   } else if (recover_from(packet, sender_of(*send), fault)) {
     return deferred_.push_back(packet);
   }
-  pool_.release(packet);
+  release(packet);
 }
 
 inline void Egress::on_completion(EagerPacket& packet, Fault fault) {
-  eager_.on_completion(packet, fault, closing_);
+  eager_.on_completion(packet, fault, has_rail(closing_, packet.rail));
 }
 
 }  // namespace weft::engine

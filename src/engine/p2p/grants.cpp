@@ -37,6 +37,13 @@ void GrantTable::catch_up() {
   }
 }
 
+bool GrantTable::has_unretired_writes() const {
+  for (std::uint32_t entry = oldest_unretired(); entry != next_entry_; ++entry) {
+    if (written_to(entry).stripes != 0) return true;
+  }
+  return false;
+}
+
 void GrantTable::define(unsigned slot, std::span<const RemoteKey> keys) {
   slot_rails_[slot] = 0;
   for (unsigned rail = 0; rail < keys.size(); ++rail) {

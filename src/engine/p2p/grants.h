@@ -80,6 +80,9 @@ class GrantTable {
   // The oldest entry that the receiver had not retired when it wrote its newest grant.
   std::uint32_t oldest_unretired() const { return next_entry_ - unretired_; }
 
+  // True if something was written to an entry that the receiver may not have retired.
+  bool has_unretired_writes() const;
+
   // True if the sender may send a message eagerly.
   bool has_eager_credit() const {
     return precedes(next_eager_, eager_limit_) && unbound_count_ < kMaxUnbound;

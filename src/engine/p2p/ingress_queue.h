@@ -2,6 +2,8 @@
 // loopback writes and reads that reach GPU memory. Closing ingress ends all of them.
 #pragma once
 
+#include <cerrno>
+
 #include <array>
 
 #include "common/pool.h"
@@ -21,10 +23,15 @@ struct IngressOp : Operation, ListItem<> {
   static constexpr Kind kKind = Kind::ingress_op;
   IngressOp() : Operation(kKind) {}
   Purpose purpose;
-  // How often the operation has been moved because its rail failed.
-  std::uint8_t faults = 0;
+  // The next three flags concern only a copy to the GPU.
+  bool moved = false;   // True if the copy has been moved to another rail before.
+  bool failed = false;  // True if the posted copy has had a fault, or has taken too long.
+  // True if the copy was posted on a rail that has gone out of service with its ingress not closed.
+  bool stranded = false;
+  // For how many of the rail monitor's rounds the operation has been unfinished.
+  unsigned rounds = 0;
   unsigned rail;
-  Connection* connection;
+  Connection* connection;      // Null once the operation is an orphan: see IngressOps::orphans.
   std::span<std::byte> bytes;  // The part of the caller's buffer that is written or read.
   const Memory* memory;        // Null if `bytes` is empty.
   std::uint32_t entry;
@@ -42,39 +49,45 @@ struct IngressOps {
   // How many operations exist, whether posted or not.
   unsigned open = 0;
 
-  // Adds a rail to `failed` if it has had operations, and finished none, for a whole rail timeout.
-  // Called once in each of the rail monitor's rounds.
-  void find_stuck_rails();
-  // For each rail, the number of unfinished operations of connections that can fail over.
-  std::array<unsigned, kMaxRails> on_rail{};
-  // For each rail, how many rounds it has had unfinished operations since it last finished one.
-  std::array<unsigned, kMaxRails> quiet_rounds{};
-  // The rails on which an operation has failed or is stuck. Any bit here calls for a fence, after
-  // which the operations move to other rails and the bits are cleared.
-  RailMask failed = 0;
+  // Operations that no connection waits for, but that the provider still holds. Each is freed when
+  // it completes, or when its endpoint has been closed.
+  Pool<IngressOp>::Claim orphan_records{records, 0};
+  List<IngressOp> orphans;
+
+  void free_orphan(IngressOp& op);
+  void free_orphans(RailMask rails);
 };
 
 // One receiver's ingress operations.
 class IngressQueue : public ListItem<> {
  public:
   IngressQueue(IngressOps& shared, Connection& connection);
-  ~IngressQueue() { clear(); }
+  // The provider must hold none of the operations, except stranded ones.
+  ~IngressQueue();
 
   // Queues an operation. The caller then sets the fields that its purpose needs.
   IngressOp& add(IngressOp::Purpose purpose, unsigned rail, std::span<std::byte> bytes,
                  const Memory* memory);
   void finish(IngressOp& op);
-  // Frees every operation. The provider must not hold any of them.
-  void clear();
+  // Counts a flush's read towards its request.
+  static void count_flushed(const IngressOp& op);
+  // Frees the operations that have not been posted.
+  void drop_waiting();
 
-  // Handles an operation's retryable fault by calling for a fence, after which the operation is
-  // posted again. False if it has failed too often.
-  bool try_again(IngressOp& op);
-  // Queues again every operation that was posted before a fence, and moves those on failed rails.
-  void requeue();
+  // Handles a retryable fault of a posted copy or flush.
+  void on_fault(IngressOp& op, Endpoints& endpoints);
+  // Called once in each of the rail monitor's rounds. Finishes slow flushes without their NICs, and
+  // treats a copy that has taken a whole rail timeout as failed.
+  void check_stuck(Endpoints& endpoints);
+  // Queues again the operations that were posted on these rails' old ingress endpoints. A copy that
+  // might still land is never repeated.
+  void on_ingress_closed(RailMask rails, const Unclosed& left);
 
   // True if any operation uses `memory`, or, if that is null, if there is any operation.
   bool involves(const Memory* memory) const;
+  // Like involves(), but only for the operations on ingress endpoints that are in use.
+  bool has_posted(const Memory* memory) const;
+  std::uint64_t finished() const { return finished_; }  // How many operations have ended.
   unsigned flushing() const;  // Gives a bit for each rail that has an unfinished flush.
 
   // Posts the waiting operations until the provider refuses one. They go in order, because tagged
@@ -84,7 +97,7 @@ class IngressQueue : public ListItem<> {
     for (IngressOp& op : waiting_) {
       if (connection_.failure()) break;
       const Posted posted = post(transport, op, rx_memory, scratch);
-      if (posted.fault) on_refusal(op, posted.fault, transport.is_retryable(posted.fault));
+      if (posted.fault && on_refusal(op, posted.fault, transport)) continue;
       if (!posted.accepted) return;
       waiting_.remove(op);
       posted_.push_back(op);
@@ -93,12 +106,11 @@ class IngressQueue : public ListItem<> {
   }
 
  private:
-  static constexpr unsigned kMostFaults = 4 * kMaxRails;
-
-  void on_refusal(IngressOp& op, Fault fault, bool is_retryable);
-  void assign(IngressOp& op, unsigned rail);
-  void unassign(const IngressOp& op);
-  void change_rail(IngressOp& op);
+  bool on_refusal(IngressOp& op, Fault fault, Endpoints& endpoints);
+  void change_rail(IngressOp& op) const;
+  void post_again(IngressOp& op);
+  void forget(IngressOp& op);
+  void orphan(IngressOp& op);
 
   template <Transport T>
   Posted post(T& transport, IngressOp& op, const Memory& rx_memory, const Memory& scratch) {
@@ -108,6 +120,7 @@ class IngressQueue : public ListItem<> {
       return transport.receive_tagged(rail, op.memory ? op.bytes : scratch.bytes.first(0),
                                       op.memory ? *op.memory : scratch, op.match, op);
     }
+    if (!has_rail(op.memory->rails, rail)) return {false, {ENODEV}};
     const RemoteAddr remote = op.memory->remote(op.bytes.data());
     const RemoteKey key = op.memory->keys[rail];
     if (op.purpose == IngressOp::Purpose::flush) {
@@ -126,6 +139,10 @@ class IngressQueue : public ListItem<> {
   Pool<IngressOp>::Claim records_;
   List<IngressOp> waiting_;
   List<IngressOp> posted_;
+  // Copies that the provider still holds on a rail that is out of service. Their sender and
+  // receiver are one NIC, so nothing can stop them unless that NIC closes its endpoint after all.
+  List<IngressOp> stranded_;
+  std::uint64_t finished_ = 0;
   // The number of unfinished flush reads on each rail.
   std::array<std::uint16_t, kMaxRails> flushes_{};
 };

@@ -64,11 +64,14 @@ Request* Receiver::flush(const Buffer& buffer) {
       hold_.should_hold(ingress_.grant_holds, eager_.lent(), report_due_))
     return true;
   if (report_due_ && !write_report(packet)) return false;
-  const bool small_traffic = ingress_.eager_max > 0 && latest_size_ <= ingress_.eager_max;
+  const bool small_traffic =
+      may_lend_credit_ && ingress_.eager_max > 0 && latest_size_ <= ingress_.eager_max;
   const std::size_t longest = sizeof(wire::Grant) + peer.rails.count() * sizeof(RemoteKey);
   // The compiler must assume that storing a frame could change `packet`, and would read it again
   // for each grant. A local copy stays in registers.
   wire::Writer rest = packet;
+  // A grant lets the sender write in the ingress epoch that it names, to any open entry.
+  if (granted_ != next_) fenced_ = false;
   with_protocol(ingress_.protocol, [&]<class P>() {
     if (small_traffic && P::allows_eager(ingress_.capabilities, peer)) eager_.lend();
     while (granted_ != next_ && rest.room() >= longest) write_grant<P>(granted_++, rest);
@@ -102,11 +105,11 @@ void Receiver::on_ingress_op(IngressOp& op, const Completion& completion) {
     fail(errors::gpu_unreachable(op.rail, op.bytes.size(), completion.fault));
   } else if (op.purpose == IngressOp::Purpose::gpu_copy) {
     eager_.consume(*op.rx);
+    // No arrival is reported from a rail that is out of service.
+    if (op.stranded) take_as_placed(op.entry, kLoopArrived);
     count_stripes(op.entry, kLoopCompleted);
   } else {
-    assert(op.flush->pending > 0);
-    RequestTrace* trace_state = op.flush->trace_state.get();
-    if (--op.flush->pending == 0 && trace_state) trace_state->whole.end();
+    IngressQueue::count_flushed(op);
   }
   ingress_queue_.finish(op);
 }
@@ -138,11 +141,15 @@ bool Receiver::awaits(const Memory* memory) const {
          any_unfilled(memory, [](std::uint32_t) { return true; });
 }
 
+// True if the sender holds a grant for an unfilled entry in `memory`, or in any memory if that is
+// null, and is free to use it.
+bool Receiver::sender_may_write_to(const Memory* memory) const {
+  return !fenced_ && !all_arrived() &&
+         any_unfilled(memory, [&](std::uint32_t number) { return precedes(number, granted_); });
+}
+
 bool Receiver::exposes(const Memory* memory) const {
-  const auto reachable = [&](std::uint32_t number) {
-    return entry(number).via_loopback || (precedes(number, granted_) && !all_arrived());
-  };
-  return !fenced_ && (ingress_queue_.involves(memory) || any_unfilled(memory, reachable));
+  return ingress_queue_.has_posted(memory) || sender_may_write_to(memory);
 }
 
 }  // namespace weft::engine

@@ -47,6 +47,10 @@ struct Ingress {
   const std::uint32_t eager_max;
   const Capabilities capabilities;
   const Protocol protocol;
+  // False if connections that receive into GPU memory get no eager credit. A NIC copies an eager
+  // payload to the GPU by writing to itself. If that one NIC turns sick, no barrier can stop the
+  // copy, so the connection could not fail over.
+  const bool eager_to_gpu = !capabilities.fails_over();
   GrantHolds grant_holds;
   // The serial number of the newest receiver, for its tagged match bits.
   std::uint32_t last_serial = 0;
@@ -66,7 +70,7 @@ struct Ingress {
   }
 };
 
-class Receiver final : public Inbound, public FrameSource {
+class Receiver final : public Inbound {
  public:
   Receiver(const Identity& identity, Ingress& ingress);
   ~Receiver() override;
@@ -89,6 +93,10 @@ class Receiver final : public Inbound, public FrameSource {
   Wait waits_for() const override {
     return unfilled_ > loopback_entries_ ? Wait::data : Wait::nothing;
   }
+  Obstacle obstacle(RailMask /*moving*/) const override {
+    return has_local_work() ? Obstacle::gpu : Obstacle::none;
+  }
+  std::uint64_t finished_work() const override { return ingress_queue_.finished(); }
 
   std::optional<std::uint32_t> sent_count() const override { return granted_; }
   std::uint32_t received_count() const override {
@@ -102,15 +110,15 @@ class Receiver final : public Inbound, public FrameSource {
   void on_placement_confirm(const wire::PlacementConfirm& confirm) override;
   void on_eager(RxBuffer& rx);
   void on_ingress_op(IngressOp& op, const Completion& completion);
-  bool try_again(IngressOp& op) { return ingress_queue_.try_again(op); }
+  IngressQueue& ingress_queue() { return ingress_queue_; }
 
   // True while a copy to a GPU or a flush is under way, which will finish without the sender.
   bool has_local_work() const { return loopback_entries_ > 0 || ingress_queue_.flushing() != 0; }
 
   bool awaits(const Memory* memory) const override;
   bool exposes(const Memory* memory) const override;
-  void on_ingress_closed() override;
-  void on_ingress_drained() override;
+  bool on_ingress_closed() override;
+  void on_ingress_drained(RailMask rails, const Unclosed& left) override;
 
  private:
   friend class TaggedProtocol;
@@ -124,6 +132,7 @@ class Receiver final : public Inbound, public FrameSource {
   // False if the entries do not fit now. If they may never fit, the connection also fails.
   bool find_room(unsigned entries);
   bool any_unfilled(const Memory* memory, auto matches) const;
+  bool sender_may_write_to(const Memory* memory) const;
   Request& open_request(unsigned pending, unsigned count);
   template <class P>
   void write_grant(std::uint32_t number, wire::Writer& packet);
@@ -157,11 +166,7 @@ class Receiver final : public Inbound, public FrameSource {
   // The number that the next new entry gets.
   std::uint32_t next_ = kFirstEntry;
   unsigned unfilled_ = 0;
-  // True once ingress has been closed under this failed connection, so that no write can reach its
-  // buffers.
-  bool fenced_ = false;
-  // True from a fence until its ArrivalReport has been written.
-  bool report_due_ = false;
+  bool may_lend_credit_ = true;  // Cleared by an arrival in GPU memory: see Ingress::eager_to_gpu.
   // True once a closing sender has confirmed placements. The stripes' own arrivals may still
   // follow, and are then ignored and not taken for a protocol error.
   bool late_arrivals_ = false;

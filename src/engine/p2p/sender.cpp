@@ -7,6 +7,18 @@
 
 namespace weft::engine {
 
+bool SenderPools::awaits_completion_on(RailMask rails) const {
+  for (unsigned rail = 0; rail < kMaxRails; ++rail) {
+    if (has_rail(rails, rail) && posted[rail] > abandoned[rail]) return true;
+  }
+  return false;
+}
+
+void SenderPools::free_orphan(Stripe& stripe) {
+  orphan_records.give_back(stripe);
+  orphan_records.shrink();
+}
+
 Sender::Sender(const Identity& identity, SenderPools& pools, unsigned rails)
     : Connection(identity),
       grants(pools.grants),
@@ -18,7 +30,8 @@ Sender::~Sender() {
   peer.counters.receiver_wait_ns += waited(pools_.clock.now()).count();
   drop_waiting();
   for (Stripe& stripe : posted) release_posted(stripe);
-  for (Stripe& stripe : awaiting_report) release_held(stripe);
+  for (Stripe& stripe : lost) release(stripe);
+  if (recovery_) --peer.recovering_senders;
   for (Send& send : requests_) {
     if (RequestTrace* trace_state = send.trace_state.get(); trace_state && send.pending > 0) {
       mark_abandoned(*this, trace_state->label);
@@ -65,6 +78,23 @@ bool Sender::reroute(Stripe& stripe) {
   return true;
 }
 
+void Sender::on_abandoned_returned(const Stripe& stripe) {
+  peer.rails.on_abandoned_returned(stripe.rail);
+  --pools_.abandoned[stripe.rail];
+}
+
+void Sender::release_posted(Stripe& stripe) {
+  on_returned(stripe);
+  if (!stripe.send) {
+    on_abandoned_returned(stripe);
+    release(stripe);
+    return stripes_.shrink();
+  }
+  if (trace::Range* range = stripe.range.get()) range->end();
+  dequeue(stripe);
+  release(stripe);
+}
+
 void Sender::drop_waiting() {
   for (Stripe& stripe : waiting) {
     dequeue(stripe);
@@ -76,6 +106,30 @@ Wait Sender::waits_for() const {
   if (!waiting.empty()) return Wait::queue;
   if (unfinished()) return Wait::completion;
   return refused_at_ == counters.messages && has_room() ? Wait::grant : Wait::nothing;
+}
+
+Obstacle Sender::obstacle(RailMask moving) const {
+  if (!unfinished()) return Obstacle::none;
+  if (recovery_ && recovery_->unanswered_intervals > 2 * kIntervalsPerSecond)
+    return Obstacle::unanswered_query;
+  if (recovery_ && recovery_->reported_epoch && !lost.empty()) return Obstacle::no_barrier;
+  if (waiting.find([&](const Stripe& stripe) { return stripe.send->grant && !rails_for(stripe); }))
+    return Obstacle::no_rail;
+  if (recovery_ || stall.had_loss) return Obstacle::undelivered;
+
+  // The sends are only queued behind others if each of their rails is delivering. The rail of an
+  // eager packet is not known here, so for one of those any rail will do.
+  RailMask rails = 0;
+  for (const List<Stripe>* stripes : {&waiting, &posted}) {
+    for (const Stripe& stripe : *stripes) rails |= stripe.send ? rail_bit(stripe.rail) : 0;
+  }
+  return moving != 0 && (rails & ~moving) == 0 ? Obstacle::none : Obstacle::undelivered;
+}
+
+std::uint64_t Sender::finished_work() const {
+  std::uint64_t finished = counters.messages;
+  for (const Send& send : requests_) finished -= send.pending > 0 ? 1 : 0;
+  return finished;
 }
 
 std::optional<std::uint32_t> Sender::sent_count() const {

@@ -9,26 +9,19 @@
 namespace weft::engine {
 
 class Sender;
-// Tags Egress's list of the senders that have stripes waiting to be posted.
-struct Blocked;
-
 struct Send : Request {
   // The grant that the message is written under. Null for an eager or tagged message.
   GrantRecord* grant = nullptr;
-  // How many faults the message's stripes have had.
-  unsigned faults = 0;
   // The rails that have lost one of the message's stripes. Retransmissions avoid them.
   RailMask lost_on = 0;
-  // When one of the message's stripes was first found to have no working rail. Zero until then.
-  Time no_rail_since{};
 };
 
 // One write, or one whole tagged message.
 struct Stripe : Operation, ListItem<> {
   static constexpr Kind kKind = Kind::stripe;
   Stripe() : Operation(kKind) {}
-  // The request that the stripe belongs to. Null once the stripe is abandoned: it can then no
-  // longer land, although the provider still holds it.
+  // The request that the stripe belongs to. Null once the stripe is abandoned: nothing waits for
+  // its completion then, although the provider still holds it.
   Send* send;
   std::span<const std::byte> source;
   const Memory* memory;
@@ -41,7 +34,7 @@ struct Stripe : Operation, ListItem<> {
   // epoch.
   std::uint16_t ingress_epoch;
   std::uint8_t rail;
-  Sender* sender;
+  Sender* sender;        // Null once the stripe is an orphan: see SenderPools::orphans.
   std::uint64_t number;  // For a tagged message, the value of Peer::messages when it was posted.
   // The stripe's trace range, which begins when it is posted.
   [[no_unique_address]] trace::TraceState<trace::Range> range;
@@ -57,9 +50,20 @@ struct SenderPools {
   Pool<GrantRecord> grants;
   // How many stripes exist, whether posted or not.
   unsigned stripes_out = 0;
+  // For each rail, how many stripes its egress endpoint holds, and how many of those are abandoned.
+  std::array<unsigned, kMaxRails> posted{}, abandoned{};
+  List<Peer, Blocked> blocked;  // The peers that have senders with stripes waiting to be posted.
+  // Stripes that the provider still holds on a rail that is out of service. Each is freed when it
+  // completes, or when its endpoint has been closed.
+  Pool<Stripe>::Claim orphan_records{stripes, 0};
+  List<Stripe> orphans;
+
+  // True if some sender is waiting for the completion of a stripe on one of these rails.
+  bool awaits_completion_on(RailMask rails) const;
+  void free_orphan(Stripe& stripe);
 };
 
-class Sender : public Connection, public ListItem<Blocked> {
+class Sender : public Connection, public ListItem<Blocked>, public ListItem<Settling> {
  public:
   Sender(const Identity& identity, SenderPools& pools, unsigned rails);
   ~Sender() override;
@@ -77,32 +81,54 @@ class Sender : public Connection, public ListItem<Blocked> {
   void finish_transfer(Send& send, unsigned rail = kMaxRails);
   // Counts a stripe that has completed without a fault towards its send, and frees it.
   void finish_stripe(Stripe& stripe);
+  // Moves a stripe that the provider has accepted to `posted`.
+  void on_posted(Stripe& stripe);
+  // Has the progress passes post the waiting stripes.
+  void block() {
+    peer.blocked_senders.ensure_listed(*this);
+    pools_.blocked.ensure_listed(peer);
+  }
   void drop_waiting();
   // Frees a posted stripe that the provider has given back, without counting it as done.
   void release_posted(Stripe& stripe);
   void release(Send& send);
 
-  // True if stripes may be posted: the peer knows our addresses, and this connection has had the
-  // ArrivalReport for the peer's latest fence.
+  // True if stripes may be posted: the peer knows our addresses, no recovery is under way, and the
+  // receiver has let this connection write since its latest fence.
   bool may_write() const {
-    return peer.address_acked && (!peer.retransmit_agreed || ingress_epoch == peer.ingress_epoch);
+    return peer.address_acked && !recovery_ &&
+           (ingress_epoch == peer.ingress_epoch || !peer.retransmit_agreed);
   }
   // The best rails for a stripe. Zero if its buffers are registered only on rails that are down.
   RailMask rails_for(const Stripe& stripe) const;
   // Moves a waiting stripe to the best rail for it. False if there is none.
   bool reroute(Stripe& stripe);
 
-  // Keeps a posted stripe that the provider has given up on, and asks for a fence. The stripe may
-  // have landed or may yet land, so only the receiver's ArrivalReport can say whether to send it
-  // again.
-  void hold_for_report(Stripe& stripe);
-  // Asks the peer for a fence, unless one is already under way. Only after a fence can the receiver
-  // say for certain which posted stripes have arrived.
-  void request_fence();
-  // Finishes the stripes that the receiver reports as arrived, and queues the rest again. False if
-  // the report is stale.
+  // Recovery, defined in failover/retransmit.cpp. It lasts from the loss of a stripe, or from a
+  // fence that may concern this connection, until an ArrivalReport has accounted for every write.
+
+  bool recovering() const { return recovery_.has_value(); }
+  // The rails with lost writes that closing egress has yet to cancel.
+  RailMask uncancelled_rails() const { return recovery_ ? recovery_->uncancelled : 0; }
+  // Counts a stripe that has completed with a fault as lost. It may have landed, or may yet land.
+  // `verdict` is for a fault that trying again cannot cure: see Recovery::verdict.
+  void on_stripe_failed(Stripe& stripe, const std::optional<Error>& verdict);
+  // Abandons the stripes that are posted on these rails, and counts them as lost.
+  void give_up(RailMask rails);
+  // Called once these rails' egress endpoints have been taken out of use and their completions
+  // handled, and again for a rail whose closure stops being pending.
+  void on_egress_closed(RailMask rails, const Unclosed& left);
+  void on_peer_fence(std::uint16_t previous_epoch, bool arrivals_lost) override;
+  // Asks the receiver to let this connection write again after a fence.
+  void request_resumption();
+  // Sends the ArrivalQuery once no write is in flight or waits to be cancelled, or ends the
+  // recovery if it has nothing left to do. Call it after anything that may bring either about.
+  [[gnu::cold]] void advance_recovery();
+  void on_liveness_interval() override;
+  // Finishes the lost stripes that have arrived, and queues again those that have not and no
+  // longer can. False if the report is stale.
   bool on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived);
-  // Counts the stripes that are posted on these rails, and all that await an ArrivalReport, as
+  // Counts the stripes that are posted on these rails, and all the lost ones, as
   // done. Call it only when the receiver has closed with every message.
   void assume_delivered(RailMask rails);
   // Called before an orderly close. Queues a PlacementConfirm for every entry that may be
@@ -121,15 +147,16 @@ class Sender : public Connection, public ListItem<Blocked> {
   Wait waits_for() const override;
   std::optional<std::uint32_t> sent_count() const override;
   std::uint32_t received_count() const override { return grants.first_unseen_entry(); }
-  bool awaits_recovery() const override { return !may_write() || peer.fence_requested_for; }
+  Obstacle obstacle(RailMask moving) const override;
+  std::uint64_t finished_work() const override;
   void describe(stats::Device& device, WorkerCounters& totals) const override;
 
   GrantTable grants;
   List<Stripe> waiting;  // Stripes that the provider has not accepted yet.
   List<Stripe> posted;   // Stripes that the provider holds, and whose memory it may be reading.
-  // Stripes that had a fault, or that closing egress cut short, until the receiver's ArrivalReport
-  // says whether they arrived.
-  List<Stripe> awaiting_report;
+  // Stripes that had a fault, or that we have given up on, until an ArrivalReport says whether they
+  // arrived.
+  List<Stripe> lost;
   // The value of Peer::messages when we last posted an eager packet or a tagged message.
   std::uint64_t latest_message = 0;
   [[no_unique_address]] trace::TraceState<SenderTracer> tracer;
@@ -140,6 +167,23 @@ class Sender : public Connection, public ListItem<Blocked> {
  private:
   friend class TaggedProtocol;
   friend class WriteProtocol;
+
+  struct Recovery {
+    bool needs_fence() const { return (closing | uncancellable) != 0; }
+
+    std::uint16_t posted_in;  // The peer's ingress epoch that the lost stripes were addressed to.
+    // The rails with lost stripes that may still land: because egress has yet to be closed, because
+    // its closure is pending, and because closing has failed or does not cancel writes.
+    RailMask uncancelled = 0, closing = 0, uncancellable = 0;
+    // The control queue's ticket for the current ArrivalQuery. Empty while a new one is needed.
+    std::optional<std::uint64_t> query_ticket{};
+    unsigned unanswered_intervals = 0;  // Liveness intervals since that query or its latest answer.
+    // The error of a write that was refused for good, as for a wrong key. The connection fails with
+    // it unless the receiver has had a fence since, because a write to a closed endpoint may reach
+    // another process's queue pair, which then has that number, and be refused in any way.
+    std::optional<Error> verdict{};
+    std::optional<std::uint16_t> reported_epoch{};  // The ingress epoch of the latest report.
+  };
 
   // The action code that an entry's immediates carried. Only puts have one.
   virtual std::uint8_t action_code_of(std::uint32_t /*entry*/) const { return 0; }
@@ -158,9 +202,16 @@ class Sender : public Connection, public ListItem<Blocked> {
   void enqueue(Stripe& stripe, unsigned rail);
   void dequeue(const Stripe& stripe);
   void release(Stripe& stripe);
-  void release_held(Stripe& stripe);
+  void on_returned(const Stripe& stripe);
+  void on_abandoned_returned(const Stripe& stripe);
+  Recovery& begin_recovery(std::uint16_t posted_in);
+  void end_recovery();
+  void queue_query(Recovery& recovery);
+  Stripe& copy_of(const Stripe& original);
+  void add_lost(Stripe& stripe);
   void abandon(Stripe& stripe);
-  void retransmit(const Stripe& lost);
+  void orphan(Stripe& stripe);
+  void retransmit(Stripe& stripe);
   void confirm_placement(std::uint32_t entry, std::uint8_t placed, bool on_close);
 
   SenderPools& pools_;
@@ -168,6 +219,8 @@ class Sender : public Connection, public ListItem<Blocked> {
   Pool<Stripe>::Claim stripes_;
   List<Send> requests_;
   unsigned request_count_ = 0;
+  std::optional<Recovery> recovery_;
+  std::uint16_t query_serial_ = 0;  // The number of the latest ArrivalQuery.
   // The value of counters.messages when NCCL was last told to try a send again. While the two are
   // equal, NCCL is still waiting to send that message, whose size is `refused_bytes_`.
   std::uint64_t refused_at_ = UINT64_MAX;

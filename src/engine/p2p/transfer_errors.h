@@ -86,6 +86,38 @@ constexpr Error gpu_unreachable(unsigned rail, std::uint64_t size, Fault fault) 
           fault};
 }
 
+constexpr Error gpu_stuck(std::uint64_t seconds) {
+  return {Blame::system,
+          "a NIC of this host has not finished flushing or copying data to the GPU for {} s",
+          "check this host's NICs in dmesg. With CUDA 11.3 or later, and a GPU that has "
+          "cuFlushGPUDirectRDMAWrites, a flush does not need the NIC",
+          {seconds}};
+}
+
+constexpr Error gpu_copy_uncancelled(unsigned rail) {
+  return {Blame::system,
+          "the NIC of rail {} failed while it was copying a message to the GPU, and could not "
+          "cancel the copy",
+          kCheckDevice,
+          {rail}};
+}
+
+constexpr Error undelivered(std::uint64_t seconds, Fault fault) {
+  return {Blame::peer,
+          "the peer answers small packets, but our data has not reached it for {} s",
+          kCheckMtu,
+          {seconds},
+          fault};
+}
+
+constexpr Error no_barrier(std::uint64_t seconds) {
+  return {Blame::peer,
+          "a lost write cannot be repeated safely, because for {} s neither our NIC nor the "
+          "peer's has been able to close its endpoint",
+          "check the NICs at both ends, in dmesg, and replace the instances",
+          {seconds}};
+}
+
 constexpr Error too_many_flushes() {
   return {Blame::caller,
           "more than {} flushes are open on one connection",

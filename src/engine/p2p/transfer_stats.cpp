@@ -57,11 +57,11 @@ stats::Pending Sender::describe(const Send& send, Work work) const {
     for (const Stripe& stripe : stripes) rails |= stripe.send == &send ? rail_bit(stripe.rail) : 0;
     return rails;
   };
-  const RailMask lost = rails_in(awaiting_report), queued = rails_in(waiting);
-  const Awaited awaited = lost != 0 || Sender::awaits_recovery() ? Awaited::repair
-                          : queued != 0                          ? Awaited::queue
-                                                                 : Awaited::completion;
-  return pending(work, awaited, send.sizes[0], lost | queued | rails_in(posted));
+  const RailMask lost_on = rails_in(lost), queued = rails_in(waiting);
+  const Awaited awaited = !may_write()  ? Awaited::repair
+                          : queued != 0 ? Awaited::queue
+                                        : Awaited::completion;
+  return pending(work, awaited, send.sizes[0], lost_on | queued | rails_in(posted));
 }
 
 void Sender::describe(stats::Device& device, WorkerCounters& totals) const {

@@ -43,14 +43,14 @@ void ControlQueue::on_failed_or_abandoned(ControlPacket& packet, Fault fault) {
     packet.abandoned = false;
     peer.rails.on_abandoned_returned(packet.rail);
     pool_.release(packet);
-  } else if (fails_over_) {
+  } else if (resends_) {
     peer.on_retryable_fault(packet.rail, fault);
     peer.count(&stats::Traffic::retries, packet.rail);
     packet.unlist();
     peer.control.deferred_.push_back(packet);
   } else {
     release(packet);
-    peer.on_control_lost(fault);
+    peer.on_lost(errors::control_lost(fault));
   }
 }
 
@@ -58,9 +58,9 @@ void ControlQueue::on_refused_by_all_rails(ControlPacket& packet, Fault fault) {
   Peer& peer = *packet.peer;
   PerPeer& queue = peer.control;
   queue.unposted_.ensure_listed(packet);
-  if (fails_over_) return queue.deferred_.take_all(queue.unposted_);
+  if (resends_) return queue.deferred_.take_all(queue.unposted_);
   discard(peer);
-  peer.on_control_lost(fault);
+  peer.on_lost(errors::control_lost(fault));
 }
 
 void ControlQueue::reroute(Peer& peer) {

@@ -68,6 +68,8 @@ class ControlQueue {
     bool has_sources() const { return !sources_.empty(); }
     bool has_packets() const { return packets_ > 0; }
     bool has_deferred_packets() const { return !deferred_.empty(); }
+    // True if a packet has been delivered since the last call.
+    bool take_delivered() { return std::exchange(delivered_, false); }
     // True if no pushed frame and no packet is left. Frame sources are not counted.
     bool empty() const { return !has_frames() && !has_packets(); }
     // The rails with a packet in flight. While a packet waits for a rail to accept it, every rail
@@ -87,12 +89,13 @@ class ControlQueue {
     List<ControlPacket> in_flight_;
     // Packets that had a fault. They wait here until the rail monitor's next round.
     List<ControlPacket> deferred_;
-    unsigned packets_ = 0;    // The total length of `unposted_`, `in_flight_` and `deferred_`.
+    unsigned packets_ = 0;  // The total length of `unposted_`, `in_flight_` and `deferred_`.
+    bool delivered_ = false;
     unsigned next_rail_ = 0;  // The rail to try first, so that packets rotate over the rails.
   };
 
   explicit ControlQueue(Endpoints& endpoints)
-      : fails_over_(endpoints.capabilities().fails_over()), pool_(endpoints) {}
+      : resends_(endpoints.capabilities().can_retransmit), pool_(endpoints) {}
 
   // Posts as many packets as the limits and the provider allow, to every peer or to one.
   template <Transport T>
@@ -123,7 +126,7 @@ class ControlQueue {
   [[gnu::cold]] void on_failed_or_abandoned(ControlPacket& packet, Fault fault);
   [[gnu::cold]] void on_refused_by_all_rails(ControlPacket& packet, Fault fault);
 
-  const bool fails_over_;
+  const bool resends_;  // True if a packet that has had a fault is sent again.
   PacketPool<ControlPacket, kPackets, kPacketSize> pool_;
   List<PerPeer> ready_;  // The peers that may have something to post.
 };

@@ -29,12 +29,13 @@ inline void ControlQueue::on_completion(ControlPacket& packet, Fault fault) {
   pool_.returned(packet);
   if (fault || packet.abandoned) return on_failed_or_abandoned(packet, fault);
   packet.peer->rails.on_success(packet.rail);
+  packet.peer->control.delivered_ = true;
   release(packet);
 }
 
 // Fills a free packet with the peer's frames, and returns it on no list. Frame sources are not
-// asked until the peer has acknowledged our addresses, which holds back grants and ArrivalReports
-// after a fence. Null if there is no frame to send, or if the peer may not have another packet.
+// asked until the peer has acknowledged our addresses.
+// Null if there is no frame to send, or if the peer may not have another packet.
 inline ControlPacket* ControlQueue::compose(Peer& peer) {
   PerPeer& queue = peer.control;
   if (!queue.has_frames() && (!queue.has_sources() || !peer.address_acked)) {
@@ -45,6 +46,8 @@ inline ControlPacket* ControlQueue::compose(Peer& peer) {
   // only one, so that such peers cannot come to hold them all.
   if (queue.packets_ >= (pool_.running_low() ? 1 : kPacketsPerPeer) || pool_.empty())
     return nullptr;
+
+  if (peer.update_due && queue.has_sources()) peer.announce();
 
   ControlPacket& packet = pool_.next();
   wire::Writer writer(packet.buffer);
@@ -88,7 +91,7 @@ bool ControlQueue::post(T& transport, Peer& peer, ControlPacket& packet) {
       return true;
     }
     if (!posted.fault) continue;
-    if (fails_over_) peer.on_retryable_fault(rail, posted.fault);
+    if (resends_) peer.on_retryable_fault(rail, posted.fault);
     unfaulted &= ~rail_bit(rail);
     if (unfaulted != 0) continue;
     on_refused_by_all_rails(packet, posted.fault);

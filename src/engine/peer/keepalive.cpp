@@ -42,7 +42,7 @@ void KeepaliveSender::retry(Peer& peer) {
                                  .memory = frames_,
                                  .immediate = wire::PacketImmediate{}.pack(),
                                  .operation = keepalive});
-    if (posted.fault) on_rail_fault(peer, rail, posted.fault);
+    if (posted.fault) on_rail_fault(peer, rail, keepalive.fault = posted.fault);
     if (!posted.accepted) continue;
     liveness.in_flight |= bit;
     liveness.requests_due &= ~bit;
@@ -52,8 +52,9 @@ void KeepaliveSender::retry(Peer& peer) {
 
 void KeepaliveSender::on_completion(Keepalive& keepalive, Fault fault) const {
   keepalive.peer->liveness.in_flight &= ~rail_bit(keepalive.rail);
+  keepalive.fault = fault;
   if (fault) return on_rail_fault(*keepalive.peer, keepalive.rail, fault);
-  keepalive.peer->rails.on_success(keepalive.rail);
+  keepalive.peer->rails.on_probe_answered(keepalive.rail);
 }
 
 // A keepalive's fault fails no connection, because the rail may come back and the other rails may

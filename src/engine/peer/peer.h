@@ -10,6 +10,7 @@
 
 #include "common/deadline.h"
 #include "common/list.h"
+#include "engine/failover/barriers.h"
 #include "engine/failover/rail_set.h"
 #include "engine/peer/control_queue.h"
 #include "engine/peer/worker_counters.h"
@@ -21,9 +22,10 @@ namespace weft::engine {
 class Connection;
 class PeerTable;
 
-struct Busy;    // Tags the list of peers whose rails the rail monitor checks.
-struct OnPeer;  // Tags a peer's list of its connections.
-struct Unused;  // Tags the list of peers that may have no connection left.
+struct Blocked;  // Tags the lists of peers and of senders that have stripes waiting to be posted.
+struct Busy;     // Tags the list of peers whose rails the rail monitor checks.
+struct OnPeer;   // Tags a peer's list of its connections.
+struct Unused;   // Tags the list of peers that may have no connection left.
 
 // The send of one Keepalive frame on one rail.
 struct Keepalive : Operation {
@@ -31,11 +33,13 @@ struct Keepalive : Operation {
   Keepalive() : Operation(kKind) {}
   Peer* peer = nullptr;
   unsigned rail = 0;
+  Fault fault;  // The fault of the latest keepalive on this rail, or zero if it was delivered.
 };
 
 // How often the peer monitor checks each peer. It measures time by counting these intervals, so a
 // pause of our own process counts as one interval at most, and is not blamed on a peer.
 inline constexpr std::chrono::milliseconds kLivenessInterval{250};
+inline constexpr unsigned kIntervalsPerSecond = std::chrono::seconds(1) / kLivenessInterval;
 
 // The evidence of whether a peer is alive, and the keepalives that are owed to it.
 struct Liveness {
@@ -52,6 +56,13 @@ struct Liveness {
   // For how many liveness intervals some rail has been missing from `answered`. Counted only
   // without failover.
   std::int64_t incomplete_intervals = 0;
+  // For how many liveness intervals we have had control packets for the peer, and none completed.
+  std::int64_t control_blocked_intervals = 0;
+  // For how many liveness intervals our delivered AddressUpdate has had no AddressAck.
+  std::int64_t unacked_intervals = 0;
+  // True once our control packets have been blocked for the peer timeout. Our Close frames cannot
+  // reach the peer then, so we stop answering its keepalives, and it gives up on us in turn.
+  bool given_up = false;
   Fault fault;  // The latest fault of a keepalive that we sent. Cleared when the peer sends one.
   std::uint32_t stalls = 0;   // How many waits for this peer have lasted long enough for a warning.
   RailMask requests_due = 0;  // Rails that are to carry a keepalive that asks for an answer.
@@ -68,11 +79,12 @@ struct Path {
   RemoteKey scratch_key{};  // The key of the peer's scratch region on this rail.
 };
 
-struct Peer : ListItem<Busy>, ListItem<Unused> {
-  Peer(wire::WorkerId its_id, std::string its_name, const PeerTable& owner, WorkerCounters& totals,
-       ControlQueue& control_queue, List<Peer, Busy>& busy)
+struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
+  Peer(wire::WorkerId its_id, std::string its_name, PeerTable& owner, WorkerCounters& totals,
+       ControlQueue& control_queue, Barriers& workers_barriers, List<Peer, Busy>& busy)
       : id(its_id),
         table(owner),
+        barriers(workers_barriers),
         name(std::move(its_name)),
         worker_counters(totals),
         counters(totals.row_for(name)),
@@ -86,8 +98,11 @@ struct Peer : ListItem<Busy>, ListItem<Unused> {
   // Records the fault of a packet or stripe that will be sent again.
   [[gnu::cold]] void on_retryable_fault(unsigned rail, Fault fault);
 
-  // Tells every connection that frames to this peer could not be delivered.
-  void on_control_lost(Fault fault);
+  // Tells every connection that this peer has gone, or that a frame to it is lost for good.
+  void on_lost(const Error& error);
+  // Queues the AddressAck that the peer has asked for, once none of our senders is recovering.
+  void acknowledge_if_due();
+  [[gnu::cold]] void announce();  // Queues an AddressUpdate with our current addresses.
   // Fails every connection to this peer whose EndState is open. A draining or expired one is left
   // to its grace period.
   void fail_open_connections(const Error& error);
@@ -99,7 +114,8 @@ struct Peer : ListItem<Busy>, ListItem<Unused> {
   }
 
   const wire::WorkerId id;
-  const PeerTable& table;
+  PeerTable& table;
+  Barriers& barriers;
   std::string name;  // The peer's "host:pid".
   WorkerCounters& worker_counters;
   stats::Traffic& counters;  // This peer's row in `worker_counters`. It outlives the Peer.
@@ -113,22 +129,27 @@ struct Peer : ListItem<Busy>, ListItem<Unused> {
   // no operation on that rail can be using them.
   std::vector<std::pair<unsigned, AddressHandle>> stale_addresses;
 
-  // False from when we reopen endpoints until the peer acknowledges their new addresses. Grants and
-  // data wait meanwhile: the peer would write to a closed endpoint, and EFA refuses writes from an
-  // endpoint that the target does not know.
+  // Without failover, this is false from when we reopen endpoints until the peer acknowledges their
+  // new addresses. Grants and data wait meanwhile: the peer would write to a closed endpoint, and
+  // the efa fabric refuses an endpoint that it does not know. With failover it is always true.
   bool address_acked = true;
-
+  // True from a fence that the peer's writes may have run into, until it acknowledges our new
+  // addresses. Only PeerTable changes it.
+  bool awaits_ack = false;
+  // True if the peer has not been sent our current addresses, and needs them only with its next
+  // grant. A fence therefore costs no packet for a peer that had nothing to write.
+  bool update_due = false;
+  bool ack_due = false;  // True if the peer has asked for an AddressAck that we have not queued.
   // True if both ends support failover, so that writes lost to a fence are sent again.
   bool retransmit_agreed = false;
-  // The peer's ingress epoch that we have asked it to fence. Cleared when it announces a newer one.
-  std::optional<std::uint16_t> fence_requested_for;
-  // The total length of the `awaiting_report` lists of all our senders to this peer.
-  unsigned stripes_awaiting_report = 0;
+  unsigned recovering_senders = 0;
 
   RailSet rails;
   ControlQueue::PerPeer control;
   Liveness liveness;
   List<Connection, OnPeer> connections;
+  List<Sender, Blocked> blocked_senders;
+  unsigned eager_packets = 0;  // How many of the worker's eager packets are in use for this peer.
   // When to discard the frames that are still queued after the last connection has closed.
   Deadline linger_deadline;
   // How many eager packets and tagged messages we have posted to this peer. Each takes the new

@@ -10,13 +10,13 @@
 #include "common/log.h"
 #include "common/serial.h"
 #include "engine/connection/connection_errors.h"
+#include "engine/p2p/sender.h"
+#include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr std::int64_t kIntervalsPerSecond = 1s / kLivenessInterval;
 
 constexpr std::int64_t intervals_in(std::chrono::seconds time) {
   return time.count() * kIntervalsPerSecond;
@@ -34,6 +34,30 @@ Wait wait_of(const Connection& connection) {
              : connection.waits_for();
 }
 
+// True if the peer's not answering shows a fault. A peer without a backstop thread is silent
+// whenever its application makes no call, so only errors count against it.
+bool must_answer(const Peer& peer) {
+  return peer.liveness.answers_unprompted || peer.rails.failing();
+}
+
+// Without retransmission, what was sent on a silent rail never arrives. Gives the rails of such a
+// peer that have carried no answer to our last few keepalives.
+RailMask silent_rails(const Peer& peer) {
+  const Liveness& liveness = peer.liveness;
+  if (liveness.incomplete_intervals <= 2 * kIntervalsPerSecond) return 0;
+  return peer.rails.open() & ~(liveness.answered | peer.rails.down());
+}
+
+// The extra time that the largest stripe which is posted to this peer gets, at 1 MiB a second. A
+// slow rail is not a fault, and nothing shows how much of a stripe has been delivered.
+std::chrono::seconds time_for_largest_stripe(Peer& peer) {
+  std::size_t largest = 0;
+  for_each_sender(peer, [&](const Sender& sender) {
+    for (const Stripe& stripe : sender.posted) largest = std::max(largest, stripe.source.size());
+  });
+  return std::chrono::seconds(largest >> 20);
+}
+
 struct Explanation {
   const char *cause, *remedy;
 };
@@ -46,8 +70,7 @@ Explanation explain(Wait wait, bool silent, bool address_acked) {
   }
   if (silent) return {"it used to answer and has stopped", errors::kSeeHost};
   if (!address_acked)
-    return {"it has not confirmed our new addresses, after an abort or a failed rail",
-            errors::kCheckPath};
+    return {"it has not confirmed our new addresses, after an abort", errors::kCheckPath};
   constexpr const char* kLate =
       "none if that rank is just late; otherwise see what it is waiting for";
   switch (wait) {
@@ -108,30 +131,91 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   if (const unsigned news = newly_stalled & ~long_stalled)
     warn(peer, static_cast<Wait>(std::countr_zero(news)));
 
-  if (awaited && !advanced) return count_silence(peer);
+  if (const std::optional<Error> blocked = check_control(peer, awaited))
+    return {.failure = blocked};
+  if (!awaited || advanced) forget_silence(peer);
+  Verdict verdict = awaited && !advanced ? count_silence(peer) : Verdict{};
+  std::int64_t& unacked = peer.liveness.unacked_intervals;
+  unacked = peer.awaits_ack && peer.control.empty() ? unacked + 1 : 0;
+  verdict.repeat_update = unacked > 0 && unacked % (2 * kIntervalsPerSecond) == 0;
+  return verdict;
+}
+
+void PeerMonitor::forget_silence(Peer& peer) {
   Liveness& liveness = peer.liveness;
   liveness.heard = false;
   liveness.silent_intervals = liveness.incomplete_intervals = 0;
   liveness.answered = 0;
   liveness.requests_due = 0;
-  liveness.fault = {};
-  return {};
+  if (!peer.rails.unreachable()) liveness.fault = {};
+}
+
+// Detects a path that passes keepalives but not the larger control packets. If keepalives do not
+// pass either, count_silence() gives the error first.
+std::optional<Error> PeerMonitor::check_control(Peer& peer, bool awaited) const {
+  Liveness& liveness = peer.liveness;
+  const bool delivered = peer.control.take_delivered();
+  if (delivered || !peer.control.has_packets()) liveness.given_up = false;
+  const bool blocked = awaited && !delivered && peer.control.has_packets() && must_answer(peer);
+  liveness.control_blocked_intervals = blocked ? liveness.control_blocked_intervals + 1 : 0;
+  const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
+  if (limit == 0 || liveness.control_blocked_intervals <= limit || liveness.silent()) return {};
+  liveness.given_up = true;
+  return errors::control_blocked(timeouts_.peer_timeout.count());
+}
+
+PeerMonitor::ConnectionVerdict PeerMonitor::check(Connection& connection, RailMask moving) const {
+  if (timeouts_.peer_timeout == 0s || connection.failure()) return {};
+  const ConnectionVerdict verdict = check_obstacle(connection, moving);
+  return verdict.failure ? verdict : check_counts(connection);
+}
+
+PeerMonitor::ConnectionVerdict PeerMonitor::check_obstacle(Connection& connection,
+                                                           RailMask moving) const {
+  StallState& stall = connection.stall;
+  Peer& peer = connection.peer;
+  const std::uint64_t finished = connection.finished_work();
+  const bool advanced = std::exchange(stall.finished_at_last_check, finished) != finished;
+  if (advanced) {
+    stall.had_loss = false;
+    stall.fault = {};
+  }
+  const Obstacle obstacle = advanced ? Obstacle::none : connection.obstacle(moving);
+  const bool counts = obstacle == Obstacle::gpu ||
+                      (obstacle != Obstacle::none && must_answer(peer) && !connection.ending());
+  stall.obstructed_intervals = counts ? stall.obstructed_intervals + 1 : 0;
+  const std::int64_t overdue = stall.obstructed_intervals - intervals_in(timeouts_.peer_timeout);
+  if (overdue <= 0) return {};
+
+  const std::int64_t seconds = stall.obstructed_intervals / kIntervalsPerSecond;
+  if (obstacle == Obstacle::gpu) return {.failure = errors::gpu_stuck(seconds)};
+  if (const Fault fault = peers_.own_fault(peer))
+    return {.failure = errors::own_nics_failed(seconds, fault)};
+  if (peer.liveness.silent()) return {.failure = errors::peer_silent(seconds, peer.liveness.fault)};
+  if (obstacle == Obstacle::no_rail) return {.failure = errors::no_rail_left()};
+  if (obstacle == Obstacle::no_barrier) return {.failure = errors::no_barrier(seconds)};
+  if (obstacle == Obstacle::unanswered_query) return {.failure = errors::lost_in_transit(seconds)};
+  if (!stall.had_loss && overdue <= intervals_in(time_for_largest_stripe(peer))) return {};
+  // Without failover, a rail that passes nothing at all is a better explanation than the MTU.
+  if (const RailMask silent = silent_rails(peer))
+    return {.failure = errors::rail_silent(std::countr_zero(silent), seconds)};
+  return {.failure = errors::undelivered(seconds, stall.fault),
+          .reason = wire::Close::Reason::undeliverable};
 }
 
 // Detects a packet that a failing NIC acknowledged and then lost. Nothing sends that packet again,
 // and both ends go on answering keepalives, so both would wait for ever. A waiting receiver
 // therefore exchanges counts with its sender, and a connection fails if it stays short of the other
-// end's count, or goes on waiting for a fence or an address update to finish, for the whole peer
-// timeout.
+// end's count, or goes on waiting for an acknowledgement, for the whole peer timeout.
 PeerMonitor::ConnectionVerdict PeerMonitor::check_counts(Connection& connection) const {
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
   const Peer& peer = connection.peer;
-  if (limit == 0 || !peer.retransmit_agreed || !peer.liveness.answers_unprompted) return {};
+  if (!peer.retransmit_agreed || !peer.liveness.answers_unprompted) return {};
   if (connection.stall.expected_count &&
       !precedes(connection.received_count(), *connection.stall.expected_count))
     connection.stall.expected_count.reset();
   const bool overdue = connection.stall.intervals > 0 &&
-                       (connection.stall.expected_count || connection.awaits_recovery());
+                       (connection.stall.expected_count || connection.awaits_acknowledgement());
   connection.stall.overdue_intervals = overdue ? connection.stall.overdue_intervals + 1 : 0;
   if (connection.stall.overdue_intervals > limit)
     return {.failure = errors::lost_in_transit(timeouts_.peer_timeout.count())};
@@ -143,7 +227,7 @@ PeerMonitor::ConnectionVerdict PeerMonitor::check_counts(Connection& connection)
 PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
   Liveness& liveness = peer.liveness;
   const std::int64_t timeout = timeouts_.peer_timeout.count();
-  if (timeout == 0 || !liveness.answers_unprompted) return {};
+  if (timeout == 0 || !must_answer(peer)) return {};
   // Without retransmission, what was sent on a silent rail never arrives, so every rail must
   // answer.
   const RailMask unanswered =
@@ -152,12 +236,16 @@ PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
   // The count may have begun up to two intervals after the peer was last heard, so the limit is one
   // interval short of the timeout.
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout) - 1;
-  if (++liveness.silent_intervals >= limit)
-    return {.failure = errors::peer_silent(timeout, liveness.fault)};
-  if (unanswered != 0 && ++liveness.incomplete_intervals > 2 * limit)
-    return {.failure = errors::rail_silent(std::countr_zero(unanswered), 2 * timeout)};
+  if (++liveness.silent_intervals >= limit) {
+    const Fault own_fault = peers_.own_fault(peer);
+    return {.failure = own_fault ? errors::own_nics_failed(timeout, own_fault)
+                                 : errors::peer_silent(timeout, liveness.fault)};
+  }
+  if (unanswered != 0 && ++liveness.incomplete_intervals > limit + kIntervalsPerSecond)
+    return {.failure = errors::rail_silent(std::countr_zero(unanswered), timeout)};
   return {.request_keepalive =
-              liveness.silent_intervals % std::min(kIntervalsPerSecond, timeout) == 0};
+              liveness.silent_intervals % std::min<std::int64_t>(kIntervalsPerSecond, timeout) ==
+              0};
 }
 
 void PeerMonitor::warn(Peer& peer, Wait wait) const {

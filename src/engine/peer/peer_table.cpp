@@ -14,14 +14,17 @@ namespace weft::engine {
 
 using namespace std::chrono_literals;
 
-PeerTable::PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters,
-                     wire::WorkerId self, std::string_view name)
+PeerTable::PeerTable(Endpoints& endpoints, ControlQueue& control_queue, Barriers& barriers,
+                     WorkerCounters& counters, wire::WorkerId self, std::string_view name,
+                     std::chrono::seconds peer_timeout)
     : endpoints_(endpoints),
       control_queue_(control_queue),
+      barriers_(barriers),
       counters_(counters),
       scratch_(endpoints.allocate(kLine)),
       self_(self),
-      name_(wire::to_field<wire::Name>(name)) {
+      name_(wire::to_field<wire::Name>(name)),
+      patience_(peer_timeout > 0s ? peer_timeout : 30s) {
   for (unsigned rail = 0; trace::on() && rail < capabilities().rails; ++rail) {
     trace::mark(trace::OpenRail{rail_of(capabilities(), rail)});
   }
@@ -47,12 +50,14 @@ wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
                .epoch = epoch_,
                .ingress_epoch = ingress_epoch_,
                .rails = endpoints_.capabilities().rails,
-               .wants_ack = !peer.address_acked,
+               .wants_ack = !peer.address_acked || peer.awaits_ack,
                .can_retransmit = capabilities().can_retransmit,
                .standby = static_cast<std::uint8_t>(capabilities().standby)}};
   for (unsigned rail = 0; rail < worker_address.head.rails; ++rail) {
     worker_address.rails[rail] = {.control = endpoints_.address(rail, Role::control),
-                                  .egress = endpoints_.address(rail, Role::egress),
+                                  .egress = capabilities().can_retransmit
+                                                ? Address{}
+                                                : endpoints_.address(rail, Role::egress),
                                   .ingress = endpoints_.address(rail, Role::ingress),
                                   .scratch_key = scratch_.keys[rail]};
   }
@@ -60,9 +65,10 @@ wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
 }
 
 Peer& PeerTable::find_or_add(wire::WorkerId id, const wire::Name& name) {
-  Peer& peer =
-      peers_.try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_, busy_)
-          .first->second;
+  Peer& peer = peers_
+                   .try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_,
+                                barriers_, busy_)
+                   .first->second;
   // A later timer run removes the new peer, unless the caller gives it a connection.
   expire_if_unused(peer);
   return peer;
@@ -89,7 +95,7 @@ void PeerTable::find_open_rails(Peer& peer) const {
   RailMask open = 0;
   for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
     const Path& path = peer.paths[rail];
-    if (path.control && (!peer.epoch || (path.egress && path.ingress))) open |= rail_bit(rail);
+    if (path.control && (!peer.epoch || path.ingress)) open |= rail_bit(rail);
   }
   peer.rails.set_open(open & ~endpoints_.missing());
   peer.schedule_rail_check();
@@ -125,31 +131,55 @@ bool PeerTable::apply_address(Peer& peer, const wire::WorkerAddress& worker_addr
     }
     peer.scratch = worker_address.head.scratch;
     peer.epoch = worker_address.head.epoch;
-    peer.ingress_epoch = worker_address.head.ingress_epoch;
-    if (peer.fence_requested_for != peer.ingress_epoch) peer.fence_requested_for.reset();
+    const std::uint16_t previous_epoch =
+        std::exchange(peer.ingress_epoch, worker_address.head.ingress_epoch);
     peer.retransmit_agreed =
         capabilities().can_retransmit && worker_address.head.can_retransmit != 0;
     peer.rails.configure(rails, capabilities().standby | worker_address.head.standby);
     find_open_rails(peer);
+    peer.address_acked |= peer.retransmit_agreed;
+    // An older request is dropped, so that no AddressAck leaves before every sender has heard of
+    // the fence.
+    peer.ack_due = false;
+    for (Connection& connection : peer.connections) {
+      if (previous_epoch != peer.ingress_epoch)
+        connection.on_peer_fence(previous_epoch, worker_address.head.wants_ack != 0);
+    }
   }
   remove_stale_addresses(peer);
-  if (worker_address.head.wants_ack) queue_address_ack(peer);
+  peer.ack_due |= worker_address.head.wants_ack != 0;
+  peer.acknowledge_if_due();
   return true;
 }
 
-void PeerTable::queue_address_ack(Peer& peer) {
-  peer.control.push(wire::encode(wire::AddressAck{.epoch = *peer.epoch, .worker = self_}));
+void PeerTable::check_reachable(Peer& peer) {
+  peer.ack_due |= !peer.control.has_frames();
+  peer.acknowledge_if_due();
 }
 
-void PeerTable::check_reachable(Peer& peer) {
-  if (peer.epoch && !peer.control.has_frames()) queue_address_ack(peer);
+Fault PeerTable::own_fault(const Peer& peer) const {
+  const RailMask in_service = first_rails(peer.rails.count()) & ~endpoints_.missing();
+  return in_service == 0 ? endpoints_.why_missing() : Fault{};
+}
+
+// One rail's word is not enough, because a sick NIC may answer for a live worker as if it had gone.
+bool PeerTable::has_gone(const Peer& peer) {
+  const RailMask rails = peer.rails.open() & ~peer.rails.down();
+  if (rails == 0 || !peer.liveness.operations) return false;
+  bool gone = true;
+  for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
+    const std::optional<AddressHandle>& control = peer.paths[rail].control;
+    if (control && has_rail(rails, rail))
+      gone &= endpoints_.has_gone(rail, *control, (*peer.liveness.operations)[rail].fault);
+  }
+  return gone;
 }
 
 // Inserts an address, and stores its handle in place of the old one. False if the provider refuses
-// it. With failover over several rails, an address of all zeros stands for a missing endpoint.
+// it. An address of all zeros stands for an endpoint that is out of use.
 bool PeerTable::replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                         const Address& address) {
-  const bool missing = capabilities().fails_over() && address == Address{};
+  const bool missing = address == Address{};
   const auto inserted = missing ? std::nullopt : endpoints_.insert(rail, address);
   if (!inserted && !missing) return false;
   if (handle && handle == inserted) {
@@ -184,47 +214,57 @@ void PeerTable::on_address_update(const wire::WorkerAddress& worker_address) {
 
 void PeerTable::on_address_ack(const wire::AddressAck& ack) {
   Peer* peer = find(ack.worker);
-  if (peer && ack.epoch == epoch_) on_epoch_acked(*peer, ack.epoch);
+  if (!peer || ack.epoch != epoch_) return;
+  stop_expecting_ack(*peer);
+  on_epoch_acked(*peer, ack.epoch);
 }
 
 void PeerTable::on_epoch_acked(Peer& peer, std::uint16_t epoch) {
-  if (epoch != epoch_) return announce(peer);
+  if (epoch != epoch_) return peer.announce();
   peer.address_acked = true;
   peer.control.wake();
 }
 
-Fault PeerTable::reopen(Role role) {
-  const trace::Scope scope([&] { return trace::Reopen{{.ingress = role == Role::ingress}}; });
-  const Fault fault = endpoints_.reopen(role, kAnyRail);
-  ++epoch_;
-  if (role == Role::ingress) ingress_epoch_ = epoch_;
+void PeerTable::expect_ack(Peer& peer) {
+  if (!std::exchange(peer.awaits_ack, true)) ++awaited_acks_;
+}
+
+void PeerTable::stop_expecting_ack(Peer& peer) {
+  if (std::exchange(peer.awaits_ack, false) && --awaited_acks_ == 0)
+    endpoints_.settle_closed_addresses(false);
+}
+
+Fault PeerTable::reopen(Role role, RailMask rails) {
+  const bool ingress = role == Role::ingress;
+  const trace::Scope scope([&] { return trace::Reopen{{.ingress = ingress}}; });
+  const Fault fault = endpoints_.reopen(role, rails);
+  const bool known_to_peers = ingress || !capabilities().can_retransmit;
+  if (known_to_peers) ++epoch_;
+  if (ingress) ingress_epoch_ = epoch_;
   if (fault) return fault;
-  const char* what = role == Role::ingress ? "reopened its ingress endpoints, to stop writes to it"
-                                           : "reopened its egress endpoints, to end sends";
+  const char* what = ingress ? "reopened its ingress endpoints, to stop writes to it"
+                             : "reopened its egress endpoints, to end sends";
   journal::note({}, what);
   log(Severity::detail, what);
-  announce_to_all();
+  if (!known_to_peers) return {};
+  if (!awaits_acks()) endpoints_.settle_closed_addresses(false);
+  // If a rail has gone out of service, on_rails_changed() follows and tells every peer.
+  const bool more_news = endpoints_.missing() != announced_missing_;
+  for (auto& [id, peer] : peers_) {
+    peer.update_due = peer.rails.count() > 0;
+    const bool urgent = peer.awaits_ack || !peer.retransmit_agreed;
+    if (peer.update_due && urgent && !more_news) peer.announce();
+  }
   return {};
 }
 
-void PeerTable::revive() {
-  if (endpoints_.missing() == 0 || endpoints_.revive() == 0) return;
-  journal::note({}, "opened endpoints that were missing");
+void PeerTable::on_rails_changed() {
   ++epoch_;
-  announce_to_all();
-}
-
-void PeerTable::announce_to_all() {
+  announced_missing_ = endpoints_.missing();
   for (auto& [id, peer] : peers_) find_open_rails(peer);
   for (auto& [id, peer] : peers_) {
-    if (peer.rails.count() > 0) announce(peer);
+    if (peer.rails.count() > 0) peer.announce();
   }
-}
-
-void PeerTable::announce(Peer& peer) {
-  peer.address_acked = false;
-  const wire::WorkerAddress worker_address = address_for(peer);
-  peer.control.push(wire::encode(wire::AddressUpdate{}, &worker_address));
 }
 
 void PeerTable::expire_if_unused(Peer& peer) {
@@ -241,12 +281,14 @@ void PeerTable::run_timers(Time now) {
     // Queued frames are given up after a while, because TCP providers answer "try again" for ever
     // when the peer has gone.
     if (peer.linger_deadline.passed(now)) control_queue_.discard(peer);
-    if (peer.control.empty() && peer.liveness.in_flight == 0 && !peer.rails.any_in_use())
+    if (peer.control.empty() && peer.liveness.in_flight == 0 && peer.eager_packets == 0 &&
+        !peer.rails.any_in_use())
       erase(peer);
   }
 }
 
 void PeerTable::erase(Peer& peer) {
+  stop_expecting_ack(peer);
   remove_stale_addresses(peer);
   for (unsigned rail = 0; rail < kMaxRails; ++rail) {
     const Path& path = peer.paths[rail];

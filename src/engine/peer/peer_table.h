@@ -14,18 +14,25 @@ namespace weft::engine {
 
 class PeerTable {
  public:
-  PeerTable(Endpoints& endpoints, ControlQueue& control_queue, WorkerCounters& counters,
-            wire::WorkerId self, std::string_view name);
+  PeerTable(Endpoints& endpoints, ControlQueue& control_queue, Barriers& barriers,
+            WorkerCounters& counters, wire::WorkerId self, std::string_view name,
+            std::chrono::seconds peer_timeout);
 
   std::string_view name() const { return {name_.data(), strnlen(name_.data(), name_.size())}; }
   wire::WorkerId self() const { return self_; }
   const Capabilities& capabilities() const { return endpoints_.capabilities(); }
 
+  // The peer timeout, for the waits that must end even if the user has turned that timeout off.
+  Duration patience() const { return patience_; }
+  // Why our own NICs keep us from reaching this peer, or zero if one of its rails is in service.
+  Fault own_fault(const Peer& peer) const;
+  // True if the peer's worker is known to exist no longer. Ask only while it cannot be reached.
+  bool has_gone(const Peer& peer);
+
   wire::Handle handle(std::uint64_t listener) const;
   // Gives our own addresses, as they should be sent to this peer.
   wire::WorkerAddress address_for(const Peer& peer) const;
-  // The version of our addresses. It rises each time that any endpoint is reopened, or that
-  // revive() opens a missing one.
+  // The version of our addresses. It rises whenever one that peers know has changed.
   std::uint16_t epoch() const { return epoch_; }
   // The epoch in which ingress was last reopened.
   std::uint16_t ingress_epoch() const { return ingress_epoch_; }
@@ -52,12 +59,14 @@ class PeerTable {
   // Makes sure that a frame is queued for the peer, so that its connections fail if it has gone.
   void check_reachable(Peer& peer);
 
-  // Reopens one role's endpoints, and queues an AddressUpdate for every peer.
-  Fault reopen(Role role);
-  // Tries to open our missing endpoints. If a rail has all its endpoints again, queues an
-  // AddressUpdate for every peer.
-  void revive();
-
+  // Called just before a fence, for a peer whose writes may run into it. That peer is told at once,
+  // and the closed endpoints' addresses stay reserved until it has answered.
+  void expect_ack(Peer& peer);
+  bool awaits_acks() const { return awaited_acks_ > 0; }
+  // Reopens one role's endpoints on these rails, and tells the peers that need to know.
+  Fault reopen(Role role, RailMask rails);
+  // Tells every peer that rails have gone out of service, or have come back.
+  void on_rails_changed();
   void remove_stale_addresses(Peer& peer);
   // The peers whose rails the rail monitor should check. Peer::schedule_rail_check adds one.
   List<Peer, Busy>& busy() { return busy_; }
@@ -75,19 +84,21 @@ class PeerTable {
   Peer& find_or_add(wire::WorkerId id, const wire::Name& name);
   bool apply_address(Peer& peer, const wire::WorkerAddress& worker_address);
   void find_open_rails(Peer& peer) const;
-  void announce_to_all();
   bool replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                const Address& address);
-  void queue_address_ack(Peer& peer);
-  void announce(Peer& peer);
+  void stop_expecting_ack(Peer& peer);
   void erase(Peer& peer);
 
   Endpoints& endpoints_;
   ControlQueue& control_queue_;
+  Barriers& barriers_;
   WorkerCounters& counters_;
   const Memory& scratch_;
   const wire::WorkerId self_;
   const wire::Name name_;
+  const Duration patience_;
+  RailMask announced_missing_ = endpoints_.missing();  // The rails that peers know to be out.
+  unsigned awaited_acks_ = 0;                          // How many peers have `awaits_ack` set.
   std::uint16_t epoch_ = near_wrap<std::uint16_t>(2);
   std::uint16_t ingress_epoch_ = epoch_;
   List<Peer, Busy> busy_;

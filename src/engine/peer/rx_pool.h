@@ -28,7 +28,7 @@ class RxPool {
       : depth_(std::min(kDepth, endpoints.capabilities().receive_depth)),
         buffers_(std::size_t{depth_} * endpoints.capabilities().rails),
         memory_(endpoints.allocate(buffers_.size() * kMaxPacket)),
-        may_fail_(endpoints.capabilities().fails_over() ? endpoints.capabilities().rails - 1 : 0) {
+        retries_(endpoints.capabilities().can_retransmit) {
     for (std::size_t i = 0; i < buffers_.size(); ++i) {
       buffers_[i].buffer = memory_.bytes.subspan(i * kMaxPacket, kMaxPacket);
       buffers_[i].rail = static_cast<unsigned>(i / depth_);
@@ -48,17 +48,15 @@ class RxPool {
     unposted_.push_back(rx);
   }
 
-  // A failed NIC may fail each receive as soon as it is posted. So, with failover over several
-  // rails, a buffer that had a fault waits for retry_deferred(), which the rail monitor's next
-  // round calls.
-  void recycle_after_fault(RxBuffer& rx) { (may_fail_ > 0 ? deferred_ : unposted_).push_back(rx); }
+  // A failed NIC may fail each receive as soon as it is posted. So, with failover, a buffer that
+  // had a fault waits for retry_deferred(), which the rail monitor's next round calls.
+  void recycle_after_fault(RxBuffer& rx) { (retries_ ? deferred_ : unposted_).push_back(rx); }
   void retry_deferred() {
     refusing_ = 0;
     unposted_.take_all(deferred_);
   }
 
-  // Posts the recycled buffers. Gives a fault only if every rail has refused with one, or if one
-  // has and the transport cannot fail over to another rail.
+  // Posts the recycled buffers. Gives a fault only without failover.
   template <Transport T>
   Fault repost(T& transport) {
     for (RxBuffer& rx : unposted_) {
@@ -66,7 +64,7 @@ class RxPool {
         const Posted posted = transport.receive(rx.rail, rx.buffer, memory_, rx);
         if (posted.accepted) rx.unlist();
         if (!posted.fault) continue;
-        if (std::popcount(refusing_) == static_cast<int>(may_fail_)) return posted.fault;
+        if (!retries_) return posted.fault;
         refusing_ |= rail_bit(rx.rail);
       }
       rx.unlist();
@@ -81,7 +79,7 @@ class RxPool {
   unsigned depth_;
   std::vector<RxBuffer> buffers_;
   const Memory& memory_;
-  const unsigned may_fail_;  // How many rails may refuse receives before the worker fails.
+  const bool retries_;  // True if a receive that has had a fault is posted again later.
   // The rails that have refused a receive with a fault since retry_deferred().
   RailMask refusing_ = 0;
   List<RxBuffer> unposted_;

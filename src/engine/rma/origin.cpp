@@ -149,7 +149,7 @@ RmaOp* Origin::launch() {
 
   engine::GrantRecord& grant = grants.issue(static_cast<unsigned>(operation.number - retired_));
   action_codes_[grant.frame.entry % kMaxDepth] = operation.action_code;
-  grant.frame.ingress_epoch = ingress_epoch.value_or(0);
+  grant.frame.ingress_epoch = ingress_epoch;
   if (operation.size > 0) {
     const Window::Part& part = operation.remote.window->parts[rank];
     grant.frame.address = part.start + operation.remote.offset;
@@ -287,8 +287,8 @@ void Origin::describe(stats::Device& device, engine::WorkerCounters& totals) con
 
 // A target retires operations without its application's help, so an acknowledgement that never
 // comes means that something was lost.
-bool Origin::awaits_recovery() const {
-  return Sender::awaits_recovery() || (retired_ < counters.messages && !unfinished());
+bool Origin::awaits_acknowledgement() const {
+  return retired_ < counters.messages && !unfinished();
 }
 
 }  // namespace weft::rma

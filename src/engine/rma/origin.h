@@ -94,7 +94,7 @@ class Origin final : public engine::Sender,
   void on_peer_ending();
 
   engine::Wait waits_for() const override;
-  bool awaits_recovery() const override;
+  bool awaits_acknowledgement() const override;
   void describe(stats::Device& device, engine::WorkerCounters& totals) const override;
 
   // Team sets `team`, `rank`, `depth`, `max_size` and `awaits_window_info`. `team` is null before

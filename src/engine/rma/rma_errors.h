@@ -60,7 +60,7 @@ constexpr Error kept_window() {
   return {Blame::peer,
           "a window is being deregistered, and the peer did not finish with it in time",
           "none if the communicator is being aborted; else see whether that process is stopped. "
-          "WEFT_PEER_TIMEOUT sets the wait"};
+          "WEFT_PEER_TIMEOUT and WEFT_CONNECT_TIMEOUT set the wait"};
 }
 
 constexpr Error never_joined(std::uint64_t seconds) {

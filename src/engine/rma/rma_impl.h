@@ -33,7 +33,7 @@ template <Transport T>
 rma::RmaOp* Engine<T>::start(rma::RmaOp* operation) {
   if (!operation) return nullptr;
   rma::Origin& origin = *operation->origin;
-  if (launch(origin)) rma_due_ = true;
+  catch_oom([&] { rma_due_ |= launch(origin); });
   // While a control packet to this peer is in flight, RmaCommand frames wait for the next progress
   // pass, so that several can share a packet.
   const ControlQueue::PerPeer& control = origin.peer.control;

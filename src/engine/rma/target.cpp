@@ -61,8 +61,9 @@ void Target::forget_revoked() {
   --windows_;
 }
 
-bool Target::exposes(const engine::Memory* memory) const {
-  if (fenced_ || all_arrived()) return false;
+// True if the origin may have further puts for `memory`, or for any window if that is null.
+bool Target::expects_puts(const engine::Memory* memory) const {
+  if (all_arrived()) return false;
   if (!memory) return windows_ > 0;
   return revocation_ && revocation_->memory == memory && retired() < revocation_->operations;
 }
@@ -106,8 +107,10 @@ bool Target::on_command(const wire::RmaCommand& command) {
 void Target::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   const std::uint32_t ahead = confirm.entry - first_entry();
   // If no fence has happened since the operation could have been sent, its arrivals are still in
-  // the completion queues, and the confirmation is not needed.
-  if (!is_open(ahead) || retired() + ahead >= first_op_after_fence_) return;
+  // the completion queues. A closing origin's confirmation is taken even so, because their rail may
+  // go out of service before they are read.
+  if (!is_open(ahead) || (retired() + ahead >= first_op_after_fence_ && confirm.on_close == 0))
+    return;
   Pending& operation = in_ring(ahead);
   if ((confirm.placed & ~operation.arrived) == 0) return;
   if (confirm.action_code > wire::WriteImmediate::Generation::max ||
@@ -157,12 +160,8 @@ bool Target::write_frames(wire::Writer& packet) {
   if (packet.room() <
       sizeof(wire::RmaAck) + (report_due_ ? sizeof(wire::ArrivalReport) + depth_ : 0))
     return false;
-  if (std::exchange(report_due_, false)) {
-    packet.put(wire::ArrivalReport{.connection = peer_id,
-                                   .nonce = short_nonce(),
-                                   .first = first_entry(),
-                                   .count = static_cast<std::uint16_t>(depth_),
-                                   .ingress_epoch = peer.table.ingress_epoch()});
+  if (report_due_) {
+    packet.put(take_report(first_entry(), depth_));
     for (unsigned ahead = 0; ahead < depth_; ++ahead) packet.put(in_ring(ahead).arrived);
   }
   acked_ = retired();
@@ -172,15 +171,12 @@ bool Target::write_frames(wire::Writer& packet) {
 
 // Without retransmission the connection must fail, because its origin could neither learn what was
 // lost nor write to the new endpoints.
-void Target::on_ingress_closed() {
+bool Target::on_ingress_closed() {
+  const bool writable = exposes(nullptr);
   first_op_after_fence_ = retired() + depth_;
   if (!peer.retransmit_agreed && !all_arrived()) fail(engine::errors::endpoints_closed());
-  fenced_ = failure().has_value();
-}
-
-void Target::on_ingress_drained() {
-  report_due_ = true;
-  peer.control.schedule_frames(*this);
+  fenced_ = true;
+  return writable;
 }
 
 }  // namespace weft::rma

@@ -10,7 +10,7 @@
 
 namespace weft::rma {
 
-class Target final : public engine::Inbound, public engine::FrameSource {
+class Target final : public engine::Inbound {
  public:
   using Inbound::Inbound;
 
@@ -46,10 +46,13 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   std::optional<std::uint32_t> sent_count() const override { return {}; }
   std::uint32_t received_count() const override { return static_cast<std::uint32_t>(retired()); }
 
-  bool awaits(const engine::Memory* memory) const override { return !failure() && exposes(memory); }
-  bool exposes(const engine::Memory* memory) const override;
-  void on_ingress_closed() override;
-  void on_ingress_drained() override;
+  bool awaits(const engine::Memory* memory) const override {
+    return !failure() && expects_puts(memory);
+  }
+  bool exposes(const engine::Memory* memory) const override {
+    return !fenced_ && expects_puts(memory);
+  }
+  bool on_ingress_closed() override;
 
  private:
   // What has arrived of one operation that is not retired.
@@ -76,6 +79,7 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   };
 
   std::uint64_t retired() const { return counters.messages; }
+  bool expects_puts(const engine::Memory* memory) const;
   std::uint32_t first_entry() const;
   // True if we accept input for the operation that is `ahead` places after the oldest unretired
   // one.
@@ -96,11 +100,6 @@ class Target final : public engine::Inbound, public engine::FrameSource {
   // How many of our windows the origin may write to.
   unsigned windows_ = 0;
   std::optional<Revocation> revocation_;
-  // True from a fence until its ArrivalReport has been written.
-  bool report_due_ = false;
-  // True once ingress has been closed under this failed connection, so that no write can reach its
-  // windows.
-  bool fenced_ = false;
 };
 
 }  // namespace weft::rma

@@ -24,7 +24,7 @@ enum class Kind : std::uint8_t {
   address_update,
   address_ack,
   keepalive,
-  fence,
+  arrival_query,
   arrival_report,
   placement_confirm,
   count_check,
@@ -90,7 +90,8 @@ struct WorkerAddress {
     std::uint16_t epoch;
     std::uint16_t ingress_epoch;
     std::uint32_t rails;
-    // Set if the reader must answer with an AddressAck.
+    // Set if the reader must answer with an AddressAck. With failover, it is set only if the reader
+    // was free to write to the ingress endpoints that these have replaced.
     std::uint8_t wants_ack;
     // Set if the worker can retransmit after a fence.
     std::uint8_t can_retransmit;
@@ -99,6 +100,8 @@ struct WorkerAddress {
     std::uint8_t unused = 0;
   };
   struct Rail {
+    // An address of all zeros stands for an endpoint that is out of use. A worker that can
+    // retransmit never gives its egress addresses, so that it can reopen egress without a word.
     Address control, egress, ingress;
     RemoteKey scratch_key;
   };
@@ -151,7 +154,9 @@ struct ConnectReject {
 // Tells the other end that this end has closed or failed, and how many messages it had counted.
 struct Close {
   // `abandoned` is for a tentative connection that the sender's caller has stopped asking for.
-  enum class Reason : std::uint8_t { finished, aborted, oversized, abandoned };
+  // `undeliverable` is from a sender whose data does not reach the receiver, although keepalives
+  // do.
+  enum class Reason : std::uint8_t { finished, aborted, oversized, abandoned, undeliverable };
   Kind kind = Kind::close;
   Reason reason;
   std::uint8_t from_sender;
@@ -168,7 +173,7 @@ struct AddressUpdate {
 };
 
 // Tells the reader that `worker`, the frame's author, now holds the reader's WorkerAddress of this
-// epoch.
+// epoch, and that none of its writes to the reader's older addresses can land any more.
 struct AddressAck {
   Kind kind = Kind::address_ack;
   std::array<std::uint8_t, 5> unused{};
@@ -184,28 +189,39 @@ struct Keepalive {
   WorkerId worker;
 };
 
-// Asks the reader to close and reopen its ingress endpoints, if they are still of this epoch.
-struct Fence {
-  Kind kind = Kind::fence;
-  std::array<std::uint8_t, 5> unused{};
-  std::uint16_t ingress_epoch;
-  WorkerId worker;
+// Asks a receiver for an ArrivalReport. The sender posts no write until it has that report.
+struct ArrivalQuery {
+  Kind kind = Kind::arrival_query;
+  // Set if the sender could not cancel its lost writes, so that the receiver must fence them off.
+  std::uint8_t wants_fence;
+  std::uint16_t connection;
+  std::uint32_t nonce;
+  std::uint16_t serial;     // Numbers the connection's queries. A repeated query keeps its number.
+  std::uint16_t posted_in;  // The ingress epoch that the lost writes were addressed to.
+  std::uint16_t known_epoch;  // The receiver's newest ingress epoch that the sender has heard of.
+  // Set if the sender has something to write, and so needs permission if there has been a fence.
+  std::uint8_t wants_to_write;
+  std::uint8_t unused = 0;
 };
 
-// Tells a sender, after a fence, which of the stripes that it wrote before `ingress_epoch` have
-// arrived. Entries before `first` are filled. The frame is followed by one byte for each of `count`
-// entries, with a bit for each stripe that has arrived.
+// Answers an ArrivalQuery with the stripes that have arrived. Entries before `first` are filled.
+// The frame is followed by one byte for each of `count` entries, with a bit for each such stripe.
 struct ArrivalReport {
   // The byte for an entry that is filled.
   static constexpr std::uint8_t kFilled = 0xFF;
 
   Kind kind = Kind::arrival_report;
-  std::uint8_t unused = 0;
+  // A bit for each rail whose NIC has confirmed closing the endpoint that the query's lost writes
+  // were addressed to.
+  std::uint8_t fenced;
   std::uint16_t connection;
   std::uint32_t nonce;
   std::uint32_t first;
   std::uint16_t count;
   std::uint16_t ingress_epoch;
+  std::uint16_t serial;    // The number of the query that this report answers.
+  std::uint8_t may_write;  // Set if the sender may write in `ingress_epoch`.
+  std::uint8_t unused = 0;
 };
 
 // Tells a receiver that some stripes of an entry completed at the sender, and so are in place,

@@ -73,8 +73,8 @@ template <class Handler>
       return parse_plain<AddressAck>(reader, handler);
     case Kind::keepalive:
       return parse_plain<Keepalive>(reader, handler);
-    case Kind::fence:
-      return parse_plain<Fence>(reader, handler);
+    case Kind::arrival_query:
+      return parse_plain<ArrivalQuery>(reader, handler);
     case Kind::arrival_report:
       return parse_report(reader, handler);
     case Kind::placement_confirm:

@@ -1,0 +1,110 @@
+// The receiving end's part in recovery: what a fence does to a connection, and the ArrivalReport
+// that answers a sender's query. retransmit.cpp has the sender's part.
+#include "common/journal.h"
+#include "engine/p2p/receiver.h"
+#include "engine/p2p/transfer_errors.h"
+
+namespace weft::engine {
+
+bool Inbound::on_query(const wire::ArrivalQuery& query) {
+  if (!peer.retransmit_agreed || precedes(query.serial, query_.serial)) return false;
+  query_ = query;
+  report_due_ = false;
+  peer.barriers.queried.remove(*this);
+  peer.barriers.queried.push_back(*this);
+  peer.barriers.due = true;
+  // If the writes were addressed to an older epoch, the fence that ended that epoch will do.
+  if (query.wants_fence != 0 && query.posted_in == peer.table.ingress_epoch())
+    peer.barriers.request_fence();
+  return true;
+}
+
+void Inbound::schedule_report() {
+  report_due_ = true;
+  peer.control.schedule_frames(*this);
+}
+
+wire::ArrivalReport Inbound::take_report(std::uint32_t first, std::uint32_t count) {
+  const std::uint16_t epoch = peer.table.ingress_epoch();
+  report_due_ = false;
+  if (query_.wants_to_write != 0) fenced_ = false;
+  return {.fenced = static_cast<std::uint8_t>(peer.barriers.fenced_rails(query_.posted_in, epoch)),
+          .connection = peer_id,
+          .nonce = short_nonce(),
+          .first = first,
+          .count = static_cast<std::uint16_t>(count),
+          .ingress_epoch = epoch,
+          .serial = query_.serial,
+          .may_write = !fenced_};
+}
+
+bool Receiver::on_ingress_closed() {
+  const bool writable = sender_may_write_to(nullptr);
+  if (peer.retransmit_agreed && !failure()) {
+    for (std::uint32_t number = oldest_; number != next_; ++number) entry(number).in_doubt = true;
+  } else if (writable || loopback_entries_ > 0 || ingress_queue_.involves(nullptr)) {
+    fail(errors::endpoints_closed());
+  }
+  fenced_ = true;
+  return writable;
+}
+
+// Queues again the loopback operations that closing ingress has ended, and counts the copies to the
+// GPU that completed but whose arrivals the close has discarded.
+void Receiver::on_ingress_drained(RailMask rails, const Unclosed& left) {
+  ingress_queue_.on_ingress_closed(rails, left);
+  if (failure()) return ingress_queue_.drop_waiting();
+  if (rails != kAnyRail) return;
+  for (std::uint32_t number = oldest_; number != next_; ++number) {
+    if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request)
+      continue;
+    RecvEntry& copied = entry(number);
+    if ((copied.arrived & kLoopCompleted) != 0) {
+      take_as_placed(number, kLoopArrived);
+    } else {
+      copied.arrived = 0;
+      copied.received = 0;
+    }
+  }
+}
+
+// Appends the ArrivalReport to the packet. False if it does not fit.
+bool Receiver::write_report(wire::Writer& packet) {
+  const std::uint32_t count = granted_ - oldest_;
+  if (packet.room() < sizeof(wire::ArrivalReport) + count) return false;
+  packet.put(take_report(oldest_, count));
+  for (std::uint32_t number = oldest_; number != granted_; ++number) {
+    packet.put(entry(number).request ? entry(number).arrived : wire::ArrivalReport::kFilled);
+  }
+  return true;
+}
+
+void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
+  if (failure() || confirm.entry - oldest_ >= granted_ - oldest_) return;
+  RecvEntry& target = entry(confirm.entry);
+  // If no fence has happened while the entry was open, its arrivals are still in the completion
+  // queues. A closing sender's confirmation is taken even so, because their rail may go out of
+  // service before they are read, and that sender will confirm nothing again.
+  if (!target.request || !(target.in_doubt || confirm.on_close != 0)) return;
+  if (target.via_loopback || confirm.size > target.bytes.size() || confirm.size < target.received ||
+      confirm.stripes == 0 || ((confirm.placed | target.arrived) & ~confirm.stripes) != 0) {
+    return fail(errors::protocol_broken("the peer confirmed more than it was granted"));
+  }
+  late_arrivals_ |= confirm.on_close != 0;
+  target.size = confirm.size;
+  target.expected = confirm.stripes;
+  take_as_placed(confirm.entry, confirm.placed);
+}
+
+// Counts stripes whose arrivals have not been seen. Which rails carried them is not known, so the
+// next flush covers every rail on which the memory is registered.
+void Receiver::take_as_placed(std::uint32_t number, std::uint8_t stripes) {
+  RecvEntry& target = entry(number);
+  journal::note(peer.name, "took entry {} as placed, though an arrival is missing", number);
+  target.confirmed = true;
+  if (target.memory && target.memory->on_gpu)
+    unflushed_ |= target.memory->rails & first_rails(peer.rails.count());
+  count_stripes(number, stripes);
+}
+
+}  // namespace weft::engine

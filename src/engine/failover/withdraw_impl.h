@@ -1,0 +1,57 @@
+// The engine's functions that end a connection's access to memory which is about to be
+// deregistered. Only closing an endpoint stops every provider from touching that memory.
+#pragma once
+
+#include "engine/engine.h"
+
+namespace weft::engine {
+
+template <Transport T>
+void Engine<T>::withdraw(Connection& connection, const Memory* memory) {
+  const std::uint16_t epoch = peers_.epoch();
+  if (connection.sending()) {
+    withdraw_from(connection.as<Sender>(), memory);
+  } else {
+    withdraw_from(connection.as<Inbound>(), memory);
+  }
+  // If our addresses have changed, any peer may have an AddressUpdate queued. Otherwise only this
+  // connection's frames cannot wait for a progress pass.
+  epoch == peers_.epoch() ? flush_control(connection.peer) : flush_control();
+}
+
+template <Transport T>
+void Engine<T>::withdraw(const Memory& memory) {
+  if (sender_pools_.stripes_out + ingress_.unfilled + ingress_.ops.open == 0) return;
+  for_each_connection([&](Connection& connection) { withdraw(connection, &memory); });
+}
+
+template <Transport T>
+bool Engine<T>::withdrawal_incomplete() {
+  std::optional<Time>& until = barriers_.unfenced_until;
+  if (until && (!peers_.awaits_acks() || transport_.now() > *until)) until.reset();
+  return until && barriers_.ingress.any() != 0;
+}
+
+template <Transport T>
+void Engine<T>::withdraw_from(Sender& sender, const Memory* memory) {
+  const auto reads_it = [&](const Stripe& stripe) { return !memory || stripe.memory == memory; };
+  const auto needs_it = [&](const Stripe& stripe) { return stripe.send && reads_it(stripe); };
+  if (sender.posted.find(reads_it)) drain();  // The stripe's completion may be waiting to be read.
+  if (sender.posted.find(needs_it) || sender.waiting.find(needs_it) || sender.lost.find(needs_it))
+    sender.fail(errors::memory_withdrawn());
+
+  // A closing sender's lost writes are cancelled now, because it will not be there to wait for
+  // that before our AddressAck tells the receiver that they are.
+  RailMask rails = memory ? 0 : sender.uncancelled_rails();
+  for (const Stripe& stripe : sender.posted) rails |= reads_it(stripe) ? rail_bit(stripe.rail) : 0;
+  if (rails != 0) close_egress(transport_.capabilities().can_retransmit ? rails : kAnyRail);
+}
+
+template <Transport T>
+void Engine<T>::withdraw_from(Inbound& receiver, const Memory* memory) {
+  if (receiver.awaits(memory) || receiver.exposes(memory)) drain();
+  if (receiver.awaits(memory)) receiver.fail(errors::memory_withdrawn());
+  if (receiver.exposes(memory)) close_ingress();
+}
+
+}  // namespace weft::engine
