@@ -110,6 +110,7 @@ void Engine<T>::check_peer(Peer& peer) {
     if (own.compare_counts) connection.queue_count_check();
     connection.on_liveness_interval();
   }
+  if (peer.uncancelled_deadline.passed(running_time_)) peer.uncancelled_rails = 0;
   peer.acknowledge_if_due();
   if (peer.connections.empty()) return;
   if (peer.rails.unreachable() && peers_.has_gone(peer))

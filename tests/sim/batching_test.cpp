@@ -20,9 +20,8 @@ class CostlyPosts : public TwoWorkers {
              .posts_are_costly = costly}) {
     connect();
     obtain_credit();
-    b.transport.loses_packet = [this](wire::Kind kind) {
-      grant_packets += kind == wire::Kind::grant;
-      return false;
+    b.transport.on_packet = [this](const engine::SendDesc& packet) {
+      grant_packets += static_cast<wire::Kind>(packet.bytes.front()) == wire::Kind::grant;
     };
   }
 

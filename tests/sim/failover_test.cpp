@@ -181,8 +181,7 @@ INSTANTIATE_TEST_SUITE_P(EachFrame, LostPacket,
 
 TEST_F(Failover, AnEagerPayloadThatIsAcknowledgedAndLostEndsInAnError) {
   obtain_credit();
-  a->transport.loses_packet = [](wire::Kind first_byte) { return first_byte == wire::Kind::eager; };
-  source.memory.bytes[0] = static_cast<std::byte>(wire::Kind::eager);
+  a->transport.loses_packet = [](wire::Kind kind) { return kind == wire::Kind::eager; };
   ASSERT_TRUE(send(8) && receive(8));
   step_time = 10ms;
   pass(50s);

@@ -192,6 +192,8 @@ void Scenario::shut_down() {
   };
   for (unsigned steps = 0; !network_.quiet() || !std::ranges::all_of(nodes_, tidy); ++steps) {
     require(steps < 100'000, "peers or addresses outlive their connections");
+    // A peer to which a sick NIC may still send is kept for the whole peer timeout.
+    if (steps > 10'000) network_.skip(1ms);
     step();
   }
   for (const Flow& flow : flows_) flow.check_released_memory();

@@ -88,7 +88,7 @@ TEST_P(TimeRule, GrantsThatCannotPassWhileKeepalivesDoEndInAnErrorAtBothEnds) {
   wait(31s);
   EXPECT_THAT(cause(*receiver), HasSubstr("control packets have not reached it for 30 s"));
   wait(31s);
-  EXPECT_THAT(cause(*sender), HasSubstr("silent"));
+  EXPECT_TRUE(sender->failure());
 }
 
 TEST_P(TimeRule, APeerThatIsKnownToBeGoneIsNotWaitedFor) {

@@ -1,11 +1,20 @@
-// How the simulator's transport closes and reopens endpoints, on healthy NICs and on sick ones.
+// How the simulator's transport loses packets, and closes and reopens endpoints on healthy NICs and
+// on sick ones.
 #include "sim/transport.h"
+
+#include "engine/wire/parse.h"
 
 namespace weft::sim {
 
 using engine::Closure;
 using engine::Role;
 using Admin = Network::Nic::Admin;
+
+bool Transport::is_lost(const engine::SendDesc& out) const {
+  bool lost = false;
+  const auto judge = [&](const auto& frame, const auto&...) { lost |= loses_packet(frame.kind); };
+  return loses_packet && wire::parse(out.immediate, out.bytes, judge) && lost;
+}
 
 void Transport::close(unsigned rail, Role role, Network::Id id) {
   network_.close_endpoint(id);

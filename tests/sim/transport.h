@@ -106,7 +106,7 @@ class Transport final : public engine::Endpoints {
     if (refuses_packets || (role == engine::Role::egress && has_rail(held_, out.rail)))
       return {false};
     if (out.bytes.size() > longest_packet) return {true};
-    if (loses_packet && loses_packet(static_cast<wire::Kind>(out.bytes.front()))) {
+    if (is_lost(out)) {
       nic(out.rail).completions.push_back({{.operation = &out.operation}});
       return {true};
     }
@@ -179,7 +179,7 @@ class Transport final : public engine::Endpoints {
   // Packets on this rail never arrive. They complete with `stuck_fault` if that is set, and
   // otherwise never.
   std::optional<unsigned> stuck_rail;
-  // If set, this function is given the first byte of each packet. If it returns true, the packet
+  // If set, this function is given the kind of each frame. If it returns true, the frame's packet
   // completes successfully but is never delivered.
   std::function<bool(wire::Kind)> loses_packet;
   // If set, packets on `stuck_rail` complete with this fault.
@@ -225,6 +225,7 @@ class Transport final : public engine::Endpoints {
   bool fit(unsigned rail) {
     return !nic(rail).dead && nic(rail).admin == Network::Nic::Admin::healthy;
   }
+  bool is_lost(const engine::SendDesc& out) const;
   void take_out_of_service(unsigned rail);
   void close_if_possible(unsigned rail);
   void close(unsigned rail, engine::Role role, Network::Id id);

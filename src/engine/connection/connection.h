@@ -46,11 +46,11 @@ enum class Wait : std::uint8_t {
 // the peer monitor fails a connection that has had an obstacle for the whole peer timeout.
 enum class Obstacle : std::uint8_t {
   none,
-  undelivered,       // What we send does not complete, or completes with faults.
-  no_rail,           // No working rail has both ends' buffers registered.
-  unanswered_query,  // An ArrivalQuery has been repeated, and has had no answer.
-  no_barrier,        // Neither end's NIC has confirmed a close, so a lost write may still land.
-  gpu,               // A flush or a copy to the GPU does not finish.
+  undelivered,     // What we send does not complete, or completes with faults.
+  no_rail,         // No working rail has both ends' buffers registered.
+  missing_answer,  // The report or the addresses that an ArrivalQuery asks for do not come.
+  no_barrier,      // Neither end's NIC has confirmed a close, so a lost write may still land.
+  gpu,             // A flush or a copy to the GPU does not finish.
 };
 
 // How far a connection's handshake has come.

@@ -36,6 +36,10 @@ struct Barriers {
     to_cancel |= rails;
     due = true;
   }
+  void on_cancelled(Time now) {
+    settles_at = now + kWireTime;
+    due = true;
+  }
   void request_fence() { fence_requested = due = true; }
 
   // Gives the rails on which no write can land that was addressed to our ingress endpoints of the
@@ -59,7 +63,8 @@ struct Barriers {
   std::optional<Time> hold_ends;
   Pacer cancels;
   List<Sender, Settling> settling;
-  Time settled_at{};  // When kWireTime has passed for every sender in `settling`.
+  // Set while cancelled writes may still be on the wire, to the time when they no longer can.
+  std::optional<Time> settles_at;
 
   bool fence_requested = false;  // Cleared when ingress is next closed, for whatever reason.
   // True while ingress is being closed and its completions drained. Faults on ingress during that

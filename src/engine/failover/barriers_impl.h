@@ -20,13 +20,16 @@ void Engine<T>::raise_barriers() {
       close_ingress();
       barriers_.fences.on_finished(transport_.now());
     }
-    while (now >= barriers_.settled_at && !barriers_.settling.empty())
-      barriers_.settling.pop_front().advance_recovery();
-    if (barriers_.to_cancel != 0 && barriers_.settling.empty()) cancel_when_quiet(now);
+    if (barriers_.settles_at && now >= *barriers_.settles_at) {
+      barriers_.settles_at.reset();
+      while (!barriers_.settling.empty()) barriers_.settling.pop_front().advance_recovery();
+      peers_.for_each([](Peer& peer) { peer.acknowledge_if_due(); });
+    }
+    if (barriers_.to_cancel != 0 && !barriers_.settles_at) cancel_when_quiet(now);
     if (!barriers_.fence_requested) answer_queries();
   });
   barriers_.due |=
-      barriers_.fence_requested || barriers_.to_cancel != 0 || !barriers_.settling.empty();
+      barriers_.fence_requested || barriers_.to_cancel != 0 || barriers_.settles_at.has_value();
   flush_control();
 }
 
@@ -83,9 +86,8 @@ void Engine<T>::close_egress(RailMask rails) {
   reopen(Role::egress, rails);
   const Unclosed left = unclosed(Role::egress);
   barriers_.egress_pending |= left.pending & rails;
+  if (transport_.capabilities().close_cancels_writes) barriers_.on_cancelled(transport_.now());
   catch_oom([&] { egress_.after_close(senders, rails, left); });
-  barriers_.settled_at = transport_.now() + Barriers::kWireTime;
-  barriers_.due = true;
   barriers_.to_cancel &= ~rails;
   if (barriers_.to_cancel == 0) barriers_.hold_ends.reset();
   transport_.hold_egress(barriers_.hold_ends ? barriers_.to_cancel : 0);
@@ -159,9 +161,9 @@ void Engine<T>::revive_rails() {
   drain();
   if (egress_ended != 0) {
     barriers_.egress_pending &= ~egress_ended;
+    barriers_.on_cancelled(transport_.now());
     egress_.after_close(connections_.table(Direction::sending), egress_ended, egress);
-    barriers_.settled_at = transport_.now() + Barriers::kWireTime;
-    barriers_.due = true;
+    peers_.for_each([&](Peer& peer) { peer.uncancelled_rails &= ~egress_ended | egress.failed; });
   }
   if (ingress_ended != 0) settle_ingress(ingress_ended);
   barriers_.out_of_service &= ~revived;

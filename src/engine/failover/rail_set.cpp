@@ -178,6 +178,8 @@ void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
         state(rail) == RailState::up)
       healthy |= rail_bit(rail);
   }
+  // With no healthy rail left, a rail that is down is the better hope.
+  retry_down_rails_now_ |= healthy == 0;
   if (healthy == 0) return;
   for (unsigned rail = 0; rail < count_; ++rail) {
     const History& history = history_[rail];

@@ -27,9 +27,19 @@ Sender::Recovery& Sender::begin_recovery(std::uint16_t posted_in) {
   return *recovery_;
 }
 
-void Sender::end_recovery() {
-  recovery_.reset();
+// A connection that has failed or is closing asks for no fence. If its NIC has not cancelled its
+// lost writes, the peer is therefore not told that they have ended.
+void Sender::leave_recovery(const Recovery& recovery) {
   --peer.recovering_senders;
+  if (lost.empty() || peer_has_all() || !peer.table.capabilities().close_cancels_writes) return;
+  if (!recovery.needs_fence()) return;
+  peer.uncancelled_rails |= recovery.closing | recovery.uncancellable;
+  peer.uncancelled_deadline = Deadline(peer.table.patience());
+}
+
+void Sender::end_recovery() {
+  if (recovery_) leave_recovery(*recovery_);
+  recovery_.reset();
   if (!waiting.empty()) block();
   peer.acknowledge_if_due();
 }
@@ -87,7 +97,7 @@ void Sender::give_up(RailMask rails) {
 }
 
 void Sender::on_egress_closed(RailMask rails, const Unclosed& left) {
-  if (peer.retransmit_agreed && !failure()) give_up(rails);
+  if (peer.retransmit_agreed) give_up(rails);
   for (Stripe& stripe : posted) {
     if (!has_rail(rails, stripe.rail)) continue;
     has_rail(left.pending, stripe.rail) ? orphan(stripe) : release_posted(stripe);

@@ -23,10 +23,13 @@ void Egress::reroute(Peer& peer) {
   eager_.reroute(peer);
   const RailMask down = peer.rails.down();
   for_each_sender(peer, [&](Sender& sender) {
-    // If a stripe's buffers are registered only on rails that are down, those rails are tried again
-    // without waiting for their hold-out time.
-    if (sender.waiting.find([&](const Stripe& stripe) { return sender.rails_for(stripe) == 0; }))
-      peer.rails.retry_down_rails_now();
+    // Waiting stripes move here, even if no rail has room for them, so that each rail is judged by
+    // the work that is really meant for it. If a stripe's buffers are registered only on rails that
+    // are down, those are tried again without waiting for their hold-out time.
+    for (Stripe& stripe : sender.waiting) {
+      const bool stays = has_rail(peer.rails.usable(), stripe.rail) || peer.rails.unreachable();
+      if (!stays && !sender.reroute(stripe)) peer.rails.retry_down_rails_now();
+    }
     const Stripe* stuck = sender.posted.find(
         [&](const Stripe& stripe) { return stripe.send && has_rail(down, stripe.rail); });
     if (!stuck) return;

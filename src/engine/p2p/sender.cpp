@@ -30,8 +30,8 @@ Sender::~Sender() {
   peer.counters.receiver_wait_ns += waited(pools_.clock.now()).count();
   drop_waiting();
   for (Stripe& stripe : posted) release_posted(stripe);
+  if (recovery_) leave_recovery(*recovery_);
   for (Stripe& stripe : lost) release(stripe);
-  if (recovery_) --peer.recovering_senders;
   for (Send& send : requests_) {
     if (RequestTrace* trace_state = send.trace_state.get(); trace_state && send.pending > 0) {
       mark_abandoned(*this, trace_state->label);
@@ -45,9 +45,11 @@ Sender::~Sender() {
 
 void Sender::redirect_to_scratch(GrantRecord& grant) const {
   grant.frame.address = peer.scratch;
-  grant.rails = kAnyRail;
-  for (unsigned rail = 0; rail < peer.rails.count(); ++rail)
+  grant.rails = 0;
+  for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
     grant.keys[rail] = peer.paths[rail].scratch_key;
+    if (grant.keys[rail] != kNoKey) grant.rails |= rail_bit(rail);
+  }
 }
 
 RailMask Sender::fallback_rails(RailMask registered) {
@@ -110,8 +112,9 @@ Wait Sender::waits_for() const {
 
 Obstacle Sender::obstacle(RailMask moving) const {
   if (!unfinished()) return Obstacle::none;
-  if (recovery_ && recovery_->unanswered_intervals > 2 * kIntervalsPerSecond)
-    return Obstacle::unanswered_query;
+  if (recovery_ && (recovery_->unanswered_intervals > 2 * kIntervalsPerSecond ||
+                    recovery_->reported_epoch.value_or(peer.ingress_epoch) != peer.ingress_epoch))
+    return Obstacle::missing_answer;
   if (recovery_ && recovery_->reported_epoch && !lost.empty()) return Obstacle::no_barrier;
   if (waiting.find([&](const Stripe& stripe) { return stripe.send->grant && !rails_for(stripe); }))
     return Obstacle::no_rail;

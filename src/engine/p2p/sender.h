@@ -205,6 +205,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   void on_returned(const Stripe& stripe);
   void on_abandoned_returned(const Stripe& stripe);
   Recovery& begin_recovery(std::uint16_t posted_in);
+  void leave_recovery(const Recovery& recovery);
   void end_recovery();
   void queue_query(Recovery& recovery);
   Stripe& copy_of(const Stripe& original);

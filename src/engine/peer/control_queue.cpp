@@ -29,6 +29,17 @@ RailMask ControlQueue::PerPeer::busy_rails(RailMask usable) const {
   return busy;
 }
 
+unsigned ControlQueue::PerPeer::age_packets(bool counts) {
+  unsigned oldest = 0;
+  for (const List<ControlPacket>* packets : {&unposted_, &in_flight_, &deferred_}) {
+    for (ControlPacket& packet : *packets) {
+      packet.age = counts ? packet.age + 1 : 0;
+      oldest = std::max(oldest, packet.age);
+    }
+  }
+  return oldest;
+}
+
 void ControlQueue::add_queued_frames(PerPeer& queue, wire::Writer& packet) {
   while (queue.has_frames() && queue.frames_.front().size() <= packet.room()) {
     packet.put_bytes(queue.frames_.front());
@@ -69,6 +80,7 @@ void ControlQueue::reroute(Peer& peer) {
   for (ControlPacket& stuck : queue.in_flight_) {
     if (has_rail(peer.rails.usable(), stuck.rail) || pool_.empty()) continue;
     ControlPacket& copy = pool_.copy_of(stuck);
+    copy.age = stuck.age;
     copy.first_ticket = stuck.first_ticket;
     copy.has_queued_frames = stuck.has_queued_frames;
     queue.unposted_.push_back(copy);

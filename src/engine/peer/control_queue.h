@@ -38,6 +38,7 @@ struct ControlPacket : Operation, ListItem<> {
   // Whether the packet holds frames from PerPeer::push, and if so the ticket of the first.
   bool has_queued_frames = false;
   std::uint64_t first_ticket = 0;
+  unsigned age = 0;  // For how many liveness intervals a connection has waited behind the packet.
 };
 
 class ControlQueue {
@@ -68,8 +69,8 @@ class ControlQueue {
     bool has_sources() const { return !sources_.empty(); }
     bool has_packets() const { return packets_ > 0; }
     bool has_deferred_packets() const { return !deferred_.empty(); }
-    // True if a packet has been delivered since the last call.
-    bool take_delivered() { return std::exchange(delivered_, false); }
+    // Adds one to the age of each undelivered packet, or resets it, and gives the greatest age.
+    unsigned age_packets(bool counts);
     // True if no pushed frame and no packet is left. Frame sources are not counted.
     bool empty() const { return !has_frames() && !has_packets(); }
     // The rails with a packet in flight. While a packet waits for a rail to accept it, every rail
@@ -89,8 +90,7 @@ class ControlQueue {
     List<ControlPacket> in_flight_;
     // Packets that had a fault. They wait here until the rail monitor's next round.
     List<ControlPacket> deferred_;
-    unsigned packets_ = 0;  // The total length of `unposted_`, `in_flight_` and `deferred_`.
-    bool delivered_ = false;
+    unsigned packets_ = 0;    // The total length of `unposted_`, `in_flight_` and `deferred_`.
     unsigned next_rail_ = 0;  // The rail to try first, so that packets rotate over the rails.
   };
 

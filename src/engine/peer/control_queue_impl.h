@@ -29,7 +29,6 @@ inline void ControlQueue::on_completion(ControlPacket& packet, Fault fault) {
   pool_.returned(packet);
   if (fault || packet.abandoned) return on_failed_or_abandoned(packet, fault);
   packet.peer->rails.on_success(packet.rail);
-  packet.peer->control.delivered_ = true;
   release(packet);
 }
 
@@ -62,6 +61,7 @@ inline ControlPacket* ControlQueue::compose(Peer& peer) {
   packet.unlist();
   packet.size = writer.size();
   packet.peer = &peer;
+  packet.age = 0;
   ++queue.packets_;
   peer.schedule_rail_check();
   return &packet;

@@ -56,8 +56,6 @@ struct Liveness {
   // For how many liveness intervals some rail has been missing from `answered`. Counted only
   // without failover.
   std::int64_t incomplete_intervals = 0;
-  // For how many liveness intervals we have had control packets for the peer, and none completed.
-  std::int64_t control_blocked_intervals = 0;
   // For how many liveness intervals our delivered AddressUpdate has had no AddressAck.
   std::int64_t unacked_intervals = 0;
   // True once our control packets have been blocked for the peer timeout. Our Close frames cannot
@@ -100,7 +98,7 @@ struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
 
   // Tells every connection that this peer has gone, or that a frame to it is lost for good.
   void on_lost(const Error& error);
-  // Queues the AddressAck that the peer has asked for, once none of our senders is recovering.
+  // Queues the AddressAck that the peer has asked for, once none of our earlier writes can land.
   void acknowledge_if_due();
   [[gnu::cold]] void announce();  // Queues an AddressUpdate with our current addresses.
   // Fails every connection to this peer whose EndState is open. A draining or expired one is left
@@ -143,6 +141,10 @@ struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
   // True if both ends support failover, so that writes lost to a fence are sent again.
   bool retransmit_agreed = false;
   unsigned recovering_senders = 0;
+  // The rails on which a sick NIC of ours may still send the writes of a failed connection. Our
+  // AddressAck waits until those are cancelled, or until the deadline has passed.
+  RailMask uncancelled_rails = 0;
+  Deadline uncancelled_deadline;
 
   RailSet rails;
   ControlQueue::PerPeer control;

@@ -154,12 +154,11 @@ void PeerMonitor::forget_silence(Peer& peer) {
 // pass either, count_silence() gives the error first.
 std::optional<Error> PeerMonitor::check_control(Peer& peer, bool awaited) const {
   Liveness& liveness = peer.liveness;
-  const bool delivered = peer.control.take_delivered();
-  if (delivered || !peer.control.has_packets()) liveness.given_up = false;
-  const bool blocked = awaited && !delivered && peer.control.has_packets() && must_answer(peer);
-  liveness.control_blocked_intervals = blocked ? liveness.control_blocked_intervals + 1 : 0;
+  const unsigned age = peer.control.age_packets(awaited && must_answer(peer));
+  // A new connection shows that control packets get through again.
+  if (awaited || !peer.control.has_packets()) liveness.given_up = false;
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
-  if (limit == 0 || liveness.control_blocked_intervals <= limit || liveness.silent()) return {};
+  if (limit == 0 || age <= limit || liveness.silent()) return {};
   liveness.given_up = true;
   return errors::control_blocked(timeouts_.peer_timeout.count());
 }
@@ -194,7 +193,7 @@ PeerMonitor::ConnectionVerdict PeerMonitor::check_obstacle(Connection& connectio
   if (peer.liveness.silent()) return {.failure = errors::peer_silent(seconds, peer.liveness.fault)};
   if (obstacle == Obstacle::no_rail) return {.failure = errors::no_rail_left()};
   if (obstacle == Obstacle::no_barrier) return {.failure = errors::no_barrier(seconds)};
-  if (obstacle == Obstacle::unanswered_query) return {.failure = errors::lost_in_transit(seconds)};
+  if (obstacle == Obstacle::missing_answer) return {.failure = errors::lost_in_transit(seconds)};
   if (!stall.had_loss && overdue <= intervals_in(time_for_largest_stripe(peer))) return {};
   // Without failover, a rail that passes nothing at all is a better explanation than the MTU.
   if (const RailMask silent = silent_rails(peer))

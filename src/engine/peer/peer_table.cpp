@@ -202,10 +202,11 @@ void PeerTable::remove_stale_addresses(Peer& peer) {
 }
 
 void PeerTable::on_address_update(const wire::WorkerAddress& worker_address) {
-  // An update from an unknown peer has overtaken that peer's ConnectRequest, and can be dropped.
-  // Our ConnectReply will show the peer that we hold an old address, and it will send the update
-  // again.
-  Peer* peer = find(worker_address.head.worker);
+  // An update from an unknown peer has overtaken that peer's ConnectRequest, or has come after our
+  // last connection to it closed. Either way the peer may be waiting for an AddressAck.
+  const wire::WorkerAddress::Head& head = worker_address.head;
+  Peer* peer = find(head.worker);
+  if (!peer && head.wants_ack != 0) peer = &find_or_add(head.worker, head.name);
   if (!peer || apply_address(*peer, worker_address)) return;
   for (Connection& connection : peer->connections) {
     connection.fail(errors::unusable_addresses());
@@ -278,11 +279,12 @@ void PeerTable::run_timers(Time now) {
       unused_.remove(peer);
       continue;
     }
+    peer.acknowledge_if_due();
     // Queued frames are given up after a while, because TCP providers answer "try again" for ever
     // when the peer has gone.
     if (peer.linger_deadline.passed(now)) control_queue_.discard(peer);
     if (peer.control.empty() && peer.liveness.in_flight == 0 && peer.eager_packets == 0 &&
-        !peer.rails.any_in_use())
+        !peer.ack_due && peer.uncancelled_rails == 0 && !peer.rails.any_in_use())
       erase(peer);
   }
 }
