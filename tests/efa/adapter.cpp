@@ -12,21 +12,25 @@ namespace {
 
 constexpr std::uint32_t kTurnsPerAdvance = 16;
 
+// Queues a completion that the queue pair's own NIC makes, as opposed to an arrival from a sender.
+void add_completion(QueuePair& pair, Completion completion) {
+  CompletionQueue& queue = completion.inbound ? *pair.receive_queue : *pair.send_queue;
+  completion.queue_pair = &pair;
+  completion.details.queue_pair = static_cast<std::uint16_t>(pair.qp_base.qp_num);
+  if (reserve_completion(*queue.entry)) queue.ready_at(queue.end_ready++) = completion;
+}
+
 // Counts a finished operation, queues its completion, and frees its record for reuse.
 void complete(Operation& operation, Status status) {
   QueuePair& pair = *operation.queue_pair;
-  CompletionQueue& queue = *pair.send_queue;
   Nic& nic = pair.adapter->nic;
   const bool write = operation.kind == dma::Kind::write;
-  if (status != Status::ok) {
-    nic.count(kErrors);
-  } else {
+  if (status == Status::ok) {
     nic.count(write ? kWrites : operation.kind == dma::Kind::read ? kReads : kSends);
+  } else if (status != Status::flushed) {
+    nic.count(kErrors);
   }
-  if (reserve_completion(*queue.entry)) {
-    queue.ready_at(queue.end_ready++) = {
-        .id = operation.id, .queue_pair = &pair, .details = {.status = status, .write = write}};
-  }
+  add_completion(pair, {.id = operation.id, .details = {.status = status, .write = write}});
   pair.spare.push_front(operation);
 }
 
@@ -98,24 +102,29 @@ void Adapter::collect_arrivals(CompletionQueue& queue) {
   }
 }
 
-void Adapter::forget(QueuePair& pair) {
+void Adapter::flush(QueuePair& pair) {
+  const std::uint32_t number = pair.qp_base.qp_num;
+  collect_arrivals(*pair.receive_queue);
   for (std::uint32_t left = waiting_count; left > 0; --left) {
     Operation& operation = waiting.pop_front();
     if (operation.queue_pair == &pair) {
       --waiting_count;
+      complete(operation, Status::flushed);
     } else {
       waiting.push_back(operation);
     }
   }
-  for (CompletionQueue* queue : {pair.send_queue, pair.receive_queue}) {
-    collect_arrivals(*queue);
-    std::uint32_t kept = queue->first_ready;
-    for (std::uint32_t i = kept; i != queue->end_ready; ++i) {
-      if (queue->ready_at(i).queue_pair != &pair) queue->ready_at(kept++) = queue->ready_at(i);
-    }
-    queue->entry->unread -= std::exchange(queue->end_ready, kept) - kept;
+  for (QueuePairEntry& entry = *pair.entry; entry.taken != entry.posted; ++entry.taken) {
+    add_completion(pair, {.id = nic.receives[number][entry.taken & (entry.depth - 1)].id,
+                          .inbound = true,
+                          .details = {.status = Status::flushed}});
   }
-  queue_pairs[pair.qp_base.qp_num] = nullptr;
+  for (CompletionQueue* queue : {pair.send_queue, pair.receive_queue}) {
+    for (std::uint32_t i = queue->first_ready; i != queue->end_ready; ++i) {
+      if (queue->ready_at(i).queue_pair == &pair) queue->ready_at(i).queue_pair = nullptr;
+    }
+  }
+  queue_pairs[number] = nullptr;
 }
 
 ibv_gid gid_of(const State& state, int nic) {

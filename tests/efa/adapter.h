@@ -90,7 +90,7 @@ class OperationList {
 
 struct Completion {
   std::uint64_t id;
-  QueuePair* queue_pair;
+  QueuePair* queue_pair;  // Null once the queue pair has been destroyed.
   bool inbound;
   Arrival details;
 };
@@ -99,7 +99,7 @@ struct CompletionQueue : ibv_cq_ex, efadv_cq {
   Adapter* adapter;
   CompletionQueueEntry* entry;
   CompletionRings* rings;
-  int users;
+  std::atomic<int> users;
   // How many entries of the shared arrivals ring have been moved to `ready`.
   std::uint32_t collected;
   // A ring of the completions that can be polled, from `first_ready` up to `end_ready`.
@@ -163,7 +163,7 @@ struct Adapter {
   }
 
   // Executes a newly posted operation, or leaves it in `waiting` for later. The caller must hold
-  // `mutex`, as must the callers of advance, collect_arrivals and forget.
+  // `mutex`, as must the callers of advance, collect_arrivals and flush.
   void submit(Operation& operation);
   // Visits up to kTurnsPerAdvance of the waiting operations, and tries once to execute each that is
   // not being held back for reordering. Returns true if any operation moved data, finished, or came
@@ -172,8 +172,9 @@ struct Adapter {
   // Moves the inbound completions that senders have left for the queue into its `ready` ring, and
   // copies staged payloads into their receive buffers.
   void collect_arrivals(CompletionQueue& queue);
-  // Drops the waiting operations and unpolled completions of a queue pair that is being destroyed.
-  void forget(QueuePair& queue_pair);
+  // Cancels the unfinished operations and unused receives of a queue pair that is being destroyed.
+  // Each leaves a flush error in its completion queue, behind the completions that are there.
+  void flush(QueuePair& queue_pair);
 
   State& state;
   const int index;

@@ -126,6 +126,8 @@ ibv_wc_status verbs_status(Status status) {
   switch (status) {
     case Status::ok:
       return IBV_WC_SUCCESS;
+    case Status::flushed:
+      return IBV_WC_WR_FLUSH_ERR;
     case Status::local_fault:
     case Status::bad_address_handle:
       return IBV_WC_LOC_QP_OP_ERR;
@@ -174,14 +176,17 @@ int poll_next(ibv_cq_ex* handle) {
   // An empty ring restarts at index zero, so that a deep queue does not touch all its pages.
   if (++queue.first_ready == queue.end_ready) queue.first_ready = queue.end_ready = 0;
   --queue.entry->unread;
-  if (!first.inbound) {
-    --first.queue_pair->sends_open;
-  } else if (!first.details.unsolicited) {
-    --first.queue_pair->receives_open;
+  // rdma-core consumes a destroyed queue pair's completion and gives EINVAL. An unsolicited one
+  // names no work request, so rdma-core takes it for that of any queue pair with the same number.
+  if (first.details.unsolicited) {
+    if (adapter.queue_pairs[first.details.queue_pair] == nullptr) return EINVAL;
+  } else if (first.queue_pair == nullptr) {
+    return EINVAL;
+  } else {
+    --(first.inbound ? first.queue_pair->receives_open : first.queue_pair->sends_open);
   }
   queue.wr_id = first.id;
   queue.status = verbs_status(first.details.status);
-  queue.polled.details.queue_pair = static_cast<std::uint16_t>(first.queue_pair->qp_base.qp_num);
   return 0;
 }
 

@@ -128,7 +128,17 @@ void Machine::slow(int nic, std::uint64_t megabits) const {
   at(nic).sending_until = at(nic).receiving_until = 0;
 }
 
+void Machine::stall_admin(int nic, std::chrono::duration<double> timeout) const {
+  AdminQueue& admin = at(nic).admin;
+  admin.timeout_ms = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+  admin.current_stall = ++admin.last_stall;
+}
+
+void Machine::refuse_addresses(int nic) const { at(nic).admin.refuses_addresses = true; }
+
 void Machine::restore(int nic) const {
+  at(nic).admin.current_stall = 0;
+  at(nic).admin.refuses_addresses = false;
   slow(nic, 0);
   at(nic).health = Health::working;
 }

@@ -1,6 +1,7 @@
 // Makes an emulated EFA machine, and controls it from any process.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -55,7 +56,13 @@ class Machine {
   void cut_off(int nic) const;
   // Limits a NIC to this many megabits a second in each direction.
   void slow(int nic, std::uint64_t megabits) const;
-  void restore(int nic) const;  // Undoes fail, cut_off and slow.
+  // Makes a NIC stop answering admin commands, while its data path goes on working. In each
+  // process, a command blocks for `timeout` and gives ETIME, and later ones give ENODEV at once.
+  void stall_admin(int nic, std::chrono::duration<double> timeout) const;
+  // Makes ibv_create_ah fail on a NIC with ENODEV.
+  void refuse_addresses(int nic) const;
+  // Undoes every fault of a NIC. An admin command that is blocked gives ETIME now.
+  void restore(int nic) const;
 
   // Changes the running machine's limits, given as options such as {"--max-queue-pairs=2"}.
   void limit(const Options& limits) const;

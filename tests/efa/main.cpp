@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -36,12 +37,14 @@ constexpr const char* kControlHelp = R"(Usage: tests/efa/control ACTION
 
 Acts on the machine that tests/efa/run has started. A NIC is an index, a name or "all".
 
-  counters [NIC]         a table of traffic and of resources held
-  fail NIC               its own operations fail at once, and peers find it silent
-  cut-off NIC            nothing passes either way
-  slow NIC MEGABITS      in each direction
-  restore NIC            undoes all three
-  limit OPTION...        changes limits; tests/efa/run --help lists them
+  counters [NIC]            a table of traffic and of resources held
+  fail NIC                  its own operations fail at once, and peers find it silent
+  cut-off NIC               nothing passes either way
+  slow NIC MEGABITS         in each direction
+  stall-admin NIC SECONDS   an admin command waits that long for ETIME, and later ones get ENODEV
+  refuse-addresses NIC      it makes no address handles
+  restore NIC               undoes all of these
+  limit OPTION...           changes limits; tests/efa/run --help lists them
 )";
 
 void prepend(const char* variable, const std::string& path) {
@@ -124,6 +127,16 @@ std::vector<int> chosen_nics(const Machine& machine, std::string_view word) {
                                         weft::printable(word), machine.nics() - 1));
 }
 
+std::chrono::duration<double> seconds_in(std::string_view word) {
+  word = weft::trim(word);
+  double seconds = -1;
+  const char* const end = std::from_chars(word.begin(), word.end(), seconds).ptr;
+  if (end == word.end() && seconds >= 0 && seconds <= 86400) {
+    return std::chrono::duration<double>(seconds);
+  }
+  throw std::invalid_argument("give the time in seconds, from 0 to 86400, such as 30 or 0.5");
+}
+
 void print_counters(const Machine& machine, const std::vector<int>& nics) {
   const auto row = [](const auto&... cells) {
     std::puts(formatted("{:>3} {:<12} {:>12} {:>14} {:>9} {:>9} {:>9} {:>6} {:>9} {:>11} {:>7} "
@@ -152,6 +165,11 @@ int control(const Options& words) {
     for (const int nic : chosen_nics(machine, words[1])) machine.fail(nic);
   } else if (is("cut-off", 1)) {
     for (const int nic : chosen_nics(machine, words[1])) machine.cut_off(nic);
+  } else if (is("stall-admin", 2)) {
+    const auto timeout = seconds_in(words[2]);
+    for (const int nic : chosen_nics(machine, words[1])) machine.stall_admin(nic, timeout);
+  } else if (is("refuse-addresses", 1)) {
+    for (const int nic : chosen_nics(machine, words[1])) machine.refuse_addresses(nic);
   } else if (is("restore", 1)) {
     for (const int nic : chosen_nics(machine, words[1])) machine.restore(nic);
   } else if (is("slow", 2)) {

@@ -33,6 +33,7 @@ struct Process {
   std::mutex mutex;
   std::atomic<ProcessToken> token = 0;
   std::array<std::atomic<Adapter*>, kMaxNics> adapters{};
+  std::array<std::atomic<std::uint32_t>, kMaxNics> stalls_timed_out{};
   std::atomic<int> background_asleep = 0;
   std::atomic<std::uint64_t> locked_bytes = 0;
 };
@@ -176,6 +177,8 @@ void wake_background_thread() {
 }
 
 bool is_ours(const Adapter& adapter) { return adapter.token == process->token; }
+
+std::atomic<std::uint32_t>& stall_timed_out(int nic) { return process->stalls_timed_out[nic]; }
 
 bool lock_memory(std::uint64_t bytes) {
   const std::uint64_t total = process->locked_bytes += bytes;

@@ -21,6 +21,10 @@ void wake_background_thread();
 // Whether this process created the adapter. Objects inherited through fork remain the parent's.
 bool is_ours(const Adapter& adapter);
 
+// The number of the last stall of the NIC's admin queue in which a command of this process timed
+// out, or zero.
+std::atomic<std::uint32_t>& stall_timed_out(int nic);
+
 // Counts a registration against RLIMIT_MEMLOCK. Returns false if the limit would be exceeded.
 bool lock_memory(std::uint64_t bytes);
 void unlock_memory(std::uint64_t bytes);

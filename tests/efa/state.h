@@ -41,6 +41,7 @@ inline constexpr std::uint64_t kUnlimited = UINT64_MAX;
 // The status of a completed operation, with EFA's values. libfabric reports it as prov_errno.
 enum class Status : std::uint8_t {
   ok = 0,
+  flushed = 1,
   local_fault = 2,
   bad_address_handle = 4,
   bad_local_key = 5,
@@ -187,10 +188,19 @@ enum Event : std::uint8_t {
   kEvents
 };
 
+// The faults of a NIC's admin queue.
+struct AdminQueue {
+  // Stalls are numbered from one. `current_stall` is zero while the NIC answers admin commands.
+  std::atomic<std::uint32_t> current_stall, last_stall;
+  std::atomic<std::int64_t> timeout_ms;  // How long a command waits during the current stall.
+  std::atomic<bool> refuses_addresses;
+};
+
 struct Nic {
   std::array<char, 32> name;
   std::uint64_t guid;
   std::atomic<Health> health;
+  AdminQueue admin;
   std::atomic<std::uint64_t> megabits;  // The speed limit of the link. Zero means no limit.
   // While `megabits` limits the link, these are the times, in steady-clock nanoseconds, before
   // which the NIC may send no more bytes and receive no more bytes.

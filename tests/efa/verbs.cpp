@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "efa/adapter.h"
+#include "efa/admin.h"
 #include "efa/process.h"
 
 #undef ibv_query_port
@@ -96,15 +97,16 @@ ibv_mr* register_region(ibv_pd* handle, void* address, std::size_t length, std::
     dma::unpin(adapter.index, memory);
     return refuse(ENOMEM);
   }
-  const std::lock_guard lock(adapter.mutex);
-  RegionEntry* const entry = acquire(adapter, kRegions, adapter.state.limits.registrations,
-                                     adapter.nic.regions, adapter.first_free_region);
-  if (entry == nullptr) {
-    const int error = errno;
+  const auto undo = [&](int error) {
     unlock_memory(memory.locked);
     dma::unpin(adapter.index, memory);
     return refuse(error);
-  }
+  };
+  if (const int error = admin_command(adapter.index)) return undo(error);
+  const std::lock_guard lock(adapter.mutex);
+  RegionEntry* const entry = acquire(adapter, kRegions, adapter.state.limits.registrations,
+                                     adapter.nic.regions, adapter.first_free_region);
+  if (entry == nullptr) return undo(errno);
   const std::uint32_t index = index_in(adapter.nic.regions, entry);
   adapter.first_free_region = index + 1;
   ++entry->generation;
@@ -181,6 +183,8 @@ __be64 ibv_get_device_guid(ibv_device* device) {
 int ibv_get_device_index(ibv_device* device) { return static_cast<Device*>(device)->nic; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
+  // Opening a device is an admin command, because it allocates the process's doorbell pages.
+  if (const int error = admin_command(static_cast<Device*>(device)->nic)) return refuse(error);
   // The device reports only one completion vector, so that the efa provider offers no wait objects.
   // The emulator does not support waiting on a completion queue.
   auto* const context =
@@ -190,6 +194,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
 }
 
 int ibv_close_device(ibv_context* context) {
+  admin_command(nic_of(context));  // The driver ignores a failure.
   delete context;
   return 0;
 }
@@ -270,6 +275,7 @@ int ibv_fork_init() {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   Adapter& owner = adapter(nic_of(context));
+  if (const int error = admin_command(owner.index)) return refuse(error);
   DomainEntry* const entry =
       acquire(owner, kDomains, owner.state.limits.domains, owner.nic.domains);
   if (entry == nullptr) return nullptr;
@@ -281,6 +287,7 @@ int ibv_dealloc_pd(ibv_pd* handle) {
   Domain& domain = object(handle);
   if (!is_ours(*domain.adapter)) return EACCES;
   if (domain.users > 0) return EBUSY;
+  admin_command(domain.adapter->index);  // The driver ignores a failure.
   release(*domain.adapter, kDomains, domain.adapter->nic.domains[domain.handle]);
   delete &domain;
   return 0;
@@ -313,6 +320,7 @@ int ibv_dereg_mr(ibv_mr* region) {
   Domain& domain = object(region->pd);
   Adapter& owner = *domain.adapter;
   if (!is_ours(owner)) return EACCES;
+  if (const int error = admin_command(owner.index)) return error;
   RegionEntry& entry = owner.nic.regions[region->handle];
   entry.key = 0;
   owner.usage.access_lock.await_holder();
@@ -332,6 +340,9 @@ int efadv_query_mr(ibv_mr* /*region*/, efadv_mr_attr* /*result*/, std::uint32_t 
 }
 
 ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* attributes) {
+  const Adapter& owner = *object(domain).adapter;
+  if (const int error = admin_command(owner.index)) return refuse(error);
+  if (owner.nic.admin.refuses_addresses) return refuse(ENODEV);
   const ibv_gid& gid = attributes->grh.dgid;
   const int nic = gid.raw[15];
   if (nic >= machine()->nic_count || !std::ranges::equal(gid.raw, gid_of(*machine(), nic).raw)) {
@@ -346,7 +357,8 @@ ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* attributes) {
 int ibv_destroy_ah(ibv_ah* handle) {
   auto* const address = static_cast<AddressHandle*>(handle);
   if (!is_ours(*object(address->pd).adapter)) return EACCES;
-  --handle_count_of(*address);
+  // The driver ignores a failure, after which the NIC still has the handle.
+  if (admin_command(nic_of(address->context)) == 0) --handle_count_of(*address);
   --object(address->pd).users;
   delete address;
   return 0;
@@ -364,6 +376,7 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
   if (wanted->cqe == 0 || wanted->cqe > kMaxCompletions) return refuse(EINVAL);
   if (wanted->channel != nullptr) return refuse(EOPNOTSUPP);
   Adapter& owner = adapter(nic_of(context));
+  if (const int error = admin_command(owner.index)) return refuse(error);
   if (owner.nic.health == Health::failed) return refuse(EIO);
   CompletionQueueEntry* const entry = owner.claim(owner.state.completion_queues);
   if (entry == nullptr) return refuse(ENOMEM);
@@ -397,8 +410,9 @@ int efadv_query_cq(ibv_cq* /*queue*/, efadv_cq_attr* /*result*/, std::uint32_t /
 int ibv_destroy_cq(ibv_cq* handle) {
   CompletionQueue& queue = object(handle);
   if (!is_ours(*queue.adapter)) return EACCES;
-  const std::lock_guard lock(queue.adapter->mutex);
   if (queue.users > 0) return EBUSY;
+  admin_command(queue.adapter->index);  // The driver ignores a failure.
+  const std::lock_guard lock(queue.adapter->mutex);
   std::erase(queue.adapter->completion_queues, &queue);
   queue.entry->owner = 0;
   delete &queue;
@@ -412,6 +426,8 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   if (const int error = check(*wanted, *extra)) return refuse(error);
   Domain& domain = object(wanted->pd);
   Adapter& owner = *domain.adapter;
+  if (const int error = admin_command(owner.index)) return refuse(error);
+  // A queue pair takes the lowest free number, so numbers are reused as soon as possible.
   QueuePairEntry* const entry =
       acquire(owner, kQueuePairs, owner.state.limits.queue_pairs, owner.nic.queue_pairs);
   if (entry == nullptr) return nullptr;
@@ -457,6 +473,7 @@ int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* attributes, int mask) {
   const bool next_state = (mask & IBV_QP_STATE) != 0 && attributes->qp_state <= IBV_QPS_RTS &&
                           attributes->qp_state == handle->state + 1;
   if (!next_state) return EINVAL;
+  if (const int error = admin_command(pair.adapter->index)) return error;
   if ((mask & IBV_QP_QKEY) != 0) pair.entry->key = attributes->qkey;
   if ((mask & IBV_QP_RNR_RETRY) != 0) pair.rnr_retries = attributes->rnr_retry;
   handle->state = attributes->qp_state;
@@ -473,10 +490,11 @@ int ibv_destroy_qp(ibv_qp* handle) {
   QueuePair& pair = object(handle);
   Adapter& owner = *pair.adapter;
   if (!is_ours(owner)) return EACCES;
+  if (const int error = admin_command(owner.index)) return error;
   pair.entry->opened_by = 0;
   owner.usage.access_lock.await_holder();
   const std::lock_guard lock(owner.mutex);
-  owner.forget(pair);
+  owner.flush(pair);
   --object(handle->pd).users;
   --pair.send_queue->users;
   --pair.receive_queue->users;

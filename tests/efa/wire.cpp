@@ -111,9 +111,11 @@ class OperationAttempt {
     return finished(answered ? Status::stopped_answering : Status::never_answered);
   }
 
+  // Only a send is checked against the target's qkey. No source says that hardware checks the qkey
+  // of RDMA, so a late write reaches whichever queue pair has its target's number now.
   bool target_is_open() const {
     return operation_.target_queue_pair < kMaxQueuePairs && target_.opened_by != 0 &&
-           target_.key == operation_.target_key;
+           (operation_.kind != Kind::send || target_.key == operation_.target_key);
   }
   bool target_has_our_address() const {
     return target_nic_.domains[target_.domain].address_handles[adapter_.index] > 0;

@@ -141,6 +141,8 @@ TEST(Commands, ABadArgumentIsNamedWithTheValuesAllowed) {
         {"run --libfabric / -- true", "libfabric.so.1"},
         {"control fail 1", "0 to 0"},
         {"control slow 0 fast", "megabits"},
+        {"control stall-admin 0 30s", "in seconds"},
+        {"control stall-admin 0 -1", "in seconds"},
         {"control limit --nics 2", "not a limit"},
         {"EFA_EMULATOR_MACHINE= control counters", "tests/efa/run"}}) {
     const Output output = shell(command);
@@ -157,7 +159,11 @@ TEST(Control, AppliesFaultsAndLimitsToTheRunningMachine) {
             .status,
         0);
     EXPECT_TRUE(state->nic(0).health == Health::failed && state->nic(1).health == Health::cut_off);
+    EXPECT_EQ(shell("control stall-admin all 0.25 && control refuse-addresses all").status, 0);
     EXPECT_EQ(shell("control restore 1").status, 0);
+    const AdminQueue &sick = state->nic(0).admin, &restored = state->nic(1).admin;
+    EXPECT_TRUE(sick.current_stall != 0 && sick.timeout_ms == 250 && sick.refuses_addresses);
+    EXPECT_TRUE(restored.current_stall == 0 && !restored.refuses_addresses);
     EXPECT_TRUE(state->nic(0).megabits == 5 && state->nic(1).megabits == 0);
     EXPECT_EQ(shell("control limit --memlock 64K && bash -c 'ulimit -l'").text, "64");
     state->nic(1).count(kWrites, 12);
