@@ -32,6 +32,13 @@ class Accelerator {
 
   // Exports GPU memory as a dma-buf. `pages` must start and end on a boundary of the host's pages.
   virtual Expected<UniqueFd> export_dma_buf(std::span<std::byte> pages) const = 0;
+
+  // Makes everything that any NIC has written to the GPU that holds `memory` visible to that GPU's
+  // kernels, running ones included. The calling thread needs no context. On a GPU that orders such
+  // writes by itself, this succeeds without calling the driver.
+  virtual Expected<void> flush_writes(const std::byte* memory) const = 0;
+  // Says whether flush_writes has to call the driver, or else why it can never succeed.
+  virtual Expected<bool> needs_flush() const = 0;
 };
 
 // Loads the GPU's driver. On failure, the text says why GPU memory cannot be used.

@@ -12,19 +12,20 @@ namespace {
 
 using cuda::Driver;
 
-// Makes a GPU's primary context current for the lifetime of this object, but only if the
-// application has already started that context. Starting it here would cost the GPU hundreds of
-// megabytes.
+// Makes a context current on this thread for the lifetime of this object.
 class BorrowedContext {
  public:
-  BorrowedContext(const Driver& driver, int ordinal) : driver_(driver) {
+  // Borrows `context` or, if that is null, the GPU's primary context. The primary context is
+  // borrowed only if the application has already started it. Starting it here would cost the GPU
+  // hundreds of megabytes.
+  BorrowedContext(const Driver& driver, int ordinal, cuda::Context context = nullptr)
+      : driver_(driver) {
     unsigned flags = 0;
     int active = 0;
-    cuda::Context context = nullptr;
-    retained_ = driver_(cuda::get_device, &device_, ordinal) &&
+    retained_ = !context && driver_(cuda::get_device, &device_, ordinal) &&
                 driver_(cuda::get_primary_state, device_, &flags, &active) && active != 0 &&
                 driver_(cuda::retain_primary, &context, device_);
-    pushed_ = retained_ && driver_(cuda::push_context, context);
+    pushed_ = context && driver_(cuda::push_context, context);
   }
   BorrowedContext(const BorrowedContext&) = delete;
   ~BorrowedContext() {
@@ -33,6 +34,8 @@ class BorrowedContext {
     if (retained_) driver_(cuda::release_primary, device_);
   }
 
+  bool is_current() const { return pushed_; }
+
  private:
   const Driver& driver_;
   cuda::Device device_ = 0;
@@ -40,13 +43,35 @@ class BorrowedContext {
   bool pushed_ = false;
 };
 
-bool supports_dma_buf(const Driver& driver, int ordinal) {
+// Gives an attribute of a GPU, or zero if the driver does not report it.
+int attribute_of(const Driver& driver, int ordinal, cuda::DeviceAttribute attribute) {
   cuda::Device device = 0;
-  int supported = 0;
-  return driver(cuda::get_device, &device, ordinal) &&
-         driver(cuda::get_device_attribute, &supported, cuda::DeviceAttribute::dma_buf_supported,
-                device) &&
-         supported != 0;
+  int value = 0;
+  const bool reported = driver(cuda::get_device, &device, ordinal) &&
+                        driver(cuda::get_device_attribute, &value, attribute, device);
+  return reported ? value : 0;
+}
+
+// Says whether NICs' writes to a GPU need cuFlushGPUDirectRDMAWrites, or why CUDA cannot make them
+// visible.
+Expected<bool> gpu_needs_flush(const Driver& driver, int version, int ordinal) {
+  using enum cuda::DeviceAttribute;
+  const auto attribute = [&](auto which) { return attribute_of(driver, ordinal, which); };
+  const auto lacking = [](const char* why) { return tl::unexpected<std::string>(why); };
+  if (version < cuda::flush_since) {
+    return lacking("CUDA's driver is older than 11.3, and so lacks cuFlushGPUDirectRDMAWrites");
+  }
+  const cuda::Scope ordered_for{attribute(writes_ordering)};
+  // A GPU that uses the host's page tables has a direct link to its CPU, as in GB200. If it can be
+  // mapped through PCIe as well, CUDA reports full ordering and its flush does nothing, yet CUDA
+  // promises no order between the NIC's data on PCIe and the CPU's flags on the direct link.
+  if (ordered_for == cuda::Scope::all_devices && version >= cuda::map_through_pcie_since &&
+      attribute(uses_host_page_tables) != 0) {
+    return lacking("CUDA cannot flush a GPU that has both PCIe and a direct link to its CPU");
+  }
+  if (ordered_for >= cuda::Scope::owner) return false;
+  if ((attribute(flush_options) & cuda::flush_by_host) != 0) return true;
+  return lacking("the GPU does not support cuFlushGPUDirectRDMAWrites");
 }
 
 class Cuda final : public Accelerator {
@@ -54,7 +79,13 @@ class Cuda final : public Accelerator {
   Cuda(Driver driver, int version, int gpus)
       : driver_(driver), version_(version), exports_dma_buf_(version >= cuda::dma_buf_since) {
     for (int ordinal = 0; ordinal < gpus && exports_dma_buf_; ++ordinal) {
-      exports_dma_buf_ = supports_dma_buf(driver_, ordinal);
+      exports_dma_buf_ =
+          attribute_of(driver_, ordinal, cuda::DeviceAttribute::dma_buf_supported) != 0;
+    }
+    // If the GPUs differ, the least capable one decides for all.
+    for (int ordinal = 0; ordinal < gpus && needs_flush_; ++ordinal) {
+      Expected<bool> needed = gpu_needs_flush(driver_, version_, ordinal);
+      if (!needed || *needed) needs_flush_ = std::move(needed);
     }
   }
 
@@ -109,6 +140,27 @@ class Cuda final : public Accelerator {
     return export_with(pages, 0);
   }
 
+  Expected<bool> needs_flush() const override { return needs_flush_; }
+
+  Expected<void> flush_writes(const std::byte* memory) const override {
+    if (!needs_flush_) return tl::unexpected(needs_flush_.error());
+    if (!*needs_flush_) return {};
+    // CUDA flushes the writes to the current context, which must be the one that owns the memory.
+    // Memory from cuMemCreate has none, and NCCL uses it from the GPU's primary context.
+    cuda::Context owner = nullptr;
+    int ordinal = -1;
+    std::array attributes{cuda::PointerAttribute::context, cuda::PointerAttribute::device_ordinal};
+    std::array<void*, attributes.size()> values{&owner, &ordinal};
+    const auto asked = driver_(cuda::get_pointer_attributes, attributes.size(), attributes.data(),
+                               values.data(), cuda::device_pointer(memory));
+    if (!asked) return tl::unexpected(asked.error());
+    const BorrowedContext context(driver_, ordinal, owner);
+    if (!context.is_current()) {
+      return tl::unexpected<std::string>("the GPU has no CUDA context to flush");
+    }
+    return driver_(cuda::flush_writes, cuda::FlushTarget::current_context, cuda::Scope::owner);
+  }
+
  private:
   Expected<UniqueFd> export_with(std::span<std::byte> pages, unsigned long long flags) const {
     int number = -1;
@@ -125,6 +177,7 @@ class Cuda final : public Accelerator {
   Driver driver_;
   int version_;
   bool exports_dma_buf_;
+  Expected<bool> needs_flush_ = false;
 };
 
 }  // namespace

@@ -16,13 +16,25 @@ using Device = int;
 using Context = struct OpaqueContext*;
 using DevicePointer = unsigned long long;
 
-enum class DeviceAttribute { dma_buf_supported = 124 };
-enum class PointerAttribute { memory_type = 2, is_managed = 8, device_ordinal = 9 };
+enum class DeviceAttribute {
+  uses_host_page_tables = 100,
+  flush_options = 117,
+  writes_ordering = 118,
+  dma_buf_supported = 124,
+};
+enum class PointerAttribute { context = 1, memory_type = 2, is_managed = 8, device_ordinal = 9 };
 enum class MemoryType { unknown = 0, host = 1, device = 2 };
 enum class RangeHandle { dma_buf = 1 };
 inline constexpr unsigned long long map_through_pcie = 1;
 
+// Who sees a NIC's writes: without a flush as the attribute `writes_ordering`, or after one as the
+// argument of `flush_writes`.
+enum class Scope { none = 0, owner = 100, all_devices = 200 };
+enum class FlushTarget { current_context = 0 };
+inline constexpr int flush_by_host = 1;  // The bit of `flush_options` that allows `flush_writes`.
+
 // The first driver versions with each feature, written as 1000 * major + 10 * minor.
+inline constexpr int flush_since = 11030;
 inline constexpr int dma_buf_since = 11070;
 inline constexpr int map_through_pcie_since = 12080;
 
@@ -47,6 +59,7 @@ inline constexpr Call<unsigned, PointerAttribute*, void**, DevicePointer> get_po
     "cuPointerGetAttributes"};
 inline constexpr Call<void*, DevicePointer, std::size_t, RangeHandle, unsigned long long>
     get_range_handle{"cuMemGetHandleForAddressRange"};
+inline constexpr Call<FlushTarget, Scope> flush_writes{"cuFlushGPUDirectRDMAWrites"};
 
 // The calls that allocate, free, copy or synchronise would break the capture of a CUDA graph, so
 // the plugin never makes them. Only the weft command and the tests do.

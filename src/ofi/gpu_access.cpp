@@ -1,4 +1,5 @@
-// Registers GPU memory by dma-buf or by peer memory, and explains what is missing for each.
+// Registers GPU memory by dma-buf or by peer memory, explains what is missing for each, and flushes
+// through the GPU's driver.
 #include "ofi/gpu_access.h"
 
 #include "common/format.h"
@@ -121,6 +122,21 @@ std::shared_ptr<const Region> GpuAccess::register_memory(Domains domains,
                              library_version(), accelerator_->describe()),
                    "load efa_nv_peermem or use NVIDIA's open kernel module; if earlier buffers "
                    "did register, the GPU's BAR1 space may be full, so register fewer");
+}
+
+bool GpuAccess::flush(const engine::Memory& memory) const noexcept try {
+  if (!memory.on_gpu) return true;
+  const gpu::Expected<void> flushed = accelerator_->flush_writes(memory.bytes.data());
+  if (!flushed && !flush_refused_.test_and_set()) {
+    log(Severity::warning,
+        formatted("cannot flush GPU memory without the NIC that wrote it, because {}. The flush "
+                  "waits for that NIC, and fails after WEFT_PEER_TIMEOUT. Remedy: check the NICs "
+                  "in dmesg",
+                  flushed.error()));
+  }
+  return flushed.has_value();
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 }  // namespace weft::ofi

@@ -1,5 +1,5 @@
-// Decides whether the NICs can reach GPU memory, and registers such memory by dma-buf or by peer
-// memory. Thread-safe.
+// Decides whether the NICs can reach GPU memory, registers such memory by dma-buf or by peer
+// memory, and flushes it when a NIC cannot. Thread-safe.
 #pragma once
 
 #include <atomic>
@@ -41,6 +41,13 @@ class GpuAccess {
                                                 std::span<std::byte> bytes,
                                                 std::optional<DmaBuf> dma_buf) const;
 
+  // Makes everything that any NIC has written to the GPU that holds `memory` visible to that GPU,
+  // through the GPU's driver and without a NIC. Any thread may call this, under any lock. False if
+  // the driver offers no way, and the first such call logs why.
+  bool flush(const engine::Memory& memory) const noexcept;
+  // The GPU's driver, or null if no NIC reaches GPU memory.
+  const gpu::Accelerator* accelerator() const { return accelerator_.get(); }
+
  private:
   using Attempt = gpu::Expected<std::shared_ptr<const Region>>;
   Attempt by_dma_buf(std::span<const Domain> domains, std::span<std::byte> bytes,
@@ -53,6 +60,7 @@ class GpuAccess {
   // Set once a registration has fallen back from dma-buf to peer memory, or the reverse, so that
   // only the first such fallback is logged.
   mutable std::atomic_flag fell_back_;
+  mutable std::atomic_flag flush_refused_;  // Set once a flush has failed and logged its cause.
 };
 
 }  // namespace weft::ofi

@@ -54,6 +54,12 @@ inline bool refuses(const std::string& feature) {
   return list && (',' + std::string(list) + ',').find(',' + feature + ',') != std::string::npos;
 }
 
+// How the GPUs order NICs' writes, as the option --ordering of tests/gpu/run names it.
+inline std::string_view ordering() {
+  const char* text = std::getenv("STAND_IN_GPU_ORDERING");
+  return text ? text : "none";
+}
+
 inline int setting(const char* name, int otherwise) {
   const char* text = std::getenv(name);
   return text ? std::atoi(text) : otherwise;

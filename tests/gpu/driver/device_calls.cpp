@@ -60,23 +60,37 @@ int cuDeviceGet(cuda::Device* device, int ordinal) {
 int cuDeviceGetAttribute(int* value, cuda::DeviceAttribute attribute, cuda::Device device) {
   const CallScope scope(__func__);
   scope.context_of(device);
-  scope.require(attribute == cuda::DeviceAttribute::dma_buf_supported, "an unexpected attribute");
-  scope.require(driver_version() >= cuda::dma_buf_since, "this version lacks the attribute");
-  *value = refuses("export") ? 0 : 1;
-  return kSuccess;
+  const auto answer = [&](int since, int its_value) {
+    scope.require(driver_version() >= since, "this version lacks the attribute");
+    *value = its_value;
+    return kSuccess;
+  };
+  switch (attribute) {
+    using enum cuda::DeviceAttribute;
+    case uses_host_page_tables:
+      return answer(0, has_two_paths() ? 1 : 0);
+    case flush_options:
+      return answer(cuda::flush_since, refuses("flush") ? 0 : cuda::flush_by_host);
+    case writes_ordering:
+      return answer(cuda::flush_since, static_cast<int>(reported_ordering()));
+    case dma_buf_supported:
+      return answer(cuda::dma_buf_since, refuses("export") ? 0 : 1);
+  }
+  scope.require(false, "an unexpected attribute");
+  return kInvalidValue;
 }
 
 int cuDevicePrimaryCtxGetState(cuda::Device device, unsigned* flags, int* active) {
   const CallScope scope(__func__);
   *flags = 0;
-  *active = scope.context_of(device).references > 0 ? 1 : 0;
+  *active = scope.context_of(device).is_active() ? 1 : 0;
   return kSuccess;
 }
 
 int cuDevicePrimaryCtxRetain(Context** retained, cuda::Device device) {
   const CallScope scope(__func__);
   Context& context = scope.context_of(device);
-  if (context.references == 0) {
+  if (!context.is_active()) {
     if (scope.breaks_capture()) return kUnsafeInCapture;
     state().record("new context");
   }
@@ -94,7 +108,7 @@ int cuDevicePrimaryCtxRelease_v2(cuda::Device device) {
 int cuCtxPushCurrent_v2(Context* context) {
   const CallScope scope(__func__);
   const auto is_it = [&](const Context& known) { return &known == context; };
-  scope.require(std::ranges::any_of(state().contexts, is_it) && context->references > 0,
+  scope.require(std::ranges::any_of(state().contexts, is_it) && context->is_active(),
                 "not a live context");
   context_stack().push_back(context);
   return kSuccess;
@@ -111,6 +125,19 @@ int cuCtxPopCurrent_v2(Context** context) {
 int cuCtxGetCurrent(Context** context) {
   const CallScope scope(__func__);
   *context = context_stack().empty() ? nullptr : context_stack().back();
+  return kSuccess;
+}
+
+// Flushes every NIC's writes, but only those to the GPU of the current context.
+int cuFlushGPUDirectRDMAWrites(cuda::FlushTarget target, cuda::Scope reach) {
+  const CallScope scope(__func__);
+  scope.require(driver_version() >= cuda::flush_since, "this version lacks the call");
+  scope.require(target == cuda::FlushTarget::current_context, "an unknown target");
+  scope.require(reach == cuda::Scope::owner || reach == cuda::Scope::all_devices,
+                "an unknown scope");
+  const int gpu = scope.current_gpu();
+  if (refuses("flush")) return kNotSupported;
+  if (reach > reported_ordering()) state().memory.flush({}, gpu);
   return kSuccess;
 }
 

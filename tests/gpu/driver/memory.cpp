@@ -92,7 +92,7 @@ void Memory::read_journal() {
     if (!allocation || write.backing.size == 0) continue;
     require(allocation->range.holds({write.backing.start | kDeviceBit, write.backing.size}),
             write.nic.data(), "wrote outside an allocation");
-    allocation->unflushed.insert(write);
+    if (ordering() != "owner") allocation->unflushed.insert(write);
   }
 }
 

@@ -141,6 +141,10 @@ int cuPointerGetAttributes(unsigned count, const cuda::PointerAttribute* attribu
     if (attributes[i] == memory_type) {
       *static_cast<cuda::MemoryType*>(values[i]) =
           gpu ? cuda::MemoryType::device : cuda::MemoryType::unknown;
+    } else if (attributes[i] == context) {
+      // Memory from cuMemCreate belongs to no context.
+      const bool has_context = gpu && allocation && allocation->kind != Kind::mapped;
+      *static_cast<Context**>(values[i]) = has_context ? &scope.context_of(*gpu) : nullptr;
     } else if (attributes[i] == is_managed) {
       *static_cast<unsigned*>(values[i]) = managed ? 1 : 0;
     } else {

@@ -85,7 +85,7 @@ CallScope::CallScope(const char* call) : lock_(state().mutex), call_(call) {
 
 int CallScope::current_gpu() const {
   require(!context_stack().empty(), "this thread has no context");
-  require(context_stack().back()->references > 0, "this thread's context has been released");
+  require(context_stack().back()->is_active(), "this thread's context has been released");
   return context_stack().back()->gpu;
 }
 

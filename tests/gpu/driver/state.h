@@ -30,8 +30,21 @@ inline int gpu_count() { return runtime::is_loaded() ? kMostGpus : 2; }
 
 inline int driver_version() { return setting("STAND_IN_GPU_VERSION", 12080); }
 
-// A GPU's primary context, which is active while `references` is above zero.
+// Whether the GPUs have both PCIe and a direct link to the CPU, as in GB200. Such a GPU reports
+// that it orders all writes, but shows those of a NIC only after a read over PCIe.
+inline bool has_two_paths() { return ordering() == "two-paths"; }
+
+// The value of CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING.
+inline cuda::Scope reported_ordering() {
+  if (has_two_paths()) return cuda::Scope::all_devices;
+  return ordering() == "owner" ? cuda::Scope::owner : cuda::Scope::none;
+}
+
+// A GPU's primary context.
 struct Context {
+  // The stand-in CUDA runtime keeps every primary context active.
+  bool is_active() const { return references > 0 || runtime::is_loaded(); }
+
   int gpu;
   int references = 0;
 };
