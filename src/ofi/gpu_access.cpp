@@ -5,6 +5,8 @@
 #include "common/format.h"
 #include "common/log.h"
 #include "common/pages.h"
+#include "common/text.h"
+#include "ofi/startup.h"
 
 namespace weft::ofi {
 namespace {
@@ -49,6 +51,15 @@ std::string missing_for_dma_buf(const gpu::Accelerator& accelerator, bool allowe
   return joined(missing, "; ");
 }
 
+std::string why_no_peer_to_peer(const Nic& nic) {
+  if (libfabric_switch(kDisableP2pVariable) == true) {
+    return formatted("{} is on", kDisableP2pVariable);
+  }
+  const std::string kinds = environment("FI_HMEM");
+  return formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}{}", library_version(),
+                   nic.name, kinds.empty() ? "" : formatted(" under FI_HMEM={}", printable(kinds)));
+}
+
 }  // namespace
 
 GpuAccess::GpuAccess(const Nic& nic, bool dma_buf_allowed) {
@@ -65,10 +76,7 @@ GpuAccess::GpuAccess(const Nic& nic, bool dma_buf_allowed) {
   }
   std::vector<std::string> missing;
   if (!found) missing.push_back(found.error());
-  if (!nic.mode.reaches_gpu) {
-    missing.push_back(formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}",
-                                library_version(), nic.name));
-  }
+  if (!nic.mode.reaches_gpu) missing.push_back(why_no_peer_to_peer(nic));
   no_direct_path_ = joined(missing, "; ");
   log(Severity::warning,
       formatted("GPU memory cannot be used directly, so NCCL will copy all data through host "

@@ -10,9 +10,9 @@
 
 #include "common/environment.h"
 #include "common/format.h"
-#include "common/log.h"
 #include "common/quantity.h"
 #include "common/text.h"
+#include "ofi/harmful_variables.h"
 
 namespace weft::ofi {
 
@@ -60,12 +60,6 @@ StartupEnvironment::StartupEnvironment(const ProviderFilter& filter, bool dma_bu
 }
 
 void StartupEnvironment::prepare_efa() {
-  for (const char* name : {"FI_EFA_MTU_SIZE", "FI_EFA_TX_IOV_LIMIT", "FI_EFA_RX_IOV_LIMIT"}) {
-    if (!std::getenv(name)) continue;
-    set(name, "");
-    log(Severity::warning,
-        formatted("ignores {}, which makes libfabric abort. Remedy: unset it", name));
-  }
   // Weft turns the efa provider's huge pages off unless the user has chosen otherwise, because a
   // forked child dies unless there are as many free huge pages as its parent holds. On a kernel
   // that is not fork-safe, fork also aborts unless FI_EFA_FORK_SAFE is set, and that variable rules
@@ -76,6 +70,7 @@ void StartupEnvironment::prepare_efa() {
 
 void StartupEnvironment::prepare(const ProviderFilter& filter) {
   if (std::getenv("FI_PROVIDER")) set("FI_PROVIDER", filter.for_libfabric());
+  unset_harmful_variables();
   prepare_efa();
   set_default("FI_NET_IFACE", environment("FI_TCP_IFACE"));
   // With a staging buffer, the TCP provider completes a send whose data is still in user space.

@@ -36,10 +36,11 @@ class ProviderFilter {
 std::optional<bool> libfabric_switch(const char* name);
 
 inline constexpr const char* kDeviceRdmaVariable = "FI_EFA_USE_DEVICE_RDMA";
+inline constexpr const char* kDisableP2pVariable = "FI_HMEM_DISABLE_P2P";
 
 // Sets the variables that libfabric should find when it starts, and restores the environment when
-// this object is destroyed. If libfabric has started already, only FI_HMEM_CUDA_USE_DMABUF and
-// FI_EFA_USE_DEVICE_RDMA are changed.
+// this object is destroyed. Only the variables with harmful values stay unset. If libfabric has
+// started already, only FI_HMEM_CUDA_USE_DMABUF and FI_EFA_USE_DEVICE_RDMA are changed.
 class StartupEnvironment {
  public:
   explicit StartupEnvironment(const ProviderFilter& filter, bool dma_buf = true);

@@ -273,6 +273,11 @@ TEST(GpuAbsence, TheWarningExplainsThatPeerToPeerIsUnavailable) {
             [](Rank&) { expect_host_memory_only({"peer-to-peer"}); });
 }
 
+TEST(GpuAbsence, TheWarningNamesTheVariableThatForbidsPeerToPeer) {
+  run_alone(kTagged.job({{"FI_HMEM_DISABLE_P2P", "on"}}),
+            [](Rank&) { expect_host_memory_only({"FI_HMEM_DISABLE_P2P is on"}); });
+}
+
 // GPU memory cannot be used without RDMA read, because a flush is an RDMA read, and so is the efa
 // provider's copy of a small message into a GPU.
 TEST(GpuAbsence, ANicWithoutRdmaReadOffersHostMemoryOnly) {

@@ -9,6 +9,7 @@
 #include "common/format.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "ofi/harmful_variables.h"
 #include "ofi/locked_memory.h"
 #include "ofi/query_nics.h"
 #include "ofi/rail.h"
@@ -20,17 +21,38 @@ namespace {
 
 const char* fabric_of(const NicMode& mode) { return mode.direct ? "efa-direct" : "efa"; }
 
+// Whether the user has turned unsolicited writes off. Queue pairs obey the variable from libfabric
+// 2.0 on, but fi_getinfo still answers as if the feature were on.
+bool unsolicited_writes_forbidden() {
+  return fi_version() >= FI_VERSION(2, 0) &&
+         libfabric_switch("FI_EFA_USE_UNSOLICITED_WRITE_RECV") == false;
+}
+
+// Says whether queue pairs in this mode take writes without a posted receive. Gives nothing if the
+// NIC does no writes, or if libfabric does not tell.
+std::optional<bool> takes_unsolicited_writes(const NicMode& mode) {
+  if (mode.tagged || !mode.native_writes) return {};
+  if (mode.direct) return !mode.writes_take_receives;
+  if (unsolicited_writes_forbidden()) return false;
+  // The efa fabric uses the feature wherever the NIC has it. Only efa-direct, which exists from
+  // libfabric 2.1, shows whether the NIC does.
+  if (fi_version() < FI_VERSION(2, 1)) return {};
+  return !query_nics({.direct = true}, "efa", "efa-direct").empty();
+}
+
 // Lists the modes that the settings allow, best first. Every mode that reaches GPU memory comes
 // before any that does not. Within each half, efa-direct comes before the efa fabric, and writes
 // come before tagged messages.
 std::vector<NicMode> modes_allowed(const Settings& settings) {
   std::vector<NicMode> modes;
   for (const bool gpu : {true, false}) {
+    // The efa fabric offers FI_HMEM even when this variable forbids the NIC to touch a GPU.
+    if (gpu && libfabric_switch(kDisableP2pVariable) == true) continue;
     if (settings.protocol != Protocol::tagged && settings.fabric != Fabric::efa) {
       // The mode in which writes consume no receives comes first. Some NICs can take a write with
       // an immediate without a posted receive ("unsolicited writes"), but the provider turns that
       // feature off if the hints offer FI_RX_CQ_DATA, as the second mode's do.
-      modes.push_back({.direct = true, .reaches_gpu = gpu});
+      if (!unsolicited_writes_forbidden()) modes.push_back({.direct = true, .reaches_gpu = gpu});
       modes.push_back({.direct = true, .writes_take_receives = true, .reaches_gpu = gpu});
     }
     if (settings.fabric == Fabric::efa_direct) continue;
@@ -106,6 +128,7 @@ bool complete_modes(std::vector<Nic>& nics, const Settings& settings) {
     }
   }
   if (!mode) return false;
+  mode->unsolicited_writes = takes_unsolicited_writes(*mode);
   for (Nic& nic : nics) nic.mode = *mode;
   return true;
 }
@@ -116,8 +139,10 @@ std::vector<Nic> discover_efa(const Settings& settings) {
   std::optional<CallError> refusal;
   for (const NicMode& mode : modes_allowed(settings)) {
     std::vector<Nic> nics = query_nics(mode, "efa", fabric_of(mode));
+    if (nics.empty()) continue;
+    refuse_harmful_variables(mode.direct ? FabricPart::efa_direct : FabricPart::efa_fabric);
     try {
-      if (!nics.empty() && complete_modes(nics, settings)) return nics;
+      if (complete_modes(nics, settings)) return nics;
     } catch (const CallError& error) {
       log(Severity::startup,
           formatted("passes over a mode of the {} fabric: {}", fabric_of(mode), error.cause()));
@@ -128,11 +153,12 @@ std::vector<Nic> discover_efa(const Settings& settings) {
   if (settings.fabric != Fabric::efa_direct || query_nics({.tagged = true}, "efa", "efa").empty()) {
     return {};
   }
-  throw SetupError(Blame::usage,
-                   formatted("WEFT_FABRIC=efa-direct needs the RDMA protocol, a NIC with native "
-                             "writes and libfabric 2.2, and libfabric {} does not offer it here",
-                             library_version()),
-                   "unset WEFT_FABRIC");
+  throw SetupError(
+      Blame::usage,
+      formatted("WEFT_FABRIC=efa-direct needs the RDMA protocol, a NIC with native "
+                "writes and libfabric 2.2 (2.4 on p5), and libfabric {} does not offer it here",
+                library_version()),
+      "unset WEFT_FABRIC");
 }
 
 void check_device_rdma_variable(const Nic& nic) {
