@@ -11,6 +11,14 @@ namespace efa {
 namespace {
 
 constexpr std::uint32_t kTurnsPerAdvance = 16;
+// If Hardware::shuffle is set, the next completion is chosen at random from this many of the
+// oldest, because EFA does not complete operations in order.
+constexpr std::uint32_t kShuffleWindow = 4;
+
+// The id by which a receive's completion names the receive.
+std::uint64_t id_of(const Receive& receive, const QueuePair* pair) {
+  return pair != nullptr && pair->receive_ids ? pair->receive_ids[receive.id] : receive.id;
+}
 
 // Queues a completion that the queue pair's own NIC makes, as opposed to an arrival from a sender.
 void add_completion(QueuePair& pair, Completion completion) {
@@ -36,6 +44,14 @@ void complete(Operation& operation, Status status) {
 
 }  // namespace
 
+Operation& QueuePair::open_operation(const Operation& request) {
+  ++sends_open;
+  Operation& operation = spare.empty() ? operations[operations_touched++] : spare.pop_front();
+  operation = request;
+  operation.queue_pair = this;
+  return operation;
+}
+
 Adapter::Adapter(State& machine, int nic_index, ProcessToken owner)
     : state(machine),
       index(nic_index),
@@ -56,7 +72,7 @@ void Adapter::submit(Operation& operation) {
   }
   waiting.push_back(operation);
   ++waiting_count;
-  wake_background_thread();
+  if (operation.queue_pair->ring.entries.empty()) wake_background_thread();
 }
 
 bool Adapter::advance() {
@@ -84,22 +100,50 @@ bool Adapter::advance() {
   return moved;
 }
 
+bool Adapter::advance_any() {
+  for (std::uint32_t i = 0; i <= waiting_count / kTurnsPerAdvance; ++i) {
+    if (advance()) return true;
+  }
+  return false;
+}
+
 void Adapter::collect_arrivals(CompletionQueue& queue) {
   CompletionQueueEntry& entry = *queue.entry;
   for (const std::uint32_t end = entry.arrived; queue.collected != end; ++queue.collected) {
     const Arrival& arrival = queue.rings->arrivals[queue.collected & (entry.depth - 1)];
-    const Receive& receive = nic.receives[arrival.queue_pair][arrival.receive];
+    QueuePair* const pair = queue_pairs[arrival.queue_pair];
+    const Receive receive =
+        arrival.unsolicited ? Receive{} : nic.receive_at(arrival.queue_pair, arrival.receive);
     if (arrival.staged) {
       const std::uint32_t start = (arrival.staged_end - arrival.length) % CompletionRings::kStaging;
       scatter(state, index, std::span(queue.rings->staging).subspan(start, arrival.length),
               receive);
       entry.staging_freed.store(arrival.staged_end, std::memory_order_release);
     }
-    queue.ready_at(queue.end_ready++) = {.id = arrival.unsolicited ? 0 : receive.id,
-                                         .queue_pair = queue_pairs[arrival.queue_pair],
+    queue.ready_at(queue.end_ready++) = {.id = arrival.unsolicited ? 0 : id_of(receive, pair),
+                                         .queue_pair = pair,
                                          .inbound = true,
                                          .details = arrival};
   }
+}
+
+std::optional<Completion> Adapter::take_completion(CompletionQueue& queue) {
+  if (queue.entry->overrun) {
+    die("a completion queue of %d entries on %s overran; make it larger, or poll it sooner",
+        queue.cqe, nic.name.data());
+  }
+  collect_arrivals(queue);
+  const std::uint32_t count = queue.end_ready - queue.first_ready;
+  if (count == 0) return std::nullopt;
+  Completion& first = queue.ready_at(queue.first_ready);
+  if (state.hardware.shuffle) {
+    const std::uint32_t chosen = random_below(std::min(count, kShuffleWindow));
+    std::swap(first, queue.ready_at(queue.first_ready + chosen));
+  }
+  // An empty ring restarts at index zero, so that a deep queue does not touch all its pages.
+  if (++queue.first_ready == queue.end_ready) queue.first_ready = queue.end_ready = 0;
+  --queue.entry->unread;
+  return first;
 }
 
 void Adapter::flush(QueuePair& pair) {
@@ -114,10 +158,12 @@ void Adapter::flush(QueuePair& pair) {
       waiting.push_back(operation);
     }
   }
-  for (QueuePairEntry& entry = *pair.entry; entry.taken != entry.posted; ++entry.taken) {
-    add_completion(pair, {.id = nic.receives[number][entry.taken & (entry.depth - 1)].id,
-                          .inbound = true,
-                          .details = {.status = Status::flushed}});
+  for (QueuePairEntry& entry = *pair.entry; entry.has_receive();) {
+    const Receive receive = nic.receive_at(number, entry.taken);
+    entry.taken += receive.count;
+    add_completion(
+        pair,
+        {.id = id_of(receive, &pair), .inbound = true, .details = {.status = Status::flushed}});
   }
   for (CompletionQueue* queue : {pair.send_queue, pair.receive_queue}) {
     for (std::uint32_t i = queue->first_ready; i != queue->end_ready; ++i) {
@@ -125,6 +171,7 @@ void Adapter::flush(QueuePair& pair) {
     }
   }
   queue_pairs[number] = nullptr;
+  std::erase(direct_queue_pairs, &pair);
 }
 
 ibv_gid gid_of(const State& state, int nic) {

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
 #include <utility>
 #include <vector>
@@ -44,6 +45,7 @@ struct Operation {
   std::uint64_t id;
   dma::Kind kind;
   bool has_immediate, is_inline;
+  bool unsupported;  // The descriptor asked for something that the queue pair cannot do.
   std::uint32_t immediate;
   std::uint64_t length;
   std::uint32_t count;
@@ -95,6 +97,19 @@ struct Completion {
   Arrival details;
 };
 
+// The rings of the direct path. `entries` is empty until the provider asks for the ring.
+struct SendRing {
+  std::vector<SendDescriptor> entries;
+  // How many entries the provider has posted, and how many the NIC has read, both modulo 65,536.
+  std::uint32_t doorbell;
+  std::uint16_t fetched;
+};
+struct CompletionRing {
+  std::vector<CompletionDescriptor> entries;
+  std::uint32_t published;
+  std::uint32_t doorbell;  // The provider writes it to ask for interrupts, which are not emulated.
+};
+
 struct CompletionQueue : ibv_cq_ex, efadv_cq {
   Adapter* adapter;
   CompletionQueueEntry* entry;
@@ -107,6 +122,7 @@ struct CompletionQueue : ibv_cq_ex, efadv_cq {
   std::uint32_t first_ready, end_ready;
   // The completion that was polled last, which the ibv_wc_read_* calls describe.
   Completion polled;
+  CompletionRing ring;
 
   Completion& ready_at(std::uint32_t position) { return ready[position & (cqe - 1)]; }
 };
@@ -122,8 +138,13 @@ struct QueuePair : ibv_qp_ex {
   // One bit for each NIC that has ever answered this queue pair. A timeout reports a different
   // status for a NIC that has never answered.
   std::uint64_t answered;
-  // The number of work requests in each queue. A request counts until its completion is polled.
+  // The number of work requests in each queue. A request counts until its completion is polled. On
+  // the direct path only sends are counted, and only until their completions are published.
   std::uint32_t sends_open, receives_open;
+  // The wr_id of each receive that was posted through verbs, by the id in its descriptors. It is
+  // null on the direct path, where the provider keeps such a table itself.
+  std::unique_ptr<std::uint64_t[]> receive_ids;
+  SendRing ring;
 
   std::unique_ptr<Operation[]> operations;
   // How many of `operations` have ever been used. Records are reused from `spare` first, so that a
@@ -135,6 +156,9 @@ struct QueuePair : ibv_qp_ex {
   // The work request that the ibv_wr_set_* calls fill in. It is null once the batch has an error.
   Operation* building;
   int batch_error;
+
+  // Copies a work request into a free record. The send queue must have room.
+  Operation& open_operation(const Operation& request);
 };
 
 struct Adapter {
@@ -163,15 +187,20 @@ struct Adapter {
   }
 
   // Executes a newly posted operation, or leaves it in `waiting` for later. The caller must hold
-  // `mutex`, as must the callers of advance, collect_arrivals and flush.
+  // `mutex`, as must the callers of the methods that follow.
   void submit(Operation& operation);
   // Visits up to kTurnsPerAdvance of the waiting operations, and tries once to execute each that is
   // not being held back for reordering. Returns true if any operation moved data, finished, or came
   // closer to the end of its delay.
   bool advance();
+  // Calls `advance` until it returns true, or every waiting operation has had a turn.
+  bool advance_any();
   // Moves the inbound completions that senders have left for the queue into its `ready` ring, and
   // copies staged payloads into their receive buffers.
   void collect_arrivals(CompletionQueue& queue);
+  // Removes one of the oldest completions from the queue. Ends the process if the queue has
+  // overrun.
+  std::optional<Completion> take_completion(CompletionQueue& queue);
   // Cancels the unfinished operations and unused receives of a queue pair that is being destroyed.
   // Each leaves a flush error in its completion queue, behind the completions that are there.
   void flush(QueuePair& queue_pair);
@@ -188,6 +217,9 @@ struct Adapter {
   OperationList waiting;
   std::array<QueuePair*, kMaxQueuePairs> queue_pairs{};
   std::vector<CompletionQueue*> completion_queues;
+  // The queue pairs, and the number of completion queues, that are on the direct path.
+  std::vector<QueuePair*> direct_queue_pairs;
+  std::atomic<int> completion_rings = 0;
   // The index in Nic::regions at which the next registration starts to search for a free entry. It
   // is only a hint, because other processes claim entries of the same table.
   std::size_t first_free_region = 0;

@@ -1,4 +1,4 @@
-// Implements posting and polling, which verbs.h calls through function pointers.
+// Implements posting and polling through verbs, whose header calls them by function pointers.
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -11,11 +11,6 @@ namespace {
 
 using dma::Kind;
 
-constexpr std::uint32_t kUnknownSource = 0xffff;
-// If Hardware::shuffle is set, a poll returns a completion chosen at random from this many of the
-// oldest, because EFA does not complete operations in order.
-constexpr std::uint32_t kShuffleWindow = 4;
-
 int post_receives(ibv_qp* handle, ibv_recv_wr* request, ibv_recv_wr** refused) {
   QueuePair& pair = object(handle);
   QueuePairEntry& entry = *pair.entry;
@@ -23,20 +18,25 @@ int post_receives(ibv_qp* handle, ibv_recv_wr* request, ibv_recv_wr** refused) {
   for (; request != nullptr; request = request->next) {
     const auto count = static_cast<std::uint32_t>(request->num_sge);
     const bool invalid = handle->state == IBV_QPS_RESET || count > pair.capacity.max_recv_sge;
-    if (invalid || pair.receives_open == entry.depth) {
+    if (invalid || pair.receives_open == pair.capacity.max_recv_wr) {
       *refused = request;
       return invalid ? EINVAL : ENOMEM;
     }
-    const std::uint32_t position = entry.posted.load(std::memory_order_relaxed);
-    Receive& receive = pair.adapter->nic.receives[handle->qp_num][position & (entry.depth - 1)];
-    receive.id = request->wr_id;
-    receive.count = count;
+    const std::uint32_t mask = entry.descriptors - 1;
+    const auto id = static_cast<std::uint16_t>(entry.posted & mask);
+    pair.receive_ids[id] = request->wr_id;
     for (std::uint32_t i = 0; i < count; ++i) {
       const ibv_sge& segment = request->sg_list[i];
-      receive.segments[i] = {segment.addr, segment.length, segment.lkey};
+      pair.adapter->nic.receives[handle->qp_num][(id + i) & mask] = {
+          .address = segment.addr,
+          .id = id,
+          .length = static_cast<std::uint16_t>(std::min<std::uint32_t>(segment.length, UINT16_MAX)),
+          .key = (segment.lkey & kLocalKeyMask) |
+                 (i + 1 == count ? ReceiveDescriptor::kLastSegment : 0)};
     }
     ++pair.receives_open;
-    entry.posted.store(position + 1, std::memory_order_release);
+    std::atomic_ref(entry.posted)
+        .store((entry.posted + count) & UINT16_MAX, std::memory_order_release);
   }
   return 0;
 }
@@ -55,13 +55,9 @@ void begin(ibv_qp_ex* handle, std::uint64_t permission, Operation operation) {
   }
   const std::lock_guard lock(pair.adapter->mutex);
   if (pair.sends_open == pair.capacity.max_send_wr) return refuse_batch(pair, ENOMEM);
-  ++pair.sends_open;
-  operation.queue_pair = &pair;
   operation.id = pair.wr_id;
   operation.target_nic = -1;
-  pair.building =
-      pair.spare.empty() ? &pair.operations[pair.operations_touched++] : &pair.spare.pop_front();
-  *pair.building = operation;
+  pair.building = &pair.open_operation(operation);
   pair.batch.push_back(*pair.building);
 }
 
@@ -129,6 +125,7 @@ ibv_wc_status verbs_status(Status status) {
     case Status::flushed:
       return IBV_WC_WR_FLUSH_ERR;
     case Status::local_fault:
+    case Status::unsupported:
     case Status::bad_address_handle:
       return IBV_WC_LOC_QP_OP_ERR;
     case Status::bad_local_key:
@@ -159,23 +156,10 @@ int poll_next(ibv_cq_ex* handle) {
   CompletionQueue& queue = object(handle);
   Adapter& adapter = *queue.adapter;
   if (queue.entry->unread == 0 || !is_ours(adapter)) return ENOENT;
-  if (queue.entry->overrun) {
-    die("a completion queue of %d entries on %s overran; make it larger, or poll it sooner",
-        queue.cqe, adapter.nic.name.data());
-  }
   const std::lock_guard lock(adapter.mutex);
-  adapter.collect_arrivals(queue);
-  const std::uint32_t count = queue.end_ready - queue.first_ready;
-  if (count == 0) return ENOENT;
-  Completion& first = queue.ready_at(queue.first_ready);
-  if (adapter.state.hardware.shuffle) {
-    const std::uint32_t chosen = adapter.random_below(std::min(count, kShuffleWindow));
-    std::swap(first, queue.ready_at(queue.first_ready + chosen));
-  }
-  queue.polled = first;
-  // An empty ring restarts at index zero, so that a deep queue does not touch all its pages.
-  if (++queue.first_ready == queue.end_ready) queue.first_ready = queue.end_ready = 0;
-  --queue.entry->unread;
+  const std::optional<Completion> taken = adapter.take_completion(queue);
+  if (!taken) return ENOENT;
+  const Completion& first = queue.polled = *taken;
   // rdma-core consumes a destroyed queue pair's completion and gives EINVAL. An unsolicited one
   // names no work request, so rdma-core takes it for that of any queue pair with the same number.
   if (first.details.unsolicited) {

@@ -48,8 +48,14 @@ void* at(const Place& place, const Piece& piece) {
   return pointer(place.memory.address + place.offset + piece.offset);
 }
 
+// Whether a copy can be made without a system call.
+bool is_local(const Place& from, const Place& to) {
+  return from.memory.process == to.memory.process && !from.memory.may_be_unmapped &&
+         !to.memory.may_be_unmapped;
+}
+
 bool move(const Place& from, const Place& to, std::span<const Piece> pieces) {
-  if (from.memory.process == to.memory.process) {
+  if (is_local(from, to)) {
     for (const Piece& piece : pieces) std::memmove(at(to, piece), at(from, piece), piece.length);
     return true;
   }
@@ -86,7 +92,7 @@ bool move_in_order(const Place& from, const Place& to, const Piece& piece) {
       total += block;
     }
     const iovec whole{target, total};
-    if (to.memory.process == self) {
+    if (is_local(from, to)) {
       for (const iovec& part : std::span(parts).first(count)) {
         std::memmove(target + (static_cast<std::byte*>(part.iov_base) - source), part.iov_base,
                      part.iov_len);

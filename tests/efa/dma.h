@@ -17,6 +17,9 @@ struct Memory {
   std::uint64_t address;  // The memory's start, in the address space of `process`.
   std::uint64_t length;
   std::uint64_t locked;  // Bytes that count against RLIMIT_MEMLOCK.
+  // True once deregistration has failed. The program may then unmap the memory while a NIC still
+  // uses it, which is harmless on hardware, so a copy must fail and not crash.
+  bool may_be_unmapped;
 };
 
 // pin and pin_dmabuf prepare memory for DMA and describe it in `pinned`. They return zero or an

@@ -1,4 +1,4 @@
-// Attaches a process to the emulated machine, runs its background thread, and emulates
+// Attaches a process to the emulated machine, runs its threads, and emulates
 // RLIMIT_MEMLOCK.
 #include "efa/process.h"
 
@@ -15,6 +15,8 @@
 #include <cstring>
 #include <optional>
 #include <thread>
+
+#include "efa/nic_thread.h"
 
 namespace efa {
 namespace {
@@ -34,6 +36,7 @@ struct Process {
   std::atomic<ProcessToken> token = 0;
   std::array<std::atomic<Adapter*>, kMaxNics> adapters{};
   std::array<std::atomic<std::uint32_t>, kMaxNics> stalls_timed_out{};
+  std::atomic<bool> has_nic_thread = false;
   std::atomic<int> background_asleep = 0;
   std::atomic<std::uint64_t> locked_bytes = 0;
 };
@@ -62,6 +65,8 @@ ProcessToken claim_token(State& state) {
   die("more than %u processes use this machine; run fewer ranks", kMaxProcesses);
 }
 
+ProcessEntry& own_entry() { return machine()->processes[process->token % kMaxProcesses]; }
+
 bool has_work(const Adapter* adapter) { return adapter != nullptr && adapter->waiting_count > 0; }
 
 // Advances the waiting operations of each of this process's adapters. Returns true if any operation
@@ -71,20 +76,15 @@ bool advance_all_adapters() {
   for (Adapter* adapter : process->adapters) {
     if (!has_work(adapter)) continue;
     const std::unique_lock lock(adapter->mutex, std::try_to_lock);
-    if (!lock) continue;
-    bool advanced = false;
-    for (std::uint32_t i = 0; i <= adapter->waiting_count / 16 && !advanced; ++i) {
-      advanced = adapter->advance();
-    }
-    moved |= advanced;
+    if (lock) moved |= adapter->advance_any();
   }
   return moved;
 }
 
-// The body of the background thread, which retries waiting operations so that they finish even if
-// the application never polls. The thread also holds the process's ProcessEntry::alive_lock,
-// because the kernel frees that lock when its holder ends, and an application's thread might end
-// before the process does.
+// The body of the background thread, which retries operations that were posted through verbs, so
+// that they finish even if the application never polls. The thread also holds the process's
+// ProcessEntry::alive_lock, because the kernel frees that lock when its holder ends, and an
+// application's thread might end before the process does.
 [[noreturn]] void run_background_thread() {
   pthread_setname_np(pthread_self(), "efa-courier");
   process->token = claim_token(*machine());
@@ -102,14 +102,19 @@ bool advance_all_adapters() {
   }
 }
 
-void join() {
-  dma::allow_peer_access();
+// Starts a thread to which none of the program's signals are delivered.
+void start_thread(void (*body)()) {
   sigset_t all, before;
   sigfillset(&all);
   sigdelset(&all, SIGSEGV);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread(run_background_thread).detach();
+  std::thread(body).detach();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void join() {
+  dma::allow_peer_access();
+  start_thread(run_background_thread);
   process->token.wait(0);
 }
 
@@ -174,6 +179,13 @@ void wake_background_thread() {
   if (process->background_asleep == 0) return;
   process->background_asleep = 0;
   process->background_asleep.notify_one();
+}
+
+const std::array<std::atomic<Adapter*>, kMaxNics>& adapters() { return process->adapters; }
+
+void need_nic_thread() {
+  if (process->has_nic_thread.exchange(true)) return wake_nic_thread(own_entry());
+  start_thread([] { run_nic_thread(own_entry()); });
 }
 
 bool is_ours(const Adapter& adapter) { return adapter.token == process->token; }

@@ -17,6 +17,10 @@ const std::string& machine_folder();
 // background thread, which finishes posted operations even if the application never polls.
 Adapter& adapter(int nic);
 void wake_background_thread();
+// This process's adapter for each NIC, or null for a NIC that it has not used.
+const std::array<std::atomic<Adapter*>, kMaxNics>& adapters();
+// Starts this process's NIC thread, or wakes it if it has been started.
+void need_nic_thread();
 
 // Whether this process created the adapter. Objects inherited through fork remain the parent's.
 bool is_ours(const Adapter& adapter);

@@ -135,6 +135,7 @@ bool apply_capability(const Option& option, Hardware& nic) {
                                                          {"--confirms-128", nic.confirms_128},
                                                          {"--repeats", nic.repeats},
                                                          {"--dmabuf", nic.dmabuf},
+                                                         {"--direct-path", nic.direct_path},
                                                          {"--fork-safe", nic.fork_safe},
                                                          {"--shuffle", nic.shuffle}};
   for (const auto& [name, value] : switches) {
@@ -214,6 +215,7 @@ Each of these takes yes or no:
   --confirms-128         the NIC says that they do
   --repeats              bytes of an unfinished write may land twice
   --dmabuf               ibv_reg_dmabuf_mr works
+  --direct-path          libfabric 2.3 and later may use the NIC's rings in place of verbs
   --fork-safe            the kernel needs no ibv_fork_init
   --shuffle              operations, pieces of writes and completions are reordered
 

@@ -71,6 +71,18 @@ pid_t RobustLock::holder() const {
   return __atomic_load_n(&mutex_.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
+Receive Nic::receive_at(std::uint32_t queue_pair, std::uint16_t position) const {
+  const std::uint32_t mask = queue_pairs[queue_pair].descriptors - 1;
+  Receive receive{};
+  for (Segment& segment : receive.segments) {
+    const ReceiveDescriptor& entry = receives[queue_pair][(position + receive.count++) & mask];
+    receive.id = entry.id;
+    segment = {entry.address, entry.length, entry.key & kLocalKeyMask};
+    if ((entry.key & ReceiveDescriptor::kLastSegment) != 0) break;
+  }
+  return receive;
+}
+
 bool State::alive(ProcessToken token) const {
   const ProcessEntry& process = processes[token % kMaxProcesses];
   return token != 0 && process.alive_lock.holder() != 0 && process.token == token;

@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 
+#include "efa/descriptors.h"
 #include "efa/dma.h"
 
 namespace efa {
@@ -28,6 +29,7 @@ inline constexpr std::uint32_t kMaxRegions = 1 << 16;
 // The most entries that one send, receive or completion queue can hold.
 inline constexpr std::uint32_t kMaxSendDepth = 4096;
 inline constexpr std::uint32_t kMaxReceiveDepth = 8192;
+inline constexpr std::uint32_t kMaxReceiveDescriptors = 4 * kMaxReceiveDepth;
 inline constexpr std::uint32_t kMaxCompletions = 1 << 17;
 // The limits of one operation: its number of segments, and its size in bytes.
 inline constexpr std::uint32_t kMaxSendSegments = 2;
@@ -43,6 +45,7 @@ enum class Status : std::uint8_t {
   ok = 0,
   flushed = 1,
   local_fault = 2,
+  unsupported = 3,
   bad_address_handle = 4,
   bad_local_key = 5,
   too_long = 6,
@@ -81,6 +84,8 @@ struct ProcessEntry {
   // whether it is alive.
   RobustLock alive_lock;
   std::atomic<ProcessToken> token;
+  // The futex on which the process's NIC thread naps. To wake it, others set this to zero.
+  std::atomic<std::uint32_t> nic_thread_may_nap;
 };
 
 enum Resource : std::uint8_t { kDomains, kQueuePairs, kRegions, kResources };
@@ -120,10 +125,9 @@ struct Segment {
   std::uint32_t length, key;
 };
 
-// A posted receive work request.
+// A posted receive work request, as read from its descriptors.
 struct Receive {
-  std::uint64_t id;
-  std::uint32_t count;
+  std::uint16_t id, count;
   std::array<Segment, kMaxReceiveSegments> segments;
 };
 
@@ -136,9 +140,14 @@ struct QueuePairEntry {
   std::atomic<ProcessToken> opened_by;
   // True if a write with immediate data to this queue pair consumes no posted receive.
   bool unsolicited;
-  std::uint32_t key, domain, completion_queue, depth;
-  alignas(64) std::atomic<std::uint32_t> posted;  // How many receives the owner has ever posted.
-  alignas(64) std::uint32_t taken;  // How many of the posted receives senders have consumed.
+  std::uint32_t key, domain, completion_queue;
+  std::uint32_t descriptors;  // The size of the queue pair's ring in Nic::receives.
+  // How many receive descriptors the owner has posted, and how many senders have consumed, both
+  // modulo 65,536. On the direct path, `posted` is the doorbell that the provider writes.
+  alignas(64) std::uint32_t posted;
+  alignas(64) std::uint16_t taken;
+
+  bool has_receive() { return taken != std::atomic_ref(posted).load(std::memory_order_acquire); }
 };
 
 // The completion that a send, or a write with immediate data, produces at its target. The
@@ -159,9 +168,11 @@ struct CompletionQueueEntry {
   std::atomic<ProcessToken> owner;
   std::uint32_t depth;
   std::atomic<bool> overrun;
-  // `unread` counts the completions that the owner has yet to poll, and `arrived` all those ever
-  // put in CompletionRings::arrivals. `staging_freed` is the position in CompletionRings::staging
-  // up to which the owner has copied payloads out, so that senders may reuse the space.
+  std::atomic<bool> direct;  // True if the queue is on the direct path.
+  // `unread` counts the completions that the owner has yet to poll, or on the direct path to
+  // publish, and `arrived` all those ever put in CompletionRings::arrivals. `staging_freed` is the
+  // position in CompletionRings::staging up to which the owner has copied payloads out, so that
+  // senders may reuse the space.
   std::atomic<std::uint32_t> unread, arrived, staging_freed;
   // The position in the staging ring up to which senders have written payloads.
   std::uint32_t staging_used;
@@ -169,7 +180,7 @@ struct CompletionQueueEntry {
 
 struct CompletionRings {
   // The size of the staging ring in bytes. A send's payload waits in that ring until the target
-  // polls and copies it into the receive buffer, which saves the sender a system call.
+  // collects it and copies it into the receive buffer, which saves the sender a system call.
   static constexpr std::uint32_t kStaging = 1 << 18;
   std::array<std::byte, kStaging> staging;
   std::array<Arrival, kMaxCompletions> arrivals;
@@ -211,9 +222,11 @@ struct Nic {
   std::array<DomainEntry, kMaxDomains> domains;
   std::array<QueuePairEntry, kMaxQueuePairs> queue_pairs;
   std::array<RegionEntry, kMaxRegions> regions;
-  std::array<std::array<Receive, kMaxReceiveDepth>, kMaxQueuePairs> receives;
+  std::array<std::array<ReceiveDescriptor, kMaxReceiveDescriptors>, kMaxQueuePairs> receives;
 
   NicUsage& usage(ProcessToken token) { return usages[token % kMaxProcesses]; }
+  // Returns the receive whose first descriptor is at this position in a queue pair's ring.
+  Receive receive_at(std::uint32_t queue_pair, std::uint16_t position) const;
   void count(Event event, std::uint64_t amount = 1) {
     events[event].fetch_add(amount, std::memory_order_relaxed);
   }
@@ -227,7 +240,8 @@ struct Hardware {
   bool confirms_128 = false;  // ibv_query_qp_data_in_order reports 128-byte ordering.
   bool repeats = false;       // Bytes of an unfinished write may land twice.
   bool dmabuf = true;
-  bool fork_safe = true;  // The kernel needs no ibv_fork_init.
+  bool direct_path = true;  // The provider may map the rings, and so bypass verbs.
+  bool fork_safe = true;    // The kernel needs no ibv_fork_init.
   // If set, operations, pieces of writes and completions are reordered at random.
   bool shuffle = true;
   std::uint32_t send_depth = kMaxSendDepth, receive_depth = kMaxReceiveDepth;

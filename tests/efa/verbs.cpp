@@ -11,6 +11,7 @@
 
 #include "efa/adapter.h"
 #include "efa/admin.h"
+#include "efa/direct_path.h"
 #include "efa/process.h"
 
 #undef ibv_query_port
@@ -21,6 +22,8 @@ using namespace efa;
 namespace {
 
 constexpr std::uint32_t kAmazon = 0x1d0f;
+// The most work requests that the provider may post for one ring of a send queue's doorbell.
+constexpr std::uint32_t kMaxBatch = 16;
 
 std::atomic<bool> fork_initialized, has_registered;
 
@@ -320,8 +323,11 @@ int ibv_dereg_mr(ibv_mr* region) {
   Domain& domain = object(region->pd);
   Adapter& owner = *domain.adapter;
   if (!is_ours(owner)) return EACCES;
-  if (const int error = admin_command(owner.index)) return error;
   RegionEntry& entry = owner.nic.regions[region->handle];
+  if (const int error = admin_command(owner.index)) {
+    entry.memory.may_be_unmapped = true;
+    return error;
+  }
   entry.key = 0;
   owner.usage.access_lock.await_holder();
   const std::lock_guard lock(owner.mutex);
@@ -381,7 +387,7 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
   CompletionQueueEntry* const entry = owner.claim(owner.state.completion_queues);
   if (entry == nullptr) return refuse(ENOMEM);
   entry->depth = std::bit_ceil(wanted->cqe);
-  entry->overrun = false;
+  entry->overrun = entry->direct = false;
   entry->unread = entry->arrived = entry->staging_freed = entry->staging_used = 0;
 
   auto* const queue = new CompletionQueue{};
@@ -401,10 +407,22 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
 
 efadv_cq* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* queue) { return &object(queue); }
 
-// The emulator has no hardware rings. Refusing this query makes the efa provider post and poll
-// through verbs, instead of accessing such rings directly.
-int efadv_query_cq(ibv_cq* /*queue*/, efadv_cq_attr* /*result*/, std::uint32_t /*size*/) {
-  return EOPNOTSUPP;
+// The efa provider takes the direct path if this query succeeds, and otherwise posts and polls
+// through verbs.
+int efadv_query_cq(ibv_cq* handle, efadv_cq_attr* result, std::uint32_t size) {
+  if (!hardware().direct_path) return EOPNOTSUPP;
+  CompletionQueue& queue = object(handle);
+  const std::lock_guard lock(queue.adapter->mutex);
+  if (!queue.entry->direct.exchange(true)) {
+    queue.ring.entries.resize(queue.cqe);
+    ++queue.adapter->completion_rings;
+    need_nic_thread();
+  }
+  return answer(result, size,
+                {.buffer = reinterpret_cast<std::uint8_t*>(queue.ring.entries.data()),
+                 .entry_size = sizeof(CompletionDescriptor),
+                 .num_entries = queue.entry->depth,
+                 .doorbell = &queue.ring.doorbell});
 }
 
 int ibv_destroy_cq(ibv_cq* handle) {
@@ -414,6 +432,7 @@ int ibv_destroy_cq(ibv_cq* handle) {
   admin_command(queue.adapter->index);  // The driver ignores a failure.
   const std::lock_guard lock(queue.adapter->mutex);
   std::erase(queue.adapter->completion_queues, &queue);
+  if (queue.entry->direct) --queue.adapter->completion_rings;
   queue.entry->owner = 0;
   delete &queue;
   return 0;
@@ -436,7 +455,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   entry->unsolicited = (extra->flags & EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV) != 0;
   entry->domain = domain.handle;
   entry->completion_queue = wanted->recv_cq->handle;
-  entry->depth = wanted->cap.max_recv_wr;
+  entry->descriptors = std::bit_ceil(wanted->cap.max_recv_wr * wanted->cap.max_recv_sge);
   entry->posted = entry->taken = 0;
 
   auto* const pair = new QueuePair{};
@@ -457,6 +476,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   pair->signals_all = wanted->sq_sig_all != 0;
   pair->rnr_retries = kRetryForever;
   pair->operations = std::make_unique_for_overwrite<Operation[]>(wanted->cap.max_send_wr);
+  pair->receive_ids = std::make_unique_for_overwrite<std::uint64_t[]>(entry->descriptors);
   install_data_path(*pair);
   const std::lock_guard lock(owner.mutex);
   ++domain.users;
@@ -467,6 +487,34 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
 }
 
 ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* pair) { return &object(pair); }
+
+// As in rdma-core, the receive ring has an entry for every segment of every receive, and the
+// provider may fill it with receives of one segment.
+int efadv_query_qp_wqs(ibv_qp* handle, efadv_wq_attr* sends, efadv_wq_attr* receives,
+                       std::uint32_t size) {
+  if (!hardware().direct_path) return EOPNOTSUPP;
+  QueuePair& pair = object(handle);
+  Adapter& owner = *pair.adapter;
+  const std::lock_guard lock(owner.mutex);
+  if (pair.ring.entries.empty()) {
+    pair.ring.entries.resize(pair.capacity.max_send_wr);
+    pair.receive_ids.reset();
+    owner.direct_queue_pairs.push_back(&pair);
+  }
+  answer(sends, size,
+         {.buffer = reinterpret_cast<std::uint8_t*>(pair.ring.entries.data()),
+          .entry_size = sizeof(SendDescriptor),
+          .num_entries = pair.capacity.max_send_wr,
+          .doorbell = &pair.ring.doorbell,
+          .max_batch = kMaxBatch});
+  return answer(
+      receives, size,
+      {.buffer = reinterpret_cast<std::uint8_t*>(owner.nic.receives[handle->qp_num].data()),
+       .entry_size = sizeof(ReceiveDescriptor),
+       .num_entries = pair.entry->descriptors,
+       .doorbell = &pair.entry->posted,
+       .max_batch = pair.entry->descriptors});
+}
 
 int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* attributes, int mask) {
   QueuePair& pair = object(handle);
@@ -494,7 +542,12 @@ int ibv_destroy_qp(ibv_qp* handle) {
   pair.entry->opened_by = 0;
   owner.usage.access_lock.await_holder();
   const std::lock_guard lock(owner.mutex);
+  fetch_work_requests(pair);
   owner.flush(pair);
+  // The provider drains the completion queues as soon as this call returns, so that nothing of this
+  // queue pair is left for the next one that has its number.
+  publish_completions(*pair.send_queue);
+  publish_completions(*pair.receive_queue);
   --object(handle->pd).users;
   --pair.send_queue->users;
   --pair.receive_queue->users;

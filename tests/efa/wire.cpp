@@ -8,6 +8,7 @@
 #include <cstring>
 #include <optional>
 
+#include "efa/nic_thread.h"
 #include "efa/process.h"
 
 namespace efa {
@@ -33,7 +34,9 @@ Attempt finished(Status status) { return {Step::finished, status}; }
 std::optional<dma::Place> find(State& state, int nic, const QueuePairEntry& pair,
                                const Segment& segment, std::uint32_t access) {
   const RegionEntry& region = state.nic(nic).regions[segment.key % kMaxRegions];
-  if (segment.key == 0 || region.key != segment.key || region.owner != pair.owner ||
+  const bool remote = (access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0;
+  const std::uint32_t key = region.key, compared = remote ? UINT32_MAX : kLocalKeyMask;
+  if (key == 0 || ((key ^ segment.key) & compared) != 0 || region.owner != pair.owner ||
       region.domain != pair.domain || (region.access & access) != access) {
     return std::nullopt;
   }
@@ -81,6 +84,12 @@ class OperationAttempt {
       return finished(Status::no_queue_pair);
     }
     return operation_.kind == Kind::send ? send() : access_memory();
+  }
+
+  // Wakes the NIC thread of a target that `run` left a completion for. This comes after `run` has
+  // released the target's lock, because the woken thread may take the caller's processor.
+  void wake_target() const {
+    if (to_wake_ != nullptr) wake_nic_thread(*to_wake_);
   }
 
  private:
@@ -137,9 +146,8 @@ class OperationAttempt {
     occupy(receiver_, receiver_.receiving_until, bytes);
   }
 
-  bool has_receive() const { return target_.taken != target_.posted; }
-  std::uint16_t next_receive() const {
-    return static_cast<std::uint16_t>(target_.taken & (target_.depth - 1));
+  Receive next_receive() const {
+    return target_nic_.receive_at(operation_.target_queue_pair, target_.taken);
   }
 
   // Handles a target with no receive posted: schedules a retry, or fails once retries run out.
@@ -157,7 +165,7 @@ class OperationAttempt {
     return {.length = static_cast<std::uint32_t>(operation_.length),
             .immediate = operation_.immediate,
             .queue_pair = static_cast<std::uint16_t>(operation_.target_queue_pair),
-            .receive = next_receive(),
+            .receive = target_.taken,
             .source_queue_pair = static_cast<std::uint16_t>(operation_.queue_pair->qp_base.qp_num),
             .source_nic = static_cast<std::uint8_t>(adapter_.index),
             .write = operation_.kind == Kind::write,
@@ -171,11 +179,12 @@ class OperationAttempt {
     // RobustLock::await_holder does not wait for a stopped holder.
     if (!target_is_open()) return;
     CompletionQueueEntry& queue = state_.completion_queues[target_.completion_queue];
-    if (!inbound.unsolicited) ++target_.taken;
+    if (!inbound.unsolicited) target_.taken += next_receive().count;
     if (!reserve_completion(queue)) return;
     const std::uint32_t position = queue.arrived.load(std::memory_order_relaxed);
     state_.rings[target_.completion_queue].arrivals[position & (queue.depth - 1)] = inbound;
     queue.arrived.store(position + 1, std::memory_order_release);
+    if (queue.direct) to_wake_ = &state_.processes[target_.owner % kMaxProcesses];
   }
 
   Status check(const Receive& receive) const {
@@ -218,8 +227,8 @@ class OperationAttempt {
   }
 
   Attempt send() {
-    if (!has_receive()) return refuse();
-    const Receive& receive = target_nic_.receives[operation_.target_queue_pair][next_receive()];
+    if (!target_.has_receive()) return refuse();
+    const Receive receive = next_receive();
     Arrival inbound = arrival();
     inbound.status = check(receive);
     if (inbound.status != Status::ok) {
@@ -314,7 +323,7 @@ class OperationAttempt {
     const Attempt attempt = move_burst(*remote);
     if (attempt.step == Step::finished && attempt.status == Status::ok &&
         operation_.has_immediate) {
-      if (!target_.unsolicited && !has_receive()) return refuse();
+      if (!target_.unsolicited && !target_.has_receive()) return refuse();
       deliver_completion(arrival());
     }
     return attempt;
@@ -328,13 +337,18 @@ class OperationAttempt {
   QueuePairEntry& target_;
   // The NICs that send and receive the payload. For a read, the sender is the target NIC.
   Nic &sender_, &receiver_;
+  ProcessEntry* to_wake_ = nullptr;
 };
 
 }  // namespace
 
 Attempt execute(Adapter& adapter, Operation& operation) {
+  if (operation.unsupported) return finished(Status::unsupported);
   if (operation.target_nic < 0) return finished(Status::bad_address_handle);
-  return OperationAttempt(adapter, operation).run();
+  OperationAttempt attempt(adapter, operation);
+  const Attempt outcome = attempt.run();
+  attempt.wake_target();
+  return outcome;
 }
 
 bool scatter(State& state, int nic, std::span<std::byte> message, const Receive& receive) {

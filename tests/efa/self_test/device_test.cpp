@@ -105,7 +105,9 @@ TEST(Sends, ASendMustFitTheInlineLimitTheMessageLimitAndItsReceive) {
   with_pair([](const Machine&, End& a, End& b) {
     a.fill(1);
     b.receive(100);
-    EXPECT_EQ(a.post(kInline, kMaxInline + 1), EINVAL);
+    if (!a.rings) {
+      EXPECT_EQ(a.post(kInline, kMaxInline + 1), EINVAL);
+    }
     EXPECT_EQ(a.outcome(kSend, kMaxSend + 1), 6U);
     EXPECT_EQ(a.outcome(kSend, 101), 11U);
     EXPECT_EQ(b.wait().status, 6U);
@@ -144,8 +146,8 @@ TEST(Sends, UnpolledSendsArriveIntactAndOutOfOrder) {
   });
 }
 
-TEST(Queues, AWorkRequestKeepsItsSlotUntilItsCompletionIsPolled) {
-  with_pair(
+TEST(Queues, AWorkRequestPostedThroughVerbsKeepsItsSlotUntilItsCompletionIsPolled) {
+  with_one_pair(
       [](const Machine& machine, End& a, End& b) {
         for (int i = 0; i < 4; ++i) EXPECT_TRUE(b.receive() == 0 && a.post(kSend, 8) == 0);
         until([&] { return machine.counters(0).sends == 4; });
@@ -156,12 +158,12 @@ TEST(Queues, AWorkRequestKeepsItsSlotUntilItsCompletionIsPolled) {
         EXPECT_TRUE(b.receive() == 0 && a.post(kSend, 8) == 0);
         EXPECT_TRUE(!a.make_pair({.depth = 8}) && errno == EINVAL);
       },
-      {.depth = 4}, {"--send-depth=4"});
+      {.depth = 4}, {"--send-depth=4", kVerbs});
 }
 
-TEST(Queues, ACompletionQueueOverrunAbortsItsOwner) {
+TEST(Queues, ACompletionQueueOverrunAbortsAnOwnerThatPollsThroughVerbs) {
   for (const int writes : {4, 5}) {
-    const int status = status_on({"--profile=p5en", "--nics=2"}, [&](const Machine&) {
+    const int status = status_on({"--profile=p5en", "--nics=2", kVerbs}, [&](const Machine&) {
       prctl(PR_SET_DUMPABLE, 0);
       const EndOptions settings{.completions = 4, .flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV};
       End a(0, settings), b(1, settings);
@@ -201,7 +203,7 @@ TEST(ReceiverNotReady, AnOperationIsRetriedWithoutLimitWhileTheSenderDoesNotPoll
 }
 
 TEST(Peers, ATargetNeedsAnAddressHandleForRdmaButNotForASend) {
-  on(kTwoNics, [](const Machine&) {
+  on_both_paths(kTwoNics, [](const Machine&) {
     End a(0), b(1);
     a.set_peer(b.address);
     EXPECT_EQ(a.outcome(kWrite, 8), 14U);
@@ -253,7 +255,7 @@ TEST(Peers, AnOperationNeedsItsTargetQueuePairAndOnlyASendNeedsTheQkey) {
 // holding the survivor's NicUsage::access_lock. The survivor must still be able to deregister
 // memory, which waits for that lock.
 TEST(Peers, AKilledProcessFreesItsResourcesAndBlocksNoOther) {
-  on(kTwoNics, [](const Machine& machine) {
+  on_both_paths(kTwoNics, [](const Machine& machine) {
     End survivor(0);
     for (int round = 0; round < 10; ++round) {
       auto& address = shared<Address>();
@@ -281,7 +283,7 @@ TEST(Peers, AKilledProcessFreesItsResourcesAndBlocksNoOther) {
 
 TEST(Writes, AWriteReachesAStoppedTargetInShuffledPiecesAlignedOnlyWherePromised) {
   for (const std::string profile : {"p5", "p5en", "p4d"}) {
-    on({"--profile", profile, "--nics=2", "--write=yes"}, [&](const Machine&) {
+    on_both_paths({"--profile", profile, "--nics=2", "--write=yes"}, [&](const Machine&) {
       constexpr std::uint32_t kOffset = 3, kLength = kSize - kOffset;
       End a(0);
       auto& address = shared<Address>();
@@ -319,7 +321,7 @@ TEST(Writes, AWriteReachesAStoppedTargetInShuffledPiecesAlignedOnlyWherePromised
 // This test guards the ordered copy in move_in_order (tests/efa/dma.cpp). With one plain copy in
 // its place, the test would fail only now and then, and only on some processors.
 TEST(Writes, TheLastWordOfA128ByteBlockNeverLandsBeforeTheRest) {
-  on(kTwoNics, [](const Machine&) {
+  on({"--nics=2", kVerbs}, [](const Machine&) {
     constexpr std::uint64_t kLength = 16 << 10, kWords = kLength / 8;
     End a(0);
     auto& address = shared<Address>();
@@ -352,7 +354,7 @@ TEST(Writes, TheLastWordOfA128ByteBlockNeverLandsBeforeTheRest) {
 }
 
 TEST(Writes, AWriteStopsWhenEitherEndClosesItsQueuePairOrRegion) {
-  for (const std::uint32_t status : {0, 5, 7, 9}) {
+  for (const std::uint32_t status : {1, 5, 7, 9}) {
     with_pair([&](const Machine& machine, End& a, End& b) {
       a.fill(1);
       machine.slow(0, 1);
@@ -360,11 +362,15 @@ TEST(Writes, AWriteStopsWhenEitherEndClosesItsQueuePairOrRegion) {
       until([&] { return machine.counters(1).bytes_received > 0; });
       End& closing = status < 7 ? a : b;
       EXPECT_EQ(
-          status % 9 == 0 ? ibv_destroy_qp(&closing.pair->qp_base) : ibv_dereg_mr(closing.region),
+          status == 1 || status == 9 ? closing.destroy_pair() : ibv_dereg_mr(closing.region),
           0);
       b.fill(0);
       machine.restore(0);
-      EXPECT_TRUE(status == 0 ? a.stays_quiet() : a.wait().status == status) << status;
+      // Verbs do not report the status of a destroyed queue pair's operation.
+      if (status != 1 || a.rings) {
+        EXPECT_EQ(a.wait().status, status);
+      }
+      EXPECT_TRUE(a.stays_quiet());
       EXPECT_EQ(b.count(1), 0);
     });
   }

@@ -9,6 +9,7 @@
 
 #include "common/pages.h"
 #include "efa/self_test/processes.h"
+#include "efa/self_test/rings.h"
 
 namespace efa::test {
 
@@ -45,7 +46,7 @@ inline ibv_context* open_nic(int nic) {
 }
 
 // One end of a connection: a queue pair with its own domain, completion queue and registered
-// buffer.
+// buffer. Like libfabric, it takes the direct path if the machine has one.
 struct End {
   explicit End(int nic, const EndOptions& settings = {}) : context(open_nic(nic)) {
     domain = ibv_alloc_pd(context);
@@ -57,6 +58,7 @@ struct End {
   void open(const EndOptions& settings = {}) {
     queue = make_queue(settings);
     pair = ibv_qp_to_qp_ex(make_pair(settings));
+    rings = Rings::of(&pair->qp_base);
     for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
       ibv_qp_attr step{.qp_state = state, .qkey = settings.key, .rnr_retry = settings.retries};
       EXPECT_EQ(ibv_modify_qp(&pair->qp_base, &step, IBV_QP_STATE | IBV_QP_QKEY | IBV_QP_RNR_RETRY),
@@ -95,6 +97,9 @@ struct End {
     peer = other;
     ibv_ah_attr attributes{.grh = {.dgid = other.gid}};
     address_handle = ibv_create_ah(domain, &attributes);
+    efadv_ah_attr described{};
+    EXPECT_EQ(efadv_query_ah(address_handle, &described, sizeof(described)), 0);
+    address_handle_number = described.ahn;
   }
   void connect_to(End& other) {
     set_peer(other.address);
@@ -102,13 +107,46 @@ struct End {
   }
 
   int receive(std::uint32_t length = kMaxSend, std::uint32_t offset = 0) {
+    if (rings) {
+      rings->receives.write(
+          {.address = address.memory + offset,
+           .length = static_cast<std::uint16_t>(length),
+           .key = (address.memory_key & kLocalKeyMask) | ReceiveDescriptor::kLastSegment},
+          offset);
+      rings->receives.ring_doorbell();
+      return 0;
+    }
     ibv_sge segment{address.memory + offset, length, address.memory_key};
     ibv_recv_wr request{.wr_id = offset, .sg_list = &segment, .num_sge = 1}, *refused = nullptr;
     return ibv_post_recv(&pair->qp_base, &request, &refused);
   }
 
   enum Verb : std::uint8_t { kSend, kInline, kWrite, kNotify, kRead };
+  SendDescriptor descriptor_for(Verb verb, std::uint32_t length, std::uint32_t offset) const {
+    const Buffer local{length, address.memory_key & kLocalKeyMask, address.memory + offset};
+    SendDescriptor request{.target_queue_pair = static_cast<std::uint16_t>(peer.number),
+                           .count = 1,
+                           .immediate = offset,
+                           .address_handle = address_handle_number,
+                           .qkey = peer.key,
+                           .buffers = {local}};
+    if (verb == kInline) {
+      request.control = SendDescriptor::kInline;
+      request.count = static_cast<std::uint16_t>(length);
+      std::memcpy(request.buffers.data(), bytes + offset, std::min(length, kMaxInline));
+    } else if (verb != kSend) {
+      request.control = static_cast<std::uint8_t>(verb == kRead ? Opcode::read : Opcode::write);
+      if (verb == kNotify) request.control |= SendDescriptor::kHasImmediate;
+      request.buffers = {Buffer{length, peer.memory_key, peer.memory + offset}, local};
+    }
+    return request;
+  }
   int post(Verb verb, std::uint32_t length, std::uint32_t offset = 0) {
+    if (rings) {
+      rings->sends.write(descriptor_for(verb, length, offset), offset);
+      rings->sends.ring_doorbell();
+      return 0;
+    }
     ibv_wr_start(pair);
     pair->wr_id = offset;
     if (verb == kSend || verb == kInline) ibv_wr_send(pair);
@@ -125,6 +163,13 @@ struct End {
   }
 
   std::optional<Done> poll() {
+    if (rings) {
+      const auto entry = rings->poll();
+      if (!entry) return std::nullopt;
+      const bool inbound = (entry->flags & CompletionDescriptor::kInbound) != 0;
+      return Done{inbound ? rings->receives.id_of(*entry) : rings->sends.id_of(*entry),
+                  entry->status, entry->length, entry->immediate, entry->address_handle};
+    }
     ibv_poll_cq_attr plain{};
     if (ibv_start_poll(queue, &plain) != 0) return std::nullopt;
     const Done done{queue->wr_id, ibv_wc_read_vendor_err(queue), ibv_wc_read_byte_len(queue),
@@ -160,18 +205,30 @@ struct End {
   ibv_mr* region;
   ibv_qp_ex* pair;
   ibv_ah* address_handle = nullptr;
+  std::uint16_t address_handle_number = 0;
+  std::optional<Rings> rings;
   Address address, peer{};
 };
 using enum End::Verb;
 
 using PairTest = std::function<void(const Machine&, End&, End&)>;
-inline void with_pair(const PairTest& body, const EndOptions& settings = {}, Options options = {}) {
+// Runs the body with two connected ends, on NICs 0 and 1 of a new machine.
+inline void with_one_pair(const PairTest& body, const EndOptions& settings = {},
+                          Options options = {}) {
   options.insert(options.begin(), kTwoNics.begin(), kTwoNics.end());
   on(options, [&](const Machine& machine) {
     End a(0, settings), b(1, settings);
     a.connect_to(b);
     body(machine, a, b);
   });
+}
+
+// Runs the body as `with_one_pair` does, first on the direct path and then through verbs.
+inline void with_pair(const PairTest& body, const EndOptions& settings = {}, Options options = {}) {
+  for (const char* path : kPaths) {
+    options.emplace_back(path);
+    with_one_pair(body, settings, options);
+  }
 }
 
 }  // namespace efa::test

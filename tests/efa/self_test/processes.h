@@ -17,6 +17,9 @@
 
 namespace efa::test {
 
+inline constexpr const char *kDirect = "--direct-path=yes", *kVerbs = "--direct-path=no";
+inline constexpr std::array kPaths{kDirect, kVerbs};
+
 class Child {
  public:
   explicit Child(const std::function<void()>& body) {
@@ -68,6 +71,14 @@ inline int status_on(const Options& options, const std::function<void(const Mach
 // Runs the body in a child process on a new machine, and expects the child to succeed.
 inline void on(const Options& options, const std::function<void(const Machine&)>& body) {
   EXPECT_EQ(status_on(options, body), 0) << testing::PrintToString(options);
+}
+
+// Runs the body as `on` does, first with the direct path and then with verbs.
+inline void on_both_paths(Options options, const std::function<void(const Machine&)>& body) {
+  for (const char* path : kPaths) {
+    options.emplace_back(path);
+    on(options, body);
+  }
 }
 
 // Returns a zeroed object that is shared with every process that is forked after this call.

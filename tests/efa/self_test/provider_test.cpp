@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "common/format.h"
+#include "common/text.h"
 #include "efa/self_test/processes.h"
 
 namespace efa::test {
@@ -182,17 +183,18 @@ void exchange(const std::string& fabric, Rendezvous& rendezvous, int rank, int r
 
 void exchange_on(const std::string& profile, const std::string& fabric) {
   for (const int ranks : {1, 2}) {
-    on({"--profile", profile, "--nics=2", "--receive-depth=256"}, [&](const Machine& machine) {
-      setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
-      auto& rendezvous = shared<Rendezvous>();
-      Child first([&] { exchange(fabric, rendezvous, 0, ranks); });
-      if (ranks == 2) exchange(fabric, rendezvous, 1, ranks);
-      EXPECT_EQ(first.end(), 0);
-      const Counters counters = machine.counters(0);
-      EXPECT_GT(counters.bytes_received, 2 * kSlot);
-      EXPECT_EQ(counters.writes > 0, machine.hardware().write);
-      EXPECT_EQ(counters.reads > 0, machine.hardware().read);
-    });
+    on_both_paths({"--profile", profile, "--nics=2", "--receive-depth=256"},
+                  [&](const Machine& machine) {
+                    setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
+                    auto& rendezvous = shared<Rendezvous>();
+                    Child first([&] { exchange(fabric, rendezvous, 0, ranks); });
+                    if (ranks == 2) exchange(fabric, rendezvous, 1, ranks);
+                    EXPECT_EQ(first.end(), 0);
+                    const Counters counters = machine.counters(0);
+                    EXPECT_GT(counters.bytes_received, 2 * kSlot);
+                    EXPECT_EQ(counters.writes > 0, machine.hardware().write);
+                    EXPECT_EQ(counters.reads > 0, machine.hardware().read);
+                  });
   }
 }
 
@@ -203,6 +205,18 @@ TEST(Provider, CarriesEveryOperationOnTheEfaFabric) {
 TEST(Provider, CarriesEveryOperationOnTheDirectFabric) {
   if (fi_version() < FI_VERSION(2, 4)) GTEST_SKIP() << "needs libfabric 2.4's efa-direct";
   for (const char* profile : {"p5", "p5en"}) exchange_on(profile, "efa-direct");
+}
+
+TEST(Provider, TakesTheDirectPathWhereverItWouldOnHardware) {
+  for (const char* profile : {"p4d", "p5"}) {
+    on_both_paths(
+        {"--profile", profile, "--nics=1", "--receive-depth=256"}, [](const Machine& machine) {
+          const Endpoint endpoint("efa", FI_MSG | FI_RMA, 0);
+          const Hardware& nic = machine.hardware();
+          EXPECT_EQ(open_state(weft::environment(kMachineVariable))->completion_queues[0].direct,
+                    nic.direct_path && nic.device_id != 0xefa0 && fi_version() >= FI_VERSION(2, 3));
+        });
+  }
 }
 
 TEST(Provider, ReportsTheNicsOfEachProfileWithTheirIdAndSpeed) {

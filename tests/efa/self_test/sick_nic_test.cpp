@@ -89,6 +89,19 @@ TEST(StalledAdmin, AQueuePairThatCouldNotBeDestroyedGoesOnTakingWrites) {
   });
 }
 
+TEST(StalledAdmin, UnmappingMemoryThatCouldNotBeDeregisteredCrashesNothing) {
+  with_pair([](const Machine& machine, End& a, End& b) {
+    machine.stall_admin(1, 0s);
+    EXPECT_EQ(ibv_dereg_mr(b.region), ETIME);
+    EXPECT_EQ(a.outcome(kWrite, 8), 0U);
+    ASSERT_EQ(mprotect(b.bytes, kSize, PROT_NONE), 0);
+    EXPECT_EQ(a.outcome(kWrite, 8), 7U);
+    b.receive();
+    EXPECT_EQ(a.outcome(kSend, 8), 0U);
+    b.wait();
+  });
+}
+
 TEST(RefusedAddresses, OnlyAddressHandlesFailUntilTheNicIsRestored) {
   with_pair([](const Machine& machine, End& a, End& b) {
     ibv_ah_attr peer{.grh = {.dgid = b.address.gid}};
@@ -130,17 +143,19 @@ TEST(LateWrites, AHeldWriteReachesTheNextQueuePairWithItsTargetsNumber) {
 }
 
 TEST(Destruction, VerbsGiveAnErrorForEachCompletionAndFlushOfADestroyedQueuePair) {
-  with_pair([](const Machine& machine, End& a, End&) {
-    a.post(kWrite, 8);
-    until([&] { return machine.counters(0).writes == 1; });
-    a.post(kSend, 8);
-    a.receive();
-    EXPECT_EQ(a.destroy_pair(), 0);
-    ibv_poll_cq_attr plain{};
-    for (const int result : {EINVAL, EINVAL, EINVAL, ENOENT}) {
-      EXPECT_EQ(ibv_start_poll(a.queue, &plain), result);
-    }
-  });
+  with_one_pair(
+      [](const Machine& machine, End& a, End&) {
+        a.post(kWrite, 8);
+        until([&] { return machine.counters(0).writes == 1; });
+        a.post(kSend, 8);
+        a.receive();
+        EXPECT_EQ(a.destroy_pair(), 0);
+        ibv_poll_cq_attr plain{};
+        for (const int result : {EINVAL, EINVAL, EINVAL, ENOENT}) {
+          EXPECT_EQ(ibv_start_poll(a.queue, &plain), result);
+        }
+      },
+      {}, {kVerbs});
 }
 
 }  // namespace
