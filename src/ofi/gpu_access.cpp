@@ -1,9 +1,12 @@
-// Registers GPU memory by dma-buf or by peer memory, and explains what is missing for each.
+// Registers GPU memory by dma-buf or by peer memory, explains what is missing for each, and flushes
+// through the GPU's driver.
 #include "ofi/gpu_access.h"
 
 #include "common/format.h"
 #include "common/log.h"
 #include "common/pages.h"
+#include "common/text.h"
+#include "ofi/startup.h"
 
 namespace weft::ofi {
 namespace {
@@ -48,6 +51,15 @@ std::string missing_for_dma_buf(const gpu::Accelerator& accelerator, bool allowe
   return joined(missing, "; ");
 }
 
+std::string why_no_peer_to_peer(const Nic& nic) {
+  if (libfabric_switch(kDisableP2pVariable) == true) {
+    return formatted("{} is on", kDisableP2pVariable);
+  }
+  const std::string kinds = environment("FI_HMEM");
+  return formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}{}", library_version(),
+                   nic.name, kinds.empty() ? "" : formatted(" under FI_HMEM={}", printable(kinds)));
+}
+
 }  // namespace
 
 GpuAccess::GpuAccess(const Nic& nic, bool dma_buf_allowed) {
@@ -64,10 +76,7 @@ GpuAccess::GpuAccess(const Nic& nic, bool dma_buf_allowed) {
   }
   std::vector<std::string> missing;
   if (!found) missing.push_back(found.error());
-  if (!nic.mode.reaches_gpu) {
-    missing.push_back(formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}",
-                                library_version(), nic.name));
-  }
+  if (!nic.mode.reaches_gpu) missing.push_back(why_no_peer_to_peer(nic));
   no_direct_path_ = joined(missing, "; ");
   log(Severity::warning,
       formatted("GPU memory cannot be used directly, so NCCL will copy all data through host "
@@ -121,6 +130,21 @@ std::shared_ptr<const Region> GpuAccess::register_memory(Domains domains,
                              library_version(), accelerator_->describe()),
                    "load efa_nv_peermem or use NVIDIA's open kernel module; if earlier buffers "
                    "did register, the GPU's BAR1 space may be full, so register fewer");
+}
+
+bool GpuAccess::flush(const engine::Memory& memory) const noexcept try {
+  if (!memory.on_gpu) return true;
+  const gpu::Expected<void> flushed = accelerator_->flush_writes(memory.bytes.data());
+  if (!flushed && !flush_refused_.test_and_set()) {
+    log(Severity::warning,
+        formatted("cannot flush GPU memory without the NIC that wrote it, because {}. The flush "
+                  "waits for that NIC, and fails after WEFT_PEER_TIMEOUT. Remedy: check the NICs "
+                  "in dmesg",
+                  flushed.error()));
+  }
+  return flushed.has_value();
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 }  // namespace weft::ofi
