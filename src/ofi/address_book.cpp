@@ -1,19 +1,12 @@
-// Inserts peers' addresses into a rail's address vectors, and removes them when that is safe.
+// Counts references to peers' addresses, and decides when an address is removed.
 #include "ofi/address_book.h"
 
-#include <rdma/fi_errno.h>
-
-#include <utility>
+#include "ofi/compat.h"
 
 namespace weft::ofi {
-namespace {
 
-// Whether a rail's endpoints can share one address vector. Before libfabric 2.2, the efa provider
-// binds a vector to one endpoint only.
 bool shares_vectors(const Nic& nic) { return !nic.efa() || fi_version() >= FI_VERSION(2, 2); }
 
-// Returns how many addresses may stay in the address vectors after their last reference has gone.
-// Beyond that number the oldest is removed. Addresses are kept only where removing one is unsafe.
 std::size_t idle_addresses_kept(const Nic& nic) {
   if (!nic.efa()) return 0;
   // Before libfabric 2.6, removing an address crashes the efa provider if the peer has since reused
@@ -25,67 +18,14 @@ std::size_t idle_addresses_kept(const Nic& nic) {
   return nic.mode.direct ? 0 : 16384;
 }
 
-}  // namespace
-
-AddressVector::AddressVector(const Domain& domain)
-    : vector_(open<fid_av>("fi_av_open", domain.nic.name, [&](fid_av** out) {
-        fi_av_attr attributes{.type = FI_AV_TABLE};
-        return fi_av_open(domain.domain.get(), &attributes, out, nullptr);
-      })) {}
-
-bool AddressVector::insert(engine::AddressHandle peer, const Address& address) {
-  const auto slot = static_cast<std::size_t>(peer);
-  if (slot >= indices_.size()) indices_.resize(slot + 1, FI_ADDR_NOTAVAIL);
-  if (indices_[slot] != FI_ADDR_NOTAVAIL) return true;
-  fi_addr_t index = FI_ADDR_NOTAVAIL;
-  if (fi_av_insert(vector_.get(), address.bytes.data(), 1, &index, 0, nullptr) != 1) return false;
-  indices_[slot] = index;
-  return true;
-}
-
-void AddressVector::remove(engine::AddressHandle peer) {
-  const auto slot = static_cast<std::size_t>(peer);
-  if (slot >= indices_.size()) return;
-  fi_addr_t index = std::exchange(indices_[slot], FI_ADDR_NOTAVAIL);
-  // If the removal fails, the address stays in the vector until the worker closes, which is
-  // harmless.
-  if (index != FI_ADDR_NOTAVAIL) fi_av_remove(vector_.get(), &index, 1, 0);
-}
-
-AddressBook::AddressBook(const Domain& domain)
-    : domain_(domain), most_idle_(idle_addresses_kept(domain.nic)) {
-  if (!shares_vectors(domain.nic)) return;
-  shared_ = std::make_shared<AddressVector>(domain);
-  vectors_.push_back(shared_);
-}
-
-std::shared_ptr<AddressVector> AddressBook::vector_to_bind() {
-  return shared_ ? shared_ : std::make_shared<AddressVector>(domain_);
-}
-
-void AddressBook::keep_filled(const std::shared_ptr<AddressVector>& vector) {
-  if (vector == shared_) return;
-  for (const auto& [address, peer] : peers_) {
-    // An unreferenced address is skipped. Its endpoint may be gone, and inserting it would displace
-    // a newer endpoint that has the same queue pair number.
-    if (entry(peer).references > 0 && !vector->insert(peer, address)) {
-      throw CallError("fi_av_insert", domain_.nic.name, {FI_EINVAL});
-    }
-  }
-  std::erase_if(vectors_, [](const auto& one) { return one.expired(); });
-  vectors_.push_back(vector);
-}
-
-std::optional<engine::AddressHandle> AddressBook::insert(const Address& address) {
+engine::AddressHandle AddressBook::insert(const Address& address) {
   const auto known = peers_.find(address);
   const engine::AddressHandle peer = known == peers_.end() ? add(address) : known->second;
-  if (entry(peer).references++ == 0) idle_.erase(entry(peer).idle);
-  for (const std::weak_ptr<AddressVector>& one : vectors_) {
-    const std::shared_ptr<AddressVector> vector = one.lock();
-    if (!vector || vector->insert(peer, address)) continue;
-    remove(peer);
-    return {};
+  if (entry(peer).references == 0) {
+    record_insertion(peer);
+    idle_.erase(entry(peer).idle);
   }
+  ++entry(peer).references;
   return peer;
 }
 
@@ -101,19 +41,41 @@ engine::AddressHandle AddressBook::add(const Address& address) {
   return peer;
 }
 
+void AddressBook::record_insertion(engine::AddressHandle peer) {
+  changes_[peer].insert = entry(peer).address;
+  has_insertions_ = true;
+}
+
 void AddressBook::remove(engine::AddressHandle peer) {
   if (--entry(peer).references > 0) return;
+  changes_[peer].insert.reset();
   entry(peer).idle = idle_.insert(idle_.end(), peer);
   if (idle_.size() > most_idle_) erase(idle_.front());
 }
 
 void AddressBook::erase(engine::AddressHandle peer) {
-  for (const std::weak_ptr<AddressVector>& one : vectors_) {
-    if (const std::shared_ptr<AddressVector> vector = one.lock()) vector->remove(peer);
-  }
+  changes_[peer].remove = true;
+  has_removals_ = true;
   idle_.erase(entry(peer).idle);
   peers_.erase(entry(peer).address);
   vacant_.push_back(peer);
+}
+
+// An unreferenced address is skipped. Its endpoint may be gone, and inserting it would displace a
+// newer endpoint that has the same queue pair number.
+void AddressBook::insert_all_again() {
+  for (const auto& [address, peer] : peers_) {
+    if (entry(peer).references > 0) record_insertion(peer);
+  }
+}
+
+void AddressBook::move_changes_to(AddressChanges& unapplied) {
+  for (const auto& [peer, change] : changes_) {
+    AddressChange& merged = unapplied[peer];
+    merged = {.remove = merged.remove || change.remove, .insert = change.insert};
+  }
+  changes_.clear();
+  has_insertions_ = has_removals_ = false;
 }
 
 }  // namespace weft::ofi

@@ -1,51 +1,48 @@
 // The addresses of the peers on one rail. The book counts references to each address, because only
-// some providers do so themselves.
+// some providers do so themselves. It never calls the provider, so it also works while the rail's
+// NIC is stalled. It records changes, which AddressVectors then applies.
 #pragma once
-
-#include <rdma/fi_domain.h>
 
 #include <list>
 #include <map>
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "engine/transport.h"
-#include "ofi/domain.h"
+#include "ofi/discovery.h"
 
 namespace weft::ofi {
 
-// One libfabric address vector, with a map from the engine's handles to its fi_addr_t values.
-class AddressVector {
- public:
-  explicit AddressVector(const Domain& domain);  // Throws CallError.
+// Whether a rail's endpoints can share one address vector. Before libfabric 2.2, the efa provider
+// binds a vector to one endpoint only.
+bool shares_vectors(const Nic& nic);
 
-  fid& handle() const { return vector_->fid; }
-  fi_addr_t operator[](engine::AddressHandle peer) const {
-    return indices_[static_cast<std::size_t>(peer)];
-  }
+// Returns how many addresses may stay in the address vectors after their last reference has gone.
+// Beyond that number the oldest is removed. Addresses are kept only where removing one is unsafe.
+std::size_t idle_addresses_kept(const Nic& nic);
 
-  // Returns false if the provider refuses the address. Inserting a handle again does nothing.
-  bool insert(engine::AddressHandle peer, const Address& address);
-  void remove(engine::AddressHandle peer);
-
- private:
-  Fid<fid_av> vector_;
-  std::vector<fi_addr_t> indices_;
+// What the address vectors have yet to do for one handle. The removal comes first.
+struct AddressChange {
+  bool remove = false;
+  std::optional<Address> insert;
 };
+using AddressChanges = std::map<engine::AddressHandle, AddressChange>;
 
 class AddressBook {
  public:
-  explicit AddressBook(const Domain& domain);
+  explicit AddressBook(const Nic& nic) : most_idle_(idle_addresses_kept(nic)) {}
 
-  // To open an endpoint, bind it to the vector that `vector_to_bind` returns. Once the endpoint is
-  // enabled, pass that vector to `keep_filled`, which inserts all present and future peers into it.
-  // Both functions throw CallError.
-  std::shared_ptr<AddressVector> vector_to_bind();
-  void keep_filled(const std::shared_ptr<AddressVector>& vector);
-
-  std::optional<engine::AddressHandle> insert(const Address& address);
+  engine::AddressHandle insert(const Address& address);
   void remove(engine::AddressHandle peer);
+  const Address& address(engine::AddressHandle peer) { return entry(peer).address; }
+
+  // Records the insertion of every referenced address, for a vector that is about to be opened.
+  void insert_all_again();
+  // Whether any such change has been recorded since the last call of `move_changes_to`.
+  bool has_insertions() const { return has_insertions_; }
+  bool has_removals() const { return has_removals_; }
+  // Hands over the recorded changes, and merges them into older ones that are still unapplied.
+  void move_changes_to(AddressChanges& unapplied);
 
  private:
   struct Entry {
@@ -56,12 +53,9 @@ class AddressBook {
   };
   Entry& entry(engine::AddressHandle peer) { return entries_[static_cast<std::size_t>(peer)]; }
   engine::AddressHandle add(const Address& address);
+  void record_insertion(engine::AddressHandle peer);
   void erase(engine::AddressHandle peer);
 
-  const Domain& domain_;
-  // The vector that all the rail's endpoints share, or null if each endpoint needs its own.
-  std::shared_ptr<AddressVector> shared_;
-  std::vector<std::weak_ptr<AddressVector>> vectors_;
   std::vector<Entry> entries_;  // Indexed by AddressHandle.
   std::map<Address, engine::AddressHandle> peers_;
   // Handles whose entries have been erased, and can be reused.
@@ -69,6 +63,8 @@ class AddressBook {
   std::size_t most_idle_;
   // The unreferenced addresses that are still in the vectors, oldest first.
   std::list<engine::AddressHandle> idle_;
+  AddressChanges changes_;
+  bool has_insertions_ = false, has_removals_ = false;
 };
 
 }  // namespace weft::ofi

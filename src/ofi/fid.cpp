@@ -3,6 +3,9 @@
 
 #include <rdma/fi_errno.h>
 
+#include <mutex>
+#include <vector>
+
 #include "common/format.h"
 #include "common/log.h"
 
@@ -11,9 +14,17 @@ namespace weft::ofi {
 void close(fid& handle) noexcept {
   if (fi_close(&handle) != 0) {
     log(Severity::warning,
-        "fi_close failed, so a libfabric resource has leaked. Remedy: run with FI_LOG_LEVEL=warn "
-        "and report the output as a bug");
+        "fi_close failed, so a libfabric resource has leaked. Remedy: look in dmesg for a NIC's "
+        "failure; if there is none, run with FI_LOG_LEVEL=warn and report the output as a bug");
   }
+}
+
+// The objects stay reachable, so that a leak checker does not report them.
+void leak(std::shared_ptr<const void> object) noexcept {
+  static constinit std::mutex mutex;
+  static auto& objects = *new std::vector<std::shared_ptr<const void>>;
+  const std::scoped_lock lock(mutex);
+  objects.push_back(std::move(object));
 }
 
 std::string describe(Fault fault) {

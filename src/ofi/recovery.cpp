@@ -18,10 +18,10 @@ namespace {
 // The codes that mean that the path to a peer was lost. The TCP providers pass on the socket's
 // errno. They give ENOTCONN for the end of a stream, and ECANCELED for everything that was queued
 // on it.
-constexpr int kLostPath[] = {ECONNRESET, ECONNREFUSED,  ECONNABORTED, ENOTCONN,
-                             ESHUTDOWN,  EPIPE,         ECANCELED,    ETIMEDOUT,
-                             EHOSTDOWN,  EHOSTUNREACH,  ENETDOWN,     ENETUNREACH,
-                             ENETRESET,  EADDRNOTAVAIL, EIO,          ENODEV};
+constexpr int kLostPath[] = {ECONNRESET, ECONNREFUSED, ECONNABORTED, ENOTCONN,      ESHUTDOWN,
+                             EPIPE,      ECANCELED,    ETIMEDOUT,    EHOSTDOWN,     EHOSTUNREACH,
+                             ENETDOWN,   ENETUNREACH,  ENETRESET,    EADDRNOTAVAIL, EIO,
+                             ENODEV,     ETIME};
 
 // The further codes that mean a lost path on TCP. There a post may call connect(), which gives
 // these codes for a black-hole route, a prohibited route or a firewall.
@@ -30,7 +30,7 @@ constexpr int kBlockedRoute[] = {EINVAL, EACCES, EPERM};
 // The codes that mean that a NIC has failed, so that a device with failover may go on without it.
 // The codes for a shortage, such as ENOMEM, are left out because the user must be told of one. On
 // TCP, EADDRNOTAVAIL means that the interface has lost its address.
-constexpr int kFailedNic[] = {EIO, ENODEV, ENXIO, ENETDOWN, EADDRNOTAVAIL};
+constexpr int kFailedNic[] = {EIO, ENODEV, ETIME, ENXIO, ENETDOWN, EADDRNOTAVAIL};
 
 }  // namespace
 
@@ -55,9 +55,12 @@ bool is_retryable(const Nic& nic, Fault fault) {
          (is_tcp(nic.provider) && std::ranges::count(kBlockedRoute, fault.code) > 0);
 }
 
+bool is_nic_failure(Fault refusal) { return std::ranges::count(kFailedNic, refusal.code) > 0; }
+
+bool is_unresponsive(Fault refusal) { return refusal.code == ETIME || refusal.code == ENODEV; }
+
 bool can_skip_nic(const Nic& nic, Fault refusal) {
-  return nic.standby ||
-         (nic.mode.can_retransmit && std::ranges::count(kFailedNic, refusal.code) > 0);
+  return nic.standby || (nic.mode.can_retransmit && is_nic_failure(refusal));
 }
 
 }  // namespace weft::ofi

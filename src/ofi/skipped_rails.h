@@ -4,7 +4,8 @@
 
 #include <optional>
 
-#include "ofi/domain.h"
+#include "common/limits.h"
+#include "ofi/fid.h"
 #include "ofi/recovery.h"
 
 namespace weft::ofi {
@@ -24,14 +25,6 @@ class SkippedRails {
       rails_ |= rail_bit(rail);
       return error.fault;
     }
-  }
-
-  // Runs `work` for one rail, but skips the rail at once if its domain could not be opened.
-  Fault attempt(unsigned rail, const Domain& domain, auto work) {
-    return attempt(rail, domain.nic, [&] {
-      check(-domain.fault.code, "fi_domain", domain.nic.name);
-      work();
-    });
   }
 
   RailMask rails() const { return rails_; }

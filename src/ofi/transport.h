@@ -8,40 +8,53 @@
 #include <rdma/fi_tagged.h>
 
 #include <array>
-#include <list>
+#include <memory>
 #include <optional>
+#include <vector>
 
 #include "common/opaque.h"
-#include "common/pages.h"
 #include "engine/transport.h"
-#include "ofi/rail.h"
-#include "ofi/region.h"
-#include "ofi/zero_byte_recvs.h"
+#include "ofi/gpu_access.h"
+#include "ofi/rail_service.h"
+#include "ofi/tcp/listener_probes.h"
 
 namespace weft::ofi {
 
 class Transport final : public engine::Endpoints {
  public:
-  explicit Transport(std::span<const Domain> domains);  // Throws SetupError.
+  // `gpu` may be null if no GPU memory is used. Throws SetupError.
+  explicit Transport(std::span<const Domain> domains, const GpuAccess* gpu = nullptr);
+  Transport(const Transport&) = delete;
+  ~Transport() { shut(); }
 
   const engine::Capabilities& capabilities() const override { return capabilities_; }
   Address address(unsigned rail, engine::Role role) const override;
   RailMask missing() const override { return missing_; }
-  Fault why_missing() const override { return missing_ != 0 ? kMissing.fault : Fault{}; }
+  Fault why_missing() const override;
   RailMask revive() override;
-  bool has_gone(unsigned, engine::AddressHandle, Fault) override { return false; }
-  bool flush_gpu(const engine::Memory&) override { return false; }
-  void hold_egress(RailMask) override {}
-  engine::Closure closure(unsigned, engine::Role) const override { return {}; }
-  void settle_closed_addresses(bool) override {}
   bool is_retryable(Fault fault) const override;
+  bool has_gone(unsigned rail, engine::AddressHandle control, Fault fault) override;
   std::optional<engine::AddressHandle> insert(unsigned rail, const Address& address) override;
   void remove(unsigned rail, engine::AddressHandle peer) override;
   const engine::Memory& allocate(std::size_t size) override;
+  bool flush_gpu(const engine::Memory& memory) override { return gpu_ && gpu_->flush(memory); }
+  void hold_egress(RailMask rails) override;
   Fault reopen(engine::Role role, RailMask rails) override;
+  engine::Closure closure(unsigned rail, engine::Role role) const override;
+  void settle_closed_addresses(bool for_good) override;
   void shut() override;
   engine::AsyncError async_error() override;
   Time now() const override { return std::chrono::steady_clock::now(); }
+
+  // True if `shut` has left a job behind on a stalled NIC. When the job goes on, libfabric reads
+  // the operations that were posted, so they must never be freed.
+  bool has_stalled_job() const { return has_stalled_job_; }
+
+  // Makes a rail act like a cut link for `time`, as a drill of failover. Posts on its control and
+  // egress endpoints are accepted and go nowhere, and reopening an endpoint takes the rail out of
+  // service. When the time is up, the posts that no closure has ended complete with a retryable
+  // fault, and the rail can come back. Needs capabilities().fails_over().
+  void silence(unsigned rail, Duration time);
 
   // Returns the provider's own description of the fault, or an empty string if the fault has no
   // provider code.
@@ -50,7 +63,7 @@ class Transport final : public engine::Endpoints {
   engine::Posted send(engine::Role role, const engine::SendDesc& out) {
     fid_ep* from = cached(out.rail, role).endpoint;
     if (!from) [[unlikely]]
-      return kMissing;
+      return divert(role, out.rail, out.operation);
     void* local = descriptor(out.memory, out.rail);
     const fi_addr_t to = index(out.rail, role, out.destination);
     if (!delivery_complete_sends_) {
@@ -65,7 +78,7 @@ class Transport final : public engine::Endpoints {
   engine::Posted write(const engine::SendDesc& out, RemoteAddr target, RemoteKey key) {
     fid_ep* from = cached(out.rail, engine::Role::egress).endpoint;
     if (!from) [[unlikely]]
-      return kMissing;
+      return divert(engine::Role::egress, out.rail, out.operation);
     void* local = descriptor(out.memory, out.rail);
     const fi_addr_t to = index(out.rail, engine::Role::egress, out.destination);
     // The TCP providers report no length for an incoming write, but their immediate data has 64
@@ -88,15 +101,14 @@ class Transport final : public engine::Endpoints {
                          engine::Operation& operation) {
     fid_ep* control = cached(rail, engine::Role::control).endpoint;
     if (!control) [[unlikely]]
-      return kMissing;
-    return posted(fi_recv(control, buffer.data(), buffer.size(), descriptor(memory, rail),
-                          FI_ADDR_UNSPEC, Context::wrap(&operation)));
+      return receive_while_diverted(rail, buffer, memory, operation);
+    return post_receive(*control, rail, buffer, memory, operation);
   }
 
   engine::Posted send_tagged(const engine::SendDesc& out, engine::Match match) {
     fid_ep* from = cached(out.rail, engine::Role::egress).endpoint;
     if (!from) [[unlikely]]
-      return kMissing;
+      return divert(engine::Role::egress, out.rail, out.operation);
     return posted(fi_tsenddata(from, out.bytes.data(), out.bytes.size(),
                                descriptor(out.memory, out.rail), out.immediate,
                                index(out.rail, engine::Role::egress, out.destination),
@@ -118,79 +130,64 @@ class Transport final : public engine::Endpoints {
     fid_ep* ingress = cached(loop.rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
-    return posted(fi_writedata(
-        ingress, loop.bytes.data(), loop.bytes.size(), descriptor(loop.memory, loop.rail),
-        immediate, self(loop.rail), static_cast<std::uint64_t>(loop.remote),
-        static_cast<std::uint64_t>(loop.key), Context::wrap(&loop.operation)));
+    return posted_loopback(
+        loop.rail,
+        fi_writedata(ingress, loop.bytes.data(), loop.bytes.size(),
+                     descriptor(loop.memory, loop.rail), immediate, self(loop.rail),
+                     static_cast<std::uint64_t>(loop.remote), static_cast<std::uint64_t>(loop.key),
+                     Context::wrap(&loop.operation)));
   }
 
   engine::Posted read_from_self(const engine::Loopback& loop) {
     fid_ep* ingress = cached(loop.rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
-    return posted(fi_read(ingress, loop.bytes.data(), loop.bytes.size(),
-                          descriptor(loop.memory, loop.rail), self(loop.rail),
-                          static_cast<std::uint64_t>(loop.remote),
-                          static_cast<std::uint64_t>(loop.key), Context::wrap(&loop.operation)));
+    return posted_loopback(
+        loop.rail,
+        fi_read(ingress, loop.bytes.data(), loop.bytes.size(), descriptor(loop.memory, loop.rail),
+                self(loop.rail), static_cast<std::uint64_t>(loop.remote),
+                static_cast<std::uint64_t>(loop.key), Context::wrap(&loop.operation)));
   }
 
+  // The handler must not call this function.
   template <class Handler>
   tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
     fid_cq* queue = queues_[rail];
     if (!queue) [[unlikely]]
-      return false;
-    std::array<fi_cq_data_entry, 64> entries;
-    const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
+      return poll_through_backlog(rail, 0, handle);
+    const ssize_t count = fi_cq_read(queue, batch_.data(), batch_.size());
     if (count == -FI_EAGAIN) return false;
-    if (count < 0) return poll_error(rail, count, handle);
-    const std::span read(entries.data(), count);
-    if (has_zero_byte_recvs_) {
-      for (const fi_cq_data_entry& entry : read) repost_zero_byte_recv(rail, entry.op_context);
-    }
-    for (const fi_cq_data_entry& entry : read) handle(translate(entry));
+    if (count < 0) [[unlikely]]
+      return poll_through_backlog(rail, count, handle);
+    batch_rail_ = rail;
+    const std::span read(batch_.data(), count);
+    if (writes_take_receives_) rails_[rail]->replace_receives(read);
+    for (const fi_cq_data_entry& entry : read) handle(translate(entry, tcp_));
     return count > 0;
   }
 
  private:
-  using Context = Opaque<engine::Operation>;
-  static_assert(offsetof(engine::Operation, provider_context) == 0 &&
-                sizeof(engine::Operation::provider_context) >= sizeof(fi_context2));
-
-  // What a post returns if the endpoint that it needs is missing on that rail.
+  // What a post returns on a rail that is out of service.
   static constexpr engine::Posted kMissing{false, {FI_ENODEV}};
   // The flags for a send or write that must not complete until it has reached its target.
   static constexpr std::uint64_t kConfirmed =
       FI_COMPLETION | FI_DELIVERY_COMPLETE | FI_REMOTE_CQ_DATA;
 
-  struct Allocation {
-    Allocation(std::span<const Domain> domains, std::size_t size)
-        : pages(size), region(domains, pages.bytes()) {}
-    Pages pages;
-    Region region;
-  };
-
-  // The libfabric endpoint and its address vector, which every post needs. They are copied from the
-  // rail's Endpoint so that the data path finds them in one place. `refresh_endpoints` must run
-  // after any endpoint opens or closes.
+  // The libfabric endpoint and its address vector, which every post needs, in one place. `endpoint`
+  // is null unless a post can go straight to libfabric. `refresh` keeps these up to date.
   struct CachedEndpoint {
     fid_ep* endpoint;
     const AddressVector* peers;
   };
   const CachedEndpoint& cached(unsigned rail, engine::Role role) const {
-    return cached_endpoints_[static_cast<int>(role)][rail];
+    return cached_endpoints_[role][rail];
   }
 
-  // Returns the rail's endpoint of this role. Returns null if that endpoint is missing, or if the
-  // rail is in `lost_` because its NIC could not be opened or refused to register memory.
-  fid_ep* endpoint(unsigned rail, engine::Role role) const {
-    return lost(rail) || !rails_[rail] ? nullptr : rails_[rail]->endpoint(role).handle.get();
-  }
-  bool lost(unsigned rail) const { return has_rail(lost_, rail); }
   fi_addr_t index(unsigned rail, engine::Role role, engine::AddressHandle peer) const {
     return (*cached(rail, role).peers)[peer];
   }
   fi_addr_t self(unsigned rail) const {
-    return index(rail, engine::Role::ingress, *own_addresses_[rail]);
+    return cached(rail, engine::Role::ingress).peers->loopback();
   }
   static void* descriptor(const engine::Memory& memory, unsigned rail) {
     return Opaque<engine::MemoryDesc>::wrap(memory.descriptors[rail]);
@@ -205,41 +202,57 @@ class Transport final : public engine::Endpoints {
     return {false, {static_cast<int>(-result)}};
   }
 
-  template <class Handler>
-  [[gnu::cold, gnu::noinline]] tl::expected<bool, Fault> poll_error(unsigned rail, ssize_t result,
-                                                                    Handler& handle) {
-    return read_error(rail, result).map([&](const engine::Completion& failed) {
-      handle(failed);
-      return true;
-    });
+  engine::Posted post_receive(fid_ep& control, unsigned rail, std::span<std::byte> buffer,
+                              const engine::Memory& memory, engine::Operation& operation) {
+    const ssize_t result = fi_recv(&control, buffer.data(), buffer.size(), descriptor(memory, rail),
+                                   FI_ADDR_UNSPEC, Context::wrap(&operation));
+    if (result == 0) [[likely]]
+      return {true};
+    return receive_refused(rail, result);
+  }
+  engine::Posted posted_loopback(unsigned rail, ssize_t result) {
+    if (result == 0 && rails_[rail]->note_loopback()) queues_[rail] = nullptr;
+    return posted(result);
   }
 
-  template <class Entry>
-  engine::Completion translate(const Entry& entry) const {
-    const auto immediate = static_cast<std::uint32_t>(entry.data);
-    if ((entry.flags & FI_REMOTE_WRITE) == 0)
-      return {Context::unwrap(entry.op_context), immediate, static_cast<std::uint32_t>(entry.len)};
-    return {nullptr, immediate, static_cast<std::uint32_t>(tcp_ ? entry.data >> 32 : entry.len)};
+  // Answers a send or write on a rail that is out of service, held or silent.
+  [[gnu::cold]] engine::Posted divert(engine::Role role, unsigned rail,
+                                      engine::Operation& operation) noexcept;
+  [[gnu::cold]] engine::Posted receive_while_diverted(unsigned rail, std::span<std::byte> buffer,
+                                                      const engine::Memory& memory,
+                                                      engine::Operation& operation);
+  [[gnu::cold]] engine::Posted receive_refused(unsigned rail, ssize_t result) noexcept;
+
+  // Polls a rail for which one read of its queue is not enough. `failed_read` is the result of such
+  // a read, or zero if none has been made.
+  template <class Handler>
+  [[gnu::noinline]] tl::expected<bool, Fault> poll_through_backlog(unsigned rail,
+                                                                   ssize_t failed_read,
+                                                                   Handler& handle) {
+    if (shut_) return false;
+    RailService& service = *rails_[rail];
+    const Fault fault = failed_read != 0 ? service.read_error(failed_read) : service.read_queues();
+    const bool any = !service.backlog().empty();
+    while (const auto completion = service.backlog().pop()) handle(*completion);
+    queues_[rail] = service.queue_to_poll();
+    if (fault) return tl::unexpected(fault);
+    return any;
   }
-  // Reposts the zero-byte receive that a completion has consumed, if `context` belongs to one.
-  void repost_zero_byte_recv(unsigned rail, void* context) {
-    fid_ep* ingress = cached(rail, engine::Role::ingress).endpoint;
-    const Fault fault =
-        ingress ? zero_byte_recvs_[rail]->replace(*ingress, Context::unwrap(context)) : Fault{};
-    if (fault && !can_spare(rail)) repost_fault_ = fault;
-  }
+
   RailMask all_rails() const { return first_rails(capabilities_.rails); }
-  // Whether failover could go on without this rail, because some other rail has all its endpoints.
-  bool can_spare(unsigned rail) const {
-    return capabilities_.can_retransmit && (missing_ | rail_bit(rail)) != all_rails();
+  // Calls `visit` with the number and the RailService of each of `rails`.
+  void for_each_of(RailMask rails, auto visit) const {
+    for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+      if (has_rail(rails, rail)) visit(rail, *rails_[rail]);
+    }
   }
-  // Recomputes `cached_endpoints_`, `queues_` and `missing_` from `rails_`.
-  void refresh_endpoints();
-  void prepare_ingress(unsigned rail);
-  Fault finish_opening(unsigned rail, engine::Role role);
-  void remove_own_address(unsigned rail);
-  tl::expected<engine::Completion, Fault> read_error(unsigned rail, ssize_t result);
-  void prepare_to_close(RailMask rails, std::initializer_list<engine::Role> roles) const;
+  void open_rails();
+  void start_jobs(RailMask rails);
+  void await_jobs(RailMask rails, Duration patience) const;
+  Fault run_jobs(RailMask rails);
+  void shut_down_sockets(RailMask rails, bool of_every_role) const;
+  // Recomputes `cached_endpoints_`, `queues_` and `missing_`.
+  void refresh();
 
   const std::span<const Domain> domains_;
   const bool tcp_;
@@ -248,33 +261,24 @@ class Transport final : public engine::Endpoints {
   // what was lost. Writes use the flag on TCP with retransmission, and sends only if there are also
   // several rails.
   const bool delivery_complete_writes_, delivery_complete_sends_;
-  const bool has_zero_byte_recvs_;
-  std::array<std::array<CachedEndpoint, kMaxRails>, 3> cached_endpoints_{};
+  const bool writes_take_receives_;
+  ByRole<std::array<CachedEndpoint, kMaxRails>> cached_endpoints_;
+  // Each rail's completion queue, or null if its poll has to go through the backlog.
   std::array<fid_cq*, kMaxRails> queues_{};
+  // The entries that `poll` is handing to the engine, and their rail. If that rail goes out of
+  // service meanwhile, `refresh` strikes out the arrivals among them.
+  unsigned batch_rail_ = 0;
+  Batch batch_{};
   engine::Capabilities capabilities_;
-  // The rails that lack an endpoint. Always empty if the transport cannot retransmit.
-  RailMask missing_ = 0;
-  // The rails that count as missing for good, because their NICs could not be opened or refused to
-  // register memory. A lost rail whose endpoints were open keeps them open but unused, because
-  // operations may still be posted on them.
-  RailMask lost_ = 0;
-  std::list<Allocation> allocations_;
-  // Each rail's zero-byte receives. They exist only on NICs where each incoming write consumes a
-  // posted receive.
-  std::array<std::optional<ZeroByteRecvs>, kMaxRails> zero_byte_recvs_;
-  std::array<std::optional<Rail>, kMaxRails> rails_;
-  // The address of our own ingress endpoint on each rail. Present only if the NIC reaches GPU
-  // memory, for flushes and copies to the GPU.
-  std::array<std::optional<engine::AddressHandle>, kMaxRails> own_addresses_;
-  // Set when a zero-byte receive could not be reposted on a rail that failover cannot spare. Never
-  // cleared, so `async_error` keeps reporting it.
-  Fault repost_fault_;
-  // The latest fault that a completion queue blamed on a peer without naming an operation. Cleared
-  // when `async_error` reports it.
-  engine::AsyncError peer_error_;
-  // The operation that is given to an error completion which names none, so that the engine skips
-  // that completion.
-  engine::Operation unknown_operation_{engine::Operation::Kind::ignored};
+  RailMask missing_ = 0;  // Always empty if the transport cannot retransmit.
+  RailMask held_ = 0;
+  std::vector<std::shared_ptr<Allocation>> allocations_;
+  std::array<std::unique_ptr<RailService>, kMaxRails> rails_;
+  std::array<ListenerProbes, kMaxRails> listener_probes_;
+  const GpuAccess* const gpu_;
+  fid_cq* any_queue_ = nullptr;  // A completion queue, which libfabric needs to describe a fault.
+  bool shut_ = false;
+  bool has_stalled_job_ = false;
 };
 static_assert(engine::Transport<Transport>);
 

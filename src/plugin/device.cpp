@@ -10,6 +10,7 @@
 #include "common/log.h"
 #include "common/spin_wait.h"
 #include "common/text.h"
+#include "ofi/admin_probe.h"
 #include "ofi/locked_memory.h"
 #include "plugin/worker.h"
 #include "tracing_impl/tracer.h"
@@ -32,6 +33,13 @@ std::vector<ofi::Nic> nics_of(const topology::DevicePlan& plan) {
   std::vector<ofi::Nic> nics = plan.rails;
   if (plan.standby) nics.push_back(*plan.standby);
   return nics;
+}
+
+// Returns WEFT_RAIL_TIMEOUT, or its default for the NIC. On EFA the default is long, because the
+// NIC itself resends lost packets over other paths, and congestion must not look like a failure.
+std::chrono::milliseconds rail_timeout_for(const ofi::Nic& nic, const Settings& settings) {
+  if (settings.rail_timeout != 0) return std::chrono::milliseconds(settings.rail_timeout);
+  return nic.efa() ? 1000ms : 100ms;
 }
 
 // Gives a closing worker's last control frames, such as its close frames, up to kLinger to be sent.
@@ -59,11 +67,19 @@ Device::Device(const topology::DevicePlan& plan, const Settings& settings,
       domains_(ofi::open_domains(nics_of(plan))),
       facts_(plan.facts),
       registrations_(*this, domains_, gpu) {
-  const auto open = std::ranges::find_if(domains_, [](auto& domain) { return !domain.fault; });
+  const auto open = std::ranges::find_if(domains_, [](auto& domain) { return domain.is_open(); });
   ofi::require_locked_memory(*open, static_cast<unsigned>(domains_.size()));
 }
 
-Device::~Device() = default;
+Device::~Device() {
+  catching_up_.stop();
+  ofi::fault_of([&] { ofi::leak_unresponsive(domains_); });
+}
+
+void Device::WorkerCloser::operator()(Worker* worker) const {
+  std::unique_ptr<Worker> owned(worker);
+  if (!owned->shut()) ofi::leak(std::move(owned));
+}
 
 std::unique_lock<SpinLock> Device::lock_for_registration() {
   return one_lock() ? std::unique_lock(slots_.front().mutex) : std::unique_lock<SpinLock>();
@@ -105,10 +121,10 @@ void Device::open_worker(Slot& slot) {
                                 .connect_timeout = std::chrono::seconds(settings_.connect_timeout),
                                 .timeouts = {std::chrono::seconds(settings_.peer_timeout),
                                              std::chrono::seconds(settings_.stall_warning),
-                                             std::chrono::milliseconds(settings_.rail_timeout)},
+                                             rail_timeout_for(nic(0), settings_)},
                                 .backstop = settings_.backstop};
   const auto registration_lock = lock_for_registration();
-  auto worker = std::make_unique<Worker>(domains_, lock_of(slot), options);
+  OwnedWorker worker(new Worker(domains_, gpu_, lock_of(slot), options));
   backstop_.watch(*worker);
   slot.worker = std::move(worker);
   slot.ever_opened = true;
@@ -118,12 +134,12 @@ void Device::release_worker(Worker& worker) {
   std::unique_lock lock(mutex_);
   Slot& slot = *std::ranges::find(slots_, &worker, [](const Slot& s) { return s.worker.get(); });
   if (--slot.users > 0) return;
-  std::unique_ptr<Worker> idle = std::move(slot.worker);
+  OwnedWorker idle = std::move(slot.worker);
   lock.unlock();
   close_worker(std::move(idle));
 }
 
-void Device::close_worker(std::unique_ptr<Worker> worker) {
+void Device::close_worker(OwnedWorker worker) {
   backstop_.forget(*worker);
   linger(*worker);
   if (const std::uint64_t dropped = worker->lock()->dropped(); dropped > 0) {
@@ -139,7 +155,9 @@ Registration& Device::register_memory(std::span<std::byte> bytes, const ofi::Mem
       [&] { return trace::Register{{.bytes = bytes.size(), .on_gpu = kind.on_gpu}}; });
   const std::scoped_lock lock(mutex_);
   const auto registration_lock = lock_for_registration();
-  return registrations_.acquire(bytes, kind);
+  Registration& registration = registrations_.acquire(bytes, kind);
+  if (registration.region && registration.region->awaited() != 0) catching_up_.request();
+  return registration;
 }
 
 void Device::deregister_memory(Registration& registration) {
@@ -157,6 +175,40 @@ void Device::deregister_memory(Registration& registration) {
   }
   const auto registration_lock = lock_for_registration();
   last = {};
+  if (std::ranges::any_of(domains_, &ofi::Domain::has_deferred_deregistrations))
+    catching_up_.request();
+}
+
+// Registers memory on the NICs that had failed when NCCL registered it, and that now work. The
+// probe also ends the registrations that such a NIC could not end. Returns true if work is left.
+bool Device::catch_up_with_nics() {
+  const std::array<Fault, kMaxRails> probes = ofi::probe_nics(domains_);
+  RailMask working = 0;
+  for (unsigned rail = 0; rail < domains_.size(); ++rail) {
+    if (!probes[rail]) working |= rail_bit(rail);
+  }
+  const auto awaiting = [&](RailMask rails) {
+    const std::scoped_lock lock(mutex_);
+    return registrations_.awaiting(rails);
+  };
+  for (const auto& region : awaiting(working)) extend(region);
+  return !awaiting(kAnyRail).empty() ||
+         std::ranges::any_of(domains_, &ofi::Domain::has_deferred_deregistrations);
+}
+
+// Holding `mutex_` keeps NCCL from deregistering and freeing the memory meanwhile.
+void Device::extend(const std::weak_ptr<const ofi::Region>& region) {
+  const std::scoped_lock lock(mutex_);
+  const std::shared_ptr<const ofi::Region> earlier = region.lock();
+  if (!earlier) return;
+  const auto registration_lock = lock_for_registration();
+  const auto extended = std::make_shared<const ofi::Region>(earlier);
+  if (extended->awaited() == earlier->awaited()) return;
+  std::vector<std::unique_lock<SpinLock>> worker_locks;
+  for (Slot& slot : slots_) {
+    if (slot.ever_opened && !one_lock()) worker_locks.emplace_back(slot.mutex);
+  }
+  registrations_.replace(*earlier, extended);
 }
 
 stats::Device Device::snapshot(Time deadline) {

@@ -13,6 +13,7 @@
 #include "engine/peer/worker_counters.h"
 #include "plugin/backstop.h"
 #include "plugin/registration_cache.h"
+#include "plugin/retry_thread.h"
 #include "topology/device_plan.h"
 
 namespace weft::plugin {
@@ -48,12 +49,17 @@ class Device {
   stats::Device snapshot(Time deadline);
 
  private:
+  struct WorkerCloser {
+    void operator()(Worker* worker) const;
+  };
+  using OwnedWorker = std::unique_ptr<Worker, WorkerCloser>;
+
   // The place of one worker. Its lock and its counters outlive the worker.
   struct Slot {
     // The lock has a cache line to itself, because each worker may be driven by a different thread.
     alignas(64) SpinLock mutex;
     engine::WorkerCounters counters;  // Guarded by the worker's lock.
-    std::unique_ptr<Worker> worker;
+    OwnedWorker worker;
     unsigned users = 0;
     bool ever_opened = false;
   };
@@ -65,7 +71,9 @@ class Device {
   SpinLock& lock_of(Slot& slot) { return (one_lock() ? slots_.front() : slot).mutex; }
   Slot& least_used(Use use, bool must_be_open);
   void open_worker(Slot& slot);
-  void close_worker(std::unique_ptr<Worker> worker);
+  void close_worker(OwnedWorker worker);
+  bool catch_up_with_nics();
+  void extend(const std::weak_ptr<const ofi::Region>& region);
 
   const Settings& settings_;
   const ofi::GpuAccess& gpu_;
@@ -77,6 +85,9 @@ class Device {
   RegistrationCache registrations_;
   // kMaxWorkers slots for each Use, in the order of that enum.
   std::array<Slot, 2 * kMaxWorkers> slots_;
+
+  // Runs catch_up_with_nics while some NIC lacks a registration, or has one that it should not.
+  RetryThread catching_up_{"weft-register", [this] { return catch_up_with_nics(); }};
 };
 
 }  // namespace weft::plugin

@@ -1,6 +1,8 @@
 // Finds an existing registration that covers a buffer, or makes a new one.
 #include "plugin/registration_cache.h"
 
+#include <set>
+
 #include "common/format.h"
 #include "ofi/locked_memory.h"
 
@@ -51,6 +53,28 @@ std::shared_ptr<const ofi::Region> RegistrationCache::register_anew(
                   error.cause()),
         kind.on_gpu ? error.remedy()
                     : formatted("register fewer buffers, or {}", ofi::kRaiseLockedMemory));
+  }
+}
+
+std::vector<std::weak_ptr<const ofi::Region>> RegistrationCache::awaiting(RailMask rails) const {
+  std::set<std::shared_ptr<const ofi::Region>> regions;
+  for (const auto& [range, registration] : live_) {
+    if (registration.region && (registration.region->awaited() & rails) != 0)
+      regions.insert(registration.region);
+  }
+  return {regions.begin(), regions.end()};
+}
+
+void RegistrationCache::replace(const ofi::Region& earlier,
+                                const std::shared_ptr<const ofi::Region>& extended) {
+  const engine::Memory& now = extended->memory();
+  for (auto& [range, registration] : live_) {
+    if (registration.region.get() != &earlier) continue;
+    registration.region = extended;
+    registration.memory.serial = now.serial;
+    registration.memory.descriptors = now.descriptors;
+    registration.memory.keys = now.keys;
+    registration.memory.rails = now.rails;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "ofi/gpu_access.h"
 
@@ -36,6 +37,12 @@ class RegistrationCache {
   // Drops one reference. After the last one, returns the node that owns the registration, and
   // destroying that node deregisters the memory. Otherwise returns an empty node.
   Map::node_type release(Registration& registration);
+
+  // Lists the regions that await any of `rails`, whose NICs had failed when they were registered.
+  std::vector<std::weak_ptr<const ofi::Region>> awaiting(RailMask rails) const;
+  // Gives every registration in `earlier` the keys of `extended`. The caller must hold the lock of
+  // every worker, because engines read a registration's Memory.
+  void replace(const ofi::Region& earlier, const std::shared_ptr<const ofi::Region>& extended);
 
   std::size_t buffers() const { return live_.size(); }
   std::size_t bytes() const;

@@ -4,90 +4,17 @@
 #include <set>
 
 #include "ofi/recovery.h"
-#include "plugin/harness/job.h"
-#include "plugin/harness/wait.h"
+#include "plugin/harness/process.h"
+#include "plugin/transport/helpers.h"
 
 namespace weft::test {
 namespace {
-
-using engine::Operation;
-using ofi::Transport;
-
-constexpr auto kControl = engine::Role::control, kEgress = engine::Role::egress,
-               kIngress = engine::Role::ingress;
-
-// Returns a job with two NICs of an emulated p5 machine. On those NICs each write with immediate
-// data uses up a posted zero-byte receive.
-Job on_two_nics() { return {.network = {.rails = 2}, .machine = {"--profile=p5"}}; }
-
-std::vector<ofi::Nic> nics_of(const Rank& rank, const Settings& settings = {}) {
-  const std::vector<ofi::Nic> offered = ofi::discover(settings).nics;
-  std::vector<ofi::Nic> nics;
-  nics.reserve(rank.host.rails.size());
-  for (const std::string& name : rank.host.rails) {
-    // On EFA, libfabric's name for a NIC is the NIC's own name followed by "-rdm", the endpoint
-    // type.
-    const auto nic = std::ranges::find(offered, name + (on_efa() ? "-rdm" : ""), &ofi::Nic::name);
-    if (nic == offered.end()) throw std::runtime_error("libfabric does not offer " + name);
-    nics.push_back(*nic);
-  }
-  return nics;
-}
-
-// Skips the test if the provider cannot retransmit. The function does not return then, because a
-// skip ends a rank's process.
-void skip_without_retransmission(const std::vector<ofi::Nic>& nics) {
-  if (!nics.front().mode.can_retransmit) GTEST_SKIP() << "this provider cannot retransmit";
-}
-
-std::vector<ofi::Domain> domains_of(const Rank& rank) {
-  const std::vector<ofi::Nic> nics = nics_of(rank);
-  skip_without_retransmission(nics);
-  return ofi::open_domains(nics);
-}
-
-// Writes 8 bytes from the rail's egress to its own ingress. Returns the fault of the post or of the
-// completion, if any.
-Fault write_across(Transport& transport, unsigned rail, const engine::Memory& memory) {
-  const auto peer = transport.insert(rail, transport.address(rail, kIngress));
-  const auto from = transport.insert(rail, transport.address(rail, kEgress));
-  Operation operation(Operation::Kind::stripe);
-  const engine::SendDesc out{
-      rail, peer.value_or(engine::AddressHandle{}), memory.bytes.first(8), memory, 7, operation};
-  const std::byte value{static_cast<unsigned char>(std::to_integer<int>(memory.bytes[0]) + 1)};
-  memory.bytes[0] = value;
-  engine::Posted posted{false};
-  bool completed = false, arrived = false;
-  until("the write has ended", [&] {
-    if (!posted.accepted)
-      posted = transport.write(out, memory.remote_start + kLine, memory.keys[rail]);
-    EXPECT_TRUE(transport.poll(rail, [&](const engine::Completion& completion) {
-      arrived |= !completion.operation && completion.immediate == 7 && completion.length == 8;
-      if (completion.operation != &operation) return;
-      completed = true;
-      posted.fault = completion.fault;
-      EXPECT_TRUE(completion.fault || memory.bytes[kLine] == value) << "it was not yet placed";
-    }));
-    return posted.fault || (completed && arrived);
-  });
-  for (const auto& inserted : {peer, from}) {
-    if (inserted) transport.remove(rail, *inserted);
-  }
-  return posted.fault;
-}
 
 // Lowers the limit on registrations so that NIC 1 has no room for another, and NIC 0 has.
 void exhaust_registrations_of_second_nic(const efa::Machine& machine) {
   const std::uint64_t held = machine.counters(1).registrations;
   ASSERT_LT(machine.counters(0).registrations, held);
   machine.limit({"--max-registrations=" + std::to_string(held)});
-}
-
-void drain(Transport& transport) {
-  for (unsigned rail = 0; rail < transport.capabilities().rails; ++rail) {
-    while (transport.poll(rail, [](const engine::Completion&) {}).value()) {
-    }
-  }
 }
 
 // Labels: needs-failover
@@ -99,6 +26,90 @@ TEST(OfiTransport, CompletesAWriteOnlyOnceItIsPlaced) {
         const engine::Memory& memory = transport.allocate(2 * kLine);
         for (unsigned i = 0; i < 20; ++i) EXPECT_FALSE(write_across(transport, i % 2, memory));
         transport.shut();
+      }});
+}
+
+// Labels: needs-failover
+TEST(OfiTransport, AnswersTryAgainOnAHeldEgressOnly) {
+  run({.network = {.rails = 2}}, {[](Rank& rank) {
+        const auto domains = domains_of(rank);
+        Node node(domains);
+        const auto self = node.meet(0, node.transport.address(0, kControl));
+        node.transport.hold_egress(1);
+        EXPECT_FALSE(node.transport.reopen(kEgress, 1));
+        const engine::Posted held = node.transport.send(kEgress, node.from(0, self, node.stripe));
+        EXPECT_FALSE(held.accepted || held.fault);
+        EXPECT_TRUE(node.receive(0).accepted);
+        EXPECT_FALSE(node.send(0, self));
+        EXPECT_FALSE(write_across(node.transport, 1, node.memory));
+        node.transport.hold_egress(0);
+        EXPECT_FALSE(write_across(node.transport, 0, node.memory));
+      }});
+}
+
+// Labels: needs-failover
+TEST(OfiTransport, SwallowsPostsDuringADrillAndFailsThoseThatNoClosureHasEnded) {
+  for (const bool reopens : {false, true}) {
+    SCOPED_TRACE(reopens);
+    run({.network = {.rails = 2}}, {[&](Rank& rank) {
+          const auto domains = domains_of(rank);
+          Node node(domains);
+          Transport& transport = node.transport;
+          const auto self = node.meet(0, transport.address(0, kControl));
+          const Time end = transport.now() + std::chrono::milliseconds(200);
+          transport.silence(0, end - transport.now());
+          EXPECT_TRUE(node.receive(0).accepted);
+          EXPECT_TRUE(transport.send(kControl, node.from(0, self, node.packet)).accepted);
+          EXPECT_TRUE(transport.send(kEgress, node.from(0, self, node.stripe)).accepted);
+          for_a_while([&] { EXPECT_TRUE(drain(transport).empty()); });
+          if (reopens) {
+            EXPECT_FALSE(transport.reopen(kEgress, 1));
+            EXPECT_EQ(transport.closure(0, kEgress), Closure::confirmed);
+          }
+          EXPECT_EQ(transport.missing(), reopens ? 1U : 0U);
+
+          std::set<const Operation*> failed;
+          until("the drill has ended", [&] {
+            EXPECT_FALSE(transport.async_error().fault);
+            transport.revive();
+            for (const engine::Completion& one : drain(transport)) {
+              EXPECT_TRUE(transport.is_retryable(one.fault));
+              failed.insert(one.operation);
+            }
+            return !failed.empty() && transport.missing() == 0;
+          });
+          EXPECT_GE(transport.now(), end);
+          EXPECT_TRUE(failed.contains(&node.packet));
+          EXPECT_EQ(failed.contains(&node.stripe), !reopens);
+          EXPECT_FALSE(write_across(transport, 0, node.memory));
+        }});
+  }
+}
+
+// Labels: needs-failover
+TEST(OfiTransport, KnowsAPeerThatHasGoneFromOneThatIsAlive) {
+  run({.network = {.rails = 2}}, {[](Rank& rank) {
+        const auto domains = domains_of(rank);
+        Node node(domains);
+        std::optional<Node> peer(domains);
+        const auto control = node.meet(0, peer->transport.address(0, kControl));
+        const std::int64_t descriptors = usage().descriptors;
+        // libfabric 1.17 would keep a connection that ended in order while errno says "try again".
+        for_a_while([&] {
+          EXPECT_FALSE(node.transport.has_gone(0, control, {FI_ETIMEDOUT, 13}));
+          errno = EAGAIN;
+          drain(peer->transport);
+        });
+        until("both ends have closed the probe's socket", [&] {
+          drain(peer->transport);
+          return usage().descriptors == descriptors;
+        });
+        EXPECT_FALSE(write_across(peer->transport, 0, peer->memory));
+
+        peer.reset();
+        const Fault fault = on_efa() ? node.send(0, control) : Fault{};
+        until("the peer is known to be gone",
+              [&] { return node.transport.has_gone(0, control, fault); });
       }});
 }
 
@@ -126,28 +137,30 @@ TEST(EfaTransport, ReopensAroundAFailedNicAndRevivesIt) {
         const engine::Memory& memory = transport.allocate(2 * kLine);
         machine.fail(0);
         EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
-        for (const auto role : {kIngress, kEgress, kIngress}) {
-          EXPECT_FALSE(transport.reopen(role));
-          drain(transport);
-          EXPECT_EQ(transport.missing(), 1U);
+        const Address untouched = transport.address(1, kIngress);
+        EXPECT_FALSE(transport.reopen(kIngress, 1));
+        EXPECT_EQ(transport.missing(), 1U);
+        EXPECT_EQ(transport.why_missing().code, FI_EIO);
+        EXPECT_EQ(transport.address(1, kIngress), untouched);
+        for (const auto role : {kIngress, kEgress}) {
+          EXPECT_EQ(transport.closure(0, role), Closure::confirmed);
           EXPECT_EQ(transport.address(0, role), Address{});
+          EXPECT_FALSE(transport.reopen(role, kAnyRail));
           EXPECT_FALSE(transport.revive());
         }
         EXPECT_EQ(machine.counters(0).queue_pairs, 1U);
         EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
         EXPECT_FALSE(write_across(transport, 1, memory));
 
+        const Address control = transport.address(1, kControl);
         machine.fail(1);
-        EXPECT_TRUE(transport.reopen(kIngress));
-        drain(transport);
+        EXPECT_FALSE(transport.reopen(kIngress, kAnyRail));
+        EXPECT_EQ(transport.missing(), 3U);
         machine.restore(0);
         machine.restore(1);
-        const Address control = transport.address(1, kControl),
-                      egress = transport.address(1, kEgress);
-        EXPECT_TRUE(transport.revive());
-        EXPECT_EQ(transport.missing(), 0U);
+        revive_all(transport);
+        EXPECT_FALSE(transport.why_missing());
         EXPECT_EQ(transport.address(1, kControl), control);
-        EXPECT_EQ(transport.address(1, kEgress), egress);
         // These writes outnumber the posted receives, so the transport must post new ones.
         for (std::size_t i = 0; i < ofi::kEfaQueueDepth + 50; ++i) {
           ASSERT_FALSE(write_across(transport, 0, memory));
@@ -157,7 +170,7 @@ TEST(EfaTransport, ReopensAroundAFailedNicAndRevivesIt) {
 }
 
 // Labels: needs-efa
-TEST(EfaTransport, LeavesOutANicThatFailsAtAnyStepOfOpening) {
+TEST(EfaTransport, LetsANicJoinThatHadFailedAtAnyStepOfOpening) {
   enum Step { discovery, domain, worker, allocation };
   for (const Step when : {discovery, domain, worker, allocation}) {
     SCOPED_TRACE(when);
@@ -176,15 +189,18 @@ TEST(EfaTransport, LeavesOutANicThatFailsAtAnyStepOfOpening) {
           const engine::Memory& memory = transport.allocate(2 * kLine);
           EXPECT_EQ(memory.rails & 3, 2U);
           EXPECT_EQ(memory.keys[0], kNoKey);
-
-          rank.host.machine->restore(0);
-          EXPECT_FALSE(transport.revive());
-          EXPECT_FALSE(transport.reopen(kIngress));
-          drain(transport);
           EXPECT_EQ(transport.missing(), 1U);
           EXPECT_EQ(transport.address(0, kControl), Address{});
           EXPECT_TRUE(transport.is_retryable(write_across(transport, 0, memory)));
           EXPECT_FALSE(write_across(transport, 1, memory));
+
+          const std::uint64_t serial = memory.serial;
+          rank.host.machine->restore(0);
+          revive_all(transport);
+          EXPECT_EQ(memory.rails & 3, 3U);
+          EXPECT_NE(memory.serial, serial);
+          EXPECT_NE(transport.address(0, kControl), Address{});
+          EXPECT_FALSE(write_across(transport, 0, memory));
         }});
   }
 }

@@ -14,6 +14,8 @@ constexpr const char* kSeeNic =
     "look in dmesg for errors of the efa driver; replace the instance if it recurs";
 constexpr const char* kReportBug = "report this as a bug";
 
+constexpr int kNoSuchQueuePair = 9;
+
 enum class Cause : std::uint8_t { path, other };
 
 // The explanation of one or two of the provider's codes. The codes are written as numbers, because
@@ -39,7 +41,7 @@ constexpr Row kRows[] = {
      {Blame::system, "a packet was too long for the NIC or for the peer's buffer", kReportBug}},
     {{7, 7}, Cause::other, {Blame::peer, "the peer's buffer is no longer registered", kSeePeer}},
     {{8, 12}, Cause::path, {Blame::peer, "the peer's NIC broke off the operation", kSeePeer}},
-    {{9, 9},
+    {{kNoSuchQueuePair, kNoSuchQueuePair},
      Cause::path,
      {Blame::peer, "the peer's endpoint is gone: its process has ended, or has aborted", kSeePeer}},
     {{10, 10},
@@ -87,5 +89,12 @@ bool efa_blames_path(Fault fault) {
   const Row* row = row_of(fault);
   return row && row->cause == Cause::path;
 }
+
+bool efa_blames_peer(Fault fault) {
+  const Row* row = row_of(fault);
+  return row && row->explanation.blame == Blame::peer;
+}
+
+bool efa_target_is_gone(Fault fault) { return fault.provider_code == kNoSuchQueuePair; }
 
 }  // namespace weft::ofi

@@ -20,4 +20,10 @@ const Explanation* explain_efa(Fault fault);
 // so that retransmitting may help. False for a code that Weft does not know.
 bool efa_blames_path(Fault fault);
 
+// Whether the fault's provider code blames a peer, as opposed to this host.
+bool efa_blames_peer(Fault fault);
+
+// Whether the fault's provider code says that the target's NIC has no such queue pair.
+bool efa_target_is_gone(Fault fault);
+
 }  // namespace weft::ofi

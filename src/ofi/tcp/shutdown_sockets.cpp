@@ -37,7 +37,7 @@ std::size_t shut_sockets(std::span<const Listening> endpoints) {
     // duplicated and the duplicate is checked again.
     const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) continue;
-    if (bound_to_any(copy, endpoints)) shutdown(copy, SHUT_RDWR);
+    if (bound_to_any(copy, endpoints)) ::shutdown(copy, SHUT_RDWR);
     ::close(copy);
     ++count;
   }
