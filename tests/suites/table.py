@@ -49,6 +49,8 @@ TCP_LIBFABRIC_2 = Machine(("env", f"LD_LIBRARY_PATH={BUILDS}/libfabric2/lib",
                           TCP.provides | needs("second-libfabric"))
 P5 = emulated("--profile", "p5", provides=BEST_MODE)
 P5EN = emulated("--profile", "p5en", provides=BEST_MODE)
+# Only through verbs can the emulator always tell that a completion queue has overrun.
+P5EN_VERBS = emulated("--profile", "p5en", "--direct-path", "no", provides=BEST_MODE)
 P4D = emulated("--profile", "p4d")
 P5_EFA_FABRIC = Machine(("env", "WEFT_FABRIC=efa", *P5.command), needs("efa", "eager", "writes"),
                         (EMULATOR,))
@@ -151,6 +153,8 @@ SUITES = [
 
     Suite("efa", "check", "p5", BLACK_BOX, P5, none_of=("no-network",)),
     Suite("efa", "check", "p4d", BLACK_BOX, P4D, none_of=("slow", *ONCE_IS_ENOUGH)),
+    Suite("efa", "check", "p5en-verbs", BLACK_BOX, P5EN_VERBS, any_of=("transfer", "abort"),
+          none_of=("slow", *ONCE_IS_ENOUGH)),
     Suite("efa", "check", "transport", TRANSPORT, P5, none_of=("no-network",)),
 
     nccl_suite("nccl", "2.22.3", release_test, packaged_nccl("2.22.3")),

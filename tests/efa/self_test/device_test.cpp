@@ -361,9 +361,8 @@ TEST(Writes, AWriteStopsWhenEitherEndClosesItsQueuePairOrRegion) {
       a.post(kWrite, kSize);
       until([&] { return machine.counters(1).bytes_received > 0; });
       End& closing = status < 7 ? a : b;
-      EXPECT_EQ(
-          status == 1 || status == 9 ? closing.destroy_pair() : ibv_dereg_mr(closing.region),
-          0);
+      EXPECT_EQ(status == 1 || status == 9 ? closing.destroy_pair() : ibv_dereg_mr(closing.region),
+                0);
       b.fill(0);
       machine.restore(0);
       // Verbs do not report the status of a destroyed queue pair's operation.

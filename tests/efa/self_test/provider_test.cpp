@@ -203,20 +203,24 @@ TEST(Provider, CarriesEveryOperationOnTheEfaFabric) {
 }
 
 TEST(Provider, CarriesEveryOperationOnTheDirectFabric) {
-  if (fi_version() < FI_VERSION(2, 4)) GTEST_SKIP() << "needs libfabric 2.4's efa-direct";
-  for (const char* profile : {"p5", "p5en"}) exchange_on(profile, "efa-direct");
+  if (fi_version() < FI_VERSION(2, 3)) GTEST_SKIP() << "needs libfabric 2.3's efa-direct";
+  exchange_on("p5en", "efa-direct");
+  // Before libfabric 2.4, efa-direct offers RDMA only on a NIC with unsolicited write receive.
+  if (fi_version() >= FI_VERSION(2, 4)) exchange_on("p5", "efa-direct");
 }
 
 TEST(Provider, TakesTheDirectPathWhereverItWouldOnHardware) {
-  for (const char* profile : {"p4d", "p5"}) {
-    on_both_paths(
-        {"--profile", profile, "--nics=1", "--receive-depth=256"}, [](const Machine& machine) {
-          const Endpoint endpoint("efa", FI_MSG | FI_RMA, 0);
-          const Hardware& nic = machine.hardware();
-          EXPECT_EQ(open_state(weft::environment(kMachineVariable))->completion_queues[0].direct,
-                    nic.direct_path && nic.device_id != 0xefa0 && fi_version() >= FI_VERSION(2, 3));
-        });
-  }
+  const auto expect_direct = [](const char* profile, const char* fabric, bool direct) {
+    on_both_paths({"--profile", profile, "--nics=1"}, [&](const Machine& machine) {
+      const Endpoint endpoint(fabric, FI_MSG | FI_RMA, 0);
+      const Mapping state = open_state(weft::environment(kMachineVariable));
+      EXPECT_EQ(state->completion_queues[0].direct, direct && machine.hardware().direct_path)
+          << fabric;
+    });
+  };
+  expect_direct("p4d", "efa", false);
+  expect_direct("p5en", "efa", fi_version() >= FI_VERSION(2, 4));
+  if (fi_version() >= FI_VERSION(2, 3)) expect_direct("p5en", "efa-direct", true);
 }
 
 TEST(Provider, ReportsTheNicsOfEachProfileWithTheirIdAndSpeed) {
