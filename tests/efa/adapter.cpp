@@ -61,7 +61,7 @@ Adapter::Adapter(State& machine, int nic_index, ProcessToken owner)
       random(static_cast<std::uint32_t>(machine.hardware.seed * 1000003 + nic_index * 7919ULL)) {}
 
 void Adapter::await_accesses_to(ProcessToken dead) {
-  for (int i = 0; i < state.nic_count; ++i) state.nic(i).usage(dead).access_lock.await_holder();
+  for (int i = 0; i < state.nic_count; ++i) state.await_accesses_to({dead, i});
 }
 
 void Adapter::submit(Operation& operation) {

@@ -14,12 +14,6 @@
 #include "efa/direct_path.h"
 #include "efa/process.h"
 
-// ThreadSanitizer's runtime defines these functions, if the program has it.
-extern "C" {
-[[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsBegin(const char*, int);
-[[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreWritesBegin(const char*, int);
-}
-
 namespace efa {
 namespace {
 
@@ -66,20 +60,11 @@ void ask_for_prompt_wakeups() {
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-// ThreadSanitizer sees this thread's copies, but not the doorbells and completions that order them
-// with the program's accesses. It is told to ignore them, as it would a real NIC's DMA.
-void hide_from_thread_sanitizer() {
-  if (AnnotateIgnoreReadsBegin == nullptr || AnnotateIgnoreWritesBegin == nullptr) return;
-  AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
-  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
-}
-
 }  // namespace
 
 void run_nic_thread(ProcessEntry& process) {
   pthread_setname_np(pthread_self(), "efa-nic");
   ask_for_prompt_wakeups();
-  hide_from_thread_sanitizer();
   for (Clock::time_point last_traffic = Clock::now();;) {
     // The flag is set before the pass, so that a completion which arrives during it ends the nap.
     process.nic_thread_may_nap = 1;

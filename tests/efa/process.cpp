@@ -18,6 +18,12 @@
 
 #include "efa/nic_thread.h"
 
+// ThreadSanitizer's runtime defines these functions, if the program has it.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsBegin(const char*, int);
+[[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreWritesBegin(const char*, int);
+}
+
 namespace efa {
 namespace {
 
@@ -102,13 +108,24 @@ bool advance_all_adapters() {
   }
 }
 
+// ThreadSanitizer sees the calling thread's copies, but not the doorbells and atomics that order
+// them with the program's accesses. It is told to ignore them, as it would a real NIC's DMA.
+void hide_from_thread_sanitizer() {
+  if (AnnotateIgnoreReadsBegin == nullptr || AnnotateIgnoreWritesBegin == nullptr) return;
+  AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+}
+
 // Starts a thread to which none of the program's signals are delivered.
 void start_thread(void (*body)()) {
   sigset_t all, before;
   sigfillset(&all);
   sigdelset(&all, SIGSEGV);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  std::thread(body).detach();
+  std::thread([body] {
+    hide_from_thread_sanitizer();
+    body();
+  }).detach();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 

@@ -88,6 +88,16 @@ bool State::alive(ProcessToken token) const {
   return token != 0 && process.alive_lock.holder() != 0 && process.token == token;
 }
 
+void State::await_accesses_to(NicUsage::Target target) {
+  for (const ProcessEntry& process : processes) {
+    if (process.token == 0) continue;
+    for (int i = 0; i < nic_count; ++i) {
+      NicUsage& usage = nic(i).usage(process.token);
+      if (usage.accessing.load() == target) usage.access_lock.await_holder();
+    }
+  }
+}
+
 std::uint64_t State::held(int index, Resource resource) {
   std::uint64_t total = 0;
   for (const ProcessEntry& process : processes) {
@@ -108,7 +118,10 @@ Mapping create_state(const std::string& folder, int nics) {
   state->nic_count = nics;
   for (ProcessEntry& process : state->processes) process.alive_lock.initialize();
   for (int i = 0; i < nics; ++i) {
-    for (NicUsage& usage : state->nic(i).usages) usage.access_lock.initialize();
+    for (NicUsage& usage : state->nic(i).usages) {
+      usage.queue_lock.initialize();
+      usage.access_lock.initialize();
+    }
   }
   return state;
 }

@@ -92,10 +92,19 @@ enum Resource : std::uint8_t { kDomains, kQueuePairs, kRegions, kResources };
 
 // One process's use of one NIC.
 struct alignas(64) NicUsage {
-  // A process that executes an operation holds the target process's lock while it touches the
-  // target's queues or memory. To destroy a queue pair or a region, its owner marks it closed and
-  // then waits for the lock's holder, so that no bytes land afterwards.
+  // Another process holds this lock while it takes one of this process's receives, or leaves a
+  // completion for it.
+  RobustLock queue_lock;
+  // This process holds `access_lock` during each attempt at one of its own operations, and
+  // `accessing` then names the target. Long copies happen under this lock alone, so a process that
+  // is stopped in one does not keep other senders from the target.
   RobustLock access_lock;
+  struct alignas(8) Target {
+    ProcessToken process;
+    std::int32_t nic;
+    bool operator==(const Target&) const = default;
+  };
+  std::atomic<Target> accessing;
   // How many resources of each kind the process now holds on the NIC.
   std::array<std::atomic<std::uint32_t>, kResources> held;
 };
@@ -277,6 +286,10 @@ struct State {
 
   Nic& nic(int index) { return (&first_nic)[index]; }
   bool alive(ProcessToken token) const;
+  // Waits for the attempts that are now touching a process's queues or memory on a NIC. To destroy
+  // a queue pair or a region, its owner marks it closed and then calls this, so that no bytes land
+  // afterwards.
+  void await_accesses_to(NicUsage::Target target);
   // How many resources of one kind all living processes together hold on the NIC.
   std::uint64_t held(int nic, Resource resource);
 };

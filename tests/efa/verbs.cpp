@@ -329,7 +329,7 @@ int ibv_dereg_mr(ibv_mr* region) {
     return error;
   }
   entry.key = 0;
-  owner.usage.access_lock.await_holder();
+  owner.state.await_accesses_to({owner.token, owner.index});
   const std::lock_guard lock(owner.mutex);
   for (CompletionQueue* queue : owner.completion_queues) owner.collect_arrivals(*queue);
   unlock_memory(entry.memory.locked);
@@ -540,7 +540,7 @@ int ibv_destroy_qp(ibv_qp* handle) {
   if (!is_ours(owner)) return EACCES;
   if (const int error = admin_command(owner.index)) return error;
   pair.entry->opened_by = 0;
-  owner.usage.access_lock.await_holder();
+  owner.state.await_accesses_to({owner.token, owner.index});
   const std::lock_guard lock(owner.mutex);
   fetch_work_requests(pair);
   owner.flush(pair);

@@ -77,12 +77,11 @@ class OperationAttempt {
     if (is_busy(receiver_, receiver_.receiving_until)) return {Step::blocked};
 
     operation_.queue_pair->answered |= 1ULL << operation_.target_nic;
-    const ProcessToken owner = target_.opened_by;
-    const std::unique_lock access_lock(target_nic_.usage(owner).access_lock, std::try_to_lock);
+    const std::unique_lock access_lock(adapter_.usage.access_lock, std::try_to_lock);
     if (!access_lock) return {Step::blocked};
-    if (target_.opened_by != owner || !state_.alive(owner) || !target_is_open()) {
-      return finished(Status::no_queue_pair);
-    }
+    owner_ = target_.opened_by;
+    adapter_.usage.accessing = {owner_, operation_.target_nic};
+    if (!state_.alive(owner_) || !target_is_open()) return finished(Status::no_queue_pair);
     return operation_.kind == Kind::send ? send() : access_memory();
   }
 
@@ -123,8 +122,11 @@ class OperationAttempt {
   // Only a send is checked against the target's qkey. No source says that hardware checks the qkey
   // of RDMA, so a late write reaches whichever queue pair has its target's number now.
   bool target_is_open() const {
-    return operation_.target_queue_pair < kMaxQueuePairs && target_.opened_by != 0 &&
+    return operation_.target_queue_pair < kMaxQueuePairs && target_.opened_by == owner_ &&
            (operation_.kind != Kind::send || target_.key == operation_.target_key);
+  }
+  std::unique_lock<RobustLock> try_locking_target_queues() const {
+    return {target_nic_.usage(owner_).queue_lock, std::try_to_lock};
   }
   bool target_has_our_address() const {
     return target_nic_.domains[target_.domain].address_handles[adapter_.index] > 0;
@@ -184,7 +186,7 @@ class OperationAttempt {
     const std::uint32_t position = queue.arrived.load(std::memory_order_relaxed);
     state_.rings[target_.completion_queue].arrivals[position & (queue.depth - 1)] = inbound;
     queue.arrived.store(position + 1, std::memory_order_release);
-    if (queue.direct) to_wake_ = &state_.processes[target_.owner % kMaxProcesses];
+    if (queue.direct) to_wake_ = &state_.processes[owner_ % kMaxProcesses];
   }
 
   Status check(const Receive& receive) const {
@@ -227,6 +229,8 @@ class OperationAttempt {
   }
 
   Attempt send() {
+    const auto lock = try_locking_target_queues();
+    if (!lock) return {Step::blocked};
     if (!target_.has_receive()) return refuse();
     const Receive receive = next_receive();
     Arrival inbound = arrival();
@@ -323,6 +327,8 @@ class OperationAttempt {
     const Attempt attempt = move_burst(*remote);
     if (attempt.step == Step::finished && attempt.status == Status::ok &&
         operation_.has_immediate) {
+      const auto lock = try_locking_target_queues();
+      if (!lock) return {Step::blocked};
       if (!target_.unsolicited && !target_.has_receive()) return refuse();
       deliver_completion(arrival());
     }
@@ -337,6 +343,7 @@ class OperationAttempt {
   QueuePairEntry& target_;
   // The NICs that send and receive the payload. For a read, the sender is the target NIC.
   Nic &sender_, &receiver_;
+  ProcessToken owner_ = 0;  // The process whose queue pair was the target when the attempt began.
   ProcessEntry* to_wake_ = nullptr;
 };
 

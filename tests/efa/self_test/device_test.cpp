@@ -14,6 +14,8 @@
 namespace {
 // The start address of each piece that this process has written into another process.
 std::vector<std::uint64_t> pieces_written;
+// If set, this process stops itself in the middle of its next write into another process.
+std::atomic<bool> stop_in_next_write;
 }  // namespace
 
 // Intercepts the emulator's calls of process_vm_writev, to record their pieces. `pieces_written`
@@ -25,6 +27,7 @@ extern "C" [[gnu::visibility("default")]] ssize_t process_vm_writev(
   for (const iovec& piece : std::span(to, to_count)) {
     pieces_written.push_back(reinterpret_cast<std::uint64_t>(piece.iov_base));
   }
+  if (stop_in_next_write.exchange(false)) raise(SIGSTOP);
   return syscall(SYS_process_vm_writev, process, from, from_count, to, to_count, flags);
 }
 
@@ -252,7 +255,7 @@ TEST(Peers, AnOperationNeedsItsTargetQueuePairAndOnlyASendNeedsTheQkey) {
 }
 
 // Each child process is writing to the surviving process when it is killed, and so often dies
-// holding the survivor's NicUsage::access_lock. The survivor must still be able to deregister
+// holding its NicUsage::access_lock. The survivor must still be able to deregister
 // memory, which waits for that lock.
 TEST(Peers, AKilledProcessFreesItsResourcesAndBlocksNoOther) {
   on_both_paths(kTwoNics, [](const Machine& machine) {
@@ -278,6 +281,25 @@ TEST(Peers, AKilledProcessFreesItsResourcesAndBlocksNoOther) {
       const Counters left = machine.counters(1);
       EXPECT_EQ(left.queue_pairs + left.domains + left.registrations, 0U);
     }
+  });
+}
+
+TEST(Peers, ASenderThatIsStoppedInAWriteKeepsNoOtherSenderFromTheTarget) {
+  on_both_paths(kTwoNics, [](const Machine&) {
+    End target(0), other(1);
+    other.connect_to(target);
+    const Child stopped([&] {
+      End end(1);
+      end.set_peer(target.address);
+      stop_in_next_write = true;
+      end.outcome(kWrite, 8);
+    });
+    int status = 0;
+    waitpid(stopped.pid(), &status, WUNTRACED);
+    ASSERT_TRUE(WIFSTOPPED(status));
+    target.receive();
+    EXPECT_EQ(other.outcome(kNotify, 8), 0U);
+    EXPECT_EQ(target.wait().length, 8U);
   });
 }
 
