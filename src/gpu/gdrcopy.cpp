@@ -26,6 +26,16 @@ constexpr bool kAlwaysPcie = false;
 // struct exactly as they pass the integer.
 using Handle = unsigned long;
 
+// Keeps a later load from starting before the earlier loads have finished. GDRCopy's mappings are
+// write-combining, so the CPU could otherwise read one before it has seen a NIC's completion.
+void finish_earlier_loads() {
+#ifdef __x86_64__
+  __builtin_ia32_mfence();
+#else
+  __sync_synchronize();
+#endif
+}
+
 }  // namespace
 
 struct GdrCopy::Calls {
@@ -101,6 +111,7 @@ GdrCopy::Mapping::~Mapping() {
 
 std::uint64_t GdrCopy::Mapping::read(std::size_t offset) const {
   std::uint64_t word = 0;
+  finish_earlier_loads();
   owner_.calls_->read(handle_, &word, static_cast<std::byte*>(start_) + lead_ + offset,
                       sizeof word);
   return word;

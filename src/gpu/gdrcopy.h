@@ -1,5 +1,5 @@
 // NVIDIA's GDRCopy, loaded at run time. GDRCopy lets the CPU read and write GPU memory without
-// calling CUDA. Weft needs that to apply RMA signals, because a CUDA call could wait for the very
+// calling CUDA. Weft needs that to apply RMA signals, because a CUDA copy could wait for the very
 // kernel that is waiting for the signal. Thread-safe.
 #pragma once
 
@@ -21,9 +21,9 @@ class GdrCopy {
     Mapping(const Mapping&) = delete;
     ~Mapping();
 
-    // Reads the 64-bit word that is `offset` bytes into the mapped memory. The read also serves as
-    // a flush: PCIe orders it after the NICs' earlier writes to that GPU, so those have landed when
-    // it returns.
+    // Reads the 64-bit word that is `offset` bytes into the mapped memory. The read goes over PCIe,
+    // behind the NICs' earlier writes to that GPU. NCCL relies on such a read as a flush, but CUDA
+    // does not document it as one.
     std::uint64_t read(std::size_t offset) const;
     // Adds `value` to the 64-bit word that is `offset` bytes into the mapped memory. The addition
     // is a read and a write under a lock, so it is atomic only with respect to other calls of `add`

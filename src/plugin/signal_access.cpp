@@ -2,6 +2,7 @@
 #include "plugin/signal_access.h"
 
 #include <atomic>
+#include <tuple>
 #include <unordered_map>
 
 #include "common/format.h"
@@ -44,8 +45,9 @@ class HostWords final : public rma::SignalWords {
 class GpuWords final : public rma::SignalWords {
  public:
   // Throws SetupError if the window's first page cannot be mapped.
-  GpuWords(const GdrCopy& gdrcopy, std::span<std::byte> bytes)
+  GpuWords(const GdrCopy& gdrcopy, const gpu::Accelerator& accelerator, std::span<std::byte> bytes)
       : gdrcopy_(gdrcopy),
+        flusher_(accelerator.needs_flush().value_or(false) ? &accelerator : nullptr),
         lead_(reinterpret_cast<std::uintptr_t>(bytes.data()) % kPage),
         first_page_(bytes.data() - lead_),
         size_(aligned_size(bytes)) {
@@ -71,14 +73,20 @@ class GpuWords final : public rma::SignalWords {
     return false;
   }
 
-  // An addition begins with a read across PCIe, which pushes the data of earlier puts through to
-  // the GPU. So a window needs no strict ordering for its signals to follow their data.
+  // An addition flushes the data of earlier puts, as flush() does, because it begins with a read.
+  // So a window needs no strict ordering for its signals to follow their data.
   void add(std::uint64_t offset, Word value) override {
+    flush_through_driver();
     const std::uint64_t page = (lead_ + offset) / kPage;
     (page == 0 ? first_ : others_.at(page))->add((lead_ + offset) % kPage, value);
   }
 
-  void flush() override { first_->read(lead_ / sizeof(Word) * sizeof(Word)); }
+  // Neither step involves a NIC, so a NIC's failure cannot leave its writes unflushed. The read
+  // across PCIe is for the GPUs that the driver cannot flush.
+  void flush() override {
+    flush_through_driver();
+    first_->read(lead_ / sizeof(Word) * sizeof(Word));
+  }
 
  private:
   static constexpr std::size_t kPage = GdrCopy::kGpuPage;
@@ -89,7 +97,14 @@ class GpuWords final : public rma::SignalWords {
     return gdrcopy_.map({first_page_ + page * kPage, kPage});
   }
 
+  // The driver fails to flush only once the window's context has gone, and its kernels with it.
+  void flush_through_driver() const {
+    if (flusher_) std::ignore = flusher_->flush_writes(first_page_ + lead_);
+  }
+
   const GdrCopy& gdrcopy_;
+  // The GPU's driver, or null if the GPU needs no flush or the driver cannot give it one.
+  const gpu::Accelerator* const flusher_;
   // The bytes from the start of the first page to the start of the window.
   const std::size_t lead_;
   std::byte* const first_page_;
@@ -102,7 +117,8 @@ class GpuWords final : public rma::SignalWords {
 
 }  // namespace
 
-SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Tristate asked) {
+SignalAccess::SignalAccess(const ofi::Nic& nic, const ofi::GpuAccess& gpu, Tristate asked)
+    : accelerator_(gpu.accelerator()) {
   if (asked == Tristate::no) {
     log(Severity::startup, "declines RMA and GIN, as WEFT_RMA asks");
     return;
@@ -142,7 +158,7 @@ std::unique_ptr<rma::SignalWords> SignalAccess::open(std::span<std::byte> window
   if (!reaches_gpu())
     throw SetupError(Blame::usage, formatted("a window is in GPU memory, but {}", missing_for_gpu_),
                      kForGpu);
-  return std::make_unique<GpuWords>(*gdrcopy_, window);
+  return std::make_unique<GpuWords>(*gdrcopy_, *accelerator_, window);
 }
 
 }  // namespace weft::plugin

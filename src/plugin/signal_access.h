@@ -21,6 +21,7 @@ class SignalAccess {
   std::unique_ptr<rma::SignalWords> open(std::span<std::byte> window, bool on_gpu) const;
 
  private:
+  const gpu::Accelerator* accelerator_;  // Not null if reaches_gpu().
   std::unique_ptr<gpu::GdrCopy> gdrcopy_;
   // Says what is lacking for windows in GPU memory. Empty if nothing is.
   std::string missing_for_gpu_;

@@ -13,8 +13,11 @@ namespace {
 using gpu::Application;
 
 TEST(GpuSignal, ASignalShowsOnlyOnceTheGpuCanSeeItsData) {
-  for (const Path& path : {kDirect, kEfaFabric}) {
-    run_group(path.job({{"WEFT_RMA", "auto"}}), 2, [](Rank& rank, Member& member) {
+  // The first kind of GPU needs CUDA's flush, and the second needs GDRCopy's read.
+  for (const auto& [path, ordering] :
+       {std::pair(kDirect, "none"), {kDirect, "two-paths"}, {kEfaFabric, "none"}}) {
+    const Job job = path.job({{"WEFT_RMA", "auto"}, {"STAND_IN_GPU_ORDERING", ordering}});
+    run_group(job, 2, [](Rank& rank, Member& member) {
       const Application application;
       const int peer = 1 - rank.index;
       const PlacedBuffer outgoing(&application, MiB), incoming(&application, MiB);

@@ -110,7 +110,8 @@ int gdr_copy_to_mapping(unsigned long handle, void* to, const void* from, std::s
 int gdr_copy_from_mapping(unsigned long handle, void* to, const void* from, std::size_t size) {
   const CallScope scope(__func__);
   if (Allocation* allocation = mapped(scope, handle, from, size)) {
-    state().memory.flush({}, allocation->gpu);
+    // CUDA does not document this read as a flush, so it is one only where CUDA has no other.
+    if (has_two_paths()) state().memory.flush({}, allocation->gpu);
     state().memory.read(*allocation, address_of(from), {static_cast<std::byte*>(to), size});
   } else {
     *static_cast<std::uint64_t*>(to) = runtime_word(scope, from, size);
