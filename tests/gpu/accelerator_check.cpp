@@ -44,7 +44,7 @@ int active_contexts(const cuda::Driver& driver) {
   return total;
 }
 
-// Makes every query that the plugin makes about memory that it registers, and checks the answers.
+// Makes every call that the plugin makes for memory that it registers, and checks the answers.
 void examine(const Application& application, const Accelerator& accelerator, Bytes pages) {
   cuda::Context before = nullptr, after = nullptr;
   must(application.driver()(cuda::get_context, &before));
@@ -57,6 +57,7 @@ void examine(const Application& application, const Accelerator& accelerator, Byt
       expect(fcntl(exported.number(), F_GETFD) == FD_CLOEXEC, "the descriptor is bad or inherited");
     }
   }
+  if (accelerator.needs_flush()) must(accelerator.flush_writes(pages.data()));
   must(application.driver()(cuda::get_context, &after));
   expect(before == after, "it changed the thread's context");
 }
@@ -72,6 +73,12 @@ int run() {
   const Accelerator& accelerator = **found;
   std::printf("%s\n", accelerator.describe().c_str());
   if (!accelerator.exports_dma_buf()) std::puts("skipped  each export: it has no dma-buf here");
+  const Expected<bool> needs_flush = accelerator.needs_flush();
+  if (!needs_flush) {
+    std::printf("skipped  each flush: %s\n", needs_flush.error().c_str());
+  } else if (!*needs_flush) {
+    std::puts("note     this GPU orders NICs' writes itself, so a flush makes no call");
+  }
 
   bool good = passes("loading starts no context", [] {
     expect(active_contexts(must(cuda::Driver::load())) == 0, "one is active");
@@ -85,6 +92,10 @@ int run() {
     const auto here = [&] { examine(application, accelerator, kind.second); };
     good &= passes(name, here);
     good &= passes(name + ", on a thread with no context", [&] { on_new_thread(here); });
+    good &= passes(name + ", while a stream is busy", [&] {
+      expect(application.while_stream_is_busy([&] { on_new_thread(here); }),
+             "a call waited for the stream");
+    });
     good &= passes(name + ", during graph capture", [&] {
       application.begin_capture();
       must(gpu::find_accelerator());

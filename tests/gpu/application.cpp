@@ -1,6 +1,8 @@
 // Implements Application with calls to the CUDA driver.
 #include "gpu/application.h"
 
+#include <future>
+
 #include "gpu/stand_in.h"
 
 namespace weft::gpu {
@@ -59,6 +61,24 @@ std::vector<std::byte> Application::read(std::span<const std::byte> from) const 
   if (copy.empty()) return copy;
   must(driver_(cuda::copy_to_host, copy.data(), address_of(from.data()), from.size()));
   return copy;
+}
+
+bool Application::while_stream_is_busy(const std::function<void()>& work) const {
+  struct Wait {
+    std::future<void> end;
+    bool in_time = false;
+  };
+  const auto block = [](void* argument) {
+    Wait& wait = *static_cast<Wait*>(argument);
+    wait.in_time = wait.end.wait_for(std::chrono::seconds(2)) == std::future_status::ready;
+  };
+  std::packaged_task<void()> task(work);
+  Wait wait{task.get_future()};
+  must(driver_(cuda::launch_host_function, stream_, block, &wait));
+  task();
+  must(driver_(cuda::synchronize));
+  wait.end.get();  // Throws what `work` threw.
+  return wait.in_time;
 }
 
 void Application::begin_capture() {

@@ -1,6 +1,7 @@
 // Uses a GPU as an application does, on the real CUDA driver or the stand-in. Every failure throws.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <stdexcept>
 #include <vector>
@@ -36,6 +37,10 @@ class Application {
 
   void write(std::span<std::byte> to, std::span<const std::byte> from) const;
   std::vector<std::byte> read(std::span<const std::byte> from) const;
+
+  // Runs `work` while the application's stream is busy with something that waits for `work` to end,
+  // as a kernel of NCCL's waits for the proxy thread. False if the stream gave up waiting.
+  bool while_stream_is_busy(const std::function<void()>& work) const;
 
   void begin_capture();
   bool end_capture();  // Ends the graph capture, and returns whether the capture stayed valid.

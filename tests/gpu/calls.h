@@ -56,6 +56,7 @@ inline constexpr Call<DevicePointer, std::size_t, const Access*, std::size_t> se
 inline constexpr Call<Stream*, unsigned> create_stream{"cuStreamCreate"};
 inline constexpr Call<Stream, CaptureMode> begin_capture{"cuStreamBeginCapture_v2"};
 inline constexpr Call<Stream, Graph*> end_capture{"cuStreamEndCapture"};
+inline constexpr Call<Stream, void (*)(void*), void*> launch_host_function{"cuLaunchHostFunc"};
 inline constexpr Call<Graph> destroy_graph{"cuGraphDestroy"};
 
 }  // namespace weft::gpu::cuda

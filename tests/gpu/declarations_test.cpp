@@ -56,6 +56,8 @@ TEST(Declarations, EachCallHasTheSymbolAndParametersOfCudaH) {
   EXPECT_CALL_IS(pop_context, cuCtxPopCurrent);
   EXPECT_CALL_IS(get_pointer_attributes, cuPointerGetAttributes);
   EXPECT_CALL_IS(get_range_handle, cuMemGetHandleForAddressRange);
+  EXPECT_CALL_IS(flush_writes, cuFlushGPUDirectRDMAWrites);
+  EXPECT_CALL_IS(launch_host_function, cuLaunchHostFunc);
   EXPECT_CALL_IS(allocate, cuMemAlloc);
   EXPECT_CALL_IS(deallocate, cuMemFree);
   EXPECT_CALL_IS(copy_to_device, cuMemcpyHtoD);
@@ -75,6 +77,20 @@ TEST(Declarations, EachCallHasTheSymbolAndParametersOfCudaH) {
 
 TEST(Declarations, EachConstantHasTheValueOfCudaH) {
   EXPECT_VALUE_IS(cuda::DeviceAttribute::dma_buf_supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
+  EXPECT_VALUE_IS(cuda::DeviceAttribute::uses_host_page_tables,
+                  CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+  EXPECT_VALUE_IS(cuda::DeviceAttribute::flush_options,
+                  CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS);
+  EXPECT_VALUE_IS(cuda::DeviceAttribute::writes_ordering,
+                  CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
+  EXPECT_VALUE_IS(cuda::flush_by_host, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST);
+  EXPECT_VALUE_IS(cuda::FlushTarget::current_context,
+                  CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX);
+  EXPECT_VALUE_IS(cuda::Scope::none, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE);
+  EXPECT_VALUE_IS(cuda::Scope::owner, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER);
+  EXPECT_VALUE_IS(cuda::Scope::owner, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER);
+  EXPECT_VALUE_IS(cuda::Scope::all_devices, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES);
+  EXPECT_VALUE_IS(cuda::PointerAttribute::context, CU_POINTER_ATTRIBUTE_CONTEXT);
   EXPECT_VALUE_IS(cuda::PointerAttribute::memory_type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
   EXPECT_VALUE_IS(cuda::PointerAttribute::is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED);
   EXPECT_VALUE_IS(cuda::PointerAttribute::device_ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);

@@ -134,6 +134,97 @@ TEST(StandInDriver, AbortsAProcessThatMisusesTheDriver) {
   EXPECT_DEATH(make(overrun), "not inside an allocation");
 }
 
+TEST(StandInDriver, SynchronisingWaitsForABusyStream) {
+  in_child([] {
+    const Application application;
+    EXPECT_TRUE(application.while_stream_is_busy([] {}));
+    EXPECT_FALSE(
+        application.while_stream_is_busy([&] { must(application.driver()(cuda::synchronize)); }));
+  });
+}
+
+TEST(StandInDriver, FlushesOnlyTheGpuOfTheCurrentContext) {
+  const auto flush = [](const cuda::Driver& driver) {
+    must(driver(cuda::flush_writes, cuda::FlushTarget::current_context, cuda::Scope::owner));
+  };
+  in_child([&] {
+    const Application application;
+    const auto memory = application.allocate(8);
+    nic_writes("a", memory);
+    cuda::Context other = nullptr;
+    must(application.driver()(cuda::retain_primary, &other, 0));
+    must(application.driver()(cuda::push_context, other));
+    flush(application.driver());
+    EXPECT_THAT(application.read(memory), Each(kOld));
+  });
+  EXPECT_DEATH(flush(must(cuda::Driver::load())), "this thread has no context");
+}
+
+TEST(Accelerator, FlushesEveryNicsWritesFromAThreadWithNoContextOrAnotherGpus) {
+  in_child([] {
+    const Application application;
+    const auto accelerator = must(gpu::find_accelerator());
+    cuda::Context other = nullptr, after = nullptr;
+    must(application.driver()(cuda::retain_primary, &other, 0));
+    for (const cuda::Context current : {cuda::Context{}, other}) {
+      for (const auto memory : {application.allocate(100), application.map(1).first(100)}) {
+        nic_writes("a", memory.first(30));
+        nic_writes("b", memory.last(70));
+        EXPECT_THAT(application.read(memory), Each(kOld));
+        std::thread([&] {
+          if (current) must(application.driver()(cuda::push_context, current));
+          must(accelerator->flush_writes(memory.data()));
+          must(application.driver()(cuda::get_context, &after));
+        }).join();
+        EXPECT_EQ(after, current);
+        EXPECT_THAT(application.read(memory), Each(kNew));
+      }
+    }
+    EXPECT_EQ(find_stand_in()->count("new context"), 2);
+  });
+}
+
+TEST(Accelerator, StartsNoContextToFlush) {
+  in_child([] {
+    const Application application;
+    const auto memory = application.map(1);
+    must(application.driver()(cuda::release_primary, application.gpu()));
+    const auto flushed = must(gpu::find_accelerator())->flush_writes(memory.data());
+    ASSERT_FALSE(flushed);
+    EXPECT_THAT(flushed.error(), HasSubstr("no CUDA context"));
+    EXPECT_EQ(find_stand_in()->count("new context"), 1);
+  });
+}
+
+TEST(Accelerator, MakesNoCallToFlushAGpuThatOrdersWritesItself) {
+  in_child([] {
+    const auto accelerator = accelerator_with("STAND_IN_GPU_ORDERING", "owner");
+    const Application application;
+    const auto memory = application.allocate(8);
+    nic_writes("a", memory);
+    must(accelerator->flush_writes(memory.data()));
+    EXPECT_THAT(application.read(memory), Each(kNew));
+    EXPECT_EQ(find_stand_in()->count("cuPointerGetAttributes"), 0);
+    EXPECT_EQ(find_stand_in()->count("cuFlushGPUDirectRDMAWrites"), 0);
+  });
+}
+
+TEST(Accelerator, SaysWhyItCannotFlush) {
+  struct Case {
+    const char *variable, *value, *cause;
+  };
+  for (const Case& known : {Case{"STAND_IN_GPU_VERSION", "11020", "older than 11.3"},
+                            Case{"STAND_IN_GPU_REFUSE", "flush", "does not support cuFlush"},
+                            Case{"STAND_IN_GPU_ORDERING", "two-paths", "direct link to its CPU"}}) {
+    in_child([&] {
+      const auto accelerator = accelerator_with(known.variable, known.value);
+      const auto flushed = accelerator->flush_writes(Application().allocate(8).data());
+      ASSERT_FALSE(flushed);
+      EXPECT_THAT(flushed.error(), HasSubstr(known.cause));
+    });
+  }
+}
+
 TEST(Accelerator, SaysWhyTheDriverDidNotStart) {
   in_child([] {
     setenv("STAND_IN_GPU_REFUSE", "init", 1);

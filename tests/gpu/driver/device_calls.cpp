@@ -142,9 +142,20 @@ int cuFlushGPUDirectRDMAWrites(cuda::FlushTarget target, cuda::Scope reach) {
 }
 
 int cuCtxSynchronize() {
+  std::future<void> work;  // Its destructor waits for the work, after the state is unlocked.
   const CallScope scope(__func__);
   scope.current_gpu();
-  return scope.breaks_capture() ? kUnsafeInCapture : kSuccess;
+  if (scope.breaks_capture()) return kUnsafeInCapture;
+  work = std::move(state().stream_work);
+  return kSuccess;
+}
+
+int cuLaunchHostFunc(void* stream, void (*function)(void*), void* argument) {
+  const CallScope scope(__func__);
+  require_stream(scope, stream);
+  scope.require(!state().stream_work.valid(), "only one function at a time is modelled");
+  state().stream_work = std::async(std::launch::async, function, argument);
+  return kSuccess;
 }
 
 int cuStreamCreate(void** stream, unsigned flags) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <future>
 #include <mutex>
 #include <vector>
 
@@ -66,6 +67,7 @@ struct State final : StandIn {
   pid_t initialised_in = 0;
   std::array<Context, kMostGpus> contexts{{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}}};
   enum class Capture : std::uint8_t { none, valid, invalidated } capture = Capture::none;
+  std::future<void> stream_work;  // What cuLaunchHostFunc has started, until cuCtxSynchronize.
   Memory memory;
   std::map<unsigned long, Range> pins;  // The ranges that GDRCopy has pinned, by handle.
   std::map<std::string, int> counts;
