@@ -24,8 +24,10 @@ namespace {
 // A call that waited for a stall this long would outlast the test's deadline.
 constexpr std::chrono::hours kStall{1};
 
-void on_two_nics_with(auto body) {
-  run(on_two_nics(), {[&](Rank& rank) {
+void on_two_nics_with(auto body, const efa::Options& options = {}) {
+  Job job = on_two_nics();
+  job.machine.insert(job.machine.end(), options.begin(), options.end());
+  run(job, {[&](Rank& rank) {
         const auto domains = domains_of(rank);
         body(*rank.host.machine, domains);
       }});
@@ -153,21 +155,44 @@ TEST(SickNic, ThatFailsInAHandlerHidesTheRestOfTheBatchsArrivals) {
 
 TEST(SickNic, ThatKeepsAQueuePairIsFoundOutAndCrashesNothing) {
   for (const auto role : {kIngress, kEgress}) {
-    SCOPED_TRACE(static_cast<int>(role));
-    on_two_nics_with([&](const efa::Machine& machine, const auto& domains) {
+    const auto test = [&](const efa::Machine& machine, const auto& domains) {
       Node node(domains);
       Visitor visitor(domains, node);
       EXPECT_TRUE(node.receive(0).accepted);
+      // This write waits, and fails only after the attempt to close its endpoint.
+      const auto target = node.meet(0, visitor.transport.address(0, kIngress));
+      machine.cut_off(1);
+      EXPECT_TRUE(node.transport.write(node.from(0, target, node.stripe), {}, {}).accepted);
       sick_at_next_destroy = &machine;
       EXPECT_FALSE(node.transport.reopen(role, 1));
       EXPECT_EQ(node.transport.closure(0, role), Closure::failed);
-      visitor.expect_only_packets_to_be_reported();
-
       machine.restore(0);
-      for_a_while([&] { EXPECT_FALSE(node.transport.revive()); });
+      machine.restore(1);
+      for_a_while([&] {
+        EXPECT_FALSE(node.transport.revive());
+        EXPECT_TRUE(drain(node.transport).empty());
+      });
+      EXPECT_TRUE(visitor.write_lands());
+      EXPECT_TRUE(drain(node.transport).empty());
       EXPECT_FALSE(write_across(node.transport, 1, node.memory));
-    });
+    };
+    SCOPED_TRACE(static_cast<int>(role));
+    for (const char* path : {"--direct-path=yes", "--direct-path=no"})
+      on_two_nics_with(test, {path, "--timeout-ms=100000"});
   }
+}
+
+TEST(SickNic, ThatKeepsAQueuePairStillDeliversPackets) {
+  const auto test = [](const efa::Machine& machine, const auto& domains) {
+    Node node(domains);
+    Visitor visitor(domains, node);
+    EXPECT_TRUE(node.receive(0).accepted);
+    sick_at_next_destroy = &machine;
+    EXPECT_FALSE(node.transport.reopen(kIngress, 1));
+    EXPECT_EQ(node.transport.closure(0, kIngress), Closure::failed);
+    visitor.expect_only_packets_to_be_reported();
+  };
+  for (const char* path : {"--direct-path=yes", "--direct-path=no"}) on_two_nics_with(test, {path});
 }
 
 TEST(SickNic, HoldsUpNeitherRegistrationNorANewWorkerNorTeardown) {
