@@ -8,7 +8,7 @@
 namespace weft::ofi {
 
 fid_cq* RailService::queue_to_poll() const {
-  const bool plain = in_service_ && loopbacks_ == 0 && backlog_.empty();
+  const bool plain = reports_arrivals() && loopbacks_ == 0 && backlog_.empty();
   return plain ? job_->rail->completions.get() : nullptr;
 }
 
@@ -29,6 +29,7 @@ Fault RailService::read_error(ssize_t result) {
 
 Fault RailService::blame_rail(Fault fault) {
   note_failure(fault);
+  unreadable_ |= fault && can_retransmit();
   return can_retransmit() ? Fault{} : fault;
 }
 
@@ -97,7 +98,7 @@ tl::expected<std::size_t, Fault> RailService::read_error_entry(fid_cq& queue, ss
 }
 
 void RailService::keep(const engine::Completion& completion) {
-  if (completion.operation || in_service_) backlog_.push(completion);
+  if (completion.operation || reports_arrivals()) backlog_.push(completion);
 }
 
 }  // namespace weft::ofi

@@ -77,7 +77,7 @@ const std::shared_ptr<RailJob>& RailService::begin_job() {
   }
   // Closing discards an endpoint's unread completions. It is also unsafe, in libfabric 2.3.1 to
   // 2.5.0, if the last read of the queue stopped just before an error entry.
-  if (reopens && can_retransmit()) note_failure(drain());
+  if (reopens && can_retransmit()) blame_rail(drain());
   if (reopens && !shares_vectors(job.domain.nic)) peers_.insert_all_again();
   peers_.move_changes_to(job.addresses);
   job.registrations.reserve(job.registrations.size() + unregistered_.size());
@@ -159,6 +159,7 @@ bool RailService::try_to_return(Time now) {
   while (job_->rail->read_event_error()) {
   }
   noted_failure_ = {};
+  unreadable_ = false;
   in_service_ = true;
   publish_addresses();
   if (std::exchange(fault_, {}))

@@ -81,6 +81,7 @@ class RailService {
 
  private:
   bool can_retransmit() const { return job_->domain.nic.mode.can_retransmit; }
+  bool reports_arrivals() const { return in_service_ && !unreadable_; }
   bool has_pending_closure() const;
   bool needs_job() const;
   bool collect_closures();
@@ -114,6 +115,9 @@ class RailService {
   Backlog backlog_;
   unsigned loopbacks_ = 0;  // The operations that have yet to complete in ingress's own queue.
   Fault noted_failure_;
+  // True once a read of a queue has failed. The engine has then taken the queue for empty, so it
+  // must not be told later of an arrival that was in it.
+  bool unreadable_ = false;
   // The latest fault that the completion queue blamed on a peer without naming an operation.
   Fault peer_fault_;
   engine::Operation ignored_{engine::Operation::Kind::ignored};

@@ -48,6 +48,11 @@ Transport::Transport(std::span<const Domain> domains, const GpuAccess* gpu)
     if (nic.standby) capabilities_.standby |= rail_bit(rail);
     capabilities_.receive_depth = static_cast<unsigned>(
         std::min<std::size_t>(capabilities_.receive_depth, nic.info->rx_attr->size));
+    // The providers over IP queue operations for each peer separately.
+    if (!nic.over_ip) {
+      capabilities_.send_depth = static_cast<unsigned>(
+          std::min<std::size_t>(capabilities_.send_depth, nic.info->tx_attr->size));
+    }
   }
   try {
     open_rails();
