@@ -22,10 +22,10 @@ run_comparison() {
   isolate "${@:2}"
   [[ $1 != compare ]] || python=$(python_with_matplotlib) ||
     die "the chart needs matplotlib 3.6 or later; install it for python3"
-  # The machine is a p5 as AWS runs it. The emulator's reordering and its ordered 128-byte copies,
-  # which the tests want, are off because their cost would be counted in the timings.
+  # The machine is a p5 as AWS runs it. The emulator's reordering, its ordered 128-byte copies and
+  # its thread for the direct path are off, because their cost would be counted in the timings.
   "$scripts/../tests/efa/run" --build "$BENCH_BUILD" --profile p5 --nics 4 --unsolicited yes \
-    --shuffle no --in-order-128 no -- \
+    --shuffle no --in-order-128 no --direct-path no -- \
     env PYTHONPATH="$scripts" "$python" "${package[@]}" "${@:2}"
 }
 

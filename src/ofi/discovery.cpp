@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "ofi/efa/discovery.h"
 #include "ofi/fid.h"
+#include "ofi/harmful_variables.h"
 #include "ofi/query_nics.h"
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
@@ -47,6 +48,7 @@ Discovery discover(const Settings& settings) {
   {
     const StartupEnvironment prepared(filter, settings.dma_buf);
     if (filter.allows("efa")) found.nics = discover_efa(settings);
+    if (found.nics.empty() && filter.allows("tcp")) refuse_harmful_variables(FabricPart::tcp);
     if (settings.protocol != Protocol::tagged) others = other_than_efa(filter, false);
     if (others.empty() && settings.protocol != Protocol::rdma)
       others = other_than_efa(filter, true);

@@ -91,6 +91,14 @@ Fid<fid_ep> Domain::bare_endpoint(fi_info& info) const {
 }
 
 CallError Domain::endpoint_refused(const char* call, int result) const {
+  const std::string ports = nic.provider == "net" ? "FI_NET_PORT" : "FI_TCP_PORT";
+  if (nic.over_ip && result == -FI_EADDRNOTAVAIL && std::getenv((ports + "_HIGH_RANGE").c_str())) {
+    return {{-result},
+            formatted("{0} failed on {1} ({2}), which may have no free port from {3}_LOW_RANGE to "
+                      "{3}_HIGH_RANGE",
+                      call, nic.name, describe({-result}), ports),
+            "widen that range, and check that the interface still has its address"};
+  }
   if (nic.over_ip) return {call, nic.name, {-result}};
   return {{-result},
           formatted("{} failed on {} ({}), which may have no more queue pairs: this process holds "

@@ -22,6 +22,8 @@ enum Term : std::uint8_t {
   kLl = 8,
   kLl128 = 16,
   kUnsafeRoute = 32,
+  // The opposite of kWritesTakeReceives. A rank that cannot tell which holds sets neither.
+  kUnsolicitedWrites = 64,
 };
 
 struct Wording {
@@ -36,7 +38,8 @@ constexpr Wording kWordings[] = {
     {kDirect, "the efa-direct fabric", "the efa fabric",
      "give every rank the same WEFT_FABRIC; `efa` suits every NIC"},
     {kWritesTakeReceives, "writes that need a posted receive", "unsolicited writes",
-     "use one instance type and EFA driver on every host"},
+     "use one instance type and EFA driver on every host, and give every rank the same "
+     "FI_EFA_USE_UNSOLICITED_WRITE_RECV; 0 suits every NIC"},
     {kLl, "NCCL's LL protocol", "no LL protocol", kSameProtocols},
     {kLl128, "NCCL's LL128 protocol", "no LL128 protocol", kSameProtocols},
     {kUnsafeRoute, "NCCL settings that allow LL or LL128 on a NIC that cannot order it",
@@ -94,7 +97,8 @@ std::uint8_t terms_of(const ofi::Nic& nic, const FlagProtocols& protocols) {
   });
   return static_cast<std::uint8_t>(
       term(kTagged, nic.mode.tagged) | term(kDirect, nic.mode.direct) |
-      term(kWritesTakeReceives, nic.mode.writes_take_receives) |
+      term(kWritesTakeReceives, nic.mode.unsolicited_writes == false) |
+      term(kUnsolicitedWrites, nic.mode.unsolicited_writes == true) |
       term(kLl, nic.efa() && enabled.ll) |
       term(kLl128, nic.efa() && (enabled.ll128_forced || enabled.ll128_by_default)) |
       term(kUnsafeRoute, unsafe));
@@ -111,6 +115,7 @@ void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,
   }
   const std::uint8_t ours = terms_of(nic, protocols);
   unsigned differing = ours ^ theirs.terms;
+  if ((differing & kUnsolicitedWrites) == 0) differing &= ~unsigned{kWritesTakeReceives};
   // Leave out a difference that another one causes. The protocol decides the fabric, and both
   // decide whether writes consume receives.
   if ((differing & (kTagged | kDirect)) != 0) differing &= ~unsigned{kWritesTakeReceives};

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ struct NicMode {
   bool native_writes = false;  // RDMA writes are done by the NIC, not emulated by the provider.
   // The bytes of each 128-byte line land in order, as NCCL's LL128 protocol needs.
   bool lines_in_order = false;
+  // Whether EFA's queue pairs take a write with an immediate without a posted receive. Both ends of
+  // a write must agree. It is empty if there are no native writes, or libfabric does not tell.
+  std::optional<bool> unsolicited_writes{};
 };
 
 struct Nic {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "common/shutdown.h"
+#include "ofi/admin_thread.h"
 #include "ofi/signal_handlers.h"
 #include "plugin/team_exit.h"
 
@@ -26,6 +27,7 @@ namespace {
 [[gnu::destructor]] void on_process_exit() {
   leave_teams_if_exit_succeeded();
   shutdown::run();
+  ofi::await_stalled_jobs();
 }
 
 }  // namespace
