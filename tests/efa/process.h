@@ -17,9 +17,17 @@ const std::string& machine_folder();
 // background thread, which finishes posted operations even if the application never polls.
 Adapter& adapter(int nic);
 void wake_background_thread();
+// This process's adapter for each NIC, or null for a NIC that it has not used.
+const std::array<std::atomic<Adapter*>, kMaxNics>& adapters();
+// Starts this process's NIC thread, or wakes it if it has been started.
+void need_nic_thread();
 
 // Whether this process created the adapter. Objects inherited through fork remain the parent's.
 bool is_ours(const Adapter& adapter);
+
+// The number of the last stall of the NIC's admin queue in which a command of this process timed
+// out, or zero.
+std::atomic<std::uint32_t>& stall_timed_out(int nic);
 
 // Counts a registration against RLIMIT_MEMLOCK. Returns false if the limit would be exceeded.
 bool lock_memory(std::uint64_t bytes);

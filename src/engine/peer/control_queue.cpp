@@ -29,6 +29,17 @@ RailMask ControlQueue::PerPeer::busy_rails(RailMask usable) const {
   return busy;
 }
 
+unsigned ControlQueue::PerPeer::age_packets(bool counts) {
+  unsigned oldest = 0;
+  for (const List<ControlPacket>* packets : {&unposted_, &in_flight_, &deferred_}) {
+    for (ControlPacket& packet : *packets) {
+      packet.age = counts ? packet.age + 1 : 0;
+      oldest = std::max(oldest, packet.age);
+    }
+  }
+  return oldest;
+}
+
 void ControlQueue::add_queued_frames(PerPeer& queue, wire::Writer& packet) {
   while (queue.has_frames() && queue.frames_.front().size() <= packet.room()) {
     packet.put_bytes(queue.frames_.front());
@@ -43,14 +54,14 @@ void ControlQueue::on_failed_or_abandoned(ControlPacket& packet, Fault fault) {
     packet.abandoned = false;
     peer.rails.on_abandoned_returned(packet.rail);
     pool_.release(packet);
-  } else if (fails_over_) {
+  } else if (resends_) {
     peer.on_retryable_fault(packet.rail, fault);
     peer.count(&stats::Traffic::retries, packet.rail);
     packet.unlist();
     peer.control.deferred_.push_back(packet);
   } else {
     release(packet);
-    peer.on_control_lost(fault);
+    peer.on_lost(errors::control_lost(fault));
   }
 }
 
@@ -58,9 +69,9 @@ void ControlQueue::on_refused_by_all_rails(ControlPacket& packet, Fault fault) {
   Peer& peer = *packet.peer;
   PerPeer& queue = peer.control;
   queue.unposted_.ensure_listed(packet);
-  if (fails_over_) return queue.deferred_.take_all(queue.unposted_);
+  if (resends_) return queue.deferred_.take_all(queue.unposted_);
   discard(peer);
-  peer.on_control_lost(fault);
+  peer.on_lost(errors::control_lost(fault));
 }
 
 void ControlQueue::reroute(Peer& peer) {
@@ -69,6 +80,7 @@ void ControlQueue::reroute(Peer& peer) {
   for (ControlPacket& stuck : queue.in_flight_) {
     if (has_rail(peer.rails.usable(), stuck.rail) || pool_.empty()) continue;
     ControlPacket& copy = pool_.copy_of(stuck);
+    copy.age = stuck.age;
     copy.first_ticket = stuck.first_ticket;
     copy.has_queued_frames = stuck.has_queued_frames;
     queue.unposted_.push_back(copy);

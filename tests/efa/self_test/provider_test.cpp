@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "common/format.h"
+#include "common/text.h"
 #include "efa/self_test/processes.h"
 
 namespace efa::test {
@@ -182,17 +183,18 @@ void exchange(const std::string& fabric, Rendezvous& rendezvous, int rank, int r
 
 void exchange_on(const std::string& profile, const std::string& fabric) {
   for (const int ranks : {1, 2}) {
-    on({"--profile", profile, "--nics=2", "--receive-depth=256"}, [&](const Machine& machine) {
-      setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
-      auto& rendezvous = shared<Rendezvous>();
-      Child first([&] { exchange(fabric, rendezvous, 0, ranks); });
-      if (ranks == 2) exchange(fabric, rendezvous, 1, ranks);
-      EXPECT_EQ(first.end(), 0);
-      const Counters counters = machine.counters(0);
-      EXPECT_GT(counters.bytes_received, 2 * kSlot);
-      EXPECT_EQ(counters.writes > 0, machine.hardware().write);
-      EXPECT_EQ(counters.reads > 0, machine.hardware().read);
-    });
+    on_both_paths({"--profile", profile, "--nics=2", "--receive-depth=256"},
+                  [&](const Machine& machine) {
+                    setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", 1);
+                    auto& rendezvous = shared<Rendezvous>();
+                    Child first([&] { exchange(fabric, rendezvous, 0, ranks); });
+                    if (ranks == 2) exchange(fabric, rendezvous, 1, ranks);
+                    EXPECT_EQ(first.end(), 0);
+                    const Counters counters = machine.counters(0);
+                    EXPECT_GT(counters.bytes_received, 2 * kSlot);
+                    EXPECT_EQ(counters.writes > 0, machine.hardware().write);
+                    EXPECT_EQ(counters.reads > 0, machine.hardware().read);
+                  });
   }
 }
 
@@ -201,8 +203,24 @@ TEST(Provider, CarriesEveryOperationOnTheEfaFabric) {
 }
 
 TEST(Provider, CarriesEveryOperationOnTheDirectFabric) {
-  if (fi_version() < FI_VERSION(2, 4)) GTEST_SKIP() << "needs libfabric 2.4's efa-direct";
-  for (const char* profile : {"p5", "p5en"}) exchange_on(profile, "efa-direct");
+  if (fi_version() < FI_VERSION(2, 3)) GTEST_SKIP() << "needs libfabric 2.3's efa-direct";
+  exchange_on("p5en", "efa-direct");
+  // Before libfabric 2.4, efa-direct offers RDMA only on a NIC with unsolicited write receive.
+  if (fi_version() >= FI_VERSION(2, 4)) exchange_on("p5", "efa-direct");
+}
+
+TEST(Provider, TakesTheDirectPathWhereverItWouldOnHardware) {
+  const auto expect_direct = [](const char* profile, const char* fabric, bool direct) {
+    on_both_paths({"--profile", profile, "--nics=1"}, [&](const Machine& machine) {
+      const Endpoint endpoint(fabric, FI_MSG | FI_RMA, 0);
+      const Mapping state = open_state(weft::environment(kMachineVariable));
+      EXPECT_EQ(state->completion_queues[0].direct, direct && machine.hardware().direct_path)
+          << fabric;
+    });
+  };
+  expect_direct("p4d", "efa", false);
+  expect_direct("p5en", "efa", fi_version() >= FI_VERSION(2, 4));
+  if (fi_version() >= FI_VERSION(2, 3)) expect_direct("p5en", "efa-direct", true);
 }
 
 TEST(Provider, ReportsTheNicsOfEachProfileWithTheirIdAndSpeed) {
