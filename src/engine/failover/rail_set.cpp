@@ -165,28 +165,31 @@ RailSet::Quiet RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRou
 // endpoints.
 void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
   const RailMask delivered = std::exchange(delivered_, 0);
-  RailMask healthy = 0;
+  // The rails that are up and not starved, and those of them that have had no stripe fault either.
+  RailMask flowing = 0, faultless = 0;
   for (unsigned rail = 0; rail < count_; ++rail) {
     History& history = history_[rail];
+    const Load& load = loads_[rail];
     history.stripe_fault_rounds += std::exchange(history.stripe_fault, false);
-    history.starved_rounds +=
-        loads_[rail].transfers > 0 &&
-        (loads_[rail].posted > loads_[rail].abandoned || !round.writes_held) &&
-        history.quiet_rounds <= kRoundsToProbe;
+    history.starved_rounds += (load.posted > load.abandoned || !round.writes_held) &&
+                              history.quiet_rounds <= kRoundsToProbe;
+    if (load.transfers == 0) history.starved_rounds = 0;
     if (has_rail(delivered | down_, rail)) history.starved_rounds = history.stripe_fault_rounds = 0;
-    if (history.starved_rounds < kRoundsPerTimeout && history.stripe_fault_rounds == 0 &&
-        state(rail) == RailState::up)
-      healthy |= rail_bit(rail);
+    if (history.starved_rounds >= kRoundsPerTimeout || state(rail) != RailState::up) continue;
+    flowing |= rail_bit(rail);
+    if (history.stripe_fault_rounds == 0) faultless |= rail_bit(rail);
   }
-  // With no healthy rail left, a rail that is down is the better hope.
-  retry_down_rails_now_ |= healthy == 0;
-  if (healthy == 0) return;
+  // With no good rail left, a rail that is down is the better hope.
+  retry_down_rails_now_ |= flowing == 0;
   for (unsigned rail = 0; rail < count_; ++rail) {
     const History& history = history_[rail];
     const Duration limit = kStarved + std::chrono::seconds(loads_[rail].queued_bytes >> 20);
-    if (history.stripe_fault_rounds >= kMostStripeFaultRounds ||
-        history.starved_rounds > std::max(round.rounds_in(limit), 4 * kRoundsPerTimeout))
+    const bool starved =
+        history.starved_rounds > std::max(round.rounds_in(limit), 4 * kRoundsPerTimeout);
+    if ((history.stripe_fault_rounds >= kMostStripeFaultRounds && faultless != 0) ||
+        (starved && flowing != 0)) {
       verdict.changes.push_back(mark_down(rail, "it carries probes, but no data", round.now));
+    }
   }
 }
 

@@ -223,7 +223,8 @@ class RailSet {
     // The quiet rounds since the first one, after the first two, in which another rail completed
     // something, and how many of those saw another rail do so.
     unsigned outrun_rounds = 0, comparisons = 0;
-    // Rounds in which the rail had transfers and was answering, since it last delivered data.
+    // Rounds in which the rail had transfers and was answering, since it was last idle or
+    // delivered data.
     unsigned starved_rounds = 0;
     // Rounds in which a stripe on the rail had a fault, since the rail last delivered data.
     unsigned stripe_fault_rounds = 0;

@@ -62,7 +62,7 @@ constexpr Error no_rail_left() {
 constexpr Error rail_lost(unsigned rail) {
   return {Blame::peer,
           "rail {} failed under a transfer, and the peer cannot fail over",
-          "give every rank the same WEFT_FAILOVER, and libfabric 2.3 or later on EFA",
+          "give every rank the same WEFT_FAILOVER, and the same release of libfabric",
           {rail}};
 }
 
