@@ -17,6 +17,14 @@ class EfaFailure : public testing::TestWithParam<const char*> {
     machine.push_back(std::string("--profile=") + GetParam());
     return {.network = network, .machine = std::move(machine)};
   }
+
+  // Returns a job of two hosts, for a fault that lasts. Such a fault is an error only once the
+  // connect timeout or the peer timeout has passed, so both are short.
+  static Job impatient() {
+    Job made = job({"--timeout-ms=50"}, {.wiring = Wiring::veth});
+    made.environment = {{"WEFT_CONNECT_TIMEOUT", "2"}, {"WEFT_PEER_TIMEOUT", "2"}};
+    return made;
+  }
 };
 INSTANTIATE_TEST_SUITE_P(On, EfaFailure, testing::Values("p5", "p4d"),
                          [](const auto& profile) { return profile.param; });
@@ -158,7 +166,7 @@ TEST_P(EfaFailure, ARegistrationThatRunsOutIsUndoneAndWorksAfterFreeing) {
 
 // Labels: efa-failure
 TEST_P(EfaFailure, TheWarningForAPeerThatNeverAnswersNamesTheSecurityGroup) {
-  run_pair(job({"--timeout-ms=50"}, {.wiring = Wiring::veth}), [](Rank& rank) {
+  run_pair(impatient(), [](Rank& rank) {
     Session session;
     if (rank.index == 1) {
       const Handle handle = session.listen().handle;
@@ -174,19 +182,18 @@ TEST_P(EfaFailure, TheWarningForAPeerThatNeverAnswersNamesTheSecurityGroup) {
 
 // Labels: efa-failure
 TEST_P(EfaFailure, APeerThatFallsSilentIsSaidToHaveStopped) {
-  run_connected(job({"--timeout-ms=50"}, {.wiring = Wiring::veth}),
-                [](Rank& rank, Connection& connection) {
-                  earn_eager_credit(connection);
-                  transfer(connection, 8);
-                  rank.peer.meet();
-                  if (connection.sends()) {
-                    rank.host.machine->cut_off(1);
-                    const Region region(connection, 8);
-                    EXPECT_EQ(connection.outcome(region.all()), Result::remote_error);
-                    expect_one_warning({"used to answer and has stopped", "logs"});
-                  }
-                  rank.peer.meet();
-                });
+  run_connected(impatient(), [](Rank& rank, Connection& connection) {
+    earn_eager_credit(connection);
+    transfer(connection, 8);
+    rank.peer.meet();
+    if (connection.sends()) {
+      rank.host.machine->cut_off(1);
+      const Region region(connection, 8);
+      EXPECT_EQ(connection.outcome(region.all()), Result::remote_error);
+      expect_one_warning({"used to answer and has stopped", "logs"});
+    }
+    rank.peer.meet();
+  });
 }
 
 // Labels: dead-peer, efa-failure
@@ -205,7 +212,7 @@ TEST_P(EfaFailure, AKilledPeerIsSaidToBeGone) {
 
 // Labels: efa-failure
 TEST_P(EfaFailure, OurOwnNicFailingIsASystemError) {
-  run_connected(job({}, {.wiring = Wiring::veth}), [](Rank& rank, Connection& connection) {
+  run_connected(impatient(), [](Rank& rank, Connection& connection) {
     earn_eager_credit(connection);
     if (connection.sends()) {
       const Region region(connection, 8);

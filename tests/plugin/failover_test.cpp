@@ -80,8 +80,7 @@ TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
     rank.host.inflict(Outage::down, rank.index);
     rank.peer.meet();
 
-    // This second context would normally get a new worker. If that worker's endpoints cannot be
-    // opened because a rail is down, the context shares the first context's worker instead.
+    // This second context gets a new worker, which opens while the rails are down.
     Session session;
     Connection connection = session.open(rank);
     const Region region(connection, 4 * MiB);
@@ -95,9 +94,7 @@ TEST(Failover, ConnectsAndRegistersWithoutTheFirstTwoRailsAndUsesThemLater) {
     rank.peer.meet();
     rank.host.restore(rank.index);
     Rounds rounds(rank, connection);
-    // On EFA only rail 2 is expected to carry data. A NIC that is down cannot be opened there, and
-    // a worker never uses a NIC that it could not open.
-    for (const int rail : on_efa() ? std::vector{2} : std::vector{0, 1}) rounds.await_return(rail);
+    for (const int rail : {0, 1}) rounds.await_return(rail);
     use_region(2);
   });
 }

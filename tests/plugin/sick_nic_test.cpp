@@ -183,7 +183,10 @@ TEST_P(SickNic, AsAnIdleStandbyDoesNotFailAConnectionToANewPeer) {
     EXPECT_GT(rank.host.machine->counters(sick_nic(rank)).queue_pairs, 0U);
     sicken(rank);
     connect_and_stream(rank, session, device);
-    if (rank.index == 1) rank.host.restore(kSickRail);
+    if (rank.index == 0) return;
+    rank.host.restore(kSickRail);
+    take_rail_events();
+    if (GetParam() == Sickness::stalls) expect_one_warning({"refused to register", "dmesg"});
   });
 }
 

@@ -130,7 +130,8 @@ TEST(BlockedData, WhileKeepalivesPassEndsInAnErrorThatSuggestsTheMtu) {
     EXPECT_EQ(connection.outcome(region.all()), Result::remote_error);
     expect_partial_payload(region.bytes(), 1);
     take_rail_events();
-    expect_one_warning(connection.sends() ? Lines{"alive", "MTU"} : Lines{"Remedy"});
+    expect_one_warning(
+        {connection.sends() ? "our data has not reached it" : "does not reach us", "MTU"});
     rank.peer.meet();
   });
 }
