@@ -46,7 +46,7 @@ TEST_P(OutageOfEveryNic, OnlyDelaysTransfersInBothDirections) {
       return first.is_under_way() && second.is_under_way();
     });
     begin_outage(rank, GetParam());
-    throughout(6s, [&] {
+    throughout(8s, [&] {
       EXPECT_FALSE(first.step());
       EXPECT_FALSE(second.step());
     });

@@ -15,7 +15,7 @@ namespace weft::checker {
 namespace {
 
 // How long each cycle runs operations between making its communicators and ending them.
-constexpr std::chrono::seconds kTrafficInACycle{2};
+constexpr std::chrono::seconds kTrafficInACycle{3};
 
 // Aborts `doomed` while it and `survivor` both have all-reduces under way. `spare` has the stream
 // and the buffers of the doomed communicator.
@@ -51,15 +51,18 @@ void soak(Rank& rank) {
     // and lets `doomed` share the set of `lasting`.
     const Communicator brief = rank.connect(), doomed = spare.connect();
     spare.all_reduce(doomed, spare.max_count);
+    rank.all_reduce(brief, rank.max_count);
     const Clock::time_point end = Clock::now() + kTrafficInACycle;
     do {
       const std::size_t limit = std::max<std::size_t>(rank.max_count >> random() % 16, 1);
       const std::size_t count = 1 + random() % limit;
-      every_operation(rank, ++rounds % 4 == 0 ? brief : lasting, count);
+      every_operation(rank, lasting, count);
+      rank.all_reduce(brief, count);
+      ++rounds;
     } while (rank.job.from_rank_0(rank.number, Clock::now() < end));
     abort_beside(rank, lasting, spare, doomed, random);
     ++aborts;
-    every_operation(rank, brief, rank.max_count);
+    rank.all_reduce(brief, rank.max_count);
     rank.job.synchronize();
     rank.destroy(brief);
   } while (!rank.job.from_rank_0(rank.number, std::filesystem::exists(rank.setup.stop_file)));
