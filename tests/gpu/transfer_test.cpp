@@ -150,7 +150,23 @@ TEST_P(GpuEager, AMessageThatCameBeforeItsReceiveReachesGpuMemory) {
         connection.close();
         EXPECT_GE(take_totals().eager, eager_sends);
       },
-      {{"WEFT_EAGER_MAX", "4K"}});
+      {{"WEFT_EAGER_MAX", "4K"}, {"WEFT_FAILOVER", "no"}});
+}
+
+TEST(GpuEagerCredit, IsLentForGpuMemoryOnlyByADeviceThatCannotFailOver) {
+  for (const bool failover : {true, false}) {
+    const Job job = kUnsolicited.job({{"WEFT_FAILOVER", failover ? "yes" : "no"}});
+    run_connected(job, [&](Rank& rank, Connection& connection) {
+      const Application application;
+      const PlacedRegion region(connection, connection.sends() ? nullptr : &application, 8);
+      for (int round = 0; round < 3; ++round) transfer(connection, region, 8);
+      // No receive is posted yet, so the plugin accepts this send only if it can go eagerly.
+      Request* send = connection.sends() ? connection.try_send(region.all()) : nullptr;
+      EXPECT_EQ(send != nullptr, connection.sends() && !failover);
+      rank.peer.meet();
+      connection.wait(send != nullptr ? send : connection.post(region.all()));
+    });
+  }
 }
 
 TEST_P(GpuTransfer, AFlushNeedsNothingOfASenderThatHasClosed) {

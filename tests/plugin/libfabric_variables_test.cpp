@@ -135,6 +135,24 @@ TEST(LibfabricVariables, HarmfulValuesForTcpAreIgnoredWithAWarning) {
   }
 }
 
+// Labels: needs-tcp
+TEST(LibfabricVariables, ARangeOfTooFewPortsIsNamedInTheError) {
+  SKIP_ON_EFA("the variables are the TCP provider's");
+  Job job;
+  for (const std::string prefix : {"FI_TCP_", "FI_NET_"}) {
+    job.environment[prefix + "PORT_LOW_RANGE"] = "23456";
+    job.environment[prefix + "PORT_HIGH_RANGE"] = "23457";
+  }
+  run_alone(job, [](Rank&) {
+    const Session session;
+    Handle handle{};
+    Listener* listener = nullptr;
+    EXPECT_EQ(session.plugin().listen(session.context(), 0, handle, listener),
+              Result::system_error);
+    expect_one_warning({"_PORT_HIGH_RANGE"});
+  });
+}
+
 // Labels: needs-efa
 TEST(LibfabricVariables, AHarmfulValueThatLibfabricHasReadIsRefusedWhereItActs) {
   const Environment shallow{{"FI_EFA_TX_SIZE", "16"}, {"FI_TCP_RX_SIZE", "0"}};
