@@ -13,11 +13,21 @@ constexpr std::size_t kStriped = 2 * MiB;  // A message of this size uses every 
 constexpr int kLostRail = 1;
 constexpr const char* kCudaFlush = "cuFlushGPUDirectRDMAWrites";
 
-Job two_hosts(Environment environment) {
+// Runs a sender and a receiver on two hosts, and lets either warn of a lost rail until it has
+// finalized.
+void run_on_two_hosts(Environment environment, const ConnectedRole& both) {
   environment.emplace("WEFT_RAIL_TIMEOUT", "100");
   Job job = kUnsolicited.job(std::move(environment));
   job.network.wiring = Wiring::veth;
-  return job;
+  run_pair(job, [&](Rank& rank) {
+    {
+      Session session;
+      Connection connection = session.open(rank);
+      both(rank, connection);
+      rank.peer.meet();
+    }
+    take_warnings();
+  });
 }
 
 using AfterLoss = std::function<void(Rank&, Connection&, const PlacedRegion&)>;
@@ -25,7 +35,7 @@ using AfterLoss = std::function<void(Rank&, Connection&, const PlacedRegion&)>;
 // Delivers a message to the receiver's GPU, inflicts the outage on one of the receiver's NICs, and
 // then runs `after_loss` on both ranks, with the message still unflushed.
 void lose_nic_before_flush(Outage outage, Environment environment, const AfterLoss& after_loss) {
-  run_connected(two_hosts(std::move(environment)), [&](Rank& rank, Connection& connection) {
+  run_on_two_hosts(std::move(environment), [&](Rank& rank, Connection& connection) {
     const Application application;
     const PlacedRegion region(connection, &application, kStriped);
     if (connection.sends()) region.write(1, kStriped);
@@ -36,9 +46,6 @@ void lose_nic_before_flush(Outage outage, Environment environment, const AfterLo
       rank.host.inflict(outage, kLostRail);
     }
     after_loss(rank, connection, region);
-    rank.peer.meet();
-    connection.close();
-    take_warnings();  // Either rank may have reported the lost rail.
   });
 }
 
@@ -120,7 +127,7 @@ TEST(GpuNicLoss, AFlushThatNeitherCudaNorItsNicCanDoFailsWithTheCause) {
 TEST(GpuNicLoss, AnEagerPayloadReachesTheGpuAfterTheNicThatReceivedItIsLost) {
   for (const Outage outage : {Outage::black_hole, Outage::down}) {
     for (int rail = 0; rail < kUnsolicited.rails; ++rail) {
-      run_connected(two_hosts({}), [&](Rank& rank, Connection& connection) {
+      run_on_two_hosts({}, [&](Rank& rank, Connection& connection) {
         const Application application;
         const PlacedRegion region(connection, connection.sends() ? nullptr : &application, 100);
         earn_eager_credit(connection);
@@ -130,9 +137,6 @@ TEST(GpuNicLoss, AnEagerPayloadReachesTheGpuAfterTheNicThatReceivedItIsLost) {
           rank.host.inflict(outage, rail);
           transfer(connection, region, 100);
         }
-        rank.peer.meet();
-        connection.close();
-        take_warnings();  // Either rank may have reported the lost rail.
       });
     }
   }
