@@ -11,7 +11,8 @@ bool Engine<T>::progress() {
   calls_left_ = kCallsPerPass;
   if (++passes_ % kPassesPerTimerRun == 0) run_timers();
   flush_control();
-  const bool completed = poll();
+  bool completed = false;
+  catch_oom([&] { completed = poll(); });
   if (barriers_.due) raise_barriers();
   // Waiting stripes get the room that completions have just made, before any new message can.
   catch_oom([&] { egress_.retry(transport_); });
@@ -71,8 +72,9 @@ void Engine<T>::post_due_ingress_ops() {
 
 template <Transport T>
 void Engine<T>::run_timers() {
-  const AsyncError async_error = transport_.async_error();
+  AsyncError async_error;
   catch_oom([&] {
+    async_error = transport_.async_error();
     ingress_.grant_holds.run_timers();
     take_lost_rails();
     const Time now = transport_.now();
@@ -113,11 +115,16 @@ void Engine<T>::check_peer(Peer& peer) {
   if (peer.uncancelled_deadline.passed(running_time_)) peer.uncancelled_rails = 0;
   peer.acknowledge_if_due();
   if (peer.connections.empty()) return;
-  if (peer.rails.unreachable() && peers_.has_gone(peer))
+  keepalives_.retry(peer);
+  // A rail that refuses its keepalive here has been refusing since an earlier call.
+  const bool in_doubt =
+      peer.rails.unreachable() || peer.liveness.fault || KeepaliveSender::refusing(peer) != 0;
+  if (in_doubt && peers_.has_gone(peer)) {
+    peer.rails.mark_unreachable();
     peer.on_lost(errors::peer_gone(peer.liveness.fault));
+  }
   if (verdict.repeat_update) peer.announce();
   if (verdict.request_keepalive) keepalives_.request_answers(peer);
-  keepalives_.retry(peer);
 }
 
 // Once in each of the rail monitor's rounds, checks the rails to every peer that has work, and
@@ -149,7 +156,7 @@ bool Engine<T>::check_rails_to(Peer& peer) {
   }
   if (peer.connections.empty() && peer.control.empty()) return false;
   if (verdict.probes != 0) keepalives_.send_on(peer, verdict.probes);
-  RailMonitor::check_reachable(peer);
+  peer.rails.check_reachable(KeepaliveSender::refusing(peer));
   return verdict.active || peer.rails.needs_monitoring() || peer.control.has_deferred_packets();
 }
 

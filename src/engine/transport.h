@@ -166,8 +166,8 @@ struct Capabilities {
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;  // True if each posted operation costs a system call at both ends.
 
-  // True if closing an egress endpoint cancels its unfinished writes, so that none of them lands
-  // afterwards. That is so on EFA. On TCP the kernel goes on sending what it has been given.
+  // True if closing an egress endpoint cancels its unfinished writes, so that the NIC sends no more
+  // of them. That is so on EFA. On TCP the kernel goes on sending what it has been given.
   bool close_cancels_writes = false;
 
   // How many operations an egress endpoint can hold, if all peers share that room.
@@ -195,8 +195,8 @@ enum class Closure : std::uint8_t {
 // The part of a transport that is off the data path, and can therefore be virtual.
 //
 // If Capabilities::can_retransmit is set, a rail goes out of service when its NIC fails or stalls
-// in insert(), remove(), reopen() or async_error(), and in no other call. No call waits long for a
-// stalled NIC. While a rail is out of service:
+// in insert(), remove(), allocate(), reopen() or async_error(), and in no other call. No call waits
+// long for a stalled NIC. While a rail is out of service:
 //  - every post on it gives a retryable fault;
 //  - its egress and ingress endpoints count as taken out of use, and are closed as soon as can be;
 //  - no arrival of a write on it is reported, not even later, and not even one that was unread;

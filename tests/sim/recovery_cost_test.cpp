@@ -32,6 +32,8 @@ class Link {
   }
 
   void begin() { done_ = false; }
+  // Posts the next message's receive early, so that the sender holds its grant.
+  void post_receive() { receive_ = to_.receive(*receiver_, {&in_, 1}); }
 
   // Makes each end's next call, without a progress pass. True once the message has arrived.
   bool advance() {
@@ -90,14 +92,18 @@ class LargeJob : public testing::Test {
     const auto add = [&](const auto& frame, const auto&...) {
       if (frame.kind == wire::Kind::grant) return;
       const bool keepalive = frame.kind == wire::Kind::keepalive;
+      if (keepalive && !concerned) return;  // The ranks of the ring are merely late.
       ++(!concerned ? frames.between_others : keepalive ? frames.keepalives : frames.recovery);
     };
     require(wire::parse(out.immediate, out.bytes, add), "a packet is malformed");
   }
 
-  // Sends one message on every link. Time passes faster while nothing completes.
-  void exchange() {
-    for (Link& link : links) link.begin();
+  // Sends one message on each link of rank 0, and on the ring's if asked to. Time passes faster
+  // while nothing completes.
+  void exchange(bool with_ring = true) {
+    for (std::size_t index = 0; index < links.size(); ++index) {
+      if (with_ring || index % 3 != 2) links[index].begin();
+    }
     const Time give_up = network.now() + 20s;
     for (unsigned idle = 0, settled = 0; settled < 50;) {
       require(network.now() < give_up, "an exchange never finishes");
@@ -118,12 +124,14 @@ class LargeJob : public testing::Test {
   }
 
   // Breaks one of rank 0's NICs, and gives the frames that the next two exchanges take.
-  Frames cost_of_failure(Admin admin) {
+  Frames cost_of_failure(Admin admin, bool ring_holds_grants = false) {
+    for (std::size_t index = 2; ring_holds_grants && index < links.size(); index += 3)
+      links[index].post_receive();
     frames = {};
     Network::Nic& nic = nodes[0].transport.nic(1);
     nic.drops_incoming = nic.drops_outgoing = nic.ever_unfit = true;
     nic.admin = admin;
-    exchange();
+    exchange(!ring_holds_grants);
     exchange();
     const auto each = [&](std::size_t total) { return static_cast<double>(total) / peers(); };
     std::printf(
@@ -156,6 +164,14 @@ TEST_F(LargeJob, ASickNicCostsEightFramesForEachPeerAndOneAddressWithEachLaterGr
   EXPECT_GT(cost.recovery, 0U);
   EXPECT_LE(cost.recovery, 8 * peers());
   EXPECT_LE(cost.between_others, peers());
+}
+
+TEST_F(LargeJob, ASilentNicCostsOthersNothingEvenIfTheyHoldGrants) {
+  EXPECT_EQ(cost_of_failure(Admin::healthy, true).between_others, 0U);
+}
+
+TEST_F(LargeJob, ASickNicCostsFourFramesOnEachOtherLinkThatHoldsAGrant) {
+  EXPECT_LE(cost_of_failure(Admin::stalled, true).between_others, 4 * peers());
 }
 
 TEST_F(EfaFailover, AbortingManyIdleConnectionsTakesOneFenceWhileAnotherGoesOn) {

@@ -109,6 +109,20 @@ TEST_F(EfaFailover, AStallAtBothEndsThatPassesCostsNoConnection) {
   finish();
 }
 
+TEST_F(EfaFailover, APausedSendersOldGrantReachesNoLaterEndpointAfterAnAbort) {
+  in = receive(kStriped);
+  run_until_quiet();
+  const unsigned number = network.number_of_endpoint(b.transport.id(0, Role::ingress));
+  b.engine.close(*receiver);
+  network.forbid_writes(destination.memory.bytes);
+  pass(10s, {&b});
+  b.transport.reopen(Role::egress, kAnyRail);
+  EXPECT_NE(network.number_of_endpoint(b.transport.id(0, Role::egress)), number);
+  send(kStriped);
+  pass(1s);
+  EXPECT_EQ(b.engine.peer_count(), 0U);
+}
+
 TEST_F(EfaFailover, AWrongKeyFailsTheConnectionOnceNoFenceExplainsIt) {
   a->transport.write_fault = {EACCES};
   start();

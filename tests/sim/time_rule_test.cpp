@@ -99,6 +99,20 @@ TEST_P(TimeRule, APeerThatIsKnownToBeGoneIsNotWaitedFor) {
   EXPECT_THAT(cause(*receiver), HasSubstr("no longer exist"));
 }
 
+struct WithEveryTimeoutOff : TimedWorkers {
+  WithEveryTimeoutOff() : TimedWorkers({.rails = 2}) {}
+};
+
+TEST_F(WithEveryTimeoutOff, AWaitingReceiverStillLearnsThatItsPeerHasGone) {
+  connect();
+  engine::Request* in = receive(1000);
+  pass(1min);
+  a.reset();
+  pass(70s, {&b});
+  EXPECT_FALSE(b.engine.test(*in));
+  EXPECT_THAT(cause(*receiver), HasSubstr("no longer exist"));
+}
+
 TEST_P(TimeRule, APauseOfOurOwnExpiresNoConnect) {
   engine::Sender& connecting = start_connect();
   a->engine.run_timers();

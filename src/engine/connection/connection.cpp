@@ -115,7 +115,9 @@ void Connection::on_close(const wire::Close& close) {
     // The receiver has every message, so wait a little for our own completions.
     begin_ending(error, kDrainTime);
   } else {
-    fail(error);
+    // If our own NICs are all out of service, they are why the peer has given up.
+    const Fault own_fault = finished ? Fault{} : peer.table.own_fault(peer);
+    fail(own_fault ? errors::own_nics_failed(own_fault) : error);
   }
 }
 

@@ -144,9 +144,17 @@ struct StallState {
   std::uint64_t finished_at_last_check = 0;
   // How long the connection has had an obstacle without finishing anything.
   std::int64_t obstructed_intervals = 0;
-  // Whether a stripe has been lost, and the latest fault, since the connection finished anything.
-  bool had_loss = false;
+  RailMask moving = 0;  // The rails that have delivered data to the peer in that time.
+  // The latest fault since the connection finished anything, whether it came in the current
+  // interval, and in how many intervals there was one.
   Fault fault;
+  bool new_fault = false;
+  unsigned fault_intervals = 0;
+
+  void on_fault(Fault latest) {
+    fault = latest;
+    new_fault = true;
+  }
 };
 
 class Connection : public Identity,
@@ -175,8 +183,7 @@ class Connection : public Identity,
   virtual std::uint32_t received_count() const = 0;
   // True while the connection waits for a frame that the peer sends without its application's help.
   virtual bool awaits_acknowledgement() const { return false; }
-  // `moving` holds the rails that have delivered data to the peer in the last liveness interval.
-  virtual Obstacle obstacle(RailMask /*moving*/) const { return Obstacle::none; }
+  virtual Obstacle obstacle() const { return Obstacle::none; }
   // A count that changes whenever the connection finishes work that could have had an obstacle.
   virtual std::uint64_t finished_work() const { return 0; }
   virtual void on_liveness_interval() {}

@@ -36,12 +36,12 @@ constexpr Error peer_silent(std::uint64_t seconds, Fault fault) {
           fault};
 }
 
-constexpr Error own_nics_failed(std::uint64_t seconds, Fault fault) {
+constexpr Error own_nics_failed(Fault fault) {
   return {Blame::system,
-          "no NIC of this host that reaches the peer has been in service for {} s",
+          "no NIC of this host that reaches the peer is in service, and none came back in time",
           "check this host's NICs and their driver in dmesg, and the limits on open files and "
-          "locked memory",
-          {seconds},
+          "locked memory; WEFT_PEER_TIMEOUT sets how long to wait",
+          {},
           fault};
 }
 

@@ -79,8 +79,8 @@ struct Barriers {
   // For each rail on which closing ingress has ever failed, an ingress epoch that is later than
   // that of every endpoint which the NIC has left open.
   std::array<std::optional<std::uint16_t>, kMaxRails> unclosed_before;
-  // Set when a rail goes out of service with its ingress not closed. Until then, or until every
-  // peer has acknowledged our new addresses, a peer's write may land through that rail.
+  // Set when a rail goes out of service with its ingress not closed, so that a peer's write may
+  // still land through it. An abort waits for the peers to cancel their writes, up to this time.
   std::optional<Time> unfenced_until;
 };
 

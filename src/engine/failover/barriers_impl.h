@@ -141,11 +141,11 @@ void Engine<T>::reopen(Role role, RailMask rails) {
 template <Transport T>
 void Engine<T>::take_lost_rails() {
   while (const RailMask lost = transport_.missing() & ~barriers_.out_of_service) {
-    barriers_.out_of_service |= lost;
     rail_monitor_.report_out_of_service(lost, transport_.why_missing());
     drain();
     close_egress(lost);
     close_ingress();
+    barriers_.out_of_service |= lost;
     peers_.on_rails_changed();
   }
 }

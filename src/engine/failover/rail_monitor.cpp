@@ -21,7 +21,7 @@ std::string names_of(RailMask rails, const Capabilities& capabilities) {
   for (unsigned rail = 0; rail < capabilities.rails; ++rail) {
     if (has_rail(rails, rail)) names.push_back(capabilities.nics[rail]);
   }
-  return names.empty() ? "none" : joined(names, "+");
+  return joined(names, "+");
 }
 
 }  // namespace
@@ -47,13 +47,6 @@ RailVerdict RailMonitor::check(Peer& peer) {
   return verdict;
 }
 
-void RailMonitor::check_reachable(Peer& peer) {
-  // TCP providers give no fault when the peer has gone, but answer "try again" for ever. So a rail
-  // that would not accept its probe counts as failing too.
-  const RailMask refusing = peer.liveness.one_way_due & ~peer.liveness.in_flight;
-  peer.rails.check_reachable(refusing);
-}
-
 // The warning comes from report_down(), for the first peer that had been using the rail.
 void RailMonitor::report_out_of_service(RailMask rails, Fault fault) const {
   journal::note({}, "took rails {:#x} out of service, with error {}", rails,
@@ -71,13 +64,22 @@ void RailMonitor::report_down(Peer& peer, const RailChange& change) {
   const bool warn = now_ >= next_warning_[rail] && !change.unopened_standby;
   if (warn) next_warning_[rail] = now_ + kWarningPeriod;
   const Capabilities& capabilities = peers_.capabilities();
+  const std::string outcome =
+      change.usable != 0
+          ? formatted(
+                "Transfers go on over {}, and it is held out for {} ms. Remedy: none for this "
+                "job; check that NIC at both ends, in dmesg",
+                names_of(change.usable, capabilities), change.hold_out / 1ms)
+          : "No rail is left, so transfers wait up to WEFT_PEER_TIMEOUT for one. Remedy: check the "
+            "NICs at both ends, in dmesg";
+  const char* cause =
+      has_rail(peer.barriers.out_of_service, rail) ? "our own NIC is out of service" : change.cause;
   log(warn ? Severity::warning : Severity::startup,
       formatted(
-          "{} lost rail {} ({}) to {}: {}{}. Transfers go on over {}, and it is held out for "
-          "{} ms. Remedy: none for this job; check that NIC at both ends, in dmesg",
-          peers_.name(), rail, capabilities.nics[rail], peer.name, change.cause,
+          "{} lost rail {} ({}) to {}: {}{}. {}", peers_.name(), rail, capabilities.nics[rail],
+          peer.name, cause,
           fault ? formatted(" (error {}, provider code {})", fault.code, fault.provider_code) : "",
-          names_of(change.usable, capabilities), change.hold_out / 1ms));
+          outcome));
 }
 
 void RailMonitor::report_up(const Peer& peer, unsigned rail) const {

@@ -19,8 +19,6 @@ class RailMonitor {
   bool start_round(Time now);
   // Judges the peer's rails for this round, and logs each that has gone down or come back up.
   RailVerdict check(Peer& peer);
-  // Decides whether the peer is unreachable. Call it after the probes that check() asked for.
-  static void check_reachable(Peer& peer);
   void report_out_of_service(RailMask rails, Fault fault) const;
 
  private:

@@ -128,8 +128,7 @@ RailSet::Quiet RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRou
     History& history = history_[rail];
     if (has_rail(heard, rail)) history.fault = {};
     if (state(rail) == RailState::closed) {
-      verdict.changes.push_back(
-          mark_down(rail, "its NIC is out of service, here or at the peer", round.now));
+      verdict.changes.push_back(mark_down(rail, "the peer's NIC is out of service", round.now));
     }
     if (!has_rail(quiet, rail)) {
       history.quiet_rounds = history.outrun_rounds = history.comparisons = 0;
@@ -217,7 +216,10 @@ RailMask RailSet::review_down(RailMask heard, const RailRound& round, RailVerdic
 void RailSet::check_reachable(RailMask refusing) {
   // A refusal may only mean that TCP is still connecting, so it gets more time than a fault.
   const RailMask failing = faulted_ | down_ | (unheard_rounds_ >= kRoundsPerTimeout ? refusing : 0);
-  if (unheard_rounds_ < kRoundsToProbe || (open_ & ~failing) != 0) return;
+  if (unheard_rounds_ >= kRoundsToProbe && (open_ & ~failing) == 0) mark_unreachable();
+}
+
+void RailSet::mark_unreachable() {
   unreachable_ = true;
   choose_usable();
 }

@@ -192,6 +192,7 @@ class RailSet {
   // Decides whether the peer is unreachable. Call it once in each round, after the probes have been
   // posted. `refusing` holds the rails on which the provider would not accept the probe.
   void check_reachable(RailMask refusing);
+  void mark_unreachable();
 
   // Turns the rails' delivery rates into weights, once enough rounds and stripes have been
   // measured. Call it once in each round.

@@ -49,7 +49,6 @@ void Sender::end_recovery() {
 void Sender::add_lost(Stripe& stripe) {
   Recovery& recovery = begin_recovery(peer.ingress_epoch);
   lost.push_back(stripe);
-  stall.had_loss = true;
   if (peer.table.capabilities().close_cancels_writes) {
     recovery.uncancelled |= rail_bit(stripe.rail);
     peer.barriers.request_cancel(rail_bit(stripe.rail));

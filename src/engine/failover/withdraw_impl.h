@@ -39,6 +39,7 @@ void Engine<T>::withdraw_from(Sender& sender, const Memory* memory) {
   if (sender.posted.find(reads_it)) drain();  // The stripe's completion may be waiting to be read.
   if (sender.posted.find(needs_it) || sender.waiting.find(needs_it) || sender.lost.find(needs_it))
     sender.fail(errors::memory_withdrawn());
+  if (sender.failure()) sender.drop_waiting();  // Those stripes refer to the memory.
 
   // A closing sender's lost writes are cancelled now, because it will not be there to wait for
   // that before our AddressAck tells the receiver that they are.

@@ -79,7 +79,7 @@ bool EagerTx::recover_from(const EagerPacket& packet, Sender& sender, Fault faul
   const bool recoverable =
       endpoints_.capabilities().can_retransmit && endpoints_.is_retryable(fault);
   if (recoverable) {
-    sender.stall.fault = fault;
+    sender.stall.on_fault(fault);
     sender.peer.on_retryable_fault(packet.rail, fault);
   } else {
     sender.fail(errors::transfer_failed(packet.rail, packet.payload_size(), fault));

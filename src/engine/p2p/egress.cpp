@@ -99,7 +99,7 @@ bool Egress::recover_from(const Stripe& stripe, Fault fault) {
     sender.fail(errors::transfer_failed(stripe.rail, stripe.source.size(), fault));
     return false;
   }
-  sender.stall.fault = fault;
+  sender.stall.on_fault(fault);
   peer.on_retryable_fault(stripe.rail, fault);
   peer.rails.on_stripe_fault(stripe.rail);
   return true;

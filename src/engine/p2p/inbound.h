@@ -36,8 +36,8 @@ class Inbound : public Connection, public FrameSource, public ListItem<Queried> 
   wire::ArrivalReport take_report(std::uint32_t first, std::uint32_t count);
 
   bool report_due_ = false;
-  // True from a fence until we let the sender write again, with a grant or a report. Until then no
-  // write can reach the connection's buffers, so one fence serves the abort of any number of idle
+  // True from a fence until we let the sender write again, with a grant or a report. Until then it
+  // writes to no endpoint that is in use, so one fence serves the abort of any number of idle
   // connections.
   bool fenced_ = false;
 

@@ -175,7 +175,7 @@ void IngressQueue::on_ingress_closed(RailMask rails, const Unclosed& left) {
     } else {
       if (op.purpose == Purpose::gpu_copy) {
         if (has_rail(left.failed, op.rail)) connection_.fail(errors::gpu_copy_uncancelled(op.rail));
-        if (op.failed || op.stranded) change_rail(op);
+        if ((op.failed || op.stranded) && !connection_.failure()) change_rail(op);
       }
       post_again(op);
     }

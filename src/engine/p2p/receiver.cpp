@@ -106,7 +106,7 @@ void Receiver::on_ingress_op(IngressOp& op, const Completion& completion) {
   } else if (op.purpose == IngressOp::Purpose::gpu_copy) {
     eager_.consume(*op.rx);
     // No arrival is reported from a rail that is out of service.
-    if (op.stranded) take_as_placed(op.entry, kLoopArrived);
+    if (op.stranded && !failure()) take_as_placed(op.entry, kLoopArrived);
     count_stripes(op.entry, kLoopCompleted);
   } else {
     IngressQueue::count_flushed(op);

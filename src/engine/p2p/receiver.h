@@ -93,9 +93,7 @@ class Receiver final : public Inbound {
   Wait waits_for() const override {
     return unfilled_ > loopback_entries_ ? Wait::data : Wait::nothing;
   }
-  Obstacle obstacle(RailMask /*moving*/) const override {
-    return has_local_work() ? Obstacle::gpu : Obstacle::none;
-  }
+  Obstacle obstacle() const override { return has_local_work() ? Obstacle::gpu : Obstacle::none; }
   std::uint64_t finished_work() const override { return ingress_queue_.finished(); }
 
   std::optional<std::uint32_t> sent_count() const override { return granted_; }

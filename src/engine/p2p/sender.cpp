@@ -110,7 +110,7 @@ Wait Sender::waits_for() const {
   return refused_at_ == counters.messages && has_room() ? Wait::grant : Wait::nothing;
 }
 
-Obstacle Sender::obstacle(RailMask moving) const {
+Obstacle Sender::obstacle() const {
   if (!unfinished()) return Obstacle::none;
   if (recovery_ && (recovery_->unanswered_intervals > 2 * kIntervalsPerSecond ||
                     recovery_->reported_epoch.value_or(peer.ingress_epoch) != peer.ingress_epoch))
@@ -118,7 +118,8 @@ Obstacle Sender::obstacle(RailMask moving) const {
   if (recovery_ && recovery_->reported_epoch && !lost.empty()) return Obstacle::no_barrier;
   if (waiting.find([&](const Stripe& stripe) { return stripe.send->grant && !rails_for(stripe); }))
     return Obstacle::no_rail;
-  if (recovery_ || stall.had_loss) return Obstacle::undelivered;
+  // A single fault may come from a neighbour's fence, and says nothing about the path.
+  if (recovery_ || stall.fault_intervals > 1) return Obstacle::undelivered;
 
   // The sends are only queued behind others if each of their rails is delivering. The rail of an
   // eager packet is not known here, so for one of those any rail will do.
@@ -126,12 +127,13 @@ Obstacle Sender::obstacle(RailMask moving) const {
   for (const List<Stripe>* stripes : {&waiting, &posted}) {
     for (const Stripe& stripe : *stripes) rails |= stripe.send ? rail_bit(stripe.rail) : 0;
   }
-  return moving != 0 && (rails & ~moving) == 0 ? Obstacle::none : Obstacle::undelivered;
+  return stall.moving != 0 && (rails & ~stall.moving) == 0 ? Obstacle::none : Obstacle::undelivered;
 }
 
 std::uint64_t Sender::finished_work() const {
-  std::uint64_t finished = counters.messages;
-  for (const Send& send : requests_) finished -= send.pending > 0 ? 1 : 0;
+  // Each message counts as more stripes than it can have, so the count never falls.
+  std::uint64_t finished = counters.messages * (kMaxRails + 1);
+  for (const Send& send : requests_) finished -= send.pending;
   return finished;
 }
 

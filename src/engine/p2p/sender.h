@@ -147,7 +147,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   Wait waits_for() const override;
   std::optional<std::uint32_t> sent_count() const override;
   std::uint32_t received_count() const override { return grants.first_unseen_entry(); }
-  Obstacle obstacle(RailMask moving) const override;
+  Obstacle obstacle() const override;
   std::uint64_t finished_work() const override;
   void describe(stats::Device& device, WorkerCounters& totals) const override;
 

@@ -24,6 +24,12 @@ class KeepaliveSender {
   // Posts the peer's keepalives that are due, on the rails that have none in flight.
   void retry(Peer& peer);
 
+  // The rails on which the provider has not accepted a keepalive that is due. TCP providers give no
+  // fault when the peer has gone, but answer "try again" for ever.
+  static RailMask refusing(const Peer& peer) {
+    const Liveness& liveness = peer.liveness;
+    return (liveness.requests_due | liveness.one_way_due) & ~liveness.in_flight & peer.rails.open();
+  }
   void on_completion(Keepalive& keepalive, Fault fault) const;
 
  private:

@@ -56,6 +56,7 @@ struct Liveness {
   // For how many liveness intervals some rail has been missing from `answered`. Counted only
   // without failover.
   std::int64_t incomplete_intervals = 0;
+  std::int64_t waiting_intervals = 0;  // How long we have waited for the peer without a message.
   // For how many liveness intervals our delivered AddressUpdate has had no AddressAck.
   std::int64_t unacked_intervals = 0;
   // True once our control packets have been blocked for the peer timeout. Our Close frames cannot
@@ -154,6 +155,7 @@ struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
   unsigned eager_packets = 0;  // How many of the worker's eager packets are in use for this peer.
   // When to discard the frames that are still queued after the last connection has closed.
   Deadline linger_deadline;
+  Deadline ack_deadline;  // When to stop waiting for an AddressAck after that close.
   // How many eager packets and tagged messages we have posted to this peer. Each takes the new
   // count as its number, for fail_later_messages().
   std::uint64_t messages = 0;

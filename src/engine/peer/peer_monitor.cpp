@@ -144,7 +144,7 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
 void PeerMonitor::forget_silence(Peer& peer) {
   Liveness& liveness = peer.liveness;
   liveness.heard = false;
-  liveness.silent_intervals = liveness.incomplete_intervals = 0;
+  liveness.silent_intervals = liveness.incomplete_intervals = liveness.waiting_intervals = 0;
   liveness.answered = 0;
   liveness.requests_due = 0;
   if (!peer.rails.unreachable()) liveness.fault = {};
@@ -175,26 +175,30 @@ PeerMonitor::ConnectionVerdict PeerMonitor::check_obstacle(Connection& connectio
   Peer& peer = connection.peer;
   const std::uint64_t finished = connection.finished_work();
   const bool advanced = std::exchange(stall.finished_at_last_check, finished) != finished;
+  stall.fault_intervals += std::exchange(stall.new_fault, false) ? 1 : 0;
+  stall.moving |= moving;
   if (advanced) {
-    stall.had_loss = false;
     stall.fault = {};
+    stall.fault_intervals = 0;
   }
-  const Obstacle obstacle = advanced ? Obstacle::none : connection.obstacle(moving);
+  const Obstacle obstacle = advanced ? Obstacle::none : connection.obstacle();
   const bool counts = obstacle == Obstacle::gpu ||
                       (obstacle != Obstacle::none && must_answer(peer) && !connection.ending());
   stall.obstructed_intervals = counts ? stall.obstructed_intervals + 1 : 0;
+  if (!counts) stall.moving = 0;
   const std::int64_t overdue = stall.obstructed_intervals - intervals_in(timeouts_.peer_timeout);
   if (overdue <= 0) return {};
 
   const std::int64_t seconds = stall.obstructed_intervals / kIntervalsPerSecond;
   if (obstacle == Obstacle::gpu) return {.failure = errors::gpu_stuck(seconds)};
   if (const Fault fault = peers_.own_fault(peer))
-    return {.failure = errors::own_nics_failed(seconds, fault)};
+    return {.failure = errors::own_nics_failed(fault)};
   if (peer.liveness.silent()) return {.failure = errors::peer_silent(seconds, peer.liveness.fault)};
   if (obstacle == Obstacle::no_rail) return {.failure = errors::no_rail_left()};
   if (obstacle == Obstacle::no_barrier) return {.failure = errors::no_barrier(seconds)};
   if (obstacle == Obstacle::missing_answer) return {.failure = errors::lost_in_transit(seconds)};
-  if (!stall.had_loss && overdue <= intervals_in(time_for_largest_stripe(peer))) return {};
+  if (stall.fault_intervals <= 1 && overdue <= intervals_in(time_for_largest_stripe(peer)))
+    return {};
   // Without failover, a rail that passes nothing at all is a better explanation than the MTU.
   if (const RailMask silent = silent_rails(peer))
     return {.failure = errors::rail_silent(std::countr_zero(silent), seconds)};
@@ -226,7 +230,14 @@ PeerMonitor::ConnectionVerdict PeerMonitor::check_counts(Connection& connection)
 PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
   Liveness& liveness = peer.liveness;
   const std::int64_t timeout = timeouts_.peer_timeout.count();
-  if (timeout == 0 || !must_answer(peer)) return {};
+  const auto waited = static_cast<std::uint64_t>(++liveness.waiting_intervals);
+  if (timeout == 0 || !must_answer(peer)) {
+    // Silence fails nothing here, but a keepalive may still show that the peer has gone. Ever fewer
+    // are sent, because they use up the receive buffers of a peer that makes no call.
+    constexpr std::uint64_t kLongestGap = 64 * kIntervalsPerSecond;
+    return {.request_keepalive = waited >= kIntervalsPerSecond &&
+                                 (std::has_single_bit(waited) || waited % kLongestGap == 0)};
+  }
   // Without retransmission, what was sent on a silent rail never arrives, so every rail must
   // answer.
   const RailMask unanswered =
@@ -237,7 +248,7 @@ PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout) - 1;
   if (++liveness.silent_intervals >= limit) {
     const Fault own_fault = peers_.own_fault(peer);
-    return {.failure = own_fault ? errors::own_nics_failed(timeout, own_fault)
+    return {.failure = own_fault ? errors::own_nics_failed(own_fault)
                                  : errors::peer_silent(timeout, liveness.fault)};
   }
   if (unanswered != 0 && ++liveness.incomplete_intervals > limit + kIntervalsPerSecond)

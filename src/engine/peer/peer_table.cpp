@@ -162,7 +162,8 @@ Fault PeerTable::own_fault(const Peer& peer) const {
   return in_service == 0 ? endpoints_.why_missing() : Fault{};
 }
 
-// One rail's word is not enough, because a sick NIC may answer for a live worker as if it had gone.
+// Every rail that is not down must agree, because a sick NIC may answer for a live worker as if it
+// had gone.
 bool PeerTable::has_gone(const Peer& peer) {
   const RailMask rails = peer.rails.open() & ~peer.rails.down();
   if (rails == 0 || !peer.liveness.operations) return false;
@@ -250,7 +251,7 @@ Fault PeerTable::reopen(Role role, RailMask rails) {
   if (!known_to_peers) return {};
   if (!awaits_acks()) endpoints_.settle_closed_addresses(false);
   // If a rail has gone out of service, on_rails_changed() follows and tells every peer.
-  const bool more_news = endpoints_.missing() != announced_missing_;
+  const bool more_news = (endpoints_.missing() & ~barriers_.out_of_service) != 0;
   for (auto& [id, peer] : peers_) {
     peer.update_due = peer.rails.count() > 0;
     const bool urgent = peer.awaits_ack || !peer.retransmit_agreed;
@@ -261,7 +262,6 @@ Fault PeerTable::reopen(Role role, RailMask rails) {
 
 void PeerTable::on_rails_changed() {
   ++epoch_;
-  announced_missing_ = endpoints_.missing();
   for (auto& [id, peer] : peers_) find_open_rails(peer);
   for (auto& [id, peer] : peers_) {
     if (peer.rails.count() > 0) peer.announce();
@@ -270,6 +270,7 @@ void PeerTable::on_rails_changed() {
 
 void PeerTable::expire_if_unused(Peer& peer) {
   peer.linger_deadline = Deadline(1s);
+  peer.ack_deadline = Deadline(patience_);
   unused_.ensure_listed(peer);
 }
 
@@ -280,17 +281,20 @@ void PeerTable::run_timers(Time now) {
       continue;
     }
     peer.acknowledge_if_due();
+    // A paused peer may still use an old grant, so our closed addresses stay reserved for it.
+    if (!capabilities().close_cancels_writes || peer.ack_deadline.passed(now))
+      stop_expecting_ack(peer);
     // Queued frames are given up after a while, because TCP providers answer "try again" for ever
     // when the peer has gone.
     if (peer.linger_deadline.passed(now)) control_queue_.discard(peer);
     if (peer.control.empty() && peer.liveness.in_flight == 0 && peer.eager_packets == 0 &&
-        !peer.ack_due && peer.uncancelled_rails == 0 && !peer.rails.any_in_use())
+        !peer.ack_due && !peer.awaits_ack && peer.uncancelled_rails == 0 &&
+        !peer.rails.any_in_use())
       erase(peer);
   }
 }
 
 void PeerTable::erase(Peer& peer) {
-  stop_expecting_ack(peer);
   remove_stale_addresses(peer);
   for (unsigned rail = 0; rail < kMaxRails; ++rail) {
     const Path& path = peer.paths[rail];

@@ -97,8 +97,7 @@ class PeerTable {
   const wire::WorkerId self_;
   const wire::Name name_;
   const Duration patience_;
-  RailMask announced_missing_ = endpoints_.missing();  // The rails that peers know to be out.
-  unsigned awaited_acks_ = 0;                          // How many peers have `awaits_ack` set.
+  unsigned awaited_acks_ = 0;  // How many peers have `awaits_ack` set.
   std::uint16_t epoch_ = near_wrap<std::uint16_t>(2);
   std::uint16_t ingress_epoch_ = epoch_;
   List<Peer, Busy> busy_;

@@ -172,7 +172,8 @@ bool Target::write_frames(wire::Writer& packet) {
 // Without retransmission the connection must fail, because its origin could neither learn what was
 // lost nor write to the new endpoints.
 bool Target::on_ingress_closed() {
-  const bool writable = exposes(nullptr);
+  // Even with no window yet, the origin may write as soon as it hears of one, with no grant.
+  const bool writable = !fenced_ && !all_arrived();
   first_op_after_fence_ = retired() + depth_;
   if (!peer.retransmit_agreed && !all_arrived()) fail(engine::errors::endpoints_closed());
   fenced_ = true;
