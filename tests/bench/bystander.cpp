@@ -146,7 +146,7 @@ void measure_abort(Rank& rank, bool aborts) {
   for (Clock::time_point last = start; abort.wait_for(0s) != std::future_status::ready;) {
     for (const std::size_t before = stream.finished; stream.finished == before;) {
       require(stream.step(kDepth));
-      std::this_thread::yield();
+      std::this_thread::yield();  // NCCL's proxy thread also yields while it waits.
     }
     const Clock::time_point now = std::max(Clock::now(), start);
     longest_pause = std::max<Milliseconds>(longest_pause, now - std::exchange(last, now));

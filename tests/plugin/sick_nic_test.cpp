@@ -1,5 +1,6 @@
 // Tests of EFA NICs whose admin commands stall or fail. Such a NIC cannot close its endpoints,
-// which go on sending and taking writes. Labels of every test here: needs-efa, needs-failover
+// which go on sending and taking writes.
+// Labels of every test here: needs-efa, needs-failover
 #include "plugin/harness/faults.h"
 
 namespace weft::test {
