@@ -211,8 +211,9 @@ constexpr Setting kSettings[] = {
      "turns that off."},
     {"WEFT_FAILOVER", Switch{&Settings::failover},
      "When a rail fails, finishes its transfers on the other rails, and uses the rail again once "
-     "it recovers. Failover needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.3 or "
-     "later."},
+     "it recovers. Failover needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.4, "
+     "or "
+     "2.3 on p5en and p6."},
     {"WEFT_RAIL_TIMEOUT", Number{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
      "How long a rail may stay silent, while another answers, before its transfers move to the "
      "others. The default is 100 on TCP and 1000 on EFA."},

@@ -117,7 +117,7 @@ void check_devices(const Plans& plans, const Settings& settings, Findings& findi
   const std::string obstacle = ofi::obstacle_to_recovery(nic, settings);
   if (!obstacle.empty() && settings.failover && !nic.mode.tagged) {
     findings.warn("devices", formatted("a failed NIC will end the job: {}", obstacle),
-                  "use libfabric 2.3 or later, on the efa-direct fabric");
+                  "use libfabric 2.4 or later, on the efa-direct fabric");
   }
 }
 
