@@ -73,15 +73,23 @@ Runtime::Runtime()
   }
   if (const std::string warning = topology::missing_efa_warning(plans_, host_); !warning.empty())
     log(Severity::warning, warning);
-  publisher_.emplace([this] { return snapshot(); });
+  publisher_.emplace([this] { return snapshot(); },
+                     [this](const stats::DrillRequest& request) { begin_drill(request); });
 }
 
 stats::Snapshot Runtime::snapshot() {
   const std::scoped_lock lock(mutex_);
   stats::Snapshot snapshot{{process_name()}, {PACKAGE_VERSION}};
   const Time deadline = std::chrono::steady_clock::now() + stats::kLongestWaitForLocks;
-  for (Device& device : devices_) snapshot.devices.push_back(device.snapshot(deadline));
+  for (std::size_t index = 0; index < devices_.size(); ++index)
+    snapshot.devices.push_back(drills_.snapshot(index, deadline));
+  snapshot.taken_at = std::chrono::steady_clock::now();
   return snapshot;
+}
+
+void Runtime::begin_drill(const stats::DrillRequest& request) {
+  const std::scoped_lock lock(mutex_);
+  drills_.begin(request);
 }
 
 Device& Runtime::open_device(const topology::DevicePlan& plan) {

@@ -12,6 +12,7 @@
 #include "plugin/agreement.h"
 #include "plugin/backstop.h"
 #include "plugin/device.h"
+#include "plugin/drill.h"
 #include "plugin/signal_access.h"
 #include "topology/nccl_hints.h"
 
@@ -47,6 +48,7 @@ class Runtime {
  private:
   Device& open_device(const topology::DevicePlan& plan);
   stats::Snapshot snapshot();
+  void begin_drill(const stats::DrillRequest& request);
 
   const Settings settings_;
   const topology::Host& host_;
@@ -58,6 +60,7 @@ class Runtime {
   std::optional<SignalAccess> signals_;  // Created when NCCL first asks for RMA or GIN.
   std::deque<Device> devices_;
   std::deque<NumberedDevice> numbered_;
+  Drills drills_{devices_};
   std::optional<topology::NcclHints> hints_;
   // Declared last so that it stops first, because its thread uses the other members.
   std::optional<stats::Publisher> publisher_;

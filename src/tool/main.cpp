@@ -17,6 +17,7 @@ constexpr int kExitUsage = 2;
 constexpr const char* kExamples = R"(Examples:
   weft doctor               whether this node is fit to run, and if not why
   weft top                  what a running job's rails carry
+  weft drill 1              whether that job carries on while its rail 1 is silent
   weft bench all-reduce     a checked all-reduce between two ranks on this host
   weft bench --help         the other modes, and their flags
   weft topo                 the NICs, grouped into devices beside their GPUs
@@ -48,6 +49,7 @@ int run(int argc, char** argv, std::string& name) {
   Command command;
   add_doctor_command(app, command);
   add_stats_and_top_commands(app, command);
+  add_drill_command(app, command);
   add_bench_command(app, command);
   add_topo_command(app, command);
   add_trace_command(app, command);

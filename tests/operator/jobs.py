@@ -1,12 +1,13 @@
 """Ranks that a test starts, watches and stops."""
 import contextlib
+import json
 import os
 import socket
 import subprocess
 import time
 from tempfile import TemporaryFile
 
-from commands import SOURCE
+from commands import SOURCE, run
 
 CONTROL = SOURCE / "tests/efa/control"
 
@@ -19,6 +20,21 @@ def until(what, holds):
     return found
 
 
+def ask(rank):
+    said = run(["./weft", "stats", "--json", rank.pid], None)
+    return json.loads(said)["processes"][0] if said.startswith("{") else {"devices": []}
+
+
+def device_once(what, rank, holds):
+    """Polls the rank until a device with a peer satisfies `holds`, and returns that device."""
+    return until(what, lambda: next((one for one in ask(rank)["devices"]
+                                     if one["peers"] and holds(one)), None))
+
+
+def moving(rank):
+    return device_once("data moves", rank, lambda one: one["peers"][0]["sent_messages"] > 100)
+
+
 class Rank:
     def __init__(self, command, variables):
         self.output = TemporaryFile("w+")
@@ -26,10 +42,13 @@ class Rank:
                                         stderr=subprocess.STDOUT)
         self.pid = self.process.pid
 
+    def log(self):
+        """Returns what the rank has printed so far, without moving the offset that it writes at."""
+        return os.pread(self.output.fileno(), 1 << 24, 0).decode(errors="replace")
+
     def finish(self, status):
         self.process.wait(120)
-        self.output.seek(0)
-        text = self.output.read()
+        text = self.log()
         assert self.process.returncode == status, f"it gave {self.process.returncode}:\n{text}"
         return text
 

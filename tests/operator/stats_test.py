@@ -1,5 +1,4 @@
 """Tests of `weft stats` and `weft top`, on running jobs."""
-import json
 import os
 import re
 import shutil
@@ -11,27 +10,12 @@ from pathlib import Path
 import pytest
 
 from commands import run
-from jobs import CONTROL, launch, until
+from jobs import CONTROL, ask, device_once, launch, moving, until
 
 STREAM = "bench bandwidth -b 256K -e 256K -n 100000000"
 SIZE = 256 << 10
 # With these long timeouts, a rank that a test stops is not taken for dead.
 PATIENT = {"WEFT_RAILS": "lo,lo", "WEFT_PEER_TIMEOUT": "100", "WEFT_RAIL_TIMEOUT": "10000"}
-
-
-def ask(rank):
-    said = run(["./weft", "stats", "--json", rank.pid], None)
-    return json.loads(said)["processes"][0] if said.startswith("{") else {"devices": []}
-
-
-def device_once(what, rank, holds):
-    """Polls the rank until a device with a peer satisfies `holds`, and returns that device."""
-    return until(what, lambda: next((one for one in ask(rank)["devices"]
-                                     if one["peers"] and holds(one)), None))
-
-
-def moving(rank):
-    return device_once("data moves", rank, lambda one: one["peers"][0]["sent_messages"] > 100)
 
 
 def test_the_counts_are_exactly_what_the_benchmark_sent(scratch):

@@ -1,5 +1,6 @@
-// The layout of the memfd through which a process answers `weft stats`. The tool opens the memfd
-// through /proc, so only the process's own user can read it, and it disappears with the process.
+// The layout of the memfds through which a process answers `weft stats` and `weft drill`. The tool
+// opens them through /proc, so only the process's own user can, and they disappear with the
+// process.
 #pragma once
 
 #include <unistd.h>
@@ -11,9 +12,12 @@
 namespace weft::stats::memfd {
 
 inline constexpr const char* kName = "weft-stats";
+// The second memfd is empty until the tool writes a DrillRequest to it. The process takes the
+// request out when it is next asked for a snapshot, and acts on it before taking that snapshot.
+inline constexpr const char* kDrillName = "weft-drill";
 
-// The offsets of the memfd's two 64-bit words. To ask for a snapshot, the tool increases the word
-// at kAsked. The process then clears the word at kAnswered, writes its snapshot at the offset
+// The offsets of the first memfd's two 64-bit words. To ask for a snapshot, the tool increases the
+// word at kAsked. The process then clears the word at kAnswered, writes its snapshot at the offset
 // kSnapshot, and copies the word at kAsked to kAnswered, which tells the tool that the snapshot is
 // whole.
 enum Word : off_t { kAsked = 0, kAnswered = 8 };

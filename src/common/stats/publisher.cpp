@@ -1,9 +1,11 @@
-// Polls the stats memfd for queries, and writes a snapshot for each.
+// Polls the stats memfd for queries, writes a snapshot for each, and passes on requests for a
+// drill.
 #include "common/stats/publisher.h"
 
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <array>
 #include <utility>
 
 #include "common/own_thread.h"
@@ -11,9 +13,22 @@
 
 namespace weft::stats {
 
-Publisher::Publisher(std::function<Snapshot()> take_snapshot)
-    : take_snapshot_(std::move(take_snapshot)), memfd_(memfd_create(memfd::kName, MFD_CLOEXEC)) {
-  fchmod(memfd_.number(), S_IRUSR | S_IWUSR);
+namespace {
+
+UniqueFd private_memfd(const char* name) {
+  UniqueFd file(memfd_create(name, MFD_CLOEXEC));
+  fchmod(file.number(), S_IRUSR | S_IWUSR);
+  return file;
+}
+
+}  // namespace
+
+Publisher::Publisher(std::function<Snapshot()> take_snapshot,
+                     std::function<void(const DrillRequest&)> begin_drill)
+    : take_snapshot_(std::move(take_snapshot)),
+      begin_drill_(std::move(begin_drill)),
+      memfd_(private_memfd(memfd::kName)),
+      drill_memfd_(private_memfd(memfd::kDrillName)) {
   thread_ = start_own_thread(memfd::kName, [this] { run(); });
 }
 
@@ -27,18 +42,35 @@ Publisher::~Publisher() {
 }
 
 void Publisher::run() {
-  constexpr std::chrono::milliseconds kPeriod{50};
+  // The thread polls quickly for a short while after each query, because `weft drill` times a pause
+  // by asking again and again.
+  constexpr std::chrono::milliseconds kPeriod{50}, kQuickPeriod{3};
+  Time quick_until{};
+  const auto period = [&] {
+    return std::chrono::steady_clock::now() < quick_until ? kQuickPeriod : kPeriod;
+  };
   std::uint64_t latest = 0;
   for (std::unique_lock lock(mutex_);
-       !wake_.wait_for(lock, kPeriod, [this] { return stopping_; });) {
+       !wake_.wait_for(lock, period(), [this] { return stopping_; });) {
     const std::uint64_t query = memfd::read(memfd_, memfd::kAsked);
-    if (std::exchange(latest, query) != query) answer(query);
+    if (std::exchange(latest, query) == query) continue;
+    answer(query);
+    quick_until = std::chrono::steady_clock::now() + kPeriod;
   }
+}
+
+// Empties the drill memfd, and returns what it held if that is a well-formed request.
+std::optional<DrillRequest> Publisher::take_drill_request() const {
+  std::array<char, sizeof(DrillRequest) + 1> bytes{};
+  const ssize_t size = pread(drill_memfd_.number(), bytes.data(), bytes.size(), 0);
+  if (size <= 0 || ftruncate(drill_memfd_.number(), 0) != 0) return {};
+  return DrillRequest::decode({bytes.data(), static_cast<std::size_t>(size)});
 }
 
 // Writes a snapshot to the memfd, and marks `query` as answered. A failure is not logged, because
 // `weft stats` itself tells its user that the process gave no answer.
 void Publisher::answer(std::uint64_t query) const noexcept try {
+  if (const auto request = take_drill_request()) begin_drill_(*request);
   const std::string bytes = encode(take_snapshot_());
   if (memfd::write(memfd_, memfd::kAnswered, 0) &&
       pwrite(memfd_.number(), bytes.data(), bytes.size(), memfd::kSnapshot) == std::ssize(bytes)) {

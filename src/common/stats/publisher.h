@@ -1,4 +1,5 @@
-// The thread that answers `weft stats`. It takes a snapshot only when the tool asks for one.
+// The thread that answers `weft stats` and `weft drill`. It takes a snapshot only when the tool
+// asks for one.
 #pragma once
 
 #include <condition_variable>
@@ -6,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "common/stats/drill.h"
 #include "common/stats/snapshot.h"
 #include "common/unique_fd.h"
 
@@ -13,15 +15,18 @@ namespace weft::stats {
 
 class Publisher {
  public:
-  explicit Publisher(std::function<Snapshot()> take_snapshot);
+  Publisher(std::function<Snapshot()> take_snapshot,
+            std::function<void(const DrillRequest&)> begin_drill);
   ~Publisher();
 
  private:
   void run();
   void answer(std::uint64_t query) const noexcept;
+  std::optional<DrillRequest> take_drill_request() const;
 
   const std::function<Snapshot()> take_snapshot_;
-  const UniqueFd memfd_;
+  const std::function<void(const DrillRequest&)> begin_drill_;
+  const UniqueFd memfd_, drill_memfd_;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool stopping_ = false;

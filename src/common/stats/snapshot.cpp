@@ -11,8 +11,11 @@
 namespace weft::stats {
 namespace {
 
-// The version of the encoding. Raise it whenever a record in snapshot.h changes.
+// The version of the encoding. Raise it whenever a record that visit() copies changes.
 constexpr std::uint64_t kLayout = 1;
+// Marks the start of the part that visit_failover() copies. Change it whenever that part changes.
+// It is no small number, because an earlier and longer snapshot may have left any bytes there.
+constexpr std::uint64_t kFailoverLayout = 0x3172'6576'6f6c'6166;
 
 Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
   using Words = std::array<std::uint64_t, sizeof(Traffic) / sizeof(std::uint64_t)>;
@@ -36,6 +39,15 @@ bool visit(auto& snapshot, auto copy, auto resize) {
            return copy(device.totals) && list(device.rails, copy) && list(device.peers, copy) &&
                   list(device.pending, copy);
          });
+}
+
+// Walks the part of the encoding that follows what visit() walks. Builds of Weft without a drill
+// neither write nor read this part, so they and later builds can read each other's counters.
+bool visit_failover(auto& snapshot, auto copy) {
+  std::uint64_t layout = kFailoverLayout;
+  return copy(layout) && layout == kFailoverLayout &&
+         std::ranges::all_of(snapshot.devices, [&](auto& one) { return copy(one.failover); }) &&
+         copy(snapshot.taken_at);
 }
 
 }  // namespace
@@ -62,6 +74,7 @@ std::string encode(const Snapshot& snapshot) {
     return true;
   };
   visit(snapshot, append, [](const auto&, std::uint64_t) { return true; });
+  visit_failover(snapshot, append);
   return bytes;
 }
 
@@ -81,9 +94,10 @@ std::optional<Snapshot> decode(std::string_view bytes) {
     return one.work > Work::window || one.awaited > Awaited::part;
   };
   const auto sound = [&](const Device& device) {
-    return std::ranges::none_of(device.pending, unknown);
+    return device.rails.size() <= kMaxRails && std::ranges::none_of(device.pending, unknown);
   };
   if (!visit(snapshot, take, resize) || !std::ranges::all_of(snapshot.devices, sound)) return {};
+  visit_failover(snapshot, take);
   return snapshot;
 }
 

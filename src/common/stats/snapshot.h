@@ -10,6 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include "common/deadline.h"
+#include "common/limits.h"
+
 namespace weft::stats {
 
 // The number of buckets in a latency histogram. Bucket i counts latencies of up to 2^i microseconds
@@ -92,6 +95,18 @@ struct Pending {
   std::uint8_t peer_silent = 0;
 };
 
+// What `weft drill` needs to know of a device, to decide whether a drill is safe and to follow it.
+struct Failover {
+  Name why_off;  // Empty unless the settings or the provider rule failover out.
+  std::chrono::milliseconds rail_timeout{}, peer_timeout{};
+  std::uint32_t connections = 0, failed_connections = 0;
+  // The number of connections whose peer has failover off, or has only one rail.
+  std::uint32_t unprotected_connections = 0;
+  RailMask standby = 0;
+  RailMask down = 0;      // The rails that are out of service to at least one connected peer.
+  RailMask silenced = 0;  // The rail that a drill is silencing now, if there is one.
+};
+
 struct Device {
   struct Totals {
     Name name;
@@ -105,6 +120,7 @@ struct Device {
   } totals;
   std::vector<NamedTraffic> rails, peers;
   std::vector<Pending> pending;
+  Failover failover;
 
   static constexpr std::size_t kMostPending = 100'000;
   void add(const Pending& one) {
@@ -115,6 +131,9 @@ struct Device {
 struct Snapshot {
   Name process, version;
   std::vector<Device> devices;
+  // When the snapshot was finished, by the process's own clock. It is zero, and so is each device's
+  // `failover`, if the process runs a build of Weft that has no drill.
+  Time taken_at{};
 };
 
 std::string encode(const Snapshot& snapshot);

@@ -1,4 +1,4 @@
-// Lays out the tables that `weft bench`, `weft stats`, `weft trace` and `weft tune` print.
+// Lays out the tables that the subcommands of `weft` print.
 #pragma once
 
 #include <cstddef>

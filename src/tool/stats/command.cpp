@@ -30,9 +30,8 @@ struct StatsArguments {
   std::vector<stats::Process> read_first() const {
     std::vector<stats::Process> processes = read();
     for (const pid_t pid : pids) {
-      if (std::ranges::count(processes, pid, &stats::Process::pid) > 0) continue;
-      throw std::runtime_error(
-          formatted("process {} does not exist, has not started Weft, or is another user's", pid));
+      if (std::ranges::count(processes, pid, &stats::Process::pid) == 0)
+        throw std::runtime_error(stats::not_found(pid));
     }
     return processes;
   }

@@ -1,5 +1,5 @@
-// Finds each process's stats memfd through /proc, and reads a snapshot by the exchange that
-// common/stats/memfd.h describes.
+// Finds each process's memfds through /proc, and reads a snapshot or requests a drill by the
+// exchange that common/stats/memfd.h describes.
 #include "tool/stats/reader.h"
 
 #include <fcntl.h>
@@ -24,15 +24,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr off_t kLargestSnapshot = off_t{1} << 30;
 
-// A request for one process's snapshot.
-struct Query {
-  Process process;
-  UniqueFd stats_memfd;
-  // The number that this request writes to the memfd's word kAsked. The request has been answered
-  // once the word kAnswered reaches it. It is 0 until the first poll chooses it.
-  std::uint64_t sequence = 0;
-};
-
 // Lists a folder under /proc. Errors only shorten the list, because a process can end at any
 // moment.
 std::vector<fs::path> entries_of(const fs::path& folder) {
@@ -43,21 +34,21 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-bool is_stats_memfd(const fs::path& link) {
+bool is_memfd(const fs::path& link, const char* name) {
   std::error_code error;
-  return fs::read_symlink(link, error) == formatted("/memfd:{} (deleted)", memfd::kName);
+  return fs::read_symlink(link, error) == formatted("/memfd:{} (deleted)", name);
 }
 
-// Opens the file behind `link`, an entry of /proc/PID/fd, if it is a stats memfd. The file is
-// checked again through an O_PATH descriptor before it is opened for writing. When the tool runs as
-// root, the process could otherwise swap in a file of its choice between the check and the open,
+// Opens the file behind `link`, an entry of /proc/PID/fd, if it is a memfd of this name. The file
+// is checked again through an O_PATH descriptor before it is opened for writing. When the tool runs
+// as root, the process could otherwise swap in a file of its choice between the check and the open,
 // and have root write to that file.
-UniqueFd open_stats_memfd(const fs::path& link) {
-  if (!is_stats_memfd(link)) return {};
+UniqueFd open_memfd(const fs::path& link, const char* name) {
+  if (!is_memfd(link, name)) return {};
   const UniqueFd held(open(link.c_str(), O_PATH | O_CLOEXEC));
   struct stat facts{};
   const std::string ours = formatted("/proc/self/fd/{}", held.number());
-  if (!is_stats_memfd(ours) || stat(ours.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
+  if (!is_memfd(ours, name) || stat(ours.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
       facts.st_nlink > 0)
     return {};
   return UniqueFd(open(ours.c_str(), O_RDWR | O_CLOEXEC));
@@ -77,61 +68,92 @@ bool has_stats_thread(const fs::path& process) {
   });
 }
 
-std::vector<Query> find_stats_memfds(std::span<const pid_t> pids) {
+UniqueFd find_memfd(const fs::path& process, const char* name) {
+  for (const fs::path& link : entries_of(process / "fd")) {
+    if (UniqueFd file = open_memfd(link, name); file.is_open()) return file;
+  }
+  return {};
+}
+
+fs::path folder_of(const Process& process) { return formatted("/proc/{}", process.pid); }
+
+}  // namespace
+
+uid_t Query::owner() const {
+  struct stat facts{};
+  return fstat(stats_memfd_.number(), &facts) == 0 ? facts.st_uid : static_cast<uid_t>(-1);
+}
+
+bool Query::running() const { return has_stats_thread(folder_of(process_)); }
+
+// Another `weft stats` may ask in the meantime, and the answer to its later request serves equally
+// well.
+bool Query::poll() {
+  const UniqueFd& file = stats_memfd_;
+  if (answered_) return true;
+  const std::uint64_t asked = memfd::read(file, memfd::kAsked),
+                      answered = memfd::read(file, memfd::kAnswered);
+  if (sequence_ == 0) sequence_ = std::max(asked, answered) + 1;
+  if (asked < sequence_) memfd::write(file, memfd::kAsked, sequence_);
+  if (answered < sequence_) return false;
+  std::string bytes(std::clamp<off_t>(lseek(file.number(), 0, SEEK_END), 0, kLargestSnapshot),
+                    '\0');
+  bytes.resize(
+      std::max<ssize_t>(pread(file.number(), bytes.data(), bytes.size(), memfd::kSnapshot), 0));
+  if (memfd::read(file, memfd::kAnswered) != answered) return false;
+  process_.time = Clock::now();
+  process_.snapshot = decode(bytes);
+  process_.problem =
+      process_.snapshot ? nullptr : "runs another release of Weft: use the weft that came with it";
+  return answered_ = true;
+}
+
+void Query::give_up() {
+  process_.snapshot.reset();
+  process_.problem = "does not answer: it may be stopped, or held in a debugger";
+}
+
+void Query::request_drill(const DrillRequest& request) {
+  const UniqueFd file = find_memfd(folder_of(process_), memfd::kDrillName);
+  if (pwrite(file.number(), &request, sizeof request, 0) != sizeof request) return;
+  ask_again();
+  poll();
+}
+
+std::vector<Query> find_processes(std::span<const pid_t> pids) {
   std::vector<Query> queries;
   for (const fs::path& folder : entries_of("/proc")) {
     const auto pid = static_cast<pid_t>(parse_count(folder.filename().string()).value_or(0));
     if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) ||
         !has_stats_thread(folder))
       continue;
-    for (const fs::path& link : entries_of(folder / "fd")) {
-      UniqueFd stats_memfd = open_stats_memfd(link);
-      if (!stats_memfd.is_open()) continue;
-      queries.push_back({{pid, printable(first_line(folder / "comm"))}, std::move(stats_memfd)});
-      break;
-    }
+    if (UniqueFd file = find_memfd(folder, memfd::kName); file.is_open())
+      queries.emplace_back(Process{pid, printable(first_line(folder / "comm"))}, std::move(file));
   }
   return queries;
 }
 
-// Asks the process for a snapshot, unless the request is already in its memfd, and returns true
-// once the answer has been read into `query.process`. Another `weft stats` may ask in the meantime,
-// and the answer to its later request serves equally well.
-bool poll_for_answer(Query& query) {
-  Process& process = query.process;
-  const UniqueFd& file = query.stats_memfd;
-  if (process.time != Clock::time_point{}) return true;
-  const std::uint64_t asked = memfd::read(file, memfd::kAsked),
-                      answered = memfd::read(file, memfd::kAnswered);
-  if (query.sequence == 0) query.sequence = std::max(asked, answered) + 1;
-  if (asked < query.sequence) memfd::write(file, memfd::kAsked, query.sequence);
-  if (answered < query.sequence) return false;
-  std::string bytes(std::clamp<off_t>(lseek(file.number(), 0, SEEK_END), 0, kLargestSnapshot),
-                    '\0');
-  bytes.resize(
-      std::max<ssize_t>(pread(file.number(), bytes.data(), bytes.size(), memfd::kSnapshot), 0));
-  if (memfd::read(file, memfd::kAnswered) != answered) return false;
-  process.time = Clock::now();
-  process.snapshot = decode(bytes);
-  process.problem =
-      process.snapshot ? nullptr : "runs another release of Weft: use the weft that came with it";
-  return true;
-}
-
-}  // namespace
-
-std::vector<Process> read_processes(std::span<const pid_t> pids) {
-  std::vector<Query> queries = find_stats_memfds(pids);
-  for (Query& query : queries)
-    query.process.problem = "does not answer: it may be stopped, or held in a debugger";
+void await_answers(std::span<Query> queries) {
   const auto give_up = Clock::now() + kLongestWaitForLocks + 1s;
-  while (std::ranges::count_if(queries, poll_for_answer) < std::ssize(queries) &&
+  while (std::ranges::count_if(queries, &Query::poll) < std::ssize(queries) &&
          Clock::now() < give_up)
     std::this_thread::sleep_for(5ms);
+  for (Query& query : queries) {
+    if (!query.answered()) query.give_up();
+  }
+}
+
+std::vector<Process> read_processes(std::span<const pid_t> pids) {
+  std::vector<Query> queries = find_processes(pids);
+  await_answers(queries);
   std::vector<Process> processes;
   processes.reserve(queries.size());
-  for (Query& query : queries) processes.push_back(std::move(query.process));
+  for (const Query& query : queries) processes.push_back(query.process());
   return processes;
+}
+
+std::string not_found(pid_t pid) {
+  return formatted("process {} does not exist, has not started Weft, or is another user's", pid);
 }
 
 }  // namespace weft::tool::stats

@@ -4,8 +4,11 @@
 #include <sys/types.h>
 
 #include <span>
+#include <utility>
 
+#include "common/stats/drill.h"
 #include "common/stats/snapshot.h"
+#include "common/unique_fd.h"
 
 namespace weft::tool::stats {
 
@@ -23,8 +26,48 @@ struct Process {
   const char* problem = nullptr;
 };
 
+// The exchange with one process, which can be repeated.
+class Query {
+ public:
+  Query(Process process, UniqueFd stats_memfd)
+      : process_(std::move(process)), stats_memfd_(std::move(stats_memfd)) {}
+
+  // The process, with its latest answer.
+  const Process& process() const { return process_; }
+  uid_t owner() const;
+  // False once the process has exited or has finalized Weft.
+  bool running() const;
+
+  // Asks for a snapshot, unless the request is already in the memfd, and returns answered(). It
+  // never waits.
+  bool poll();
+  bool answered() const { return answered_; }
+  void ask_again() {
+    sequence_ = 0;
+    answered_ = false;
+  }
+  // Records that the process has not answered in time, and forgets its earlier snapshot.
+  void give_up();
+  // Hands the process a request for a drill. Only the next snapshot shows whether the drill began.
+  void request_drill(const DrillRequest& request);
+
+ private:
+  Process process_;
+  UniqueFd stats_memfd_;
+  // The number that the request writes to the memfd's word kAsked. The request has been answered
+  // once the word kAnswered reaches it. It is 0 until the first poll chooses it.
+  std::uint64_t sequence_ = 0;
+  bool answered_ = false;
+};
+
 // Returns the processes among `pids` that use Weft, or all such processes that this user may read
-// if `pids` is empty. It waits at most a few seconds for them to answer.
+// if `pids` is empty.
+std::vector<Query> find_processes(std::span<const pid_t> pids);
+// Polls the queries until all are answered, and gives up on the rest after a few seconds.
+void await_answers(std::span<Query> queries);
+// Returns what find_processes() finds, each process with its snapshot.
 std::vector<Process> read_processes(std::span<const pid_t> pids);
+// Returns the message for a process that the user has named and that was not found.
+std::string not_found(pid_t pid);
 
 }  // namespace weft::tool::stats
