@@ -16,6 +16,8 @@ from commands import run
 from jobs import CONTROL, ask, device_once, launch, moving, until
 
 SOAK = "bench all-reduce -b 1M -e 1M --soak 100"
+# A stream always has a transfer pending, whereas a soak's ranks also wait on their own sockets.
+STREAM = "bench bandwidth -b 256K -e 256K -n 100000000"
 TWO_RAILS = {"WEFT_RAILS": "lo,lo", "NCCL_DEBUG": "WARN"}
 BEGINS = "begins a drill"
 
@@ -85,7 +87,7 @@ def test_the_silence_excludes_a_second_drill_and_ends_although_the_command_is_ki
 
 
 def test_a_job_whose_peer_stops_in_the_drill_did_not_carry_on():
-    with launch(SOAK, [TWO_RAILS | {"WEFT_PEER_TIMEOUT": "3"}] * 2) as ranks:
+    with launch(STREAM, [TWO_RAILS | {"WEFT_PEER_TIMEOUT": "3"}] * 2) as ranks:
         moving(ranks[0])
         with start_drill(ranks[0], 2) as command:
             os.kill(ranks[1].pid, signal.SIGSTOP)
@@ -94,7 +96,7 @@ def test_a_job_whose_peer_stops_in_the_drill_did_not_carry_on():
 
 
 def test_an_idle_job_is_left_alone():
-    with launch(SOAK, [TWO_RAILS] * 2) as ranks:
+    with launch(STREAM, [TWO_RAILS] * 2) as ranks:
         moving(ranks[0])
         os.kill(ranks[1].pid, signal.SIGSTOP)
         device_once("it stalls", ranks[0], lambda one: any(w["stalled_s"] for w in one["pending"]))
