@@ -71,9 +71,31 @@ pid_t RobustLock::holder() const {
   return __atomic_load_n(&mutex_.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
+Receive Nic::receive_at(std::uint32_t queue_pair, std::uint16_t position) const {
+  const std::uint32_t mask = queue_pairs[queue_pair].descriptors - 1;
+  Receive receive{};
+  for (Segment& segment : receive.segments) {
+    const ReceiveDescriptor& entry = receives[queue_pair][(position + receive.count++) & mask];
+    receive.id = entry.id;
+    segment = {entry.address, entry.length, entry.key & kLocalKeyMask};
+    if ((entry.key & ReceiveDescriptor::kLastSegment) != 0) break;
+  }
+  return receive;
+}
+
 bool State::alive(ProcessToken token) const {
   const ProcessEntry& process = processes[token % kMaxProcesses];
   return token != 0 && process.alive_lock.holder() != 0 && process.token == token;
+}
+
+void State::await_accesses_to(NicUsage::Target target) {
+  for (const ProcessEntry& process : processes) {
+    if (process.token == 0) continue;
+    for (int i = 0; i < nic_count; ++i) {
+      NicUsage& usage = nic(i).usage(process.token);
+      if (usage.accessing.load() == target) usage.access_lock.await_holder();
+    }
+  }
 }
 
 std::uint64_t State::held(int index, Resource resource) {
@@ -96,7 +118,10 @@ Mapping create_state(const std::string& folder, int nics) {
   state->nic_count = nics;
   for (ProcessEntry& process : state->processes) process.alive_lock.initialize();
   for (int i = 0; i < nics; ++i) {
-    for (NicUsage& usage : state->nic(i).usages) usage.access_lock.initialize();
+    for (NicUsage& usage : state->nic(i).usages) {
+      usage.queue_lock.initialize();
+      usage.access_lock.initialize();
+    }
   }
   return state;
 }

@@ -10,6 +10,8 @@
 #include <cstring>
 
 #include "efa/adapter.h"
+#include "efa/admin.h"
+#include "efa/direct_path.h"
 #include "efa/process.h"
 
 #undef ibv_query_port
@@ -20,6 +22,8 @@ using namespace efa;
 namespace {
 
 constexpr std::uint32_t kAmazon = 0x1d0f;
+// The most work requests that the provider may post for one ring of a send queue's doorbell.
+constexpr std::uint32_t kMaxBatch = 16;
 
 std::atomic<bool> fork_initialized, has_registered;
 
@@ -96,15 +100,16 @@ ibv_mr* register_region(ibv_pd* handle, void* address, std::size_t length, std::
     dma::unpin(adapter.index, memory);
     return refuse(ENOMEM);
   }
-  const std::lock_guard lock(adapter.mutex);
-  RegionEntry* const entry = acquire(adapter, kRegions, adapter.state.limits.registrations,
-                                     adapter.nic.regions, adapter.first_free_region);
-  if (entry == nullptr) {
-    const int error = errno;
+  const auto undo = [&](int error) {
     unlock_memory(memory.locked);
     dma::unpin(adapter.index, memory);
     return refuse(error);
-  }
+  };
+  if (const int error = admin_command(adapter.index)) return undo(error);
+  const std::lock_guard lock(adapter.mutex);
+  RegionEntry* const entry = acquire(adapter, kRegions, adapter.state.limits.registrations,
+                                     adapter.nic.regions, adapter.first_free_region);
+  if (entry == nullptr) return undo(errno);
   const std::uint32_t index = index_in(adapter.nic.regions, entry);
   adapter.first_free_region = index + 1;
   ++entry->generation;
@@ -181,6 +186,8 @@ __be64 ibv_get_device_guid(ibv_device* device) {
 int ibv_get_device_index(ibv_device* device) { return static_cast<Device*>(device)->nic; }
 
 ibv_context* ibv_open_device(ibv_device* device) {
+  // Opening a device is an admin command, because it allocates the process's doorbell pages.
+  if (const int error = admin_command(static_cast<Device*>(device)->nic)) return refuse(error);
   // The device reports only one completion vector, so that the efa provider offers no wait objects.
   // The emulator does not support waiting on a completion queue.
   auto* const context =
@@ -190,6 +197,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
 }
 
 int ibv_close_device(ibv_context* context) {
+  admin_command(nic_of(context));  // The driver ignores a failure.
   delete context;
   return 0;
 }
@@ -270,6 +278,7 @@ int ibv_fork_init() {
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
   Adapter& owner = adapter(nic_of(context));
+  if (const int error = admin_command(owner.index)) return refuse(error);
   DomainEntry* const entry =
       acquire(owner, kDomains, owner.state.limits.domains, owner.nic.domains);
   if (entry == nullptr) return nullptr;
@@ -281,6 +290,7 @@ int ibv_dealloc_pd(ibv_pd* handle) {
   Domain& domain = object(handle);
   if (!is_ours(*domain.adapter)) return EACCES;
   if (domain.users > 0) return EBUSY;
+  admin_command(domain.adapter->index);  // The driver ignores a failure.
   release(*domain.adapter, kDomains, domain.adapter->nic.domains[domain.handle]);
   delete &domain;
   return 0;
@@ -314,8 +324,12 @@ int ibv_dereg_mr(ibv_mr* region) {
   Adapter& owner = *domain.adapter;
   if (!is_ours(owner)) return EACCES;
   RegionEntry& entry = owner.nic.regions[region->handle];
+  if (const int error = admin_command(owner.index)) {
+    entry.memory.may_be_unmapped = true;
+    return error;
+  }
   entry.key = 0;
-  owner.usage.access_lock.await_holder();
+  owner.state.await_accesses_to({owner.token, owner.index});
   const std::lock_guard lock(owner.mutex);
   for (CompletionQueue* queue : owner.completion_queues) owner.collect_arrivals(*queue);
   unlock_memory(entry.memory.locked);
@@ -332,6 +346,9 @@ int efadv_query_mr(ibv_mr* /*region*/, efadv_mr_attr* /*result*/, std::uint32_t 
 }
 
 ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* attributes) {
+  const Adapter& owner = *object(domain).adapter;
+  if (const int error = admin_command(owner.index)) return refuse(error);
+  if (owner.nic.admin.refuses_addresses) return refuse(ENODEV);
   const ibv_gid& gid = attributes->grh.dgid;
   const int nic = gid.raw[15];
   if (nic >= machine()->nic_count || !std::ranges::equal(gid.raw, gid_of(*machine(), nic).raw)) {
@@ -346,7 +363,8 @@ ibv_ah* ibv_create_ah(ibv_pd* domain, ibv_ah_attr* attributes) {
 int ibv_destroy_ah(ibv_ah* handle) {
   auto* const address = static_cast<AddressHandle*>(handle);
   if (!is_ours(*object(address->pd).adapter)) return EACCES;
-  --handle_count_of(*address);
+  // The driver ignores a failure, after which the NIC still has the handle.
+  if (admin_command(nic_of(address->context)) == 0) --handle_count_of(*address);
   --object(address->pd).users;
   delete address;
   return 0;
@@ -364,11 +382,12 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
   if (wanted->cqe == 0 || wanted->cqe > kMaxCompletions) return refuse(EINVAL);
   if (wanted->channel != nullptr) return refuse(EOPNOTSUPP);
   Adapter& owner = adapter(nic_of(context));
+  if (const int error = admin_command(owner.index)) return refuse(error);
   if (owner.nic.health == Health::failed) return refuse(EIO);
   CompletionQueueEntry* const entry = owner.claim(owner.state.completion_queues);
   if (entry == nullptr) return refuse(ENOMEM);
   entry->depth = std::bit_ceil(wanted->cqe);
-  entry->overrun = false;
+  entry->overrun = entry->direct = false;
   entry->unread = entry->arrived = entry->staging_freed = entry->staging_used = 0;
 
   auto* const queue = new CompletionQueue{};
@@ -388,18 +407,32 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* wanted,
 
 efadv_cq* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* queue) { return &object(queue); }
 
-// The emulator has no hardware rings. Refusing this query makes the efa provider post and poll
-// through verbs, instead of accessing such rings directly.
-int efadv_query_cq(ibv_cq* /*queue*/, efadv_cq_attr* /*result*/, std::uint32_t /*size*/) {
-  return EOPNOTSUPP;
+// The efa provider takes the direct path if this query succeeds, and otherwise posts and polls
+// through verbs.
+int efadv_query_cq(ibv_cq* handle, efadv_cq_attr* result, std::uint32_t size) {
+  if (!hardware().direct_path) return EOPNOTSUPP;
+  CompletionQueue& queue = object(handle);
+  const std::lock_guard lock(queue.adapter->mutex);
+  if (!queue.entry->direct.exchange(true)) {
+    queue.ring.entries.resize(queue.cqe);
+    ++queue.adapter->completion_rings;
+    need_nic_thread();
+  }
+  return answer(result, size,
+                {.buffer = reinterpret_cast<std::uint8_t*>(queue.ring.entries.data()),
+                 .entry_size = sizeof(CompletionDescriptor),
+                 .num_entries = queue.entry->depth,
+                 .doorbell = &queue.ring.doorbell});
 }
 
 int ibv_destroy_cq(ibv_cq* handle) {
   CompletionQueue& queue = object(handle);
   if (!is_ours(*queue.adapter)) return EACCES;
-  const std::lock_guard lock(queue.adapter->mutex);
   if (queue.users > 0) return EBUSY;
+  admin_command(queue.adapter->index);  // The driver ignores a failure.
+  const std::lock_guard lock(queue.adapter->mutex);
   std::erase(queue.adapter->completion_queues, &queue);
+  if (queue.entry->direct) --queue.adapter->completion_rings;
   queue.entry->owner = 0;
   delete &queue;
   return 0;
@@ -412,6 +445,8 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   if (const int error = check(*wanted, *extra)) return refuse(error);
   Domain& domain = object(wanted->pd);
   Adapter& owner = *domain.adapter;
+  if (const int error = admin_command(owner.index)) return refuse(error);
+  // A queue pair takes the lowest free number, so numbers are reused as soon as possible.
   QueuePairEntry* const entry =
       acquire(owner, kQueuePairs, owner.state.limits.queue_pairs, owner.nic.queue_pairs);
   if (entry == nullptr) return nullptr;
@@ -420,7 +455,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   entry->unsolicited = (extra->flags & EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV) != 0;
   entry->domain = domain.handle;
   entry->completion_queue = wanted->recv_cq->handle;
-  entry->depth = wanted->cap.max_recv_wr;
+  entry->descriptors = std::bit_ceil(wanted->cap.max_recv_wr * wanted->cap.max_recv_sge);
   entry->posted = entry->taken = 0;
 
   auto* const pair = new QueuePair{};
@@ -441,6 +476,7 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
   pair->signals_all = wanted->sq_sig_all != 0;
   pair->rnr_retries = kRetryForever;
   pair->operations = std::make_unique_for_overwrite<Operation[]>(wanted->cap.max_send_wr);
+  pair->receive_ids = std::make_unique_for_overwrite<std::uint64_t[]>(entry->descriptors);
   install_data_path(*pair);
   const std::lock_guard lock(owner.mutex);
   ++domain.users;
@@ -452,11 +488,40 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted,
 
 ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp* pair) { return &object(pair); }
 
+// As in rdma-core, the receive ring has an entry for every segment of every receive, and the
+// provider may fill it with receives of one segment.
+int efadv_query_qp_wqs(ibv_qp* handle, efadv_wq_attr* sends, efadv_wq_attr* receives,
+                       std::uint32_t size) {
+  if (!hardware().direct_path) return EOPNOTSUPP;
+  QueuePair& pair = object(handle);
+  Adapter& owner = *pair.adapter;
+  const std::lock_guard lock(owner.mutex);
+  if (pair.ring.entries.empty()) {
+    pair.ring.entries.resize(pair.capacity.max_send_wr);
+    pair.receive_ids.reset();
+    owner.direct_queue_pairs.push_back(&pair);
+  }
+  answer(sends, size,
+         {.buffer = reinterpret_cast<std::uint8_t*>(pair.ring.entries.data()),
+          .entry_size = sizeof(SendDescriptor),
+          .num_entries = pair.capacity.max_send_wr,
+          .doorbell = &pair.ring.doorbell,
+          .max_batch = kMaxBatch});
+  return answer(
+      receives, size,
+      {.buffer = reinterpret_cast<std::uint8_t*>(owner.nic.receives[handle->qp_num].data()),
+       .entry_size = sizeof(ReceiveDescriptor),
+       .num_entries = pair.entry->descriptors,
+       .doorbell = &pair.entry->posted,
+       .max_batch = pair.entry->descriptors});
+}
+
 int ibv_modify_qp(ibv_qp* handle, ibv_qp_attr* attributes, int mask) {
   QueuePair& pair = object(handle);
   const bool next_state = (mask & IBV_QP_STATE) != 0 && attributes->qp_state <= IBV_QPS_RTS &&
                           attributes->qp_state == handle->state + 1;
   if (!next_state) return EINVAL;
+  if (const int error = admin_command(pair.adapter->index)) return error;
   if ((mask & IBV_QP_QKEY) != 0) pair.entry->key = attributes->qkey;
   if ((mask & IBV_QP_RNR_RETRY) != 0) pair.rnr_retries = attributes->rnr_retry;
   handle->state = attributes->qp_state;
@@ -473,10 +538,16 @@ int ibv_destroy_qp(ibv_qp* handle) {
   QueuePair& pair = object(handle);
   Adapter& owner = *pair.adapter;
   if (!is_ours(owner)) return EACCES;
+  if (const int error = admin_command(owner.index)) return error;
   pair.entry->opened_by = 0;
-  owner.usage.access_lock.await_holder();
+  owner.state.await_accesses_to({owner.token, owner.index});
   const std::lock_guard lock(owner.mutex);
-  owner.forget(pair);
+  fetch_work_requests(pair);
+  owner.flush(pair);
+  // The provider drains the completion queues as soon as this call returns, so that nothing of this
+  // queue pair is left for the next one that has its number.
+  publish_completions(*pair.send_queue);
+  publish_completions(*pair.receive_queue);
   --object(handle->pd).users;
   --pair.send_queue->users;
   --pair.receive_queue->users;

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <optional>
 
+#include "efa/nic_thread.h"
 #include "efa/process.h"
 
 namespace efa {
@@ -33,7 +34,9 @@ Attempt finished(Status status) { return {Step::finished, status}; }
 std::optional<dma::Place> find(State& state, int nic, const QueuePairEntry& pair,
                                const Segment& segment, std::uint32_t access) {
   const RegionEntry& region = state.nic(nic).regions[segment.key % kMaxRegions];
-  if (segment.key == 0 || region.key != segment.key || region.owner != pair.owner ||
+  const bool remote = (access & (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)) != 0;
+  const std::uint32_t key = region.key, compared = remote ? UINT32_MAX : kLocalKeyMask;
+  if (key == 0 || ((key ^ segment.key) & compared) != 0 || region.owner != pair.owner ||
       region.domain != pair.domain || (region.access & access) != access) {
     return std::nullopt;
   }
@@ -74,13 +77,18 @@ class OperationAttempt {
     if (is_busy(receiver_, receiver_.receiving_until)) return {Step::blocked};
 
     operation_.queue_pair->answered |= 1ULL << operation_.target_nic;
-    const ProcessToken owner = target_.opened_by;
-    const std::unique_lock access_lock(target_nic_.usage(owner).access_lock, std::try_to_lock);
+    const std::unique_lock access_lock(adapter_.usage.access_lock, std::try_to_lock);
     if (!access_lock) return {Step::blocked};
-    if (target_.opened_by != owner || !state_.alive(owner) || !target_is_open()) {
-      return finished(Status::no_queue_pair);
-    }
+    owner_ = target_.opened_by;
+    adapter_.usage.accessing = {owner_, operation_.target_nic};
+    if (!state_.alive(owner_) || !target_is_open()) return finished(Status::no_queue_pair);
     return operation_.kind == Kind::send ? send() : access_memory();
+  }
+
+  // Wakes the NIC thread of a target that `run` left a completion for. This comes after `run` has
+  // released the target's lock, because the woken thread may take the caller's processor.
+  void wake_target() const {
+    if (to_wake_ != nullptr) wake_nic_thread(*to_wake_);
   }
 
  private:
@@ -111,9 +119,14 @@ class OperationAttempt {
     return finished(answered ? Status::stopped_answering : Status::never_answered);
   }
 
+  // Only a send is checked against the target's qkey. No source says that hardware checks the qkey
+  // of RDMA, so a late write reaches whichever queue pair has its target's number now.
   bool target_is_open() const {
-    return operation_.target_queue_pair < kMaxQueuePairs && target_.opened_by != 0 &&
-           target_.key == operation_.target_key;
+    return operation_.target_queue_pair < kMaxQueuePairs && target_.opened_by == owner_ &&
+           (operation_.kind != Kind::send || target_.key == operation_.target_key);
+  }
+  std::unique_lock<RobustLock> try_locking_target_queues() const {
+    return {target_nic_.usage(owner_).queue_lock, std::try_to_lock};
   }
   bool target_has_our_address() const {
     return target_nic_.domains[target_.domain].address_handles[adapter_.index] > 0;
@@ -135,9 +148,8 @@ class OperationAttempt {
     occupy(receiver_, receiver_.receiving_until, bytes);
   }
 
-  bool has_receive() const { return target_.taken != target_.posted; }
-  std::uint16_t next_receive() const {
-    return static_cast<std::uint16_t>(target_.taken & (target_.depth - 1));
+  Receive next_receive() const {
+    return target_nic_.receive_at(operation_.target_queue_pair, target_.taken);
   }
 
   // Handles a target with no receive posted: schedules a retry, or fails once retries run out.
@@ -155,7 +167,7 @@ class OperationAttempt {
     return {.length = static_cast<std::uint32_t>(operation_.length),
             .immediate = operation_.immediate,
             .queue_pair = static_cast<std::uint16_t>(operation_.target_queue_pair),
-            .receive = next_receive(),
+            .receive = target_.taken,
             .source_queue_pair = static_cast<std::uint16_t>(operation_.queue_pair->qp_base.qp_num),
             .source_nic = static_cast<std::uint8_t>(adapter_.index),
             .write = operation_.kind == Kind::write,
@@ -169,11 +181,12 @@ class OperationAttempt {
     // RobustLock::await_holder does not wait for a stopped holder.
     if (!target_is_open()) return;
     CompletionQueueEntry& queue = state_.completion_queues[target_.completion_queue];
-    if (!inbound.unsolicited) ++target_.taken;
+    if (!inbound.unsolicited) target_.taken += next_receive().count;
     if (!reserve_completion(queue)) return;
     const std::uint32_t position = queue.arrived.load(std::memory_order_relaxed);
     state_.rings[target_.completion_queue].arrivals[position & (queue.depth - 1)] = inbound;
     queue.arrived.store(position + 1, std::memory_order_release);
+    if (queue.direct) to_wake_ = &state_.processes[owner_ % kMaxProcesses];
   }
 
   Status check(const Receive& receive) const {
@@ -216,8 +229,10 @@ class OperationAttempt {
   }
 
   Attempt send() {
-    if (!has_receive()) return refuse();
-    const Receive& receive = target_nic_.receives[operation_.target_queue_pair][next_receive()];
+    const auto lock = try_locking_target_queues();
+    if (!lock) return {Step::blocked};
+    if (!target_.has_receive()) return refuse();
+    const Receive receive = next_receive();
     Arrival inbound = arrival();
     inbound.status = check(receive);
     if (inbound.status != Status::ok) {
@@ -312,7 +327,9 @@ class OperationAttempt {
     const Attempt attempt = move_burst(*remote);
     if (attempt.step == Step::finished && attempt.status == Status::ok &&
         operation_.has_immediate) {
-      if (!target_.unsolicited && !has_receive()) return refuse();
+      const auto lock = try_locking_target_queues();
+      if (!lock) return {Step::blocked};
+      if (!target_.unsolicited && !target_.has_receive()) return refuse();
       deliver_completion(arrival());
     }
     return attempt;
@@ -326,13 +343,19 @@ class OperationAttempt {
   QueuePairEntry& target_;
   // The NICs that send and receive the payload. For a read, the sender is the target NIC.
   Nic &sender_, &receiver_;
+  ProcessToken owner_ = 0;  // The process whose queue pair was the target when the attempt began.
+  ProcessEntry* to_wake_ = nullptr;
 };
 
 }  // namespace
 
 Attempt execute(Adapter& adapter, Operation& operation) {
+  if (operation.unsupported) return finished(Status::unsupported);
   if (operation.target_nic < 0) return finished(Status::bad_address_handle);
-  return OperationAttempt(adapter, operation).run();
+  OperationAttempt attempt(adapter, operation);
+  const Attempt outcome = attempt.run();
+  attempt.wake_target();
+  return outcome;
 }
 
 bool scatter(State& state, int nic, std::span<std::byte> message, const Receive& receive) {

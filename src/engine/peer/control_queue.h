@@ -38,6 +38,7 @@ struct ControlPacket : Operation, ListItem<> {
   // Whether the packet holds frames from PerPeer::push, and if so the ticket of the first.
   bool has_queued_frames = false;
   std::uint64_t first_ticket = 0;
+  unsigned age = 0;  // For how many liveness intervals a connection has waited behind the packet.
 };
 
 class ControlQueue {
@@ -68,6 +69,8 @@ class ControlQueue {
     bool has_sources() const { return !sources_.empty(); }
     bool has_packets() const { return packets_ > 0; }
     bool has_deferred_packets() const { return !deferred_.empty(); }
+    // Adds one to the age of each undelivered packet, or resets it, and gives the greatest age.
+    unsigned age_packets(bool counts);
     // True if no pushed frame and no packet is left. Frame sources are not counted.
     bool empty() const { return !has_frames() && !has_packets(); }
     // The rails with a packet in flight. While a packet waits for a rail to accept it, every rail
@@ -92,7 +95,7 @@ class ControlQueue {
   };
 
   explicit ControlQueue(Endpoints& endpoints)
-      : fails_over_(endpoints.capabilities().fails_over()), pool_(endpoints) {}
+      : resends_(endpoints.capabilities().can_retransmit), pool_(endpoints) {}
 
   // Posts as many packets as the limits and the provider allow, to every peer or to one.
   template <Transport T>
@@ -123,7 +126,7 @@ class ControlQueue {
   [[gnu::cold]] void on_failed_or_abandoned(ControlPacket& packet, Fault fault);
   [[gnu::cold]] void on_refused_by_all_rails(ControlPacket& packet, Fault fault);
 
-  const bool fails_over_;
+  const bool resends_;  // True if a packet that has had a fault is sent again.
   PacketPool<ControlPacket, kPackets, kPacketSize> pool_;
   List<PerPeer> ready_;  // The peers that may have something to post.
 };
