@@ -16,7 +16,6 @@ stats::Device Drills::snapshot(std::size_t index, Time deadline) {
   stats::Device snapshot = device.snapshot(deadline);
   stats::Failover& failover = snapshot.failover;
   failover.why_off = {ofi::obstacle_to_recovery(device.nic(0), device.settings())};
-  failover.rail_timeout = std::chrono::milliseconds(device.settings().rail_timeout);
   failover.peer_timeout = std::chrono::seconds(device.settings().peer_timeout);
   for (unsigned rail = 0; rail < snapshot.rails.size(); ++rail) {
     if (device.nic(rail).standby) failover.standby |= rail_bit(rail);
