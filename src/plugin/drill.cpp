@@ -45,7 +45,7 @@ void Drills::begin(const stats::DrillRequest& request) {
     const unsigned rail = rail_of(index);
     journal::note({}, "silenced rail {} for {} ms, as a drill", rail, request.duration.count());
     log(Severity::warning,
-        formatted("{} begins a drill: `weft drill` silences rail {} ({}) for {} s. Both ends will "
+        formatted("{} begins a drill: `weft drill` silences rail {} ({}) for {} s. Both ends may "
                   "report that rail as lost. Remedy: none; the silence ends by itself",
                   process_name(), rail, devices_[index].nic(rail).name,
                   std::chrono::duration<double>(request.duration).count()));

@@ -64,6 +64,7 @@ def test_a_job_carries_on_with_right_results_and_logs_the_drill_once():
     assert (report["silence_s"], [one["pid"] for one in report["devices"]]) == (1.5, [ranks[0].pid])
     assert [log.count(BEGINS) for log in logs] == [1, 0]
     assert re.search(rf"{BEGINS}.* rail 1 \(lo\) for 1.5 s.*lost rail 1", logs[0], re.S)
+    assert "lost rail 1" in logs[1], "the rail must be silent in both directions"
 
 
 def test_both_ends_can_be_drilled_at_once():
