@@ -1,5 +1,6 @@
 // Turns a drill's readings into rates, pauses and a verdict.
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <tuple>
@@ -65,19 +66,26 @@ std::pair<Verdict, std::string> verdict_on(const Track& track, const Recording& 
                                            Readings silent, Readings given_up,
                                            Seconds usual_pause) {
   const Reading& last = track.readings.back();
-  if (last.failed) return {Verdict::did_not_carry_on, "a connection failed; see the job's log"};
+  if (std::ranges::any_of(track.readings, &Reading::failed))
+    return {Verdict::did_not_carry_on, "a connection failed; see the job's log"};
   const bool moved = !given_up.empty() && given_up.back().messages > given_up.front().messages;
+  // A job that computes between its transfers pauses of its own accord, so only a pause that is
+  // much longer than those before the silence counts as a stall.
+  const Seconds stall = std::max<Seconds>(recording.duration / 2, 2 * usual_pause);
   if (track.ended) {
-    return {silent.empty() || moved ? Verdict::could_not_tell : Verdict::did_not_carry_on,
+    // A process that gives up closes its connections first, so its last readings show no wait.
+    const Readings all = track.readings;
+    const Readings until_last_wait(
+        all.begin(), std::find_if(all.rbegin(), all.rend(), std::mem_fn(&Reading::waiting)).base());
+    const bool was_stalled = !until_last_wait.empty() && final_pause(until_last_wait) >= stall;
+    return {!silent.empty() && (!moved || was_stalled) ? Verdict::did_not_carry_on
+                                                       : Verdict::could_not_tell,
             "the process ended, or closed its communicators; its log says whether it had finished"};
   }
   if (silent.empty()) return {Verdict::could_not_tell, "the process did not begin the drill"};
   if (last.time < recording.back || silent.back().time < recording.silence + recording.duration / 2)
     return {Verdict::could_not_tell, "the process stopped answering"};
 
-  // A job that computes between its transfers pauses of its own accord, so only a pause that is
-  // much longer than those before the silence counts as a stall.
-  const Seconds stall = std::max<Seconds>(recording.duration / 2, 2 * usual_pause);
   const bool stalled = final_pause(silent) >= stall;
   if (stalled && silent.back().waiting) {
     return {Verdict::did_not_carry_on,
