@@ -186,6 +186,10 @@ bool RailService::end_silence_if_due(Time now) {
 }
 
 engine::AsyncError RailService::async_error(Time now) {
+  if (silent() && now >= out_of_service_by_) {
+    take_out_of_service({FI_ENETDOWN});
+    return {};
+  }
   const Endpoint* ingress = endpoint(Role::ingress);
   Fault fault = std::exchange(noted_failure_, {});
   if (!fault && ingress && job_->write_recvs)

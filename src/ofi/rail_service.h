@@ -74,7 +74,10 @@ class RailService {
   engine::Operation& ignored() { return ignored_; }
 
   // Starts a failover drill, in which the rail acts like a cut link until `end`.
-  void silence(Time end) { silent_until_ = std::max(end, silent_until_.value_or(end)); }
+  void silence(Time end, Time out_of_service_by) {
+    silent_until_ = std::max(end, silent_until_.value_or(end));
+    out_of_service_by_ = out_of_service_by;
+  }
   bool silent() const { return silent_until_.has_value(); }
   void swallow(engine::Role role, engine::Operation& operation);
   bool end_silence_if_due(Time now);  // True if this call has ended it.
@@ -123,6 +126,7 @@ class RailService {
   engine::Operation ignored_{engine::Operation::Kind::ignored};
 
   std::optional<Time> silent_until_;
+  Time out_of_service_by_{};  // When a silent rail leaves service, unless it has left before.
   // The operations that were accepted during the silence, and kept from libfabric.
   ByRole<std::vector<engine::Operation*>> swallowed_;
 };

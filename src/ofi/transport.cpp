@@ -152,9 +152,9 @@ void Transport::settle_closed_addresses(bool for_good) {
               [&](unsigned, RailService& service) { service.settle_closed_addresses(for_good); });
 }
 
-void Transport::silence(unsigned rail, Duration time) {
+void Transport::silence(unsigned rail, Duration time, Duration notice) {
   assert(capabilities_.fails_over() && rail < capabilities_.rails);
-  rails_[rail]->silence(now() + time);
+  rails_[rail]->silence(now() + time, now() + notice);
   refresh();
 }
 

@@ -54,7 +54,8 @@ class Transport final : public engine::Endpoints {
   // egress endpoints are accepted and go nowhere, and reopening an endpoint takes the rail out of
   // service. When the time is up, the posts that no closure has ended complete with a retryable
   // fault, and the rail can come back. Needs capabilities().fails_over().
-  void silence(unsigned rail, Duration time);
+  // A rail that is still in service after `notice` is taken out, so that it stops receiving too.
+  void silence(unsigned rail, Duration time, Duration notice);
 
   // Returns the provider's own description of the fault, or an empty string if the fault has no
   // provider code.

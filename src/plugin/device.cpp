@@ -211,10 +211,23 @@ void Device::extend(const std::weak_ptr<const ofi::Region>& region) {
   registrations_.replace(*earlier, extended);
 }
 
+void Device::silence(unsigned rail, Duration time, Time deadline) {
+  if (!lock_by(mutex_, deadline)) return;
+  const std::scoped_lock lock(std::adopt_lock, mutex_);
+  // The engine needs about one and a half rail timeouts to find the silence by itself.
+  const Duration notice = 3 * rail_timeout_for(nic(0), settings_);
+  for (Slot& slot : slots_) {
+    if (!slot.worker || !lock_by(lock_of(slot), deadline)) continue;
+    const std::scoped_lock workers(std::adopt_lock, lock_of(slot));
+    slot.worker->silence(rail, time, notice);
+  }
+}
+
 stats::Device Device::snapshot(Time deadline) {
   if (!lock_by(mutex_, deadline)) return {.totals = {.name = {facts_.name}, .stuck = 1}};
   const std::scoped_lock lock(std::adopt_lock, mutex_);
   stats::Device device{.totals = {{facts_.name}, registrations_.bytes(), registrations_.buffers()}};
+  device.failover.rail_timeout = rail_timeout_for(nic(0), settings_);
   engine::WorkerCounters sum;
   for (Slot& slot : slots_) {
     if (!slot.ever_opened) continue;

@@ -47,6 +47,9 @@ class Device {
   // Collects the device's statistics. If a stuck call still holds a lock at `deadline`, the result
   // is incomplete and is marked as stuck.
   stats::Device snapshot(Time deadline);
+  // Silences a rail of every open worker for `time`, as a drill. A worker whose lock a stuck call
+  // still holds at `deadline` is left out.
+  void silence(unsigned rail, Duration time, Time deadline);
 
  private:
   struct WorkerCloser {

@@ -56,7 +56,9 @@ class Worker {
 
   // Makes a rail act like a cut link for `time`. The caller must hold the lock, and the transport
   // must be able to fail over.
-  void silence(unsigned rail, Duration time) { transport_.silence(rail, time); }
+  void silence(unsigned rail, Duration time, Duration notice) {
+    transport_.silence(rail, time, notice);
+  }
 
   std::string provider_text(Fault fault) const { return transport_.provider_text(fault); }
 

@@ -57,7 +57,7 @@ TEST(OfiTransport, SwallowsPostsDuringADrillAndFailsThoseThatNoClosureHasEnded) 
           Transport& transport = node.transport;
           const auto self = node.meet(0, transport.address(0, kControl));
           const Time end = transport.now() + std::chrono::milliseconds(200);
-          transport.silence(0, end - transport.now());
+          transport.silence(0, end - transport.now(), std::chrono::hours(1));
           EXPECT_TRUE(node.receive(0).accepted);
           EXPECT_TRUE(transport.send(kControl, node.from(0, self, node.packet)).accepted);
           EXPECT_TRUE(transport.send(kEgress, node.from(0, self, node.stripe)).accepted);

@@ -129,6 +129,7 @@ SUITES = [
     # `make check` runs the check job's suites, in whichever build it is called.
     Suite("check", "check", "weft-doctor", Pytest("operator/doctor_test.py")),
     Suite("check", "check", "weft-stats", Pytest("operator/stats_test.py")),
+    Suite("check", "check", "weft-drill", Pytest("operator/drill_test.py")),
     Suite("check", "check", "weft", Pytest("operator/command_test.py")),
     Suite("check", "check", "drop-in", Pytest("operator/drop_in_test.py")),
     Suite("check", "check", "weft-tune", Pytest("tuner/command_test.py")),

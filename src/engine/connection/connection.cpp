@@ -42,6 +42,14 @@ void Connection::on_confirmed() {
 
 void Connection::describe(stats::Device& device, WorkerCounters& totals) const {
   totals.add(*this);
+  ++device.failover.connections;
+  if (failure_) {
+    ++device.failover.failed_connections;
+  } else if (!connecting() && !ending_) {
+    const RailSet& rails = peer.rails;
+    device.failover.unprotected_connections += !peer.retransmit_agreed || rails.count() < 2;
+    device.failover.down |= first_rails(rails.count()) & (~rails.open() | rails.down());
+  }
   if (connecting()) device.add(pending(stats::Work::connect, stats::Awaited::answer));
 }
 
