@@ -28,6 +28,7 @@ struct State {
   // The return address and the libfabric object of the last call that was one of the `armed` calls.
   // A call that repeats both does not count down, so a loop of polls or posts counts as one call.
   std::pair<const void*, const void*> last;
+  std::map<const void*, std::size_t> last_queue_sizes;  // Keyed by domain.
   std::string_view refused;
   std::map<const void*, std::string_view> open;
   std::vector<std::uintptr_t> registered;
@@ -57,6 +58,14 @@ bool refuses(std::string_view call, const void* caller, const void* object = nul
   state.armed.clear();
   state.refused = call;
   return true;
+}
+
+// True if a domain's previous completion queue had the same size. The plugin opens such a queue to
+// probe the NIC before every registration, and refusing each of those would show nothing new.
+bool repeats_queue(const void* domain, const fi_cq_attr* attributes, fid_cq** /*queue*/,
+                   void* /*context*/) {
+  const std::scoped_lock lock(state.mutex);
+  return std::exchange(state.last_queue_sizes[domain], attributes->size) == attributes->size;
 }
 
 void opened(const void* object, std::string_view call) {
@@ -131,7 +140,9 @@ template <Name call, class Owner, class Table, Table* Owner::* slot, class Resul
 struct Hook<call, slot, operation> {
   static Result run(Object* object, Arguments... arguments) {
     const void* caller = __builtin_return_address(0);
-    if (refuses(call.text, caller, object)) return -FI_EIO;
+    bool repeated = false;
+    if constexpr (call.is("cq_open")) repeated = repeats_queue(object, arguments...);
+    if (!repeated && refuses(call.text, caller, object)) return -FI_EIO;
     if constexpr (call.is("writedata") || call.is("tsenddata")) {
       if (swallows(context_of(arguments...))) return 0;
     }
@@ -325,6 +336,7 @@ void arm(const Calls& calls, int nth) {
   state.armed = calls;
   state.countdown = nth;
   state.last = {};
+  state.last_queue_sizes.clear();
 }
 
 std::string_view disarm() {

@@ -23,7 +23,8 @@ inline constexpr const char* kCode = "libfabric error 5";
 void install(const char* library);
 
 // Makes the plugin's nth call from now to any of `calls` fail, once. Consecutive calls from one
-// place in the plugin on one libfabric object count as one call.
+// place in the plugin on one libfabric object count as one call, and so do a domain's
+// consecutive completion queues of one size.
 void arm(const Calls& calls, int nth);
 // Cancels arm, and returns the name of the call that was made to fail. The result is empty if the
 // plugin never reached the nth call.
