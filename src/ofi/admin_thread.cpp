@@ -7,6 +7,7 @@
 #include <deque>
 #include <fstream>
 #include <mutex>
+#include <thread>
 
 #include "common/format.h"
 #include "common/own_thread.h"
@@ -53,6 +54,7 @@ struct AdminThread::State {
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::function<void()>> jobs;
+  std::thread thread;
   // False if no thread will take the queued jobs. Whoever waits for them then runs them.
   bool served = false;
   bool stopping = false;
@@ -71,9 +73,10 @@ AdminThread::~AdminThread() {
   std::unique_lock lock(state_->mutex);
   state_->stopping = true;
   const bool busy = !state_->jobs.empty();
+  std::thread thread = std::move(state_->thread);
   lock.unlock();
   state_->changed.notify_all();
-  if (thread_.joinable()) busy ? thread_.detach() : thread_.join();
+  if (thread.joinable()) busy ? thread.detach() : thread.join();
 }
 
 void AdminThread::start(std::function<void()> job) {
@@ -84,9 +87,8 @@ void AdminThread::start(std::function<void()> job) {
     state_->changed.notify_all();
     return;
   }
-  if (thread_.joinable()) thread_.join();
   try {
-    thread_ = start_own_thread("weft-admin", [state = state_] { serve(state); });
+    state_->thread = start_own_thread("weft-admin", [state = state_] { serve(state); });
     state_->served = true;
   } catch (const std::system_error&) {
     // The process is at its limit of threads, so the caller has to risk a stall.
@@ -109,6 +111,7 @@ void AdminThread::serve(const std::shared_ptr<State>& state) {
     }
     state->run_first(lock);
   }
+  if (state->thread.joinable()) state->thread.detach();
   state->served = false;
   state->thread_id = 0;
   state->changed.notify_all();

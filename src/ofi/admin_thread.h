@@ -6,7 +6,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <thread>
 
 #include "common/deadline.h"
 
@@ -46,7 +45,6 @@ class AdminThread {
 
   static thread_local State* current_;
   const std::shared_ptr<State> state_;
-  std::thread thread_;  // Guarded by the mutex in `state_`.
 };
 
 // After the shutdown, waits for the jobs that a NIC still holds, because libfabric's destructor

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "common/opaque.h"
@@ -44,7 +45,8 @@ class Backlog {
   }
 
   void discard_arrivals() {
-    completions_.erase(completions_.begin(), completions_.begin() + std::exchange(next_, 0));
+    const auto given = static_cast<std::ptrdiff_t>(std::exchange(next_, 0));
+    completions_.erase(completions_.begin(), completions_.begin() + given);
     std::erase_if(completions_, [](const engine::Completion& one) { return !one.operation; });
   }
 

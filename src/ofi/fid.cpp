@@ -20,7 +20,7 @@ void close(fid& handle) noexcept {
 }
 
 // The objects stay reachable, so that a leak checker does not report them.
-void leak(std::shared_ptr<const void> object) noexcept {
+void leak(std::shared_ptr<const void> object) {
   static constinit std::mutex mutex;
   static auto& objects = *new std::vector<std::shared_ptr<const void>>;
   const std::scoped_lock lock(mutex);

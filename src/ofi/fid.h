@@ -30,7 +30,7 @@ bool try_close(Fid<T> handle) noexcept {
 }
 
 // Keeps an object until the process ends, because a NIC that does not answer may still use it.
-void leak(std::shared_ptr<const void> object) noexcept;
+void leak(std::shared_ptr<const void> object);
 
 struct InfoFreer {
   void operator()(fi_info* info) const noexcept { fi_freeinfo(info); }

@@ -12,23 +12,21 @@ namespace weft::plugin {
 void RetryThread::request() noexcept {
   const std::scoped_lock lock(mutex_);
   requested_ = true;
-  if (running_ || stopping_) return;
+  if (thread_.joinable() || stopping_) return;
   try {
-    if (thread_.joinable()) thread_.join();
     thread_ = start_own_thread(name_, [this] { run(); });
-    running_ = true;
   } catch (const std::exception&) {
     return;  // The process is at its limit of threads. The next request tries again.
   }
 }
 
 void RetryThread::stop() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  std::thread thread = std::move(thread_);
+  lock.unlock();
   wake_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  if (thread.joinable()) thread.join();
 }
 
 void RetryThread::run() {
@@ -41,7 +39,7 @@ void RetryThread::run() {
     lock.lock();
     requested_ |= again;
   }
-  running_ = false;
+  if (!stopping_) thread_.detach();
 }
 
 bool RetryThread::attempt_once() {

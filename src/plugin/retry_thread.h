@@ -28,7 +28,7 @@ class RetryThread {
   const std::function<bool()> attempt_;
   std::mutex mutex_;
   std::condition_variable wake_;
-  bool requested_ = false, running_ = false, stopping_ = false;
+  bool requested_ = false, stopping_ = false;
   std::thread thread_;
 };
 
