@@ -52,11 +52,8 @@ TEST_P(SickNic, AtTheSenderLetsNoWriteLandLateEvenAfterLaterEndpointsHaveOpened)
   a->transport.nic(1).admin = GetParam();
   a->transport.nic(1).ever_unfit = true;
   send_past_held_write();
-  for (int fences = 0; fences < 3; ++fences) {
-    ask_for_fence();
-    pass(1s);
-    a->transport.nic(1).drops_outgoing = true;
-  }
+  pass(1s);
+  for (int opened = 0; opened < 4; ++opened) network.open_endpoint(b.transport.nic(1), 1);
   expect_no_late_write();
   EXPECT_EQ(rails_in_use(), 0b101U);
 }
@@ -116,8 +113,8 @@ TEST_F(EfaFailover, APausedSendersOldGrantReachesNoLaterEndpointAfterAnAbort) {
   b.engine.close(*receiver);
   network.forbid_writes(destination.memory.bytes);
   pass(10s, {&b});
-  b.transport.reopen(Role::egress, kAnyRail);
-  EXPECT_NE(network.number_of_endpoint(b.transport.id(0, Role::egress)), number);
+  EXPECT_TRUE(b.transport.nic(0).numbers.contains(number));
+  for (int opened = 0; opened < 4; ++opened) network.open_endpoint(b.transport.nic(0), 0);
   send(kStriped);
   pass(1s);
   EXPECT_EQ(b.engine.peer_count(), 0U);

@@ -25,12 +25,20 @@ void Transport::close(unsigned rail, Role role, Network::Id id) {
   } else {
     nic(rail).numbers.erase(number);
   }
+  let_neighbour_open(rail);
+}
+
+// Another worker of the process may open an endpoint at any time, and takes the lowest free number.
+void Transport::let_neighbour_open(unsigned rail) {
+  if (capabilities_.close_cancels_writes && network_.random().percent(50))
+    neighbours_.push_back(network_.open_endpoint(nic(rail), rail));
 }
 
 void Transport::settle_closed_addresses(bool for_good) {
-  for (Rail& rail : rails_) {
-    for (const unsigned number : std::exchange(rail.reserved, {})) {
-      if (!for_good) rail.nic.numbers.erase(number);
+  for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    for (const unsigned number : std::exchange(rails_[rail].reserved, {})) {
+      if (!for_good) nic(rail).numbers.erase(number);
+      let_neighbour_open(rail);
     }
   }
 }

@@ -94,6 +94,7 @@ class Transport final : public engine::Endpoints {
   void settle_closed_addresses(bool for_good) override;
 
   void shut() override {
+    for (const Network::Id id : neighbours_) network_.close_endpoint(id);
     for (Rail& rail : rails_) {
       for (const Network::Id id : rail.endpoints) {
         if (id != 0) network_.close_endpoint(id);
@@ -229,12 +230,14 @@ class Transport final : public engine::Endpoints {
   void take_out_of_service(unsigned rail);
   void close_if_possible(unsigned rail);
   void close(unsigned rail, engine::Role role, Network::Id id);
+  void let_neighbour_open(unsigned rail);
   void discard_arrivals(unsigned rail);
 
   Network& network_;
   const engine::Capabilities capabilities_;
   std::vector<Rail> rails_;
   RailMask missing_ = 0, held_ = 0;
+  std::vector<Network::Id> neighbours_;  // Other workers' endpoints on our NICs.
   std::list<Pages> pages_;
   std::list<engine::Memory> memories_;
 };
