@@ -225,7 +225,7 @@ inline void Sender::on_posted(Stripe& stripe) {
 inline void Sender::on_returned(const Stripe& stripe) {
   assert(pools_.posted[stripe.rail] > 0);
   --pools_.posted[stripe.rail];
-  peer.rails.on_stripe_returned(stripe.rail);
+  if (stripe.send) peer.rails.on_stripe_unposted(stripe.rail);
 }
 
 inline void Sender::finish_stripe(Stripe& stripe) {

@@ -1,7 +1,7 @@
 // The receiving end's part in recovery: what a fence does to a connection, and the ArrivalReport
 // that answers a sender's query. retransmit.cpp has the sender's part.
 #include "common/journal.h"
-#include "engine/p2p/receiver.h"
+#include "engine/fast_path.h"
 #include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {

@@ -5,6 +5,7 @@
 
 #include "common/journal.h"
 #include "engine/engine.h"
+#include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
 

@@ -170,9 +170,8 @@ void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
     History& history = history_[rail];
     const Load& load = loads_[rail];
     history.stripe_fault_rounds += std::exchange(history.stripe_fault, false);
-    history.starved_rounds += (load.posted > load.abandoned || !round.writes_held) &&
-                              history.quiet_rounds <= kRoundsToProbe;
-    if (load.transfers == 0) history.starved_rounds = 0;
+    history.starved_rounds += history.quiet_rounds <= kRoundsToProbe;
+    if ((round.writes_held ? load.posted : load.transfers) == 0) history.starved_rounds = 0;
     if (has_rail(delivered | down_, rail)) history.starved_rounds = history.stripe_fault_rounds = 0;
     if (history.starved_rounds >= kRoundsPerTimeout || state(rail) != RailState::up) continue;
     flowing |= rail_bit(rail);

@@ -103,7 +103,7 @@ class RailSet {
   bool in_use(unsigned rail) const { return loads_[rail].transfers + loads_[rail].abandoned > 0; }
   bool any_in_use() const;
   std::uint64_t queued_bytes(unsigned rail) const { return loads_[rail].queued_bytes; }
-  // How many of our stripes to this peer the provider holds on the rail.
+  // How many of our stripes to this peer are posted on the rail, and not abandoned.
   unsigned posted(unsigned rail) const { return loads_[rail].posted; }
   // Gives the rails that have delivered a stripe since the last call.
   RailMask take_moving() { return std::exchange(moving_, 0); }
@@ -146,7 +146,7 @@ class RailSet {
     if (load.queued_bytes == 0 && bytes != 0) load.busy_passes += passes;
   }
   void on_stripe_posted(unsigned rail) { ++loads_[rail].posted; }
-  void on_stripe_returned(unsigned rail) { --loads_[rail].posted; }
+  void on_stripe_unposted(unsigned rail) { --loads_[rail].posted; }
   void on_stripe_delivered(unsigned rail, std::size_t bytes) {
     on_success(rail);
     moving_ |= rail_bit(rail);

@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "common/journal.h"
-#include "engine/p2p/sender.h"
-#include "engine/peer/peer_table.h"
+#include "engine/fast_path.h"
 
 namespace weft::engine {
 namespace {
@@ -72,6 +71,7 @@ void Sender::on_stripe_failed(Stripe& stripe, const std::optional<Error>& verdic
 void Sender::abandon(Stripe& stripe) {
   if (trace::Range* range = stripe.range.get()) range->end();
   dequeue(stripe);
+  peer.rails.on_stripe_unposted(stripe.rail);
   peer.rails.on_abandoned(stripe.rail);
   ++pools_.abandoned[stripe.rail];
   stripe.send = nullptr;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
 
