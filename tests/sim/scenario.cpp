@@ -80,8 +80,8 @@ void Scenario::step() {
 void Scenario::run() {
   // The most steps that may pass with no message finishing before the run counts as hung. Failing
   // rails need more, because a rail that completes probes but delivers no data takes seconds to
-  // detect.
-  const unsigned most_idle = injector_ ? 500'000 : 100'000;
+  // detect, and a stripe may meet several such rails in turn.
+  const unsigned most_idle = injector_ ? 2'000'000 : 100'000;
   const auto busy = [&] {
     return std::ranges::any_of(flows_, &Flow::busy) || std::ranges::any_of(teams_, &RmaTeam::busy);
   };
