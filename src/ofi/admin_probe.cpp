@@ -1,6 +1,8 @@
 // Probes the admin queues of a device's NICs in parallel.
 #include "ofi/admin_probe.h"
 
+#include <algorithm>
+
 #include <rdma/fi_errno.h>
 
 #include "ofi/recovery.h"
@@ -24,7 +26,11 @@ std::array<Fault, kMaxRails> probe_nics(std::span<const Domain> domains, bool ne
     if (!domain.survives_sick_nic()) continue;
     threads[rail] = &domain.shared->prober;
     if (threads[rail]->idle())
-      threads[rail]->start([domain] { domain.shared->last_probe = probe_nic(domain).code; });
+      threads[rail]->start([domain] {
+        const Fault fault = probe_nic(domain);
+        domain.shared->last_probe = fault.code;
+        domain.shared->last_answer = fault ? Time{} : std::chrono::steady_clock::now();
+      });
   }
   AdminThread::await(threads, kSetUpPatience);
   for (;;) {
@@ -41,6 +47,12 @@ std::array<Fault, kMaxRails> probe_nics(std::span<const Domain> domains, bool ne
     if (answered || !stalled || !needs_one) return faults;
     stalled->wait_for(kWorkerPatience);
   }
+}
+
+bool have_just_answered(std::span<const Domain> domains) {
+  const Time recently = std::chrono::steady_clock::now() - std::chrono::milliseconds(5);
+  return std::ranges::all_of(
+      domains, [&](const Domain& domain) { return domain.shared->last_answer.load() > recently; });
 }
 
 void leak_unresponsive(std::span<const Domain> domains) {

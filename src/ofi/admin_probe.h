@@ -18,6 +18,10 @@ Fault probe_nic(const Domain& domain);
 // is set, it does wait while none has answered, because the NICs may only be busy.
 std::array<Fault, kMaxRails> probe_nics(std::span<const Domain> domains, bool needs_one = false);
 
+// True if every one of these NICs has answered a probe within the last few milliseconds. A burst of
+// calls, such as an abort's deregistrations, then need not pay for a probe each.
+bool have_just_answered(std::span<const Domain> domains);
+
 // Keeps the domains of the NICs that do not answer from ever being closed.
 void leak_unresponsive(std::span<const Domain> domains);
 

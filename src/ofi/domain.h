@@ -85,6 +85,7 @@ struct Domain {
     StalledJobs stalled_jobs = std::make_shared<std::atomic<unsigned>>();
     AdminThread prober{stalled_jobs};
     std::atomic<int> last_probe = 0;  // The error code of the prober's last probe, or zero.
+    std::atomic<Time> last_answer{};  // When that probe ended, or zero if it had a fault.
   };
 
   Nic nic;

@@ -151,6 +151,7 @@ void Region::deregister() noexcept {
   if (std::ranges::all_of(registrations_, std::logical_not())) return;
   // If there is no memory for probing or deferring, every NIC is asked directly.
   fault_of([&] {
+    if (have_just_answered(domains_)) return;
     const std::array<Fault, kMaxRails> probes = probe_nics(domains_);
     for (unsigned rail = 0; rail < domains_.size(); ++rail) {
       if (registrations_[rail] && is_unresponsive(probes[rail]))
