@@ -99,6 +99,17 @@ TEST_P(TimeRule, APeerThatIsKnownToBeGoneIsNotWaitedFor) {
   EXPECT_THAT(cause(*receiver), HasSubstr("no longer exist"));
 }
 
+TEST_F(TimedWorkers, WithoutFailoverAWriteThatCompletesAndNeverArrivesEndsInAnError) {
+  connect();
+  ASSERT_NE(receive(1000), nullptr);
+  run_until_quiet();
+  a->transport.loses_writes = true;
+  ASSERT_NE(send(1000), nullptr);
+  pass(46s);
+  EXPECT_THAT(cause(*receiver), HasSubstr("has been missing for 30 s"));
+  EXPECT_THAT(receiver->failure().value().remedy, HasSubstr("MTU"));
+}
+
 struct WithEveryTimeoutOff : TimedWorkers {
   WithEveryTimeoutOff() : TimedWorkers({.rails = 2}) {}
 };

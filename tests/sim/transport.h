@@ -127,7 +127,7 @@ class Transport final : public engine::Endpoints {
     if (has_rail(missing_, out.rail)) return {false, {ENODEV}};
     if (refuses_writes || has_rail(held_, out.rail)) return {false};
     if (has_rail(drops_writes_on, out.rail)) return {true};
-    if (write_fault) {
+    if (write_fault || loses_writes) {
       nic(out.rail).completions.push_back({{.operation = &out.operation, .fault = write_fault}});
       return {true};
     }
@@ -191,6 +191,7 @@ class Transport final : public engine::Endpoints {
   std::size_t longest_packet = kMaxPacket;
   // If set, every write completes with this fault.
   Fault write_fault;
+  bool loses_writes = false;  // If true, every write completes without a fault, and never lands.
   // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
 

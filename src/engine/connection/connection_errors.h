@@ -74,10 +74,12 @@ constexpr Error rail_silent(std::uint64_t rail, std::uint64_t seconds) {
 }
 
 constexpr Error lost_in_transit(std::uint64_t seconds) {
-  return {Blame::peer,
-          "the peer is alive, but something that one of us sent has been missing for {} s",
-          "look for a failed NIC at both ends, in dmesg: it acknowledged a packet and lost it",
-          {seconds}};
+  return {
+      Blame::peer,
+      "the peer is alive, but something that one of us sent has been missing for {} s",
+      "check that every hop between the hosts passes the interfaces' full MTU, and look in dmesg "
+      "at both ends for a NIC that has acknowledged a packet and lost it",
+      {seconds}};
 }
 
 constexpr Error no_listener() {

@@ -206,14 +206,18 @@ PeerMonitor::ConnectionVerdict PeerMonitor::check_obstacle(Connection& connectio
           .reason = wire::Close::Reason::undeliverable};
 }
 
-// Detects a packet that a failing NIC acknowledged and then lost. Nothing sends that packet again,
-// and both ends go on answering keepalives, so both would wait for ever. A waiting receiver
-// therefore exchanges counts with its sender, and a connection fails if it stays short of the other
-// end's count, or goes on waiting for an acknowledgement, for the whole peer timeout.
+// Detects something that completed at its sender and never arrived: a packet that a failing NIC
+// acknowledged and then lost, or data that a socket took and cannot deliver. Both ends go on
+// answering keepalives, so both would wait for ever. A waiting receiver therefore exchanges counts
+// with its sender, and a connection fails if it stays short of the other end's count, or goes on
+// waiting for an acknowledgement, for the whole peer timeout.
 PeerMonitor::ConnectionVerdict PeerMonitor::check_counts(Connection& connection) const {
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
   const Peer& peer = connection.peer;
-  if (!peer.retransmit_agreed || !peer.liveness.answers_unprompted) return {};
+  // A provider that holds tagged messages for us does not show them, so its counts may differ.
+  const Capabilities& capabilities = peers_.capabilities();
+  if ((capabilities.tagged && capabilities.sequenced) || !peer.liveness.answers_unprompted)
+    return {};
   if (connection.stall.expected_count &&
       !precedes(connection.received_count(), *connection.stall.expected_count))
     connection.stall.expected_count.reset();
