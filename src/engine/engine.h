@@ -39,6 +39,9 @@ struct Options {
 template <Transport T>
 class Engine {
  public:
+  // Only one progress pass in this many runs the timers, so the others need not read the clock.
+  static constexpr std::uint32_t kPassesPerTimerRun = 32;
+
   Engine(T& transport, const Options& options);
   Engine(const Engine&) = delete;
   ~Engine();
@@ -139,8 +142,6 @@ class Engine {
   bool failed() const { return failure_.has_value(); }
 
  private:
-  // Only one progress pass in this many runs the timers, so the others need not read the clock.
-  static constexpr std::uint32_t kPassesPerTimerRun = 32;
   // How many calls may skip their own progress pass, because a recent one has run, before the next
   // call runs another.
   static constexpr int kCallsPerPass = 64;

@@ -114,13 +114,14 @@ void Engine<T>::check_peer(Peer& peer) {
   }
   if (peer.uncancelled_deadline.passed(running_time_)) peer.uncancelled_rails = 0;
   peer.acknowledge_if_due();
-  if (peer.connections.empty()) return;
+  if (peer.connections.empty() && !peer.awaits_ack) return;
   keepalives_.retry(peer);
   // A rail that refuses its keepalive here has been refusing since an earlier call.
-  const bool in_doubt =
-      peer.rails.unreachable() || peer.liveness.fault || KeepaliveSender::refusing(peer) != 0;
+  const bool in_doubt = peer.rails.unreachable() || peer.liveness.fault || verdict.ack_overdue ||
+                        KeepaliveSender::refusing(peer) != 0;
   if (in_doubt && peers_.has_gone(peer)) {
     peer.rails.mark_unreachable();
+    peers_.stop_expecting_ack(peer);
     peer.on_lost(errors::peer_gone(peer.liveness.fault));
   }
   if (verdict.repeat_update) peer.announce();

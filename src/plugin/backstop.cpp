@@ -65,15 +65,17 @@ void Backstop::run() {
   }
 }
 
-// Runs progress passes and timers on a worker if nobody else has run a pass since the last visit.
-// True if the worker's lock was free and the worker has a listener.
+// Runs progress passes on a worker if nobody else has run one since the last visit, and its timers
+// if too few passes have run to do so. True if the worker's lock was free and the worker has a
+// listener.
 bool Backstop::visit(Watched& watched) {
   const Worker::Access engine = watched.worker->try_lock();
   if (!engine) return false;
   if (engine->passes() == watched.passes) {
     for (int i = 0; i < kPassesPerVisit && engine->progress();) ++i;
-    engine->run_timers();
   }
+  // A caller that polls slowly would otherwise stretch the engine's timers.
+  if (engine->passes() - watched.passes < Engine::kPassesPerTimerRun) engine->run_timers();
   watched.passes = engine->passes();
   return engine->listening();
 }

@@ -136,6 +136,26 @@ TEST(BlockedData, WhileKeepalivesPassEndsInAnErrorThatSuggestsTheMtu) {
   });
 }
 
+// The ranks call often enough that the backstop never finds them idle, and so rarely that their own
+// progress passes would not give the rail up before the peer timeout.
+// Labels: needs-tcp, slow
+TEST(BlockedData, OnOneRailFailsOverEvenIfTheCallerPollsSlowly) {
+  SKIP_ON_EFA("the emulator has no MTU");
+  run_failover(on_rails(2), [](Rank& rank, Connection& connection) {
+    transfer(connection, MiB);
+    rank.peer.meet();
+    rank.host.drop_large_frames(0);
+    rank.peer.meet();
+    const Region region(connection, MiB);
+    if (connection.sends()) write_payload(region.bytes(), 1);
+    Request* request = connection.post(region.all());
+    while (!connection.done(request) && !testing::Test::HasFailure())
+      std::this_thread::sleep_for(std::chrono::milliseconds(7));
+    expect_payload(region.bytes(), MiB, 1);
+    rank.peer.meet();
+  });
+}
+
 // The parameter is the rank whose NICs all refuse admin commands when it aborts another
 // connection. That rank has no endpoint for data afterwards, although the network is sound.
 using NoEndpoints = testing::TestWithParam<int>;

@@ -94,6 +94,18 @@ TEST_P(SickNic, KeepsAnAbortWaitingUntilTheSenderHasCancelledItsWrites) {
   expect_no_late_write();
 }
 
+TEST_P(SickNic, KeepsNoAbortWaitingForASenderThatHasGone) {
+  in = receive(kStriped);
+  run_until_quiet();
+  b.transport.nic(1).admin = GetParam();
+  b.engine.withdraw(*receiver, &destination.memory);
+  pass(100ms, {&b});
+  ASSERT_TRUE(b.engine.withdrawal_incomplete());
+  a.reset();
+  pass(2s, {&b});
+  EXPECT_FALSE(b.engine.withdrawal_incomplete());
+}
+
 INSTANTIATE_TEST_SUITE_P(EachWay, SickNic, testing::Values(Admin::stalled, Admin::fails_closes));
 
 TEST_F(EfaFailover, AStallAtBothEndsThatPassesCostsNoConnection) {

@@ -25,7 +25,8 @@ constexpr Error never_answered(std::uint64_t seconds, Fault fault) {
 }
 
 inline constexpr const char* kSeeHost =
-    "look in that host's logs for a killed or stopped process, and check its network; "
+    "look in that host's logs for a killed or stopped process, and check the network at "
+    "both ends; "
     "WEFT_PEER_TIMEOUT sets how long to wait";
 
 constexpr Error peer_silent(std::uint64_t seconds, Fault fault) {

@@ -137,6 +137,8 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   Verdict verdict = awaited && !advanced ? count_silence(peer) : Verdict{};
   std::int64_t& unacked = peer.liveness.unacked_intervals;
   unacked = peer.awaits_ack && peer.control.empty() ? unacked + 1 : 0;
+  verdict.ack_overdue = unacked > 1;
+  verdict.request_keepalive |= unacked % kIntervalsPerSecond == 2;
   verdict.repeat_update = unacked > 0 && unacked % (2 * kIntervalsPerSecond) == 0;
   return verdict;
 }

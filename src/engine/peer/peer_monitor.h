@@ -27,6 +27,7 @@ class PeerMonitor {
     std::optional<Error> failure;  // If set, fail the peer's open connections with this error.
     // If true, send our addresses again, since a sick NIC may have lost them or their AddressAck.
     bool repeat_update = false;
+    bool ack_overdue = false;  // True if the AddressAck is so late that the peer may have gone.
     bool request_keepalive = false;  // If true, ask the peer for a keepalive on every rail.
   };
 

@@ -306,8 +306,9 @@ void PeerTable::erase(Peer& peer) {
 }
 
 bool PeerTable::all_settled() const {
-  return std::ranges::all_of(peers_,
-                             [](const auto& entry) { return entry.second.control.all_settled(); });
+  return std::ranges::all_of(peers_, [](const auto& entry) {
+    return entry.second.control.all_settled() && !entry.second.ack_due;
+  });
 }
 
 }  // namespace weft::engine

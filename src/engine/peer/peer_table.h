@@ -62,6 +62,7 @@ class PeerTable {
   // Called just before a fence, for a peer whose writes may run into it. That peer is told at once,
   // and the closed endpoints' addresses stay reserved until it has answered.
   void expect_ack(Peer& peer);
+  void stop_expecting_ack(Peer& peer);
   bool awaits_acks() const { return awaited_acks_ > 0; }
   // Reopens one role's endpoints on these rails, and tells the peers that need to know.
   Fault reopen(Role role, RailMask rails);
@@ -76,7 +77,7 @@ class PeerTable {
   void expire_if_unused(Peer& peer);
   void run_timers(Time now);
 
-  // True if every queued frame, to any peer, has been sent or discarded.
+  // True if every frame that is queued or owed, to any peer, has been sent or discarded.
   bool all_settled() const;
   std::size_t size() const { return peers_.size(); }
 
@@ -86,7 +87,6 @@ class PeerTable {
   void find_open_rails(Peer& peer) const;
   bool replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                const Address& address);
-  void stop_expecting_ack(Peer& peer);
   void erase(Peer& peer);
 
   Endpoints& endpoints_;

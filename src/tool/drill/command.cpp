@@ -30,8 +30,9 @@ Examples:
 std::chrono::milliseconds parse_silence(std::string_view text) {
   text = trim(text);
   double number = 0;
-  const char* end = text.data() + text.size();
-  const char* rest = std::from_chars(text.data(), end, number, std::chars_format::fixed).ptr;
+  const char* start = std::to_address(text.begin());
+  const char* end = std::to_address(text.end());
+  const char* rest = std::from_chars(start, end, number, std::chars_format::fixed).ptr;
   const std::string one_unit = "1 " + std::string(rest, end);
   const std::uint64_t unit_ms = parse_seconds(one_unit) ? *parse_seconds(one_unit) * 1000
                                                         : parse_milliseconds(one_unit).value_or(0);
