@@ -2,6 +2,7 @@
 // that lasts ends in an error that names its likely cause.
 // Labels of every test here: needs-failover
 #include <csignal>
+#include <thread>
 
 #include "plugin/harness/faults.h"
 

@@ -70,8 +70,8 @@ void FaultInjector::sicken(Node& node, unsigned rail) {
   if (random_.percent(20)) restore_nic(nic);  // A NIC's data path can outlive its admin queue.
   nic.ever_unfit = true;
   // Each rail has one worker whose NIC may stay sick, so the other end of a link always recovers.
-  const bool may_last =
-      sickness_ == Sickness::lasting && &node == &*std::next(nodes_.begin(), rail % nodes_.size());
+  const bool may_last = sickness_ == Sickness::lasting &&
+                        &node == &*std::next(nodes_.begin(), rail % std::ssize(nodes_));
   nic.admin = may_last && random_.percent(50) ? Admin::fails_closes : Admin::stalled;
   if (!may_last) stalled_.push_back(&nic);
 }

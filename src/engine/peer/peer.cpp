@@ -21,7 +21,8 @@ void Peer::on_lost(const Error& error) {
 }
 
 void Peer::acknowledge_if_due() {
-  if (!ack_due || recovering_senders > 0 || uncancelled_rails != 0 || barriers.settles_at || !epoch) return;
+  if (!ack_due || recovering_senders > 0 || uncancelled_rails != 0 || barriers.settles_at || !epoch)
+    return;
   control.push(wire::encode(wire::AddressAck{.epoch = *epoch, .worker = table.self()}));
   ack_due = false;
 }
