@@ -124,6 +124,19 @@ TEST_F(WithEveryTimeoutOff, AWaitingReceiverStillLearnsThatItsPeerHasGone) {
   EXPECT_THAT(cause(*receiver), HasSubstr("no longer exist"));
 }
 
+TEST_P(TimeRule, AConnectionThatOpensJustAfterAnotherTimedOutGetsTheWholeTimeout) {
+  b.transport.refuses_packets = true;
+  ASSERT_NE(receive(kStriped), nullptr);
+  while (!receiver->failure()) wait(5ms, {&b});
+  start_connect();
+  wait(5s);
+  b.transport.refuses_packets = false;
+  wait(5s);
+  engine::Receiver* fresh = b.engine.accept(*listener);
+  ASSERT_NE(fresh, nullptr);
+  EXPECT_EQ(cause(*fresh), "none");
+}
+
 TEST_P(TimeRule, APauseOfOurOwnExpiresNoConnect) {
   engine::Sender& connecting = start_connect();
   a->engine.run_timers();

@@ -71,7 +71,8 @@ constexpr Ignored kIgnored[] = {
      "WEFT_RAILS chooses, groups and repeats NICs"},
     {"USE_IPV6_TCP", "Weft uses IPv6 where there is no IPv4, or with NCCL_SOCKET_FAMILY=AF_INET6"},
     {"GDR_FLUSH_DISABLE, CUDA_FLUSH_ENABLE",
-     "Weft flushes through the NIC whenever NCCL asks, and only then"},
+     "Weft flushes whenever NCCL asks, and only then. It does so through the NIC, or through CUDA "
+     "if that NIC has failed"},
     {"DISABLE_NATIVE_RDMA_CHECK", "WEFT_PROTOCOL=rdma takes emulated writes too"},
     {"DISABLE_GDR_REQUIRED_CHECK", "without GPUDirect Weft warns, and goes on"},
     {"MR_CACHE_DISABLE", "Weft keeps no registration after its last use, so none goes stale"},

@@ -56,13 +56,13 @@ void Sender::add_lost(Stripe& stripe) {
   }
 }
 
-void Sender::on_stripe_failed(Stripe& stripe, const std::optional<Error>& verdict) {
+void Sender::on_stripe_failed(Stripe& stripe, const std::optional<Error>& fatal_error) {
   if (trace::Range* range = stripe.range.get()) range->end();
   on_returned(stripe);
   dequeue(stripe);
   stripe.unlist();
   add_lost(stripe);
-  if (verdict && recovery_) recovery_->verdict = verdict;
+  if (fatal_error && recovery_) recovery_->fatal_error = fatal_error;
 }
 
 // Stops waiting for a posted stripe. Its record stays with the provider until it completes, so the
@@ -190,7 +190,8 @@ void Sender::on_liveness_interval() {
 bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived) {
   if (!recovery_ || !recovery_->query_ticket || report.serial != query_serial_) return false;
   Recovery& recovery = *recovery_;
-  if (recovery.verdict && report.ingress_epoch == recovery.posted_in) fail(*recovery.verdict);
+  if (recovery.fatal_error && report.ingress_epoch == recovery.posted_in)
+    fail(*recovery.fatal_error);
   if (failure()) return true;
   const RailMask may_land = (recovery.closing | recovery.uncancellable) & ~RailMask{report.fenced};
   const auto place_of = [&](const Stripe& stripe) {

@@ -111,8 +111,8 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   // The rails with lost writes that closing egress has yet to cancel.
   RailMask uncancelled_rails() const { return recovery_ ? recovery_->uncancelled : 0; }
   // Counts a stripe that has completed with a fault as lost. It may have landed, or may yet land.
-  // `verdict` is for a fault that trying again cannot cure: see Recovery::verdict.
-  void on_stripe_failed(Stripe& stripe, const std::optional<Error>& verdict);
+  // `fatal_error` is for a fault that trying again cannot cure: see Recovery::fatal_error.
+  void on_stripe_failed(Stripe& stripe, const std::optional<Error>& fatal_error);
   // Abandons the stripes that are posted on these rails, and counts them as lost.
   void give_up(RailMask rails);
   // Called once these rails' egress endpoints have been taken out of use and their completions
@@ -128,8 +128,8 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   // Finishes the lost stripes that have arrived, and queues again those that have not and no
   // longer can. False if the report is stale.
   bool on_report(const wire::ArrivalReport& report, std::span<const std::uint8_t> arrived);
-  // Counts the stripes that are posted on these rails, and all the lost ones, as
-  // done. Call it only when the receiver has closed with every message.
+  // Counts the stripes that are posted on these rails, and all the lost ones, as done. Call it only
+  // when the receiver has closed with every message.
   void assume_delivered(RailMask rails);
   // Called before an orderly close. Queues a PlacementConfirm for every entry that may be
   // unretired, because a later fence may discard its arrivals when we are no longer here to confirm
@@ -181,7 +181,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
     // The error of a write that was refused for good, as for a wrong key. The connection fails with
     // it unless the receiver has had a fence since, because a write to a closed endpoint may reach
     // another process's queue pair, which then has that number, and be refused in any way.
-    std::optional<Error> verdict{};
+    std::optional<Error> fatal_error{};
     std::optional<std::uint16_t> reported_epoch{};  // The ingress epoch of the latest report.
   };
 

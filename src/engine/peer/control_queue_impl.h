@@ -33,8 +33,8 @@ inline void ControlQueue::on_completion(ControlPacket& packet, Fault fault) {
 }
 
 // Fills a free packet with the peer's frames, and returns it on no list. Frame sources are not
-// asked until the peer has acknowledged our addresses.
-// Null if there is no frame to send, or if the peer may not have another packet.
+// asked until the peer has acknowledged our addresses. Null if there is no frame to send, or if the
+// peer may not have another packet.
 inline ControlPacket* ControlQueue::compose(Peer& peer) {
   PerPeer& queue = peer.control;
   if (!queue.has_frames() && (!queue.has_sources() || !peer.address_acked)) {

@@ -135,13 +135,13 @@ struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
   // True from a fence that the peer's writes may have run into, until it acknowledges our new
   // addresses. Only PeerTable changes it.
   bool awaits_ack = false;
-  // True if the peer has not been sent our current addresses, and needs them only with its next
+  // True if the peer has not been sent our current addresses, and needs them only with our next
   // grant. A fence therefore costs no packet for a peer that had nothing to write.
   bool update_due = false;
   bool ack_due = false;  // True if the peer has asked for an AddressAck that we have not queued.
   // True if both ends support failover, so that writes lost to a fence are sent again.
   bool retransmit_agreed = false;
-  unsigned recovering_senders = 0;
+  unsigned recovering_senders = 0;  // How many of our senders to this peer are recovering.
   // The rails on which a sick NIC of ours may still send the writes of a failed connection. Our
   // AddressAck waits until those are cancelled, or until the deadline has passed.
   RailMask uncancelled_rails = 0;

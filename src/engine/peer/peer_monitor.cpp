@@ -135,12 +135,19 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
     return {.failure = blocked};
   if (!awaited || advanced) forget_silence(peer);
   Verdict verdict = awaited && !advanced ? count_silence(peer) : Verdict{};
+  if (verdict.failure) forget_wait(peer);
   std::int64_t& unacked = peer.liveness.unacked_intervals;
   unacked = peer.awaits_ack && peer.control.empty() ? unacked + 1 : 0;
   verdict.ack_overdue = unacked > 1;
   verdict.request_keepalive |= unacked % kIntervalsPerSecond == 2;
   verdict.repeat_update = unacked > 0 && unacked % (2 * kIntervalsPerSecond) == 0;
   return verdict;
+}
+
+// Called when the peer's connections fail, so that a new connection gets the whole timeout.
+void PeerMonitor::forget_wait(Peer& peer) {
+  forget_silence(peer);
+  peer.control.age_packets(false);
 }
 
 void PeerMonitor::forget_silence(Peer& peer) {
@@ -156,12 +163,13 @@ void PeerMonitor::forget_silence(Peer& peer) {
 // pass either, count_silence() gives the error first.
 std::optional<Error> PeerMonitor::check_control(Peer& peer, bool awaited) const {
   Liveness& liveness = peer.liveness;
-  const unsigned age = peer.control.age_packets(awaited && must_answer(peer));
+  const unsigned age = peer.control.age_packets(awaited && must_answer(peer) && !liveness.silent());
   // A new connection shows that control packets get through again.
   if (awaited || !peer.control.has_packets()) liveness.given_up = false;
   const std::int64_t limit = intervals_in(timeouts_.peer_timeout);
-  if (limit == 0 || age <= limit || liveness.silent()) return {};
+  if (limit == 0 || age <= limit) return {};
   liveness.given_up = true;
+  forget_wait(peer);
   return errors::control_blocked(timeouts_.peer_timeout.count());
 }
 

@@ -52,6 +52,7 @@ class PeerMonitor {
   Peer* on_keepalive(const wire::Keepalive& keepalive, unsigned rail);
 
  private:
+  static void forget_wait(Peer& peer);
   static void forget_silence(Peer& peer);
   Verdict count_silence(Peer& peer) const;
   std::optional<Error> check_control(Peer& peer, bool awaited) const;
