@@ -247,8 +247,9 @@ class Endpoints {
   virtual Closure closure(unsigned rail, Role role) const = 0;
   // A NIC gives a closed queue pair's number to a later one, which would then take the writes that
   // were meant for the closed one. So no endpoint of this process gets the number of an ingress
-  // endpoint that this transport has closed, until this function is called. If `for_good` is set,
-  // the numbers that are reserved now stay reserved for as long as the NIC is open.
+  // endpoint that this transport has taken out of use, until this function is called. If `for_good`
+  // is set, the numbers that are reserved now stay reserved for as long as the NIC is open. That
+  // includes the number of an endpoint whose closure is still pending.
   virtual void settle_closed_addresses(bool for_good) = 0;
   // Closes every endpoint for good.
   virtual void shut() = 0;

@@ -19,13 +19,13 @@ bool Transport::is_lost(const engine::SendDesc& out) const {
 void Transport::close(unsigned rail, Role role, Network::Id id) {
   network_.close_endpoint(id);
   rails_[rail].closures[static_cast<int>(role)] = Closure::confirmed;
-  const unsigned number = network_.number_of_endpoint(id);
-  if (role == Role::ingress) {
-    rails_[rail].reserved.push_back(number);
-  } else {
-    nic(rail).numbers.erase(number);
-  }
+  if (role == Role::egress) nic(rail).numbers.erase(network_.number_of_endpoint(id));
   let_neighbour_open(rail);
+}
+
+void Transport::reserve_ingress_number(unsigned rail) {
+  const Network::Id ingress = id(rail, Role::ingress);
+  if (ingress != 0) rails_[rail].reserved.push_back(network_.number_of_endpoint(ingress));
 }
 
 // Another worker of the process may open an endpoint at any time, and takes the lowest free number.
@@ -36,6 +36,8 @@ void Transport::let_neighbour_open(unsigned rail) {
 
 void Transport::settle_closed_addresses(bool for_good) {
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
+    // An ingress endpoint that is out of use but not closed still has its number.
+    if (!for_good && has_rail(missing_, rail) && id(rail, Role::ingress) != 0) continue;
     for (const unsigned number : std::exchange(rails_[rail].reserved, {})) {
       if (!for_good) nic(rail).numbers.erase(number);
       let_neighbour_open(rail);
@@ -68,6 +70,7 @@ void Transport::take_out_of_service(unsigned rail) {
   if (!capabilities_.can_retransmit || has_rail(missing_, rail)) return;
   missing_ |= rail_bit(rail);
   discard_arrivals(rail);
+  reserve_ingress_number(rail);
   rails_[rail].closures.fill(Closure::pending);
   Random& random = network_.random();
   if (nic(rail).admin != Admin::healthy) {
@@ -87,6 +90,7 @@ Fault Transport::reopen(Role role, RailMask rails) {
       take_out_of_service(rail);
       continue;
     }
+    if (role == Role::ingress) reserve_ingress_number(rail);
     const Network::Id fresh = opens ? network_.open_endpoint(nic(rail), rail) : 0;
     close(rail, role, std::exchange(rails_[rail].endpoints[static_cast<int>(role)], fresh));
   }

@@ -220,7 +220,8 @@ class Transport final : public engine::Endpoints {
     Network::Nic nic;
     std::array<Network::Id, 3> endpoints;
     std::array<engine::Closure, 3> closures{};
-    std::vector<unsigned> reserved;  // The numbers of closed ingress endpoints, until settled.
+    // The numbers of ingress endpoints that have been taken out of use, until they are settled.
+    std::vector<unsigned> reserved;
     Time unreadable_until{};  // A stalled admin command may hold the completion queue's lock.
   };
 
@@ -231,6 +232,7 @@ class Transport final : public engine::Endpoints {
   void take_out_of_service(unsigned rail);
   void close_if_possible(unsigned rail);
   void close(unsigned rail, engine::Role role, Network::Id id);
+  void reserve_ingress_number(unsigned rail);
   void let_neighbour_open(unsigned rail);
   void discard_arrivals(unsigned rail);
 
