@@ -2,6 +2,7 @@
 // efa fabric.
 #include <sys/types.h>
 
+#include <memory>
 #include <utility>
 
 #include "gpu/journal.h"
@@ -60,8 +61,14 @@ int open_queue(fid_domain* object, fi_cq_attr* attributes, fid_cq** queue, void*
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** object, void* context) {
-  const WithoutHmem hidden(info);
-  const int result = patch_in<fid_fabric>(fabric->ops).real->domain(fabric, info, object, context);
+  // FI_HMEM is hidden in a copy, because the caller's other threads may be reading `info`.
+  const std::unique_ptr<fi_info, decltype(&fi_freeinfo)> copy(
+      in_libfabric<decltype(fi_dupinfo)>("fi_dupinfo", "FABRIC_1.3")(info),
+      in_libfabric<decltype(fi_freeinfo)>("fi_freeinfo", "FABRIC_1.3"));
+  if (!copy) return -FI_ENOMEM;
+  const WithoutHmem hidden(copy.get());
+  const int result =
+      patch_in<fid_fabric>(fabric->ops).real->domain(fabric, copy.get(), object, context);
   if (result != 0) return result;
 
   // A domain's name is its NIC's name followed by "-rdm".
