@@ -67,6 +67,20 @@ TEST_F(Failover, ARailThatPassesOnlySmallPacketsIsMarkedDown) {
   EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("lost rail 1"), HasSubstr("but no data"))));
 }
 
+TEST_F(Failover, AnEagerPacketLeavesTheFastestRailIfThatCarriesOnlyProbes) {
+  obtain_credit();
+  // With these weights every attempt chooses rail 1, as long as that rail is up.
+  sender->peer.rails.set_weights({16, 256, 16}, true);
+  a->transport.fails_eager_on = rail_bit(1);
+  out = send(8);
+  in = receive(8);
+  ASSERT_TRUE(out && in);
+  for (const Time end = network.now() + 200ms; network.now() < end; pass(step_time))
+    sender->peer.rails.on_success(1);  // Other packets keep getting through on that rail.
+  EXPECT_TRUE(a->engine.test(*out) && b.engine.test(*in));
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("lost rail 1"), HasSubstr("but no data"))));
+}
+
 TEST_F(Failover, AFaultThatNoOtherRailWouldCureFailsAtOnce) {
   a->transport.write_fault = {EACCES};
   start();

@@ -111,6 +111,10 @@ class Transport final : public engine::Endpoints {
       nic(out.rail).completions.push_back({{.operation = &out.operation}});
       return {true};
     }
+    if (role == engine::Role::egress && has_rail(fails_eager_on, out.rail)) {
+      nic(out.rail).completions.push_back({{.operation = &out.operation, .fault = {ETIMEDOUT}}});
+      return {true};
+    }
     // On the stuck rail a packet is accepted, and then fails or never completes.
     if (out.rail == stuck_rail) {
       if (stuck_fault)
@@ -194,6 +198,7 @@ class Transport final : public engine::Endpoints {
   bool loses_writes = false;  // If true, every write completes without a fault, and never lands.
   // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
+  RailMask fails_eager_on = 0;  // The rails on which every eager packet times out.
 
  private:
   RailMask rails_where(auto holds) const {

@@ -17,9 +17,9 @@ constexpr unsigned kRoundsToProbe = 2;
 // A quiet rail becomes suspect this many rounds after another rail has first completed something.
 // Its first kRoundsToProbe quiet rounds do not count.
 constexpr unsigned kRoundsToSuspect = 2;
-// A rail goes down after stripe faults in this many rounds. The limit is low because each such
-// round costs closing an endpoint.
-constexpr unsigned kMostStripeFaultRounds = 4;
+// A rail goes down after its stripes or eager packets have had faults in this many rounds. The
+// limit is low because each round with a stripe's fault costs closing an endpoint.
+constexpr unsigned kMostDataFaultRounds = 4;
 // A rail that has never answered gets this many rail timeouts, since TCP may still be connecting.
 constexpr unsigned kFirstContactFactor = 4;
 // The hold-out time is how long a down rail stays unused before it is probed. It doubles whenever
@@ -164,18 +164,18 @@ RailSet::Quiet RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRou
 // endpoints.
 void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
   const RailMask delivered = std::exchange(delivered_, 0);
-  // The rails that are up and not starved, and those of them that have had no stripe fault either.
+  // The rails that are up and not starved, and those of them that have had no data fault either.
   RailMask flowing = 0, faultless = 0;
   for (unsigned rail = 0; rail < count_; ++rail) {
     History& history = history_[rail];
     const Load& load = loads_[rail];
-    history.stripe_fault_rounds += std::exchange(history.stripe_fault, false);
+    history.data_fault_rounds += std::exchange(history.data_fault, false);
     history.starved_rounds += history.quiet_rounds <= kRoundsToProbe;
     if ((round.writes_held ? load.posted : load.transfers) == 0) history.starved_rounds = 0;
-    if (has_rail(delivered | down_, rail)) history.starved_rounds = history.stripe_fault_rounds = 0;
+    if (has_rail(delivered | down_, rail)) history.starved_rounds = history.data_fault_rounds = 0;
     if (history.starved_rounds >= kRoundsPerTimeout || state(rail) != RailState::up) continue;
     flowing |= rail_bit(rail);
-    if (history.stripe_fault_rounds == 0) faultless |= rail_bit(rail);
+    if (history.data_fault_rounds == 0) faultless |= rail_bit(rail);
   }
   // With no good rail left, a rail that is down is the better hope.
   retry_down_rails_now_ |= flowing == 0;
@@ -184,7 +184,7 @@ void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
     const Duration limit = kStarved + std::chrono::seconds(loads_[rail].queued_bytes >> 20);
     const bool starved =
         history.starved_rounds > std::max(round.rounds_in(limit), 4 * kRoundsPerTimeout);
-    if ((history.stripe_fault_rounds >= kMostStripeFaultRounds && faultless != 0) ||
+    if ((history.data_fault_rounds >= kMostDataFaultRounds && faultless != 0) ||
         (starved && flowing != 0)) {
       verdict.changes.push_back(mark_down(rail, "it carries probes, but no data", round.now));
     }

@@ -181,9 +181,9 @@ class RailSet {
   void on_fault(unsigned rail, Fault fault);
   // Makes the rail suspect, and has the next round send the failed operation again.
   void on_retryable_fault(unsigned rail, Fault fault);
-  // Records that a stripe has had a fault on the rail. Several rounds with such a fault, and no
-  // data delivered, mark the rail down even if its probes succeed.
-  void on_stripe_fault(unsigned rail) { history_[rail].stripe_fault = true; }
+  // Records that a stripe or an eager packet has had a fault on the rail. Several rounds with such
+  // a fault, and no data delivered, mark the rail down even if its probes succeed.
+  void on_data_fault(unsigned rail) { history_[rail].data_fault = true; }
   // Has the next round ignore hold-out times, because a transfer can use only rails that are down.
   void retry_down_rails_now() { retry_down_rails_now_ = true; }
 
@@ -227,9 +227,9 @@ class RailSet {
     // Rounds in which the rail had transfers and was answering, since it was last idle or
     // delivered data.
     unsigned starved_rounds = 0;
-    // Rounds in which a stripe on the rail had a fault, since the rail last delivered data.
-    unsigned stripe_fault_rounds = 0;
-    bool stripe_fault = false;  // True if a stripe has had a fault in the current round.
+    // Rounds in which data on the rail had a fault, since the rail last delivered data.
+    unsigned data_fault_rounds = 0;
+    bool data_fault = false;  // True if data has had a fault in the current round.
     Fault fault;  // The latest fault. Cleared after a round in which the rail completes something.
     Duration hold_out{};  // How long the rail had to stay down, the last time that it went down.
     Time changed_at{};    // When the rail last went down or came back up.

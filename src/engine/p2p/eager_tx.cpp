@@ -81,6 +81,7 @@ bool EagerTx::recover_from(const EagerPacket& packet, Sender& sender, Fault faul
   if (recoverable) {
     sender.stall.on_fault(fault);
     sender.peer.on_retryable_fault(packet.rail, fault);
+    sender.peer.rails.on_data_fault(packet.rail);
   } else {
     sender.fail(errors::transfer_failed(packet.rail, packet.payload_size(), fault));
   }

@@ -101,7 +101,7 @@ bool Egress::recover_from(const Stripe& stripe, Fault fault) {
   }
   sender.stall.on_fault(fault);
   peer.on_retryable_fault(stripe.rail, fault);
-  peer.rails.on_stripe_fault(stripe.rail);
+  peer.rails.on_data_fault(stripe.rail);
   return true;
 }
 
