@@ -15,13 +15,20 @@ std::size_t page_size();
 class Pages {
  public:
   explicit Pages(std::size_t size);  // Throws std::bad_alloc.
+  // Gives pages whose addresses are never used again, except by a later call of this function. That
+  // suits memory which a peer's NIC may write to after we have finished with it.
+  static Pages for_late_writes(std::size_t size);
+
   std::span<std::byte> bytes() const { return {start_.get(), start_.get_deleter().size}; }
 
  private:
   struct Unmapper {
     std::size_t size;
+    bool keeps_addresses;
     void operator()(std::byte* start) const;
   };
+  Pages(std::byte* start, Unmapper unmapper) : start_(start, unmapper) {}
+
   std::unique_ptr<std::byte, Unmapper> start_;
 };
 

@@ -10,8 +10,33 @@
 
 namespace weft::engine {
 
+// Only the completions of a small message that is written under a mailed grant are handled inline,
+// which keeps the progress pass small.
 template <Transport T>
 void Engine<T>::on_completion(unsigned rail, const Completion& completion) {
+  if (Operation* operation = completion.operation) {
+    if (operation->kind == Operation::Kind::stripe)
+      return egress_.on_completion(operation->as<Stripe>(), completion.fault);
+    if (operation->kind == Operation::Kind::mail)
+      return ingress_.mailer.on_completion(operation->as<Mail>(), completion.fault);
+  } else if (!completion.fault) {
+    using Immediate = wire::WriteImmediate;
+    const std::uint32_t immediate = completion.immediate;
+    Connection* connection =
+        connections_.table(Direction::receiving).by_id(Immediate::Connection::get(immediate));
+    if (connection &&
+        connection->whole_message_immediate ==
+            (immediate & ~Immediate::Entry::put(Immediate::Entry::max)) &&
+        connection->as<Receiver>().on_whole_message(Immediate::Entry::get(immediate), rail,
+                                                    completion.length)) {
+      return;
+    }
+  }
+  on_other_completion(rail, completion);
+}
+
+template <Transport T>
+void Engine<T>::on_other_completion(unsigned rail, Completion completion) {
   if (!completion.operation) return on_write(rail, completion);
   Operation& operation = *completion.operation;
   switch (operation.kind) {
@@ -21,12 +46,12 @@ void Engine<T>::on_completion(unsigned rail, const Completion& completion) {
       return control_queue_.on_completion(operation.as<ControlPacket>(), completion.fault);
     case Operation::Kind::keepalive:
       return keepalives_.on_completion(operation.as<Keepalive>(), completion.fault);
-    case Operation::Kind::stripe:
-      return egress_.on_completion(operation.as<Stripe>(), completion.fault);
     case Operation::Kind::eager_packet:
       return egress_.on_completion(operation.as<EagerPacket>(), completion.fault);
     case Operation::Kind::ingress_op:
       return on_ingress_op(operation.as<IngressOp>(), completion);
+    case Operation::Kind::stripe:
+    case Operation::Kind::mail:
     case Operation::Kind::ignored:
       return;
   }
@@ -87,9 +112,7 @@ bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::Grant& grant,
   Connection* connection = find(Direction::sending, grant);
   if (!connection || connection->kind != Connection::Kind::sender) return false;
   auto& sender = connection->as<Sender>();
-  sender.ingress_epoch = grant.ingress_epoch;
-  if (!sender.grants.add(grant, keys))
-    sender.fail(errors::protocol_broken("the peer granted more buffers than it may"));
+  sender.on_grant(grant, keys);
   with_protocol(ingress_.protocol, [&]<class P>() { P::on_grant(sender); });
   return true;
 }

@@ -27,11 +27,14 @@ struct Options {
   std::string name;           // How log lines name this process: "host:pid".
   std::uint32_t max_message;  // The largest message that may be sent, in bytes.
   std::uint32_t eager_max;    // The largest message that may be sent eagerly. Zero allows none.
-  std::uint32_t stripe_min;   // The least average size of a message's stripes, in bytes.
+  // The least average size of a message's stripes, in bytes. If it is empty, that goes by the load.
+  std::optional<std::uint32_t> stripe_min;
   std::chrono::seconds connect_timeout;
   Timeouts timeouts;
   // True if a backstop thread runs progress passes while the application makes no call.
   bool backstop;
+  // True if the caller uses its marked receives as NCCL does its LL and LL128 rings.
+  bool standing_grants;
 };
 
 // The engine is not thread-safe: its owner serialises every call. Unless a comment says otherwise,
@@ -65,7 +68,8 @@ class Engine {
   // connection, so the caller must then keep it. If the connection has failed since the handshake,
   // the result is still true, and the first transfer reports the failure.
   bool connected(Sender& sender);
-  // Destroys the connection and its requests, and tells the peer.
+  // Destroys the connection and its requests, and tells the peer. The caller should first run
+  // progress passes for as long as Sender::must_linger is true.
   void close(Connection& connection);
 
   // Two-sided transfers, defined in fast_path.h.
@@ -74,14 +78,22 @@ class Engine {
   // eagerly.
   Request* send(Sender& sender, const Buffer& buffer);
   // Opens one receive, with an entry for each buffer. Null if there is no room for the entries yet.
-  Request* receive(Receiver& receiver, std::span<const Buffer> buffers);
+  // `into_ring` says that the caller has marked the receive as one of LL or LL128.
+  Request* receive(Receiver& receiver, std::span<const Buffer> buffers, bool into_ring = false);
+  // These two do what send() and receive() would in the usual case, for any kind of connection and
+  // for a buffer that has a registration. In any other case they change nothing and give null.
+  Request* send_plainly(Connection& connection, const Buffer& buffer);
+  Request* receive_plainly(Connection& connection, const Buffer& buffer);
+  // Call this when Receiver::count_consumed has returned true.
+  void on_consumed(Receiver& receiver);
   // Makes the data that has arrived in these buffers visible to their GPU. A null result with no
   // failure means that the data is visible already.
   Request* flush(Receiver& receiver, std::span<const Buffer> buffers);
   // True once the request is done. The caller then reads its sizes and releases it.
   bool test(Request& request);
-  // Gives the answer that test() would give, or nothing if test() has work to do first.
-  std::optional<bool> test_fast(Request& request);
+  // True if test() would find the request unfinished, and would have nothing else to do. This
+  // function needs no lock.
+  bool must_wait(Request& request);
   void release(Request& request);
 
   // Ending access to memory, defined in failover/withdraw_impl.h.
@@ -161,6 +173,8 @@ class Engine {
   void check_buffers(Receiver& receiver, std::span<const Buffer> buffers);
   Request* finish_post(Connection& connection, Request* request);
   [[gnu::cold, gnu::noinline]] void resolve_unfinished(const Request& request);
+  void send_grants_now(Receiver& receiver);
+  [[gnu::noinline]] void post_due_mail();
   void flush_control();
   void flush_control(Peer& peer);
 
@@ -178,6 +192,7 @@ class Engine {
 
   // Defined in dispatch_impl.h. Each on_frame returns false if it ignored the frame.
   void on_completion(unsigned rail, const Completion& completion);
+  [[gnu::flatten, gnu::noinline]] void on_other_completion(unsigned rail, Completion completion);
   [[gnu::noinline]] void on_ingress_op(IngressOp& op, const Completion& completion);
   void on_write(unsigned rail, const Completion& completion);
   void on_packet(RxBuffer& rx, const Completion& completion);
@@ -225,15 +240,17 @@ class Engine {
   bool rma_due_ = false;
   const unsigned rails_;
   const std::uint32_t max_message_;
-  std::uint32_t passes_ = 0;
-  int calls_left_ = kCallsPerPass;  // How many more calls may rely on the latest progress pass.
+  Published<std::uint32_t> passes_ = 0;
+  // How many more calls may rely on the latest progress pass. Threads that do not hold the lock
+  // lower it too, and a lost update only moves the next pass a little.
+  Published<int> calls_left_ = kCallsPerPass;
   std::uint64_t dropped_ = 0;
   std::optional<Error> failure_;  // Why the whole worker has failed. It is never cleared.
   Barriers barriers_;
   ControlQueue control_queue_;
   RxPool rx_pool_;
   PeerTable peers_;
-  SenderPools sender_pools_{.clock = transport_, .passes = passes_};
+  SenderPools sender_pools_;
   rma::OriginPools origin_pools_;
   Ingress ingress_;
   Egress egress_;

@@ -10,6 +10,7 @@ template <Transport T>
 bool Engine<T>::progress() {
   calls_left_ = kCallsPerPass;
   if (++passes_ % kPassesPerTimerRun == 0) run_timers();
+  if (!ingress_.mailer.due.empty()) post_due_mail();
   flush_control();
   bool completed = false;
   catch_oom([&] { completed = poll(); });
@@ -153,6 +154,7 @@ bool Engine<T>::check_rails_to(Peer& peer) {
   const RailVerdict verdict = rail_monitor_.check(peer);
   if (verdict.reroute) {
     control_queue_.reroute(peer);
+    ingress_.mailer.reroute(peer);
     egress_.reroute(peer);
   }
   if (peer.connections.empty() && peer.control.empty()) return false;

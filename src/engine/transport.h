@@ -22,7 +22,8 @@ namespace weft::engine {
 
 // What an endpoint is used for. Each rail has one endpoint of each role.
 enum class Role : std::uint8_t {
-  control,  // Sends control packets, and receives all packets. It is never reopened.
+  // Sends control packets and mail, and is the target of all packets and mail. It is never reopened.
+  control,
   egress,   // Sends writes, tagged messages and eager packets.
   // Is the target of writes and tagged messages. It sends only to itself, so closing it discards
   // nothing that we sent to a peer.
@@ -56,6 +57,14 @@ struct Memory {
   RemoteAddr remote(const std::byte* local) const { return remote_start + offset_of(local); }
 };
 
+// What a block of the engine's own registered memory is for.
+enum class MemoryUse : std::uint8_t {
+  sending,
+  // Nothing can stop a late write to a mailbox, so the addresses of such a block are never used for
+  // anything but mailboxes again, even after the transport has gone.
+  mailboxes,
+};
+
 // The base of every record that is posted to the transport. The record must live from its post
 // until its completion, or until its endpoint has been closed and drained.
 struct Operation {
@@ -63,6 +72,7 @@ struct Operation {
   // which are the transport's own.
   enum class Kind : std::uint8_t {
     control_packet,
+    mail,
     rx_buffer,
     keepalive,
     stripe,
@@ -142,6 +152,9 @@ struct ArrivalRoom {
   // one unfilled receive. The rest of `in_all` is kept for those single receives, so that no
   // connection waits for another, and for RMA's puts.
   unsigned for_depth;
+  // Room beyond `in_all`, for writes that land under standing grants before their receives are
+  // posted.
+  unsigned for_early = 0;
 };
 
 struct Capabilities {
@@ -172,6 +185,11 @@ struct Capabilities {
 
   // How many operations an egress endpoint can hold, if all peers share that room.
   unsigned send_depth = UINT_MAX;
+
+  // True if write_mail() works, and is cheaper than a packet. Only ever true together with
+  // `can_retransmit`, with keys of 32 bits, and with at most kMostMailboxRails rails.
+  bool has_mailboxes = false;
+  static constexpr unsigned kMostMailboxRails = 4;
 
   // True if work can move to another rail. With a single rail this is false, although
   // `can_retransmit` may still let a lost write be sent again on that rail.
@@ -230,6 +248,9 @@ class Endpoints {
 
   // Gives registered memory that lasts as long as the transport. Throws if it cannot.
   virtual const Memory& allocate(std::size_t size) = 0;
+  // Like allocate(), for memory that the engine can do without. It gives null instead of throwing,
+  // and a rail that refuses the memory stays in service and never gets it.
+  virtual const Memory* try_allocate(std::size_t size, MemoryUse use) = 0;
   // Makes everything that any NIC has written to the GPU that holds `memory` visible to that GPU,
   // without a NIC's help. False if the GPU offers no way to do so.
   virtual bool flush_gpu(const Memory& memory) = 0;
@@ -276,6 +297,9 @@ concept Transport =
       { transport.send(Role::control, out) } -> std::same_as<Posted>;
       { transport.receive(rail, buffer, memory, operation) } -> std::same_as<Posted>;
       { transport.write(out, to, key) } -> std::same_as<Posted>;
+      // Writes from the control endpoint to a peer's control endpoint, with no immediate. The peer
+      // gets no completion, and the bytes may land in any order.
+      { transport.write_mail(out, to, key) } -> std::same_as<Posted>;
       { transport.send_tagged(out, match) } -> std::same_as<Posted>;
       { transport.receive_tagged(rail, buffer, memory, match, operation) } -> std::same_as<Posted>;
       { transport.write_to_self(loop, out.immediate) } -> std::same_as<Posted>;

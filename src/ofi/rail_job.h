@@ -19,8 +19,8 @@ namespace weft::ofi {
 
 // Registered memory that belongs to a worker.
 struct Allocation {
-  Allocation(std::span<const Domain> domains, std::size_t size)
-      : pages(size), region(domains, pages.bytes()) {}
+  Allocation(std::span<const Domain> domains, Pages memory)
+      : pages(std::move(memory)), region(domains, pages.bytes()) {}
   Pages pages;
   Region region;
 };

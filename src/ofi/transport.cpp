@@ -18,7 +18,10 @@ engine::ArrivalRoom arrival_room_of(const Nic& nic) {
   if (nic.over_ip) return {UINT_MAX, UINT_MAX};
   // The tagged protocol has no limit on arrivals in all, because a tagged message completes a
   // posted receive, for which the completion queue already has room.
-  return {nic.mode.tagged ? UINT_MAX : kArrivalRoom.in_all, kArrivalRoom.for_depth};
+  // The completion queue also has room for receives on egress, where none is ever posted.
+  return {.in_all = nic.mode.tagged ? UINT_MAX : kArrivalRoom.in_all,
+          .for_depth = kArrivalRoom.for_depth,
+          .for_early = static_cast<unsigned>(nic.info->rx_attr->size)};
 }
 
 }  // namespace
@@ -40,7 +43,9 @@ Transport::Transport(std::span<const Domain> domains, const GpuAccess* gpu)
                    .can_retransmit = first.mode.can_retransmit,
                    .sends_are_cheaper = delivery_complete_writes_ && !delivery_complete_sends_,
                    .posts_are_costly = tcp_,
-                   .close_cancels_writes = first.mode.direct};
+                   .close_cancels_writes = first.mode.direct,
+                   .has_mailboxes = first.mode.direct && first.mode.can_retransmit &&
+                                    domains.size() <= engine::Capabilities::kMostMailboxRails};
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     const Nic& nic = domains[rail].nic;
     rails_[rail] = std::make_unique<RailService>(domains[rail], rail);
@@ -125,7 +130,7 @@ bool Transport::has_gone(unsigned rail, engine::AddressHandle control, Fault fau
 }
 
 const engine::Memory& Transport::allocate(std::size_t size) {
-  const auto allocation = allocations_.emplace_back(std::make_shared<Allocation>(domains_, size));
+  const auto allocation = allocations_.emplace_back(std::make_shared<Allocation>(domains_, Pages(size)));
   const Region& region = allocation->region;
   for_each_of(~region.memory().rails, [&](unsigned rail, RailService& service) {
     service.await_registration(allocation, region.refusal(rail));
@@ -137,6 +142,15 @@ const engine::Memory& Transport::allocate(std::size_t size) {
     throw CallError("fi_mr_regattr", capabilities_.nics[rail], region.refusal(rail));
   }
   return region.memory();
+}
+
+const engine::Memory* Transport::try_allocate(std::size_t size, engine::MemoryUse use) {
+  const Fault fault = fault_of([&] {
+    allocations_.push_back(std::make_shared<Allocation>(
+        domains_,
+        use == engine::MemoryUse::mailboxes ? Pages::for_late_writes(size) : Pages(size)));
+  });
+  return fault ? nullptr : &allocations_.back()->region.memory();
 }
 
 void Transport::hold_egress(RailMask rails) {

@@ -37,6 +37,7 @@ class Transport final : public engine::Endpoints {
   std::optional<engine::AddressHandle> insert(unsigned rail, const Address& address) override;
   void remove(unsigned rail, engine::AddressHandle peer) override;
   const engine::Memory& allocate(std::size_t size) override;
+  const engine::Memory* try_allocate(std::size_t size, engine::MemoryUse use) override;
   bool flush_gpu(const engine::Memory& memory) override { return gpu_ && gpu_->flush(memory); }
   void hold_egress(RailMask rails) override;
   Fault reopen(engine::Role role, RailMask rails) override;
@@ -82,10 +83,15 @@ class Transport final : public engine::Endpoints {
       return divert(engine::Role::egress, out.rail, out.operation);
     void* local = descriptor(out.memory, out.rail);
     const fi_addr_t to = index(out.rail, engine::Role::egress, out.destination);
+    std::uint64_t data = out.immediate;
+    if (!tcp_) [[likely]] {
+      return posted(fi_writedata(from, out.bytes.data(), out.bytes.size(), local, data, to,
+                                 static_cast<std::uint64_t>(target),
+                                 static_cast<std::uint64_t>(key), Context::wrap(&out.operation)));
+    }
     // The TCP providers report no length for an incoming write, but their immediate data has 64
     // bits. The length therefore travels in the upper half.
-    const std::uint64_t length = tcp_ ? out.bytes.size() : 0;
-    const std::uint64_t data = length << 32 | out.immediate;
+    data |= std::uint64_t{out.bytes.size()} << 32;
     const fi_rma_iov remote{static_cast<std::uint64_t>(target), out.bytes.size(),
                             static_cast<std::uint64_t>(key)};
     if (!delivery_complete_writes_) {
@@ -96,6 +102,17 @@ class Transport final : public engine::Endpoints {
     const fi_msg_rma message{&source, &local, 1, to, &remote, 1, Context::wrap(&out.operation),
                              data};
     return posted(fi_writemsg(from, &message, kConfirmed));
+  }
+
+  engine::Posted write_mail(const engine::SendDesc& out, RemoteAddr target, RemoteKey key) {
+    fid_ep* from = cached(out.rail, engine::Role::control).endpoint;
+    if (!from) [[unlikely]]
+      return divert(engine::Role::control, out.rail, out.operation);
+    return posted(fi_write(from, out.bytes.data(), out.bytes.size(),
+                           descriptor(out.memory, out.rail),
+                           index(out.rail, engine::Role::control, out.destination),
+                           static_cast<std::uint64_t>(target), static_cast<std::uint64_t>(key),
+                           Context::wrap(&out.operation)));
   }
 
   engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,

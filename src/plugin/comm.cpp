@@ -136,11 +136,23 @@ Result<engine::Request*> Comm::flush(std::span<const engine::Buffer> buffers) {
   return request;
 }
 
+// NCCL has been told that a staged send is done, so closing must not cut it short.
+void Comm::await_staged_sends() {
+  for (; sending(); std::this_thread::yield()) {
+    const auto engine = lease_.worker.lock();
+    if (!connection_.as<engine::Sender>().must_linger()) return;
+    engine->progress();
+  }
+}
+
 void Comm::close() {
+  await_staged_sends();
   const auto engine = lease_.worker.lock();
   hang_guard_.reset();
   if (connection_.established()) {
     log(Severity::detail, formatted("closed {}: {}", describe(), describe_counts()));
+    if (const std::uint64_t standing = connection_.counters.standing; standing > 0)
+      log(Severity::detail, formatted("sent {} of them under standing grants", standing));
   }
   journal::note(connection_.peer.name,
                 sending() ? "closed send connection {} after {} messages"

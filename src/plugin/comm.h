@@ -48,7 +48,17 @@ class Comm : public engine::Owner {
   // If send() or receive() gives a null request, NCCL should try again. Their last argument is what
   // NCCL gave for its profiler.
   Result<engine::Request*> send(const engine::Buffer& buffer, void* profile);
-  Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles);
+  // `into_ring` says that NCCL has marked the receive as one of LL or LL128.
+  Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles,
+                                   bool into_ring);
+  // These two do what send() and receive() would in the usual case, and cannot fail. In any other
+  // case they change nothing and give null.
+  engine::Request* send_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
+                                void* profile) noexcept;
+  engine::Request* receive_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
+                                   void* profile) noexcept;
+  // Counts a receive whose buffer NCCL has finished with.
+  Result<> on_consumed();
   // Makes received data visible to the GPU. A null request means that the flush is already done.
   Result<engine::Request*> flush(std::span<const engine::Buffer> buffers);
 
@@ -57,7 +67,8 @@ class Comm : public engine::Owner {
   static Result<bool> test(engine::Request& request, int* sizes);
   // Gives test()'s answer if that needs no progress pass, no wait for the worker's lock, and no
   // report to the profiler or of a failure. Otherwise gives nothing. Most tests get their answer
-  // this way, because another call has just run a progress pass.
+  // this way, because another call has just run a progress pass. Only one that is done takes the
+  // lock.
   static std::optional<bool> test_fast(engine::Request& request, int* sizes);
 
   // Returns the blame for the connection's failure. Call it under the worker's lock, and only if
@@ -72,6 +83,7 @@ class Comm : public engine::Owner {
   static void release_request(const Worker::Access& engine, engine::Request& request, int* sizes);
   [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
   void await_confirm_sent();
+  void await_staged_sends();
   // After the abort of a receive, waits while a sick NIC could still write to the memory.
   void await_withdrawal();
   void guard_against_hang(const std::string& failure);
@@ -105,18 +117,47 @@ inline Result<engine::Request*> Comm::send(const engine::Buffer& buffer, void* p
 }
 
 inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> buffers,
-                                              void** profiles) {
+                                              void** profiles, bool into_ring) {
   engine::Request* request = nullptr;
   {
     const auto engine = lease_.worker.lock();
     if (sending()) return wrong_direction();
-    request = engine->receive(connection_.as<engine::Receiver>(), buffers);
+    request = engine->receive(connection_.as<engine::Receiver>(), buffers, into_ring);
     if (connection_.failure()) return report_failure();
   }
   for (unsigned i = 0; request && profiles && i < buffers.size(); ++i) {
     if (profiles[i]) profiler_.start(*request, i, buffers[i], profiles[i]);
   }
   return request;
+}
+
+inline engine::Request* Comm::send_plainly(std::span<std::byte> bytes, int tag,
+                                           const Registration& memory, void* profile) noexcept {
+  if (&memory.device != &lease_.device) return nullptr;
+  const engine::Buffer buffer{bytes, tag, &memory.memory};
+  engine::Request* request = nullptr;
+  if (const auto engine = lease_.worker.try_lock()) request = engine->send_plainly(connection_, buffer);
+  if (request && profile) profiler_.start(*request, 0, buffer, profile);
+  return request;
+}
+
+inline engine::Request* Comm::receive_plainly(std::span<std::byte> bytes, int tag,
+                                              const Registration& memory, void* profile) noexcept {
+  if (&memory.device != &lease_.device) return nullptr;
+  const engine::Buffer buffer{bytes, tag, &memory.memory};
+  engine::Request* request = nullptr;
+  if (const auto engine = lease_.worker.try_lock())
+    request = engine->receive_plainly(connection_, buffer);
+  if (request && profile) profiler_.start(*request, 0, buffer, profile);
+  return request;
+}
+
+inline Result<> Comm::on_consumed() {
+  if (!sending() && !connection_.as<engine::Receiver>().count_consumed()) return {};
+  const auto engine = lease_.worker.lock();
+  if (sending()) return wrong_direction();
+  engine->on_consumed(connection_.as<engine::Receiver>());
+  return {};
 }
 
 inline void Comm::release_request(const Worker::Access& engine, engine::Request& request,
@@ -130,11 +171,13 @@ inline void Comm::release_request(const Worker::Access& engine, engine::Request&
 }
 
 inline std::optional<bool> Comm::test_fast(engine::Request& request, int* sizes) {
-  const auto engine = static_cast<Comm*>(request.connection->owner)->lease_.worker.try_lock();
-  if (!engine || request.profiled != 0) return {};
-  const std::optional<bool> done = engine->test_fast(request);
-  if (done == true) release_request(engine, request, sizes);
-  return done;
+  Worker& worker = static_cast<Comm*>(request.connection->owner)->lease_.worker;
+  if (request.pending.peek() != 0 && !request.done_early)
+    return worker.must_wait(request) ? std::optional(false) : std::nullopt;
+  const auto engine = worker.try_lock();
+  if (!engine || request.profiled != 0 || request.connection->is_over()) return {};
+  release_request(engine, request, sizes);
+  return true;
 }
 
 inline Result<bool> Comm::test(engine::Request& request, int* sizes) {

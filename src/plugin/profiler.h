@@ -51,7 +51,7 @@ class Profiler {
     void*& handle = request.profiler_events[index] = nullptr;
     callback_.load(std::memory_order_relaxed)(&handle, kStart, parent, abi::kProfilerEventId,
                                               &event_);
-    if (handle) request.profiled |= 1U << index;
+    if (handle) request.profiled = static_cast<std::uint8_t>(request.profiled | 1U << index);
   }
 
   // Closes every open event of a request that has finished or failed.

@@ -51,6 +51,7 @@ class Worker {
     return {*this, true};
   }
   Access try_lock() { return {*this, lock_.try_lock()}; }
+  bool must_wait(engine::Request& request) { return engine_.must_wait(request); }
   // Gives the engine to a caller that already holds the lock.
   Engine& while_locked() { return engine_; }
 

@@ -9,6 +9,8 @@ namespace {
 // Regions are small so that a connection uses many, and its key slots are reused.
 constexpr std::size_t kRegionSize = 16 << 10;
 
+constexpr int kRingTag = 7;
+
 bool untouched(std::span<const std::byte> bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == Region::kUntouched; });
 }
@@ -26,9 +28,32 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limi
   sources_.gpu_percent = random_.one_of({0U, 0U, 50U});
   destinations_.gpu_percent = random_.one_of({0U, 50U, 100U});
   if (limits.one_kind_of_memory) destinations_.gpu_percent = random_.one_of({0U, 100U});
-  if (!limits.partly_registered) return;
-  sources_.transport = &from.transport;
-  destinations_.transport = &to.transport;
+  if (limits.partly_registered) {
+    sources_.transport = &from.transport;
+    destinations_.transport = &to.transport;
+  }
+  if (!limits.has_rings) return;
+  ring_plan_.emplace();
+  for (Memories* memories : {&sources_, &destinations_}) {
+    for (unsigned ring = 0; ring < RingPlan::kRings; ++ring) {
+      memories->rings[ring] =
+          &memories->live
+               .emplace_back(network_, RingPlan::kSlots * RingPlan::kSlotSizes[ring],
+                             random_.percent(memories->gpu_percent),
+                             memories->transport ? memories->transport->alive() : kAnyRail)
+               .memory;
+    }
+    memories->used = kRegionSize;
+  }
+  for (unsigned ring = 0; ring < RingPlan::kRings; ++ring) {
+    for (unsigned index = 0; index < RingPlan::kSlots; ++index)
+      network_.expect_writes(slot_of(destinations_, {ring, index}, RingPlan::kSlotSizes[ring]).bytes);
+  }
+}
+
+engine::Buffer Flow::slot_of(const Memories& memories, RingPlan::Slot slot, std::size_t size) {
+  const engine::Memory& memory = *memories.rings[slot.ring];
+  return {memory.bytes.subspan(slot.offset(), size), kRingTag, &memory};
 }
 
 engine::Buffer Flow::allocate(Memories& memories, std::size_t size, int tag) {
@@ -56,6 +81,7 @@ void Flow::plan(bool last, unsigned groups) {
   if (sender_ && random_.percent(20)) weigh_at_random();
   last_ = last;
   depth_ = random_.one_of({1U, 8U, 40U});
+  if (ring_plan_) return plan_in_rings(groups * random_.one_of({4U, 8U}));
   const unsigned tags = random_.one_of({1U, 3U, 8U});
   const unsigned widest = random_.one_of({1U, kMaxGroup});
   const unsigned large = random_.one_of({0U, 20U, 90U});
@@ -75,13 +101,56 @@ void Flow::plan(bool last, unsigned groups) {
   }
 }
 
+void Flow::plan_in_rings(unsigned count) {
+  if (!sender_ || !receiver_) return;
+  for (; count > 0; --count) {
+    const std::optional<RingPlan::Slot> slot = ring_plan_->next(random_);
+    const std::size_t room = slot ? RingPlan::kSlotSizes[slot->ring] : 600;
+    const std::size_t size = random_.percent(10) ? 0 : random_.below(room + 1);
+    Message& message = messages_.emplace_back(
+        Message{.pattern = random_.bits(),
+                .size = size,
+                .source = slot ? slot_of(sources_, *slot, size) : allocate(sources_, size, kRingTag),
+                .destination = slot ? slot_of(destinations_, *slot, room)
+                                    : allocate(destinations_, size, kRingTag),
+                .number = messages_.size(),
+                .in_ring = slot.has_value()});
+    to_receive_.push_back({&message});
+    to_send_[kRingTag].push_back(&message);
+  }
+}
+
+// True unless the receiver must first consume an earlier message, as NCCL must if that has the same
+// slot or is eight messages back.
+bool Flow::is_free(const Message& message) const {
+  return unconsumed_.size() < RingPlan::kSlots &&
+         std::ranges::none_of(unconsumed_, [&](const Message* earlier) {
+           return message.in_ring &&
+                  earlier->destination.bytes.data() == message.destination.bytes.data();
+         });
+}
+
+// Acts as the GPU does, which reads a slot some time after its receive is done.
+void Flow::consume() {
+  const Message& message = *unconsumed_.front();
+  if (!message.visible) return;
+  if (message.in_ring) {
+    check_bytes(message);
+    std::ranges::fill(message.destination.bytes, Region::kUntouched);
+    network_.expect_writes(message.destination.bytes);
+  }
+  unconsumed_.pop_front();
+  ++consumed_;
+  to_.consume(*receiver_);
+}
+
 bool Flow::sender_busy() const {
-  return sender_ && (!connected_ || !to_send_.empty() || !sends_.empty());
+  return sender_ && (lingering_ || !connected_ || !to_send_.empty() || !sends_.empty());
 }
 
 bool Flow::receiver_busy() const {
   return listener_ || withdrawing_ ||
-         (receiver_ && (!to_receive_.empty() || !receives_.empty() || !flushes_.empty()));
+         (receiver_ && (!unconsumed_.empty() || !to_receive_.empty() || !receives_.empty() || !flushes_.empty()));
 }
 
 void Flow::step() {
@@ -93,6 +162,11 @@ void Flow::step() {
 }
 
 void Flow::step_sender() {
+  if (lingering_) {
+    from_.engine.progress();
+    failed(*sender_);
+    return close_sender();
+  }
   if (!connected_) {
     // This imitates the plugin's connect when the backstop is off. For a tentative connection, that
     // call runs progress passes until the ConnectConfirm frame has been sent.
@@ -119,7 +193,10 @@ void Flow::step_receiver() {
   }
   if (!flushes_.empty() && (flushes_.size() == kMaxReceives || random_.percent(30))) {
     test_flush();
-  } else if (!to_receive_.empty() && receives_.size() < depth_ && random_.percent(50)) {
+  } else if (!unconsumed_.empty() && random_.percent(25)) {
+    consume();
+  } else if (!to_receive_.empty() && receives_.size() < depth_ &&
+             is_free(*to_receive_.front().front()) && random_.percent(50)) {
     post_receive();
   } else if (!receives_.empty()) {
     test(to_, receives_, false);
@@ -130,12 +207,23 @@ void Flow::step_receiver() {
 void Flow::post_send() {
   const auto queue = std::next(to_send_.begin(), random_.below(to_send_.size()));
   Message& message = *queue->second.front();
+  const auto has_its_slot = [&](const Posted& open) {
+    return open.messages.front()->source.bytes.data() == message.source.bytes.data();
+  };
+  if (message.in_ring && std::ranges::any_of(sends_, has_its_slot))
+    return test(from_, sends_, true);
   for (std::size_t i = 0; !message.offered && i < message.size; ++i) {
     message.source.bytes[i] = pattern_at(message.pattern, i);
   }
   message.offered = true;
-  engine::Request* request = from_.engine.send(*sender_, message.source);
+  const std::uint64_t standing = sender_->counters.standing;
+  engine::Request* request = from_.send(*sender_, message.source);
   if (!request) return;
+  if (sender_->counters.standing != standing && message.number >= consumed_ + unconsumed_.size()) {
+    require(message.number < consumed_ + 4, "the sender is too far ahead of NCCL's proxy");
+    ++traffic_.early;
+  }
+  if (request->done_early) ++traffic_.staged;
   sends_.push_back({request, {&message}});
   if (request->pending > 1) ++traffic_.striped;
   queue->second.pop_front();
@@ -145,8 +233,10 @@ void Flow::post_send() {
 void Flow::post_receive() {
   std::vector<engine::Buffer> buffers;
   for (const Message* message : to_receive_.front()) buffers.push_back(message->destination);
-  engine::Request* request = to_.engine.receive(*receiver_, buffers);
+  const Message* first = to_receive_.front().front();
+  engine::Request* request = to_.receive(*receiver_, buffers, first->in_ring);
   if (!request) return;
+  if (ring_plan_) unconsumed_.push_back(first);
   for (const engine::Buffer& buffer : buffers) network_.expect_writes(buffer.bytes);
   receives_.push_back({request, std::move(to_receive_.front())});
   to_receive_.pop_front();
@@ -154,10 +244,11 @@ void Flow::post_receive() {
 
 void Flow::test(Node& node, std::deque<Posted>& posted, bool sending) {
   const auto at = posted.begin() + (random_.percent(80) ? 0 : random_.below(posted.size()));
-  if (!node.engine.test(*at->request)) return;
+  if (node.engine.must_wait(*at->request) || !node.engine.test(*at->request)) return;
   for (std::size_t i = 0; i < at->messages.size(); ++i) {
     const Message& message = *at->messages[i];
     if (!sending) check_arrival(message, at->request->sizes[i]);
+    if (!sending && message.in_ring) continue;
     // The buffer belongs to the caller again. Overwriting it makes any later read or write of it
     // show.
     std::ranges::fill((sending ? message.source : message.destination).bytes.first(message.size),
@@ -195,18 +286,23 @@ void Flow::check_visible(const std::vector<const Message*>& messages) {
     require(!message->destination.on_gpu() ||
                 network_.take_visible(message->destination.bytes) == message->size,
             "the GPU cannot see what a flush should have shown it, or the CPU wrote to it");
+    message->visible = true;
   }
 }
 
 void Flow::check_arrival(const Message& message, std::uint32_t size) {
   network_.forbid_writes(message.destination.bytes);
   require(size == message.size, "a receive reported the wrong size");
-  for (std::size_t i = 0; i < size; ++i) {
+  check_bytes(message);
+  ++traffic_.messages;
+}
+
+void Flow::check_bytes(const Message& message) {
+  for (std::size_t i = 0; i < message.size; ++i) {
     require(message.destination.bytes[i] == pattern_at(message.pattern, i),
             "a receive holds the wrong bytes");
   }
-  require(untouched(message.destination.bytes.subspan(size)), "bytes landed past the message");
-  ++traffic_.messages;
+  require(untouched(message.destination.bytes.subspan(message.size)), "bytes landed past the message");
 }
 
 bool Flow::failed(const engine::Connection& connection) {
@@ -228,9 +324,12 @@ void Flow::close() {
 
 void Flow::close_sender() {
   if (!sender_) return;
-  traffic_.eager += sender_->counters.eager;
   withdraw(from_, *sender_, sources_);
   deregister(sources_);
+  lingering_ = sender_->must_linger();
+  if (lingering_) return;
+  traffic_.eager += sender_->counters.eager;
+  traffic_.standing += sender_->counters.standing;
   from_.engine.close(*std::exchange(sender_, nullptr));
 }
 
@@ -240,6 +339,13 @@ void Flow::close_receiver() {
   withdrawing_ = receiver_->failure() && to_.engine.withdrawal_incomplete();
   if (withdrawing_) return;
   deregister(destinations_);
+  for (unsigned ring = 0; ring_plan_ && ring < RingPlan::kRings; ++ring) {
+    for (unsigned index = 0; index < RingPlan::kSlots; ++index)
+      network_.forbid_writes(slot_of(destinations_, {ring, index}, 0).bytes);
+    std::ranges::fill(destinations_.rings[ring]->bytes, Region::kUntouched);
+  }
+  if (!ring_plan_ && receiver_->counters.grants_in_packets < receiver_->counters.messages)
+    ++traffic_.mailed;
   for (const Posted& open : receives_) {
     for (const Message* message : open.messages) {
       network_.forbid_writes(message->destination.bytes);

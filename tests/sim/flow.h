@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sim/node.h"
+#include "sim/ring_plan.h"
 
 namespace weft::sim {
 
@@ -15,6 +16,7 @@ namespace weft::sim {
 struct Traffic {
   std::uint64_t messages = 0, eager = 0, striped = 0, failures = 0, flushes = 0;
   std::uint64_t signals = 0, gets = 0;
+  std::uint64_t standing = 0, early = 0, staged = 0, mailed = 0;
 };
 
 inline std::byte pattern_at(std::uint64_t pattern, std::size_t offset) {
@@ -28,6 +30,7 @@ class Flow {
     // If set, the receiver's buffers are all in host memory or all in GPU memory. Otherwise eager
     // credit that was lent for the one can lead to a loopback copy into the other.
     bool one_kind_of_memory;
+    bool has_rings;  // If set, the connection has one tag, and is used as NCCL's collectives use one.
   };
 
   Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limits);
@@ -41,6 +44,7 @@ class Flow {
 
   void step();  // Makes one call at one end, chosen at random, if that end has work.
   bool busy() const { return sender_busy() || receiver_busy(); }
+  bool has_rings() const { return ring_plan_.has_value(); }
   bool closed() const { return !sender_ && !receiver_ && !listener_; }
   void close();
 
@@ -53,6 +57,9 @@ class Flow {
     std::size_t size;
     engine::Buffer source, destination;
     bool offered = false;
+    std::size_t number = 0;  // Counts the connection's messages.
+    bool in_ring = false;
+    mutable bool visible = false;  // True once the receive is done, and has been flushed.
   };
   struct Posted {
     engine::Request* request;
@@ -60,6 +67,7 @@ class Flow {
   };
   struct Memories {
     std::list<Region> live, released;
+    std::array<const engine::Memory*, RingPlan::kRings> rings{};  // These are in `live` too.
     std::size_t used = 0;
     unsigned gpu_percent = 0;  // The chance that a new region is in GPU memory.
     // If set, new regions are not registered on this transport's dead NICs.
@@ -68,6 +76,10 @@ class Flow {
 
   engine::Buffer allocate(Memories& memories, std::size_t size, int tag);
   void weigh_at_random();
+  void plan_in_rings(unsigned count);
+  static engine::Buffer slot_of(const Memories& memories, RingPlan::Slot slot, std::size_t size);
+  bool is_free(const Message& message) const;
+  void consume();
   bool sender_busy() const;
   bool receiver_busy() const;
   void step_sender();
@@ -75,6 +87,7 @@ class Flow {
   void post_send();
   void post_receive();
   void test(Node& node, std::deque<Posted>& posted, bool sending);
+  static void check_bytes(const Message& message);
   void check_arrival(const Message& message, std::uint32_t size);
   void flush(const std::vector<const Message*>& messages);
   void test_flush();
@@ -96,8 +109,14 @@ class Flow {
   bool connected_ = false;
   bool last_ = false;
   bool withdrawing_ = false;  // True while the receiver waits to deregister its memory.
+  bool lingering_ = false;    // True while the sender waits to close.
   bool may_fail_ = false;
   unsigned depth_ = 0;
+
+  std::optional<RingPlan> ring_plan_;
+  // With rings, the posted messages that the receiver has not consumed, and how many it has.
+  std::deque<const Message*> unconsumed_;
+  std::size_t consumed_ = 0;
 
   std::deque<Message> messages_;
   Memories sources_, destinations_;

@@ -224,7 +224,8 @@ void Network::cut(Transmission& transmission) {
         {offset, size});
     offset += size;
   }
-  if (transmission.pieces.size() > 1) ++fault_counts_.split;
+  if (transmission.pieces.size() > 1)
+    ++(transmission.target->mail ? fault_counts_.split_mail : fault_counts_.split);
 }
 
 engine::Posted Network::receive(Id at, const Receive& receive, const engine::Memory& memory) {
@@ -419,7 +420,8 @@ void Network::arrive(Transmission& transmission) {
   if (from != endpoints_.end()) {
     require(from->second.rail == to->second.rail, "an address was used on the wrong rail");
     if (transmission.target && from != to && !knows_initiator(*to->second.nic, transmission.from)) {
-      require(from->second.nic->ever_unfit || to->second.nic->ever_unfit,
+      // A sender forgets a peer without waiting for that peer's mail.
+      require(transmission.target->mail || from->second.nic->ever_unfit || to->second.nic->ever_unfit,
               "the target of a write has not inserted its initiator");
       transmission.landed = true;
       transmission.fault = {ECONNREFUSED};
@@ -435,7 +437,9 @@ void Network::place(Transmission& transmission, Endpoint& to) {
   const auto key = static_cast<std::uint64_t>(transmission.target->key);
   const auto region = regions_.find(key / kMaxRails);
   // A flush may stop waiting for its read, and the memory may then go before the read is made.
-  if (region == regions_.end() && transmission.target->read) {
+  const bool mail = transmission.target->mail;
+  if (mail ? !mail_regions_.contains(key / kMaxRails)
+           : region == regions_.end() && transmission.target->read) {
     transmission.landed = true;
     transmission.fault = {EACCES};
     return;
@@ -458,20 +462,20 @@ void Network::place(Transmission& transmission, Endpoint& to) {
   }
   if (!transmission.pieces.empty()) {
     const auto open = expected_.lower_bound(whole.data());
-    require(open != expected_.end() && whole.data() + whole.size() <= open->first + open->second,
+    require(mail || (open != expected_.end() && whole.data() + whole.size() <= open->first + open->second),
             "a write landed outside every open receive");
-    require(whole.data() == open->first || number_of(whole.data()) % kLine == 0,
+    require(mail || whole.data() == open->first || number_of(whole.data()) % kLine == 0,
             "a stripe divides a line");
     const Piece piece = transmission.pieces.back();
     if (!random_.percent(conditions_.repeat)) transmission.pieces.pop_back();
-    if (transmission.timed_out) ++fault_counts_.late_writes;
+    if (transmission.timed_out) ++(mail ? fault_counts_.late_mail : fault_counts_.late_writes);
     std::ranges::copy(transmission.bytes.subspan(piece.offset, piece.size),
                       whole.subspan(piece.offset).begin());
   }
   if (!transmission.pieces.empty()) return;
   transmission.landed = true;
   note_write(whole, region->first, *to.nic);
-  if (to.leaked) return;
+  if (to.leaked || mail) return;
   to.nic->completions.push_back(
       {{.immediate = transmission.immediate, .length = static_cast<std::uint32_t>(whole.size())},
        transmission.to});

@@ -56,6 +56,7 @@ struct FaultCounts {
   std::uint64_t refused = 0, repeated = 0, overtaken = 0, split = 0, reopened = 0;
   std::uint64_t discarded = 0, lost_acknowledgements = 0, late_writes = 0;
   std::uint64_t stalls = 0, failed_closes = 0, reused_numbers = 0, flushes_without_nic = 0;
+  std::uint64_t split_mail = 0, late_mail = 0;
 };
 
 class Network {
@@ -90,6 +91,7 @@ class Network {
     RemoteAddr address;
     RemoteKey key;
     bool read = false;
+    bool mail = false;  // True for a write to a mailbox, which has no immediate.
   };
 
   Network(Random& random, const Conditions& conditions)
@@ -113,6 +115,10 @@ class Network {
   // A write that lands anywhere else is a violation.
   void expect_writes(std::span<const std::byte> buffer);
   void forbid_writes(std::span<const std::byte> buffer);
+  // expect_mail() and forbid_mail() track the regions that hold mailboxes. Mail for any other region
+  // is refused.
+  void expect_mail(const engine::Memory& memory) { mail_regions_.insert(memory.serial); }
+  void forbid_mail(const engine::Memory& memory) { mail_regions_.erase(memory.serial); }
 
   // Returns how many bytes of this GPU buffer a NIC has written and a flush has then made visible
   // to the GPU. It also forgets the writes to the buffer, so that each is counted once.
@@ -219,7 +225,7 @@ class Network {
   // The sizes of the open receive buffers, by start address. The highest address comes first, so
   // that lower_bound finds the buffer that could contain a given address.
   std::map<const std::byte*, std::size_t, std::greater<>> expected_;
-  std::set<std::uint64_t> gpu_regions_;
+  std::set<std::uint64_t> gpu_regions_, mail_regions_;
   std::map<const std::byte*, GpuWrite> gpu_writes_;
   std::set<const engine::Operation*> busy_;
   std::list<Transmission> in_flight_;

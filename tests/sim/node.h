@@ -14,11 +14,11 @@ using Engine = engine::Engine<Transport>;
 struct NodeConfig {
   unsigned rails = 1;
   unsigned receive_depth = 64;
-  engine::ArrivalRoom arrival_room{4096, 2048};
+  engine::ArrivalRoom arrival_room{4096, 2048, 64};
   std::uint32_t eager_max = 512;
   // The least size of a stripe is low so that even small messages, which are quick to simulate, are
   // striped.
-  std::uint32_t stripe_min = 256;
+  std::optional<std::uint32_t> stripe_min = 256;
   std::chrono::seconds connect_timeout{3600};
   bool tagged = false;
   engine::Timeouts timeouts{};
@@ -27,6 +27,8 @@ struct NodeConfig {
   RailMask standby = 0;
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;
+  bool has_mailboxes = false;
+  bool standing_grants = true;
 };
 
 struct Node {
@@ -43,7 +45,8 @@ struct Node {
                             config.sends_are_cheaper,
                             config.posts_are_costly,
                             network.conditions().cancels,
-                            network.conditions().queue_depth}),
+                            network.conditions().queue_depth,
+                            config.has_mailboxes}),
         engine(transport, {.counters = counters,
                            .seed = network.random().bits(),
                            .name = "node",
@@ -52,7 +55,23 @@ struct Node {
                            .stripe_min = config.stripe_min,
                            .connect_timeout = config.connect_timeout,
                            .timeouts = config.timeouts,
-                           .backstop = config.backstop}) {}
+                           .backstop = config.backstop,
+ .standing_grants = config.standing_grants}) {}
+
+  // These three make the calls that the plugin makes for isend, irecv and irecvConsumed.
+  engine::Request* send(engine::Sender& sender, const engine::Buffer& buffer) {
+    engine::Request* request = buffer.memory ? engine.send_plainly(sender, buffer) : nullptr;
+    return request ? request : engine.send(sender, buffer);
+  }
+  engine::Request* receive(engine::Receiver& receiver, std::span<const engine::Buffer> buffers,
+                           bool into_ring = false) {
+    const bool plain = buffers.size() == 1 && buffers.front().memory && !into_ring;
+    engine::Request* request = plain ? engine.receive_plainly(receiver, buffers.front()) : nullptr;
+    return request ? request : engine.receive(receiver, buffers, into_ring);
+  }
+  void consume(engine::Receiver& receiver) {
+    if (receiver.count_consumed()) engine.on_consumed(receiver);
+  }
 
   engine::WorkerCounters counters;
   Transport transport;

@@ -13,6 +13,7 @@ Conditions conditions_for(Rails rails, Random& random) {
   Conditions conditions = Conditions::drawn_from(random);
   if (rails == Rails::healthy) return conditions;
   conditions.sequenced = false;
+  if (rails == Rails::timeless) return {.try_again = conditions.try_again, .cancels = true, .step = {}};
   conditions.step = rails == Rails::flapping ? 400us : random.one_of<Duration>({50us, 200us});
   return conditions;
 }
@@ -23,21 +24,22 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
     : random_(seed),
       network_(random_, conditions_for(rails, random_)),
       small_(rails == Rails::flapping),
+      timeless_(rails == Rails::timeless),
       tagged_(rails == Rails::healthy && random_.percent(30)),
       backstop_(rails != Rails::healthy) {
-  const bool failing = rails != Rails::healthy;
+  const bool failing = rails != Rails::healthy && !timeless_;
   for (unsigned count = small_ ? 2 : random_.between(1, 3); count > 0; --count) {
     NodeConfig config{.rails = small_ ? random_.between(2, 4)
                                       : random_.one_of({failing ? 2U : 1U, 2U, 3U, 4U, 8U}),
                       .receive_depth = random_.one_of({4U, 96U}),
-                      .arrival_room = {4096, random_.one_of({8U, 2048U})},
+                      .arrival_room = {4096, random_.one_of({8U, 2048U}), random_.one_of({4U, 64U, 64U})},
                       .eager_max = random_.percent(15) ? 0U : 512U,
                       .tagged = tagged_,
                       // With failing rails, the rail timeout is so short that delayed operations
                       // are often taken for failures. With healthy rails it is so long that they
                       // never are.
                       .timeouts = {.rail_timeout = failing ? 10ms : 100h},
-                      .can_retransmit = failing || (!tagged_ && !network_.conditions().sequenced &&
+                      .can_retransmit = failing || timeless_ || (!tagged_ && !network_.conditions().sequenced &&
                                                     random_.percent(90))};
     if (tagged_ && random_.percent(50)) config.rails = 1;
     if (config.can_retransmit && config.rails == 2 && random_.percent(30))
@@ -48,6 +50,11 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
     // A receiver holds grants back only if its engine has a backstop, so the engine is told that it
     // has one. The setting does not make the scenario run any extra progress passes.
     config.backstop = config.posts_are_costly;
+    config.has_mailboxes = config.can_retransmit && network_.conditions().cancels &&
+                           config.rails <= engine::Capabilities::kMostMailboxRails &&
+                           !config.posts_are_costly && random_.percent(90);
+    // A send is staged only if there is a backstop to send it again.
+    config.backstop |= config.has_mailboxes && backstop_;
     all_recover_ &= config.can_retransmit;
     nodes_.emplace_back(network_, config);
   }
@@ -91,8 +98,9 @@ void Scenario::run() {
     // receive. After its sender has closed, it therefore waits out a 30 s grace period in case that
     // message is the one that it wants. The clock jumps past that period so that the wait is not
     // taken for a hang.
-    // The same goes for the spacing of closes, in a scenario whose steps are short.
-    if (!injector_ && backstop_ && idle > most_idle / 4) network_.skip(1ms);
+    // The same goes for the spacing of closes, and for the repeat of a grant whose mail has been
+    // overwritten, in a scenario whose steps are short.
+    if (!injector_ && !timeless_ && idle > most_idle / 4) network_.skip(1ms);
     const std::uint64_t before = traffic_.messages;
     step();
     if (traffic_.messages != before) idle = 0;
@@ -107,7 +115,8 @@ void Scenario::connect_flows() {
     flows_.emplace_back(
         network_, from, small_ || lasting ? other : any_node(), traffic_,
         Flow::Limits{.partly_registered = injector_ && injector_->has_fixed_safe_rail(),
-                     .one_kind_of_memory = lasting});
+                     .one_kind_of_memory = lasting,
+ .has_rings = random_.percent(timeless_ ? 80 : 40)});
   }
   // The clock jumps past the connect's retry interval, so that some ConnectRequests are sent twice.
   for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {

@@ -2,6 +2,7 @@
 // one seed.
 #pragma once
 
+#include <algorithm>
 #include <list>
 
 #include "sim/fault_injector.h"
@@ -11,8 +12,9 @@ namespace weft::sim {
 
 // How the rails behave in a scenario. With `failing`, NICs break and recover at random. With
 // `flapping` they do so far more often, and the scenario is kept small so that a million seeds can
-// be run.
-enum class Rails { healthy, failing, flapping };
+// be run. With `timeless` they are healthy and never delay anything for long, and the clock stands
+// still, so that a wait which only a timer would end shows as a hang.
+enum class Rails { healthy, timeless, failing, flapping };
 
 class Scenario {
  public:
@@ -33,6 +35,7 @@ class Scenario {
   // landed.
   void shut_down();
 
+  bool has_rings() const { return std::ranges::any_of(flows_, &Flow::has_rings); }
   const FaultCounts& fault_counts() const { return network_.fault_counts(); }
   const Traffic& traffic() const { return traffic_; }
 
@@ -46,6 +49,7 @@ class Scenario {
   Random random_;
   Network network_;
   const bool small_;
+  const bool timeless_;
   const bool tagged_;
   bool backstop_;
   bool all_recover_ = true;

@@ -39,6 +39,12 @@ Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)
     totals.network.stalls += scenario.fault_counts().stalls;
     totals.network.failed_closes += scenario.fault_counts().failed_closes;
     totals.network.flushes_without_nic += scenario.fault_counts().flushes_without_nic;
+    totals.network.split_mail += scenario.fault_counts().split_mail;
+    totals.network.late_mail += scenario.fault_counts().late_mail;
+    totals.traffic.mailed += scenario.traffic().mailed;
+    totals.traffic.standing += scenario.traffic().standing;
+    totals.traffic.early += scenario.traffic().early;
+    totals.traffic.staged += scenario.traffic().staged;
     totals.traffic.eager += scenario.traffic().eager;
     totals.traffic.striped += scenario.traffic().striped;
     totals.traffic.flushes += scenario.traffic().flushes;
@@ -62,7 +68,11 @@ TEST(Schedules, EveryMessageArrivesWholeWithNoHelpFromAnIdleEnd) {
     scenario.transfer(false);
     scenario.connect_flows();
     scenario.transfer(false);
+    require(scenario.fault_counts().reopened == 0, "an endpoint was reopened for no reason");
     scenario.transfer(true);
+    // A receiver that gives up its rings before its sender has closed must raise a fence.
+    require(scenario.fault_counts().reopened == 0 || scenario.has_rings(),
+            "an orderly close reopened an endpoint");
   });
   if (!whole_run()) return;
   EXPECT_GT(totals.traffic.eager, 0U);
@@ -72,7 +82,20 @@ TEST(Schedules, EveryMessageArrivesWholeWithNoHelpFromAnIdleEnd) {
   EXPECT_GT(totals.network.repeated, 0U);
   EXPECT_GT(totals.network.overtaken, 0U);
   EXPECT_GT(totals.network.split, 0U);
-  EXPECT_EQ(totals.network.reopened, 0U);
+}
+
+TEST(Schedules, MailedAndStandingGrantsNeedNoTimerOnHealthyRails) {
+  const Totals totals = for_each_seed(Rails::timeless, 200, [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.transfer(false);
+    scenario.transfer(false);
+  });
+  if (!whole_run()) return;
+  EXPECT_GT(totals.traffic.mailed, 0U);
+  EXPECT_GT(totals.traffic.standing, 0U);
+  EXPECT_GT(totals.traffic.early, 0U);
+  EXPECT_GT(totals.traffic.staged, 0U);
+  EXPECT_GT(totals.network.split_mail, 0U);
 }
 
 TEST(Schedules, AnAbortEndsAccessToMemoryAndSparesOtherConnections) {
@@ -98,6 +121,9 @@ void expect_no_harm(Rails rails, unsigned usual_seeds) {
   EXPECT_GT(totals.network.discarded, 0U);
   EXPECT_GT(totals.network.lost_acknowledgements, 0U);
   EXPECT_GT(totals.network.late_writes, 0U);
+  EXPECT_GT(totals.network.late_mail, 0U);
+  EXPECT_GT(totals.traffic.early, 0U);
+  EXPECT_GT(totals.traffic.staged, 0U);
   EXPECT_GT(totals.network.stalls, 0U);
   EXPECT_GT(totals.network.failed_closes, 0U);
   EXPECT_GT(totals.network.flushes_without_nic, 0U);

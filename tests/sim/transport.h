@@ -27,6 +27,7 @@ class Transport final : public engine::Endpoints {
 
   ~Transport() {
     for (const Rail& rail : rails_) network_.forget(rail.nic);
+    for (const engine::Memory& memory : memories_) network_.forbid_mail(memory);
   }
 
   const engine::Capabilities& capabilities() const override { return capabilities_; }
@@ -86,6 +87,14 @@ class Transport final : public engine::Endpoints {
     return memories_.emplace_back(network_.register_memory(pages_.emplace_back(size).bytes()));
   }
 
+  const engine::Memory* try_allocate(std::size_t size, engine::MemoryUse use) override {
+    if (refuses_optional_memory) return nullptr;
+    const engine::Memory& memory = memories_.emplace_back(
+        network_.register_memory(pages_.emplace_back(size).bytes(), false, alive()));
+    if (use == engine::MemoryUse::mailboxes) network_.expect_mail(memory);
+    return &memory;
+  }
+
   void hold_egress(RailMask rails) override { held_ = rails; }
   Fault reopen(engine::Role role, RailMask rails) override;
   engine::Closure closure(unsigned rail, engine::Role role) const override {
@@ -136,6 +145,15 @@ class Transport final : public engine::Endpoints {
       return {true};
     }
     return transmit(id(out.rail, engine::Role::egress), out, Network::Target{to, key});
+  }
+  engine::Posted write_mail(const engine::SendDesc& out, RemoteAddr to, RemoteKey key) {
+    require(capabilities_.has_mailboxes, "mail was posted on a transport that has none");
+    if (loses_mail && !has_rail(missing_, out.rail)) {
+      nic(out.rail).completions.push_back({{.operation = &out.operation}});
+      return {true};
+    }
+    return transmit(id(out.rail, engine::Role::control), out,
+                    Network::Target{.address = to, .key = key, .mail = true});
   }
   engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,
                          engine::Operation& operation) {
@@ -196,6 +214,8 @@ class Transport final : public engine::Endpoints {
   // If set, every write completes with this fault.
   Fault write_fault;
   bool loses_writes = false;  // If true, every write completes without a fault, and never lands.
+  bool loses_mail = false;    // The same for writes to mailboxes.
+  bool refuses_optional_memory = false;  // If true, try_allocate() gives null.
   // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
   RailMask fails_eager_on = 0;  // The rails on which every eager packet times out.

@@ -48,9 +48,9 @@ class TwoWorkers : public testing::Test {
   engine::Request* receive(std::size_t size) {
     const engine::Buffer buffer = part(destination, size);
     network.expect_writes(buffer.bytes);
-    return b.engine.receive(*receiver, {&buffer, 1});
+    return b.receive(*receiver, {&buffer, 1});
   }
-  engine::Request* send(std::size_t size) { return a->engine.send(*sender, part(source, size)); }
+  engine::Request* send(std::size_t size) { return a->send(*sender, part(source, size)); }
 
   void transfer(std::size_t size) {
     engine::Request* in = receive(size);

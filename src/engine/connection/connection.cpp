@@ -69,6 +69,7 @@ stats::Pending Connection::pending(stats::Work work, stats::Awaited awaited, std
 void Connection::fail(const Error& error, wire::Close::Reason reason) {
   if (failure_) return;
   failure_ = error;
+  set_gate(gate::kOver);
   TimedConnections::remove(*this);
   queue_close(reason);
 }
@@ -141,6 +142,7 @@ void Connection::begin_ending(const Error& error, Duration grace) {
   if (failure_) return;
   if (end_state_ == EndState::open) end_state_ = EndState::draining;
   ending_ = error;
+  set_gate(gate::kOver);
   grace_length_ = grace;
   grace_ = Deadline(grace);
   timed.ensure_listed(*this);

@@ -10,6 +10,7 @@
 #include "common/deadline.h"
 #include "common/error.h"
 #include "common/list.h"
+#include "common/published.h"
 #include "engine/peer/peer.h"
 #include "tracing_impl/tracer.h"
 
@@ -70,6 +71,15 @@ enum class EndState : std::uint8_t {
   expired,   // The grace period for those late arrivals has passed.
 };
 
+// The bits of a connection's gate, each of which keeps some of NCCL's calls off their shortest path.
+// Whatever makes a bit true sets it at once. The last two are cleared by the next call that takes
+// the long path and finds nothing unusual.
+namespace gate {
+inline constexpr std::uint8_t kOver = 1;  // The connection has failed or is ending.
+inline constexpr std::uint8_t kNoPlainSend = 2;
+inline constexpr std::uint8_t kNoPlainReceive = 4;
+}  // namespace gate
+
 // The facts about a connection that are fixed when it opens.
 struct Identity {
   // Says which class the connection has: Sender, Receiver, rma::Origin or rma::Target.
@@ -90,7 +100,7 @@ struct Identity {
   // success. The receiver may then accept the connection only after the sender has confirmed it.
   bool tentative;
   std::uint16_t id;         // The index in this worker's table for the connection's direction.
-  std::uint8_t generation;  // How often `id` has been reused, modulo 16.
+  std::uint8_t generation;  // How often `id` has been reused, modulo 8.
   std::uint64_t nonce;      // A random number that names the connection at both ends.
   std::uint16_t rma_rank;   // The origin's rank in its team. Zero unless is_rma().
 };
@@ -105,6 +115,8 @@ struct Counters {
   // an RMA target, the operations that it has retired.
   std::uint64_t messages = 0;
   std::uint64_t eager = 0;  // How many of `messages` were sent eagerly.
+  std::uint64_t standing = 0;  // How many of a sender's `messages` went under a standing grant.
+  std::uint64_t grants_in_packets = 0;  // How many grants a receiver has sent in packets.
   std::array<Rail, kMaxRails> rails;
 
   std::uint64_t bytes() const {
@@ -191,15 +203,23 @@ class Connection : public Identity,
   // that its fence may have discarded the arrivals of our writes.
   virtual void on_peer_fence(std::uint16_t /*previous_epoch*/, bool /*arrivals_lost*/) {}
 
+  // The sender's mailbox, which a ConnectRequest carries from the one function to the other.
+  virtual wire::MailboxAddress mailbox_address() const { return {}; }
+  virtual void on_mailbox_address(const wire::MailboxAddress& /*address*/) {}
+
   // For `weft stats`: adds unfinished work to `device`, and this connection's counts to `totals`.
   virtual void describe(stats::Device& device, WorkerCounters& totals) const;
 
   // The low half of the nonce, which is all that frames on the data path carry.
   std::uint32_t short_nonce() const { return static_cast<std::uint32_t>(nonce); }
+  // True if none of these bits of the gate is set, nor gate::kOver.
+  bool passes_gate(std::uint8_t bits) const { return (gate_ & (bits | gate::kOver)) == 0; }
+  // True if the connection has failed or is ending. This function needs no lock.
+  bool is_over() const { return (gate_.peek() & gate::kOver) != 0; }
   // True if a write was meant for an earlier connection with our id. That cannot be told for a put,
   // whose immediate holds an action code in place of the generation.
   bool is_stale(const wire::WriteImmediate& immediate) const {
-    return generation != immediate.generation && kind != Kind::rma_target;
+    return generation != immediate.generation % wire::WriteImmediate::kGenerations && kind != Kind::rma_target;
   }
 
   SetupState setup_state() const { return setup_state_; }
@@ -222,6 +242,8 @@ class Connection : public Identity,
   bool expired() const { return end_state_ == EndState::expired; }
   // True at a receiver once the sender has closed and every message that it sent has arrived.
   bool all_arrived() const { return final_count_ == counters.messages; }
+  // True at a receiver once the sender has closed with none of its writes unfinished.
+  bool sender_has_finished() const { return final_count_.has_value(); }
   // True at a sender once the receiver has closed with every message that we sent.
   bool peer_has_all() const { return peer_has_all_; }
   // Fails the connection if nothing more can arrive. Call it only while a request is unfinished.
@@ -261,12 +283,19 @@ class Connection : public Identity,
   // which the receiver has let it write, with its ConnectReply, a grant or an ArrivalReport.
   std::uint16_t ingress_epoch = 0;
 
+  // What the immediate of a message in one stripe is, but for its entry. Only a Receiver that takes
+  // writes has a value that an immediate can match.
+  std::uint32_t whole_message_immediate = UINT32_MAX;
+
   Counters counters;
   Poller poller;  // Used by calls that have no request yet, such as a send that lacks its grant.
   Owner* owner = nullptr;
   StallState stall;
 
  protected:
+  void set_gate(std::uint8_t bit, bool closed = true) {
+    gate_ = static_cast<std::uint8_t>(closed ? gate_ | bit : gate_ & ~bit);
+  }
   // Makes one row of `weft stats`' list of unfinished work.
   stats::Pending pending(stats::Work work, stats::Awaited awaited, std::size_t bytes = 0,
                          RailMask rails = 0) const;
@@ -274,6 +303,7 @@ class Connection : public Identity,
  private:
   void begin_ending(const Error& error, Duration grace);
 
+  Published<std::uint8_t> gate_ = gate::kNoPlainSend | gate::kNoPlainReceive;
   SetupState setup_state_;
   EndState end_state_ = EndState::open;
   std::optional<Error> failure_;

@@ -17,13 +17,27 @@ Engine<T>::Engine(T& transport, const Options& options)
       rx_pool_(transport),
       peers_(transport, control_queue_, barriers_, options.counters, wire::WorkerId{options.seed},
              options.name, options.timeouts.peer_timeout),
+      // A staged send that is lost is sent again by the backstop.
+      sender_pools_{.clock = transport,
+                    .passes = passes_,
+                    .mailboxes = Mailboxes(transport),
+                    .staging = Staging(transport, transport.capabilities().has_mailboxes &&
+                                                      options.standing_grants && options.backstop)},
       ingress_{.peers = peers_,
                .credits = {rx_pool_},
                .eager_max = options.eager_max,
                .capabilities = transport.capabilities(),
                .protocol = protocol_for(transport.capabilities()),
-               .grant_holds = GrantHolds(transport.capabilities(), options.backstop)},
-      egress_(transport, sender_pools_, peers_.scratch(), options.eager_max, options.stripe_min),
+               .grant_holds = GrantHolds(transport.capabilities(), options.backstop),
+               .mailer = Mailer(transport),
+               .ring_permits = options.standing_grants && transport.capabilities().has_mailboxes
+                                   ? transport.capabilities().arrival_room.for_early /
+                                         OfferedRings::kMostEarly
+                                   : 0},
+      egress_(transport, sender_pools_, peers_.scratch(), options.eager_max,
+              StripeSizes::choose(options.stripe_min, rails_,
+                                  transport.capabilities().posts_are_costly),
+              options.max_message),
       connections_(peers_, {sender_pools_, origin_pools_, ingress_}, options.connect_timeout,
                    options.backstop, options.seed),
       keepalives_(transport, peers_.self(),

@@ -134,7 +134,8 @@ void ConnectionManager::queue_request(Connection& connection) {
                                      .tentative = connection.tentative,
                                      .connection = connection.id,
                                      .nonce = connection.nonce,
-                                     .listener = connection.attempt.listener};
+                                     .listener = connection.attempt.listener,
+ .mailbox = connection.mailbox_address()};
   connection.handshake.ticket =
       connection.peer.control.push(wire::encode(request, &worker_address));
 }
@@ -184,6 +185,7 @@ Connection* ConnectionManager::open_requested(const wire::ConnectRequest& reques
   }
   if (!connection) return reject(wire::ConnectReject::Reason::full);
   connection->peer_id = request.connection;
+  connection->on_mailbox_address(request.mailbox);
   connection->ingress_epoch = peers_.ingress_epoch();
   if (connection->tentative) start_repeating(*connection);
   listener->second.backlog.push_back(*connection);
@@ -208,7 +210,7 @@ bool ConnectionManager::on_frame(const wire::ConnectReply& reply,
   Connection* connection = find_connecting(reply.nonce);
   if (!connection || worker_address.head.worker != connection->peer.id ||
       reply.connection >= kMaxConnections ||
-      reply.generation > wire::WriteImmediate::Generation::max) {
+      reply.generation >= wire::WriteImmediate::kGenerations) {
     return false;
   }
   if (!peers_.add_from_address(worker_address)) {

@@ -41,7 +41,7 @@ class ConnectionTable {
     by_nonce_.erase(connection.nonce);
     Slot& slot = slots_[id];
     slot.connection.reset();
-    slot.generation = (slot.generation + 1) & wire::WriteImmediate::Generation::max;
+    slot.generation = (slot.generation + 1) % wire::WriteImmediate::kGenerations;
     free_.push_back(id);
   }
 

@@ -1,7 +1,7 @@
 // The receiving end's part in recovery: what a fence does to a connection, and the ArrivalReport
 // that answers a sender's query. retransmit.cpp has the sender's part.
 #include "common/journal.h"
-#include "engine/fast_path.h"
+#include "engine/p2p/receiver_impl.h"
 #include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
@@ -41,11 +41,12 @@ wire::ArrivalReport Inbound::take_report(std::uint32_t first, std::uint32_t coun
 bool Receiver::on_ingress_closed() {
   const bool writable = sender_may_write_to(nullptr);
   if (peer.retransmit_agreed && !failure()) {
-    for (std::uint32_t number = oldest_; number != next_; ++number) entry(number).in_doubt = true;
+    doubt_end_ = next_ + (rings_.any() ? OfferedRings::kMostEarly : 0);
   } else if (writable || loopback_entries_ > 0 || ingress_queue_.involves(nullptr)) {
     fail(errors::endpoints_closed());
   }
   fenced_ = true;
+  set_gate(gate::kNoPlainReceive);
   return writable;
 }
 
@@ -55,7 +56,7 @@ void Receiver::on_ingress_drained(RailMask rails, const Unclosed& left) {
   ingress_queue_.on_ingress_closed(rails, left);
   if (failure()) return ingress_queue_.drop_waiting();
   if (rails != kAnyRail) return;
-  for (std::uint32_t number = oldest_; number != next_; ++number) {
+  for (std::uint32_t number = oldest_; number != next(); ++number) {
     if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request)
       continue;
     RecvEntry& copied = entry(number);
@@ -70,30 +71,58 @@ void Receiver::on_ingress_drained(RailMask rails, const Unclosed& left) {
 
 // Appends the ArrivalReport to the packet. False if it does not fit.
 bool Receiver::write_report(wire::Writer& packet) {
-  const std::uint32_t count = granted_ - oldest_;
+  const std::uint32_t count = writable_count();
   if (packet.room() < sizeof(wire::ArrivalReport) + count) return false;
   packet.put(take_report(oldest_, count));
-  for (std::uint32_t number = oldest_; number != granted_; ++number) {
-    packet.put(entry(number).request ? entry(number).arrived : wire::ArrivalReport::kFilled);
+  for (std::uint32_t number = oldest_; number != oldest_ + count; ++number) {
+    if (!precedes(number, next())) {
+      packet.put(rings_.early(number).arrived);
+    } else {
+      packet.put(entry(number).request ? entry(number).arrived : wire::ArrivalReport::kFilled);
+    }
   }
   return true;
 }
 
 void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
-  if (failure() || confirm.entry - oldest_ >= granted_ - oldest_) return;
-  RecvEntry& target = entry(confirm.entry);
-  // If no fence has happened while the entry was open, its arrivals are still in the completion
-  // queues. A closing sender's confirmation is taken even so, because their rail may go out of
-  // service before they are read, and that sender will confirm nothing again.
-  if (!target.request || !(target.in_doubt || confirm.on_close != 0)) return;
-  if (target.via_loopback || confirm.size > target.bytes.size() || confirm.size < target.received ||
-      confirm.stripes == 0 || ((confirm.placed | target.arrived) & ~confirm.stripes) != 0) {
-    return fail(errors::protocol_broken("the peer confirmed more than it was granted"));
+  const wire::Place place(confirm.place);
+  if (failure() || confirm.entry - oldest_ >= (place ? writable_count() : granted_ - oldest_)) return;
+  // If no fence has happened while the entry could be written to, its arrivals are still in the
+  // completion queues. A closing sender's confirmation is taken even so, because their rail may go
+  // out of service before they are read, and that sender will confirm nothing again.
+  if (in_full(confirm.entry) >= doubt_end_ && confirm.on_close == 0) return;
+  if (!precedes(confirm.entry, next())) {
+    OfferedRings::Early& early = rings_.early(confirm.entry);
+    if (early.arrived == 0) early.place = place;
+    if (!apply_confirm(early, rings_.slot_size(place), confirm)) return;
+    early.confirmed = true;
+    early.arrived |= confirm.placed;
+    early.rails = kAnyRail;
+    return;
   }
+  RecvEntry& target = entry(confirm.entry);
+  if (!target.request) return;
+  if (target.via_loopback) return fail(errors::not_open());
+  if (target.place && confirm.size > target.bytes.size()) return fail_oversized(confirm.size, target);
+  if (apply_confirm(target, target.bytes.size(), confirm))
+    take_as_placed(confirm.entry, confirm.placed);
+}
+
+// Takes the message's size and stripes from a confirmation. If they cannot be right, the connection
+// fails and the result is false.
+bool Receiver::apply_confirm(Arrivals& target, std::size_t capacity,
+                             const wire::PlacementConfirm& confirm) {
+  if (confirm.place != 0 && confirm.place != target.place.code) {
+    fail(errors::wrong_slot());
+  } else if (confirm.size > capacity || confirm.size < target.received || confirm.placed == 0 ||
+             ((confirm.placed | target.arrived) & ~confirm.stripes) != 0) {
+    fail(errors::protocol_broken("the peer confirmed more than it was granted"));
+  }
+  if (failure()) return false;
   late_arrivals_ |= confirm.on_close != 0;
   target.size = confirm.size;
   target.expected = confirm.stripes;
-  take_as_placed(confirm.entry, confirm.placed);
+  return true;
 }
 
 // Counts stripes whose arrivals have not been seen. Which rails carried them is not known, so the

@@ -60,6 +60,7 @@ void RailSet::on_probe_answered(unsigned rail) {
 }
 
 void RailSet::on_fault(unsigned rail, Fault fault) {
+  collect_deliveries();
   history_[rail].fault = fault;
   heard_ &= ~rail_bit(rail);
   suspect_ |= rail_bit(rail);
@@ -73,10 +74,11 @@ void RailSet::on_retryable_fault(unsigned rail, Fault fault) {
 }
 
 RailVerdict RailSet::judge(const RailRound& round) {
+  collect_deliveries();
   const RailMask heard = std::exchange(heard_, 0) & open_;
   RailMask busy = round.control_busy;
   for (unsigned rail = 0; rail < count_; ++rail) {
-    if (loads_[rail].transfers > 0) busy |= rail_bit(rail);
+    if (loads_[rail].transfers + loads_[rail].mail > 0) busy |= rail_bit(rail);
   }
   const bool had_fault = retry_due_;
   ever_heard_ |= heard;

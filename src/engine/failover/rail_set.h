@@ -100,13 +100,18 @@ class RailSet {
 
   // True while an operation on the rail may be using one of the peer's addresses. libfabric forbids
   // removing such an address.
-  bool in_use(unsigned rail) const { return loads_[rail].transfers + loads_[rail].abandoned > 0; }
+  bool in_use(unsigned rail) const {
+    return loads_[rail].transfers + loads_[rail].mail + loads_[rail].abandoned > 0;
+  }
   bool any_in_use() const;
   std::uint64_t queued_bytes(unsigned rail) const { return loads_[rail].queued_bytes; }
   // How many of our stripes to this peer are posted on the rail, and not abandoned.
   unsigned posted(unsigned rail) const { return loads_[rail].posted; }
   // Gives the rails that have delivered a stripe since the last call.
-  RailMask take_moving() { return std::exchange(moving_, 0); }
+  RailMask take_moving() {
+    collect_deliveries();
+    return std::exchange(moving_, 0);
+  }
   unsigned weight(unsigned rail) const { return loads_[rail].weight; }
   // True if the usable rails' weights differ enough that messages should be cut by weight.
   bool uneven() const { return uneven_; }
@@ -114,6 +119,16 @@ class RailSet {
   // Chooses one of `rails`, which must not be empty, to carry `size` more bytes.
   unsigned pick(RailMask rails, std::uint32_t size) {
     return uneven_ ? first_to_finish(rails, size) : least_queued(rails);
+  }
+  // Like pick(), for a small message. It takes the rails in turn unless the next has a long queue,
+  // because looking for the shortest one would then cost more than it saves.
+  unsigned pick_quickly(RailMask rails, std::uint32_t size) {
+    constexpr std::uint64_t kShortQueue = 128 << 10;
+    const unsigned rail = next_rail(rails, next_data_rail_);
+    if (loads_[rail].queued_bytes > kShortQueue || uneven_) [[unlikely]]
+      return pick_carefully(rails, size);
+    next_data_rail_ = rail + 1;
+    return rail;
   }
   // Chooses the one of `rails` with the fewest bytes queued. Rails that tie take turns.
   unsigned least_queued(RailMask rails) {
@@ -130,15 +145,14 @@ class RailSet {
   unsigned first_to_finish(RailMask rails, std::uint32_t size);
 
   // A stripe is queued on a rail from when the rail is chosen until the stripe completes, fails or
-  // moves. `passes` is the engine's count of progress passes. It is taken by reference so that it
-  // is read only when the rail turns busy or idle.
-  void on_stripe_queued(unsigned rail, std::size_t bytes, const std::uint32_t& passes) {
+  // moves. `passes` is the engine's count of progress passes.
+  void on_stripe_queued(unsigned rail, std::size_t bytes, std::uint32_t passes) {
     Load& load = loads_[rail];
     ++load.transfers;
     if (load.queued_bytes == 0 && bytes != 0) load.busy_passes -= passes;
     load.queued_bytes += bytes;
   }
-  void on_stripe_dequeued(unsigned rail, std::size_t bytes, const std::uint32_t& passes) {
+  void on_stripe_dequeued(unsigned rail, std::size_t bytes, std::uint32_t passes) {
     Load& load = loads_[rail];
     assert(load.transfers > 0 && load.queued_bytes >= bytes);
     --load.transfers;
@@ -148,9 +162,7 @@ class RailSet {
   void on_stripe_posted(unsigned rail) { ++loads_[rail].posted; }
   void on_stripe_unposted(unsigned rail) { --loads_[rail].posted; }
   void on_stripe_delivered(unsigned rail, std::size_t bytes) {
-    on_success(rail);
-    moving_ |= rail_bit(rail);
-    delivered_ |= rail_bit(rail);
+    fresh_deliveries_ |= rail_bit(rail);
     loads_[rail].sample_bytes += bytes;
     ++loads_[rail].sample_stripes;
   }
@@ -165,6 +177,14 @@ class RailSet {
     on_success(rail);
     // A packet that gets through while stripes wait is no proof that the rail carries writes.
     if (loads_[rail].queued_bytes == 0) delivered_ |= rail_bit(rail);
+  }
+
+  // Mail makes its rail busy, but is too small to show that the rail delivers data.
+  unsigned mail_posted(unsigned rail) const { return loads_[rail].mail; }
+  void on_mail_posted(unsigned rail) { ++loads_[rail].mail; }
+  void on_mail_ended(unsigned rail) {
+    assert(loads_[rail].mail > 0);
+    --loads_[rail].mail;
   }
 
   // An operation is abandoned when we stop waiting for it although the provider still holds it.
@@ -205,6 +225,7 @@ class RailSet {
     std::uint64_t queued_bytes = 0;  // The total size of the stripes that are queued on the rail.
     unsigned transfers = 0;          // The number of queued stripes and posted eager packets.
     unsigned posted = 0;
+    unsigned mail = 0;  // The number of writes to mailboxes that are posted and not abandoned.
     unsigned abandoned = 0;
     // What the rail has delivered since the weights were last updated.
     std::uint64_t sample_bytes = 0;
@@ -235,7 +256,16 @@ class RailSet {
     Time changed_at{};    // When the rail last went down or came back up.
   };
 
+  [[gnu::noinline]] unsigned pick_carefully(RailMask rails, std::uint32_t size) {
+    return pick(rails, size);
+  }
   void choose_usable();
+  // Moves `fresh_deliveries_` into the three masks that it stands for.
+  void collect_deliveries() {
+    heard_ |= fresh_deliveries_;
+    delivered_ |= fresh_deliveries_;
+    moving_ |= std::exchange(fresh_deliveries_, 0);
+  }
   // What a round has found out about the rails that completed nothing.
   struct Quiet {
     RailMask to_probe = 0;  // The rails that have been quiet for long enough, or have had a fault.
@@ -258,6 +288,9 @@ class RailSet {
   RailMask suspect_ = 0;
   RailMask down_ = 0;
 
+  // The rails that have delivered a stripe since collect_deliveries(), which must run before any of
+  // the next three masks is read or cleared.
+  RailMask fresh_deliveries_ = 0;
   RailMask heard_ = 0;       // The rails that have completed something in the current round.
   RailMask delivered_ = 0;   // The rails that have delivered data in the current round.
   RailMask moving_ = 0;      // The rails that have delivered a stripe since take_moving().

@@ -4,7 +4,8 @@
 #include <algorithm>
 
 #include "common/journal.h"
-#include "engine/fast_path.h"
+#include "engine/p2p/sender_impl.h"
+#include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 namespace {
@@ -22,6 +23,7 @@ Sender::Recovery& Sender::begin_recovery(std::uint16_t posted_in) {
   if (!recovery_) {
     recovery_ = Recovery{.posted_in = posted_in};
     ++peer.recovering_senders;
+    set_gate(gate::kNoPlainSend);
   }
   return *recovery_;
 }
@@ -123,7 +125,7 @@ void Sender::orphan(Stripe& stripe) {
   }
   on_returned(stripe);
   on_abandoned_returned(stripe);
-  --pools_.stripes_out;
+  pools_.load -= load_of(stripe);
   stripe.sender = nullptr;
   stripe.unlist();
   stripes_.transfer_one_to(pools_.orphan_records);
@@ -131,6 +133,7 @@ void Sender::orphan(Stripe& stripe) {
 }
 
 void Sender::on_peer_fence(std::uint16_t previous_epoch, bool arrivals_lost) {
+  set_gate(gate::kNoPlainSend);
   if (!peer.retransmit_agreed) return;
   if (!recovery_ && !posted.find(is_awaited) && !(arrivals_lost && grants.has_unretired_writes()))
     return;
@@ -195,7 +198,7 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
   if (failure()) return true;
   const RailMask may_land = (recovery.closing | recovery.uncancellable) & ~RailMask{report.fenced};
   const auto place_of = [&](const Stripe& stripe) {
-    return stripe.send->grant->frame.entry - report.first;
+    return stripe.send->entry - report.first;
   };
 
   unsigned repeated = 0;
@@ -244,7 +247,7 @@ void Sender::retransmit(Stripe& stripe) {
   waiting.push_back(stripe);
   enqueue(stripe, stripe.rail);
   peer.count(&stats::Traffic::retries, stripe.rail);
-  stripe.send->lost_on |= rail_bit(stripe.rail);
+  stripe.send->avoid(stripe.rail);
   reroute(stripe);
 }
 
@@ -258,7 +261,8 @@ void Sender::confirm_placement(std::uint32_t entry, std::uint8_t placed, bool on
                                                         .size = written.size,
                                                         .stripes = written.stripes,
                                                         .on_close = on_close,
-                                                        .action_code = action_code_of(entry)}));
+                                                        .action_code = action_code_of(entry),
+ .place = written.place.code}));
 }
 
 void Sender::confirm_all_placements() {

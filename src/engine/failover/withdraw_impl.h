@@ -22,8 +22,9 @@ void Engine<T>::withdraw(Connection& connection, const Memory* memory) {
 
 template <Transport T>
 void Engine<T>::withdraw(const Memory& memory) {
-  if (sender_pools_.stripes_out + ingress_.unfilled + ingress_.ops.open == 0) return;
-  for_each_connection([&](Connection& connection) { withdraw(connection, &memory); });
+  if (sender_pools_.load + ingress_.unfilled + ingress_.ops.open != 0)
+    return for_each_connection([&](Connection& connection) { withdraw(connection, &memory); });
+  for (Receiver& receiver : ingress_.with_rings) withdraw(receiver, &memory);
 }
 
 template <Transport T>
@@ -53,6 +54,7 @@ template <Transport T>
 void Engine<T>::withdraw_from(Inbound& receiver, const Memory* memory) {
   if (receiver.awaits(memory) || receiver.exposes(memory)) drain();
   if (receiver.awaits(memory)) receiver.fail(errors::memory_withdrawn());
+  if (memory) receiver.on_withdrawal(*memory);
   if (receiver.exposes(memory)) close_ingress();
 }
 

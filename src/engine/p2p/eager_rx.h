@@ -32,6 +32,8 @@ class EagerRx {
   // How many credits the connection holds, whether unspent or in payloads that are still here.
   unsigned lent() const { return lent_; }
 
+  bool has_most_credit() const { return lent_ == kMostCredits; }
+
   // Tops up the connection's credit. Its share shrinks as the worker's free credits run out, so
   // that many connections get some.
   void lend() {
@@ -66,8 +68,12 @@ class EagerRx {
     return &rx;
   }
 
-  RxBuffer* oldest_waiting(std::int32_t tag) const {
-    return waiting_.find([tag](const RxBuffer& held) { return held.eager.tag == tag; });
+  bool any_waiting() const { return !waiting_.empty(); }
+  // Gives the payload that a new entry takes, if that has come.
+  RxBuffer* oldest_waiting(std::int32_t tag, std::uint32_t entry) const {
+    return waiting_.find([&](const RxBuffer& held) {
+      return held.eager.tag == tag && !precedes(entry, held.eager.first_unseen_entry);
+    });
   }
 
   // Keeps the buffer of a payload that has found its entry, while a NIC copies it to the GPU.

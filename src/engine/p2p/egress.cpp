@@ -8,16 +8,23 @@
 namespace weft::engine {
 
 Egress::Egress(Endpoints& endpoints, SenderPools& pools, const Memory& scratch,
-               std::uint32_t eager_max, std::uint32_t stripe_min)
+               std::uint32_t eager_max, StripeSizes stripe_sizes, std::uint32_t max_message)
     : endpoints_(endpoints),
       pools_(pools),
       scratch_(scratch),
       protocol_(protocol_for(endpoints.capabilities())),
       prefers_packets_(endpoints.capabilities().sends_are_cheaper),
       eager_max_(eager_max),
-      stripe_min_(stripe_min),
+      stripe_sizes_(stripe_sizes),
+ largest_whole_(std::min(2 * stripe_sizes.idle - 1, max_message)),
       send_depth_(endpoints.capabilities().send_depth),
       eager_(endpoints) {}
+
+// Leaves a stripe that the provider has not accepted for the progress passes to post.
+void Egress::queue_refused(Sender& sender, Stripe& stripe) {
+  sender.waiting.push_back(stripe);
+  sender.block();
+}
 
 void Egress::reroute(Peer& peer) {
   eager_.reroute(peer);
@@ -110,7 +117,7 @@ bool Egress::recover_from(const Stripe& stripe, Fault fault) {
 void Egress::on_refusal(Stripe& stripe, Fault fault) {
   Sender& sender = *stripe.sender;
   if (!recover_from(stripe, fault)) return;
-  stripe.send->lost_on |= rail_bit(stripe.rail);
+  stripe.send->avoid(stripe.rail);
   sender.reroute(stripe);
 }
 

@@ -6,17 +6,23 @@
 #include "engine/p2p/eager_tx.h"
 #include "engine/p2p/protocol.h"
 #include "engine/p2p/sender.h"
+#include "engine/p2p/striping.h"
 
 namespace weft::engine {
 
 class Egress {
  public:
   Egress(Endpoints& endpoints, SenderPools& pools, const Memory& scratch, std::uint32_t eager_max,
-         std::uint32_t stripe_min);
+         StripeSizes stripe_sizes, std::uint32_t max_message);
 
   // Starts to send a message. Null if the message must wait, or if the connection has failed.
   template <Transport T>
   Send* start(T& transport, Sender& sender, const Buffer& buffer);
+  // Does what start() would, for a small message that is written whole under a mailed or standing
+  // grant. Otherwise it changes nothing and gives null. The sender's gate must be open, and the
+  // buffer must have a registration.
+  template <Transport T>
+  Send* start_plainly(T& transport, Sender& sender, const Buffer& buffer);
   // Starts the writes of an RMA operation, for which the origin has just issued itself a grant.
   // Null if the connection has failed.
   template <Transport T>
@@ -52,10 +58,16 @@ class Egress {
   friend class TaggedProtocol;
   friend class WriteProtocol;
 
-  // True if the message is small enough, and the sender has the credit, to go without a grant.
+  // True if the message is small enough, and the sender has the credit, to go without a grant. A
+  // message from a bound ring does better to wait for its standing grant.
   bool may_send_eagerly(const Sender& sender, const Buffer& buffer) const {
     return buffer.bytes.size() <= eager_max_ && eager_max_ != 0 &&
-           sender.grants.has_eager_credit() && sender.peer.address_acked;
+           sender.grants.has_eager_credit() && sender.peer.address_acked &&
+           !(sender.grants.rings().any() && sender.grants.rings().place_of(buffer));
+  }
+  // The least average size of the next message's stripes.
+  std::uint32_t stripe_min() const {
+    return pools_.load < stripe_sizes_.busy_from ? stripe_sizes_.idle : stripe_sizes_.busy;
   }
   // True if the peer may have another stripe in the rail's send queue, which all peers share. A
   // paused peer never completes its stripes, so each peer gets at most a quarter of what is free.
@@ -67,8 +79,14 @@ class Egress {
   [[gnu::noinline]] void post_waiting(T& transport, Peer& peer);
   template <Transport T>
   [[gnu::noinline]] RailMask post_waiting(T& transport, Sender& sender, RailMask full_rails = 0);
-  template <class P, Transport T>
+  template <class P, bool kPlain = false, Transport T>
   bool post(T& transport, Sender& sender, Stripe& stripe);
+  template <Transport T>
+  [[gnu::flatten, gnu::noinline]] Send* start_in_ring(T& transport, Sender& sender, Buffer buffer);
+  template <Transport T>
+  Send& write_whole(T& transport, Sender& sender, const Buffer& buffer, const BoundRings::Slot& to,
+                    std::uint32_t immediate);
+  [[gnu::cold]] static void queue_refused(Sender& sender, Stripe& stripe);
 
   [[gnu::cold]] bool recover_from(const Stripe& stripe, Fault fault);
   [[gnu::cold]] void on_refusal(Stripe& stripe, Fault fault);
@@ -82,7 +100,8 @@ class Egress {
   // send is cheaper than a write on this transport.
   const bool prefers_packets_;
   const std::uint32_t eager_max_;
-  const std::uint32_t stripe_min_;
+  const StripeSizes stripe_sizes_;
+  const std::uint32_t largest_whole_;  // The largest message that is never cut into stripes.
   const unsigned send_depth_;
   // The rails whose egress is between before_close() and after_close(). Faults on them come from
   // the close itself.

@@ -1,15 +1,19 @@
 // The functions of Egress and EagerTx that run for every message that is sent.
 #pragma once
 
-#include "engine/fast_path.h"
+#include <cstring>
+
 #include "engine/p2p/egress.h"
+#include "engine/p2p/sender_impl.h"
+#include "engine/p2p/tagged_protocol.h"
+#include "engine/p2p/write_protocol.h"
 
 namespace weft::engine {
 
 template <Transport T>
 Send* Egress::start(T& transport, Sender& sender, const Buffer& buffer) {
   if (!sender.has_room()) return nullptr;
-  GrantRecord* grant = sender.grants.oldest_with(buffer.tag);
+  GrantRecord* grant = sender.find_grant(buffer);
   if (grant && buffer.bytes.size() > grant->frame.capacity) {
     sender.fail(errors::oversized(buffer.bytes.size(), grant->frame.capacity),
                 wire::Close::Reason::oversized);
@@ -17,6 +21,81 @@ Send* Egress::start(T& transport, Sender& sender, const Buffer& buffer) {
   }
   return with_protocol(
       protocol_, [&]<class P>() { return P::start_send(transport, *this, sender, buffer, grant); });
+}
+
+template <Transport T>
+Send* Egress::start_plainly(T& transport, Sender& sender, const Buffer& buffer) {
+  assert(sender.may_send_plainly());
+  const std::size_t size = buffer.bytes.size();
+  if (size - 1 >= largest_whole_ || !buffer.memory->contains(buffer.bytes) || !sender.has_room())
+    return nullptr;
+  if (sender.grants.rings().any()) return start_in_ring(transport, sender, buffer);
+  const std::optional<wire::MailedGrant> mail = sender.grants.read_mail();
+  if (!mail || mail->tag != buffer.tag || size > mail->capacity || mail->place != 0 ||
+      mail->ingress_epoch != sender.ingress_epoch)
+    return nullptr;
+  const BoundRings::Slot to{mail->address, mail->keys, mail->rails};
+  if ((to.rails & buffer.memory->rails & sender.peer.rails.usable()) == 0) return nullptr;
+  using Entry = wire::WriteImmediate::Entry;
+  const std::uint32_t immediate =
+      sender.plain_immediate_ | Entry::put(sender.grants.first_unseen_entry() & Entry::max);
+  sender.grants.spend_at_once(*mail, static_cast<std::uint32_t>(size));
+  return &write_whole(transport, sender, buffer, to, immediate);
+}
+
+// Starts a small message under a standing grant, or gives null. If the message is in host memory it
+// is staged, so that NCCL's next operation need not wait for the acknowledgement.
+template <Transport T>
+Send* Egress::start_in_ring(T& transport, Sender& sender, Buffer buffer) {
+  const wire::Place place = sender.grants.standing_place(buffer, sender.peer.ingress_epoch);
+  if (!place) return nullptr;
+  const BoundRings::Slot to = sender.grants.rings().slot_at(place);
+  if ((to.rails & buffer.memory->rails & sender.peer.rails.usable()) == 0) return nullptr;
+  using Immediate = wire::WriteImmediate;
+  const std::uint32_t immediate =
+      sender.plain_immediate_ | Immediate::Generation::put(Immediate::kStanding) |
+      Immediate::Entry::put(wire::StandingEntry::pack(sender.grants.first_unseen_entry(), place));
+  const std::size_t size = buffer.bytes.size();
+  sender.grants.spend_at_once(place, static_cast<std::uint32_t>(size));
+  ++sender.counters.standing;
+
+  const bool staged = !buffer.memory->on_gpu && size <= Staging::kLargest &&
+                      pools_.staging.can_take(to.rails) && sender.skips_sample();
+  if (staged) {
+    std::byte* copy = pools_.staging.take();
+    std::memcpy(copy, buffer.bytes.data(), size);
+    buffer = {{copy, size}, buffer.tag, &pools_.staging.memory()};
+  }
+  Send& send = write_whole(transport, sender, buffer, to, immediate);
+  if (staged) {
+    send.staged = send.watched = true;
+    send.copy = buffer.bytes.data();
+    // A send that the provider has not accepted would have to wait for the backstop.
+    send.done_early = sender.waiting.empty();
+  }
+  return &send;
+}
+
+// Starts a message as one write, for the entry whose grant has just been spent. One of the rails of
+// `to` must be usable, and have the buffer registered.
+template <Transport T>
+Send& Egress::write_whole(T& transport, Sender& sender, const Buffer& buffer,
+                          const BoundRings::Slot& to, std::uint32_t immediate) {
+  Peer& peer = sender.peer;
+  const unsigned rail = peer.rails.pick_quickly(to.rails & buffer.memory->rails & peer.rails.usable(),
+                                                static_cast<std::uint32_t>(buffer.bytes.size()));
+  Send& send = sender.start<true>(buffer, 1);
+  send.poller.record(pools_.passes);
+  send.entry = sender.grants.first_unseen_entry() - 1;
+  send.rails = to.rails;
+  wire::widen(to.keys, send.keys);
+  peer.schedule_rail_check();
+  Stripe& stripe = sender.make_stripe(send, buffer.bytes, *buffer.memory, rail);
+  stripe.target = to.address;
+  stripe.immediate = immediate;
+  if (!post<WriteProtocol, true>(transport, sender, stripe)) [[unlikely]]
+    queue_refused(sender, stripe);
+  return send;
 }
 
 template <Transport T>
@@ -86,9 +165,10 @@ RailMask Egress::post_waiting(T& transport, Sender& sender, RailMask full_rails)
 }
 
 // Hands one stripe to the provider with protocol P. True if the provider accepted it.
-template <class P, Transport T>
+// If kPlain is set, the sender's gate must be open and the stripe must be on no list.
+template <class P, bool kPlain, Transport T>
 bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
-  if (!sender.peer.retransmit_agreed && stripe.ingress_epoch != sender.peer.ingress_epoch) {
+  if (!kPlain && !sender.peer.retransmit_agreed && stripe.ingress_epoch != sender.peer.ingress_epoch) {
     // The peer has closed its ingress since it granted the buffer, and may have freed the buffer.
     sender.fail(errors::peer_aborted());
     return false;
@@ -104,10 +184,11 @@ bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
   const Posted posted = P::post_stripe(transport, out, stripe);
   if (posted.fault) on_refusal(stripe, posted.fault);
   if (!posted.accepted) return false;
+  if (!kPlain) stripe.unlist();
   sender.on_posted(stripe);
   P::on_stripe_posted(sender, stripe);
   sender.counters.count_transfer(stripe.rail, size);
-  if (trace::Range* range = stripe.range.get()) {
+  if (trace::Range* range = kPlain ? nullptr : stripe.range.get()) {
     SenderTracer::part_posted(sender, *stripe.send->trace_state.get(), stripe.rail, size,
                               P::is_eager(stripe), *range);
   }

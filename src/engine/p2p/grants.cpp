@@ -1,13 +1,15 @@
-// The grant table's rarer work: grants that arrive out of order, and new keys.
+// The grant table's rarer work: grants that arrive out of order, mailed and standing grants that
+// need a record, and new keys.
 #include "engine/p2p/grants.h"
 
 #include <algorithm>
 
 namespace weft::engine {
 
-// The claim on the pool of grant records covers the grants that may be held, those that unfinished
-// writes keep, and one more, because an out-of-order grant is applied before its record is freed.
-GrantTable::GrantTable(Pool<GrantRecord>& pool) : records_(pool, kMaxHeld + kMaxEntries + 1) {}
+// The claim on the pool of grant records covers the grants that may be held, and two more: an
+// out-of-order grant is applied before its record is freed, and issue() checks no limit.
+GrantTable::GrantTable(Pool<GrantRecord>& pool, const wire::Mailbox* mailbox, std::uint64_t nonce)
+    : mailbox_(mailbox), nonce_(nonce), records_(pool, kMaxHeld + 2) {}
 
 GrantTable::~GrantTable() {
   for (GrantRecord& grant : open_) spend(grant);
@@ -17,8 +19,8 @@ GrantTable::~GrantTable() {
 
 bool GrantTable::add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> keys) {
   const auto same = [&](const GrantRecord& grant) { return grant.frame.entry == frame.entry; };
-  if (precedes(frame.entry, next_entry_) || out_of_order_.find(same)) return true;
-  if (held_ == kMaxHeld || frame.entry - next_entry_ >= kMaxHeld) return false;
+  if (precedes(frame.entry, first_unseen_entry()) || out_of_order_.find(same)) return true;
+  if (held_ == kMaxHeld || frame.entry - first_unseen_entry() >= kMaxHeld) return false;
   ++held_;
   GrantRecord& grant = records_.take();
   grant.frame = frame;
@@ -28,17 +30,49 @@ bool GrantTable::add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> k
   return true;
 }
 
+bool GrantTable::add(const wire::MailedGrant& mail) {
+  if (held_ == kMaxHeld) return false;
+  if (GrantRecord* grant = apply({.entry = first_unseen_entry(),
+                                  .tag = mail.tag,
+                                  .address = mail.address,
+                                  .capacity = mail.capacity,
+                                  .eager_limit = mail.eager_limit,
+                                  .unretired = mail.unretired,
+                                  .ingress_epoch = mail.ingress_epoch})) {
+    wire::widen(mail.keys, grant->keys);
+    grant->rails = mail.rails & first_rails(wire::kMailRails);
+    grant->place = wire::Place(mail.place);
+  }
+  catch_up();
+  return true;
+}
+
+GrantRecord& GrantTable::issue(wire::Place place, const Buffer& source) {
+  rings_.use(place, next_entry_);
+  GrantRecord& grant = issue(unconsumed());
+  const BoundRings::Slot slot = rings_.slot_at(place);
+  grant.frame.tag = source.tag;
+  grant.frame.address = slot.address;
+  grant.frame.capacity = static_cast<std::uint32_t>(source.bytes.size());
+  wire::widen(slot.keys, grant.keys);
+  grant.rails = slot.rails;
+  grant.place = place;
+  grant.standing = true;
+  catch_up();
+  return grant;
+}
+
 void GrantTable::catch_up() {
-  while (!out_of_order_.empty() && out_of_order_.front().frame.entry == next_entry_) {
+  while (!out_of_order_.empty() && out_of_order_.front().frame.entry == first_unseen_entry()) {
     GrantRecord& grant = out_of_order_.pop_front();
     --held_;
-    apply(grant.frame, std::span(grant.keys).first(grant.frame.key_count()));
+    apply_with_slot(grant.frame, std::span(grant.keys).first(grant.frame.key_count()));
     records_.give_back(grant);
   }
 }
 
 bool GrantTable::has_unretired_writes() const {
-  for (std::uint32_t entry = oldest_unretired(); entry != next_entry_; ++entry) {
+  for (std::uint32_t entry = oldest_unretired(); entry != first_unseen_entry(); ++entry) {
     if (written_to(entry).stripes != 0) return true;
   }
   return false;

@@ -4,31 +4,29 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <span>
 
 #include "common/list.h"
 #include "common/pool.h"
+#include "engine/p2p/bound_rings.h"
+#include "engine/p2p/grant_record.h"
 #include "engine/p2p/request.h"
-#include "engine/wire/frames.h"
 
 namespace weft::engine {
 
-struct GrantRecord : ListItem<> {
-  wire::Grant frame;
-  RailKeys keys;
-  RailMask rails;  // The rails for which `keys` has a key.
-};
-
 // What the sender wrote to one entry. It is remembered, for PlacementConfirm frames, until the
 // receiver must have retired that entry.
-struct Written {
+struct alignas(8) Written {
   std::uint32_t size;
   std::uint8_t stripes;  // A bit for each stripe. Zero if the entry was not written to.
+  wire::Place place;     // Set if the entry was written to under a standing grant.
 };
 
 class GrantTable {
  public:
-  explicit GrantTable(Pool<GrantRecord>& pool);
+  // `mailbox` is null if the connection has none.
+  GrantTable(Pool<GrantRecord>& pool, const wire::Mailbox* mailbox, std::uint64_t nonce);
   GrantTable(const GrantTable&) = delete;
   ~GrantTable();
 
@@ -36,17 +34,53 @@ class GrantTable {
   // entries than it may.
   [[nodiscard]] bool add(const wire::Grant& frame, std::span<const RemoteKey> keys);
 
+  // Gives the next entry's grant, if it has landed whole in the mailbox.
+  std::optional<wire::MailedGrant> read_mail() const {
+    const wire::MailedGrant mail =
+        wire::snapshot(mailbox_->grants[next_entry_ % wire::Mailbox::kGrants]);
+    if (mail.entry != static_cast<std::uint16_t>(next_entry_) ||
+        mail.checksum != wire::checksum_of(mail, wire::salt_of(nonce_, next_entry_)))
+      return {};
+    return mail;
+  }
+  // Takes in what read_mail() has given. False if the receiver has granted more than it may.
+  [[nodiscard]] bool add(const wire::MailedGrant& mail);
+
+  // Gives the place to which a standing grant lets this message be written as the next entry, or no
+  // place. `known_epoch` is the receiver's newest ingress epoch that we know of.
+  wire::Place standing_place(const Buffer& source, std::uint16_t known_epoch) {
+    if (!open_.empty() || unbound_count_ > 0) return {};
+    const wire::Place place = rings_.place_of(source);
+    if (!place || rings_.may_write(place, next_entry_)) return place;
+    rings_.read_progress(*mailbox_, nonce_, known_epoch);
+    return rings_.may_write(place, next_entry_) ? place : wire::Place{};
+  }
+  const BoundRings& rings() const { return rings_; }
+
   // Makes a grant for the next entry without a frame, because an RMA operation needs no permission
   // from its target. `unretired` counts the earlier operations that the target has not
   // acknowledged.
   GrantRecord& issue(unsigned unretired) {
     ++held_;
-    unretired_ = unretired + 1;
-    stripes_[next_entry_ % kMaxEntries] = 0;
     GrantRecord& grant = records_.take();
-    grant.frame = {.entry = next_entry_++};
+    grant.frame = {.entry = first_unseen_entry()};
+    advance(unretired, {});
     open_.push_back(grant);
     return grant;
+  }
+  // Makes the grant for a place that standing_place() has given.
+  GrantRecord& issue(wire::Place place, const Buffer& source);
+
+  // True if no grant is held and no eager message waits for one. The next message is then for the
+  // next entry, and may use one of the following two functions, which make no record.
+  bool empty() const { return held_ == 0 && unbound_count_ == 0; }
+  void spend_at_once(const wire::MailedGrant& mail, std::uint32_t size) {
+    eager_limit_ = mail.eager_limit;
+    advance(mail.unretired, {.size = size, .stripes = 1});
+  }
+  void spend_at_once(wire::Place place, std::uint32_t size) {
+    rings_.use(place, next_entry_);
+    advance(unconsumed(), {.size = size, .stripes = 1, .place = place});
   }
 
   GrantRecord* oldest_with(std::int32_t tag) const {
@@ -57,39 +91,38 @@ class GrantTable {
     --held_;
     records_.give_back(grant);
   }
-  // Spends the grant on a write, but keeps its record until forget() is called, because a stripe
-  // that moves to another rail needs that rail's key.
-  void spend_on_write(GrantRecord& grant, const Written& written) {
-    assert(held_ > 0);
-    --held_;
-    grant.unlist();
-    sizes_[grant.frame.entry % kMaxEntries] = written.size;
-    stripes_[grant.frame.entry % kMaxEntries] = written.stripes;
+  // Spends the grant on writing `source` in this many stripes.
+  void spend_on_write(GrantRecord& grant, const Buffer& source, unsigned stripes) {
+    written_[grant.frame.entry % kMaxEntries] = {
+        .size = static_cast<std::uint32_t>(source.bytes.size()),
+        .stripes = static_cast<std::uint8_t>((1U << stripes) - 1),
+        .place = grant.standing ? grant.place : wire::Place{}};
+    if (grant.place && !grant.standing) rings_.bind(source, grant, next_entry_);
+    spend(grant);
   }
   void spend_on_packet(GrantRecord& grant) {
     spend(grant);
     ++next_eager_;
   }
-  void forget(GrantRecord& grant) { records_.give_back(grant); }
 
   // Returns what was written to an entry, or zeros if the entry is too old or not yet granted.
   Written written_to(std::uint32_t entry) const {
-    if (next_entry_ - entry - 1 >= kMaxEntries) return {};
-    return {sizes_[entry % kMaxEntries], stripes_[entry % kMaxEntries]};
+    if (first_unseen_entry() - entry - 1 >= kMaxEntries) return {};
+    return written_[entry % kMaxEntries];
   }
-  // The oldest entry that the receiver had not retired when it wrote its newest grant.
-  std::uint32_t oldest_unretired() const { return next_entry_ - unretired_; }
+  // The oldest entry that the receiver is not known to have retired.
+  std::uint32_t oldest_unretired() const { return first_unseen_entry() - 1 - unretired_; }
 
   // True if something was written to an entry that the receiver may not have retired.
   bool has_unretired_writes() const;
 
   // True if the sender may send a message eagerly.
   bool has_eager_credit() const {
-    return precedes(next_eager_, eager_limit_) && unbound_count_ < kMaxUnbound;
+    return precedes(static_cast<std::uint8_t>(next_eager_), eager_limit_) && unbound_count_ < kMaxUnbound;
   }
   // The first entry whose grant has not been applied. An eager message without a grant is for this
   // entry or a later one.
-  std::uint32_t first_unseen_entry() const { return next_entry_; }
+  std::uint32_t first_unseen_entry() const { return static_cast<std::uint32_t>(next_entry_); }
   std::uint32_t next_eager() const { return next_eager_; }
   // Records an eager message that had no grant. It is unbound until the next grant with its tag
   // arrives, which it then uses up.
@@ -115,20 +148,34 @@ class GrantTable {
 
   bool add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> keys);
   void catch_up();
-  void apply(const wire::Grant& frame, std::span<const RemoteKey> keys);
+  GrantRecord* apply(const wire::Grant& frame);
+  void apply_with_slot(const wire::Grant& frame, std::span<const RemoteKey> keys);
+  // Moves past the next entry, of which `unretired` earlier ones may be unretired.
+  void advance(unsigned unretired, const Written& written) {
+    unretired_ = static_cast<std::uint8_t>(unretired);
+    written_[next_entry_++ % kMaxEntries] = written;
+  }
+  // How many entries may be unretired before the next one, if a standing grant reaches that.
+  unsigned unconsumed() const {
+    return static_cast<unsigned>(
+        std::min<std::uint64_t>(next_entry_ - rings_.consumed(), wire::StandingEntry::kWindow));
+  }
   void define(unsigned slot, std::span<const RemoteKey> keys);
   bool bind_eager(std::int32_t tag);
 
+  const wire::Mailbox* const mailbox_;
+  const std::uint64_t nonce_;
   Pool<GrantRecord>::Claim records_;
   // The grants that a send may use, oldest first.
   List<GrantRecord> open_;
   List<GrantRecord> out_of_order_;  // Grants that have overtaken an earlier one, sorted by entry.
   // The total length of `open_` and `out_of_order_`.
   unsigned held_ = 0;
-  unsigned unretired_ = 0;
-  std::uint32_t next_entry_ = kFirstEntry;
+  std::uint64_t next_entry_ = kFirstEntry;
   std::uint32_t next_eager_ = kFirstEager;
-  std::uint32_t eager_limit_ = kFirstEager;
+  // The fields of the same names in the grant that was applied last.
+  std::uint8_t eager_limit_ = static_cast<std::uint8_t>(kFirstEager);
+  std::uint8_t unretired_ = 0;
   RemoteAddr address_{};
   std::uint16_t ingress_epoch_ = 0;
   bool eager_sends_lost_ = false;
@@ -138,40 +185,47 @@ class GrantTable {
   // The keys that each slot stands for, and the rails that those keys cover.
   std::array<RailKeys, wire::kKeySlots> slots_{};
   std::array<RailMask, wire::kKeySlots> slot_rails_{};
-  // The fields of Written for the latest entries, indexed by entry modulo kMaxEntries.
-  std::array<std::uint8_t, kMaxEntries> stripes_{};
-  std::array<std::uint32_t, kMaxEntries> sizes_{};
+  BoundRings rings_;
+  std::array<Written, kMaxEntries> written_{};  // Indexed by entry modulo kMaxEntries.
 };
 
 inline bool GrantTable::add(const wire::Grant& frame, std::span<const RemoteKey> keys) {
-  if (frame.entry != next_entry_) [[unlikely]]
+  if (frame.entry != first_unseen_entry()) [[unlikely]]
     return add_out_of_turn(frame, keys);
   if (held_ == kMaxHeld) return false;
-  apply(frame, keys);
+  apply_with_slot(frame, keys);
   if (!out_of_order_.empty()) catch_up();
   return true;
 }
 
-// Takes in the grant for the next entry. Grants are applied in entry order, so a slot's keys are
-// always defined before a grant refers to them.
-inline void GrantTable::apply(const wire::Grant& frame, std::span<const RemoteKey> keys) {
-  ++next_entry_;
-  eager_limit_ += static_cast<std::uint8_t>(frame.eager_limit - eager_limit_);
-  unretired_ = frame.unretired + 1U;
-  stripes_[frame.entry % kMaxEntries] = 0;
+// Takes in the grant for the next entry. Returns its record, which still lacks its keys, or null if
+// an eager message has used it up.
+inline GrantRecord* GrantTable::apply(const wire::Grant& frame) {
+  if (rings_.any()) [[unlikely]]
+    rings_.on_grant(frame.address, next_entry_);
+  advance(frame.unretired, {});
+  eager_limit_ = frame.eager_limit;
   if (frame.ingress_epoch != ingress_epoch_) [[unlikely]] {
     eager_sends_lost_ |= unbound_count_ > 0;
     ingress_epoch_ = frame.ingress_epoch;
   }
   address_ = frame.address;
-  if (!keys.empty()) define(frame.slot(), keys);
-  if (unbound_count_ > 0 && bind_eager(frame.tag)) return;
+  if (unbound_count_ > 0 && bind_eager(frame.tag)) return nullptr;
   ++held_;
   GrantRecord& grant = records_.take();
   grant.frame = frame;
-  grant.keys = slots_[frame.slot()];
-  grant.rails = slot_rails_[frame.slot()];
   open_.push_back(grant);
+  return &grant;
+}
+
+// Grants are applied in entry order, so a slot's keys are always defined before a grant refers to
+// them.
+inline void GrantTable::apply_with_slot(const wire::Grant& frame, std::span<const RemoteKey> keys) {
+  if (!keys.empty()) define(frame.slot(), keys);
+  if (GrantRecord* grant = apply(frame)) {
+    grant->keys = slots_[frame.slot()];
+    grant->rails = slot_rails_[frame.slot()];
+  }
 }
 
 // Gives a new grant to the oldest unbound eager message with this tag. False if there is none.

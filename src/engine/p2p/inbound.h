@@ -16,6 +16,8 @@ class Inbound : public Connection, public FrameSource, public ListItem<Queried> 
   // True if a NIC may still touch `memory` for this connection, or any memory if that is null.
   // Ingress must then be closed before the memory is released.
   virtual bool exposes(const Memory* memory) const = 0;
+  // Called when `memory` is about to be deregistered, before exposes() is asked.
+  virtual void on_withdrawal(const Memory& /*memory*/) {}
 
   // Called just before the ingress endpoints are closed. True if the sender was free to write to
   // them, so that it must be told at once.

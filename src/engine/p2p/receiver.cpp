@@ -1,12 +1,12 @@
 // The parts of Receiver that are not inlined into NCCL's calls: writing grants, flushes, copies to
-// a GPU, and tear-down. fast_path.h has the inlined parts, which post receives and count arrivals.
+// a GPU, and tear-down. receiver_impl.h has the inlined parts, which post receives and count arrivals.
 #include "engine/p2p/receiver.h"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "engine/fast_path.h"
+#include "engine/p2p/receiver_impl.h"
 #include "engine/p2p/transfer_errors.h"
 
 namespace weft::engine {
@@ -18,10 +18,15 @@ Receiver::Receiver(const Identity& identity, Ingress& ingress)
       entry_records_(ingress.entries, kMaxEntries),
       ingress_queue_(ingress.ops, *this),
       tagged_base_(TaggedProtocol::match_base(++ingress.last_serial)),
-      eager_(ingress.credits) {}
+      eager_(ingress.credits) {
+  if (ingress.protocol == Protocol::write) {
+    whole_message_immediate =
+        wire::WriteImmediate{.connection = id, .generation = generation, .last = true}.pack();
+  }
+}
 
 Receiver::~Receiver() {
-  for (; oldest_ != next_; ++oldest_) {
+  for (; oldest_ != next(); ++oldest_) {
     if (EntryTrace* trace_state = entry(oldest_).trace_state.get();
         trace_state && entry(oldest_).request) {
       mark_abandoned(*this, trace_state->label);
@@ -35,6 +40,11 @@ Receiver::~Receiver() {
   }
   assert(receives_ == 0 && flushes_ == 0 && ingress_.unfilled >= unfilled_);
   ingress_.unfilled -= unfilled_;
+  if (rings_.any()) ++ingress_.ring_permits;
+}
+
+void Receiver::fail_oversized(std::size_t size, const RecvEntry& target) {
+  fail(errors::oversized(size, target.bytes.size()), wire::Close::Reason::oversized);
 }
 
 Request* Receiver::flush(const Buffer& buffer) {
@@ -64,35 +74,50 @@ Request* Receiver::flush(const Buffer& buffer) {
       hold_.should_hold(ingress_.grant_holds, eager_.lent(), report_due_))
     return true;
   if (report_due_ && !write_report(packet)) return false;
-  const bool small_traffic =
-      may_lend_credit_ && ingress_.eager_max > 0 && latest_size_ <= ingress_.eager_max;
+  if (repeats_due_ > 0 && !write_repeats(packet)) return false;
   const std::size_t longest = sizeof(wire::Grant) + peer.rails.count() * sizeof(RemoteKey);
   // The compiler must assume that storing a frame could change `packet`, and would read it again
   // for each grant. A local copy stays in registers.
   wire::Writer rest = packet;
   // A grant lets the sender write in the ingress epoch that it names, to any open entry.
-  if (granted_ != next_) fenced_ = false;
+  if (granted_ != next()) fenced_ = false;
   with_protocol(ingress_.protocol, [&]<class P>() {
-    if (small_traffic && P::allows_eager(ingress_.capabilities, peer)) eager_.lend();
-    while (granted_ != next_ && rest.room() >= longest) write_grant<P>(granted_++, rest);
+    if (P::allows_eager(ingress_.capabilities, peer)) lend_credit_if_wanted();
+    while (granted_ != next() && rest.room() >= longest) write_grant<P>(granted_++, ingress_.peers.ingress_epoch(), rest);
   });
   packet = rest;
   retire();
-  const bool finished = granted_ == next_;
+  const bool finished = granted_ == next();
   hold_.on_grants_written(finished);
   return finished;
 }
 
+// Appends the grants that are to be sent again. False if they do not all fit. After a fence they
+// name the epoch in which the connection opened, so that they do not let an idle sender write.
+bool Receiver::write_repeats(wire::Writer& packet) {
+  const std::uint16_t epoch = fenced_ ? ingress_epoch : ingress_.peers.ingress_epoch();
+  for (std::uint32_t number = oldest_; repeats_due_ > 0; ++number) {
+    if (!entry(number).repeat_due) continue;
+    if (packet.room() < sizeof(wire::Grant) + sizeof(RailKeys)) return false;
+    write_grant<WriteProtocol>(number, epoch, packet);
+    entry(number).repeat_due = false;
+    --repeats_due_;
+  }
+  return true;
+}
+
 template <class P>
-void Receiver::write_grant(std::uint32_t number, wire::Writer& packet) {
-  const RecvEntry& granted = entry(number);
+void Receiver::write_grant(std::uint32_t number, std::uint16_t epoch, wire::Writer& packet) {
+  RecvEntry& granted = entry(number);
+  granted.in_packet = true;
+  ++counters.grants_in_packets;
   wire::Grant frame{.connection = peer_id,
                     .nonce = short_nonce(),
                     .entry = number,
                     .tag = granted.tag,
                     .eager_limit = static_cast<std::uint8_t>(eager_.limit()),
                     .unretired = static_cast<std::uint8_t>(number - oldest_),
-                    .ingress_epoch = ingress_.peers.ingress_epoch()};
+                    .ingress_epoch = epoch};
   const std::span<const RemoteKey> keys = P::address_grant(*this, granted, frame);
   packet.put(frame);
   packet.put_bytes(std::as_bytes(keys));
@@ -129,7 +154,7 @@ void Receiver::deliver_to_gpu(RxBuffer& rx, std::uint32_t number) {
 }
 
 bool Receiver::any_unfilled(const Memory* memory, auto matches) const {
-  for (std::uint32_t number = oldest_; number != next_; ++number) {
+  for (std::uint32_t number = oldest_; number != next(); ++number) {
     const RecvEntry& open = entry(number);
     if (open.request && (!memory || open.memory == memory) && matches(number)) return true;
   }
@@ -141,9 +166,10 @@ bool Receiver::awaits(const Memory* memory) const {
          any_unfilled(memory, [](std::uint32_t) { return true; });
 }
 
-// True if the sender holds a grant for an unfilled entry in `memory`, or in any memory if that is
-// null, and is free to use it.
+// True if the sender holds a grant for an unfilled entry or a ring in `memory`, or in any memory if
+// that is null, and is free to use it.
 bool Receiver::sender_may_write_to(const Memory* memory) const {
+  if (!fenced_ && !sender_has_finished() && rings_.lie_in(memory)) return true;
   return !fenced_ && !all_arrived() &&
          any_unfilled(memory, [&](std::uint32_t number) { return precedes(number, granted_); });
 }

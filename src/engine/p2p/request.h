@@ -13,7 +13,8 @@
 
 namespace weft::engine {
 
-// Entries and eager payloads are numbered from just below the wrap, so that every test crosses it.
+// Entries and eager payloads are numbered from just below the wrap of their 32 bits on the wire, so
+// that every test crosses it. Where an entry's number is kept in 64 bits, it never wraps.
 inline constexpr auto kFirstEntry = near_wrap<std::uint32_t>(40);
 inline constexpr auto kFirstEager = near_wrap<std::uint32_t>(10);
 
@@ -30,13 +31,17 @@ struct Buffer {
 };
 
 struct Request : ListItem<> {
+  bool done() const { return pending == 0 || done_early; }
+
   Connection* connection;
   // What is unfinished: a send's stripes or packet, a receive's buffers, or a flush's reads. The
   // request is done at zero.
-  std::uint32_t pending;
+  Published<std::uint32_t> pending;
   std::uint32_t count;  // How many elements of `sizes` are used. Zero for a flush.
   Poller poller;
-  std::uint32_t profiled = 0;  // A bit for each of `profiler_events` that is open.
+  std::uint8_t profiled = 0;  // A bit for each of `profiler_events` that is open.
+  // True for a send that counts as done although `pending` may not be zero: see Send::copy.
+  bool done_early = false;
   std::array<std::uint32_t, kMaxGroup> sizes;
   std::array<void*, kMaxGroup> profiler_events;
   [[no_unique_address]] trace::TraceState<RequestTrace> trace_state;

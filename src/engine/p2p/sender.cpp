@@ -1,9 +1,10 @@
-// The parts of Sender that are not inlined into NCCL's calls: set-up, tear-down, and the choice of
-// another rail. fast_path.h has what runs for every message.
+// The parts of Sender that are not inlined into NCCL's calls: set-up, tear-down, the search for
+// a grant, and the choice of another rail. sender_impl.h has what runs for every message.
 #include "engine/p2p/sender.h"
 
-#include "engine/fast_path.h"
+#include "engine/p2p/sender_impl.h"
 #include "engine/p2p/transfer_errors.h"
+#include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 
@@ -21,7 +22,8 @@ void SenderPools::free_orphan(Stripe& stripe) {
 
 Sender::Sender(const Identity& identity, SenderPools& pools, unsigned rails)
     : Connection(identity),
-      grants(pools.grants),
+      mailbox_(is_rma() ? std::nullopt : pools.mailboxes.take()),
+      grants(pools.grants, mailbox_ ? mailbox_->mailbox : nullptr, nonce),
       pools_(pools),
       sends_(pools.sends, kMaxEntries),
       stripes_(pools.stripes, kMaxEntries * rails) {}
@@ -37,10 +39,56 @@ Sender::~Sender() {
       mark_abandoned(*this, trace_state->label);
       SenderTracer::finished(*trace_state);
     }
-    release(send);
+    if (send.staged) pools_.staging.give_back(send.copy);
+    discard(send);
   }
+  if (mailbox_) pools_.mailboxes.give_back(*mailbox_);
   assert(request_count_ == 0);
   if (SenderTracer* traced = tracer.get()) traced->closed(*this);
+}
+
+wire::MailboxAddress Sender::mailbox_address() const {
+  return mailbox_ ? mailbox_->address() : wire::MailboxAddress{};
+}
+
+void Sender::review_gate() {
+  const bool plain = may_send_plainly();
+  set_gate(gate::kNoPlainSend, !plain);
+  if (plain) {
+    plain_immediate_ =
+        wire::WriteImmediate{.connection = peer_id, .generation = peer_generation, .last = true}
+            .pack();
+  }
+}
+
+// A standing grant is preferred to a mailed one, because using it is how the receiver learns that
+// it can stop mailing them.
+GrantRecord* Sender::look_in_mailbox(const Buffer& buffer) {
+  if (const wire::Place place = grants.standing_place(buffer, peer.ingress_epoch))
+    return &grants.issue(place, buffer);
+  while (const std::optional<wire::MailedGrant> mail = grants.read_mail()) {
+    allow_epoch(mail->ingress_epoch);
+    if (!grants.add(*mail)) {
+      fail(errors::too_many_grants());
+      break;
+    }
+    if (GrantRecord* grant = grants.oldest_with(buffer.tag)) return grant;
+  }
+  return nullptr;
+}
+
+void Sender::on_finished(Send& send, unsigned rail) {
+  if (&send == timed_) stop_timing(rail);
+  if (RequestTrace* trace_state = send.trace_state.get()) SenderTracer::finished(*trace_state);
+  if (!std::exchange(send.staged, false)) return;
+  pools_.staging.give_back(send.copy);
+  if (send.released) discard(send);
+}
+
+// The wait ends with the peer timeout even if the user has turned that off.
+bool Sender::must_linger() const {
+  return !is_over() && stall.intervals <= peer.table.patience() / kLivenessInterval &&
+         requests_.find([](const Send& send) { return send.staged && send.released; });
 }
 
 void Sender::redirect_to_scratch(GrantRecord& grant) const {
@@ -61,10 +109,8 @@ RailMask Sender::fallback_rails(RailMask registered) {
 }
 
 RailMask Sender::rails_for(const Stripe& stripe) const {
-  // A tagged message keeps no grant. It cannot move, because its receive is posted on one rail
-  // only.
-  const GrantRecord* grant = stripe.send->grant;
-  return grant ? peer.rails.best_of(grant->rails & stripe.memory->rails) : 0;
+  // A tagged message has no rails to move to, because its receive is posted on one rail only.
+  return peer.rails.best_of(stripe.send->rails & stripe.memory->rails);
 }
 
 bool Sender::reroute(Stripe& stripe) {
@@ -116,7 +162,7 @@ Obstacle Sender::obstacle() const {
                     recovery_->reported_epoch.value_or(peer.ingress_epoch) != peer.ingress_epoch))
     return Obstacle::missing_answer;
   if (recovery_ && recovery_->reported_epoch && !lost.empty()) return Obstacle::no_barrier;
-  if (waiting.find([&](const Stripe& stripe) { return stripe.send->grant && !rails_for(stripe); }))
+  if (waiting.find([&](const Stripe& stripe) { return stripe.send->rails != 0 && !rails_for(stripe); }))
     return Obstacle::no_rail;
   // A single fault may come from a neighbour's fence, and says nothing about the path.
   if (recovery_ || stall.fault_intervals > 1) return Obstacle::undelivered;

@@ -3,17 +3,29 @@
 
 #include "common/pool.h"
 #include "engine/p2p/grants.h"
+#include "engine/p2p/mailboxes.h"
 #include "engine/p2p/protocol.h"
 #include "engine/p2p/request.h"
+#include "engine/p2p/staging.h"
 
 namespace weft::engine {
 
 class Sender;
 struct Send : Request {
-  // The grant that the message is written under. Null for an eager or tagged message.
-  GrantRecord* grant = nullptr;
+  void avoid(unsigned rail) { lost_on = static_cast<std::uint8_t>(lost_on | rail_bit(rail)); }
+
+  // What a stripe needs in order to move to another rail: the entry that the message is written to,
+  // and its grant's keys. `rails` has the rails with a key, and is zero for a tagged message.
+  std::uint32_t entry;
+  RailMask rails;
+  RailKeys keys;
   // The rails that have lost one of the message's stripes. Retransmissions avoid them.
-  RailMask lost_on = 0;
+  std::uint8_t lost_on = 0;
+  bool watched = false;  // True if finishing the send takes more than counting: see on_finished().
+  // A staged send is written from `copy`, so it may be reported as done early. If the caller
+  // releases it before it has finished, its record stays until then.
+  bool staged = false, released = false;
+  std::byte* copy;
 };
 
 // One write, or one whole tagged message.
@@ -44,12 +56,14 @@ struct Stripe : Operation, ListItem<> {
 struct SenderPools {
   const Endpoints& clock;
   // The engine's count of progress passes.
-  const std::uint32_t& passes;
+  const Published<std::uint32_t>& passes;
+  Mailboxes mailboxes;
+  Staging staging;
   Pool<Send> sends;
   Pool<Stripe> stripes;
   Pool<GrantRecord> grants;
-  // How many stripes exist, whether posted or not.
-  unsigned stripes_out = 0;
+  // The bytes in all the stripes that exist, whether posted or not, plus one for each stripe.
+  std::uint64_t load = 0;
   // For each rail, how many stripes its egress endpoint holds, and how many of those are abandoned.
   std::array<unsigned, kMaxRails> posted{}, abandoned{};
   List<Peer, Blocked> blocked;  // The peers that have senders with stripes waiting to be posted.
@@ -73,6 +87,24 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   // True if the connection can take another request.
   bool has_room() const { return request_count_ < kMaxEntries; }
 
+  // Gives the grant for a message, from those that are held, the standing ones or the mailbox. Null
+  // if there is none yet.
+  GrantRecord* find_grant(const Buffer& buffer) {
+    GrantRecord* grant = grants.oldest_with(buffer.tag);
+    return grant || !mailbox_ ? grant : look_in_mailbox(buffer);
+  }
+  // Takes in a grant that has come in a packet.
+  void on_grant(const wire::Grant& grant, std::span<const RemoteKey> keys);
+  bool has_mailbox() const { return mailbox_.has_value(); }
+  wire::MailboxAddress mailbox_address() const override;
+
+  // True if Egress::start_plainly may be used, apart from what gate::kOver stands for.
+  bool may_send_plainly() const {
+    return has_mailbox() && established() && peer.retransmit_agreed && may_write() &&
+           waiting.empty() && grants.empty() && !trace::on();
+  }
+  void review_gate();
+
   // Makes the request for an eager message, which spends a credit and also `grant` if that is
   // given.
   Send& start_eager(const Buffer& buffer, GrantRecord* grant);
@@ -81,10 +113,11 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   void finish_transfer(Send& send, unsigned rail = kMaxRails);
   // Counts a stripe that has completed without a fault towards its send, and frees it.
   void finish_stripe(Stripe& stripe);
-  // Moves a stripe that the provider has accepted to `posted`.
+  // Adds a stripe that the provider has accepted, and that is on no list, to `posted`.
   void on_posted(Stripe& stripe);
   // Has the progress passes post the waiting stripes.
   void block() {
+    set_gate(gate::kNoPlainSend);
     peer.blocked_senders.ensure_listed(*this);
     pools_.blocked.ensure_listed(peer);
   }
@@ -144,6 +177,9 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   }
 
   bool unfinished() const;
+  // True while closing the connection would lose a send that has been reported as done, and that
+  // may yet be delivered.
+  bool must_linger() const;
   Wait waits_for() const override;
   std::optional<std::uint32_t> sent_count() const override;
   std::uint32_t received_count() const override { return grants.first_unseen_entry(); }
@@ -151,6 +187,10 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   std::uint64_t finished_work() const override;
   void describe(stats::Device& device, WorkerCounters& totals) const override;
 
+ private:
+  const std::optional<Mailboxes::Lease> mailbox_;
+
+ public:
   GrantTable grants;
   List<Stripe> waiting;  // Stripes that the provider has not accepted yet.
   List<Stripe> posted;   // Stripes that the provider holds, and whose memory it may be reading.
@@ -165,6 +205,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   stats::Pending describe(const Send& send, stats::Work work) const;
 
  private:
+  friend class Egress;
   friend class TaggedProtocol;
   friend class WriteProtocol;
 
@@ -187,9 +228,18 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
 
   // The action code that an entry's immediates carried. Only puts have one.
   virtual std::uint8_t action_code_of(std::uint32_t /*entry*/) const { return 0; }
+  // If kPlain is set, the gate must be open.
+  template <bool kPlain = false>
   Send& start(const Buffer& buffer, unsigned transfers);
   void start_waiting(const Buffer& buffer);
-  void start_timing(const Send& send);
+  void start_timing(Send& send);
+  bool skips_sample();
+  [[gnu::noinline]] GrantRecord* look_in_mailbox(const Buffer& buffer);
+  void allow_epoch(std::uint16_t epoch) {
+    if (precedes(ingress_epoch, epoch)) ingress_epoch = epoch;
+  }
+  [[gnu::noinline]] void on_finished(Send& send, unsigned rail);
+  void discard(Send& send);
   void stop_timing(unsigned rail);
   Duration waited(Time now) const;
   // Points the grant of an empty message at the peer's scratch region.
@@ -220,6 +270,8 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   Pool<Stripe>::Claim stripes_;
   List<Send> requests_;
   unsigned request_count_ = 0;
+  // The immediate of a message in one stripe, without its entry. Set when the gate opens.
+  std::uint32_t plain_immediate_ = 0;
   std::optional<Recovery> recovery_;
   std::uint16_t query_serial_ = 0;  // The number of the latest ArrivalQuery.
   // The value of counters.messages when NCCL was last told to try a send again. While the two are
@@ -233,6 +285,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   // The values of counters.messages at which the next latency sample is due, and at which the clock
   // must next be read. The clock is read only for a sample, and for a message that has waited.
   std::uint64_t next_sample_ = 0, next_timing_ = 0;
+  unsigned skipped_samples_ = 0;
   // The send whose latency is being measured, if any.
   const Send* timed_ = nullptr;
   Time timed_since_{};

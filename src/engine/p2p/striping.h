@@ -3,12 +3,30 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "common/remote.h"
 #include "engine/failover/rail_set.h"
 
 namespace weft::engine {
+
+// The least average size of a message's stripes. While the rails are idle, a message's time on the
+// wire is latency, which small stripes cut. Once they are busy, more stripes only cost CPU time.
+struct StripeSizes {
+  // `fixed` is the user's choice, if there is one. Where a post is a system call, small stripes
+  // never pay.
+  static constexpr StripeSizes choose(std::optional<std::uint32_t> fixed, unsigned rails,
+                                      bool posts_are_costly) {
+    constexpr std::uint32_t kSmall = 16 << 10, kLarge = 128 << 10;
+    return {.idle = fixed.value_or(posts_are_costly ? kLarge : kSmall),
+            .busy = fixed.value_or(kLarge),
+            .busy_from = std::uint64_t{kLarge} * rails};
+  }
+
+  std::uint32_t idle, busy;
+  std::uint64_t busy_from;  // How many bytes a worker has in flight when its rails count as busy.
+};
 
 constexpr unsigned stripe_count(std::uint32_t size, std::uint32_t stripe_min, RailMask rails) {
   if (size < 2 * std::uint64_t{stripe_min}) return 1;

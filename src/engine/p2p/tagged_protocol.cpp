@@ -1,7 +1,8 @@
 // How the tagged protocol queues a message, and posts and completes its receive.
 #include "engine/p2p/tagged_protocol.h"
 
-#include "engine/fast_path.h"
+#include "engine/p2p/receiver_impl.h"
+#include "engine/p2p/sender_impl.h"
 
 namespace weft::engine {
 namespace {
@@ -20,6 +21,7 @@ Send& TaggedProtocol::queue_message(Sender& sender, Buffer buffer, GrantRecord* 
                                     const Memory& scratch) {
   const bool empty = buffer.bytes.empty();
   Send& send = grant ? sender.start(buffer, 1) : sender.start_eager(buffer, nullptr);
+  send.rails = 0;
   Stripe& stripe = sender.make_stripe(send, empty ? scratch.bytes.first(0) : buffer.bytes,
                                       empty ? scratch : *buffer.memory,
                                       grant ? rail_of_entry(grant->frame.entry, sender.peer) : 0);

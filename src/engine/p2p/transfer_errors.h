@@ -47,6 +47,14 @@ constexpr Error too_many_receives(std::uint64_t limit) {
 
 constexpr Error protocol_broken(const char* cause) { return {Blame::peer, cause, kReportBug}; }
 
+constexpr Error too_many_grants() {
+  return protocol_broken("the peer granted more buffers than it may");
+}
+
+constexpr Error not_open() {
+  return protocol_broken("the peer wrote to a buffer that was not open");
+}
+
 constexpr Error transfer_failed(unsigned rail, std::uint64_t size, Fault fault) {
   return {Blame::peer,
           "a transfer of {1} bytes failed on rail {0}",
@@ -133,6 +141,22 @@ constexpr Error eager_sends_lost() {
 constexpr Error memory_withdrawn() {
   return {Blame::system, "a buffer was deregistered while this connection was using it",
           "none if the communicator is being aborted; else wait for requests before deregMr"};
+}
+
+constexpr Error ring_withdrawn() {
+  return {Blame::caller, "a ring of LL or LL128 buffers was deregistered",
+          "none if the communicator is being destroyed; otherwise set WEFT_STANDING_GRANTS=no"};
+}
+
+// For a caller that does not use its LL and LL128 buffers as standing grants assume.
+constexpr Error ring_misused(const char* cause) {
+  return {Blame::usage, cause,
+          "give every rank the same NCCL_PROTO and tuner; if they have that already, set "
+          "WEFT_STANDING_GRANTS=no, and report this with NCCL's version"};
+}
+
+constexpr Error wrong_slot() {
+  return ring_misused("a message was sent from another LL or LL128 slot than its receive is for");
 }
 
 constexpr Error endpoints_closed() {

@@ -31,17 +31,29 @@ Duration Sender::waited(Time now) const {
 
 // Runs when a message starts that has waited or is due to be sampled. Ends the wait's measurement,
 // and begins that of the latency.
-void Sender::start_timing(const Send& send) {
+void Sender::start_timing(Send& send) {
   const Time now = pools_.clock.now();
   peer.counters.receiver_wait_ns += waited(now).count();
   if (counters.messages >= next_sample_) {
     next_sample_ = counters.messages + kSamplePeriod;
     if (!timed_) {
       timed_ = &send;
+      send.watched = true;
       timed_since_ = now;
     }
   }
   next_timing_ = next_sample_;
+}
+
+// Decides whether the next message may be staged. A staged send cannot be timed, because its caller
+// stops polling before it completes. So most samples that fall on such a message are skipped, and
+// the rest are not staged.
+bool Sender::skips_sample() {
+  constexpr unsigned kOneIn = 8;
+  if (counters.messages < next_sample_) return true;
+  if (++skipped_samples_ % kOneIn == 0) return false;
+  next_sample_ = counters.messages + kSamplePeriod;
+  return true;
 }
 
 void Sender::stop_timing(unsigned rail) {
@@ -78,7 +90,7 @@ void Sender::describe(stats::Device& device, WorkerCounters& totals) const {
 void Receiver::describe(stats::Device& device, WorkerCounters& totals) const {
   Connection::describe(device, totals);
   if (failure()) return;
-  for (std::uint32_t number = oldest_; number != next_; ++number) {
+  for (std::uint32_t number = oldest_; number != next(); ++number) {
     const RecvEntry& open = entry(number);
     if (!open.request) continue;
     const Awaited awaited = open.via_loopback            ? Awaited::completion

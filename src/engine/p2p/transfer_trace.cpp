@@ -125,8 +125,13 @@ void ReceiverTracer::refused(const Connection& receiver, std::int32_t tag, std::
 void ReceiverTracer::posted(const Connection& receiver, std::int32_t tag, std::size_t capacity,
                             EntryTrace& entry) {
   if (std::exchange(refused_, false)) refusal_.end();
-  entry.label = counts_.take(tag);
+  entry.label = newest_posted_ = counts_.take(tag);
   entry.whole.begin(trace::Recv{transfer(receiver, entry.label, capacity)});
+}
+
+void ReceiverTracer::arrived_early(const Connection& receiver, unsigned ahead, unsigned rail,
+                                   std::size_t bytes) const {
+  mark_arrival(receiver, {newest_posted_.sequence + 1 + ahead, newest_posted_.tag}, rail, bytes);
 }
 
 void ReceiverTracer::flush_posted(const Connection& receiver, RequestTrace& flush) const {

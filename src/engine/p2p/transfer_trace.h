@@ -95,6 +95,11 @@ class ReceiverTracer {
   [[gnu::cold]] void posted(const Connection& receiver, std::int32_t tag, std::size_t capacity,
                             EntryTrace& entry);
 
+  // Emits the `arrival` event for the entry that is `ahead` after the next one to be posted, on a
+  // connection with one tag.
+  [[gnu::cold]] void arrived_early(const Connection& receiver, unsigned ahead, unsigned rail,
+                                   std::size_t bytes) const;
+
   // Remembers a finished receive's label for the next flush, because NCCL flushes the receive that
   // it has just been told is done.
   void released(const RequestTrace& receive) { latest_ = receive.label; }
@@ -102,6 +107,7 @@ class ReceiverTracer {
 
  private:
   TagCounts counts_;
+  Label newest_posted_{.sequence = -1, .tag = 0};
   Label latest_{.sequence = -1, .tag = 0};
   trace::Range refusal_{};
   bool refused_ = false;

@@ -4,6 +4,7 @@
 
 #include "engine/p2p/egress.h"
 #include "engine/p2p/receiver.h"
+#include "engine/p2p/sender_impl.h"
 #include "engine/p2p/striping.h"
 
 namespace weft::engine {
@@ -27,11 +28,11 @@ class WriteProtocol {
   // or the action code for a put. Returns null if the connection has failed.
   template <Transport T>
   static Send* start_writes(T& transport, Egress& egress, Sender& sender, const Buffer& buffer,
-                            GrantRecord& grant, const std::uint8_t& generation);
+                            GrantRecord& grant, std::uint8_t generation);
 
   template <Transport T>
   static Posted post_stripe(T& transport, const SendDesc& out, const Stripe& stripe) {
-    return transport.write(out, stripe.target, stripe.send->grant->keys[stripe.rail]);
+    return transport.write(out, stripe.target, stripe.send->keys[stripe.rail]);
   }
   static bool is_eager(const Stripe& /*stripe*/) { return false; }
   // on_stripe_posted() and on_stripe_lost() do nothing, because writes are unordered and the loss
@@ -49,7 +50,7 @@ class WriteProtocol {
 
   // Fills a new entry at once if an eager payload with its tag is waiting.
   static void on_entry_opened(Receiver& receiver, std::uint32_t number, std::int32_t tag) {
-    if (RxBuffer* rx = receiver.eager_.oldest_waiting(tag)) receiver.deliver(*rx, number);
+    if (RxBuffer* rx = receiver.eager_.oldest_waiting(tag, number)) receiver.deliver(*rx, number);
   }
 
   // Puts the entry's address, capacity and key slot into its grant. Returns the keys that must
@@ -63,7 +64,8 @@ class WriteProtocol {
     auto& slots = receiver.slots_;
     auto slot = static_cast<unsigned>(std::ranges::find(slots, memory->serial) - slots.begin());
     std::span<const RemoteKey> keys;
-    if (slot == slots.size()) {
+    // A sender with a mailbox may pass over a grant, and would miss the slot that it defined.
+    if (slot == slots.size() || receiver.mailbox_.rails != 0) {
       slot = receiver.next_slot_++ % wire::kKeySlots;
       slots[slot] = memory->serial;
       keys = std::span(memory->keys).first(receiver.peer.rails.count());
@@ -80,7 +82,7 @@ class WriteProtocol {
 template <Transport T>
 Send* WriteProtocol::start_writes(T& transport, Egress& egress, Sender& sender,
                                   const Buffer& buffer, GrantRecord& grant,
-                                  const std::uint8_t& generation) {
+                                  std::uint8_t generation) {
   // An empty message still needs a valid region at each end, and NCCL may have given none.
   const bool empty = buffer.bytes.empty();
   const Memory& memory = empty ? egress.scratch_ : *buffer.memory;
@@ -91,23 +93,30 @@ Send* WriteProtocol::start_writes(T& transport, Egress& egress, Sender& sender,
   if (rails == 0) return nullptr;
 
   const RemoteSpan target{grant.frame.address, static_cast<std::uint32_t>(source.size())};
-  const unsigned count = stripe_count(target.size, egress.stripe_min_, rails);
+  const unsigned count = stripe_count(target.size, egress.stripe_min(), rails);
   Send& send = sender.start(buffer, count);
-  send.grant = &grant;
-  sender.grants.spend_on_write(grant, {target.size, static_cast<std::uint8_t>((1U << count) - 1)});
+  send.entry = grant.frame.entry;
+  send.rails = grant.rails;
+  send.keys = grant.keys;
+  wire::WriteImmediate immediate{.connection = sender.peer_id,
+                                 .generation = generation,
+                                 .entry = send.entry & wire::WriteImmediate::Entry::max};
+  if (grant.standing) {
+    immediate.generation |= wire::WriteImmediate::kStanding;
+    immediate.entry = wire::StandingEntry::pack(send.entry, grant.place);
+    ++sender.counters.standing;
+  }
+  const std::uint16_t ingress_epoch = grant.frame.ingress_epoch;
+  sender.grants.spend_on_write(grant, buffer, count);
   sender.peer.schedule_rail_check();
   const auto add = [&](unsigned index, std::uint32_t begin, Cut piece, bool last) {
     Stripe& stripe =
         sender.make_stripe(send, source.subspan(begin, piece.end - begin), memory, piece.rail);
     stripe.target = target.slice(begin, piece.end - begin).start;
-    stripe.immediate =
-        wire::WriteImmediate{.connection = sender.peer_id,
-                             .generation = generation,
-                             .entry = grant.frame.entry & wire::WriteImmediate::Entry::max,
-                             .stripe = index,
-                             .last = last}
-            .pack();
-    stripe.ingress_epoch = grant.frame.ingress_epoch;
+    immediate.stripe = index;
+    immediate.last = last;
+    stripe.immediate = immediate.pack();
+    stripe.ingress_epoch = ingress_epoch;
     const bool clear = sender.waiting.empty() && sender.may_write() &&
                        has_rail(sender.peer.rails.usable(), stripe.rail);
     if (!clear || !egress.post<WriteProtocol>(transport, sender, stripe))

@@ -1,7 +1,8 @@
 // Checks, queues, sends and retires the puts, gets and signals to one rank.
 #include "engine/rma/origin.h"
 
-#include "engine/fast_path.h"
+#include "engine/p2p/sender_impl.h"
+#include "engine/p2p/transfer_errors.h"
 #include "engine/peer/peer_table.h"
 #include "engine/rma/rma_errors.h"
 #include "engine/rma/team.h"

@@ -10,6 +10,7 @@
 #include "common/remote.h"
 #include "engine/wire/codec.h"
 #include "engine/wire/immediate.h"
+#include "engine/wire/mail.h"
 
 namespace weft::wire {
 
@@ -120,6 +121,7 @@ struct ConnectRequest {
   std::uint16_t connection;
   std::uint64_t nonce;
   std::uint64_t listener;
+  MailboxAddress mailbox{};
 };
 
 // Answers a ConnectRequest with success. The receiver's WorkerAddress follows the frame.
@@ -237,7 +239,7 @@ struct PlacementConfirm {
   std::uint8_t stripes;          // A bit for each stripe that the message has.
   std::uint8_t on_close;         // Set if the sender is closing, and not answering a report.
   std::uint8_t action_code = 0;  // For a put, the action code that its immediates held.
-  std::uint8_t unused = 0;
+  std::uint8_t place = 0;  // For a write under a standing grant, its Place.
 };
 
 // Reveals a packet that was acknowledged and then lost. From a sender, `count` is how many messages

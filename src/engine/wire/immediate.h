@@ -8,7 +8,7 @@
 
 namespace weft::wire {
 
-inline constexpr std::uint16_t kVersion = 4;
+inline constexpr std::uint16_t kVersion = 5;
 
 // A field of `Width` bits that starts at bit `Low` of a word.
 template <unsigned Low, unsigned Width>
@@ -22,12 +22,49 @@ struct Bits {
   }
 };
 
+// Names a slot of one of a connection's rings. The default value names none.
+struct Place {
+  static constexpr unsigned kRings = 2, kSlots = 8;
+
+  constexpr Place() = default;
+  constexpr explicit Place(std::uint8_t encoded) : code(encoded) {}
+  constexpr Place(unsigned ring, unsigned slot)
+      : code(static_cast<std::uint8_t>(kRings * kSlots + ring * kSlots + slot)) {}
+
+  constexpr explicit operator bool() const { return code != 0; }
+  constexpr unsigned ring() const { return code / kSlots % kRings; }
+  constexpr unsigned slot() const { return code % kSlots; }
+  bool operator==(const Place&) const = default;
+
+  std::uint8_t code = 0;
+};
+
+// The contents of WriteImmediate::entry in a write under a standing grant. Such a write says where
+// it has landed, because the receiver may not have posted its entry yet.
+struct StandingEntry {
+  using Number = Bits<0, 5>;
+  using Slot = Bits<Number::end, 3>;
+  using Ring = Bits<Slot::end, 1>;
+  // A standing grant reaches at most this far beyond the receiver's oldest unretired entry.
+  static constexpr unsigned kWindow = (Number::max + 1) / 2;
+
+  static constexpr std::uint32_t pack(std::uint32_t entry, Place place) {
+    return Ring::put(place.ring()) | Slot::put(place.slot()) | Number::put(entry & Number::max);
+  }
+  static constexpr Place place_of(std::uint32_t packed) {
+    return {Ring::get(packed), Slot::get(packed)};
+  }
+};
+
 // Tells the receiver which stripe of which entry a write carries. `connection` is the receiver's
 // id, `entry` holds the low bits of the entry's number, and `last` marks the message's highest
-// stripe. For a put, `generation` holds an action code instead.
+// stripe. `generation` holds the generation of the receiver's id, plus kStanding if `entry` is a
+// StandingEntry. For a put it holds an action code instead.
 struct WriteImmediate {
   std::uint32_t connection, generation, entry, stripe;
   bool last;
+
+  static constexpr std::uint32_t kGenerations = 8, kStanding = kGenerations;
 
   using Last = Bits<0, 1>;
   using Stripe = Bits<Last::end, 3>;
@@ -36,6 +73,7 @@ struct WriteImmediate {
   using Connection = Bits<Generation::end, 15>;
   static_assert(Connection::end == 32, "EFA carries 32 bits");
   static_assert(Connection::max + 1 == kMaxConnections && Stripe::max + 1 == kMaxRails);
+  static_assert(StandingEntry::Ring::end == Entry::end - Stripe::end);
   static_assert(Entry::max >= kMaxEntries, "a retired entry must not look like an open one");
 
   constexpr std::uint32_t pack() const {

@@ -33,6 +33,7 @@ abi::Result isend(void* comm, void* data, std::size_t size, int tag, void* memor
 template <class Size>  // Size is int before ABI version 9, and std::size_t from then on.
 abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags, void** memories,
                   void** profiles, void** request) noexcept;
+abi::Result irecv_consumed(void* comm, int count, void* request) noexcept;
 abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memories,
                    void** request) noexcept;
 abi::Result test(void* request, int* done, int* sizes) noexcept;

@@ -45,6 +45,9 @@ constexpr Table make_table() noexcept {
   net.closeRecv = close_comm;
   net.closeListen = close_listen;
 
+  // Earlier versions never mark a receive as one of LL or LL128, so they have no standing grants.
+  if constexpr (Version >= 9) net.irecvConsumed = irecv_consumed;
+
   if constexpr (Version >= 11) {
     net.init = [](void** context, std::uint64_t, abi::CommConfig*, abi::Logger logger,
                   abi::ProfilerCallback profiler) {

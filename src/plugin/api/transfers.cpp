@@ -37,21 +37,40 @@ class BufferList {
   };
 };
 
+[[gnu::flatten, gnu::noinline]] abi::Result send_in_full(void* comm, void* data, std::size_t size,
+                                                         int tag, void* memory, void* profile,
+                                                         void** request) noexcept {
+  *request = nullptr;
+  return at_boundary("isend", [&] {
+    auto& sender = required<Comm>(comm, "comm");
+    return give(request, sender.send(sender.buffer(bytes_of(data, size), tag,
+                                                   Opaque<Registration>::unwrap(memory)),
+                                     profile));
+  });
+}
+
+// NCCL marks an LL or LL128 receive as needing no completion. Weft makes an ordinary request all the
+// same, because only an open request notices a dead sender.
+bool is_marked(void* const* request) {
+  return reinterpret_cast<std::uintptr_t>(*request) == abi::kOptionalRecvCompletion;
+}
+
 abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, void** memories,
                     void** profiles, void** request) noexcept {
-  // NCCL may have put a marker in `*request` to say that it needs no completion. Weft ignores the
-  // marker, and makes an ordinary request.
+  const bool into_ring = is_marked(request);
   *request = nullptr;
   return at_boundary("irecv", [&] {
     auto& receiver = required<Comm>(comm, "comm");
     return give(request,
                 receiver.receive(BufferList(receiver, count, data, sizes, tags, memories).buffers(),
-                                 profiles));
+                                 profiles, into_ring));
   });
 }
 
-[[gnu::flatten, gnu::noinline]] abi::Result receive_group(auto... arguments) noexcept {
-  return receive(arguments...);
+// With the usual count of 1 as a constant, the compiler removes every loop.
+[[gnu::flatten, gnu::noinline]] abi::Result receive_in_full(void* comm, int count,
+                                                            auto... arguments) noexcept {
+  return count == 1 ? receive(comm, 1, arguments...) : receive(comm, count, arguments...);
 }
 
 [[gnu::flatten, gnu::noinline]] abi::Result test_in_full(void* request, int* done,
@@ -68,24 +87,36 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
 
 [[gnu::flatten]] abi::Result isend(void* comm, void* data, std::size_t size, int tag, void* memory,
                                    void* profile, void** request) noexcept {
-  *request = nullptr;
-  return at_boundary("isend", [&] {
-    auto& sender = required<Comm>(comm, "comm");
-    return give(request, sender.send(sender.buffer(bytes_of(data, size), tag,
-                                                   Opaque<Registration>::unwrap(memory)),
-                                     profile));
-  });
+  if (comm && memory) {
+    *request = Opaque<Request>::wrap(Opaque<Comm>::unwrap(comm)->send_plainly(
+        bytes_of(data, size), tag, *Opaque<Registration>::unwrap(memory), profile));
+    if (*request) return abi::Result::success;
+  }
+  return send_in_full(comm, data, size, tag, memory, profile, request);
 }
 
 template <class Size>
 [[gnu::flatten]] abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags,
                                    void** memories, void** profiles, void** request) noexcept {
-  // With the usual count of 1 as a constant, the compiler removes every loop.
-  return count == 1 ? receive(comm, 1, data, sizes, tags, memories, profiles, request)
-                    : receive_group(comm, count, data, sizes, tags, memories, profiles, request);
+  if (count == 1 && comm && tags && memories && *memories && !is_marked(request)) {
+    Request* posted = Opaque<Comm>::unwrap(comm)->receive_plainly(
+        bytes_of(*data, *sizes), *tags, *Opaque<Registration>::unwrap(*memories),
+        profiles ? *profiles : nullptr);
+    if (posted) {
+      *request = Opaque<Request>::wrap(posted);
+      return abi::Result::success;
+    }
+  }
+  return receive_in_full(comm, count, data, sizes, tags, memories, profiles, request);
 }
 template abi::Result irecv(void*, int, void**, int*, int*, void**, void**, void**) noexcept;
 template abi::Result irecv(void*, int, void**, std::size_t*, int*, void**, void**, void**) noexcept;
+
+// NCCL's other arguments are of no use: its request may have been reused, and its count is that of
+// the operation's latest receive.
+abi::Result irecv_consumed(void* comm, int /*count*/, void* /*request*/) noexcept {
+  return at_boundary("irecvConsumed", [&] { return required<Comm>(comm, "comm").on_consumed(); });
+}
 
 abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memories,
                    void** request) noexcept {

@@ -1,0 +1,117 @@
+// What a receiver writes into its sender's mailbox with RDMA writes: grants, and the progress of
+// its rings. The sender reads the mailbox while writes may be landing in it, in pieces and in any
+// order, so each record ends in a checksum. docs/internals/protocol.md explains each field.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "common/remote.h"
+#include "engine/wire/codec.h"
+
+namespace weft::wire {
+
+// A mailed grant has room for this many keys, so a device with more rails has no mailboxes.
+inline constexpr unsigned kMailRails = 4;
+using MailKeys = std::array<std::uint32_t, kMailRails>;  // EFA's keys have 32 bits.
+
+// Converts the first keys to and from their mailed form. kNoKey does not survive that, so mailed
+// keys come with a mask of the rails that have one.
+inline MailKeys narrow(const RailKeys& keys) {
+  MailKeys narrowed;
+  for (unsigned rail = 0; rail < kMailRails; ++rail)
+    narrowed[rail] = static_cast<std::uint32_t>(keys[rail]);
+  return narrowed;
+}
+inline void widen(const MailKeys& keys, RailKeys& widened) {
+  for (unsigned rail = 0; rail < kMailRails; ++rail) widened[rail] = RemoteKey{keys[rail]};
+}
+
+// Tells a receiver where its sender's mailbox is.
+struct MailboxAddress {
+  RemoteAddr start{};
+  MailKeys keys{};
+  std::uint32_t rails = 0;  // The rails that have a key. Zero if the sender has no mailbox.
+  std::uint32_t unused = 0;
+};
+
+// Lets the sender fill one receive buffer, as a Grant frame does.
+struct MailedGrant {
+  RemoteAddr address;
+  std::uint32_t capacity;
+  std::int32_t tag;
+  MailKeys keys;
+  std::uint16_t entry;  // The low bits of the entry's number.
+  std::uint16_t ingress_epoch;
+  std::uint8_t rails;  // The rails that have a key.
+  std::uint8_t place;  // The slot of a ring that the buffer is, as a Place, or zero.
+  std::uint8_t eager_limit;
+  std::uint8_t unretired;
+  std::uint64_t checksum;
+};
+
+// Says how far the standing grants of a connection's rings reach.
+struct RingProgress {
+  std::uint64_t consumed;  // The first entry that the receiver's caller has not finished with.
+  std::uint32_t ahead;     // How many entries from `consumed` on the sender may write.
+  std::uint16_t ingress_epoch;
+  std::uint16_t unused = 0;
+  std::uint64_t checksum;
+};
+
+struct Mailbox {
+  static constexpr unsigned kGrants = 64;
+  // Successive RingProgress records take turns in these cells, so that one whose write is overtaken
+  // does not replace the newest.
+  static constexpr unsigned kProgressCells = 4;
+
+  std::array<MailedGrant, kGrants> grants;  // Indexed by entry modulo kGrants.
+  std::array<RingProgress, kProgressCells> progress;
+};
+
+namespace detail {
+
+template <Record T>
+using Words = std::array<std::uint64_t, sizeof(T) / sizeof(std::uint64_t)>;
+
+// Multiplies two words, and folds the halves of the product, so that every bit of the result
+// depends on both.
+inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
+  __extension__ const auto product = static_cast<unsigned __int128>(a) * b;
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+}
+
+}  // namespace detail
+
+// Gives a record's checksum. `salt` is random for each connection, so a record that is torn, or
+// that was written for an earlier owner of the mailbox, passes only by a chance of about 2^-64.
+inline std::uint64_t checksum_of(const MailedGrant& grant, std::uint64_t salt) {
+  const auto words = std::bit_cast<detail::Words<MailedGrant>>(grant);
+  const std::uint64_t buffer = detail::mix(words[0] ^ salt, words[1] ^ salt);
+  const std::uint64_t keys = detail::mix(words[2] ^ salt, words[3] ^ buffer);
+  return detail::mix(words[4] ^ salt, keys);
+}
+inline std::uint64_t checksum_of(const RingProgress& progress, std::uint64_t salt) {
+  const auto words = std::bit_cast<detail::Words<RingProgress>>(progress);
+  return detail::mix(detail::mix(words[0] ^ salt, salt), words[1] ^ salt);
+}
+
+// The salt for an entry's grant. All 64 bits of the entry's number count, so that a grant which is
+// never overwritten cannot become valid again when the low bits wrap.
+inline std::uint64_t salt_of(std::uint64_t nonce, std::uint64_t entry) { return nonce + entry; }
+
+// Copies a record out of a mailbox. Each word is read once, so the checksum is tested on the very
+// values that are then used.
+template <Record T>
+T snapshot(const T& record) {
+  using Word [[gnu::may_alias]] = std::uint64_t;
+  detail::Words<T> words;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < words.size(); ++i)
+    words[i] = __atomic_load_n(reinterpret_cast<const Word*>(&record) + i, __ATOMIC_RELAXED);
+  return std::bit_cast<T>(words);
+}
+
+}  // namespace weft::wire
