@@ -3,6 +3,7 @@
 #include "plugin/context.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -32,6 +33,14 @@ PossibleParents& possible_parents() {
   return instance;
 }
 
+// Returns a number, above 0, that no other thread of the process has had. A std::thread::id would
+// not do, because a new thread may get the id of one that has ended, and with it that one's worker.
+std::uint64_t number_of_this_thread() {
+  static std::atomic<std::uint64_t> last;
+  thread_local const std::uint64_t number = ++last;
+  return number;
+}
+
 }  // namespace
 
 Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use)
@@ -46,24 +55,32 @@ Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use
 
 Context::~Context() = default;
 
-WorkerLease Context::acquire_lease(Device& device) {
-  auto lease = leases_.find(&device);
-  if (lease == leases_.end()) {
-    lease = leases_.emplace(&device, Lease{&device.acquire_worker(use_), 0}).first;
-  }
-  ++lease->second.users;
-  return {*this, device, *lease->second.worker};
+// Before ABI v11, no argument says which communicator is calling. But each communicator makes all
+// its connections on a proxy service thread of its own, and drives them from one progress thread.
+// Communicators that were split with shared resources share both threads, and so share a worker.
+LeaseKey Context::key_for_caller(int device) const {
+  const bool shared = release_ == Release::at_last_close && use_ == Use::two_sided;
+  return {&runtime_.device(device), shared ? number_of_this_thread() : 0};
 }
 
-void Context::release_lease(const WorkerLease& lease) {
-  if (--leases_.at(&lease.device).users == 0) release_unused_workers();
+WorkerLease Context::acquire_lease(const LeaseKey& key) {
+  auto lease = leases_.find(key);
+  if (lease == leases_.end()) {
+    lease = leases_.emplace(key, Lease{&key.device->acquire_worker(use_), 0}).first;
+  }
+  ++lease->second.users;
+  return {*this, *key.device, *lease->second.worker};
+}
+
+void Context::release_lease(const LeaseKey& key) {
+  if (--leases_.at(key).users == 0) release_unused_workers();
 }
 
 void Context::release_unused_workers() {
   if (release_ == Release::at_finalize && !finalized_) return;
   std::erase_if(leases_, [](const auto& entry) {
-    const auto& [device, lease] = entry;
-    if (lease.users == 0) device->release_worker(*lease.worker);
+    const auto& [key, lease] = entry;
+    if (lease.users == 0) key.device->release_worker(*lease.worker);
     return lease.users == 0;
   });
 }
@@ -71,9 +88,11 @@ void Context::release_unused_workers() {
 Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> handle,
                           bool one_sided) {
   const std::scoped_lock lock(mutex_);
-  const WorkerLease lease = acquire_lease(runtime_.device(device));
+  const LeaseKey key = key_for_caller(device);
+  const WorkerLease lease = acquire_lease(key);
   const auto engine = lease.worker.lock();
-  auto listener = std::make_unique<Listener>(Listener{lease, device, engine->listen(one_sided)});
+  auto listener =
+      std::make_unique<Listener>(Listener{lease, key, device, engine->listen(one_sided)});
   wire::Handle ours = engine->handle(listener->listener);
   ours.terms = terms_of(lease.device.nic(0), protocols_);
   wire::write_handle(ours, handle);
@@ -125,18 +144,26 @@ void Context::collect_stale_attempts(Time now) {
   });
 }
 
-void Context::collect_after_close(Device& device) {
-  collect_stale_attempts(Clock::now());
-  // If only unfinished connection attempts are left on the device, they are closed too. They must
-  // not keep a worker, and with it the backstop thread, alive after NCCL's last close.
-  const auto on_device = [&](const Attempt& attempt) {
-    return &attempt.comm->lease().device == &device;
+// Closes the connection attempts on some leases, if nothing else uses any of those leases.
+void Context::close_attempts_if_alone(const auto& is_among_leases) {
+  std::size_t users = 0;
+  for (const auto& [key, lease] : leases_) users += is_among_leases(key) ? lease.users : 0;
+  if (users == 0 || users > attempts_.size()) return;
+  const auto is_chosen = [&](const Attempt& attempt) {
+    return is_among_leases(comms_.at(attempt.comm).key);
   };
-  const auto lease = leases_.find(&device);
-  if (lease == leases_.end() || lease->second.users > attempts_.size()) return;
-  if (std::ranges::count_if(attempts_, on_device, &decltype(attempts_)::value_type::second) ==
-      lease->second.users)
-    close_attempts_if(on_device);
+  const auto chosen =
+      std::ranges::count_if(attempts_, is_chosen, &decltype(attempts_)::value_type::second);
+  if (std::cmp_equal(chosen, users)) close_attempts_if(is_chosen);
+}
+
+// Unfinished connection attempts must not keep a worker, and with it the backstop thread, alive
+// after a communicator's last close. Those of a communicator that had nothing to close go with the
+// device's last close.
+void Context::collect_after_close(const LeaseKey& closed) {
+  collect_stale_attempts(Clock::now());
+  close_attempts_if_alone([&](const LeaseKey& key) { return key == closed; });
+  close_attempts_if_alone([&](const LeaseKey& key) { return key.device == closed.device; });
 }
 
 Comm& Context::start_attempt(int device, const wire::Handle& handle,
@@ -147,14 +174,15 @@ Comm& Context::start_attempt(int device, const wire::Handle& handle,
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
     require_agreement(nic, protocols_, handle);
   }
-  const WorkerLease lease = acquire_lease(runtime_.device(device));
+  const LeaseKey key = key_for_caller(device);
+  const WorkerLease lease = acquire_lease(key);
   // Up to release 2.26, NCCL connects to several listeners for one shared comm, and keeps only its
   // first success.
   const bool tentative = release_ == Release::at_last_close && !rma_rank;
   try {
-    return adopt(lease, lease.worker.lock()->connect(handle, rma_rank, tentative));
+    return adopt(lease, key, lease.worker.lock()->connect(handle, rma_rank, tentative));
   } catch (...) {
-    release_lease(lease);
+    release_lease(key);
     throw;
   }
 }
@@ -163,15 +191,18 @@ Comm* Context::accept(Listener& listener) {
   auto* connection = listener.lease.worker.lock()->accept<engine::Connection>(listener.listener);
   if (!connection) return nullptr;
   const std::scoped_lock lock(mutex_);
-  const WorkerLease lease = acquire_lease(listener.lease.device);
+  const WorkerLease lease = acquire_lease(listener.key);
   // Comm's constructor reads the connection's Peer, which the worker's lock guards.
   const auto engine = lease.worker.lock();
-  return &adopt(lease, *connection);
+  return &adopt(lease, listener.key, *connection);
 }
 
-Comm& Context::adopt(const WorkerLease& lease, engine::Connection& connection) {
+Comm& Context::adopt(const WorkerLease& lease, const LeaseKey& key,
+                     engine::Connection& connection) {
   auto comm = std::make_unique<Comm>(lease, connection);
-  return *comms_.emplace(comm.get(), std::move(comm)).first->second;
+  Comm& adopted = *comm;
+  comms_.emplace(&adopted, OwnedComm{std::move(comm), key});
+  return adopted;
 }
 
 RmaComm& Context::adopt(std::unique_ptr<RmaComm> team) {
@@ -188,28 +219,28 @@ void Context::close(RmaComm& team) {
 
 void Context::close(Listener& listener) {
   const std::scoped_lock lock(mutex_);
-  Device& device = listener.lease.device;
+  const LeaseKey key = listener.key;
   close_locked(listener);
-  collect_after_close(device);
+  collect_after_close(key);
 }
 
 void Context::close(Comm& comm) {
   const std::scoped_lock lock(mutex_);
-  Device& device = comm.lease().device;
+  const LeaseKey key = comms_.at(&comm).key;
   close_locked(comm);
-  collect_after_close(device);
+  collect_after_close(key);
 }
 
 void Context::close_locked(Listener& listener) {
   const auto owned = listeners_.extract(&listener);
   listener.lease.worker.lock()->close(listener.listener);
-  release_lease(listener.lease);
+  release_lease(listener.key);
 }
 
 void Context::close_locked(Comm& comm) {
   const auto owned = comms_.extract(&comm);
   comm.close();
-  release_lease(comm.lease());
+  release_lease(owned.mapped().key);
 }
 
 bool Context::idle() {
@@ -242,8 +273,8 @@ void Context::close_all() {
   attempts_.clear();
   while (!listeners_.empty()) close_locked(*listeners_.begin()->first);
   while (!comms_.empty()) close_locked(*comms_.begin()->first);
-  for (const auto& [device, lease] : std::exchange(leases_, {})) {
-    device->release_worker(*lease.worker);
+  for (const auto& [key, lease] : std::exchange(leases_, {})) {
+    key.device->release_worker(*lease.worker);
   }
 }
 

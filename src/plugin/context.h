@@ -1,8 +1,9 @@
-// A context owns everything that one NCCL communicator has open. It is thread-safe, and its set-up
-// calls throw SetupError.
+// A context owns everything that one NCCL communicator has open or, before ABI v11, that all of
+// them have. It is thread-safe, and its set-up calls throw SetupError.
 #pragma once
 
 #include <array>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string_view>
@@ -16,8 +17,18 @@ namespace weft::plugin {
 
 class RmaComm;
 
+// Says which of a context's leases a listener or a comm counts towards.
+struct LeaseKey {
+  Device* device;
+  // Tells apart the communicators that share a context. It is 0 where each has its own context.
+  std::uint64_t communicator;
+
+  auto operator<=>(const LeaseKey&) const = default;
+};
+
 struct Listener {
   WorkerLease lease;
+  LeaseKey key;
   int device;
   engine::Listener& listener;
 };
@@ -64,6 +75,10 @@ class Context {
     // returned yet.
     unsigned users;
   };
+  struct OwnedComm {
+    std::unique_ptr<Comm> comm;
+    LeaseKey key;
+  };
   // A connection attempt's key is the handle's bytes followed by the device's number. So nothing is
   // stored in the caller's copy of the handle, and a repeated call decodes nothing.
   using AttemptKey = std::array<char, wire::kHandleSize + sizeof(int)>;
@@ -78,26 +93,28 @@ class Context {
     Time last_call;
   };
 
-  WorkerLease acquire_lease(Device& device);
-  void release_lease(const WorkerLease& lease);
+  LeaseKey key_for_caller(int device) const;
+  WorkerLease acquire_lease(const LeaseKey& key);
+  void release_lease(const LeaseKey& key);
   Comm& start_attempt(int device, const wire::Handle& handle,
                       std::optional<std::uint16_t> rma_rank);
-  Comm& adopt(const WorkerLease& lease, engine::Connection& connection);
+  Comm& adopt(const WorkerLease& lease, const LeaseKey& key, engine::Connection& connection);
   void close_locked(Listener& listener);
   void close_locked(Comm& comm);
   void release_unused_workers();
   void close_attempts_if(const auto& is_abandoned);
   void collect_stale_attempts(Time now);
-  void collect_after_close(Device& device);
+  void close_attempts_if_alone(const auto& is_among_leases);
+  void collect_after_close(const LeaseKey& closed);
 
   Runtime& runtime_;
   const Release release_;
   const FlagProtocols protocols_;
   const Use use_;
   std::mutex mutex_;  // Guards the members below. It is taken before a device's mutex.
-  std::unordered_map<Device*, Lease> leases_;
+  std::map<LeaseKey, Lease> leases_;
   std::unordered_map<Listener*, std::unique_ptr<Listener>> listeners_;
-  std::unordered_map<Comm*, std::unique_ptr<Comm>> comms_;
+  std::unordered_map<Comm*, OwnedComm> comms_;
   std::unordered_map<RmaComm*, std::unique_ptr<RmaComm>> teams_;
   std::unordered_map<AttemptKey, Attempt, HashOfKey> attempts_;
   Time next_collection_{};

@@ -107,6 +107,9 @@ Worker& Device::acquire_worker(Use use) {
     log(Severity::startup, formatted("shares endpoints that are open already: {}", error.cause()));
   }
   ++slot->users;
+  log(Severity::detail, formatted("gives a communicator {}worker {} of {}, which now serves {}",
+                                  use == Use::one_sided ? "one-sided " : "",
+                                  (slot - slots_.data()) % kMaxWorkers, facts_.name, slot->users));
   return *slot->worker;
 }
 

@@ -8,7 +8,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/running.sh"
 : "${checker:?}" "${nccl:?}" "${cudart:?}"
 
 export NCCL_NET_PLUGIN=weft NCCL_NET=Weft NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=INIT,NET
-unset NCCL_PROTO WEFT_RAILS
+unset NCCL_PROTO WEFT_RAILS WEFT_WORKERS
 
 launcher=() # The command that starts the checker, such as tests/nccl/run with its options.
 
@@ -119,10 +119,21 @@ notices_a_killed_rank() {
 # keep it from hanging.
 is_ended_by_weft() { fails_saying 'NET/Weft ends this process, which would otherwise hang' check "$1"; }
 
+# Each rank's first three communicators must take the device's two workers in turn, also where NCCL
+# does not tell a plugin which communicator is calling.
+keeps_communicators_apart() {
+  local log
+  audited communicators "$@" && logged 'gives a communicator worker 1' || return
+  while read -r log; do
+    diff <(printf '%s\n' '0 1' '1 1' '0 2') \
+      <(sed -nE 's/.*gives a communicator worker ([0-9]+) of .* serves ([0-9]+).*/\1 \2/p' "$log" | head -3) || return
+  done < <(grep -l 'gives a communicator' "$here"/nccl.*.log)
+}
+
 # lifetime_cases [OPTION...] runs the cases of several communicators, an abort and a killed rank.
 # The options go to the checker in the first two.
 lifetime_cases() {
-  run_case communicators audited communicators "$@"
+  run_case communicators keeps_communicators_apart "$@"
   abort_case abort aborts_in_flight "$@"
   run_case killed-rank notices_a_killed_rank
 }
