@@ -37,9 +37,11 @@ std::vector<ofi::Nic> nics_of(const topology::DevicePlan& plan) {
 
 // Returns WEFT_RAIL_TIMEOUT, or its default for the NIC. On EFA the default is long, because the
 // NIC itself resends lost packets over other paths, and congestion must not look like a failure.
+// It is long for the flows of one interface too, where one flow that waits 200 ms to resend a
+// segment is far likelier than one that has failed alone.
 std::chrono::milliseconds rail_timeout_for(const ofi::Nic& nic, const Settings& settings) {
   if (settings.rail_timeout != 0) return std::chrono::milliseconds(settings.rail_timeout);
-  return nic.efa() ? 1000ms : 100ms;
+  return nic.efa() || nic.flows > 1 ? 1000ms : 100ms;
 }
 
 // Gives a closing worker's last control frames, such as its close frames, up to kLinger to be sent.

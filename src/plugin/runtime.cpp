@@ -35,18 +35,20 @@ std::string describe_failover(const topology::DevicePlan& plan, const Settings& 
   const std::string obstacle = ofi::obstacle_to_recovery(plan.rails.front(), settings);
   if (!obstacle.empty()) return formatted("failover off ({})", obstacle);
   if (plan.standby) return formatted("failover on (standby {})", plan.standby->name);
-  return plan.rails.size() > 1 ? "failover on" : "failover off (one rail)";
+  if (plan.rails.size() == 1) return "failover off (one rail)";
+  return topology::distinct_nics(plan.rails).size() > 1
+             ? "failover on"
+             : "failover on (for a lost rail, but not for a lost NIC)";
 }
 
 std::string describe(const topology::DevicePlan& plan, const Settings& settings,
                      const ofi::GpuAccess& gpu) {
   const ofi::Nic& nic = plan.rails.front();
   const char* fabric = !nic.efa() ? "" : nic.mode.direct ? ", fabric efa-direct" : ", fabric efa";
-  return formatted("{}, provider {} of libfabric {}{}, {} protocol, {} rail{}, {} Mbit/s, {}, {}",
+  return formatted("{}, provider {} of libfabric {}{}, {} protocol, {}, {} Mbit/s, {}, {}",
                    plan.facts.name, nic.provider, ofi::library_version(), fabric,
-                   nic.mode.tagged ? "tagged" : "RDMA", plan.rails.size(),
-                   plan.rails.size() == 1 ? "" : "s", plan.facts.speed, gpu.describe(nic),
-                   describe_failover(plan, settings));
+                   nic.mode.tagged ? "tagged" : "RDMA", topology::describe_rails(plan),
+                   plan.facts.speed, gpu.describe(nic), describe_failover(plan, settings));
 }
 
 }  // namespace

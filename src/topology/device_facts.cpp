@@ -46,7 +46,7 @@ DeviceFacts facts_of(const std::string& name, std::span<const Nic> rails, const 
     // other, so all are in plane 0.
     facts.plane_id = 0;
   }
-  for (const Nic& nic : rails) {
+  for (const Nic& nic : distinct_nics(rails)) {
     facts.speed += speed_of(nic, host);
     facts.max_message =
         static_cast<std::uint32_t>(std::min<std::size_t>(facts.max_message, nic.max_message));

@@ -157,6 +157,25 @@ std::vector<NicGroup> choose_groups(const Discovery& found, const Host& host,
   return groups;
 }
 
+// EC2 limits one flow to 5 Gbit/s, or to 10 in a cluster placement group, whatever the NIC's speed.
+// More flows than this would gain little, since one thread copies all their data, and would make
+// every progress pass dearer.
+constexpr std::size_t kFlowsOnEc2 = 4;
+
+// Returns the rails of a device whose NICs the user has not chosen. Each rail has its own
+// connections, so on EC2 an interface gets several rails. The NICs take turns, so that a peer with
+// fewer flows still has its rail i on the same network as ours.
+Nics rails_on(const Nics& nics, const Host& host) {
+  const auto is_limited = [](const Nic& nic) { return nic.over_ip && !nic.loopback; };
+  const std::size_t flows = host.on_ec2 && std::ranges::all_of(nics, is_limited)
+                                ? std::min(kFlowsOnEc2, kMaxRails / nics.size())
+                                : 1;
+  Nics rails;
+  for (std::size_t rail = 0; rail < flows * nics.size(); ++rail)
+    rails.emplace_back(nics[rail % nics.size()]).flows = static_cast<unsigned>(flows);
+  return rails;
+}
+
 // Throws SetupError if the NICs are on different NUMA nodes. NCCL cannot place such a device in its
 // topology, and would fail the communicator.
 void check_one_numa_node(const Nics& rails, const Host& host) {
@@ -175,6 +194,12 @@ void check_one_numa_node(const Nics& rails, const Host& host) {
 
 }  // namespace
 
+std::string describe_rails(const DevicePlan& plan) {
+  const std::size_t rails = plan.rails.size(), nics = distinct_nics(plan.rails).size();
+  if (nics == rails) return formatted("{} rail{}", rails, rails == 1 ? "" : "s");
+  return formatted("{} rails on {} NIC{}", rails, nics, nics == 1 ? "" : "s");
+}
+
 std::vector<DevicePlan> plan_devices(const Discovery& found, const Host& host,
                                      const RailGroups& groups, std::string_view interfaces) {
   const std::vector<NicGroup> chosen = choose_groups(found, host, groups, interfaces);
@@ -183,8 +208,9 @@ std::vector<DevicePlan> plan_devices(const Discovery& found, const Host& host,
   for (const NicGroup& group : chosen) {
     DeviceFacts facts = facts_of(unused_name(group.rails, plans), group.rails, host);
     facts.rail_id = group.position;
-    plans.push_back(
-        {.facts = std::move(facts), .rails = group.rails, .chosen_by_user = !groups.empty()});
+    plans.push_back({.facts = std::move(facts),
+                     .rails = groups.empty() ? rails_on(group.rails, host) : group.rails,
+                     .chosen_by_user = !groups.empty()});
   }
   assign_gpus(plans, host);
   assign_standbys(plans, host);
@@ -213,7 +239,9 @@ DevicePlan fuse_devices(std::span<const DevicePlan> plans, std::span<const int> 
   check_device_count(plans.size() + 1);
   DevicePlan fused;
   for (const int member : members) {
-    fused.rails.insert(fused.rails.end(), plans[member].rails.begin(), plans[member].rails.end());
+    // The member's further flows are left out here, and are shared out anew below.
+    const Nics& rails = plans[member].rails;
+    std::copy_n(rails.begin(), rails.size() / rails.front().flows, std::back_inserter(fused.rails));
   }
   check_rails(fused.rails, "NCCL's fusion");
   if (members.size() > 1) check_one_numa_node(fused.rails, host);
@@ -225,6 +253,8 @@ DevicePlan fuse_devices(std::span<const DevicePlan> plans, std::span<const int> 
   const std::string name =
       members.size() == 1 ? plans[members.front()].facts.name : unused_name(fused.rails, plans);
   fused.facts = facts_of(name, fused.rails, host);
+  fused.chosen_by_user = plans[members.front()].chosen_by_user;
+  if (!fused.chosen_by_user) fused.rails = rails_on(fused.rails, host);
   // NCCL removes the members from its topology once they are fused, so the fused device can take
   // the first member's railId without two devices having the same one.
   fused.facts.rail_id = plans[members.front()].facts.rail_id;

@@ -30,6 +30,9 @@ struct DevicePlan {
   bool chosen_by_user = false;
 };
 
+// Returns a phrase for log lines and reports, such as "2 rails" or "4 rails on 1 NIC".
+std::string describe_rails(const DevicePlan& plan);
+
 // Plans all the devices. `groups` is WEFT_RAILS, and `interfaces` is NCCL_SOCKET_IFNAME. Throws
 // SetupError rather than return no device.
 std::vector<DevicePlan> plan_devices(const Discovery& found, const Host& host,

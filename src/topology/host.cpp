@@ -100,10 +100,18 @@ bool is_nic(const PciDevice& device) {
          !device.interface_names.empty();
 }
 
+// Whether DMI shows an EC2 instance. Those on Nitro, bare metal included, name their vendor. Those
+// on Xen have a BIOS version such as "4.11.amazon".
+bool is_ec2(hwloc_obj_t machine) {
+  return info(machine, "DMISysVendor") == "Amazon EC2" ||
+         info(machine, "DMIBIOSVersion").ends_with(".amazon");
+}
+
 Host describe_host(hwloc_topology_t topology) {
   hwloc_obj_t machine = hwloc_get_root_obj(topology);
   hwloc_obj_t package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0);
   Host host{.product = info(machine, "DMIProductName"),
+            .on_ec2 = is_ec2(machine),
             .processor = {info(machine, "Architecture"), info(package, "CPUVendor"),
                           info(package, "CPUFamilyNumber"), info(package, "CPUModelNumber")}};
   for (hwloc_obj_t node = nullptr;

@@ -16,6 +16,7 @@ struct Processor {
 
 struct Host {
   std::string product;  // The DMI product name, which on EC2 is the instance type.
+  bool on_ec2 = false;
   Processor processor;
   std::vector<std::string> numa_nodes;
   // The machine's GPUs and NICs, each sorted by PCI address. In a container, the lists may include

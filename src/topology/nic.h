@@ -2,9 +2,11 @@
 // NICs. `weft topo` and the tests also make descriptions for machines that are not at hand.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -44,6 +46,9 @@ struct Nic {
   // True in the copy of this Nic that another device has borrowed as its standby rail, for
   // failover.
   bool standby = false;
+  // How many of the device's rails Weft has put on this interface, each to be a TCP flow of its
+  // own. It stays 1 where WEFT_RAILS repeats a name.
+  unsigned flows = 1;
   NicMode mode{};
   // libfabric's description of the NIC, from which the ofi module opens it. The topology module
   // only copies this pointer. It is null in a Nic that did not come from libfabric.
@@ -51,6 +56,15 @@ struct Nic {
 
   bool efa() const { return provider == "efa"; }
 };
+
+// Returns the NICs that `rails` are on, each once, in the order of their first rails.
+inline std::vector<Nic> distinct_nics(std::span<const Nic> rails) {
+  std::vector<Nic> nics;
+  for (const Nic& rail : rails) {
+    if (std::ranges::count(nics, rail.name, &Nic::name) == 0) nics.push_back(rail);
+  }
+  return nics;
+}
 
 // The NICs that a machine has to offer.
 struct Discovery {

@@ -61,6 +61,7 @@ def test_a_job_carries_on_with_right_results_and_logs_the_drill_once():
         assert [rank.process.poll() for rank in ranks] == [None, None]
     logs = [rank.log() for rank in ranks]
     check_carried_on(report, 1)
+    assert report["devices"][0]["nic_shared"], "both rails are on lo"
     assert (report["silence_s"], [one["pid"] for one in report["devices"]]) == (1.5, [ranks[0].pid])
     assert [log.count(BEGINS) for log in logs] == [1, 0]
     assert re.search(rf"{BEGINS}.* rail 1 \(lo\) for 1.5 s.*lost rail 1", logs[0], re.S)

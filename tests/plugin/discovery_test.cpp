@@ -7,6 +7,7 @@
 
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
+#include "plugin/harness/traffic.h"
 
 namespace weft::test {
 namespace {
@@ -16,16 +17,21 @@ constexpr const char* kRdmaNic = R"(
     <object type="OSDev" name="mlx5_0" osdev_type="3"/>
   </object>)";
 
-// Makes hwloc report a host whose I/O devices are the XML in `hardware`. It also unsets WEFT_RAILS
-// and FI_PROVIDER, so that the plugin chooses its devices by itself.
-void describe_host(const std::string& hardware) {
+constexpr const char* kNitro = R"(<info name="DMISysVendor" value="Amazon EC2"/>)";
+constexpr const char* kXenOnEc2 = R"(<info name="DMIBIOSVersion" value="4.11.amazon"/>)";
+constexpr const char* kOtherVendor = R"(<info name="DMISysVendor" value="Xen"/>)";
+
+// Makes hwloc report a host whose I/O devices are the XML in `hardware`, and whose DMI facts are
+// the XML in `dmi`. It also unsets WEFT_RAILS and FI_PROVIDER, so that the plugin chooses its
+// devices by itself.
+void describe_host(const std::string& hardware, const std::string& dmi = "") {
   const std::string sets =
       R"(os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
   const std::string xml =
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n"
       "<topology version=\"2.0\"><object type=\"Machine\" " +
-      sets + "><object type=\"NUMANode\" " + sets + "/><object type=\"PU\" " + sets + "/>" +
-      hardware + "</object></topology>\n";
+      sets + ">" + dmi + "<object type=\"NUMANode\" " + sets + "/><object type=\"PU\" " + sets +
+      "/>" + hardware + "</object></topology>\n";
   const int file = memfd_create("topology", 0);
   ASSERT_EQ(write(file, xml.data(), xml.size()), std::ssize(xml));
   setenv("HWLOC_XMLFILE", ("/proc/self/fd/" + std::to_string(file)).c_str(), 1);
@@ -78,6 +84,33 @@ TEST_F(Discovery, FollowsNcclSocketIfname) {
       EXPECT_EQ(device_names(), names) << "with " << filter;
     }
   });
+}
+
+// Labels: needs-tcp
+TEST_F(Discovery, UsesFourFlowsBetweenEc2HostsAndOneWithAnyOtherHost) {
+  for (const char* second_host : {kXenOnEc2, kOtherVendor}) {
+    run_pair({.network = {Wiring::veth, 1}}, [&](Rank& rank) {
+      const char* dmi = rank.index == 0 ? kNitro : second_host;
+      describe_host("", dmi);
+      Session session;
+      const std::string line = take_info(abi::kLogInit | abi::kLogNet).at(0);
+      EXPECT_PRED2(contains, line, dmi == kOtherVendor ? ", 1 rail," : ", 4 rails on 1 NIC,");
+      EXPECT_EQ(contains(line, "not for a lost NIC"), dmi != kOtherVendor && has_failover());
+      rank.peer.tell(session.devices().at(0).speed);
+      EXPECT_EQ(rank.peer.hear<int>(), session.devices().at(0).speed);
+
+      for (const bool sending : {rank.index == 0, rank.index == 1}) {
+        Connection connection = session.open(rank.peer, sending);
+        // Four messages reach every rail even on the tagged protocol, which does not stripe.
+        stream(connection, plan_of(std::vector<std::size_t>(4, MiB)));
+        connection.close();
+        const Totals totals = take_totals();
+        EXPECT_EQ(totals.rails.size(), second_host == kOtherVendor ? 1U : 4U);
+        for (const Totals::Rail& rail : totals.rails) EXPECT_GT(rail.bytes, 0U);
+      }
+      rank.peer.meet();
+    });
+  }
 }
 
 // Labels: needs-tcp

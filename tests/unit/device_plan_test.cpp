@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 
 #include "common/error.h"
 #include "ofi/startup.h"
@@ -81,6 +82,47 @@ TEST(DevicePlan, DevicesFromWeftRailsGetDistinctNamesAndBadGroupsAreRefused) {
   EXPECT_THAT([&] { machine.devices("", {{"c"}}); }, ThrowsMessage<SetupError>(HasSubstr("\"c\"")));
   EXPECT_THAT(([&] { machine.devices("", {{"a", "six0"}}); }),
               ThrowsMessage<SetupError>(HasSubstr("tcp6")));
+}
+
+std::string rails_of(const DevicePlan& plan) {
+  std::string names;
+  for (const Nic& rail : plan.rails) names += rail.name;
+  return names;
+}
+
+TEST(DevicePlan, AnInterfaceOnEc2HasFourRailsButKeepsItsNameAndSpeed) {
+  Machine machine{"a", "lo"};
+  const DevicePlan elsewhere = plan_devices(machine.found, machine.host, {}, "").at(0);
+  EXPECT_EQ(rails_of(elsewhere), "a");
+  machine.host.on_ec2 = true;
+  const std::vector<DevicePlan> plans = plan_devices(machine.found, machine.host, {}, "a,lo");
+  EXPECT_EQ(rails_of(plans.at(0)), "aaaa");
+  EXPECT_EQ(describe_rails(plans[0]), "4 rails on 1 NIC");
+  EXPECT_EQ(plans[0].facts.name, "a");
+  EXPECT_EQ(plans[0].facts.speed, elsewhere.facts.speed);
+  EXPECT_EQ(rails_of(plans.at(1)), "lo");
+}
+
+TEST(DevicePlan, WeftRailsChoosesTheNumberOfFlowsOnEc2) {
+  Machine machine{"a", "b"};
+  machine.host.on_ec2 = true;
+  const auto plans = plan_devices(machine.found, machine.host, {{"a"}, {"b", "b"}}, "");
+  EXPECT_EQ(rails_of(plans.at(0)), "a");
+  EXPECT_EQ(rails_of(plans.at(1)), "bb");
+  EXPECT_EQ(plans[1].facts.speed, plans[0].facts.speed);
+  EXPECT_EQ(rails_of(fuse_devices(plans, std::array{0, 1}, machine.host)), "abb");
+}
+
+TEST(DevicePlan, InterfacesThatAreFusedOnEc2TakeTurnsOnAtMostEightRails) {
+  Machine machine{"a", "b", "c"};
+  machine.host.on_ec2 = true;
+  const std::vector<DevicePlan> plans = plan_devices(machine.found, machine.host, {}, "");
+  EXPECT_EQ(rails_of(fuse_devices(plans, std::array{1}, machine.host)), "bbbb");
+  EXPECT_EQ(rails_of(fuse_devices(plans, std::array{0, 1}, machine.host)), "abababab");
+  const DevicePlan all = fuse_devices(plans, std::array{0, 1, 2}, machine.host);
+  EXPECT_EQ(rails_of(all), "abcabc");
+  EXPECT_EQ(all.facts.name, "a+b+c");
+  EXPECT_EQ(all.facts.speed, 3 * plans[0].facts.speed);
 }
 
 TEST(ProviderFilter, EitherNameOfTcpMeansBoth) {

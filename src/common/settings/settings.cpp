@@ -180,7 +180,8 @@ constexpr Setting kSettings[] = {
     {"WEFT_RAILS", Groups{&Settings::rails},
      "Groups libfabric domains (interfaces, on TCP) into devices. Commas separate rails and "
      "semicolons devices. Rail i talks to the peer's rail i, and a name may repeat. Overrides "
-     "NCCL_SOCKET_IFNAME. By default each interface is a device with one rail, and EFA's NICs are "
+     "NCCL_SOCKET_IFNAME. By default each interface is a device with one rail, or with four on "
+     "EC2, and EFA's NICs are "
      "grouped beside their GPUs."},
     {"WEFT_PROTOCOL", Choice<Protocol>{&Settings::protocol, {"auto", "rdma", "tagged"}},
      "How data travels: in remote writes, or in tagged messages. By default, in writes wherever "
@@ -216,7 +217,8 @@ constexpr Setting kSettings[] = {
      "2.3 on p5en and p6."},
     {"WEFT_RAIL_TIMEOUT", Number{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
      "How long a rail may stay silent, while another answers, before its transfers move to the "
-     "others. The default is 100 on TCP and 1000 on EFA."},
+     "others. The default is 1000 on EFA and for the rails that Weft puts on one interface on EC2, "
+     "and otherwise 100."},
     {"WEFT_EVENTS_DIR", Folder{&Settings::events_dir},
      "Where a process writes its last 512 events when a connection fails. The warning names the "
      "file, unless it could not be written."},

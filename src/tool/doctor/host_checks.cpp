@@ -109,11 +109,10 @@ ofi::Discovery discover(const topology::Host& host, const Settings& settings,
 
 void check_devices(const Plans& plans, const Settings& settings, Findings& findings) {
   const ofi::Nic& nic = plans.front().rails.front();
-  findings.ok(
-      "devices",
-      formatted("{}, on provider {}; the first has {} rail(s) and {} Mbit/s, with the {} protocol",
-                plans.size(), nic.provider, plans.front().rails.size(), plans.front().facts.speed,
-                nic.mode.tagged ? "tagged" : "RDMA"));
+  findings.ok("devices",
+              formatted("{}, on provider {}; the first has {} and {} Mbit/s, with the {} protocol",
+                        plans.size(), nic.provider, topology::describe_rails(plans.front()),
+                        plans.front().facts.speed, nic.mode.tagged ? "tagged" : "RDMA"));
   const std::string obstacle = ofi::obstacle_to_recovery(nic, settings);
   if (!obstacle.empty() && settings.failover && !nic.mode.tagged) {
     findings.warn("devices", formatted("a failed NIC will end the job: {}", obstacle),

@@ -91,6 +91,8 @@ struct Outcome {
   std::string device;
   unsigned rail;
   std::string nic;
+  // True if another rail of the device is on the same NIC, which therefore went on carrying data.
+  bool nic_shared = false;
   Verdict verdict{};
   std::string reason{};  // Empty if the device carried on.
   Phases<Pause> longest_pause{};

@@ -47,6 +47,7 @@ std::string to_json(const Report& report) {
     devices.push_back({{"pid", outcome.pid},
                        {"name", outcome.device},
                        {"rail", outcome.rail},
+                       {"nic_shared", outcome.nic_shared},
                        {"verdict", as_json(outcome.verdict)},
                        {"reason", outcome.reason},
                        {"longest_pause_s", as_json(outcome.longest_pause)},

@@ -98,6 +98,12 @@ std::string to_text(const Report& report) {
   std::string text;
   if (!report.outcomes.empty()) text = table_of(report) + '\n';
   for (const Outcome& outcome : report.outcomes) text += story_of(outcome);
+  const auto shared = std::ranges::find(report.outcomes, true, &Outcome::nic_shared);
+  if (shared != report.outcomes.end()) {
+    text += formatted(
+        "Other rails are on {} too, so this drill does not show what losing that NIC would do.\n",
+        shared->nic);
+  }
   return formatted("{}{}{}{}.\n", text, heading_of(report.verdict),
                    report.reason.empty() ? "" : ": ", report.reason);
 }

@@ -106,6 +106,7 @@ std::pair<Verdict, std::string> verdict_on(const Track& track, const Recording& 
 
 Outcome outcome_of(const Track& track, const Recording& recording) {
   Outcome outcome{track.pid, track.name, *track.rail, track.nics[*track.rail]};
+  outcome.nic_shared = std::ranges::count(track.nics, outcome.nic) > 1;
   const std::array<Readings, 3> phases = phases_of(track, recording);
   for (std::size_t phase = 0; phase < phases.size(); ++phase)
     outcome.longest_pause[phase] = longest_pause(track, phases[phase]);

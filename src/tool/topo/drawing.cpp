@@ -56,7 +56,7 @@ void add_device(std::size_t index, const DevicePlan& device, const topology::Hos
                 Branch& machine) {
   const topology::Nic& first = device.rails.front();
   std::string label =
-      formatted("device {}: {}, {}", index, first.provider, counted(device.rails.size(), "rail"));
+      formatted("device {}: {}, {}", index, first.provider, topology::describe_rails(device));
   if (device.facts.speed > 0) label += formatted(", {} Gbit/s", device.facts.speed / 1000.0);
   Branch& branch = place_of(host.find_nic(first.pci_address, first.device), machine).child(label);
   for (const topology::Nic& rail : device.rails) branch.children.push_back({label_of(rail, host)});

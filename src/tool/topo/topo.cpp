@@ -116,6 +116,7 @@ topology::Discovery likely_offer(const topology::Host& host, const std::string& 
 void name_instance(topology::Host& host, const std::optional<std::string>& typed) {
   if (!typed) return;
   host.product = topology::instance_of(trim(*typed)).type;
+  host.on_ec2 = true;
   if (!host.product.empty()) return;
   throw SetupError(Blame::usage,
                    formatted("nothing is known of the instance type \"{}\"", printable(*typed)),
