@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 
 namespace weft::plugin {
@@ -36,6 +37,27 @@ NcclReleases possible_releases(int abi_version, int version) {
   return abi_version == 8 ? NcclReleases{20, 23} : NcclReleases{};
 }
 
+// The newest release in each series whose source has been checked for what standing grants rely on:
+// - irecv is marked as needing no completion only for LL and LL128.
+// - Such a message goes from a slot of the sender's ring to the same slot of the receiver's. A ring
+// is
+//   one registration of eight slots, and nothing else is sent from it or received into it.
+// - irecvConsumed is called once for each irecv, in order, after the GPU has finished with its
+// slot.
+// - A ring is deregistered before it is freed.
+// To add a release, check these in its src/transport/net.cc and src/device/prims_ll*.h.
+constexpr int kCheckedForStandingGrants[] = {22403, 22501, 22606, 22707, 22809, 22907, 23007};
+
+bool is_checked_for_standing_grants(int abi_version, int version) {
+  // NCCL hides the mark from older tables.
+  if (abi_version < 9) return false;
+  // Only NCCL 2.24 to 2.29 choose ABI versions 9 to 11, whereas any later release may choose 12.
+  if (version == 0) return abi_version <= 11;
+  return std::ranges::any_of(kCheckedForStandingGrants, [&](int newest) {
+    return version / 100 == newest / 100 && version <= newest;
+  });
+}
+
 }  // namespace
 
 NcclRelease NcclRelease::of(int abi_version, int version) {
@@ -51,6 +73,7 @@ NcclRelease NcclRelease::of(int abi_version, int version) {
   release.uses_finalized_contexts =
       abi_version == 11 && version < kFirstWithOneContextForSharedSplits;
   release.fuses_for_every_communicator = version == 22803;
+  release.suits_standing_grants = is_checked_for_standing_grants(abi_version, version);
   return release;
 }
 

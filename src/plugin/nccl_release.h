@@ -24,6 +24,8 @@ struct NcclReleases {
   std::uint8_t oldest = 24, newest = UINT8_MAX;
 
   bool may_be_between(int first, int last) const { return oldest <= last && newest >= first; }
+  // Whether the newest of these releases tells a plugin which receives are for LL and LL128.
+  bool marks_ll_receives() const { return newest >= 24; }
 };
 
 // The struct is aligned so that std::atomic can hold it without a lock.
@@ -39,6 +41,8 @@ struct alignas(8) NcclRelease {
   // True for NCCL 2.28.3, which counts the devices after every init, treats them all as physical,
   // and fuses them anew.
   bool fuses_for_every_communicator = false;
+  // True if the release is known to treat its LL and LL128 buffers as standing grants need.
+  bool suits_standing_grants = false;
 
   // Describes a release. `version` is what ncclGetVersion returns, or 0 if that is unknown.
   static NcclRelease of(int abi_version, int version);

@@ -8,6 +8,7 @@
 #include "common/settings/ofi_settings.h"
 #include "common/text.h"
 #include "ofi/recovery.h"
+#include "plugin/standing_grants.h"
 #include "topology/instance.h"
 #include "tracing_impl/tracer.h"
 
@@ -102,7 +103,14 @@ FlagProtocols Runtime::admit_communicator() {
   const std::scoped_lock lock(mutex_);
   FlagProtocols protocols = settle_flag_protocols(
       best_nic(plans_), topology::instance_of(host_.product).exempt_from_ordering_flag);
-  if (!hints_) hints_.emplace(host_, plans_);
+  const std::string_view obstacle = obstacle_to_standing_grants(settings_);
+  if (hints_) return protocols;
+  hints_.emplace(host_, plans_);
+  if (const ofi::Nic& nic = best_nic(plans_); nic.efa() && !nic.mode.tagged) {
+    log(Severity::startup, obstacle.empty()
+                               ? std::string("may use standing grants")
+                               : formatted("uses no standing grants, because {}", obstacle));
+  }
   return protocols;
 }
 

@@ -184,6 +184,23 @@ TEST(NcclAlgo, LeavingOutRingAllowsLl128OnlyInReleasesThatMayFallBackToRings) {
   unsetenv("NCCL_ALGO");
 }
 
+TEST(NcclRelease, SuitsStandingGrantsOnlyIfItIsKnownToHaveBeenChecked) {
+  const auto suits = [](int net_version, int version) {
+    return NcclRelease::of(net_version, version).suits_standing_grants;
+  };
+  for (int net_version = 6; net_version <= 12; ++net_version)
+    EXPECT_EQ(suits(net_version, 0), net_version >= 9 && net_version <= 11) << net_version;
+  EXPECT_TRUE(suits(9, 22403));
+  EXPECT_TRUE(suits(10, 22703));
+  EXPECT_TRUE(suits(12, 23007));
+  EXPECT_FALSE(suits(8, 22304));
+  EXPECT_FALSE(suits(8, 23007));
+  EXPECT_FALSE(suits(11, 22908));
+  EXPECT_FALSE(suits(12, 23008));
+  EXPECT_FALSE(suits(11, 23100));
+  EXPECT_FALSE(suits(12, 32403));
+}
+
 TEST(StartupEnvironment, RestoresLibfabricsVariablesWhenDestroyed) {
   setenv("FI_PROVIDER", "tcp", 1);
   unsetenv("FI_TCP_STAGING_SBUF_SIZE");

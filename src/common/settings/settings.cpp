@@ -198,6 +198,10 @@ constexpr Setting kSettings[] = {
     {"WEFT_STRIPE_MIN", Number{&Settings::stripe_min, kBytes, 0, kMaxMessage, kLine},
      "A message is cut across rails only into stripes of at least this average size. Anything "
      "below 128 counts as 128."},
+    {"WEFT_STANDING_GRANTS", Switch{&Settings::standing_grants},
+     "On EFA, lets LL and LL128 messages be written before their receives are posted, and small LL "
+     "sends finish at once. Weft does so only under the releases of NCCL that it knows, from 2.24 "
+     "to 2.30.7."},
     {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
      "The most workers (sets of endpoints) that a device opens. RMA and GIN may open as many "
      "again. Communicators are given the workers in turn. Communicators on one worker share its "
