@@ -24,6 +24,7 @@ enum Term : std::uint8_t {
   kUnsafeRoute = 32,
   // The opposite of kWritesTakeReceives. A rank that cannot tell which holds sets neither.
   kUnsolicitedWrites = 64,
+  kAllToAllLl = 128,
 };
 
 struct Wording {
@@ -44,6 +45,9 @@ constexpr Wording kWordings[] = {
     {kLl128, "NCCL's LL128 protocol", "no LL128 protocol", kSameProtocols},
     {kUnsafeRoute, "NCCL settings that allow LL or LL128 on a NIC that cannot order it",
      "safe settings", "give every rank the same NCCL variables and nccl.conf"},
+    {kAllToAllLl, "LL for an all-to-all", "no LL for an all-to-all",
+     "give every rank the same WEFT_ALL_TO_ALL_LL, and see whether one has warned that it ignores "
+     "it"},
 };
 
 Ordering ordering_of(const ofi::Nic& nic, const FlagProtocols& protocols) {
@@ -66,6 +70,10 @@ void require_safe(const std::vector<ProtocolRoute>& routes, const ofi::Nic& nic,
 }
 
 }  // namespace
+
+bool suits_ll(const ofi::Nic& nic, bool instance_keeps_order) {
+  return ordering_of(nic, {.instance_keeps_order = instance_keeps_order}) >= Ordering::words;
+}
 
 FlagProtocols settle_flag_protocols(const ofi::Nic& nic, bool instance_keeps_order) {
   FlagProtocols protocols{.guarded = true, .instance_keeps_order = instance_keeps_order};
@@ -101,7 +109,7 @@ std::uint8_t terms_of(const ofi::Nic& nic, const FlagProtocols& protocols) {
       term(kUnsolicitedWrites, nic.mode.unsolicited_writes == true) |
       term(kLl, nic.efa() && enabled.ll) |
       term(kLl128, nic.efa() && (enabled.ll128_forced || enabled.ll128_by_default)) |
-      term(kUnsafeRoute, unsafe));
+      term(kUnsafeRoute, unsafe) | term(kAllToAllLl, protocols.all_to_all_ll));
 }
 
 void require_agreement(const ofi::Nic& nic, const FlagProtocols& protocols,

@@ -23,10 +23,16 @@ struct FlagProtocols {
   bool guarded = false;
   // True if the instance type's native writes keep 128-byte order although its NICs do not say so.
   bool instance_keeps_order = false;
+  // True if WEFT_ALL_TO_ALL_LL has made NCCL use LL for small sends and receives.
+  bool all_to_all_ll = false;
   EnabledProtocols enabled{};
   // The routes to LL or LL128 that were open when the communicator was made.
   std::vector<ProtocolRoute> routes{};
 };
+
+// Whether the NIC places data in the order that LL needs. `instance_keeps_order` is as in
+// FlagProtocols.
+bool suits_ll(const ofi::Nic& nic, bool instance_keeps_order);
 
 // Decides how a new communicator may use LL and LL128. Closes each route that is unsafe on `nic`,
 // if setting a variable that the user has left unset can close it. Other unsafe routes are refused

@@ -8,6 +8,7 @@
 #include "common/settings/ofi_settings.h"
 #include "common/text.h"
 #include "ofi/recovery.h"
+#include "plugin/all_to_all_option.h"
 #include "plugin/standing_grants.h"
 #include "topology/instance.h"
 #include "tracing_impl/tracer.h"
@@ -101,12 +102,16 @@ Device& Runtime::open_device(const topology::DevicePlan& plan) {
 
 FlagProtocols Runtime::admit_communicator() {
   const std::scoped_lock lock(mutex_);
-  FlagProtocols protocols = settle_flag_protocols(
-      best_nic(plans_), topology::instance_of(host_.product).exempt_from_ordering_flag);
+  const ofi::Nic& nic = best_nic(plans_);
+  const bool keeps_order = topology::instance_of(host_.product).exempt_from_ordering_flag;
+  const bool first = !hints_;
+  if (first && settings_.all_to_all_ll)
+    all_to_all_ll_ = apply_all_to_all_option(suits_ll(nic, keeps_order));
+  FlagProtocols protocols = settle_flag_protocols(nic, keeps_order);
+  protocols.all_to_all_ll = all_to_all_ll_;
   const std::string_view obstacle = obstacle_to_standing_grants(settings_);
-  if (hints_) return protocols;
-  hints_.emplace(host_, plans_);
-  if (const ofi::Nic& nic = best_nic(plans_); nic.efa() && !nic.mode.tagged) {
+  if (first) hints_.emplace(host_, plans_);
+  if (first && nic.efa() && !nic.mode.tagged) {
     log(Severity::startup, obstacle.empty()
                                ? std::string("may use standing grants")
                                : formatted("uses no standing grants, because {}", obstacle));

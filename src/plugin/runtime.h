@@ -62,6 +62,8 @@ class Runtime {
   std::deque<NumberedDevice> numbered_;
   Drills drills_{devices_};
   std::optional<topology::NcclHints> hints_;
+  bool all_to_all_ll_ =
+      false;  // Set for the first communicator, if WEFT_ALL_TO_ALL_LL took effect.
   // Declared last so that it stops first, because its thread uses the other members.
   std::optional<stats::Publisher> publisher_;
 };

@@ -48,6 +48,13 @@ with_algorithm() {
   audited collectives --ranks 3 "${small[@]}" && { ((minor < 22)) || chose "$1" "$2"; }
 }
 
+# NCCL must have read both variables after Weft set them.
+takes_the_all_to_all_option() {
+  audited all-to-all --ranks 4 --per-host 2 --max-bytes 100000 && logged 'may use standing grants' &&
+    logged 'NCCL_ALLOC_P2P_NET_LL_BUFFERS set by environment to 1' &&
+    logged 'NCCL_NET_SHARED_COMMS set by environment to 0'
+}
+
 algorithm_cases() {
   local algorithm protocol algorithms=(Ring)
   ((minor < 22)) || algorithms+=(Tree)
@@ -61,6 +68,7 @@ algorithm_cases() {
   run_case p6-b200 on p6-b200 1 audited collectives
   # Sends and receives use LL only if NCCL has allocated LL buffers for them.
   NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case p5-sends-by-LL on p5 1 audited collectives --max-bytes 100000
+  ((minor < 24)) || WEFT_ALL_TO_ALL_LL=yes run_case p5-all-to-all-by-LL on p5 2 takes_the_all_to_all_option
   NCCL_PROTO='' run_case p4d-empty-NCCL_PROTO on p4d 1 saying 'set NCCL_PROTO=simple' audited all-to-all --max-bytes 4096
   NCCL_NET_SHARED_BUFFERS=0 run_case p4d-unshared-buffers-avoid-LL \
     on p4d 1 saying 'NCCL_P2P_LL_THRESHOLD set by environment to 0' audited collectives --max-bytes 100000

@@ -1,5 +1,9 @@
-// Tests of when the settings and NCCL's release allow standing grants.
+// Tests of when the settings and NCCL's release allow standing grants, and of the setting that
+// extends them to an all-to-all.
 // Labels of every test here: needs-efa, start-up
+#include <dlfcn.h>
+
+#include "common/text.h"
 #include "plugin/harness/log.h"
 #include "plugin/harness/session.h"
 
@@ -10,6 +14,8 @@ namespace {
 // or 2.29.
 constexpr int kNetOfCheckedReleases = 11;
 constexpr const char* kLlBuffers = "NCCL_ALLOC_P2P_NET_LL_BUFFERS";
+constexpr const char* kSharedComms = "NCCL_NET_SHARED_COMMS";
+constexpr const char* kAllToAll = "WEFT_ALL_TO_ALL_LL";
 constexpr const char* kAllowed = "may use standing grants";
 
 Job on_p5_with(const Environment& settings) {
@@ -38,7 +44,7 @@ TEST(StandingGrantsSetting, IsHonouredOnlyUnderAKnownRelease) {
 TEST(StandingGrantsSetting, IsOverruledForGoodOnceRingsMayShareAConnection) {
   run_alone(on_p5_with({{kLlBuffers, "1"}}), [](Rank&) {
     const auto resident = Plugin::load(kLibrary);
-    for (const char* sharing : {"NCCL_NET_SHARED_COMMS", "NCCL_NET_SHARED_BUFFERS"}) {
+    for (const char* sharing : {kSharedComms, "NCCL_NET_SHARED_BUFFERS"}) {
       setenv(sharing, "0", 1);
       expect_start_to_say(kAllowed);
       unsetenv(sharing);
@@ -46,6 +52,53 @@ TEST(StandingGrantsSetting, IsOverruledForGoodOnceRingsMayShareAConnection) {
     expect_start_to_say("no standing grants, because NCCL_ALLOC_P2P_NET_LL_BUFFERS");
     unsetenv(kLlBuffers);
     expect_start_to_say("no standing grants, because NCCL_ALLOC_P2P_NET_LL_BUFFERS");
+  });
+}
+
+TEST(AllToAllSetting, SetsBothOfNcclsVariablesOnlyWhenOnAndKeepsStandingGrants) {
+  run_alone(on_p5_with({}), [](Rank&) {
+    const auto resident = Plugin::load(kLibrary);
+    expect_start_to_say(kAllowed);
+    EXPECT_EQ(environment(kLlBuffers) + environment(kSharedComms), "");
+    setenv(kAllToAll, "yes", 1);
+    expect_start_to_say(kAllowed);
+    EXPECT_EQ(environment(kLlBuffers), "1");
+    EXPECT_EQ(environment(kSharedComms), "0");
+  });
+}
+
+TEST(AllToAllSetting, IsIgnoredWithAWarningWhereItWouldBeUnsafeOrUseless) {
+  const auto expect_ignored = [](Job job, int version, const char* cause) {
+    job.environment[kAllToAll] = "yes";
+    run_alone(job, [&](Rank&) {
+      Session session(version);
+      expect_one_warning({"ignores WEFT_ALL_TO_ALL_LL", cause});
+      EXPECT_EQ(environment(kLlBuffers), "");
+      session.connect_to_self();
+    });
+  };
+  expect_ignored({.machine = {"--profile=p4d"}}, kNetOfCheckedReleases, "order that LL needs");
+  expect_ignored(on_p5_with({}), 8, "NCCL 2.24");
+  expect_ignored(on_p5_with({{kSharedComms, "1"}}), kNetOfCheckedReleases, "SHARED_COMMS=1");
+}
+
+TEST(AllToAllSetting, WarnsIfAnEnvironmentPluginHidesTheVariables) {
+  constexpr const char* kHiding = "tests/plugin/environment_plugin.so";
+  run_alone(on_p5_with({{kAllToAll, "yes"}, {"NCCL_ENV_PLUGIN", kHiding}}), [&](Rank&) {
+    ASSERT_NE(dlopen(kHiding, RTLD_NOW | RTLD_LOCAL), nullptr) << dlerror();
+    const Session session;
+    expect_one_warning({"ignores WEFT_ALL_TO_ALL_LL", "environment plugin"});
+  });
+}
+
+// NCCL itself would hang, with one end sending by LL and the other receiving by Simple.
+TEST(AllToAllSetting, ThatDiffersBetweenRanksFailsConnect) {
+  run_pair(on_p5_with({}), [](Rank& rank) {
+    if (rank.index == 1) setenv(kAllToAll, "yes", 1);
+    Session session;
+    rank.peer.tell(session.listen().handle);
+    EXPECT_EQ(session.connect_failure(rank.peer.hear<Handle>()), Result::invalid_usage);
+    expect_one_warning({"the same WEFT_ALL_TO_ALL_LL"});
   });
 }
 

@@ -202,6 +202,10 @@ constexpr Setting kSettings[] = {
      "On EFA, lets LL and LL128 messages be written before their receives are posted, and small LL "
      "sends finish at once. Weft does so only under the releases of NCCL that it knows, from 2.24 "
      "to 2.30.7."},
+    {"WEFT_ALL_TO_ALL_LL", Switch{&Settings::all_to_all_ll},
+     "Makes NCCL use LL for small sends and receives, as in an all-to-all, so that they get "
+     "standing grants. It sets NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 and NCCL_NET_SHARED_COMMS=0, which "
+     "may slow other traffic. All ranks must agree."},
     {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
      "The most workers (sets of endpoints) that a device opens. RMA and GIN may open as many "
      "again. Communicators are given the workers in turn. Communicators on one worker share its "

@@ -31,6 +31,7 @@ struct Settings {
   std::uint32_t eager_max = kMaxEager;
   std::uint32_t stripe_min = 128 << 10;
   bool standing_grants = true;
+  bool all_to_all_ll = false;
   std::uint32_t workers = 2;
   std::uint32_t connect_timeout = 60;
   std::uint32_t peer_timeout = 30;
