@@ -52,6 +52,14 @@ TEST_F(SettingsTest, ASizeJustOutsideTheEnginesRangeIsClampedToThatRange) {
   }
 }
 
+TEST_F(SettingsTest, TheStripeSizeFollowsTheLoadUnlessItIsSet) {
+  EXPECT_EQ(read_settings().stripe_min, std::nullopt);
+  EXPECT_THAT(describe_settings(), HasSubstr("by load"));
+  set("WEFT_STRIPE_MIN", "128K");
+  EXPECT_EQ(read_settings().stripe_min, 128U << 10);
+  EXPECT_THAT(describe_settings(), testing::Not(HasSubstr("by load")));
+}
+
 TEST_F(SettingsTest, SwitchesAreReadAsPeopleTypeThem) {
   for (const char* text : {"0", "no", "NO", "Off\r", " false "}) {
     set("WEFT_BACKSTOP", text);

@@ -28,8 +28,10 @@ constexpr Unit kCount{"a whole number", parse_count, format_count};
 constexpr Unit kSeconds{"seconds", parse_seconds, format_count};
 constexpr Unit kMilliseconds{"milliseconds", parse_milliseconds, format_count};
 
+// `Field` is a std::optional for a number whose default follows the load.
+template <class Field = std::uint32_t>
 struct Number {
-  std::uint32_t Settings::* field;
+  Field Settings::* field;
   Unit unit;
   std::uint32_t least, most;  // The range of values that the user may type.
   // The range that the engine supports. An accepted value outside this range is clamped to it.
@@ -43,8 +45,9 @@ struct Number {
   }
   // A default that is below the allowed range stands for one that depends on the device.
   std::string show(const Settings& settings) const {
-    return settings.*field < std::min(least, least_used) ? "automatic"
-                                                         : unit.format(settings.*field);
+    const std::optional<std::uint32_t> value = settings.*field;
+    if (!value) return "by load";
+    return *value < std::min(least, least_used) ? "automatic" : unit.format(*value);
   }
   std::string allowed() const {
     return formatted("{}, from {} to {}", unit.noun, unit.format(least), unit.format(most));
@@ -156,8 +159,8 @@ struct File {
 
 struct Setting {
   const char* name;
-  std::variant<Number, Switch, SwitchOrAuto, File, Choice<Protocol>, Choice<Fabric>,
-               Choice<TraceRows, 2>, Groups, Folder>
+  std::variant<Number<>, Number<std::optional<std::uint32_t>>, Switch, SwitchOrAuto, File,
+               Choice<Protocol>, Choice<Fabric>, Choice<TraceRows, 2>, Groups, Folder>
       kind;
   const char* meaning;
 
@@ -192,12 +195,14 @@ constexpr Setting kSettings[] = {
     {"WEFT_DMABUF", Switch{&Settings::dma_buf},
      "Lets Weft register GPU memory by dma-buf, where the driver and libfabric support that. "
      "Without dma-buf, registering GPU memory needs the kernel's peer-memory support."},
-    {"WEFT_EAGER_MAX", Number{&Settings::eager_max, kBytes, 0, kMaxPacket, 0, kMaxEager},
+    {"WEFT_EAGER_MAX", Number<>{&Settings::eager_max, kBytes, 0, kMaxPacket, 0, kMaxEager},
      "The largest message that may be sent before its receive is posted. 0 turns eager sends "
      "off. A packet of 8K holds a header too, so anything above 8064 counts as 8064."},
-    {"WEFT_STRIPE_MIN", Number{&Settings::stripe_min, kBytes, 0, kMaxMessage, kLine},
+    {"WEFT_STRIPE_MIN",
+     Number<std::optional<std::uint32_t>>{&Settings::stripe_min, kBytes, 0, kMaxMessage, kLine},
      "A message is cut across rails only into stripes of at least this average size. Anything "
-     "below 128 counts as 128."},
+     "below 128 counts as 128. By default the size is 16K on EFA while the worker has under 128K a "
+     "rail in flight, and otherwise 128K."},
     {"WEFT_STANDING_GRANTS", Switch{&Settings::standing_grants},
      "On EFA, lets LL and LL128 messages be written before their receives are posted, and small LL "
      "sends finish at once. Weft does so only under the releases of NCCL that it knows, from 2.24 "
@@ -206,16 +211,16 @@ constexpr Setting kSettings[] = {
      "Makes NCCL use LL for small sends and receives, as in an all-to-all, so that they get "
      "standing grants. It sets NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 and NCCL_NET_SHARED_COMMS=0, which "
      "may slow other traffic. All ranks must agree."},
-    {"WEFT_WORKERS", Number{&Settings::workers, kCount, 1, kMaxWorkers},
+    {"WEFT_WORKERS", Number<>{&Settings::workers, kCount, 1, kMaxWorkers},
      "The most workers (sets of endpoints) that a device opens. RMA and GIN may open as many "
      "again. Communicators are given the workers in turn. Communicators on one worker share its "
      "lock, and without failover an abort in one can fail another's transfers."},
-    {"WEFT_CONNECT_TIMEOUT", Number{&Settings::connect_timeout, kSeconds, 1, 86400},
+    {"WEFT_CONNECT_TIMEOUT", Number<>{&Settings::connect_timeout, kSeconds, 1, 86400},
      "How long connect waits for a peer that does not answer."},
-    {"WEFT_PEER_TIMEOUT", Number{&Settings::peer_timeout, kSeconds, 0, 86400},
+    {"WEFT_PEER_TIMEOUT", Number<>{&Settings::peer_timeout, kSeconds, 0, 86400},
      "How long a transfer waits for a peer that has stopped answering. A peer that is only late "
      "still answers. 0 waits for ever, as when a rank is to be held in a debugger."},
-    {"WEFT_STALL_WARNING", Number{&Settings::stall_warning, kSeconds, 0, 86400},
+    {"WEFT_STALL_WARNING", Number<>{&Settings::stall_warning, kSeconds, 0, 86400},
      "How long a connection may wait without progress before a warning says for whom, and why. 0 "
      "turns that off."},
     {"WEFT_FAILOVER", Switch{&Settings::failover},
@@ -223,7 +228,7 @@ constexpr Setting kSettings[] = {
      "it recovers. Failover needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.4, "
      "or "
      "2.3 on p5en and p6."},
-    {"WEFT_RAIL_TIMEOUT", Number{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
+    {"WEFT_RAIL_TIMEOUT", Number<>{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
      "How long a rail may stay silent, while another answers, before its transfers move to the "
      "others. The default is 1000 on EFA and for the rails that Weft puts on one interface on EC2, "
      "and otherwise 100."},

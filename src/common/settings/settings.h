@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,7 +30,7 @@ struct Settings {
   Fabric fabric = Fabric::automatic;
   bool dma_buf = true;
   std::uint32_t eager_max = kMaxEager;
-  std::uint32_t stripe_min = 128 << 10;
+  std::optional<std::uint32_t> stripe_min;  // Empty leaves the size of stripes to follow the load.
   bool standing_grants = true;
   bool all_to_all_ll = false;
   std::uint32_t workers = 2;
