@@ -37,6 +37,8 @@ struct Padded {
   std::array<std::uint64_t, 8> room{};
 };
 
+inline constexpr auto kControlUnified = static_cast<fi_progress>(FI_PROGRESS_MANUAL + 1);
+
 inline constexpr std::uint64_t kMrDmaBuf = 1ULL << 40;
 struct MrDmaBuf {
   int fd;
@@ -60,6 +62,7 @@ static_assert(kMrDmaBuf == FI_MR_DMABUF && sizeof(MrDmaBuf) == sizeof(fi_mr_dmab
               offsetof(MrDmaBuf, offset) == offsetof(fi_mr_dmabuf, offset) &&
               offsetof(MrDmaBuf, len) == offsetof(fi_mr_dmabuf, len) &&
               offsetof(fi_mr_attr, dmabuf) == offsetof(fi_mr_attr, mr_iov));
+static_assert(kControlUnified == FI_PROGRESS_CONTROL_UNIFIED);
 static_assert(+kCudaApiPermitted == +FI_OPT_CUDA_API_PERMITTED &&
               +kSharedMemoryPermitted == +FI_OPT_SHARED_MEMORY_PERMITTED &&
               +kMaxMsgSize == +FI_OPT_MAX_MSG_SIZE &&

@@ -76,7 +76,7 @@ struct Domain {
     std::atomic<bool> refused_memory = false;
 
     ReservedNumbers reserved;
-    // Held while endpoints are opened, and while one whose number is reserved is closed.
+    // Held while an endpoint of efa-direct is opened or closed.
     std::mutex numbering;
 
     std::mutex deferred_mutex;

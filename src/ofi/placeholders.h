@@ -14,8 +14,8 @@ namespace weft::ofi {
 
 class Placeholders {
  public:
-  // While this object exists, no other thread opens an endpoint or frees a reserved number in the
-  // domain. `ours` is the address of an open endpoint, whose number needs no placeholder.
+  // While this object exists, no other thread opens or closes an endpoint in the domain.
+  // `ours` is the address of an open endpoint, whose number needs no placeholder.
   Placeholders(const Domain& domain, const Address& ours);
   Placeholders(const Placeholders&) = delete;
   ~Placeholders();

@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "ofi/fid.h"
 #include "ofi/startup.h"
+#include "ofi/threading.h"
 
 namespace weft::ofi {
 namespace {
@@ -37,9 +38,7 @@ Info hints_for(const NicMode& mode, const char* provider, const char* fabric) {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   if (mode.reaches_gpu) hints->domain_attr->mr_mode |= FI_MR_HMEM;
   hints->domain_attr->cq_data_size = sizeof(std::uint32_t);
-  // The domain must be thread-safe, because a device's workers share it, and one thread may
-  // register memory in it while others transfer data.
-  hints->domain_attr->threading = FI_THREAD_SAFE;
+  request_threading(mode, *hints->domain_attr);
   return hints;
 }
 
@@ -89,6 +88,7 @@ std::optional<Nic> describe_nic(const fi_info& info, const NicMode& mode) {
   describe_hardware(info, nic);
   nic.info = Info(fi_dupinfo(&info));
   if (!nic.info) throw std::bad_alloc();
+  complete_threading(*nic.info->domain_attr);
   return nic;
 }
 

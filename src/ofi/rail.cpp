@@ -108,11 +108,13 @@ Endpoint Rail::open_with_any_number(Role role) {
   return opened;
 }
 
-bool Rail::close(Role role) {
-  // Another thread that has listed the reserved numbers must not be handed this endpoint's.
+bool Rail::close(Endpoint& endpoint) const {
+  // Another thread must not be handed this endpoint's number during the close. That thread may have
+  // listed the reserved numbers already. And before 2.5, libfabric clears the number's place in the
+  // domain's table of queue pairs only after the NIC has freed the number, and without a lock.
   std::unique_lock numbering(domain.shared->numbering, std::defer_lock);
-  if (domain.nic.mode.direct && role == Role::ingress) numbering.lock();
-  return endpoints[role].close();
+  if (domain.nic.mode.direct) numbering.lock();
+  return endpoint.close();
 }
 
 bool Rail::close_all() {
@@ -120,8 +122,8 @@ bool Rail::close_all() {
     discard_completions(completions.get());
     discard_completions(endpoints[Role::ingress].own_queue.get());
   }
-  return close(Role::egress) && close(Role::ingress) && close(Role::control) &&
-         try_close(std::move(completions));
+  return close(endpoints[Role::egress]) && close(endpoints[Role::ingress]) &&
+         close(endpoints[Role::control]) && try_close(std::move(completions));
 }
 
 Fault Rail::read_event_error() const {

@@ -33,7 +33,7 @@ struct Rail {
   Endpoint open_endpoint(engine::Role role, Placeholders& placeholders);  // Throws CallError.
   // Each of these returns false if the NIC has kept a queue pair. Nothing more may be closed then,
   // because before libfabric 2.5 closing an endpoint can crash on that queue pair's completions.
-  bool close(engine::Role role);
+  bool close(Endpoint& endpoint) const;
   bool close_all();
 
   Fault read_event_error() const;

@@ -28,6 +28,8 @@ void RailJob::open_endpoints() noexcept {
   fault = {};
   error = nullptr;
   bad_address = false;
+  const bool reopens = to_open[Role::egress] || to_open[Role::ingress];
+  routine_ = awaited && !reopens;
   attempt([&] {
     if (!rail) {
       domain.open();
@@ -36,11 +38,13 @@ void RailJob::open_endpoints() noexcept {
       rail.emplace(domain);
       to_open = {};
       if (write_recvs) write_recvs->restart();
+      return;
     }
-    if (!to_open[Role::egress] && !to_open[Role::ingress]) return;
+    if (routine_) return;
     // A sick NIC stalls in this probe, during which the worker can still read the queue.
     if (const Fault refusal = probe_nic(domain); is_unresponsive(refusal))
       throw CallError("fi_cq_open", domain.nic.name, refusal);
+    if (!reopens) return;
     const std::scoped_lock lock(queue_mutex);
     Placeholders placeholders(domain, rail->endpoints[Role::ingress].address);
     for (const Role role : kReopenedRoles) {
@@ -61,10 +65,12 @@ void RailJob::finish() noexcept {
   attempt([&] { replace_endpoints(); });
   if (fault) return;
   attempt([&] {
-    if (!ingress_ready && rail->endpoints[Role::ingress].handle) prepare_ingress();
     for (LateRegistration& late : registrations) {
       if (!late.result) late.result = late.allocation->region.register_on(domain);
     }
+    std::unique_lock lock(queue_mutex, std::defer_lock);
+    if (!routine_) lock.lock();
+    if (!ingress_ready && rail->endpoints[Role::ingress].handle) prepare_ingress();
     bad_address = !rail->peers.apply(addresses);
     if (bad_address) throw CallError("fi_av_insert", domain.nic.name, {FI_EINVAL});
   });
@@ -76,7 +82,7 @@ void RailJob::replace_endpoints() {
     const std::scoped_lock lock(queue_mutex);
     if (role == Role::ingress) ingress_ready = false;
     if (std::exchange(to_close[role], false)) {
-      has_undestroyed_queue_pair = !rail->close(role);
+      has_undestroyed_queue_pair = !rail->close(rail->endpoints[role]);
       closed[role] =
           has_undestroyed_queue_pair ? engine::Closure::failed : engine::Closure::confirmed;
       if (has_undestroyed_queue_pair) throw CallError("fi_close", domain.nic.name, {FI_EBUSY});
@@ -100,7 +106,7 @@ bool RailJob::shut() noexcept {
   if (!rail && !write_recvs) return true;
   if (has_undestroyed_queue_pair || is_unresponsive(probe_nic(domain))) return false;
   for (const Role role : kReopenedRoles) {
-    if (!fresh_[role].close()) return false;
+    if (rail && !rail->close(fresh_[role])) return false;
   }
   if (rail && !rail->close_all()) return false;
   rail.reset();

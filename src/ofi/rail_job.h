@@ -40,6 +40,9 @@ struct RailJob {
 
   const Domain domain;
 
+  // True if the rail is in service, so that the worker waits for this run unless the NIC stalls.
+  bool awaited = false;
+
   // The requests. A step that has been done is cleared, and the rest is left for the next run.
   ByRole<bool> to_close;
   ByRole<bool> to_open;
@@ -59,9 +62,9 @@ struct RailJob {
   bool ingress_ready = false;
   std::optional<WriteRecvs> write_recvs;  // Present only if incoming writes consume receives.
 
-  // libfabric holds a completion queue's lock while the NIC creates or destroys a queue pair on
-  // that queue. The job holds this mutex then, so that the worker can tell when a read could block.
-  // It guards the two members below.
+  // On efa-direct, libfabric does not guard a completion queue or the endpoints that are bound to
+  // it. The job holds this mutex while it uses them, and a worker that is not waiting for the job
+  // reads the queue only if it can take the mutex at once. It guards the two members below.
   std::mutex queue_mutex;
   std::optional<Rail> rail;
   // True once the NIC has failed to destroy a queue pair. The rail is then never used again,
@@ -73,6 +76,10 @@ struct RailJob {
   void replace_endpoints();
   void prepare_ingress();
 
+  // True if this run does no more than change the addresses of a rail that is in service. Such runs
+  // are too frequent to begin with a probe. They must therefore leave `queue_mutex` free, or a NIC
+  // that stalls one would keep the rail's packets from being read.
+  bool routine_ = false;
   ByRole<Endpoint> fresh_;  // Endpoints that are open, and have yet to replace the old ones.
 };
 

@@ -16,6 +16,7 @@ using engine::Closure;
 using engine::Role;
 
 constexpr std::chrono::seconds kRevivalInterval{1};
+constexpr std::chrono::milliseconds kDirectEventInterval{100};
 
 }  // namespace
 
@@ -69,6 +70,7 @@ void RailService::settle_closed_addresses(bool for_good) {
 
 const std::shared_ptr<RailJob>& RailService::begin_job() {
   RailJob& job = *job_;
+  job.awaited = in_service_;
   bool reopens = false;
   for (const Role role : kReopenedRoles) {
     job.to_close[role] = closures_[role] == Closure::pending && !job.closed[role];
@@ -185,6 +187,14 @@ bool RailService::end_silence_if_due(Time now) {
   return true;
 }
 
+// Reading the event queue takes a lock in every threading model. efa-direct puts an error there
+// only if it has no memory for a completion, so its event queue is read seldom.
+Fault RailService::read_event_error(Time now) {
+  if (now < next_event_read_) return {};
+  if (job_->domain.nic.mode.direct) next_event_read_ = now + kDirectEventInterval;
+  return job_->rail->read_event_error();
+}
+
 engine::AsyncError RailService::async_error(Time now) {
   if (silent() && now >= out_of_service_by_) {
     take_out_of_service({FI_ENETDOWN});
@@ -195,7 +205,7 @@ engine::AsyncError RailService::async_error(Time now) {
   if (!fault && ingress && job_->write_recvs)
     fault = job_->write_recvs->post_deferred(*ingress->handle);
   if (!fault) {
-    fault = job_->rail->read_event_error();
+    fault = read_event_error(now);
     if (!fault) fault = std::exchange(peer_fault_, {});
     if (!fault || efa_blames_peer(fault)) return {fault, static_cast<bool>(fault)};
   }

@@ -95,6 +95,7 @@ class RailService {
   Fault read_once(bool& found);
   Fault drain();
   Fault blame_rail(Fault fault);
+  Fault read_event_error(Time now);
 
   const unsigned index_;
   const std::shared_ptr<RailJob> job_;
@@ -118,6 +119,7 @@ class RailService {
   Backlog backlog_;
   unsigned loopbacks_ = 0;  // The operations that have yet to complete in ingress's own queue.
   Fault noted_failure_;
+  Time next_event_read_;
   // True once a read of a queue has failed. The engine has then taken the queue for empty, so it
   // must not be told later of an arrival that was in it.
   bool unreadable_ = false;

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -11,12 +12,17 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <stdexcept>
 #include <tuple>
 #include <utility>
+
+#include "plugin/layer/overlaps.h"
 
 namespace weft::test::layer {
 namespace {
@@ -36,6 +42,9 @@ struct State {
   // The context of the last write or tagged message that was accepted but kept from the provider.
   void* swallowed = nullptr;
   fi_cq_err_entry error{};
+  std::atomic<bool> watching = false;
+  Overlaps overlaps;
+  Calls locking;
 };
 // The state is never destroyed, because providers close objects while the process exits.
 State& state = *new State;
@@ -84,6 +93,54 @@ bool swallows(void* context) {
   return state.swallowing;
 }
 
+// Records one call for watch_threads, from construction to destruction. The calls that libfabric
+// makes within it are left out.
+class Watched {
+ public:
+  Watched(std::string_view call, const void* object) : call_(call) {
+    if (!state.watching || current) return;
+    current = this;
+    {
+      const std::scoped_lock lock(state.mutex);
+      state.overlaps.enter(call, object);
+    }
+    // Only the first of a run of equal calls is slowed, because a run can fill a receive queue.
+    static thread_local std::string_view previous;
+    if (std::exchange(previous, call) != call && on_admin_thread())
+      std::this_thread::sleep_for(std::chrono::milliseconds(3));
+  }
+  Watched(const Watched&) = delete;
+  ~Watched() {
+    if (current != this) return;
+    current = nullptr;
+    const std::scoped_lock lock(state.mutex);
+    state.overlaps.leave();
+    if (locked_ && is_transfer(call_)) state.locking.insert(call_);
+  }
+
+  // Replaces libfabric's import of pthread_mutex_lock.
+  static int lock_mutex(pthread_mutex_t* mutex) {
+    if (current) current->locked_ = true;
+    return pthread_mutex_lock(mutex);
+  }
+
+ private:
+  static bool on_admin_thread() {
+    std::array<char, 16> name{};
+    pthread_getname_np(pthread_self(), name.data(), name.size());
+    return std::string_view(name.data()) == "weft-admin";
+  }
+
+  static inline thread_local Watched* current = nullptr;
+  const std::string_view call_;
+  bool locked_ = false;
+};
+
+void watch_domain(const fi_info* info, fid_domain** domain, void* /*context*/) {
+  const std::scoped_lock lock(state.mutex);
+  if (state.watching) state.overlaps.add_domain(*domain, *info->domain_attr);
+}
+
 // A copy of a libfabric table of operations, with room for operations that are newer than our
 // headers, and a pointer to the original.
 struct Copy {
@@ -123,7 +180,7 @@ struct Name {
 };
 
 template <class Object>
-void adopt(Object& object, std::string_view call);
+void adopt(Object& object, std::string_view call, const void* parent);
 
 void* context_of(const fi_msg_rma* message, std::uint64_t /*flags*/) { return message->context; }
 void* context_of(auto... arguments) {
@@ -147,19 +204,22 @@ struct Hook<call, slot, operation> {
       if (swallows(context_of(arguments...))) return 0;
     }
     const Table* table = reinterpret_cast<Owner*>(object)->*slot;
+    const Watched watched(call.text, object);
     const Result result = (real(table).*operation)(object, arguments...);
-    if (result == 0 && in_plugin(caller)) (note(arguments), ...);
+    if (result != 0 || !in_plugin(caller)) return result;
+    (note(object, arguments), ...);
+    if constexpr (call.is("domain")) watch_domain(arguments...);
     return result;
   }
 
-  static void note(const fi_mr_attr* attributes) {
+  static void note(const Object* /*domain*/, const fi_mr_attr* attributes) {
     const std::scoped_lock lock(state.mutex);
     state.registered.push_back(reinterpret_cast<std::uintptr_t>(attributes->mr_iov->iov_base));
   }
 
   template <class Argument>
-  static void note([[maybe_unused]] Argument argument) {
-    if constexpr (requires { (*argument)->fid.fclass; }) adopt(**argument, call.text);
+  static void note([[maybe_unused]] const Object* parent, [[maybe_unused]] Argument argument) {
+    if constexpr (requires { (*argument)->fid.fclass; }) adopt(**argument, call.text, parent);
   }
 };
 
@@ -188,12 +248,16 @@ void wrap(fid_domain& domain) {
 }
 
 void wrap(fid_av& vector) {
-  override_in(vector.ops, [](fi_ops_av& table) { HOOK("av_insert", fid_av, ops, insert); });
+  override_in(vector.ops, [](fi_ops_av& table) {
+    HOOK("av_insert", fid_av, ops, insert);
+    HOOK("av_remove", fid_av, ops, remove);
+  });
 }
 
 ssize_t read_queue(fid_cq* queue, void* entries, std::size_t count) {
   if (refuses("cq_read", __builtin_return_address(0), queue)) return -FI_EIO;
   if (const std::scoped_lock lock(state.mutex); state.error.err != 0) return -FI_EAVAIL;
+  const Watched watched("cq_read", queue);
   return real(queue->ops).read(queue, entries, count);
 }
 
@@ -202,6 +266,7 @@ ssize_t read_error(fid_cq* queue, fi_cq_err_entry* entry, std::uint64_t flags) {
     *entry = std::exchange(state.error, {});
     return 1;
   }
+  const Watched watched("cq_readerr", queue);
   return real(queue->ops).readerr(queue, entry, flags);
 }
 
@@ -223,6 +288,8 @@ void wrap(fid_ep& endpoint) {
   });
   if (endpoint.rma) {
     override_in(endpoint.rma, [](fi_ops_rma& table) {
+      HOOK("read", fid_ep, rma, read);
+      HOOK("write", fid_ep, rma, write);
       HOOK("writedata", fid_ep, rma, writedata);
       HOOK("writedata", fid_ep, rma, writemsg);
     });
@@ -237,6 +304,7 @@ int close_object(fid* object) {
   // The object is removed from the list of open objects before it is closed, because once it is
   // closed another thread may open a new object at the same address.
   closed(object);
+  const Watched watched("close", object);
   const int result = real(object->ops).close(object);
   if (result != 0) opened(object, "refused-close");
   return result;
@@ -245,12 +313,15 @@ int close_object(fid* object) {
 int bind_object(fid* object, fid* target, std::uint64_t flags) {
   const char* call = target->fclass == FI_CLASS_AV ? "ep_bind(av)" : "ep_bind";
   if (refuses(call, __builtin_return_address(0), object)) return -FI_EIO;
+  if (const std::scoped_lock lock(state.mutex); state.watching) state.overlaps.bind(object, target);
+  const Watched watched(call, object);
   return real(object->ops).bind(object, target, flags);
 }
 
 template <class Object>
-void adopt(Object& object, std::string_view call) {
+void adopt(Object& object, std::string_view call, const void* parent) {
   opened(&object, call);
+  if (const std::scoped_lock lock(state.mutex); state.watching) state.overlaps.add(&object, parent);
   override_in(object.fid.ops, [](fi_ops& table) {
     table.close = close_object;
     table.bind = bind_object;
@@ -287,44 +358,51 @@ void free_info(fi_info* info) {
 int open_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
   if (refuses("fabric", __builtin_return_address(0), attributes)) return -FI_EIO;
   const int result = real_fabric(attributes, fabric, context);
-  if (result == 0) adopt(**fabric, "fabric");
+  if (result == 0) adopt(**fabric, "fabric", nullptr);
   return result;
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr): the loader's records hold addresses as numbers.
-std::uintptr_t dynamic_entry(int tag) {
-  const ElfW(Dyn)* entry = plugin->l_ld;
+std::uintptr_t dynamic_entry(const link_map& library, int tag) {
+  const ElfW(Dyn)* entry = library.l_ld;
   while (entry->d_tag != tag && entry->d_tag != DT_NULL) ++entry;
   return entry->d_tag == tag ? entry->d_un.d_ptr : 0;
 }
 
-// Points the plugin's import of `name` at `replacement`, and returns the function that the loader
+// Points a library's import of `name` at `replacement`, and returns the function that the loader
 // had bound. Preloading a library instead would also catch libfabric's calls to itself, and would
 // have to guess each symbol's version.
 template <class Function>
-Function* redirect(std::string_view name, Function* replacement) {
-  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic_entry(DT_SYMTAB));
-  const auto* names = reinterpret_cast<const char*>(dynamic_entry(DT_STRTAB));
+Function* redirect(std::string_view name, Function* replacement,
+                   const link_map& library = *plugin) {
+  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic_entry(library, DT_SYMTAB));
+  const auto* names = reinterpret_cast<const char*>(dynamic_entry(library, DT_STRTAB));
   for (const auto& [start, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), {DT_RELA, DT_RELASZ}}) {
-    const auto* links = reinterpret_cast<const ElfW(Rela)*>(dynamic_entry(start));
-    for (std::size_t i = 0; i < dynamic_entry(size) / sizeof *links; ++i) {
+    const auto* links = reinterpret_cast<const ElfW(Rela)*>(dynamic_entry(library, start));
+    for (std::size_t i = 0; i < dynamic_entry(library, size) / sizeof *links; ++i) {
       if (names + symbols[ELF64_R_SYM(links[i].r_info)].st_name != name) continue;
-      const std::uintptr_t slot = plugin->l_addr + links[i].r_offset;
+      const std::uintptr_t slot = library.l_addr + links[i].r_offset;
       mprotect(reinterpret_cast<void*>(slot - slot % getpagesize()), 1, PROT_READ | PROT_WRITE);
       return std::exchange(*reinterpret_cast<Function**>(slot), replacement);
     }
   }
-  throw std::runtime_error("the plugin does not import " + std::string(name));
+  throw std::runtime_error(std::string(library.l_name).append(" does not import ").append(name));
 }
 // NOLINTEND(performance-no-int-to-ptr)
+
+const link_map* find_loaded(const char* library) {
+  const link_map* found = nullptr;
+  void* handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&found)) != 0) {
+    throw std::runtime_error(std::string(library) + " is not loaded");
+  }
+  return found;
+}
 
 }  // namespace
 
 void install(const char* library) {
-  void* handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
-  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&plugin)) != 0) {
-    throw std::runtime_error("the plugin is not loaded");
-  }
+  plugin = find_loaded(library);
   real_getinfo = redirect("fi_getinfo", get_info);
   real_dupinfo = redirect("fi_dupinfo", dup_info);
   real_freeinfo = redirect("fi_freeinfo", free_info);
@@ -360,6 +438,21 @@ void claim_version(unsigned major, unsigned minor) {
   static std::uint32_t version;
   version = FI_VERSION(major, minor);
   redirect("fi_version", +[] { return version; });
+}
+
+void watch_threads() {
+  state.watching = true;
+  redirect("pthread_mutex_lock", Watched::lock_mutex, *find_loaded("libfabric.so.1"));
+}
+
+Overlapping take_forbidden_overlaps() {
+  const std::scoped_lock lock(state.mutex);
+  return state.overlaps.take();
+}
+
+Calls transfers_that_locked() {
+  const std::scoped_lock lock(state.mutex);
+  return state.locking;
 }
 
 Objects open_objects() {

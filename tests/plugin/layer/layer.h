@@ -1,6 +1,6 @@
-// A layer between the loaded plugin and libfabric, which fails a chosen call and tracks which
-// objects are open. The layer sees only the plugin's own calls, and only in the process that
-// installs it.
+// A layer between the loaded plugin and libfabric, which fails a chosen call, and tracks which
+// objects are open and which calls overlap. The layer sees only the plugin's own calls, and only in
+// the process that installs it.
 #pragma once
 
 #include <cstdint>
@@ -39,6 +39,17 @@ inline constexpr const char* kProviderText = "the provider's own words";
 
 // Makes fi_version give the plugin this version.
 void claim_version(unsigned major, unsigned minor);
+
+// Starts to record what the next two functions return. Call this function before the first init.
+// From then on the calls of the plugin's admin threads take some milliseconds, so that a call that
+// can overlap another does.
+void watch_threads();
+// Returns the pairs of calls, such as "cq_read and recv", that two threads have made at once
+// although the domain's models forbid it. overlaps.h has the rules.
+using Overlapping = std::set<std::string>;
+Overlapping take_forbidden_overlaps();
+// Returns the posts and the reads of completion queues in which libfabric has locked a mutex.
+Calls transfers_that_locked();
 
 // Lists the plugin's open libfabric objects, each by the name of the call that made it.
 using Objects = std::multiset<std::string_view>;
