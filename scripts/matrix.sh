@@ -6,7 +6,7 @@ readonly compilers=(gcc clang)
 readonly variants=(none nvtx lttng nvtx+lttng)
 
 # .ci/run runs these jobs. From cold they must take no more than 35 minutes on two cores.
-ci_jobs=(matrix lint check efa nccl)
+ci_jobs=(matrix lint check efa nccl model)
 for compiler in "${compilers[@]}"; do ci_jobs+=("${variants[@]/#/$compiler-}"); done
 readonly ci_jobs
 

@@ -1,4 +1,4 @@
-"""The workloads that scripts/compare runs, with the baselines and the target of each."""
+"""The workloads that scripts/compare times by the clock, with the baselines and target of each."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,6 @@ class Figure:
     read: Callable[[Row], Any]
 
 
-RATE = Figure("k/s", True, lambda row: row["messages_per_s"] / 1e3)
 TIME = Figure("us", False, lambda row: row["time_us"])
 BANDWIDTH = Figure("GB/s", True, lambda row: row["gb_per_s"])
 COLLECTIVE = Figure(
@@ -44,8 +43,7 @@ class Workload:
     comparisons: list[Comparison]
 
 
-GROUPS = ["rate", "latency", "bandwidth", "put", "collectives", "connect", "connections",
-          "instructions"]
+GROUPS = ["latency", "bandwidth", "collectives", "connect", "instructions"]
 
 
 def peer_settings(peer: Path, transport: str) -> list[Contender]:
@@ -66,7 +64,7 @@ def peer_settings(peer: Path, transport: str) -> list[Contender]:
     ]
 
 
-def workloads(peer_path: Path, weft: Contender) -> list[Workload]:
+def workloads(peer_path: Path) -> list[Workload]:
     peer = {transport: peer_settings(peer_path, transport) for transport in ("efa", "tcp")}
     libfabric = [Contender("libfabric", None)]
     found = []
@@ -74,47 +72,22 @@ def workloads(peer_path: Path, weft: Contender) -> list[Workload]:
     def add(group: str, transport: str, flags: str, *comparisons: Comparison) -> None:
         found.append(Workload(group, transport, flags, list(comparisons)))
 
-    small = "rate -b 8 -e 4K -f 8"
-    for title, flags, target in [
-        ("rate", "-n 20000 -w 2000", 2.0),
-        ("rate on 16", "--connections 16 -n 1500 -w 150", 2.0),
-        ("rate on 16, grouped", "--connections 16 --group 8 -n 200 -w 20", None),
-    ]:
-        add("rate", "efa", f"{small} {flags}", Comparison(title, RATE, peer["efa"], target),
-            *([Comparison(title, RATE, libfabric)] if target else []))
+    add("latency", "tcp", "latency -b 8 -e 4K -f 512 -n 5000 -w 500",
+        Comparison("latency", TIME, peer["tcp"]), Comparison("latency", TIME, libfabric))
 
-    for transport, of_peer, of_libfabric in [("efa", 0.8, None), ("tcp", None, 1.1)]:
-        add("latency", transport, "latency -b 8 -e 4K -f 512 -n 5000 -w 500",
-            Comparison("latency", TIME, peer[transport], of_peer),
-            Comparison("latency", TIME, libfabric, of_libfabric))
+    for size, count in [("512K", 800), ("4M", 80), ("64M", 8)]:
+        add("bandwidth", "tcp", f"bandwidth -b {size} -e {size} -n {count} -w 8",
+            Comparison("bandwidth", BANDWIDTH, libfabric, 0.97))
 
-    for transport in peer:
-        for size, count in [("512K", 800), ("4M", 80), ("64M", 8)]:
-            add("bandwidth", transport, f"bandwidth -b {size} -e {size} -n {count} -w 8",
-                Comparison("bandwidth", BANDWIDTH, libfabric, 0.97))
-
-    add("put", "efa", "put -b 8 -e 4K -f 512 -n 40000 -w 4000",
-        Comparison("puts with a signal", RATE, peer["efa"][:1], 1.5),
-        Comparison("puts with a signal", RATE, libfabric, 0.8))
-
-    for transport in peer:
-        for mode in ("all-reduce", "all-to-all"):
-            for flags in ("-b 8 -e 32K -n 500 -w 50", "-b 256K -e 2M -n 30 -w 4",
-                          "-b 16M -e 128M -n 1 -w 1"):
-                # Large transfers are never eager, so the run without eager sends is skipped.
-                settings = peer[transport][:1] if transport == "efa" and "M" in flags else None
-                add("collectives", transport, f"{mode} -f 8 {flags}",
-                    Comparison(mode, COLLECTIVE, settings or peer[transport], 1.0))
+    for mode in ("all-reduce", "all-to-all"):
+        for flags in ("-b 8 -e 32K -n 500 -w 50", "-b 256K -e 2M -n 30 -w 4",
+                      "-b 16M -e 128M -n 1 -w 1"):
+            add("collectives", "tcp", f"{mode} -f 8 {flags}",
+                Comparison(mode, COLLECTIVE, peer["tcp"]))
 
     add("connect", "efa", "connect --connections 1024",
         Comparison("opening 1,024 each way", OPENING, peer["efa"], 0.25),
         Comparison("memory a pair, with the first", MEMORY, peer["efa"]))
     add("connect", "efa", "connect --connections 1024 --idle 1",
         Comparison("memory for each further pair", MEMORY, peer["efa"], 0.1))
-
-    ten = [Contender("Weft on 10", weft.plugin, flags="rate -e 8 --connections 10 -n 25000")]
-    add("connections", "efa", "rate -e 8 --connections 10 --idle 9990 -n 25000",
-        Comparison("10,000 open, 10 in use", TIME, ten, 1.1))
-    add("connections", "efa", "rate -e 8 --connections 10000 -n 24 -w 8",
-        Comparison("10,000 open, all in use", TIME, ten, 1.1))
     return found

@@ -34,8 +34,10 @@ class Result:
     more_is_better: bool
     against: str  # The name of the baseline.
     target: Optional[float]  # The ratio of Weft's figure to the baseline's that Weft should reach.
-    ours: Sequence[float]  # Weft's figure in each round. An instruction count has only one.
-    theirs: Sequence[float]  # The baseline's figure in the same rounds.
+    ours: Sequence[float]  # Weft's figure in each round. A figure that repeats has only one.
+    theirs: Sequence[float]  # The baseline's figure in the same rounds, or none without a baseline.
+    limit: Optional[float] = None  # The most that Weft's figure should be, in place of a target.
+    kind: str = "measured"  # Or "modelled", or "counted".
 
     @property
     def ratios(self) -> list[float]:
@@ -50,8 +52,14 @@ class Result:
         return (self.ratio, self.ratio) if len(self.ours) == 1 else median_interval(self.ratios)
 
     @property
+    def has_ratio(self) -> bool:
+        return bool(self.theirs) and all(self.theirs)
+
+    @property
     def verdict(self) -> Optional[str]:
-        if (target := self.target) is None:
+        if self.limit is not None:
+            return "met" if max(self.ours) <= self.limit else "missed"
+        if (target := self.target) is None or not self.has_ratio:
             return None
         reached = [end >= target if self.more_is_better else end <= target for end in self.interval]
         return "met" if all(reached) else "inconclusive" if any(reached) else "missed"
@@ -59,33 +67,36 @@ class Result:
     def as_json(self) -> dict[str, object]:
         return {
             "measure": self.measure,
+            "kind": self.kind,
             "unit": self.unit,
             "more_is_better": self.more_is_better,
             "against": self.against,
             "weft": statistics.median(self.ours),
-            "baseline": statistics.median(self.theirs),
-            "ratio": self.ratio,
-            "interval": self.interval,
+            "baseline": statistics.median(self.theirs) if self.theirs else None,
+            "ratio": self.ratio if self.has_ratio else None,
+            "interval": self.interval if self.has_ratio else None,
             "target": self.target,
+            "limit": self.limit,
             "verdict": self.verdict,
             "samples": {"weft": self.ours, "baseline": self.theirs},
         }
 
     def as_line(self) -> str:
-        low, high = self.interval
-        bound = ">=" if self.more_is_better else "<="
-        goal = "" if self.target is None else f"{bound} {self.target:.2f}  {self.verdict}"
-        return (
-            f"{self.measure:<44} {self.against:<16} {statistics.median(self.ours):>9.2f} "
-            f"{statistics.median(self.theirs):>9.2f} {self.unit:<6} {self.ratio:5.2f}  "
-            f"{low:.2f} to {high:.2f}  {goal}"
-        ).rstrip()
+        baseline = f"{statistics.median(self.theirs):.2f}" if self.theirs else ""
+        ratio = f"{self.ratio:.2f}" if self.has_ratio else ""
+        interval = "{:.2f} to {:.2f}".format(*self.interval) if len(self.theirs) > 1 else self.kind
+        goal = ""
+        if self.limit is not None:
+            goal = f"<= {self.limit:g} {self.unit}  {self.verdict}"
+        elif self.verdict:
+            goal = f"{'>=' if self.more_is_better else '<='} {self.target:.2f}  {self.verdict}"
+        return COLUMNS.format(self.measure, self.against, f"{statistics.median(self.ours):.2f}",
+                              baseline, self.unit, ratio, interval, goal).rstrip()
 
 
-HEADING = (
-    f"{'# measure':<44} {'against':<16} {'Weft':>9} {'baseline':>9} {'unit':<6} ratio  "
-    "95% interval  target"
-)
+COLUMNS = "{:<48} {:<14} {:>9} {:>9} {:<5} {:>5}  {:<12}  {}"
+HEADING = COLUMNS.format("# measure", "against", "Weft", "baseline", "unit", "ratio",
+                         "95% interval", "target")
 
 
 if __name__ == "__main__":

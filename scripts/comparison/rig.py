@@ -27,13 +27,12 @@ class Contender:
     name: str
     plugin: Optional[Path]  # None measures bare libfabric, with no plugin.
     settings: Mapping[str, str] = field(default_factory=dict)
-    flags: Optional[str] = None  # If set, these replace the workload's flags for `weft bench`.
 
 
 class Rig:
-    def __init__(self) -> None:
+    def __init__(self, weft: Optional[Path] = None) -> None:
         self.build = Path(os.environ["BENCH_BUILD"]).resolve()
-        self.weft = Contender("Weft", self.build / "libnccl-net-weft.so")
+        self.weft = Contender("Weft", weft or self.build / "libnccl-net-weft.so")
         self.processors = sorted(os.sched_getaffinity(0))[:2]
         if len(self.processors) < 2:
             raise RunFailed("each of the two ranks needs a processor of its own")
@@ -75,6 +74,6 @@ class Rig:
 
     def bench(self, transport: str, contender: Contender, flags: str) -> list[dict[str, Any]]:
         subject = ["--plugin", str(contender.plugin)] if contender.plugin else ["--floor"]
-        command = [str(self.build / "weft"), "bench", *(contender.flags or flags).split(),
-                   *subject, "--root", ROOT, "--timeout", "30", "--json"]
+        command = [str(self.build / "weft"), "bench", *flags.split(), *subject,
+                   "--root", ROOT, "--timeout", "30", "--json"]
         return list(json.loads(self.run(transport, contender, command, 2))["results"])

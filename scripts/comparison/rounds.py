@@ -65,7 +65,7 @@ def counted(rig: Rig, peer: Path) -> tuple[list[Result], float]:
         ours = counting.count(rig, rig.weft, traffic)
         theirs, name = min((counting.count(rig, one, traffic).own, one.name)
                            for one in peer_settings(peer, "efa"))
-        results.append(Result(f"efa: instructions, {traffic.name}", "", False, name,
-                              targets.get(traffic), [ours.own], [theirs]))
+        results.append(Result(f"efa: host memory, {traffic.name}, own", "instr", False, name,
+                              targets.get(traffic), [ours.own], [theirs], kind="counted"))
         costly_calls = max(costly_calls, ours.costly_calls)
     return results, costly_calls

@@ -3,7 +3,7 @@
 source tests/nccl/packages.sh
 
 make_for_nccl() {
-  install_missing mpich libmpich-dev
+  install_missing mpich libmpich-dev valgrind
   make_with_emulator real-nccl
 }
 
@@ -18,6 +18,7 @@ get_nccl() {
 
 stage_nccl() {
   make_for_nccl
+  [[ $(uname -m) != x86_64 ]] || make_in check model-tests
   get_nccl 2.22.3
   get_nccl 2.29.7
   # The suites run in the build's root, where a relative path would mean something else.

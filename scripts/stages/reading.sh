@@ -14,7 +14,7 @@ clang_tools() { from_conda_forge clang-tools clang-tools=22.1.0 clang-22=22.1.0;
 prepare_lint() {
   local nvtx rdma_core
   install_missing "clang-format-$LLVM" shellcheck flake8 mypy libmpich-dev liblttng-ust-dev \
-    python3-matplotlib
+    python3-matplotlib valgrind
   require_from_conda_forge clang-tidy clang_tools
   nvtx=$(nvtx_of_cuda 13)
   rdma_core=$(libfabric2)

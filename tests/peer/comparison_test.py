@@ -6,19 +6,22 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from commands import SOURCE, run
 
 sys.path += [str(SOURCE / "scripts")]
 
-from comparison import chart, counting, measures, results, rig, rounds  # noqa: E402
+from comparison import chart, counting, measures, model, modelled, recorded  # noqa: E402
+from comparison import results, rig, rounds  # noqa: E402
 
 WEFT = Path(os.environ["BENCH_BUILD"]) / "libnccl-net-weft.so"
 
 
-def medians_in(svg):
-    """The markers of a chart's medians, from the top row down."""
-    return [group.find(".//{*}use") for group in svg.findall(".//{*}g")
-            if group.get("id", "").startswith("median-")]
+def bars_in(svg):
+    """The right end of each of a chart's bars, from the top row down."""
+    return [float(group.find("{*}path").get("d").split()[4]) for group in svg.findall(".//{*}g")
+            if group.get("id", "").startswith("bar-")]
 
 
 def result(ours, target, more_is_better, measure="rate"):
@@ -50,11 +53,11 @@ def test_the_other_plugin_is_taken_at_its_best_setting_for_each_size():
             [("efa: t, 8 B", "a", 0.5), ("efa: t, 4 KiB", "b", 0.25)])
 
 
-def test_the_chart_puts_better_to_the_right_and_keeps_text_as_text():
+def test_the_chart_gives_better_a_shorter_bar_and_keeps_text_as_text():
     drawn = ElementTree.fromstring(chart.draw([
         result([2], 1, True, "<a> & $b$"), result([0.5], 1, False), result([2], 1, False)]))
-    faster, cheaper, dearer = (float(dot.get("x")) for dot in medians_in(drawn))
-    assert faster == cheaper > dearer
+    faster, cheaper, dearer = bars_in(drawn)
+    assert faster == cheaper < dearer
     assert "<a> & $b$ / peer" in [text.text for text in drawn.findall(".//{*}text")]
 
 
@@ -71,6 +74,8 @@ def test_mistakes_in_the_arguments_are_named_at_once(scratch):
     assert "is not a file" in run([compare, scratch / "absent.so"], 2)
     assert "from 6 to 999" in run([compare, WEFT, "--rounds", "5"], 2)
     assert "choose from" in run([compare, WEFT, "--only", "speed"], 2)
+    assert "needs another plugin" in run([compare, "--only", "connect"], 2)
+    assert "choose their own rows" in run([compare, WEFT, "--check"], 2)
     assert "--rounds" in run([compare, "--help"])
     (scratch / "text.so").write_text("no library")
     assert "peer failed on efa" in run([compare, scratch / "text.so", "--only", "connect",
@@ -84,7 +89,54 @@ def test_weft_beside_itself_misses_the_target_for_memory(scratch):
     assert ((memory["unit"], memory["verdict"], len(memory["samples"]["weft"])) ==
             ("KiB", "missed", 6))
     assert 0.5 < memory["ratio"] < 2
-    assert len(medians_in(ElementTree.parse(scratch / "new folder/comparison.svg"))) == 3
+    assert len(bars_in(ElementTree.parse(scratch / "new folder/comparison.svg"))) == 3
+
+
+def test_weft_beside_itself_is_exactly_level_in_any_scenario(scratch):
+    said = run([SOURCE / "scripts/compare", WEFT, "--scenario", "ring, ranks=3, bytes=1K",
+                "--hardware", "P5en", "--cache", scratch / "cache", "--output", scratch])
+    [row] = json.loads((scratch / "comparison.json").read_text())["results"]
+    assert (row["measure"], row["ratio"]) == ("p5en: ring ranks=3 bytes=1K", 1)
+    assert "modelled" in said and len(list((scratch / "cache").iterdir())) == 1
+
+
+class FixedModel:
+    """Stands in for a model.Model, with a time for each run from a function."""
+
+    def __init__(self, time_of):
+        self.time_of, self.figures = time_of, {}
+
+    def measure(self, runs):
+        self.figures |= {one: {"us": self.time_of(one)} for one in runs}
+
+
+def test_the_summaries_cover_the_fourteen_collectives_and_the_peer_keeps_its_defaults():
+    slow = modelled.COLLECTIVES[3].run
+    weft = FixedModel(lambda one: 99 if one.settings else 2**14 if one == slow else 1)
+    peer = FixedModel(lambda one: 4)
+    *rows, mean, worst = modelled.evaluate(modelled.rows_of(["model"], "p5"), weft, peer)
+    assert (len(rows), mean.ratio, mean.verdict) == (15, pytest.approx(0.5), "met")
+    assert (worst.ratio, worst.verdict) == (2**12, "missed")
+    assert all(one == model.Run(one.scenario) for one in peer.figures)
+
+
+def test_a_regression_is_a_rise_beyond_the_allowance_for_the_compiler(scratch):
+    def figures(time, count):
+        times = [results.Result(f"time {i}", "us", False, "", None, [100 * time(i)], [])
+                 for i in range(10)]
+        return [*times, results.Result("count", "instr", False, "", None, [count], [])]
+
+    def found(time, count, plugin=WEFT):
+        return list(recorded.regressions(figures(time, count), plugin, scratch / "record"))
+
+    recorded.record(figures(lambda i: 1, 1000), WEFT, scratch / "record")
+    assert found(lambda i: 1.05 if i == 3 else 1, 1020) == found(lambda i: 0.5, 500) == []
+    assert found(lambda i: 1.1 if i == 3 else 1, 1100) == [
+        "time 3 has risen from 100 to 110 us", "count has risen from 1000 to 1100 instr"]
+    assert found(lambda i: 1.04, 1000) == ["the geometric mean of the times has risen by 4.0%"]
+    (scratch / "other.so").write_bytes(b"GCC: (Other) 99.1.0\0")
+    assert found(lambda i: 1, 1100, scratch / "other.so") == []
+    assert len(found(lambda i: 1, 1300, scratch / "other.so")) == 1
 
 
 def test_weft_neither_allocates_nor_enters_the_kernel_for_a_message():

@@ -21,6 +21,8 @@ EMULATOR = Prerequisite(lambda: HAS_EMULATOR,
                         "the emulated EFA device is not built: configure --with-rdma-core=PREFIX")
 MPICH = Prerequisite(lambda: shutil.which("mpicxx.mpich"),
                      "MPICH is missing: install mpich and libmpich-dev")
+VIRTUAL_TIME = Prerequisite(lambda: os.uname().machine == "x86_64",
+                            "the virtual-time rig needs x86-64")
 NAMESPACES = Prerequisite(
     lambda: subprocess.run(["unshare", "--map-root-user", "--net", "true"]).returncode == 0,
     "user namespaces are not allowed")
@@ -162,6 +164,11 @@ SUITES = [
     nccl_suite("nccl", "2.29.7", release_test, packaged_nccl("2.29.7"),
                missing="NCCL 2.29.7 could not be had from Debian's unstable suite"),
     nccl_suite("nccl", "nccl-run", command_test, NEWEST_NCCL),
+    Suite("nccl", "check", "proxy-model", Pytest("model/proxy_test.py"),
+          environment={"NCCL_PREFIX": f"{BUILDS}/nccl-2.29.7"}, alone=True,
+          prerequisites=(VIRTUAL_TIME, Prerequisite(
+              lambda: packaged_nccl("2.29.7"),
+              "NCCL 2.29.7 could not be had from Debian's unstable suite"))),
     nccl_suite("nccl", "other", release_test, os.environ.get("OTHER_NCCL"),
                missing="NCCL 2.30.7 has no package that can run here, and OTHER_NCCL names no "
                        "build of it"),
@@ -191,6 +198,12 @@ SUITES = [
     Suite("soak", "check", "tcp", SOAK),
     Suite("soak", "check", "p5", SOAK, P5),
 
+    Suite("model", "check", "recorded-figures",
+          Command(SOURCE / "scripts/compare", "--check", "--plugin",
+                  BUILDS / "model/libnccl-net-weft.so"),
+          environment={"BENCH_BUILD": f"{BUILDS}/check"}, alone=True),
+
+    Suite("compare", "check", "rig", Pytest("model/rig_test.py"), alone=True),
     Suite("compare", "check", "compare", Pytest("peer/comparison_test.py"),
           environment={"BENCH_BUILD": f"{BUILDS}/check"}, alone=True),
 
