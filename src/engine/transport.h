@@ -22,9 +22,10 @@ namespace weft::engine {
 
 // What an endpoint is used for. Each rail has one endpoint of each role.
 enum class Role : std::uint8_t {
-  // Sends control packets and mail, and is the target of all packets and mail. It is never reopened.
+  // Sends control packets and mail, and is the target of all packets and mail. It is never
+  // reopened.
   control,
-  egress,   // Sends writes, tagged messages and eager packets.
+  egress,  // Sends writes, tagged messages and eager packets.
   // Is the target of writes and tagged messages. It sends only to itself, so closing it discards
   // nothing that we sent to a peer.
   ingress,

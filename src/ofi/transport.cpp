@@ -130,7 +130,8 @@ bool Transport::has_gone(unsigned rail, engine::AddressHandle control, Fault fau
 }
 
 const engine::Memory& Transport::allocate(std::size_t size) {
-  const auto allocation = allocations_.emplace_back(std::make_shared<Allocation>(domains_, Pages(size)));
+  const auto allocation =
+      allocations_.emplace_back(std::make_shared<Allocation>(domains_, Pages(size)));
   const Region& region = allocation->region;
   for_each_of(~region.memory().rails, [&](unsigned rail, RailService& service) {
     service.await_registration(allocation, region.refusal(rail));

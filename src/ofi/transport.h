@@ -108,11 +108,10 @@ class Transport final : public engine::Endpoints {
     fid_ep* from = cached(out.rail, engine::Role::control).endpoint;
     if (!from) [[unlikely]]
       return divert(engine::Role::control, out.rail, out.operation);
-    return posted(fi_write(from, out.bytes.data(), out.bytes.size(),
-                           descriptor(out.memory, out.rail),
-                           index(out.rail, engine::Role::control, out.destination),
-                           static_cast<std::uint64_t>(target), static_cast<std::uint64_t>(key),
-                           Context::wrap(&out.operation)));
+    return posted(fi_write(
+        from, out.bytes.data(), out.bytes.size(), descriptor(out.memory, out.rail),
+        index(out.rail, engine::Role::control, out.destination), static_cast<std::uint64_t>(target),
+        static_cast<std::uint64_t>(key), Context::wrap(&out.operation)));
   }
 
   engine::Posted receive(unsigned rail, std::span<std::byte> buffer, const engine::Memory& memory,

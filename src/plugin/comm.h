@@ -136,7 +136,8 @@ inline engine::Request* Comm::send_plainly(std::span<std::byte> bytes, int tag,
   if (&memory.device != &lease_.device) return nullptr;
   const engine::Buffer buffer{bytes, tag, &memory.memory};
   engine::Request* request = nullptr;
-  if (const auto engine = lease_.worker.try_lock()) request = engine->send_plainly(connection_, buffer);
+  if (const auto engine = lease_.worker.try_lock())
+    request = engine->send_plainly(connection_, buffer);
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
   return request;
 }

@@ -123,13 +123,13 @@ void Device::open_worker(Slot& slot) {
                                 .name = process_name(),
                                 .max_message = facts_.max_message,
                                 .eager_max = settings_.eager_max,
-.stripe_min = settings_.stripe_min,
+                                .stripe_min = settings_.stripe_min,
                                 .connect_timeout = std::chrono::seconds(settings_.connect_timeout),
                                 .timeouts = {std::chrono::seconds(settings_.peer_timeout),
                                              std::chrono::seconds(settings_.stall_warning),
                                              rail_timeout_for(nic(0), settings_)},
                                 .backstop = settings_.backstop,
- .standing_grants = obstacle_to_standing_grants(settings_).empty()};
+                                .standing_grants = obstacle_to_standing_grants(settings_).empty()};
   const auto registration_lock = lock_for_registration();
   OwnedWorker worker(new Worker(domains_, gpu_, lock_of(slot), options));
   backstop_.watch(*worker);

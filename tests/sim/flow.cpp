@@ -47,7 +47,8 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limi
   }
   for (unsigned ring = 0; ring < RingPlan::kRings; ++ring) {
     for (unsigned index = 0; index < RingPlan::kSlots; ++index)
-      network_.expect_writes(slot_of(destinations_, {ring, index}, RingPlan::kSlotSizes[ring]).bytes);
+      network_.expect_writes(
+          slot_of(destinations_, {ring, index}, RingPlan::kSlotSizes[ring]).bytes);
   }
 }
 
@@ -107,14 +108,14 @@ void Flow::plan_in_rings(unsigned count) {
     const std::optional<RingPlan::Slot> slot = ring_plan_->next(random_);
     const std::size_t room = slot ? RingPlan::kSlotSizes[slot->ring] : 600;
     const std::size_t size = random_.percent(10) ? 0 : random_.below(room + 1);
-    Message& message = messages_.emplace_back(
-        Message{.pattern = random_.bits(),
-                .size = size,
-                .source = slot ? slot_of(sources_, *slot, size) : allocate(sources_, size, kRingTag),
-                .destination = slot ? slot_of(destinations_, *slot, room)
-                                    : allocate(destinations_, size, kRingTag),
-                .number = messages_.size(),
-                .in_ring = slot.has_value()});
+    Message& message = messages_.emplace_back(Message{
+        .pattern = random_.bits(),
+        .size = size,
+        .source = slot ? slot_of(sources_, *slot, size) : allocate(sources_, size, kRingTag),
+        .destination =
+            slot ? slot_of(destinations_, *slot, room) : allocate(destinations_, size, kRingTag),
+        .number = messages_.size(),
+        .in_ring = slot.has_value()});
     to_receive_.push_back({&message});
     to_send_[kRingTag].push_back(&message);
   }
@@ -124,10 +125,12 @@ void Flow::plan_in_rings(unsigned count) {
 // slot or is eight messages back.
 bool Flow::is_free(const Message& message) const {
   return unconsumed_.size() < RingPlan::kSlots &&
-         std::ranges::none_of(unconsumed_, [&](const Message* earlier) {
-           return message.in_ring &&
-                  earlier->destination.bytes.data() == message.destination.bytes.data();
-         });
+         std::ranges::none_of(
+             unconsumed_,
+             [&](const Message* earlier) {
+               return message.in_ring &&
+                      earlier->destination.bytes.data() == message.destination.bytes.data();
+             });
 }
 
 // Acts as the GPU does, which reads a slot some time after its receive is done.
@@ -150,7 +153,8 @@ bool Flow::sender_busy() const {
 
 bool Flow::receiver_busy() const {
   return listener_ || withdrawing_ ||
-         (receiver_ && (!unconsumed_.empty() || !to_receive_.empty() || !receives_.empty() || !flushes_.empty()));
+         (receiver_ && (!unconsumed_.empty() || !to_receive_.empty() || !receives_.empty() ||
+                        !flushes_.empty()));
 }
 
 void Flow::step() {
@@ -302,7 +306,8 @@ void Flow::check_bytes(const Message& message) {
     require(message.destination.bytes[i] == pattern_at(message.pattern, i),
             "a receive holds the wrong bytes");
   }
-  require(untouched(message.destination.bytes.subspan(message.size)), "bytes landed past the message");
+  require(untouched(message.destination.bytes.subspan(message.size)),
+          "bytes landed past the message");
 }
 
 bool Flow::failed(const engine::Connection& connection) {

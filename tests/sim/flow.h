@@ -30,7 +30,8 @@ class Flow {
     // If set, the receiver's buffers are all in host memory or all in GPU memory. Otherwise eager
     // credit that was lent for the one can lead to a loopback copy into the other.
     bool one_kind_of_memory;
-    bool has_rings;  // If set, the connection has one tag, and is used as NCCL's collectives use one.
+    bool has_rings;  // If set, the connection has one tag, and is used as NCCL's collectives use
+                     // one.
   };
 
   Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limits);

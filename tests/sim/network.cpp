@@ -421,8 +421,9 @@ void Network::arrive(Transmission& transmission) {
     require(from->second.rail == to->second.rail, "an address was used on the wrong rail");
     if (transmission.target && from != to && !knows_initiator(*to->second.nic, transmission.from)) {
       // A sender forgets a peer without waiting for that peer's mail.
-      require(transmission.target->mail || from->second.nic->ever_unfit || to->second.nic->ever_unfit,
-              "the target of a write has not inserted its initiator");
+      require(
+          transmission.target->mail || from->second.nic->ever_unfit || to->second.nic->ever_unfit,
+          "the target of a write has not inserted its initiator");
       transmission.landed = true;
       transmission.fault = {ECONNREFUSED};
       return;
@@ -462,7 +463,8 @@ void Network::place(Transmission& transmission, Endpoint& to) {
   }
   if (!transmission.pieces.empty()) {
     const auto open = expected_.lower_bound(whole.data());
-    require(mail || (open != expected_.end() && whole.data() + whole.size() <= open->first + open->second),
+    require(mail || (open != expected_.end() &&
+                     whole.data() + whole.size() <= open->first + open->second),
             "a write landed outside every open receive");
     require(mail || whole.data() == open->first || number_of(whole.data()) % kLine == 0,
             "a stripe divides a line");

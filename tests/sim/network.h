@@ -115,8 +115,8 @@ class Network {
   // A write that lands anywhere else is a violation.
   void expect_writes(std::span<const std::byte> buffer);
   void forbid_writes(std::span<const std::byte> buffer);
-  // expect_mail() and forbid_mail() track the regions that hold mailboxes. Mail for any other region
-  // is refused.
+  // expect_mail() and forbid_mail() track the regions that hold mailboxes. Mail for any other
+  // region is refused.
   void expect_mail(const engine::Memory& memory) { mail_regions_.insert(memory.serial); }
   void forbid_mail(const engine::Memory& memory) { mail_regions_.erase(memory.serial); }
 

@@ -56,7 +56,7 @@ struct Node {
                            .connect_timeout = config.connect_timeout,
                            .timeouts = config.timeouts,
                            .backstop = config.backstop,
- .standing_grants = config.standing_grants}) {}
+                           .standing_grants = config.standing_grants}) {}
 
   // These three make the calls that the plugin makes for isend, irecv and irecvConsumed.
   engine::Request* send(engine::Sender& sender, const engine::Buffer& buffer) {

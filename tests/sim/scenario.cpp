@@ -13,7 +13,8 @@ Conditions conditions_for(Rails rails, Random& random) {
   Conditions conditions = Conditions::drawn_from(random);
   if (rails == Rails::healthy) return conditions;
   conditions.sequenced = false;
-  if (rails == Rails::timeless) return {.try_again = conditions.try_again, .cancels = true, .step = {}};
+  if (rails == Rails::timeless)
+    return {.try_again = conditions.try_again, .cancels = true, .step = {}};
   conditions.step = rails == Rails::flapping ? 400us : random.one_of<Duration>({50us, 200us});
   return conditions;
 }
@@ -29,18 +30,19 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
       backstop_(rails != Rails::healthy) {
   const bool failing = rails != Rails::healthy && !timeless_;
   for (unsigned count = small_ ? 2 : random_.between(1, 3); count > 0; --count) {
-    NodeConfig config{.rails = small_ ? random_.between(2, 4)
-                                      : random_.one_of({failing ? 2U : 1U, 2U, 3U, 4U, 8U}),
-                      .receive_depth = random_.one_of({4U, 96U}),
-                      .arrival_room = {4096, random_.one_of({8U, 2048U}), random_.one_of({4U, 64U, 64U})},
-                      .eager_max = random_.percent(15) ? 0U : 512U,
-                      .tagged = tagged_,
-                      // With failing rails, the rail timeout is so short that delayed operations
-                      // are often taken for failures. With healthy rails it is so long that they
-                      // never are.
-                      .timeouts = {.rail_timeout = failing ? 10ms : 100h},
-                      .can_retransmit = failing || timeless_ || (!tagged_ && !network_.conditions().sequenced &&
-                                                    random_.percent(90))};
+    NodeConfig config{
+        .rails =
+            small_ ? random_.between(2, 4) : random_.one_of({failing ? 2U : 1U, 2U, 3U, 4U, 8U}),
+        .receive_depth = random_.one_of({4U, 96U}),
+        .arrival_room = {4096, random_.one_of({8U, 2048U}), random_.one_of({4U, 64U, 64U})},
+        .eager_max = random_.percent(15) ? 0U : 512U,
+        .tagged = tagged_,
+        // With failing rails, the rail timeout is so short that delayed operations
+        // are often taken for failures. With healthy rails it is so long that they
+        // never are.
+        .timeouts = {.rail_timeout = failing ? 10ms : 100h},
+        .can_retransmit = failing || timeless_ ||
+                          (!tagged_ && !network_.conditions().sequenced && random_.percent(90))};
     if (tagged_ && random_.percent(50)) config.rails = 1;
     if (config.can_retransmit && config.rails == 2 && random_.percent(30))
       config.standby = rail_bit(1);
@@ -116,7 +118,7 @@ void Scenario::connect_flows() {
         network_, from, small_ || lasting ? other : any_node(), traffic_,
         Flow::Limits{.partly_registered = injector_ && injector_->has_fixed_safe_rail(),
                      .one_kind_of_memory = lasting,
- .has_rings = random_.percent(timeless_ ? 80 : 40)});
+                     .has_rings = random_.percent(timeless_ ? 80 : 40)});
   }
   // The clock jumps past the connect's retry interval, so that some ConnectRequests are sent twice.
   for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {

@@ -71,9 +71,9 @@ enum class EndState : std::uint8_t {
   expired,   // The grace period for those late arrivals has passed.
 };
 
-// The bits of a connection's gate, each of which keeps some of NCCL's calls off their shortest path.
-// Whatever makes a bit true sets it at once. The last two are cleared by the next call that takes
-// the long path and finds nothing unusual.
+// The bits of a connection's gate, each of which keeps some of NCCL's calls off their shortest
+// path. Whatever makes a bit true sets it at once. The last two are cleared by the next call that
+// takes the long path and finds nothing unusual.
 namespace gate {
 inline constexpr std::uint8_t kOver = 1;  // The connection has failed or is ending.
 inline constexpr std::uint8_t kNoPlainSend = 2;
@@ -114,7 +114,7 @@ struct Counters {
   // The messages that a sender has accepted from its caller, or that a receiver has had in full. At
   // an RMA target, the operations that it has retired.
   std::uint64_t messages = 0;
-  std::uint64_t eager = 0;  // How many of `messages` were sent eagerly.
+  std::uint64_t eager = 0;     // How many of `messages` were sent eagerly.
   std::uint64_t standing = 0;  // How many of a sender's `messages` went under a standing grant.
   std::uint64_t grants_in_packets = 0;  // How many grants a receiver has sent in packets.
   std::array<Rail, kMaxRails> rails;
@@ -219,7 +219,8 @@ class Connection : public Identity,
   // True if a write was meant for an earlier connection with our id. That cannot be told for a put,
   // whose immediate holds an action code in place of the generation.
   bool is_stale(const wire::WriteImmediate& immediate) const {
-    return generation != immediate.generation % wire::WriteImmediate::kGenerations && kind != Kind::rma_target;
+    return generation != immediate.generation % wire::WriteImmediate::kGenerations &&
+           kind != Kind::rma_target;
   }
 
   SetupState setup_state() const { return setup_state_; }

@@ -30,10 +30,10 @@ Engine<T>::Engine(T& transport, const Options& options)
                .protocol = protocol_for(transport.capabilities()),
                .grant_holds = GrantHolds(transport.capabilities(), options.backstop),
                .mailer = Mailer(transport),
-               .ring_permits = options.standing_grants && transport.capabilities().has_mailboxes
-                                   ? transport.capabilities().arrival_room.for_early /
-                                         OfferedRings::kMostEarly
-                                   : 0},
+               .ring_permits =
+                   options.standing_grants && transport.capabilities().has_mailboxes
+                       ? transport.capabilities().arrival_room.for_early / OfferedRings::kMostEarly
+                       : 0},
       egress_(transport, sender_pools_, peers_.scratch(), options.eager_max,
               StripeSizes::choose(options.stripe_min, rails_,
                                   transport.capabilities().posts_are_costly),

@@ -135,7 +135,7 @@ void ConnectionManager::queue_request(Connection& connection) {
                                      .connection = connection.id,
                                      .nonce = connection.nonce,
                                      .listener = connection.attempt.listener,
- .mailbox = connection.mailbox_address()};
+                                     .mailbox = connection.mailbox_address()};
   connection.handshake.ticket =
       connection.peer.control.push(wire::encode(request, &worker_address));
 }

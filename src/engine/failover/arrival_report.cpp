@@ -86,7 +86,8 @@ bool Receiver::write_report(wire::Writer& packet) {
 
 void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   const wire::Place place(confirm.place);
-  if (failure() || confirm.entry - oldest_ >= (place ? writable_count() : granted_ - oldest_)) return;
+  if (failure() || confirm.entry - oldest_ >= (place ? writable_count() : granted_ - oldest_))
+    return;
   // If no fence has happened while the entry could be written to, its arrivals are still in the
   // completion queues. A closing sender's confirmation is taken even so, because their rail may go
   // out of service before they are read, and that sender will confirm nothing again.
@@ -103,7 +104,8 @@ void Receiver::on_placement_confirm(const wire::PlacementConfirm& confirm) {
   RecvEntry& target = entry(confirm.entry);
   if (!target.request) return;
   if (target.via_loopback) return fail(errors::not_open());
-  if (target.place && confirm.size > target.bytes.size()) return fail_oversized(confirm.size, target);
+  if (target.place && confirm.size > target.bytes.size())
+    return fail_oversized(confirm.size, target);
   if (apply_confirm(target, target.bytes.size(), confirm))
     take_as_placed(confirm.entry, confirm.placed);
 }

@@ -197,9 +197,7 @@ bool Sender::on_report(const wire::ArrivalReport& report, std::span<const std::u
     fail(*recovery.fatal_error);
   if (failure()) return true;
   const RailMask may_land = (recovery.closing | recovery.uncancellable) & ~RailMask{report.fenced};
-  const auto place_of = [&](const Stripe& stripe) {
-    return stripe.send->entry - report.first;
-  };
+  const auto place_of = [&](const Stripe& stripe) { return stripe.send->entry - report.first; };
 
   unsigned repeated = 0;
   for (Stripe& stripe : lost) {
@@ -262,7 +260,7 @@ void Sender::confirm_placement(std::uint32_t entry, std::uint8_t placed, bool on
                                                         .stripes = written.stripes,
                                                         .on_close = on_close,
                                                         .action_code = action_code_of(entry),
- .place = written.place.code}));
+                                                        .place = written.place.code}));
 }
 
 void Sender::confirm_all_placements() {

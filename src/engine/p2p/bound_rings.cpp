@@ -5,8 +5,7 @@
 
 namespace weft::engine {
 
-void BoundRings::bind(const Buffer& source, const GrantRecord& grant,
-                      std::uint64_t next_entry) {
+void BoundRings::bind(const Buffer& source, const GrantRecord& grant, std::uint64_t next_entry) {
   Ring& ring = rings_[grant.place.ring()];
   const std::uint32_t slot_size = grant.frame.capacity;
   const std::uint64_t offset = std::uint64_t{grant.place.slot()} * slot_size;

@@ -35,7 +35,8 @@ class BoundRings {
     for (unsigned index = 0; source.memory && index < wire::Place::kRings; ++index) {
       const Ring& ring = rings_[index];
       if (ring.serial != source.memory->serial) continue;
-      const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(source.bytes.data()) - ring.local;
+      const std::uintptr_t offset =
+          reinterpret_cast<std::uintptr_t>(source.bytes.data()) - ring.local;
       const std::uintptr_t slot = offset / ring.slot_size;
       if (slot < wire::Place::kSlots && offset % ring.slot_size == 0 && source.tag == ring.tag &&
           source.bytes.size() <= ring.slot_size)
@@ -57,8 +58,7 @@ class BoundRings {
   }
   Slot slot_at(wire::Place place) const {
     const Ring& ring = rings_[place.ring()];
-    return {ring.remote + std::uint64_t{place.slot()} * ring.slot_size, ring.keys,
-            ring.rails};
+    return {ring.remote + std::uint64_t{place.slot()} * ring.slot_size, ring.keys, ring.rails};
   }
 
  private:

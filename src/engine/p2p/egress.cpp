@@ -16,7 +16,7 @@ Egress::Egress(Endpoints& endpoints, SenderPools& pools, const Memory& scratch,
       prefers_packets_(endpoints.capabilities().sends_are_cheaper),
       eager_max_(eager_max),
       stripe_sizes_(stripe_sizes),
- largest_whole_(std::min(2 * stripe_sizes.idle - 1, max_message)),
+      largest_whole_(std::min(2 * stripe_sizes.idle - 1, max_message)),
       send_depth_(endpoints.capabilities().send_depth),
       eager_(endpoints) {}
 

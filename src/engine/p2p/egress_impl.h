@@ -82,8 +82,9 @@ template <Transport T>
 Send& Egress::write_whole(T& transport, Sender& sender, const Buffer& buffer,
                           const BoundRings::Slot& to, std::uint32_t immediate) {
   Peer& peer = sender.peer;
-  const unsigned rail = peer.rails.pick_quickly(to.rails & buffer.memory->rails & peer.rails.usable(),
-                                                static_cast<std::uint32_t>(buffer.bytes.size()));
+  const unsigned rail =
+      peer.rails.pick_quickly(to.rails & buffer.memory->rails & peer.rails.usable(),
+                              static_cast<std::uint32_t>(buffer.bytes.size()));
   Send& send = sender.start<true>(buffer, 1);
   send.poller.record(pools_.passes);
   send.entry = sender.grants.first_unseen_entry() - 1;
@@ -168,7 +169,8 @@ RailMask Egress::post_waiting(T& transport, Sender& sender, RailMask full_rails)
 // If kPlain is set, the sender's gate must be open and the stripe must be on no list.
 template <class P, bool kPlain, Transport T>
 bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
-  if (!kPlain && !sender.peer.retransmit_agreed && stripe.ingress_epoch != sender.peer.ingress_epoch) {
+  if (!kPlain && !sender.peer.retransmit_agreed &&
+      stripe.ingress_epoch != sender.peer.ingress_epoch) {
     // The peer has closed its ingress since it granted the buffer, and may have freed the buffer.
     sender.fail(errors::peer_aborted());
     return false;

@@ -118,7 +118,8 @@ class GrantTable {
 
   // True if the sender may send a message eagerly.
   bool has_eager_credit() const {
-    return precedes(static_cast<std::uint8_t>(next_eager_), eager_limit_) && unbound_count_ < kMaxUnbound;
+    return precedes(static_cast<std::uint8_t>(next_eager_), eager_limit_) &&
+           unbound_count_ < kMaxUnbound;
   }
   // The first entry whose grant has not been applied. An eager message without a grant is for this
   // entry or a later one.

@@ -11,25 +11,25 @@ namespace weft::engine {
 inline void Receiver::compose_mail(std::uint64_t number, const RecvEntry& granted,
                                    std::byte* to) const {
   const Memory& memory = *granted.memory;
-  wire::MailedGrant mail{
-      .address = memory.remote(granted.bytes.data()),
-      .capacity = granted.place ? rings_.slot_size(granted.place)
-                                : static_cast<std::uint32_t>(granted.bytes.size()),
-      .tag = granted.tag,
-      .keys = wire::narrow(memory.keys),
-      .entry = static_cast<std::uint16_t>(number),
-      .ingress_epoch = ingress_.peers.ingress_epoch(),
-      .rails = static_cast<std::uint8_t>(memory.rails),
-      .place = granted.place.code,
-      .eager_limit = static_cast<std::uint8_t>(eager_.limit()),
-      .unretired = static_cast<std::uint8_t>(number - oldest_)};
+  wire::MailedGrant mail{.address = memory.remote(granted.bytes.data()),
+                         .capacity = granted.place
+                                         ? rings_.slot_size(granted.place)
+                                         : static_cast<std::uint32_t>(granted.bytes.size()),
+                         .tag = granted.tag,
+                         .keys = wire::narrow(memory.keys),
+                         .entry = static_cast<std::uint16_t>(number),
+                         .ingress_epoch = ingress_.peers.ingress_epoch(),
+                         .rails = static_cast<std::uint8_t>(memory.rails),
+                         .place = granted.place.code,
+                         .eager_limit = static_cast<std::uint8_t>(eager_.limit()),
+                         .unretired = static_cast<std::uint8_t>(number - oldest_)};
   mail.checksum = wire::checksum_of(mail, wire::salt_of(nonce, number));
   std::memcpy(to, &mail, sizeof mail);
 }
 
 // An entry's cell in the mailbox is free once the entry that last used it is retired, because the
-// sender has then either used that grant or been sent it in a packet. An entry that an eager payload
-// has taken is forgotten once it is granted, so its grant must not be one that can be lost.
+// sender has then either used that grant or been sent it in a packet. An entry that an eager
+// payload has taken is forgotten once it is granted, so its grant must not be one that can be lost.
 inline bool Receiver::can_be_mailed(std::uint32_t number) const {
   if (number == next() || number - oldest_ >= wire::Mailbox::kGrants) return false;
   const RecvEntry& open = entry(number);

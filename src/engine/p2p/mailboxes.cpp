@@ -24,7 +24,8 @@ void Mailboxes::give_back(const Lease& lease) noexcept { leases_[free_++] = leas
 void Mailboxes::grow() {
   constexpr std::size_t kSmallestBlock = 64, kLargestBlock = 2048;
   const std::size_t count = std::clamp(leases_.size(), kSmallestBlock, kLargestBlock);
-  const Memory* memory = endpoints_.try_allocate(count * sizeof(wire::Mailbox), MemoryUse::mailboxes);
+  const Memory* memory =
+      endpoints_.try_allocate(count * sizeof(wire::Mailbox), MemoryUse::mailboxes);
   exhausted_ = !memory;
   if (!memory) return;
   const auto* block = reinterpret_cast<const wire::Mailbox*>(memory->bytes.data());

@@ -58,13 +58,13 @@ class Mailer {
     mail.peer = &peer;
     peer.rails.on_mail_posted(rail);
     peer.schedule_rail_check();
-    const Posted posted = transport.write_mail({.rail = rail,
-                                                .destination = *peer.paths[rail].control,
-                                                .bytes = {mail.buffer, size},
-                                                .memory = *memory_,
-                                                .operation = mail},
-                                               mailbox.start + offset,
-                                               RemoteKey{mailbox.keys[rail]});
+    const Posted posted =
+        transport.write_mail({.rail = rail,
+                              .destination = *peer.paths[rail].control,
+                              .bytes = {mail.buffer, size},
+                              .memory = *memory_,
+                              .operation = mail},
+                             mailbox.start + offset, RemoteKey{mailbox.keys[rail]});
     if (!posted.accepted) [[unlikely]]
       on_refusal(mail, posted.fault);
     return posted.accepted;

@@ -37,8 +37,7 @@ OfferedRings::Fit OfferedRings::locate(const Buffer& buffer, wire::Place& place)
       if (ring.start - address < buffer.bytes.size()) return Fit::misplaced;
       continue;
     }
-    if (offset % ring.slot_size != 0 || buffer.bytes.size() > ring.slot_size)
-      return Fit::misplaced;
+    if (offset % ring.slot_size != 0 || buffer.bytes.size() > ring.slot_size) return Fit::misplaced;
     place = wire::Place(index, static_cast<unsigned>(offset / ring.slot_size));
     return Fit::slot;
   }

@@ -63,8 +63,8 @@ class OfferedRings {
   // True if the sender is known to write to this place without a grant.
   bool is_bound(wire::Place place) const { return (bound_ >> place.ring() & 1) != 0; }
   void on_standing_write(wire::Place place) { bound_ |= 1U << place.ring(); }
-  // Stops counting on the sender's having any binding, or any of the progress that was mailed. Slots
-  // are then granted one by one, until the sender writes without a grant again.
+  // Stops counting on the sender's having any binding, or any of the progress that was mailed.
+  // Slots are then granted one by one, until the sender writes without a grant again.
   void distrust_sender();
 
   // What has arrived for one of the first kMostEarly entries that are not posted.
@@ -89,7 +89,7 @@ class OfferedRings {
   struct Ring {
     const Memory* memory = nullptr;  // Only ever compared, because it may have been deregistered.
     std::uintptr_t start = 0;
-    std::uint32_t slot_size = 0;  // Zero if there is no ring.
+    std::uint32_t slot_size = 0;                                 // Zero if there is no ring.
     std::array<std::uint64_t, wire::Place::kSlots> free_from{};  // As in BoundRings.
   };
 
@@ -101,8 +101,8 @@ class OfferedRings {
   std::uint64_t told_consumed_ = 0, told_limit_ = 0;
   std::uint64_t end_ = 0;  // The entry after the newest one that uses a ring.
   std::int32_t tag_ = 0;
-  unsigned bound_ = 0;     // A bit for each ring that the sender is known to have bound.
-  unsigned mailed_ = 0;    // How many RingProgress records have been mailed.
+  unsigned bound_ = 0;   // A bit for each ring that the sender is known to have bound.
+  unsigned mailed_ = 0;  // How many RingProgress records have been mailed.
   std::array<Early, kMostEarly> early_{};
   std::array<Ring, wire::Place::kRings> rings_;
 };

@@ -1,5 +1,6 @@
 // The parts of Receiver that are not inlined into NCCL's calls: writing grants, flushes, copies to
-// a GPU, and tear-down. receiver_impl.h has the inlined parts, which post receives and count arrivals.
+// a GPU, and tear-down. receiver_impl.h has the inlined parts, which post receives and count
+// arrivals.
 #include "engine/p2p/receiver.h"
 
 #include <algorithm>
@@ -83,7 +84,8 @@ Request* Receiver::flush(const Buffer& buffer) {
   if (granted_ != next()) fenced_ = false;
   with_protocol(ingress_.protocol, [&]<class P>() {
     if (P::allows_eager(ingress_.capabilities, peer)) lend_credit_if_wanted();
-    while (granted_ != next() && rest.room() >= longest) write_grant<P>(granted_++, ingress_.peers.ingress_epoch(), rest);
+    while (granted_ != next() && rest.room() >= longest)
+      write_grant<P>(granted_++, ingress_.peers.ingress_epoch(), rest);
   });
   packet = rest;
   retire();

@@ -82,8 +82,8 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   // `into_ring` says that the caller has marked the receive as one of LL or LL128.
   Request* post(std::span<const Buffer> buffers, bool into_ring);
   // Does what post() would for one buffer that is not marked, and mails its grant at once if the
-  // sender has no other. Otherwise it changes nothing and gives null. The gate must be open, and the
-  // buffer must have a registration.
+  // sender has no other. Otherwise it changes nothing and gives null. The gate must be open, and
+  // the buffer must have a registration.
   template <Transport T>
   Request* post_plainly(T& transport, const Buffer& buffer);
   // True if post_plainly() may be used, apart from what gate::kOver stands for.
@@ -244,8 +244,8 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
 
   wire::MailboxAddress mailbox_;  // The sender's mailbox. Its `rails` are those that we can use.
   std::uint32_t granted_at_last_interval_ = kFirstEntry;
-  unsigned repeats_due_ = 0;    // How many entries have `repeat_due` set.
-  bool progress_due_ = false;   // True if post_mail() should mail the rings' progress.
+  unsigned repeats_due_ = 0;   // How many entries have `repeat_due` set.
+  bool progress_due_ = false;  // True if post_mail() should mail the rings' progress.
 
   EagerRx eager_;
   GrantHold hold_{*this};

@@ -156,7 +156,8 @@ inline void Receiver::count_stripes(std::uint32_t number, std::uint8_t stripes) 
 
 inline bool Receiver::on_whole_message(std::uint32_t entry_bits, unsigned rail,
                                        std::uint32_t length) {
-  if (((entry_bits - oldest_) & wire::WriteImmediate::Entry::max) >= granted_ - oldest_) return false;
+  if (((entry_bits - oldest_) & wire::WriteImmediate::Entry::max) >= granted_ - oldest_)
+    return false;
   const RecvEntry& target = entry(entry_bits);
   if (!target.request || (target.arrived | target.expected) != 0 || length > target.bytes.size())
     return false;

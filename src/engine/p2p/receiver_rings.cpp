@@ -20,7 +20,8 @@ void Receiver::place_in_ring(const Buffer& buffer, bool into_ring, bool alone) {
     fit = rings_.locate(buffer, added.place);
   }
   if (fit == Fit::misplaced && !buffer.bytes.empty())
-    return fail(errors::ring_misused("a receive into an LL or LL128 ring is not for one whole slot"));
+    return fail(
+        errors::ring_misused("a receive into an LL or LL128 ring is not for one whole slot"));
 
   const OfferedRings::Early early = std::exchange(rings_.early(number), {});
   const std::uint64_t free_from = added.place ? rings_.use(added.place, next_ - 1) : 0;
@@ -36,9 +37,8 @@ void Receiver::place_in_ring(const Buffer& buffer, bool into_ring, bool alone) {
 void Receiver::offer_ring(const Buffer& buffer) {
   const bool first = !rings_.any();
   const RailMask rails = first_rails(peer.rails.count());
-  if (!may_mail() || (first && ingress_.ring_permits == 0) ||
-      rings_.consumed() == kFirstEntry || buffer.bytes.empty() ||
-      (buffer.memory->rails & rails) != rails) {
+  if (!may_mail() || (first && ingress_.ring_permits == 0) || rings_.consumed() == kFirstEntry ||
+      buffer.bytes.empty() || (buffer.memory->rails & rails) != rails) {
     return;
   }
   rings_.offer(buffer, next_ - 1);
@@ -85,8 +85,8 @@ void Receiver::adopt(const OfferedRings::Early& early) {
 
 void Receiver::on_standing_stripe(const wire::WriteImmediate& immediate, unsigned rail,
                                   std::uint32_t length) {
-  // A closing sender confirms all its placements, and an arrival that is read after those may be too
-  // old to be recognised by the few bits that it has of its entry.
+  // A closing sender confirms all its placements, and an arrival that is read after those may be
+  // too old to be recognised by the few bits that it has of its entry.
   if (late_arrivals_ || failure()) return;
   using wire::StandingEntry;
   const std::uint32_t ahead = (immediate.entry - oldest_) & StandingEntry::Number::max;

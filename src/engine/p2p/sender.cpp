@@ -162,7 +162,8 @@ Obstacle Sender::obstacle() const {
                     recovery_->reported_epoch.value_or(peer.ingress_epoch) != peer.ingress_epoch))
     return Obstacle::missing_answer;
   if (recovery_ && recovery_->reported_epoch && !lost.empty()) return Obstacle::no_barrier;
-  if (waiting.find([&](const Stripe& stripe) { return stripe.send->rails != 0 && !rails_for(stripe); }))
+  if (waiting.find(
+          [&](const Stripe& stripe) { return stripe.send->rails != 0 && !rails_for(stripe); }))
     return Obstacle::no_rail;
   // A single fault may come from a neighbour's fence, and says nothing about the path.
   if (recovery_ || stall.fault_intervals > 1) return Obstacle::undelivered;

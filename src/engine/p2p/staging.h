@@ -14,8 +14,10 @@ class Staging {
   static constexpr std::size_t kLargest = 16 << 10;
 
   Staging(Endpoints& endpoints, bool wanted)
-      : memory_(wanted ? endpoints.try_allocate(kBuffers * kLargest, MemoryUse::sending) : nullptr) {
-    for (; memory_ && count_ < kBuffers; ++count_) free_[count_] = &memory_->bytes[count_ * kLargest];
+      : memory_(wanted ? endpoints.try_allocate(kBuffers * kLargest, MemoryUse::sending)
+                       : nullptr) {
+    for (; memory_ && count_ < kBuffers; ++count_)
+      free_[count_] = &memory_->bytes[count_ * kLargest];
   }
 
   // True if a buffer is free, and is registered on all these rails.

@@ -239,7 +239,7 @@ struct PlacementConfirm {
   std::uint8_t stripes;          // A bit for each stripe that the message has.
   std::uint8_t on_close;         // Set if the sender is closing, and not answering a report.
   std::uint8_t action_code = 0;  // For a put, the action code that its immediates held.
-  std::uint8_t place = 0;  // For a write under a standing grant, its Place.
+  std::uint8_t place = 0;        // For a write under a standing grant, its Place.
 };
 
 // Reveals a packet that was acknowledged and then lost. From a sender, `count` is how many messages

@@ -49,8 +49,8 @@ class BufferList {
   });
 }
 
-// NCCL marks an LL or LL128 receive as needing no completion. Weft makes an ordinary request all the
-// same, because only an open request notices a dead sender.
+// NCCL marks an LL or LL128 receive as needing no completion. Weft makes an ordinary request all
+// the same, because only an open request notices a dead sender.
 bool is_marked(void* const* request) {
   return reinterpret_cast<std::uintptr_t>(*request) == abi::kOptionalRecvCompletion;
 }
