@@ -91,8 +91,8 @@ class Engine {
   Request* flush(Receiver& receiver, std::span<const Buffer> buffers);
   // True once the request is done. The caller then reads its sizes and releases it.
   bool test(Request& request);
-  // True if test() would find the request unfinished, and would have nothing else to do. This
-  // function needs no lock.
+  // For a request that is not done: true if test() would have nothing to do. This function needs no
+  // lock.
   bool must_wait(Request& request);
   void release(Request& request);
 
@@ -101,6 +101,10 @@ class Engine {
   // On return, the connection will not touch `memory` again, or any memory if `memory` is null. If
   // it was using that memory it fails, and so may other connections whose peers cannot retransmit.
   void withdraw(Connection& connection, const Memory* memory);
+  // Asks the connection's sender to give up its standing grants in `memory`, which is about to be
+  // withdrawn. The caller should run progress passes for as long as this gives true. The withdrawal
+  // then needs no fence, unless the sender was too slow.
+  bool retract_rings(Connection& connection, const Memory& memory);
   // Withdraws the memory from every connection.
   void withdraw(const Memory& memory);
   // True while a peer's write may still land in withdrawn memory, because one of our NICs could not
@@ -144,6 +148,7 @@ class Engine {
   // How many progress passes have run. The count wraps.
   std::uint32_t passes() const { return passes_; }
   bool listening() const { return connections_.listening(); }
+  std::uint32_t closes_answered() const { return connections_.closes_answered(); }
   // True if every queued frame, to any peer, has either been sent or been discarded.
   bool control_settled() const { return peers_.all_settled(); }
   std::size_t peer_count() const { return peers_.size(); }
@@ -166,7 +171,7 @@ class Engine {
   void fail_all_connections();
 
   // Defined in fast_path.h.
-  bool pass_due(const Poller& poller);
+  bool pass_due(const Poller& poller, std::uint32_t passes);
   bool may_send(Sender& sender);
   Send* try_send(Sender& sender, const Buffer& buffer);
   [[gnu::flatten, gnu::noinline]] Request* retry_after_progress(Sender& sender, Buffer buffer);
@@ -175,11 +180,13 @@ class Engine {
   [[gnu::cold, gnu::noinline]] void resolve_unfinished(const Request& request);
   void send_grants_now(Receiver& receiver);
   [[gnu::noinline]] void post_due_mail();
-  void flush_control();
+  [[gnu::flatten, gnu::noinline]] void flush_control();
   void flush_control(Peer& peer);
 
   // Defined in progress_impl.h.
+  [[gnu::flatten, gnu::noinline]] void finish_pass(bool completed);
   bool poll();
+  [[gnu::flatten, gnu::noinline]] bool handle_completions(unsigned rail, std::ptrdiff_t read);
   void drain();
   void repost_rx_buffers();
   void post_ingress_ops();

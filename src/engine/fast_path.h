@@ -65,7 +65,7 @@ void Engine<T>::on_consumed(Receiver& receiver) {
 template <Transport T>
 void Engine<T>::send_grants_now(Receiver& receiver) {
   if (receiver.has_mail_due() && !receiver.post_mail(transport_, true)) {
-    catch_oom([&] { poll(); });
+    poll();
     receiver.post_mail(transport_);
   }
   if (receiver.peer.control.listed()) flush_control(receiver.peer);
@@ -94,10 +94,9 @@ Request* Engine<T>::flush(Receiver& receiver, std::span<const Buffer> buffers) {
 
 template <Transport T>
 bool Engine<T>::must_wait(Request& request) {
-  if (request.pending.peek() == 0 || request.done_early || request.connection->is_over() ||
-      pass_due(request.poller))
-    return false;
-  request.poller.record(passes_.peek());
+  const std::uint32_t passes = passes_.peek();
+  if (request.connection->is_over() || pass_due(request.poller, passes)) return false;
+  request.poller.record(passes);
   return true;
 }
 
@@ -127,8 +126,8 @@ void Engine<T>::release(Request& request) {
 // move only as many grants and connect requests as one pass can, and the time to move them all
 // would grow with the square of their number.
 template <Transport T>
-bool Engine<T>::pass_due(const Poller& poller) {
-  if (poller.due(passes_.peek())) return true;
+bool Engine<T>::pass_due(const Poller& poller, std::uint32_t passes) {
+  if (poller.due(passes)) return true;
   const int left = calls_left_.peek() - 1;
   calls_left_ = left;
   return left < 0;

@@ -6,26 +6,35 @@
 
 namespace weft::engine {
 
+// Most passes find nothing to do, so everything but the tests for work is in other functions.
 template <Transport T>
 bool Engine<T>::progress() {
   calls_left_ = kCallsPerPass;
   if (++passes_ % kPassesPerTimerRun == 0) run_timers();
   if (!ingress_.mailer.due.empty()) post_due_mail();
-  flush_control();
-  bool completed = false;
-  catch_oom([&] { completed = poll(); });
+  if (control_queue_.has_work()) flush_control();
+  const bool completed = poll();
+  if (barriers_.due || rma_due_ || egress_.has_waiting() || !ingress_.ops.due.empty() ||
+      rx_pool_.has_unposted() || control_queue_.has_work()) [[unlikely]] {
+    finish_pass(completed);
+  }
+  return completed;
+}
+
+template <Transport T>
+void Engine<T>::finish_pass(bool completed) {
+  catch_oom([&] { repost_rx_buffers(); });
   if (barriers_.due) raise_barriers();
   // Waiting stripes get the room that completions have just made, before any new message can.
   catch_oom([&] { egress_.retry(transport_); });
   post_ingress_ops();
   if (rma_due_) advance_rma();
   if (completed) flush_control();
-  return completed;
 }
 
 template <Transport T>
 bool Engine<T>::progress_if_due(Poller& poller) {
-  const bool completed = pass_due(poller) && progress();
+  const bool completed = pass_due(poller, passes_) && progress();
   poller.record(passes_);
   return completed;
 }
@@ -34,15 +43,28 @@ bool Engine<T>::progress_if_due(Poller& poller) {
 template <Transport T>
 bool Engine<T>::poll() {
   bool completed = false;
-  for (unsigned rail = 0; rail < rails_; ++rail) {
-    const auto polled = transport_.poll(rail, [this, rail](const Completion& completion) {
-      catch_oom([&] { on_completion(rail, completion); });
-    });
-    if (!polled)
-      fail_worker(errors::device_failed("a completion queue could not be read", polled.error()));
-    completed |= polled.value_or(false);
-  }
-  repost_rx_buffers();
+  const unsigned rails = rails_;
+  unsigned rail = 0;
+  do {
+    const auto read = transport_.read_queue(rail);
+    if (read != T::kNothingRead) [[unlikely]]
+      completed |= handle_completions(rail, read);
+  } while (++rail < rails);
+  return completed;
+}
+
+template <Transport T>
+bool Engine<T>::handle_completions(unsigned rail, std::ptrdiff_t read) {
+  const auto handle = [this, rail](const Completion& completion) {
+    catch_oom([&] { on_completion(rail, completion); });
+  };
+  bool completed = false;
+  catch_oom([&] {
+    const tl::expected<bool, Fault> handled = transport_.deliver(rail, read, handle);
+    if (!handled)
+      fail_worker(errors::device_failed("a completion queue could not be read", handled.error()));
+    completed = handled.value_or(false);
+  });
   return completed;
 }
 
@@ -50,8 +72,7 @@ bool Engine<T>::poll() {
 // soon runs out of grants and eager credit.
 template <Transport T>
 void Engine<T>::drain() {
-  while (poll()) {
-  }
+  for (bool completed = true; completed; repost_rx_buffers()) completed = poll();
 }
 
 template <Transport T>

@@ -306,8 +306,13 @@ concept Transport =
       { transport.write_to_self(loop, out.immediate) } -> std::same_as<Posted>;
       // When this read completes, the GPU sees all the data that the rail had delivered.
       { transport.read_from_self(loop) } -> std::same_as<Posted>;
-      // Calls the handler for each of one batch of completions. True if there were any.
-      { transport.poll(rail, handler) } -> std::same_as<tl::expected<bool, Fault>>;
+      // Begins to read one batch of the rail's completions. Unless the result is T::kNothingRead,
+      // the next call must be deliver(), with that result.
+      { transport.read_queue(rail) } -> std::same_as<std::ptrdiff_t>;
+      // Calls the handler for each completion of that batch. True if there were any.
+      {
+        transport.deliver(rail, T::kNothingRead, handler)
+      } -> std::same_as<tl::expected<bool, Fault>>;
     };
 
 }  // namespace weft::engine

@@ -166,21 +166,22 @@ class Transport final : public engine::Endpoints {
                 static_cast<std::uint64_t>(loop.key), Context::wrap(&loop.operation)));
   }
 
-  // The handler must not call this function.
-  template <class Handler>
-  tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
+  static constexpr std::ptrdiff_t kNothingRead = -FI_EAGAIN;
+  std::ptrdiff_t read_queue(unsigned rail) {
     fid_cq* queue = queues_[rail];
-    if (!queue) [[unlikely]]
-      return poll_through_backlog(rail, 0, handle);
-    const ssize_t count = fi_cq_read(queue, batch_.data(), batch_.size());
-    if (count == -FI_EAGAIN) return false;
-    if (count < 0) [[unlikely]]
+    return queue ? fi_cq_read(queue, batch_.data(), batch_.size()) : 0;
+  }
+
+  // The handler must not read a queue.
+  template <class Handler>
+  tl::expected<bool, Fault> deliver(unsigned rail, std::ptrdiff_t count, Handler handle) {
+    if (count <= 0) [[unlikely]]
       return poll_through_backlog(rail, count, handle);
     batch_rail_ = rail;
     const std::span read(batch_.data(), count);
     if (writes_take_receives_) rails_[rail]->replace_receives(read);
     for (const fi_cq_data_entry& entry : read) handle(translate(entry, tcp_));
-    return count > 0;
+    return true;
   }
 
  private:
@@ -245,7 +246,7 @@ class Transport final : public engine::Endpoints {
   template <class Handler>
   [[gnu::noinline]] tl::expected<bool, Fault> poll_through_backlog(unsigned rail,
                                                                    ssize_t failed_read,
-                                                                   Handler& handle) {
+                                                                   Handler handle) {
     if (shut_) return false;
     RailService& service = *rails_[rail];
     const Fault fault = failed_read != 0 ? service.read_error(failed_read) : service.read_queues();
@@ -282,7 +283,7 @@ class Transport final : public engine::Endpoints {
   ByRole<std::array<CachedEndpoint, kMaxRails>> cached_endpoints_;
   // Each rail's completion queue, or null if its poll has to go through the backlog.
   std::array<fid_cq*, kMaxRails> queues_{};
-  // The entries that `poll` is handing to the engine, and their rail. If that rail goes out of
+  // The entries that `deliver` is handing to the engine, and their rail. If that rail goes out of
   // service meanwhile, `refresh` strikes out the arrivals among them.
   unsigned batch_rail_ = 0;
   Batch batch_{};

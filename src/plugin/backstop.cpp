@@ -13,9 +13,11 @@ using namespace std::chrono_literals;
 
 constexpr const char* kName = "weft-backstop";
 // How often the thread wakes. It uses the shorter period while a listener is open, so that connect
-// requests are answered promptly.
+// requests are answered promptly. It also does for a while after a peer has retracted a ring,
+// because that peer is about to wait for an answer on each of its other connections in turn.
 constexpr auto kIdlePeriod = 10ms;
-constexpr auto kListeningPeriod = 1ms;
+constexpr auto kQuickPeriod = 1ms;
+constexpr unsigned kQuickVisitsAfterClose = 50;
 // The most progress passes in one visit, so that NCCL's threads soon get the worker's lock back.
 constexpr int kPassesPerVisit = 16;
 
@@ -56,18 +58,16 @@ void Backstop::run() {
   trace::Selected::name_this_thread(kName);
 
   std::unique_lock lock(mutex_);
-  bool listening = true;
-  while (!wake_.wait_for(lock, listening ? kListeningPeriod : kIdlePeriod,
-                         [this] { return stopping_; })) {
-    listening = false;
-    for (Watched& watched : watched_) listening |= visit(watched);
+  bool quick = true;
+  while (!wake_.wait_for(lock, quick ? kQuickPeriod : kIdlePeriod, [this] { return stopping_; })) {
+    quick = false;
+    for (Watched& watched : watched_) quick |= visit(watched);
     call_outs::run_in_background();
   }
 }
 
 // Runs progress passes on a worker if nobody else has run one since the last visit, and its timers
-// if too few passes have run to do so. True if the worker's lock was free and the worker has a
-// listener.
+// if too few passes have run to do so. True if the next visit should come quickly.
 bool Backstop::visit(Watched& watched) {
   const Worker::Access engine = watched.worker->try_lock();
   if (!engine) return false;
@@ -77,7 +77,12 @@ bool Backstop::visit(Watched& watched) {
   // A caller that polls slowly would otherwise stretch the engine's timers.
   if (engine->passes() - watched.passes < Engine::kPassesPerTimerRun) engine->run_timers();
   watched.passes = engine->passes();
-  return engine->listening();
+  const std::uint32_t answered = engine->closes_answered();
+  if (std::exchange(watched.closes_answered, answered) != answered)
+    watched.quick_visits = kQuickVisitsAfterClose;
+  if (watched.quick_visits == 0) return engine->listening();
+  --watched.quick_visits;
+  return true;
 }
 
 }  // namespace weft::plugin

@@ -104,7 +104,20 @@ Registration& Comm::register_memory(std::span<std::byte> bytes, const ofi::Memor
   return registration;
 }
 
+void Comm::await_ring_retraction(const Registration& registration) {
+  for (; !sending(); std::this_thread::yield()) {
+    const auto engine = lease_.worker.lock();
+    const auto held = registrations_.find(&registration);
+    if (held == registrations_.end() || held->second > 1 ||
+        !engine->retract_rings(connection_, registration.memory)) {
+      return;
+    }
+    engine->progress();
+  }
+}
+
 void Comm::deregister_memory(Registration& registration) {
+  await_ring_retraction(registration);
   {
     const auto engine = lease_.worker.lock();
     const auto held = registrations_.find(&registration);

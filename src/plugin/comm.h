@@ -84,6 +84,7 @@ class Comm : public engine::Owner {
   [[gnu::cold]] static Result<bool> test_profiled(engine::Request& request, int* sizes);
   void await_confirm_sent();
   void await_staged_sends();
+  void await_ring_retraction(const Registration& registration);
   // After the abort of a receive, waits while a sick NIC could still write to the memory.
   void await_withdrawal();
   void guard_against_hang(const std::string& failure);

@@ -109,7 +109,9 @@ FlagProtocols Runtime::admit_communicator() {
     all_to_all_ll_ = apply_all_to_all_option(suits_ll(nic, keeps_order));
   FlagProtocols protocols = settle_flag_protocols(nic, keeps_order);
   protocols.all_to_all_ll = all_to_all_ll_;
-  const std::string_view obstacle = obstacle_to_standing_grants(settings_);
+  std::string_view obstacle = obstacle_to_standing_grants(settings_);
+  if (!nic.mode.direct || !nic.mode.can_retransmit)
+    obstacle = "they need libfabric's efa-direct fabric, and failover";
   if (first) hints_.emplace(host_, plans_);
   if (first && nic.efa() && !nic.mode.tagged) {
     log(Severity::startup, obstacle.empty()

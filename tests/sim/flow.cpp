@@ -248,7 +248,8 @@ void Flow::post_receive() {
 
 void Flow::test(Node& node, std::deque<Posted>& posted, bool sending) {
   const auto at = posted.begin() + (random_.percent(80) ? 0 : random_.below(posted.size()));
-  if (node.engine.must_wait(*at->request) || !node.engine.test(*at->request)) return;
+  if (!at->request->done() && node.engine.must_wait(*at->request)) return;
+  if (!node.engine.test(*at->request)) return;
   for (std::size_t i = 0; i < at->messages.size(); ++i) {
     const Message& message = *at->messages[i];
     if (!sending) check_arrival(message, at->request->sizes[i]);

@@ -175,10 +175,12 @@ class Transport final : public engine::Endpoints {
   }
   engine::Posted read_from_self(const engine::Loopback& loop) { return to_self(loop, 0, true); }
 
+  static constexpr std::ptrdiff_t kNothingRead = 0;
+  std::ptrdiff_t read_queue(unsigned /*rail*/) { return 1; }
   // Calls `handle` for a random number of the rail's completions, in random order, since the engine
   // may assume no order. Returns false if there were none.
   template <class Handler>
-  tl::expected<bool, Fault> poll(unsigned rail, Handler&& handle) {
+  tl::expected<bool, Fault> deliver(unsigned rail, std::ptrdiff_t /*read*/, Handler handle) {
     std::vector<Network::Unread>& queue = rails_[rail].nic.completions;
     if (has_rail(missing_, rail)) discard_arrivals(rail);
     if (queue.empty() || network_.now() < rails_[rail].unreadable_until) return false;

@@ -79,6 +79,7 @@ void Connection::queue_close(wire::Close::Reason reason) {
   try {
     peer.control.push(wire::encode(wire::Close{.reason = reason,
                                                .from_sender = sending(),
+                                               .wants_answer = wants_close_answer_,
                                                .nonce = nonce,
                                                .messages = counters.messages}));
   } catch (const std::bad_alloc&) {
@@ -97,8 +98,11 @@ void Connection::queue_count_check() {
 
 void Connection::on_close(const wire::Close& close) {
   using Reason = wire::Close::Reason;
-  close_frame_needed_ = false;
   const bool finished = close.reason == Reason::finished;
+  // If the receiver has every message, no write of ours is still to land.
+  if (sending() && close.wants_answer && close.messages == counters.messages)
+    queue_close(Reason::finished);
+  close_frame_needed_ = false;
   if (!sending() && setup_state_ == SetupState::unconfirmed) {
     // A sender can finish only a connection that it has confirmed, so this Close has overtaken its
     // ConnectConfirm.

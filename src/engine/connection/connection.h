@@ -128,6 +128,10 @@ struct Counters {
     rails[rail].bytes += bytes;
     ++rails[rail].transfers;
   }
+  void uncount_transfer(unsigned rail, std::uint64_t bytes) {
+    rails[rail].bytes -= bytes;
+    --rails[rail].transfers;
+  }
 };
 
 // Remembers the engine's count of progress passes when one request, listener or team was last
@@ -294,6 +298,8 @@ class Connection : public Identity,
   StallState stall;
 
  protected:
+  bool wants_close_answer_ = false;  // The value of Close::wants_answer in our own Close.
+
   void set_gate(std::uint8_t bit, bool closed = true) {
     gate_ = static_cast<std::uint8_t>(closed ? gate_ | bit : gate_ & ~bit);
   }

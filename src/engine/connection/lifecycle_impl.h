@@ -17,19 +17,16 @@ Engine<T>::Engine(T& transport, const Options& options)
       rx_pool_(transport),
       peers_(transport, control_queue_, barriers_, options.counters, wire::WorkerId{options.seed},
              options.name, options.timeouts.peer_timeout),
-      // A staged send that is lost is sent again by the backstop.
       sender_pools_{.clock = transport,
                     .passes = passes_,
                     .mailboxes = Mailboxes(transport),
-                    .staging = Staging(transport, transport.capabilities().has_mailboxes &&
-                                                      options.standing_grants && options.backstop)},
+                    .binds_rings = options.standing_grants},
       ingress_{.peers = peers_,
                .credits = {rx_pool_},
                .eager_max = options.eager_max,
                .capabilities = transport.capabilities(),
                .protocol = protocol_for(transport.capabilities()),
                .grant_holds = GrantHolds(transport.capabilities(), options.backstop),
-               .mailer = Mailer(transport),
                .ring_permits =
                    options.standing_grants && transport.capabilities().has_mailboxes
                        ? transport.capabilities().arrival_room.for_early / OfferedRings::kMostEarly
@@ -46,6 +43,12 @@ Engine<T>::Engine(T& transport, const Options& options)
       rail_monitor_(peers_, options.timeouts.rail_timeout) {
   barriers_.out_of_service = transport.missing();
   repost_rx_buffers();
+  // The memory that the engine can do without is registered last, in case little may be locked.
+  if (!transport.capabilities().has_mailboxes) return;
+  ingress_.mailer.allocate(transport);
+  sender_pools_.mailboxes.grow();
+  // A staged send that is lost is sent again by the backstop.
+  if (options.standing_grants && options.backstop) sender_pools_.staging.allocate(transport);
 }
 
 // The provider holds pointers to our operations until its endpoints are closed, so the endpoints

@@ -253,6 +253,7 @@ bool ConnectionManager::on_frame(const wire::Close& close) {
   const Direction ours = close.from_sender ? Direction::receiving : Direction::sending;
   if (Connection* connection = table(ours).by_nonce(close.nonce)) {
     connection->on_close(close);
+    if (close.wants_answer) ++closes_answered_;
   } else if (close.from_sender) {
     // The Close may have overtaken its ConnectRequest, which must then be ignored.
     remember_closed(close.nonce);

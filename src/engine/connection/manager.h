@@ -31,6 +31,8 @@ class ConnectionManager {
   // Takes a connection out of the backlog, or gives null if none is ready.
   Connection* accept(Listener& listener);
   void close(Listener& listener);
+  // How many Close frames have asked for an answer. The count wraps.
+  std::uint32_t closes_answered() const { return closes_answered_; }
   bool listening() const { return !listeners_.empty(); }
 
   // Opens a sending connection and queues its ConnectRequest. The connection can be used once it is
@@ -83,6 +85,7 @@ class ConnectionManager {
   // does not open its connection again.
   std::array<std::uint64_t, 1024> recently_closed_{};
   std::size_t closed_count_ = 0;
+  std::uint32_t closes_answered_ = 0;
 };
 
 }  // namespace weft::engine

@@ -29,8 +29,8 @@ struct Barriers {
   // How long the packets that a NIC sent just before its queue pair closed may still be travelling.
   static constexpr std::chrono::milliseconds kWireTime{5};
 
-  explicit Barriers(Duration rail_timeout)
-      : longest_hold(rail_timeout / 4), cancels(rail_timeout), fences(rail_timeout) {}
+  explicit Barriers(Duration timeout)
+      : rail_timeout(timeout), longest_hold(timeout / 4), cancels(timeout), fences(timeout) {}
 
   void request_cancel(RailMask rails) {
     to_cancel |= rails;
@@ -54,6 +54,7 @@ struct Barriers {
     return fenced;
   }
 
+  const Duration rail_timeout;
   bool due = false;  // True if the progress pass must call Engine::raise_barriers.
 
   RailMask to_cancel = 0;  // The rails whose egress endpoints must be closed.
@@ -82,6 +83,11 @@ struct Barriers {
   // Set when a rail goes out of service with its ingress not closed, so that a peer's write may
   // still land through it. An abort waits for the peers to cancel their writes, up to this time.
   std::optional<Time> unfenced_until;
+
+  // How long callers have waited for senders to give up their rings, since the last second without
+  // such a wait, and when that was last counted.
+  Duration ring_wait{};
+  Time ring_wait_counted_at{};
 };
 
 }  // namespace weft::engine

@@ -27,6 +27,26 @@ void Engine<T>::withdraw(const Memory& memory) {
   for (Receiver& receiver : ingress_.with_rings) withdraw(receiver, &memory);
 }
 
+// Every ordinary ncclCommDestroy deregisters rings, and a fence would disturb the worker's other
+// communicators. One fence ends the writes to all rings, so all the waits share one limit.
+template <Transport T>
+bool Engine<T>::retract_rings(Connection& connection, const Memory& memory) {
+  using namespace std::chrono_literals;
+  constexpr Duration kLongestWait = 100ms;
+  if (!Receiver::is_kind(connection.kind)) return false;
+  const bool was_waiting = connection.failure().has_value();
+  if (!connection.as<Receiver>().retract_rings(memory)) return false;
+  flush_control(connection.peer);
+  const Time now = transport_.now();
+  const Duration gap = now - std::exchange(barriers_.ring_wait_counted_at, now);
+  if (was_waiting) {
+    barriers_.ring_wait += gap;
+  } else if (gap > 1s) {
+    barriers_.ring_wait = {};
+  }
+  return barriers_.ring_wait < kLongestWait;
+}
+
 template <Transport T>
 bool Engine<T>::withdrawal_incomplete() {
   std::optional<Time>& until = barriers_.unfenced_until;

@@ -39,15 +39,12 @@ void BoundRings::on_grant(RemoteAddr address, std::uint64_t entry) {
 void BoundRings::read_progress(const wire::Mailbox& mailbox, std::uint64_t nonce,
                                std::uint16_t known_epoch) {
   for (const wire::RingProgress& cell : mailbox.progress) {
-    const wire::RingProgress progress = wire::snapshot(cell);
-    const std::uint64_t limit = progress.consumed + progress.ahead;
-    if ((progress.consumed <= consumed_ && limit <= limit_) ||
-        progress.checksum != wire::checksum_of(progress, nonce) ||
-        precedes(known_epoch, progress.ingress_epoch)) {
+    wire::RingProgress progress;
+    if (!wire::copy_if_whole(cell, nonce, progress) ||
+        precedes(known_epoch, progress.ingress_epoch))
       continue;
-    }
     consumed_ = std::max(consumed_, progress.consumed);
-    limit_ = std::max(limit_, limit);
+    limit_ = std::max(limit_, progress.consumed + progress.ahead);
   }
 }
 

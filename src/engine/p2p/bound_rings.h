@@ -34,7 +34,7 @@ class BoundRings {
   wire::Place place_of(const Buffer& source) const {
     for (unsigned index = 0; source.memory && index < wire::Place::kRings; ++index) {
       const Ring& ring = rings_[index];
-      if (ring.serial != source.memory->serial) continue;
+      if (ring.serial != source.memory->serial || ring.slot_size == 0) continue;
       const std::uintptr_t offset =
           reinterpret_cast<std::uintptr_t>(source.bytes.data()) - ring.local;
       const std::uintptr_t slot = offset / ring.slot_size;

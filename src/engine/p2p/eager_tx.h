@@ -39,6 +39,7 @@ class EagerTx {
   // place of a write. Null if the provider did not accept the packet.
   template <Transport T>
   Send* start(T& transport, Sender& sender, const Buffer& buffer, GrantRecord* grant);
+  bool has_unposted() const { return !unposted_.empty(); }
   // Posts the packets that are to be sent again.
   template <Transport T>
   void retry(T& transport) {

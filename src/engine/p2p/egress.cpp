@@ -21,7 +21,13 @@ Egress::Egress(Endpoints& endpoints, SenderPools& pools, const Memory& scratch,
       eager_(endpoints) {}
 
 // Leaves a stripe that the provider has not accepted for the progress passes to post.
-void Egress::queue_refused(Sender& sender, Stripe& stripe) {
+// Takes back a stripe that write_whole() had counted as posted, and has it wait.
+void Egress::queue_refused(Stripe& stripe, Fault fault) {
+  Sender& sender = *stripe.sender;
+  stripe.unlist();
+  sender.on_returned(stripe);
+  sender.counters.uncount_transfer(stripe.rail, stripe.source.size());
+  if (fault) on_refusal(stripe, fault);
   sender.waiting.push_back(stripe);
   sender.block();
 }

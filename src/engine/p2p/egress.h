@@ -28,6 +28,7 @@ class Egress {
   template <Transport T>
   Send* start_put(T& transport, Sender& origin, const Buffer& buffer, std::uint8_t action_code);
 
+  bool has_waiting() const { return !pools_.blocked.empty() || eager_.has_unposted(); }
   // Posts the stripes and eager packets that could not be posted before.
   template <Transport T>
   void retry(T& transport);
@@ -79,14 +80,15 @@ class Egress {
   [[gnu::noinline]] void post_waiting(T& transport, Peer& peer);
   template <Transport T>
   [[gnu::noinline]] RailMask post_waiting(T& transport, Sender& sender, RailMask full_rails = 0);
-  template <class P, bool kPlain = false, Transport T>
+  template <class P, Transport T>
   bool post(T& transport, Sender& sender, Stripe& stripe);
   template <Transport T>
   [[gnu::flatten, gnu::noinline]] Send* start_in_ring(T& transport, Sender& sender, Buffer buffer);
   template <Transport T>
   Send& write_whole(T& transport, Sender& sender, const Buffer& buffer, const BoundRings::Slot& to,
-                    std::uint32_t immediate);
-  [[gnu::cold]] static void queue_refused(Sender& sender, Stripe& stripe);
+                    std::uint32_t immediate, unsigned rail);
+  unsigned choose_rail(Peer& peer, RailMask rails, std::size_t size);
+  [[gnu::cold]] void queue_refused(Stripe& stripe, Fault fault);
 
   [[gnu::cold]] bool recover_from(const Stripe& stripe, Fault fault);
   [[gnu::cold]] void on_refusal(Stripe& stripe, Fault fault);

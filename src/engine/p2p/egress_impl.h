@@ -30,17 +30,18 @@ Send* Egress::start_plainly(T& transport, Sender& sender, const Buffer& buffer) 
   if (size - 1 >= largest_whole_ || !buffer.memory->contains(buffer.bytes) || !sender.has_room())
     return nullptr;
   if (sender.grants.rings().any()) return start_in_ring(transport, sender, buffer);
-  const std::optional<wire::MailedGrant> mail = sender.grants.read_mail();
+  const wire::MailedGrant* mail = sender.grants.read_mail();
   if (!mail || mail->tag != buffer.tag || size > mail->capacity || mail->place != 0 ||
       mail->ingress_epoch != sender.ingress_epoch)
     return nullptr;
   const BoundRings::Slot to{mail->address, mail->keys, mail->rails};
-  if ((to.rails & buffer.memory->rails & sender.peer.rails.usable()) == 0) return nullptr;
+  const unsigned rail = choose_rail(sender.peer, to.rails & buffer.memory->rails, size);
+  if (rail == kMaxRails) return nullptr;
   using Entry = wire::WriteImmediate::Entry;
   const std::uint32_t immediate =
       sender.plain_immediate_ | Entry::put(sender.grants.first_unseen_entry() & Entry::max);
   sender.grants.spend_at_once(*mail, static_cast<std::uint32_t>(size));
-  return &write_whole(transport, sender, buffer, to, immediate);
+  return &write_whole(transport, sender, buffer, to, immediate, rail);
 }
 
 // Starts a small message under a standing grant, or gives null. If the message is in host memory it
@@ -50,12 +51,13 @@ Send* Egress::start_in_ring(T& transport, Sender& sender, Buffer buffer) {
   const wire::Place place = sender.grants.standing_place(buffer, sender.peer.ingress_epoch);
   if (!place) return nullptr;
   const BoundRings::Slot to = sender.grants.rings().slot_at(place);
-  if ((to.rails & buffer.memory->rails & sender.peer.rails.usable()) == 0) return nullptr;
+  const std::size_t size = buffer.bytes.size();
+  const unsigned rail = choose_rail(sender.peer, to.rails & buffer.memory->rails, size);
+  if (rail == kMaxRails) return nullptr;
   using Immediate = wire::WriteImmediate;
   const std::uint32_t immediate =
       sender.plain_immediate_ | Immediate::Generation::put(Immediate::kStanding) |
       Immediate::Entry::put(wire::StandingEntry::pack(sender.grants.first_unseen_entry(), place));
-  const std::size_t size = buffer.bytes.size();
   sender.grants.spend_at_once(place, static_cast<std::uint32_t>(size));
   ++sender.counters.standing;
 
@@ -66,7 +68,7 @@ Send* Egress::start_in_ring(T& transport, Sender& sender, Buffer buffer) {
     std::memcpy(copy, buffer.bytes.data(), size);
     buffer = {{copy, size}, buffer.tag, &pools_.staging.memory()};
   }
-  Send& send = write_whole(transport, sender, buffer, to, immediate);
+  Send& send = write_whole(transport, sender, buffer, to, immediate, rail);
   if (staged) {
     send.staged = send.watched = true;
     send.copy = buffer.bytes.data();
@@ -76,26 +78,42 @@ Send* Egress::start_in_ring(T& transport, Sender& sender, Buffer buffer) {
   return &send;
 }
 
-// Starts a message as one write, for the entry whose grant has just been spent. One of the rails of
-// `to` must be usable, and have the buffer registered.
+// Chooses which of `rails` a small message is written on. Gives kMaxRails if none is usable, or if
+// the peer has used up its share of the chosen one.
+inline unsigned Egress::choose_rail(Peer& peer, RailMask rails, std::size_t size) {
+  rails &= peer.rails.usable();
+  if (rails == 0) return kMaxRails;
+  const unsigned rail = peer.rails.pick_quickly(rails, static_cast<std::uint32_t>(size));
+  assert(rail < kMaxRails);
+  return has_share(peer, rail) ? rail : kMaxRails;
+}
+
+// Starts a message as one write, for the entry whose grant has just been spent. The write is
+// counted as posted beforehand, so that little has to be kept across the call of the provider.
 template <Transport T>
 Send& Egress::write_whole(T& transport, Sender& sender, const Buffer& buffer,
-                          const BoundRings::Slot& to, std::uint32_t immediate) {
+                          const BoundRings::Slot& to, std::uint32_t immediate, unsigned rail) {
   Peer& peer = sender.peer;
-  const unsigned rail =
-      peer.rails.pick_quickly(to.rails & buffer.memory->rails & peer.rails.usable(),
-                              static_cast<std::uint32_t>(buffer.bytes.size()));
   Send& send = sender.start<true>(buffer, 1);
   send.poller.record(pools_.passes);
   send.entry = sender.grants.first_unseen_entry() - 1;
   send.rails = to.rails;
   wire::widen(to.keys, send.keys);
-  peer.schedule_rail_check();
   Stripe& stripe = sender.make_stripe(send, buffer.bytes, *buffer.memory, rail);
   stripe.target = to.address;
   stripe.immediate = immediate;
-  if (!post<WriteProtocol, true>(transport, sender, stripe)) [[unlikely]]
-    queue_refused(sender, stripe);
+  sender.on_posted(stripe, rail);
+  sender.counters.count_transfer(rail, buffer.bytes.size());
+  peer.schedule_rail_check();
+  const Posted posted = transport.write({.rail = rail,
+                                         .destination = *peer.paths[rail].ingress,
+                                         .bytes = buffer.bytes,
+                                         .memory = *buffer.memory,
+                                         .immediate = immediate,
+                                         .operation = stripe},
+                                        stripe.target, send.keys[rail]);
+  if (!posted.accepted) [[unlikely]]
+    queue_refused(stripe, posted.fault);
   return send;
 }
 
@@ -166,11 +184,9 @@ RailMask Egress::post_waiting(T& transport, Sender& sender, RailMask full_rails)
 }
 
 // Hands one stripe to the provider with protocol P. True if the provider accepted it.
-// If kPlain is set, the sender's gate must be open and the stripe must be on no list.
-template <class P, bool kPlain, Transport T>
+template <class P, Transport T>
 bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
-  if (!kPlain && !sender.peer.retransmit_agreed &&
-      stripe.ingress_epoch != sender.peer.ingress_epoch) {
+  if (!sender.peer.retransmit_agreed && stripe.ingress_epoch != sender.peer.ingress_epoch) {
     // The peer has closed its ingress since it granted the buffer, and may have freed the buffer.
     sender.fail(errors::peer_aborted());
     return false;
@@ -186,11 +202,11 @@ bool Egress::post(T& transport, Sender& sender, Stripe& stripe) {
   const Posted posted = P::post_stripe(transport, out, stripe);
   if (posted.fault) on_refusal(stripe, posted.fault);
   if (!posted.accepted) return false;
-  if (!kPlain) stripe.unlist();
-  sender.on_posted(stripe);
+  stripe.unlist();
+  sender.on_posted(stripe, stripe.rail);
   P::on_stripe_posted(sender, stripe);
   sender.counters.count_transfer(stripe.rail, size);
-  if (trace::Range* range = kPlain ? nullptr : stripe.range.get()) {
+  if (trace::Range* range = stripe.range.get()) {
     SenderTracer::part_posted(sender, *stripe.send->trace_state.get(), stripe.rail, size,
                               P::is_eager(stripe), *range);
   }

@@ -30,7 +30,7 @@ bool GrantTable::add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> k
   return true;
 }
 
-bool GrantTable::add(const wire::MailedGrant& mail) {
+bool GrantTable::add(const wire::MailedGrant& mail, bool may_bind) {
   if (held_ == kMaxHeld) return false;
   if (GrantRecord* grant = apply({.entry = first_unseen_entry(),
                                   .tag = mail.tag,
@@ -41,7 +41,7 @@ bool GrantTable::add(const wire::MailedGrant& mail) {
                                   .ingress_epoch = mail.ingress_epoch})) {
     wire::widen(mail.keys, grant->keys);
     grant->rails = mail.rails & first_rails(wire::kMailRails);
-    grant->place = wire::Place(mail.place);
+    if (may_bind) grant->place = wire::Place(mail.place);
   }
   catch_up();
   return true;

@@ -34,17 +34,17 @@ class GrantTable {
   // entries than it may.
   [[nodiscard]] bool add(const wire::Grant& frame, std::span<const RemoteKey> keys);
 
-  // Gives the next entry's grant, if it has landed whole in the mailbox.
-  std::optional<wire::MailedGrant> read_mail() const {
-    const wire::MailedGrant mail =
-        wire::snapshot(mailbox_->grants[next_entry_ % wire::Mailbox::kGrants]);
-    if (mail.entry != static_cast<std::uint16_t>(next_entry_) ||
-        mail.checksum != wire::checksum_of(mail, wire::salt_of(nonce_, next_entry_)))
-      return {};
-    return mail;
+  // Gives a copy of the next entry's grant if that has landed whole in the mailbox, and otherwise
+  // null. The copy lasts until the next call.
+  const wire::MailedGrant* read_mail() {
+    const std::uint64_t entry = next_entry_;
+    const bool whole = wire::copy_if_whole(mailbox_->grants[entry % wire::Mailbox::kGrants],
+                                           wire::salt_of(nonce_, entry), mail_);
+    return whole ? &mail_ : nullptr;
   }
   // Takes in what read_mail() has given. False if the receiver has granted more than it may.
-  [[nodiscard]] bool add(const wire::MailedGrant& mail);
+  // `may_bind` allows the write under this grant to bind a ring.
+  [[nodiscard]] bool add(const wire::MailedGrant& mail, bool may_bind);
 
   // Gives the place to which a standing grant lets this message be written as the next entry, or no
   // place. `known_epoch` is the receiver's newest ingress epoch that we know of.
@@ -166,6 +166,7 @@ class GrantTable {
 
   const wire::Mailbox* const mailbox_;
   const std::uint64_t nonce_;
+  wire::MailedGrant mail_{};
   Pool<GrantRecord>::Claim records_;
   // The grants that a send may use, oldest first.
   List<GrantRecord> open_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <new>
 
 #include "engine/p2p/receiver_impl.h"
 
@@ -11,20 +12,19 @@ namespace weft::engine {
 inline void Receiver::compose_mail(std::uint64_t number, const RecvEntry& granted,
                                    std::byte* to) const {
   const Memory& memory = *granted.memory;
-  wire::MailedGrant mail{.address = memory.remote(granted.bytes.data()),
-                         .capacity = granted.place
-                                         ? rings_.slot_size(granted.place)
-                                         : static_cast<std::uint32_t>(granted.bytes.size()),
-                         .tag = granted.tag,
-                         .keys = wire::narrow(memory.keys),
-                         .entry = static_cast<std::uint16_t>(number),
-                         .ingress_epoch = ingress_.peers.ingress_epoch(),
-                         .rails = static_cast<std::uint8_t>(memory.rails),
-                         .place = granted.place.code,
-                         .eager_limit = static_cast<std::uint8_t>(eager_.limit()),
-                         .unretired = static_cast<std::uint8_t>(number - oldest_)};
+  auto& mail = *new (to) wire::MailedGrant;
+  mail.address = memory.remote(granted.bytes.data());
+  mail.capacity = granted.place ? rings_.slot_size(granted.place)
+                                : static_cast<std::uint32_t>(granted.bytes.size());
+  mail.tag = granted.tag;
+  mail.keys = wire::narrow(memory.keys);
+  mail.entry = static_cast<std::uint16_t>(number);
+  mail.ingress_epoch = ingress_.peers.ingress_epoch();
+  mail.rails = static_cast<std::uint8_t>(memory.rails);
+  mail.place = granted.place.code;
+  mail.eager_limit = static_cast<std::uint8_t>(eager_.limit());
+  mail.unretired = static_cast<std::uint8_t>(number - oldest_);
   mail.checksum = wire::checksum_of(mail, wire::salt_of(nonce, number));
-  std::memcpy(to, &mail, sizeof mail);
 }
 
 // An entry's cell in the mailbox is free once the entry that last used it is retired, because the

@@ -22,7 +22,7 @@ void Mailboxes::give_back(const Lease& lease) noexcept { leases_[free_++] = leas
 // Each block doubles the number of mailboxes, up to a limit, because a registration is slow and
 // locks its pages whether they are used or not.
 void Mailboxes::grow() {
-  constexpr std::size_t kSmallestBlock = 64, kLargestBlock = 2048;
+  constexpr std::size_t kSmallestBlock = 64, kLargestBlock = 512;
   const std::size_t count = std::clamp(leases_.size(), kSmallestBlock, kLargestBlock);
   const Memory* memory =
       endpoints_.try_allocate(count * sizeof(wire::Mailbox), MemoryUse::mailboxes);

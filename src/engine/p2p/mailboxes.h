@@ -25,10 +25,10 @@ class Mailboxes {
   // mailbox may hold an earlier owner's records, and may get more of them.
   std::optional<Lease> take();
   void give_back(const Lease& lease) noexcept;
-
- private:
+  // Registers another block of mailboxes. None may be free.
   void grow();
 
+ private:
   Endpoints& endpoints_;
   // Has an element for every mailbox, so that giving one back never allocates. The first `free_`
   // are the mailboxes that are not in use.

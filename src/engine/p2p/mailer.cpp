@@ -15,12 +15,11 @@ void doubt_all_mail(Peer& peer) {
 
 }  // namespace
 
-Mailer::Mailer(Endpoints& endpoints) {
+void Mailer::allocate(Endpoints& endpoints) {
   constexpr std::size_t kBufferSize = Mail::kMostGrants * sizeof(wire::MailedGrant);
   const Capabilities& capabilities = endpoints.capabilities();
   const std::size_t count = std::size_t{kPerRail} * capabilities.rails;
-  if (capabilities.has_mailboxes)
-    memory_ = endpoints.try_allocate(count * kBufferSize, MemoryUse::sending);
+  memory_ = endpoints.try_allocate(count * kBufferSize, MemoryUse::sending);
   if (!memory_) return;
   static_assert(Capabilities::kMostMailboxRails <= wire::kMailRails);
   records_.resize(count);

@@ -33,7 +33,8 @@ struct Mail : Operation {
 
 class Mailer {
  public:
-  explicit Mailer(Endpoints& endpoints);
+  // No mail can leave unless this is called, and the memory can be registered.
+  void allocate(Endpoints& endpoints);
 
   // The rails that mail can leave on. None if the transport has no mailboxes.
   RailMask rails() const { return memory_ ? memory_->rails : 0; }

@@ -149,6 +149,9 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   bool awaits(const Memory* memory) const override;
   bool exposes(const Memory* memory) const override;
   void on_withdrawal(const Memory& memory) override;
+  // Ends an idle connection that has a ring in `memory`, with a Close that asks for an answer. True
+  // until that answer, or a fence, has made the ring safe to free.
+  bool retract_rings(const Memory& memory);
   bool on_ingress_closed() override;
   void on_ingress_drained(RailMask rails, const Unclosed& left) override;
 

@@ -135,4 +135,13 @@ void Receiver::on_withdrawal(const Memory& memory) {
     fail(errors::ring_withdrawn(), unfilled_ == 0 ? Reason::finished : Reason::aborted);
 }
 
+bool Receiver::retract_rings(const Memory& memory) {
+  if (!rings_.lie_in(&memory) || !exposes(&memory) || unfilled_ != 0 || ending()) return false;
+  if (!failure()) {
+    wants_close_answer_ = true;
+    on_withdrawal(memory);
+  }
+  return wants_close_answer_;
+}
+
 }  // namespace weft::engine

@@ -66,9 +66,9 @@ void Sender::review_gate() {
 GrantRecord* Sender::look_in_mailbox(const Buffer& buffer) {
   if (const wire::Place place = grants.standing_place(buffer, peer.ingress_epoch))
     return &grants.issue(place, buffer);
-  while (const std::optional<wire::MailedGrant> mail = grants.read_mail()) {
+  while (const wire::MailedGrant* mail = grants.read_mail()) {
     allow_epoch(mail->ingress_epoch);
-    if (!grants.add(*mail)) {
+    if (!grants.add(*mail, pools_.binds_rings)) {
       fail(errors::too_many_grants());
       break;
     }
@@ -85,10 +85,14 @@ void Sender::on_finished(Send& send, unsigned rail) {
   if (send.released) discard(send);
 }
 
-// The wait ends with the peer timeout even if the user has turned that off.
+// A request that the caller has not released shows that it is aborting. Otherwise an abort looks
+// like any other close, so the wait must be short: it allows for one failover, and not for an
+// outage.
 bool Sender::must_linger() const {
-  return !is_over() && stall.intervals <= peer.table.patience() / kLivenessInterval &&
-         requests_.find([](const Send& send) { return send.staged && send.released; });
+  const Duration limit =
+      std::max<Duration>(3 * peer.barriers.rail_timeout, std::chrono::seconds(1));
+  return !is_over() && stall.intervals <= limit / kLivenessInterval && !requests_.empty() &&
+         !requests_.find([](const Send& send) { return !send.released; });
 }
 
 void Sender::redirect_to_scratch(GrantRecord& grant) const {

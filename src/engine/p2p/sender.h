@@ -58,6 +58,7 @@ struct SenderPools {
   // The engine's count of progress passes.
   const Published<std::uint32_t>& passes;
   Mailboxes mailboxes;
+  const bool binds_rings;  // False if standing grants are off.
   Staging staging;
   Pool<Send> sends;
   Pool<Stripe> stripes;
@@ -114,7 +115,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   // Counts a stripe that has completed without a fault towards its send, and frees it.
   void finish_stripe(Stripe& stripe);
   // Adds a stripe that the provider has accepted, and that is on no list, to `posted`.
-  void on_posted(Stripe& stripe);
+  void on_posted(Stripe& stripe, unsigned rail);
   // Has the progress passes post the waiting stripes.
   void block() {
     set_gate(gate::kNoPlainSend);

@@ -71,10 +71,11 @@ inline void Sender::finish_transfer(Send& send, unsigned rail) {
   if (--send.pending == 0 && send.watched) on_finished(send, rail);
 }
 
-inline void Sender::on_posted(Stripe& stripe) {
+inline void Sender::on_posted(Stripe& stripe, unsigned rail) {
+  assert(stripe.rail == rail);
   posted.push_back(stripe);
-  ++pools_.posted[stripe.rail];
-  peer.rails.on_stripe_posted(stripe.rail);
+  ++pools_.posted[rail];
+  peer.rails.on_stripe_posted(rail);
 }
 
 // Stops counting a stripe as held by the provider.

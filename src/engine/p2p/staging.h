@@ -13,9 +13,9 @@ class Staging {
  public:
   static constexpr std::size_t kLargest = 16 << 10;
 
-  Staging(Endpoints& endpoints, bool wanted)
-      : memory_(wanted ? endpoints.try_allocate(kBuffers * kLargest, MemoryUse::sending)
-                       : nullptr) {
+  // No buffer is ever free unless this is called, and the memory can be registered.
+  void allocate(Endpoints& endpoints) {
+    memory_ = endpoints.try_allocate(kBuffers * kLargest, MemoryUse::sending);
     for (; memory_ && count_ < kBuffers; ++count_)
       free_[count_] = &memory_->bytes[count_ * kLargest];
   }
@@ -33,7 +33,7 @@ class Staging {
  private:
   static constexpr unsigned kBuffers = 128;
 
-  const Memory* const memory_;
+  const Memory* memory_ = nullptr;
   unsigned count_ = 0;  // How many buffers are free.
   std::array<std::byte*, kBuffers> free_{};
 };

@@ -97,6 +97,7 @@ class ControlQueue {
   explicit ControlQueue(Endpoints& endpoints)
       : resends_(endpoints.capabilities().can_retransmit), pool_(endpoints) {}
 
+  bool has_work() const { return !ready_.empty(); }
   // Posts as many packets as the limits and the provider allow, to every peer or to one.
   template <Transport T>
   void flush(T& transport);

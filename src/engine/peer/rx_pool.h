@@ -56,6 +56,7 @@ class RxPool {
     unposted_.take_all(deferred_);
   }
 
+  bool has_unposted() const { return !unposted_.empty(); }
   // Posts the recycled buffers. Gives a fault only without failover.
   template <Transport T>
   Fault repost(T& transport) {

@@ -162,7 +162,9 @@ struct Close {
   Kind kind = Kind::close;
   Reason reason;
   std::uint8_t from_sender;
-  std::array<std::uint8_t, 5> unused{};
+  // Set by a receiver that has offered rings, and would like to hear that they will not be written.
+  std::uint8_t wants_answer = 0;
+  std::array<std::uint8_t, 4> unused{};
   std::uint64_t nonce;
   std::uint64_t messages;
 };

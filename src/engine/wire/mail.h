@@ -73,6 +73,7 @@ struct Mailbox {
 
 namespace detail {
 
+using Word [[gnu::may_alias]] = std::uint64_t;
 template <Record T>
 using Words = std::array<std::uint64_t, sizeof(T) / sizeof(std::uint64_t)>;
 
@@ -83,35 +84,47 @@ inline std::uint64_t mix(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
 }
 
+inline std::uint64_t checksum_of(const Words<MailedGrant>& words, std::uint64_t salt) {
+  const std::uint64_t buffer = mix(words[0] ^ salt, words[1] ^ salt);
+  const std::uint64_t keys = mix(words[2] ^ salt, words[3] ^ buffer);
+  return mix(words[4] ^ salt, keys);
+}
+inline std::uint64_t checksum_of(const Words<RingProgress>& words, std::uint64_t salt) {
+  return mix(mix(words[0] ^ salt, salt), words[1] ^ salt);
+}
+
+// Reads each word of a record once.
+template <Record T>
+Words<T> words_of(const T& record) {
+  Words<T> words;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < words.size(); ++i)
+    words[i] = __atomic_load_n(reinterpret_cast<const Word*>(&record) + i, __ATOMIC_RELAXED);
+  return words;
+}
+
 }  // namespace detail
 
 // Gives a record's checksum. `salt` is random for each connection, so a record that is torn, or
 // that was written for an earlier owner of the mailbox, passes only by a chance of about 2^-64.
-inline std::uint64_t checksum_of(const MailedGrant& grant, std::uint64_t salt) {
-  const auto words = std::bit_cast<detail::Words<MailedGrant>>(grant);
-  const std::uint64_t buffer = detail::mix(words[0] ^ salt, words[1] ^ salt);
-  const std::uint64_t keys = detail::mix(words[2] ^ salt, words[3] ^ buffer);
-  return detail::mix(words[4] ^ salt, keys);
-}
-inline std::uint64_t checksum_of(const RingProgress& progress, std::uint64_t salt) {
-  const auto words = std::bit_cast<detail::Words<RingProgress>>(progress);
-  return detail::mix(detail::mix(words[0] ^ salt, salt), words[1] ^ salt);
+template <Record T>
+std::uint64_t checksum_of(const T& record, std::uint64_t salt) {
+  return detail::checksum_of(detail::words_of(record), salt);
 }
 
 // The salt for an entry's grant. All 64 bits of the entry's number count, so that a grant which is
 // never overwritten cannot become valid again when the low bits wrap.
 inline std::uint64_t salt_of(std::uint64_t nonce, std::uint64_t entry) { return nonce + entry; }
 
-// Copies a record out of a mailbox. Each word is read once, so the checksum is tested on the very
-// values that are then used.
+// Copies a record out of a mailbox, and returns true if its checksum is right. Each word is read
+// once, so the checksum is tested on the very values that are then used.
 template <Record T>
-T snapshot(const T& record) {
-  using Word [[gnu::may_alias]] = std::uint64_t;
-  detail::Words<T> words;
+bool copy_if_whole(const T& record, std::uint64_t salt, T& copy) {
+  const detail::Words<T> words = detail::words_of(record);
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < words.size(); ++i)
-    words[i] = __atomic_load_n(reinterpret_cast<const Word*>(&record) + i, __ATOMIC_RELAXED);
-  return std::bit_cast<T>(words);
+  for (std::size_t i = 0; i + 1 < words.size(); ++i)
+    __atomic_store_n(reinterpret_cast<detail::Word*>(&copy) + i, words[i], __ATOMIC_RELAXED);
+  return words.back() == detail::checksum_of(words, salt);
 }
 
 }  // namespace weft::wire

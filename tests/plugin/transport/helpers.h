@@ -47,6 +47,12 @@ inline std::vector<ofi::Domain> domains_of(const Rank& rank) {
   return ofi::open_domains(nics);
 }
 
+// Calls `handle` for one batch of the rail's completions. True if there were any.
+tl::expected<bool, Fault> poll(Transport& transport, unsigned rail, auto handle) {
+  const std::ptrdiff_t read = transport.read_queue(rail);
+  return read == Transport::kNothingRead ? false : transport.deliver(rail, read, handle);
+}
+
 // Writes 8 bytes from the rail's egress to its own ingress. Returns the fault of the post or of the
 // completion, if any.
 inline Fault write_across(Transport& transport, unsigned rail, const engine::Memory& memory) {
@@ -61,7 +67,7 @@ inline Fault write_across(Transport& transport, unsigned rail, const engine::Mem
   until("the write has ended", [&] {
     if (!posted.accepted)
       posted = transport.write(out, memory.remote_start + kLine, memory.keys[rail]);
-    EXPECT_TRUE(transport.poll(rail, [&](const engine::Completion& completion) {
+    EXPECT_TRUE(poll(transport, rail, [&](const engine::Completion& completion) {
       arrived |= !completion.operation && completion.immediate == 7 && completion.length == 8;
       if (completion.operation != &operation) return;
       completed = true;
@@ -79,7 +85,7 @@ inline std::vector<engine::Completion> drain(Transport& transport) {
   std::vector<engine::Completion> all;
   for (unsigned rail = 0; rail < transport.capabilities().rails; ++rail) {
     while (
-        transport.poll(rail, [&](const engine::Completion& one) { all.push_back(one); }).value()) {
+        poll(transport, rail, [&](const engine::Completion& one) { all.push_back(one); }).value()) {
     }
   }
   return all;

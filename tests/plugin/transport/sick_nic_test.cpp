@@ -145,7 +145,7 @@ TEST(SickNic, ThatFailsInAHandlerHidesTheRestOfTheBatchsArrivals) {
     Address stranger = visitor.transport.address(0, kControl);
     stranger.bytes[15] ^= std::byte{0x40};
     int arrivals = 0;
-    EXPECT_TRUE(node.transport.poll(0, [&](const engine::Completion& one) {
+    EXPECT_TRUE(poll(node.transport, 0, [&](const engine::Completion& one) {
       if (!one.operation && ++arrivals == 1) node.meet(0, stranger);
     }));
     EXPECT_EQ(node.transport.missing(), 1U);
