@@ -22,8 +22,9 @@ enum class Blame : std::uint8_t {
 };
 
 // The error that libfabric reported for an operation: its positive FI_E* code, and the provider's
-// own code (prov_errno). A `code` of zero means success.
-struct Fault {
+// own code (prov_errno). A `code` of zero means success. The alignment lets compilers keep a Fault
+// in one register when it is part of a larger result.
+struct alignas(8) Fault {
   int code = 0;
   int provider_code = 0;
   explicit operator bool() const { return code != 0; }

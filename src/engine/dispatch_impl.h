@@ -10,8 +10,8 @@
 
 namespace weft::engine {
 
-// Only the completions of a small message that is written under a mailed grant are handled inline,
-// which keeps the progress pass small.
+// Only the completions of a small message that is written under a mailed or standing grant are
+// handled inline, which keeps the progress pass small.
 template <Transport T>
 void Engine<T>::on_completion(unsigned rail, const Completion& completion) {
   if (Operation* operation = completion.operation) {
@@ -24,12 +24,15 @@ void Engine<T>::on_completion(unsigned rail, const Completion& completion) {
     const std::uint32_t immediate = completion.immediate;
     Connection* connection =
         connections_.table(Direction::receiving).by_id(Immediate::Connection::get(immediate));
-    if (connection &&
-        connection->whole_message_immediate ==
-            (immediate & ~Immediate::Entry::put(Immediate::Entry::max)) &&
-        connection->as<Receiver>().on_whole_message(Immediate::Entry::get(immediate), rail,
-                                                    completion.length)) {
-      return;
+    constexpr std::uint32_t kStanding = Immediate::Generation::put(Immediate::kStanding);
+    constexpr std::uint32_t kVarying = Immediate::Entry::put(Immediate::Entry::max) | kStanding;
+    if (connection && connection->whole_message_immediate == (immediate & ~kVarying)) [[likely]] {
+      auto& receiver = connection->as<Receiver>();
+      std::uint32_t entry = Immediate::Entry::get(immediate);
+      if (((immediate & kStanding) == 0 || receiver.find_standing_entry(entry)) &&
+          receiver.on_whole_message(entry, rail, completion.length)) [[likely]] {
+        return;
+      }
     }
   }
   on_other_completion(rail, completion);

@@ -168,6 +168,7 @@ class Engine {
   void for_each_connection(auto visit);
   void catch_oom(auto work);
   [[gnu::cold, gnu::noinline]] void fail_worker(const Error& error);
+  [[gnu::cold, gnu::noinline]] void fail_for_lack_of_memory();
   void fail_all_connections();
 
   // Defined in fast_path.h.
@@ -186,7 +187,8 @@ class Engine {
   // Defined in progress_impl.h.
   [[gnu::flatten, gnu::noinline]] void finish_pass(bool completed);
   bool poll();
-  [[gnu::flatten, gnu::noinline]] bool handle_completions(unsigned rail, std::ptrdiff_t read);
+  [[gnu::flatten, gnu::noinline]] bool poll_from(unsigned rail, std::ptrdiff_t read);
+  bool handle_completions(unsigned rail, std::ptrdiff_t read);
   void drain();
   void repost_rx_buffers();
   void post_ingress_ops();

@@ -13,13 +13,15 @@ namespace weft::engine {
 
 template <Transport T>
 Request* Engine<T>::send_plainly(Connection& connection, const Buffer& buffer) {
-  if (!connection.passes_gate(gate::kNoPlainSend)) return nullptr;
+  if (!connection.passes_gate(gate::kNoPlainSend)) [[unlikely]]
+    return nullptr;
   return egress_.start_plainly(transport_, connection.as<Sender>(), buffer);
 }
 
 template <Transport T>
 Request* Engine<T>::receive_plainly(Connection& connection, const Buffer& buffer) {
-  if (!connection.passes_gate(gate::kNoPlainReceive)) return nullptr;
+  if (!connection.passes_gate(gate::kNoPlainReceive)) [[unlikely]]
+    return nullptr;
   Request* request = connection.as<Receiver>().post_plainly(transport_, buffer);
   if (request) request->poller.record(passes_);
   return request;

@@ -42,15 +42,22 @@ bool Engine<T>::progress_if_due(Poller& poller) {
 // Handles one batch of completions from each rail. True if there were any.
 template <Transport T>
 bool Engine<T>::poll() {
-  bool completed = false;
-  const unsigned rails = rails_;
   unsigned rail = 0;
   do {
-    const auto read = transport_.read_queue(rail);
-    if (read != T::kNothingRead) [[unlikely]]
-      completed |= handle_completions(rail, read);
-  } while (++rail < rails);
-  return completed;
+    const std::ptrdiff_t read = transport_.read_queue(rail);
+    if (read != T::kNothingRead) return poll_from(rail, read);
+  } while (++rail < rails_);
+  return false;
+}
+
+// Goes on with poll() from the first rail whose queue was not empty.
+template <Transport T>
+bool Engine<T>::poll_from(unsigned rail, std::ptrdiff_t read) {
+  bool completed = false;
+  for (;; read = transport_.read_queue(rail)) {
+    if (read != T::kNothingRead) completed |= handle_completions(rail, read);
+    if (++rail == rails_) return completed;
+  }
 }
 
 template <Transport T>

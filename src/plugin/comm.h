@@ -57,7 +57,8 @@ class Comm : public engine::Owner {
                                 void* profile) noexcept;
   engine::Request* receive_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
                                    void* profile) noexcept;
-  // Counts a receive whose buffer NCCL has finished with.
+  // Counts a receive whose buffer NCCL has finished with. True if on_consumed() must be called too.
+  bool count_consumed() { return sending() || connection_.as<engine::Receiver>().count_consumed(); }
   Result<> on_consumed();
   // Makes received data visible to the GPU. A null request means that the flush is already done.
   Result<engine::Request*> flush(std::span<const engine::Buffer> buffers);
@@ -134,10 +135,11 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
 
 inline engine::Request* Comm::send_plainly(std::span<std::byte> bytes, int tag,
                                            const Registration& memory, void* profile) noexcept {
-  if (&memory.device != &lease_.device) return nullptr;
+  if (&memory.device != &lease_.device) [[unlikely]]
+    return nullptr;
   const engine::Buffer buffer{bytes, tag, &memory.memory};
   engine::Request* request = nullptr;
-  if (const auto engine = lease_.worker.try_lock())
+  if (const auto engine = lease_.worker.try_lock()) [[likely]]
     request = engine->send_plainly(connection_, buffer);
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
   return request;
@@ -145,17 +147,17 @@ inline engine::Request* Comm::send_plainly(std::span<std::byte> bytes, int tag,
 
 inline engine::Request* Comm::receive_plainly(std::span<std::byte> bytes, int tag,
                                               const Registration& memory, void* profile) noexcept {
-  if (&memory.device != &lease_.device) return nullptr;
+  if (&memory.device != &lease_.device) [[unlikely]]
+    return nullptr;
   const engine::Buffer buffer{bytes, tag, &memory.memory};
   engine::Request* request = nullptr;
-  if (const auto engine = lease_.worker.try_lock())
+  if (const auto engine = lease_.worker.try_lock()) [[likely]]
     request = engine->receive_plainly(connection_, buffer);
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
   return request;
 }
 
 inline Result<> Comm::on_consumed() {
-  if (!sending() && !connection_.as<engine::Receiver>().count_consumed()) return {};
   const auto engine = lease_.worker.lock();
   if (sending()) return wrong_direction();
   engine->on_consumed(connection_.as<engine::Receiver>());
@@ -177,7 +179,8 @@ inline std::optional<bool> Comm::test_fast(engine::Request& request, int* sizes)
   if (request.pending.peek() != 0 && !request.done_early)
     return worker.must_wait(request) ? std::optional(false) : std::nullopt;
   const auto engine = worker.try_lock();
-  if (!engine || request.profiled != 0 || request.connection->is_over()) return {};
+  if (!engine || request.profiled != 0 || request.connection->is_over()) [[unlikely]]
+    return {};
   release_request(engine, request, sizes);
   return true;
 }

@@ -288,8 +288,8 @@ class Connection : public Identity,
   // which the receiver has let it write, with its ConnectReply, a grant or an ArrivalReport.
   std::uint16_t ingress_epoch = 0;
 
-  // What the immediate of a message in one stripe is, but for its entry. Only a Receiver that takes
-  // writes has a value that an immediate can match.
+  // What the immediate of a message in one stripe is, but for its entry and kStanding. Only a
+  // Receiver that takes writes has a value that an immediate can match.
   std::uint32_t whole_message_immediate = UINT32_MAX;
 
   Counters counters;

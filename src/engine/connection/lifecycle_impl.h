@@ -124,8 +124,13 @@ void Engine<T>::catch_oom(auto work) {
   try {
     work();
   } catch (const std::bad_alloc&) {
-    fail_worker(errors::out_of_memory());
+    fail_for_lack_of_memory();
   }
+}
+
+template <Transport T>
+void Engine<T>::fail_for_lack_of_memory() {
+  fail_worker(errors::out_of_memory());
 }
 
 template <Transport T>

@@ -28,15 +28,17 @@ Send* Egress::start_plainly(T& transport, Sender& sender, const Buffer& buffer) 
   assert(sender.may_send_plainly());
   const std::size_t size = buffer.bytes.size();
   if (size - 1 >= largest_whole_ || !buffer.memory->contains(buffer.bytes) || !sender.has_room())
+      [[unlikely]]
     return nullptr;
   if (sender.grants.rings().any()) return start_in_ring(transport, sender, buffer);
   const wire::MailedGrant* mail = sender.grants.read_mail();
   if (!mail || mail->tag != buffer.tag || size > mail->capacity || mail->place != 0 ||
-      mail->ingress_epoch != sender.ingress_epoch)
+      mail->ingress_epoch != sender.ingress_epoch) [[unlikely]]
     return nullptr;
   const BoundRings::Slot to{mail->address, mail->keys, mail->rails};
   const unsigned rail = choose_rail(sender.peer, to.rails & buffer.memory->rails, size);
-  if (rail == kMaxRails) return nullptr;
+  if (rail == kMaxRails) [[unlikely]]
+    return nullptr;
   using Entry = wire::WriteImmediate::Entry;
   const std::uint32_t immediate =
       sender.plain_immediate_ | Entry::put(sender.grants.first_unseen_entry() & Entry::max);
@@ -49,11 +51,13 @@ Send* Egress::start_plainly(T& transport, Sender& sender, const Buffer& buffer) 
 template <Transport T>
 Send* Egress::start_in_ring(T& transport, Sender& sender, Buffer buffer) {
   const wire::Place place = sender.grants.standing_place(buffer, sender.peer.ingress_epoch);
-  if (!place) return nullptr;
+  if (!place) [[unlikely]]
+    return nullptr;
   const BoundRings::Slot to = sender.grants.rings().slot_at(place);
   const std::size_t size = buffer.bytes.size();
   const unsigned rail = choose_rail(sender.peer, to.rails & buffer.memory->rails, size);
-  if (rail == kMaxRails) return nullptr;
+  if (rail == kMaxRails) [[unlikely]]
+    return nullptr;
   using Immediate = wire::WriteImmediate;
   const std::uint32_t immediate =
       sender.plain_immediate_ | Immediate::Generation::put(Immediate::kStanding) |
@@ -82,10 +86,13 @@ Send* Egress::start_in_ring(T& transport, Sender& sender, Buffer buffer) {
 // the peer has used up its share of the chosen one.
 inline unsigned Egress::choose_rail(Peer& peer, RailMask rails, std::size_t size) {
   rails &= peer.rails.usable();
-  if (rails == 0) return kMaxRails;
+  if (rails == 0) [[unlikely]]
+    return kMaxRails;
   const unsigned rail = peer.rails.pick_quickly(rails, static_cast<std::uint32_t>(size));
   assert(rail < kMaxRails);
-  return has_share(peer, rail) ? rail : kMaxRails;
+  if (!has_share(peer, rail)) [[unlikely]]
+    return kMaxRails;
+  return rail;
 }
 
 // Starts a message as one write, for the entry whose grant has just been spent. The write is
@@ -132,11 +139,13 @@ void Egress::retry(T& transport) {
 }
 
 inline void Egress::on_completion(Stripe& stripe, Fault fault) {
-  if (!stripe.send || fault) return on_failed_or_abandoned(stripe, fault);
+  if (!stripe.send || fault) [[unlikely]]
+    return on_failed_or_abandoned(stripe, fault);
   Sender& sender = *stripe.sender;
   sender.peer.rails.on_stripe_delivered(stripe.rail, stripe.source.size());
   sender.finish_stripe(stripe);
-  if (sender.recovering()) sender.advance_recovery();
+  if (sender.recovering()) [[unlikely]]
+    sender.advance_recovery();
 }
 
 // Posts the waiting stripes of the peer's senders, in turn, until no usable rail has room. A peer

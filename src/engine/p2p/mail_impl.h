@@ -43,13 +43,14 @@ Request* Receiver::post_plainly(T& transport, const Buffer& buffer) {
   const std::uint32_t open = next() - oldest_;
   if (buffer.bytes.size() - 1 >= kMaxMessage || !buffer.memory->contains(buffer.bytes) ||
       receives_ == kMaxReceives || open == kMaxEntries ||
-      ingress_.unfilled >= ingress_.capabilities.arrival_room.for_depth) {
+      ingress_.unfilled >= ingress_.capabilities.arrival_room.for_depth) [[unlikely]] {
     return nullptr;
   }
   Mail* mail = nullptr;
   if (open == 0) {
     mail = ingress_.mailer.next(peer, mailbox_.rails);
-    if (!mail) return nullptr;
+    if (!mail) [[unlikely]]
+      return nullptr;
   }
   Request& request = open_request(1, 1);
   ++receives_;

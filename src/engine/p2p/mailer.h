@@ -43,7 +43,8 @@ class Mailer {
   // stays free until post() is called.
   Mail* next(const Peer& peer, RailMask rails) {
     rails &= peer.rails.usable();
-    if (rails == 0) return nullptr;
+    if (rails == 0) [[unlikely]]
+      return nullptr;
     const unsigned rail = next_rail(rails, turn_);
     turn_ = rail + 1;
     return peer.rails.mail_posted(rail) < kPerPeer ? free_[rail] : nullptr;

@@ -134,9 +134,12 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   void describe(stats::Device& device, WorkerCounters& totals) const override;
 
   bool write_frames(wire::Writer& packet) override;
-  // Does what on_stripe() would for a message in one stripe under an ordinary grant, given the low
+  // Does what on_stripe() would for a message in one stripe, given the low
   // bits of its entry. False, with nothing changed, if anything about it is unusual.
   bool on_whole_message(std::uint32_t entry_bits, unsigned rail, std::uint32_t length);
+  // Replaces a packed StandingEntry by the number of its entry, if that entry is open, counts as
+  // granted, and is for the same place. Otherwise the result is false.
+  bool find_standing_entry(std::uint32_t& packed);
   void on_stripe(const wire::WriteImmediate& immediate, unsigned rail, std::uint32_t length);
   void on_placement_confirm(const wire::PlacementConfirm& confirm) override;
   void on_eager(RxBuffer& rx);

@@ -157,13 +157,28 @@ inline void Receiver::count_stripes(std::uint32_t number, std::uint8_t stripes) 
 inline bool Receiver::on_whole_message(std::uint32_t entry_bits, unsigned rail,
                                        std::uint32_t length) {
   if (((entry_bits - oldest_) & wire::WriteImmediate::Entry::max) >= granted_ - oldest_)
+      [[unlikely]]
     return false;
   const RecvEntry& target = entry(entry_bits);
   if (!target.request || (target.arrived | target.expected) != 0 || length > target.bytes.size())
+      [[unlikely]]
     return false;
   note_arrival(entry_bits, rail, length);
   ++counters.messages;
   fill(entry_bits);
+  return true;
+}
+
+inline bool Receiver::find_standing_entry(std::uint32_t& packed) {
+  using wire::StandingEntry;
+  const std::uint32_t ahead = (packed - oldest_) & StandingEntry::Number::max;
+  const wire::Place place = StandingEntry::place_of(packed);
+  if (ahead >= granted_ - oldest_ || ahead >= StandingEntry::kWindow || late_arrivals_ ||
+      is_over() || entry(oldest_ + ahead).place != place) [[unlikely]] {
+    return false;
+  }
+  rings_.on_standing_write(place);
+  packed = oldest_ + ahead;
   return true;
 }
 

@@ -49,7 +49,8 @@ Send& Sender::start(const Buffer& buffer, unsigned transfers) {
   send.pending = transfers;
   send.count = 1;
   send.sizes[0] = static_cast<std::uint32_t>(buffer.bytes.size());
-  if (counters.messages >= next_timing_) start_timing(send);
+  if (counters.messages >= next_timing_) [[unlikely]]
+    start_timing(send);
   ++counters.messages;
   requests_.push_back(send);
   ++request_count_;

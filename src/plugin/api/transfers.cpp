@@ -83,14 +83,19 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
   });
 }
 
+[[gnu::flatten, gnu::noinline]] abi::Result consumed_in_full(void* comm) noexcept {
+  return at_boundary("irecvConsumed", [&] { return required<Comm>(comm, "comm").on_consumed(); });
+}
+
 }  // namespace
 
 [[gnu::flatten]] abi::Result isend(void* comm, void* data, std::size_t size, int tag, void* memory,
                                    void* profile, void** request) noexcept {
-  if (comm && memory) {
+  if (comm && memory) [[likely]] {
     *request = Opaque<Request>::wrap(Opaque<Comm>::unwrap(comm)->send_plainly(
         bytes_of(data, size), tag, *Opaque<Registration>::unwrap(memory), profile));
-    if (*request) return abi::Result::success;
+    if (*request) [[likely]]
+      return abi::Result::success;
   }
   return send_in_full(comm, data, size, tag, memory, profile, request);
 }
@@ -98,11 +103,11 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
 template <class Size>
 [[gnu::flatten]] abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags,
                                    void** memories, void** profiles, void** request) noexcept {
-  if (count == 1 && comm && tags && memories && *memories && !is_marked(request)) {
+  if (count == 1 && comm && tags && memories && *memories && !is_marked(request)) [[likely]] {
     Request* posted = Opaque<Comm>::unwrap(comm)->receive_plainly(
         bytes_of(*data, *sizes), *tags, *Opaque<Registration>::unwrap(*memories),
         profiles ? *profiles : nullptr);
-    if (posted) {
+    if (posted) [[likely]] {
       *request = Opaque<Request>::wrap(posted);
       return abi::Result::success;
     }
@@ -115,7 +120,8 @@ template abi::Result irecv(void*, int, void**, std::size_t*, int*, void**, void*
 // NCCL's other arguments are of no use: its request may have been reused, and its count is that of
 // the operation's latest receive.
 abi::Result irecv_consumed(void* comm, int /*count*/, void* /*request*/) noexcept {
-  return at_boundary("irecvConsumed", [&] { return required<Comm>(comm, "comm").on_consumed(); });
+  if (comm && !Opaque<Comm>::unwrap(comm)->count_consumed()) return abi::Result::success;
+  return consumed_in_full(comm);
 }
 
 abi::Result iflush(void* comm, int count, void** data, int* sizes, void** memories,
