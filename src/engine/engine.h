@@ -37,8 +37,9 @@ struct Options {
   bool standing_grants;
 };
 
-// The engine is not thread-safe: its owner serialises every call. Unless a comment says otherwise,
-// a null or false result means "try again later" if the connection's failure() is still empty.
+// The engine is not thread-safe: its owner serialises every call but must_wait(). Unless a comment
+// says otherwise, a null or false result means "try again later" if the connection's failure() is
+// still empty.
 template <Transport T>
 class Engine {
  public:

@@ -39,11 +39,10 @@ NcclReleases possible_releases(int abi_version, int version) {
 
 // The newest release in each series whose source has been checked for what standing grants rely on:
 // - irecv is marked as needing no completion only for LL and LL128.
-// - Such a message goes from a slot of the sender's ring to the same slot of the receiver's. A ring
-// is
-//   one registration of eight slots, and nothing else is sent from it or received into it.
-// - irecvConsumed is called once for each irecv, in order, after the GPU has finished with its
-// slot.
+// - Such a message goes from a slot of the sender's ring to the same slot of the receiver's.
+// - A ring is one registration of eight slots, and carries no other message.
+// - irecvConsumed is called once for each irecv, in order, after the GPU has read its slot.
+// - Four messages that land before their irecv do no harm: see OfferedRings::kMostEarly.
 // - A ring is deregistered before it is freed.
 // To add a release, check these in its src/transport/net.cc and src/device/prims_ll*.h.
 constexpr int kCheckedForStandingGrants[] = {22403, 22501, 22606, 22707, 22809, 22907, 23007};

@@ -128,6 +128,16 @@ def test_clocks_that_drift_do_not_turn_a_late_sender_into_wire_time(scratch):
     assert 295 < milliseconds(path)["wire"] < 305 and path["late_sender"], path
 
 
+def test_a_stripe_that_lands_before_its_receive_does_not_hide_the_late_receiver(scratch):
+    sender, receiver = Export(scratch / "sender"), Export(scratch / "receiver", ahead=7 * 10**9)
+    sender.add("send", 1, 2)
+    sender.add("stripe", 1, 2, rail=0, nic="n")
+    receiver.add("arrival", 2, None, rail=0, nic="n")
+    receiver.add("recv", 52, 53)
+    path = milliseconds(analysed(sender, receiver)["paths"][0])
+    assert (path["wire"], path["late_receiver"]) == (1, 50)
+
+
 def test_with_only_eager_sends_the_hosts_wall_clocks_are_trusted(scratch):
     sender, receiver = Export(scratch / "sender", utc=MS), Export(scratch / "receiver", ahead=MS)
     sender.add("send", 1, 2)

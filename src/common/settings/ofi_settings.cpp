@@ -91,7 +91,7 @@ constexpr Ignored kIgnored[] = {
      "WEFT_WORKERS says how many sets of endpoints there are"},
     {"EARLY_COMPLETION", "Weft waits for every receive, which failover needs"},
     {"DISABLE_CLOSE_MESSAGE",
-     "Weft always tells the peer of a close, and never waits for an answer"},
+     "Weft always tells the peer of a close, and a close never waits for an answer"},
     {"PROGRESS_MODEL", "Weft always drives progress itself"},
     {"ERRORCHECK_MUTEX", "Weft has no such mutexes"},
     {"PLATFORM, FORCE_PRODUCT_NAME, NET_LATENCY",

@@ -20,7 +20,6 @@ Egress::Egress(Endpoints& endpoints, SenderPools& pools, const Memory& scratch,
       send_depth_(endpoints.capabilities().send_depth),
       eager_(endpoints) {}
 
-// Leaves a stripe that the provider has not accepted for the progress passes to post.
 // Takes back a stripe that write_whole() had counted as posted, and has it wait.
 void Egress::queue_refused(Stripe& stripe, Fault fault) {
   Sender& sender = *stripe.sender;

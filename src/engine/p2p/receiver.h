@@ -198,10 +198,10 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   void repeat_grant(RecvEntry& granted);
   void repeat_grants_before(std::uint32_t end);
 
-  [[gnu::noinline]] void place_in_ring(const Buffer& buffer, bool into_ring, bool alone);
-  void offer_ring(const Buffer& buffer);
+  [[gnu::flatten, gnu::noinline]] void place_in_ring(const Buffer& buffer, bool into_ring, bool alone);
+  [[gnu::noinline]] void offer_ring(const Buffer& buffer);
   bool standing_grant_covers(std::uint64_t number, std::uint64_t free_from);
-  void adopt(const OfferedRings::Early& early);
+  [[gnu::noinline]] void adopt(const OfferedRings::Early& early);
   [[gnu::noinline]] void on_standing_stripe(const wire::WriteImmediate& immediate, unsigned rail,
                                             std::uint32_t length);
   void add_stripe(std::uint32_t number, const wire::WriteImmediate& immediate, unsigned rail,

@@ -30,7 +30,11 @@ class ClockOffset {
       if (arrived == transfer.recv.parts.end()) continue;
       Step& step = steps_[(reverse ? sent : *arrived).time.start / kStep];
       const Nanos most = arrived->time.start - sent.time.start;
-      const bool granted = !sent.eager && transfer.recv.whole;
+      // A stripe leaves after its receive is posted, unless it has a standing grant. If such a
+      // stripe arrives after the receive is posted, it left at most one crossing of the wire too
+      // early.
+      const bool granted =
+          !sent.eager && transfer.recv.whole && transfer.recv.whole->start <= arrived->time.start;
       const Nanos least = granted ? transfer.recv.whole->start - sent.time.start : -kUnbounded;
       step.least = std::max(step.least, reverse ? -most : least);
       step.most = std::min(step.most, reverse ? -least : most);
