@@ -59,19 +59,6 @@ class Failover : public TimedWorkers {
     }
     return used;
   }
-  // Makes `b` raise a fence, as a query from a sender that could not cancel its writes does.
-  void ask_for_fence() {
-    inject_frame(b, wire::ArrivalQuery{.wants_fence = 1,
-                                       .connection = receiver->id,
-                                       .nonce = receiver->short_nonce(),
-                                       .posted_in = sender->peer.ingress_epoch});
-  }
-
-  void inject_frame(Node& node, const auto& frame) {
-    network.inject(node.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
-                   wire::encode(frame));
-    run_until_quiet();
-  }
 
   std::list<Node> other_peers;
   engine::Request *in = nullptr, *out = nullptr;

@@ -6,11 +6,6 @@
 namespace weft::sim {
 namespace {
 
-// Regions are small so that a connection uses many, and its key slots are reused.
-constexpr std::size_t kRegionSize = 16 << 10;
-
-constexpr int kRingTag = 7;
-
 bool untouched(std::span<const std::byte> bytes) {
   return std::ranges::all_of(bytes, [](std::byte byte) { return byte == Region::kUntouched; });
 }
@@ -32,29 +27,7 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limi
     sources_.transport = &from.transport;
     destinations_.transport = &to.transport;
   }
-  if (!limits.has_rings) return;
-  ring_plan_.emplace();
-  for (Memories* memories : {&sources_, &destinations_}) {
-    for (unsigned ring = 0; ring < RingPlan::kRings; ++ring) {
-      memories->rings[ring] =
-          &memories->live
-               .emplace_back(network_, RingPlan::kSlots * RingPlan::kSlotSizes[ring],
-                             random_.percent(memories->gpu_percent),
-                             memories->transport ? memories->transport->alive() : kAnyRail)
-               .memory;
-    }
-    memories->used = kRegionSize;
-  }
-  for (unsigned ring = 0; ring < RingPlan::kRings; ++ring) {
-    for (unsigned index = 0; index < RingPlan::kSlots; ++index)
-      network_.expect_writes(
-          slot_of(destinations_, {ring, index}, RingPlan::kSlotSizes[ring]).bytes);
-  }
-}
-
-engine::Buffer Flow::slot_of(const Memories& memories, RingPlan::Slot slot, std::size_t size) {
-  const engine::Memory& memory = *memories.rings[slot.ring];
-  return {memory.bytes.subspan(slot.offset(), size), kRingTag, &memory};
+  if (limits.has_rings) make_rings();
 }
 
 engine::Buffer Flow::allocate(Memories& memories, std::size_t size, int tag) {
@@ -102,57 +75,12 @@ void Flow::plan(bool last, unsigned groups) {
   }
 }
 
-void Flow::plan_in_rings(unsigned count) {
-  if (!sender_ || !receiver_) return;
-  for (; count > 0; --count) {
-    const std::optional<RingPlan::Slot> slot = ring_plan_->next(random_);
-    const std::size_t room = slot ? RingPlan::kSlotSizes[slot->ring] : 600;
-    const std::size_t size = random_.percent(10) ? 0 : random_.below(room + 1);
-    Message& message = messages_.emplace_back(Message{
-        .pattern = random_.bits(),
-        .size = size,
-        .source = slot ? slot_of(sources_, *slot, size) : allocate(sources_, size, kRingTag),
-        .destination =
-            slot ? slot_of(destinations_, *slot, room) : allocate(destinations_, size, kRingTag),
-        .number = messages_.size(),
-        .in_ring = slot.has_value()});
-    to_receive_.push_back({&message});
-    to_send_[kRingTag].push_back(&message);
-  }
-}
-
-// True unless the receiver must first consume an earlier message, as NCCL must if that has the same
-// slot or is eight messages back.
-bool Flow::is_free(const Message& message) const {
-  return unconsumed_.size() < RingPlan::kSlots &&
-         std::ranges::none_of(
-             unconsumed_,
-             [&](const Message* earlier) {
-               return message.in_ring &&
-                      earlier->destination.bytes.data() == message.destination.bytes.data();
-             });
-}
-
-// Acts as the GPU does, which reads a slot some time after its receive is done.
-void Flow::consume() {
-  const Message& message = *unconsumed_.front();
-  if (!message.visible) return;
-  if (message.in_ring) {
-    check_bytes(message);
-    std::ranges::fill(message.destination.bytes, Region::kUntouched);
-    network_.expect_writes(message.destination.bytes);
-  }
-  unconsumed_.pop_front();
-  ++consumed_;
-  to_.consume(*receiver_);
-}
-
 bool Flow::sender_busy() const {
   return sender_ && (lingering_ || !connected_ || !to_send_.empty() || !sends_.empty());
 }
 
 bool Flow::receiver_busy() const {
-  return listener_ || withdrawing_ ||
+  return listener_ || closing_ ||
          (receiver_ && (!unconsumed_.empty() || !to_receive_.empty() || !receives_.empty() ||
                         !flushes_.empty()));
 }
@@ -186,7 +114,7 @@ void Flow::step_sender() {
 }
 
 void Flow::step_receiver() {
-  if (withdrawing_) {
+  if (closing_) {
     to_.engine.progress();
     return close_receiver();
   }
@@ -223,11 +151,13 @@ void Flow::post_send() {
   const std::uint64_t standing = sender_->counters.standing;
   engine::Request* request = from_.send(*sender_, message.source);
   if (!request) return;
-  if (sender_->counters.standing != standing && message.number >= consumed_ + unconsumed_.size()) {
-    require(message.number < consumed_ + 4, "the sender is too far ahead of NCCL's proxy");
-    ++traffic_.early;
+  if (sender_->counters.standing != standing) check_standing(message);
+  if (request->done_early) {
+    require(from_.has_backstop && !message.source.on_gpu(),
+            "a send was staged from GPU memory, or with no backstop to send it again");
+    ++traffic_.staged;
   }
-  if (request->done_early) ++traffic_.staged;
+  last_sent_at_ = network_.now();
   sends_.push_back({request, {&message}});
   if (request->pending > 1) ++traffic_.striped;
   queue->second.pop_front();
@@ -236,12 +166,17 @@ void Flow::post_send() {
 
 void Flow::post_receive() {
   std::vector<engine::Buffer> buffers;
-  for (const Message* message : to_receive_.front()) buffers.push_back(message->destination);
+  for (const Message* message : to_receive_.front()) {
+    std::span<std::byte>& bytes = buffers.emplace_back(message->destination).bytes;
+    bytes = bytes.first(message->capacity.value_or(bytes.size()));
+  }
   const Message* first = to_receive_.front().front();
   engine::Request* request = to_.receive(*receiver_, buffers, first->in_ring);
   if (!request) return;
+  first->posted_in = receiver_->peer.table.ingress_epoch();
   if (ring_plan_) unconsumed_.push_back(first);
-  for (const engine::Buffer& buffer : buffers) network_.expect_writes(buffer.bytes);
+  for (const Message* message : to_receive_.front())
+    network_.expect_writes(message->destination.bytes);
   receives_.push_back({request, std::move(to_receive_.front())});
   to_receive_.pop_front();
 }
@@ -298,6 +233,7 @@ void Flow::check_visible(const std::vector<const Message*>& messages) {
 void Flow::check_arrival(const Message& message, std::uint32_t size) {
   network_.forbid_writes(message.destination.bytes);
   require(size == message.size, "a receive reported the wrong size");
+  require(size <= message.capacity.value_or(size), "a receive took more than it had room for");
   check_bytes(message);
   ++traffic_.messages;
 }
@@ -334,37 +270,55 @@ void Flow::close_sender() {
   deregister(sources_);
   lingering_ = sender_->must_linger();
   if (lingering_) return;
+  // A close waits only a second for staged sends, and a run of rail failures can take longer.
+  if (sender_->unfinished() && network_.now() - last_sent_at_ > std::chrono::seconds(1))
+    tolerate_failure();
   traffic_.eager += sender_->counters.eager;
   traffic_.standing += sender_->counters.standing;
   from_.engine.close(*std::exchange(sender_, nullptr));
 }
 
+// Takes the next step towards closing. As NCCL does, it frees the receiver's memory first, and the
+// connection may stay open for a while after that.
 void Flow::close_receiver() {
   if (!receiver_) return;
-  if (!withdrawing_) withdraw(to_, *receiver_, destinations_);
-  withdrawing_ = receiver_->failure() && to_.engine.withdrawal_incomplete();
-  if (withdrawing_) return;
-  deregister(destinations_);
-  for (unsigned ring = 0; ring_plan_ && ring < RingPlan::kRings; ++ring) {
-    for (unsigned index = 0; index < RingPlan::kSlots; ++index)
-      network_.forbid_writes(slot_of(destinations_, {ring, index}, 0).bytes);
-    std::ranges::fill(destinations_.rings[ring]->bytes, Region::kUntouched);
+  closing_ = true;
+  if (teardown_ == Teardown::retract) {
+    if (retracting_rings()) return;
+    withdraw(to_, *receiver_, destinations_);
+    teardown_ = Teardown::free;
   }
+  if (teardown_ == Teardown::free) {
+    if (receiver_->failure() && to_.engine.withdrawal_incomplete()) return;
+    free_destinations();
+    teardown_ = Teardown::close;
+  }
+  if (calls_before_close_-- > 0) return;
+  closing_ = false;
   if (!ring_plan_ && receiver_->counters.grants_in_packets < receiver_->counters.messages)
     ++traffic_.mailed;
+  to_.engine.close(*std::exchange(receiver_, nullptr));
+}
+
+void Flow::free_destinations() {
+  deregister(destinations_);
+  if (ring_plan_) free_rings();
   for (const Posted& open : receives_) {
     for (const Message* message : open.messages) {
       network_.forbid_writes(message->destination.bytes);
       std::ranges::fill(message->destination.bytes, Region::kUntouched);
     }
   }
-  to_.engine.close(*std::exchange(receiver_, nullptr));
 }
 
 // Withdraws one end's memory while its connection is still open, which is the order that NCCL
 // uses.
 void Flow::withdraw(Node& node, engine::Connection& connection, const Memories& memories) {
-  for (const Region& region : memories.live) node.engine.withdraw(connection, &region.memory);
+  const bool from_all = random_.percent(30);
+  for (const Region& region : memories.live) {
+    from_all ? node.engine.withdraw(region.memory)
+             : node.engine.withdraw(connection, &region.memory);
+  }
 }
 
 void Flow::deregister(Memories& memories) {

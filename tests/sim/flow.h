@@ -1,5 +1,5 @@
 // One simulated connection. Each end is driven as NCCL's proxy would drive it, and makes calls only
-// while it has work.
+// while it has work. flow_rings.cpp has what is particular to a connection with rings.
 #pragma once
 
 #include <deque>
@@ -30,8 +30,8 @@ class Flow {
     // If set, the receiver's buffers are all in host memory or all in GPU memory. Otherwise eager
     // credit that was lent for the one can lead to a loopback copy into the other.
     bool one_kind_of_memory;
-    bool has_rings;  // If set, the connection has one tag, and is used as NCCL's collectives use
-                     // one.
+    // If set, the connection has one tag, and receives into rings as NCCL's collectives do.
+    bool has_rings;
   };
 
   Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limits);
@@ -39,9 +39,16 @@ class Flow {
   // Plans `groups` grouped receives, and the sends that fill them. If `last` is set, each end
   // closes as soon as it has finished them.
   void plan(bool last, unsigned groups);
+  // Plans a last message that breaks one of the rules on which standing grants rest. It may arrive
+  // whole or end in an error. The flow must have rings, and be idle.
+  void plan_misuse();
   // Allows the connection to fail from now on. Wrong bytes and hangs are still violations.
   void tolerate_failure() { may_fail_ = true; }
   void abort_one_end();
+  // Has the receiver's worker raise a fence, as it may at any time for another connection's sake.
+  void request_fence() {
+    if (receiver_) receiver_->peer.barriers.request_fence();
+  }
 
   void step();  // Makes one call at one end, chosen at random, if that end has work.
   bool busy() const { return sender_busy() || receiver_busy(); }
@@ -53,6 +60,9 @@ class Flow {
   void check_released_memory() const;
 
  private:
+  // Regions are small so that a connection uses many, and its key slots are reused.
+  static constexpr std::size_t kRegionSize = 16 << 10;
+
   struct Message {
     std::uint64_t pattern;
     std::size_t size;
@@ -60,6 +70,10 @@ class Flow {
     bool offered = false;
     std::size_t number = 0;  // Counts the connection's messages.
     bool in_ring = false;
+    // How much of `destination` the receive names, if that is not all of it.
+    std::optional<std::size_t> capacity{};
+    // The receiver's ingress epoch when the receive was posted. Set for a group's first message.
+    mutable std::optional<std::uint16_t> posted_in{};
     mutable bool visible = false;  // True once the receive is done, and has been flushed.
   };
   struct Posted {
@@ -77,8 +91,14 @@ class Flow {
 
   engine::Buffer allocate(Memories& memories, std::size_t size, int tag);
   void weigh_at_random();
+  void make_rings();
+  bool retracting_rings();
+  void free_rings();
   void plan_in_rings(unsigned count);
-  static engine::Buffer slot_of(const Memories& memories, RingPlan::Slot slot, std::size_t size);
+  Message& add_in_ring(RingPlan::Slot slot, std::size_t size);
+  void schedule(Message& sent, const Message& received);
+  static engine::Buffer slot_of(const Memories& memories, RingPlan::Slot slot);
+  void check_standing(const Message& message);
   bool is_free(const Message& message) const;
   void consume();
   bool sender_busy() const;
@@ -96,7 +116,8 @@ class Flow {
   bool failed(const engine::Connection& connection);
   void close_sender();
   void close_receiver();
-  static void withdraw(Node& node, engine::Connection& connection, const Memories& memories);
+  void free_destinations();
+  void withdraw(Node& node, engine::Connection& connection, const Memories& memories);
   void deregister(Memories& memories);
 
   Network& network_;
@@ -109,15 +130,24 @@ class Flow {
   engine::Receiver* receiver_ = nullptr;
   bool connected_ = false;
   bool last_ = false;
-  bool withdrawing_ = false;  // True while the receiver waits to deregister its memory.
-  bool lingering_ = false;    // True while the sender waits to close.
+  bool closing_ = false;  // True while the receiver goes through its teardown.
+  enum class Teardown { retract, free, close } teardown_ = Teardown::retract;  // Its next step.
+  // How many more calls the receiver makes between freeing its memory and closing.
+  unsigned calls_before_close_ = 0;
+  bool lingering_ = false;  // True while the sender waits to close.
+  Time last_sent_at_{};
   bool may_fail_ = false;
   unsigned depth_ = 0;
 
   std::optional<RingPlan> ring_plan_;
+  unsigned slot_skew_ = 0;  // How many slots further on in its ring each message's source is.
+  // If true, a receive names only as many bytes as its message has, and not the whole slot.
+  bool exact_receives_ = false;
+  bool retracts_ = false;  // If true, the receiver asks its sender to give up the rings first.
   // With rings, the posted messages that the receiver has not consumed, and how many it has.
   std::deque<const Message*> unconsumed_;
   std::size_t consumed_ = 0;
+  std::size_t most_unconsumed_ = RingPlan::kSlots;  // NCCL has eight, but the engine allows more.
 
   std::deque<Message> messages_;
   Memories sources_, destinations_;

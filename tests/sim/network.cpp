@@ -174,7 +174,9 @@ void Network::expect_writes(std::span<const std::byte> buffer) {
   if (!buffer.empty()) expected_[buffer.data()] = buffer.size();
 }
 
-void Network::forbid_writes(std::span<const std::byte> buffer) { expected_.erase(buffer.data()); }
+void Network::forbid_writes(std::span<const std::byte> buffer) {
+  if (!buffer.empty()) expected_.erase(buffer.data());
+}
 
 void Network::require_registered(std::span<const std::byte> bytes,
                                  const engine::Memory& memory) const {
@@ -437,8 +439,14 @@ void Network::arrive(Transmission& transmission) {
 void Network::place(Transmission& transmission, Endpoint& to) {
   const auto key = static_cast<std::uint64_t>(transmission.target->key);
   const auto region = regions_.find(key / kMaxRails);
-  // A flush may stop waiting for its read, and the memory may then go before the read is made.
   const bool mail = transmission.target->mail;
+  if (mail && conditions_.mail_fails > 0 && random_.percent(conditions_.mail_fails)) {
+    ++fault_counts_.failed_mail;
+    transmission.landed = true;
+    transmission.fault = {EIO};
+    return;
+  }
+  // A flush may stop waiting for its read, and the memory may then go before the read is made.
   if (mail ? !mail_regions_.contains(key / kMaxRails)
            : region == regions_.end() && transmission.target->read) {
     transmission.landed = true;

@@ -31,6 +31,8 @@ struct Conditions {
   unsigned long_delay = 0;
   // The chance, in percent, that a post on a dead NIC fails at once.
   unsigned dead_refuses = 20;
+  // The chance, in percent, that a write to a mailbox ends in a fault although its rail works.
+  unsigned mail_fails = 0;
   unsigned queue_depth = 256;  // How many sends and writes one endpoint can hold.
   // If true, a send may complete once its bytes are copied and before they land, as on TCP.
   bool completes_early = false;
@@ -56,7 +58,7 @@ struct FaultCounts {
   std::uint64_t refused = 0, repeated = 0, overtaken = 0, split = 0, reopened = 0;
   std::uint64_t discarded = 0, lost_acknowledgements = 0, late_writes = 0;
   std::uint64_t stalls = 0, failed_closes = 0, reused_numbers = 0, flushes_without_nic = 0;
-  std::uint64_t split_mail = 0, late_mail = 0;
+  std::uint64_t split_mail = 0, late_mail = 0, failed_mail = 0;
 };
 
 class Network {

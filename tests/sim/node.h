@@ -29,24 +29,27 @@ struct NodeConfig {
   bool posts_are_costly = false;
   bool has_mailboxes = false;
   bool standing_grants = true;
+  bool refuses_optional_memory = false;
 };
 
 struct Node {
   Node(Network& network, const NodeConfig& config)
-      : transport(network, {config.rails,
-                            config.receive_depth,
-                            config.arrival_room,
-                            "sim",
-                            config.tagged,
-                            network.conditions().sequenced,
-                            config.can_retransmit,
-                            config.standby,
-                            {},
-                            config.sends_are_cheaper,
-                            config.posts_are_costly,
-                            network.conditions().cancels,
-                            network.conditions().queue_depth,
-                            config.has_mailboxes}),
+      : transport(network,
+                  {config.rails,
+                   config.receive_depth,
+                   config.arrival_room,
+                   "sim",
+                   config.tagged,
+                   network.conditions().sequenced,
+                   config.can_retransmit,
+                   config.standby,
+                   {},
+                   config.sends_are_cheaper,
+                   config.posts_are_costly,
+                   network.conditions().cancels,
+                   network.conditions().queue_depth,
+                   config.has_mailboxes},
+                  config.refuses_optional_memory),
         engine(transport, {.counters = counters,
                            .seed = network.random().bits(),
                            .name = "node",
@@ -56,7 +59,8 @@ struct Node {
                            .connect_timeout = config.connect_timeout,
                            .timeouts = config.timeouts,
                            .backstop = config.backstop,
-                           .standing_grants = config.standing_grants}) {}
+                           .standing_grants = config.standing_grants}),
+        has_backstop(config.backstop) {}
 
   // These three make the calls that the plugin makes for isend, irecv and irecvConsumed.
   engine::Request* send(engine::Sender& sender, const engine::Buffer& buffer) {
@@ -76,6 +80,7 @@ struct Node {
   engine::WorkerCounters counters;
   Transport transport;
   Engine engine;
+  const bool has_backstop;
   bool paused = false;
 };
 

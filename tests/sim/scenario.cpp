@@ -9,24 +9,33 @@ using namespace std::chrono_literals;
 
 namespace {
 
-Conditions conditions_for(Rails rails, Random& random) {
+Conditions conditions_for(Rails rails, Focus focus, Random& random) {
   Conditions conditions = Conditions::drawn_from(random);
+  if (focus == Focus::rings) {
+    conditions.cancels = true;
+    conditions.completes_early = conditions.sequenced = false;
+  }
   if (rails == Rails::healthy) return conditions;
   conditions.sequenced = false;
-  if (rails == Rails::timeless)
-    return {.try_again = conditions.try_again, .cancels = true, .step = {}};
+  if (rails == Rails::timeless) {
+    return {.try_again = conditions.try_again,
+            .mail_fails = random.one_of({0U, 0U, 2U}),
+            .cancels = true,
+            .step = {}};
+  }
   conditions.step = rails == Rails::flapping ? 400us : random.one_of<Duration>({50us, 200us});
   return conditions;
 }
 
 }  // namespace
 
-Scenario::Scenario(std::uint64_t seed, Rails rails)
+Scenario::Scenario(std::uint64_t seed, Rails rails, Focus focus)
     : random_(seed),
-      network_(random_, conditions_for(rails, random_)),
+      network_(random_, conditions_for(rails, focus, random_)),
       small_(rails == Rails::flapping),
       timeless_(rails == Rails::timeless),
-      tagged_(rails == Rails::healthy && random_.percent(30)),
+      on_rings_(focus == Focus::rings),
+      tagged_(rails == Rails::healthy && !on_rings_ && random_.percent(30)),
       backstop_(rails != Rails::healthy) {
   const bool failing = rails != Rails::healthy && !timeless_;
   for (unsigned count = small_ ? 2 : random_.between(1, 3); count > 0; --count) {
@@ -44,23 +53,27 @@ Scenario::Scenario(std::uint64_t seed, Rails rails)
         .can_retransmit = failing || timeless_ ||
                           (!tagged_ && !network_.conditions().sequenced && random_.percent(90))};
     if (tagged_ && random_.percent(50)) config.rails = 1;
+    if (on_rings_) config.rails = std::min(config.rails, engine::Capabilities::kMostMailboxRails);
     if (config.can_retransmit && config.rails == 2 && random_.percent(30))
       config.standby = rail_bit(1);
     config.sends_are_cheaper =
-        config.can_retransmit && random_.percent(config.rails == 1 ? 70 : 10);
-    config.posts_are_costly = config.sends_are_cheaper || random_.percent(15);
+        config.can_retransmit && !on_rings_ && random_.percent(config.rails == 1 ? 70 : 10);
+    config.posts_are_costly = config.sends_are_cheaper || (!on_rings_ && random_.percent(15));
     // A receiver holds grants back only if its engine has a backstop, so the engine is told that it
     // has one. The setting does not make the scenario run any extra progress passes.
     config.backstop = config.posts_are_costly;
     config.has_mailboxes = config.can_retransmit && network_.conditions().cancels &&
                            config.rails <= engine::Capabilities::kMostMailboxRails &&
-                           !config.posts_are_costly && random_.percent(90);
+                           !config.posts_are_costly && random_.percent(96);
+    config.standing_grants = random_.percent(97);
+    config.refuses_optional_memory = random_.percent(3);
     // A send is staged only if there is a backstop to send it again.
     config.backstop |= config.has_mailboxes && backstop_;
     all_recover_ &= config.can_retransmit;
     nodes_.emplace_back(network_, config);
   }
   if (!failing) return;
+  if (on_rings_) fences_left_ = random_.one_of({0U, 12U});
   if (network_.conditions().cancels) {
     sickness_ = random_.one_of({Sickness::none, Sickness::passing,
                                 nodes_.size() > 1 ? Sickness::lasting : Sickness::none});
@@ -77,7 +90,13 @@ unsigned Scenario::groups() {
 void Scenario::step() {
   network_.step();
   if (injector_) injector_->step();
-  for (Flow& flow : flows_) flow.step();
+  for (Flow& flow : flows_) {
+    if (fences_left_ > 0 && flow.busy() && random_.below(150) == 0) {
+      --fences_left_;
+      flow.request_fence();
+    }
+    flow.step();
+  }
   for (RmaTeam& team : teams_) team.step();
   if (!backstop_ || !random_.percent(injector_ ? 40 : 10)) return;
   Node& node = any_node();
@@ -118,7 +137,7 @@ void Scenario::connect_flows() {
         network_, from, small_ || lasting ? other : any_node(), traffic_,
         Flow::Limits{.partly_registered = injector_ && injector_->has_fixed_safe_rail(),
                      .one_kind_of_memory = lasting,
-                     .has_rings = random_.percent(timeless_ ? 80 : 40)});
+                     .has_rings = random_.percent(on_rings_ && !timeless_ ? 80 : 40)});
   }
   // The clock jumps past the connect's retry interval, so that some ConnectRequests are sent twice.
   for (unsigned pauses = random_.below(injector_ ? 2 : 3); pauses > 0; --pauses) {
@@ -160,6 +179,30 @@ void Scenario::transfer_and_abort() {
   }
   run();
   if (tagged_) spread_addresses();
+}
+
+void Scenario::transfer_and_abort_all() {
+  std::vector<Flow*> active;
+  for (Flow& flow : flows_) {
+    if (flow.closed()) continue;
+    flow.plan(false, 2 * groups());
+    active.push_back(&flow);
+  }
+  for (Flow* flow : active) {
+    for (unsigned steps = random_.below(200); steps > 0; --steps) step();
+    flow->tolerate_failure();
+    flow->abort_one_end();
+  }
+  run();
+  for (Flow* flow : active) flow->close();
+  run();
+}
+
+void Scenario::misuse_rings() {
+  for (Flow& flow : flows_) {
+    if (flow.has_rings() && !flow.closed()) flow.plan_misuse();
+  }
+  run();
 }
 
 void Scenario::add_rma_team() {

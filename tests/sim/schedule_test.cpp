@@ -14,12 +14,13 @@ struct Totals {
   Traffic traffic;
 };
 
-Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)) {
+Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&),
+                     Focus focus = Focus::everything) {
   const std::uint64_t first = parse_count(environment("SIM_FIRST_SEED")).value_or(1);
   const std::uint64_t seeds = parse_count(environment("SIM_SEEDS")).value_or(usual_seeds);
   Totals totals;
   for (std::uint64_t seed = first; seed < first + seeds; ++seed) {
-    Scenario scenario(seed, rails);
+    Scenario scenario(seed, rails, focus);
     try {
       steps(scenario);
       scenario.shut_down();
@@ -41,6 +42,7 @@ Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)
     totals.network.flushes_without_nic += scenario.fault_counts().flushes_without_nic;
     totals.network.split_mail += scenario.fault_counts().split_mail;
     totals.network.late_mail += scenario.fault_counts().late_mail;
+    totals.network.failed_mail += scenario.fault_counts().failed_mail;
     totals.traffic.mailed += scenario.traffic().mailed;
     totals.traffic.standing += scenario.traffic().standing;
     totals.traffic.early += scenario.traffic().early;
@@ -84,20 +86,6 @@ TEST(Schedules, EveryMessageArrivesWholeWithNoHelpFromAnIdleEnd) {
   EXPECT_GT(totals.network.split, 0U);
 }
 
-TEST(Schedules, MailedAndStandingGrantsNeedNoTimerOnHealthyRails) {
-  const Totals totals = for_each_seed(Rails::timeless, 200, [](Scenario& scenario) {
-    scenario.connect_flows();
-    scenario.transfer(false);
-    scenario.transfer(false);
-  });
-  if (!whole_run()) return;
-  EXPECT_GT(totals.traffic.mailed, 0U);
-  EXPECT_GT(totals.traffic.standing, 0U);
-  EXPECT_GT(totals.traffic.early, 0U);
-  EXPECT_GT(totals.traffic.staged, 0U);
-  EXPECT_GT(totals.network.split_mail, 0U);
-}
-
 TEST(Schedules, AnAbortEndsAccessToMemoryAndSparesOtherConnections) {
   const Totals totals = for_each_seed(Rails::healthy, 300, [](Scenario& scenario) {
     for (int round = 0; round < 3; ++round) {
@@ -132,7 +120,7 @@ void expect_no_harm(Rails rails, unsigned usual_seeds) {
 
 TEST(Schedules, FailingRailsCostNoByteAndNoConnection) { expect_no_harm(Rails::failing, 400); }
 
-TEST(Schedules, FlappingRailsCostNoByteAndNoConnection) { expect_no_harm(Rails::flapping, 3000); }
+TEST(Schedules, FlappingRailsCostNoByteAndNoConnection) { expect_no_harm(Rails::flapping, 2000); }
 
 TEST(Schedules, AnAbortAmidFailingRailsEndsOnlyItsOwnConnection) {
   const Totals totals = for_each_seed(Rails::failing, 200, [](Scenario& scenario) {
@@ -142,6 +130,70 @@ TEST(Schedules, AnAbortAmidFailingRailsEndsOnlyItsOwnConnection) {
     }
     scenario.transfer(true);
   });
+  if (!whole_run()) return;
+  EXPECT_GT(totals.traffic.failures, 0U);
+}
+
+TEST(RingSchedules, MailedAndStandingGrantsNeedNoTimer) {
+  const auto steps = [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.transfer(false);
+    scenario.transfer(false);
+  };
+  const Totals totals = for_each_seed(Rails::timeless, 100, steps, Focus::rings);
+  if (!whole_run()) return;
+  EXPECT_GT(totals.traffic.mailed, 0U);
+  EXPECT_GT(totals.traffic.standing, 0U);
+  EXPECT_GT(totals.traffic.early, 0U);
+  EXPECT_GT(totals.traffic.staged, 0U);
+  EXPECT_GT(totals.network.split_mail, 0U);
+  EXPECT_GT(totals.network.failed_mail, 0U);
+}
+
+void expect_no_harm_to_rings(Rails rails, unsigned usual_seeds) {
+  const auto steps = [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.transfer(true);
+  };
+  const Totals totals = for_each_seed(rails, usual_seeds, steps, Focus::rings);
+  if (!whole_run()) return;
+  EXPECT_GT(totals.traffic.early, 0U);
+  EXPECT_GT(totals.traffic.staged, 0U);
+  EXPECT_GT(totals.network.discarded, 0U);
+  EXPECT_GT(totals.network.lost_acknowledgements, 0U);
+}
+
+TEST(RingSchedules, FailingRailsCostNoByteAndNoConnection) {
+  expect_no_harm_to_rings(Rails::failing, 150);
+}
+
+TEST(RingSchedules, FlappingRailsCostNoByteAndNoConnection) {
+  expect_no_harm_to_rings(Rails::flapping, 700);
+}
+
+// The second round's connections take over the mailboxes of those that the first has aborted.
+TEST(RingSchedules, AnAbortEndsAccessToRingsAndLeavesNoUsableMail) {
+  const auto steps = [](Scenario& scenario) {
+    for (int round = 0; round < 2; ++round) {
+      scenario.connect_flows();
+      scenario.connect_flows();
+      scenario.transfer(false);
+      scenario.transfer_and_abort_all();
+    }
+  };
+  const Totals totals = for_each_seed(Rails::flapping, 200, steps, Focus::rings);
+  if (!whole_run()) return;
+  EXPECT_GT(totals.traffic.standing, 0U);
+  EXPECT_GT(totals.traffic.failures, 0U);
+}
+
+TEST(RingSchedules, MisusedRingsMayCostTheirConnectionButNoWrongByte) {
+  const auto steps = [](Scenario& scenario) {
+    scenario.connect_flows();
+    scenario.transfer(false);
+    scenario.misuse_rings();
+  };
+  const Totals totals = for_each_seed(Rails::flapping, 500, steps, Focus::rings);
   if (!whole_run()) return;
   EXPECT_GT(totals.traffic.failures, 0U);
 }

@@ -15,8 +15,11 @@ namespace weft::sim {
 
 class Transport final : public engine::Endpoints {
  public:
-  Transport(Network& network, engine::Capabilities capabilities)
-      : network_(network), capabilities_(std::move(capabilities)), rails_(capabilities_.rails) {
+  Transport(Network& network, engine::Capabilities capabilities, bool refuses_optional_memory)
+      : network_(network),
+        capabilities_(std::move(capabilities)),
+        refuses_optional_memory_(refuses_optional_memory),
+        rails_(capabilities_.rails) {
     for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
       rails_[rail].nic.host = &capabilities_;
       for (Network::Id& id : rails_[rail].endpoints) {
@@ -88,9 +91,11 @@ class Transport final : public engine::Endpoints {
   }
 
   const engine::Memory* try_allocate(std::size_t size, engine::MemoryUse use) override {
-    if (refuses_optional_memory) return nullptr;
+    if (refuses_optional_memory_) return nullptr;
+    // As on the real transport, the mask has every bit beyond the device's rails.
+    const RailMask rails = alive() | ~first_rails(capabilities_.rails);
     const engine::Memory& memory = memories_.emplace_back(
-        network_.register_memory(pages_.emplace_back(size).bytes(), false, alive()));
+        network_.register_memory(pages_.emplace_back(size).bytes(), false, rails));
     if (use == engine::MemoryUse::mailboxes) network_.expect_mail(memory);
     return &memory;
   }
@@ -148,8 +153,10 @@ class Transport final : public engine::Endpoints {
   }
   engine::Posted write_mail(const engine::SendDesc& out, RemoteAddr to, RemoteKey key) {
     require(capabilities_.has_mailboxes, "mail was posted on a transport that has none");
-    if (loses_mail && !has_rail(missing_, out.rail)) {
-      nic(out.rail).completions.push_back({{.operation = &out.operation}});
+    if (refuses_mail) return {false};
+    if (diverts_mail && !has_rail(missing_, out.rail)) {
+      const Fault fault = diverts_mail(out.bytes, to);
+      nic(out.rail).completions.push_back({{.operation = &out.operation, .fault = fault}});
       return {true};
     }
     return transmit(id(out.rail, engine::Role::control), out,
@@ -216,8 +223,10 @@ class Transport final : public engine::Endpoints {
   // If set, every write completes with this fault.
   Fault write_fault;
   bool loses_writes = false;  // If true, every write completes without a fault, and never lands.
-  bool loses_mail = false;    // The same for writes to mailboxes.
-  bool refuses_optional_memory = false;  // If true, try_allocate() gives null.
+  bool refuses_mail = false;  // If true, every write_mail() is refused with "try again".
+  // If set, this function is given each write to a mailbox in place of the network, and the write
+  // completes with its result.
+  std::function<Fault(std::span<const std::byte> bytes, RemoteAddr to)> diverts_mail;
   // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
   RailMask fails_eager_on = 0;  // The rails on which every eager packet times out.
@@ -265,6 +274,7 @@ class Transport final : public engine::Endpoints {
 
   Network& network_;
   const engine::Capabilities capabilities_;
+  const bool refuses_optional_memory_;  // If true, try_allocate() gives null.
   std::vector<Rail> rails_;
   RailMask missing_ = 0, held_ = 0;
   std::vector<Network::Id> neighbours_;  // Other workers' endpoints on our NICs.

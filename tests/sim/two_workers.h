@@ -70,6 +70,20 @@ class TwoWorkers : public testing::Test {
     transfer(8);
   }
 
+  // Makes `b` raise a fence, as a query from a sender that could not cancel its writes does.
+  void ask_for_fence() {
+    inject_frame(b, wire::ArrivalQuery{.wants_fence = 1,
+                                       .connection = receiver->id,
+                                       .nonce = receiver->short_nonce(),
+                                       .posted_in = sender->peer.ingress_epoch});
+  }
+
+  void inject_frame(Node& node, const auto& frame) {
+    network.inject(node.transport.id(0, engine::Role::control), wire::PacketImmediate{}.pack(),
+                   wire::encode(frame));
+    run_until_quiet();
+  }
+
   static std::string cause(const engine::Connection& connection) {
     return connection.failure() ? connection.failure()->describe_cause() : "none";
   }

@@ -103,13 +103,26 @@ TEST(Immediate, FieldsLieWhereTheProtocolSays) {
       .connection = 0x4001, .generation = 9, .entry = 0x101, .stripe = 5, .last = true};
   EXPECT_EQ(immediate.pack(), 0x4001U << 17 | 9U << 13 | 0x101U << 4 | 5U << 1 | 1U);
   EXPECT_EQ(WriteImmediate::unpack(immediate.pack()), immediate);
-  EXPECT_EQ(PacketImmediate{8064}.pack(), 4U << 16 | 8064U);
+  EXPECT_EQ(PacketImmediate{8064}.pack(), 5U << 16 | 8064U);
+}
+
+TEST(Immediate, AStandingWriteNamesItsRingItsSlotAndTheLowBitsOfItsEntry) {
+  EXPECT_EQ(StandingEntry::pack(0xffff'fff1, Place(1, 5)), 1U << 8 | 5U << 5 | 0x11U);
+  for (unsigned ring = 0; ring < Place::kRings; ++ring) {
+    for (unsigned slot = 0; slot < Place::kSlots; ++slot) {
+      const Place place = StandingEntry::place_of(StandingEntry::pack(31, Place(ring, slot)));
+      EXPECT_TRUE(place);
+      EXPECT_EQ(place.ring(), ring);
+      EXPECT_EQ(place.slot(), slot);
+    }
+  }
+  EXPECT_FALSE(Place{});
 }
 
 TEST(Frames, HaveTheSizesTheProtocolSays) {
   const WorkerAddress worker_address{.head = {.rails = 3}};
   EXPECT_EQ(sizeof(Eager), 20U);
-  EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 56 + 3 * 104);
+  EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 32 + 56 + 3 * 104);
   EXPECT_EQ(encode(ConnectReply{}, &worker_address).size(), 24U + 56 + 3 * 104);
   EXPECT_EQ(encode(AddressUpdate{}, &worker_address).size(), 8U + 56 + 3 * 104);
   EXPECT_EQ(encode(ConnectReject{}).size(), 16U);
