@@ -47,6 +47,15 @@ TEST_F(StagedSends, KeepACloseWaitingUntilTheyHaveLanded) {
   take_early(4);
 }
 
+TEST_F(StagedSends, KeepACloseWaitingEvenAfterALongWaitForTheReceiver) {
+  ASSERT_EQ(send_all(), 4U);
+  pass(5s);
+  take_early(2);
+  ASSERT_TRUE(send_next());
+  release_sends();
+  EXPECT_TRUE(sender->must_linger());
+}
+
 TEST_F(StagedSends, KeepNoCloseWaitingIfTheCallerAbortsWithARequestOpen) {
   a->transport.drops_writes_on = kAnyRail;
   ASSERT_TRUE(send_next());

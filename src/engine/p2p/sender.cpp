@@ -91,7 +91,10 @@ void Sender::on_finished(Send& send, unsigned rail) {
 bool Sender::must_linger() const {
   const Duration limit =
       std::max<Duration>(3 * peer.barriers.rail_timeout, std::chrono::seconds(1));
-  return !is_over() && stall.intervals <= limit / kLivenessInterval && !requests_.empty() &&
+  // Until the peer monitor's next check, `stall.intervals` is of the wait before the newest send.
+  const bool in_time = stall.messages_at_last_check != counters.messages ||
+                       stall.intervals <= limit / kLivenessInterval;
+  return !is_over() && in_time && !requests_.empty() &&
          !requests_.find([](const Send& send) { return !send.released; });
 }
 
