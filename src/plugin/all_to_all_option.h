@@ -4,9 +4,9 @@
 
 namespace weft::plugin {
 
-// Sets NCCL's two variables for that, and returns whether NCCL will see them. Otherwise it warns of
-// why the setting has no effect. Call it during init: NCCL reads each variable once in a process,
-// the first while it makes its first communicator, just after that call.
+// Sets NCCL's variables for that, and returns whether NCCL will see them. Otherwise it warns of why
+// the setting has no effect. Call it during init: NCCL reads each variable once in a process, at
+// the earliest while it connects its first communicator.
 bool apply_all_to_all_option(bool nic_suits_ll);
 
 }  // namespace weft::plugin

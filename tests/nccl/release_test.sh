@@ -48,11 +48,13 @@ with_algorithm() {
   audited collectives --ranks 3 "${small[@]}" && { ((minor < 22)) || chose "$1" "$2"; }
 }
 
-# NCCL must have read both variables after Weft set them.
+# takes_the_all_to_all_option SCENARIO [OPTION...] runs the checker with WEFT_ALL_TO_ALL_LL. NCCL
+# must have read its variables after Weft set them.
 takes_the_all_to_all_option() {
-  audited all-to-all --ranks 4 --per-host 2 --max-bytes 100000 && logged 'may use standing grants' &&
-    logged 'NCCL_ALLOC_P2P_NET_LL_BUFFERS set by environment to 1' &&
-    logged 'NCCL_NET_SHARED_COMMS set by environment to 0'
+  local -x WEFT_ALL_TO_ALL_LL=yes
+  audited "$@" --max-bytes 1000000 && logged 'may use standing grants' &&
+    logged 'NCCL_NET_SHARED_BUFFERS set by environment to 0' &&
+    logged 'NCCL_LOCAL_REGISTER set by environment to 0'
 }
 
 algorithm_cases() {
@@ -68,7 +70,12 @@ algorithm_cases() {
   run_case p6-b200 on p6-b200 1 audited collectives
   # Sends and receives use LL only if NCCL has allocated LL buffers for them.
   NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 run_case p5-sends-by-LL on p5 1 audited collectives --max-bytes 100000
-  ((minor < 24)) || WEFT_ALL_TO_ALL_LL=yes run_case p5-all-to-all-by-LL on p5 2 takes_the_all_to_all_option
+  if ((minor >= 24)); then
+    run_case p5-all-to-all-by-LL-with-uneven-sizes \
+      on p5 2 takes_the_all_to_all_option uneven-all-to-all --ranks 4 --per-host 2
+    run_case p5-all-to-all-by-LL-with-registered-buffers \
+      on p5 1 takes_the_all_to_all_option all-to-all --registering 2
+  fi
   NCCL_PROTO='' run_case p4d-empty-NCCL_PROTO on p4d 1 saying 'set NCCL_PROTO=simple' audited all-to-all --max-bytes 4096
   NCCL_NET_SHARED_BUFFERS=0 run_case p4d-unshared-buffers-avoid-LL \
     on p4d 1 saying 'NCCL_P2P_LL_THRESHOLD set by environment to 0' audited collectives --max-bytes 100000

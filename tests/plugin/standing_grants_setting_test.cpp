@@ -14,7 +14,8 @@ namespace {
 // or 2.29.
 constexpr int kNetOfCheckedReleases = 11;
 constexpr const char* kLlBuffers = "NCCL_ALLOC_P2P_NET_LL_BUFFERS";
-constexpr const char* kSharedComms = "NCCL_NET_SHARED_COMMS";
+constexpr const char* kSharedBuffers = "NCCL_NET_SHARED_BUFFERS";
+constexpr const char* kGraphRegister = "NCCL_GRAPH_REGISTER";
 constexpr const char* kAllToAll = "WEFT_ALL_TO_ALL_LL";
 constexpr const char* kAllowed = "may use standing grants";
 
@@ -44,7 +45,7 @@ TEST(StandingGrantsSetting, IsHonouredOnlyUnderAKnownRelease) {
 TEST(StandingGrantsSetting, IsOverruledForGoodOnceRingsMayShareAConnection) {
   run_alone(on_p5_with({{kLlBuffers, "1"}}), [](Rank&) {
     const auto resident = Plugin::load(kLibrary);
-    for (const char* sharing : {kSharedComms, "NCCL_NET_SHARED_BUFFERS"}) {
+    for (const char* sharing : {"NCCL_NET_SHARED_COMMS", kSharedBuffers}) {
       setenv(sharing, "0", 1);
       expect_start_to_say(kAllowed);
       unsetenv(sharing);
@@ -55,15 +56,15 @@ TEST(StandingGrantsSetting, IsOverruledForGoodOnceRingsMayShareAConnection) {
   });
 }
 
-TEST(AllToAllSetting, SetsBothOfNcclsVariablesOnlyWhenOnAndKeepsStandingGrants) {
+TEST(AllToAllSetting, UnsharesBuffersAndStopsRegistrationOnlyWhenOnAndKeepsStandingGrants) {
   run_alone(on_p5_with({}), [](Rank&) {
     const auto resident = Plugin::load(kLibrary);
+    const auto variables = {kSharedBuffers, "NCCL_LOCAL_REGISTER", kGraphRegister};
     expect_start_to_say(kAllowed);
-    EXPECT_EQ(environment(kLlBuffers) + environment(kSharedComms), "");
+    for (const char* name : variables) EXPECT_EQ(environment(name), "") << name;
     setenv(kAllToAll, "yes", 1);
     expect_start_to_say(kAllowed);
-    EXPECT_EQ(environment(kLlBuffers), "1");
-    EXPECT_EQ(environment(kSharedComms), "0");
+    for (const char* name : variables) EXPECT_EQ(environment(name), "0") << name;
   });
 }
 
@@ -73,13 +74,13 @@ TEST(AllToAllSetting, IsIgnoredWithAWarningWhereItWouldBeUnsafeOrUseless) {
     run_alone(job, [&](Rank&) {
       Session session(version);
       expect_one_warning({"ignores WEFT_ALL_TO_ALL_LL", cause});
-      EXPECT_EQ(environment(kLlBuffers), "");
+      EXPECT_EQ(environment(kSharedBuffers), "");
       session.connect_to_self();
     });
   };
   expect_ignored({.machine = {"--profile=p4d"}}, kNetOfCheckedReleases, "order that LL needs");
   expect_ignored(on_p5_with({}), 8, "NCCL 2.24");
-  expect_ignored(on_p5_with({{kSharedComms, "1"}}), kNetOfCheckedReleases, "SHARED_COMMS=1");
+  expect_ignored(on_p5_with({{kGraphRegister, "1"}}), kNetOfCheckedReleases, "GRAPH_REGISTER=1");
 }
 
 TEST(AllToAllSetting, WarnsIfAnEnvironmentPluginHidesTheVariables) {

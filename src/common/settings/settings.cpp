@@ -184,8 +184,7 @@ constexpr Setting kSettings[] = {
      "Groups libfabric domains (interfaces, on TCP) into devices. Commas separate rails and "
      "semicolons devices. Rail i talks to the peer's rail i, and a name may repeat. Overrides "
      "NCCL_SOCKET_IFNAME. By default each interface is a device with one rail, or with four on "
-     "EC2, and EFA's NICs are "
-     "grouped beside their GPUs."},
+     "EC2, and EFA's NICs are grouped beside their GPUs."},
     {"WEFT_PROTOCOL", Choice<Protocol>{&Settings::protocol, {"auto", "rdma", "tagged"}},
      "How data travels: in remote writes, or in tagged messages. By default, in writes wherever "
      "the NIC has them. All ranks must agree."},
@@ -209,8 +208,8 @@ constexpr Setting kSettings[] = {
      "to 2.30.7."},
     {"WEFT_ALL_TO_ALL_LL", Switch{&Settings::all_to_all_ll},
      "Makes NCCL use LL for small sends and receives, as in an all-to-all, so that they get "
-     "standing grants. It sets NCCL_ALLOC_P2P_NET_LL_BUFFERS=1 and NCCL_NET_SHARED_COMMS=0, which "
-     "may slow other traffic. All ranks must agree."},
+     "standing grants. That takes about 13 MiB of GPU memory at each end of each connection, and "
+     "turns NCCL's registration of user buffers off. All ranks must agree."},
     {"WEFT_WORKERS", Number<>{&Settings::workers, kCount, 1, kMaxWorkers},
      "The most workers (sets of endpoints) that a device opens. RMA and GIN may open as many "
      "again. Communicators are given the workers in turn. Communicators on one worker share its "
@@ -226,8 +225,7 @@ constexpr Setting kSettings[] = {
     {"WEFT_FAILOVER", Switch{&Settings::failover},
      "When a rail fails, finishes its transfers on the other rails, and uses the rail again once "
      "it recovers. Failover needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.4, "
-     "or "
-     "2.3 on p5en and p6."},
+     "or 2.3 on p5en and p6."},
     {"WEFT_RAIL_TIMEOUT", Number<>{&Settings::rail_timeout, kMilliseconds, 10, 10'000},
      "How long a rail may stay silent, while another answers, before its transfers move to the "
      "others. The default is 1000 on EFA and for the rails that Weft puts on one interface on EC2, "

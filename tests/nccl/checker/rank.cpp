@@ -192,7 +192,7 @@ void Rank::broadcast_and_reduce(const Communicator& comm, std::size_t count) {
   if (comm.rank == 0) count_collective(comm, count, 2);
 }
 
-void Rank::all_to_all(const Communicator& comm, std::size_t count) {
+void Rank::all_to_all(const Communicator& comm, std::size_t count, bool uneven) {
   const int others = comm.size() - 1;
   const std::size_t share = share_of(count, others);
   // Share k is sent to the rank k + 1 places ahead, and received from the rank k + 1 places behind.
@@ -200,20 +200,25 @@ void Rank::all_to_all(const Communicator& comm, std::size_t count) {
     return static_cast<int>((comm.rank + k + 1) % comm.size());
   };
   const auto behind = [&](std::size_t k) { return ahead(others - 1 - k); };
+  const auto length = [&](std::size_t k) { return uneven && k % 2 == 1 ? 1 : share; };
   prepare(share * others, share * others);
   nccl.check(nccl.ncclGroupStart(), "ncclGroupStart");
   for (int k = 0; k < others; ++k) {
-    nccl.check(nccl.ncclSend(input + k * share, share, ncclUint32, ahead(k), comm.handle, stream),
-               "ncclSend");
-    nccl.check(nccl.ncclRecv(output + k * share, share, ncclUint32, behind(k), comm.handle, stream),
-               "ncclRecv");
+    nccl.check(
+        nccl.ncclSend(input + k * share, length(k), ncclUint32, ahead(k), comm.handle, stream),
+        "ncclSend");
+    nccl.check(
+        nccl.ncclRecv(output + k * share, length(k), ncclUint32, behind(k), comm.handle, stream),
+        "ncclRecv");
     if (host_of(comm.members[ahead(k)]) != host_of(number)) {
-      job.point_to_point_bytes += share * sizeof(Value);
+      job.point_to_point_bytes += length(k) * sizeof(Value);
     }
   }
   nccl.check(nccl.ncclGroupEnd(), "ncclGroupEnd");
-  verify(comm, "send/receive", share * others,
-         [&](std::size_t i) { return value(comm.members[behind(i / share)], i); });
+  verify(comm, "send/receive", share * others, [&](std::size_t i) {
+    const std::size_t k = i / share;
+    return i % share < length(k) ? value(comm.members[behind(k)], i) : kUnwritten;
+  });
 }
 
 }  // namespace weft::checker

@@ -53,8 +53,9 @@ class Rank {
   void all_gather(const Communicator& comm, std::size_t count);
   void reduce_scatter(const Communicator& comm, std::size_t count);
   void broadcast_and_reduce(const Communicator& comm, std::size_t count);
-  // Sends to and receives from every other rank, in one group.
-  void all_to_all(const Communicator& comm, std::size_t count);
+  // Sends to and receives from every other rank, in one group. If `uneven` is set, every second
+  // message has only the first value of its share.
+  void all_to_all(const Communicator& comm, std::size_t count, bool uneven = false);
 
   // Starts an all-reduce, without preparing its input or verifying its result.
   void start_all_reduce(const Communicator& comm, std::size_t count);

@@ -49,6 +49,13 @@ void all_to_all(Rank& rank) {
   destroy(rank, comm);
 }
 
+// Where sends and receives may use LL, NCCL chooses it here for some peers and Simple for others.
+void uneven_all_to_all(Rank& rank) {
+  const Communicator comm = rank.connect();
+  for (const bool uneven : {true, false, true}) rank.all_to_all(comm, rank.max_count, uneven);
+  destroy(rank, comm);
+}
+
 // Splits a communicator, and destroys the parent before the children, which may be sharing the
 // parent's connections.
 void split(Rank& rank) {
@@ -195,6 +202,7 @@ const std::map<std::string, void (*)(Rank&)>& scenarios() {
   static const std::map<std::string, void (*)(Rank&)> all{
       {"collectives", collectives},
       {"all-to-all", all_to_all},
+      {"uneven-all-to-all", uneven_all_to_all},
       {"split", split},
       {"shrink", shrink},
       {"gin", put_by_gin},
