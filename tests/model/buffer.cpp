@@ -59,12 +59,6 @@ void Slot::write_message(std::size_t serial) const {
   copy_natively(bytes.data(), content_of(serial, message_size));
 }
 
-bool Slot::ends_with_message(std::size_t serial) const {
-  constexpr std::size_t kWord = 8;
-  return std::memcmp(&bytes[message_size - kWord],
-                     content_of(serial, message_size).last(kWord).data(), kWord) == 0;
-}
-
 void Slot::read_message(std::size_t serial, Nanoseconds finished) {
   const auto differs = +[](long, const void* one, const void* other, std::size_t size) -> long {
     return std::memcmp(one, other, size);

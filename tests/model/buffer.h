@@ -19,8 +19,6 @@ struct Slot {
 
   // The GPU's side. Messages with different serial numbers differ in every word.
   void write_message(std::size_t serial) const;
-  // True if the end of the message is in the slot, whoever put it there.
-  bool ends_with_message(std::size_t serial) const;
   // Checks every byte of the message, and frees the slot from the time `finished`.
   void read_message(std::size_t serial, Nanoseconds finished);
 

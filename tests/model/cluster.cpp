@@ -50,7 +50,7 @@ void Cluster::run() {
     clock::now = next->time + writes.for_cpu * parameters.miss;
     if (writes.for_gpu) next->gpu.advance();
     const bool advanced = next->proxy.step();
-    if (advanced || next->gpu.watches_host_memory()) next->gpu.advance();
+    if (advanced) next->gpu.advance();
     next->time = clock::now;
 
     if (advanced) last_advance = clock::now;

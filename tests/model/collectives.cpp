@@ -147,12 +147,13 @@ Figures time_tree(Net& net, const Scenario& scenario) {
 }
 
 // Each rank stands for one of a node's proxies under PXN. It sends for all `group` GPUs of its node
-// to one GPU of every other node, on a channel for each such node.
+// to one GPU of every other node, on a channel for each such node. With NCCL_NET_SHARED_BUFFERS=0,
+// each pair of GPUs has a comm, buffers and operations of its own, and small messages go by LL.
 Figures time_all_to_all(Net& net, const Scenario& scenario) {
   const std::size_t ranks = scenario.ranks;
-  const bool by_ll = nccl_setting("NCCL_ALLOC_P2P_NET_LL_BUFFERS", 0) != 0 &&
-                     std::cmp_less_equal(scenario.bytes * scenario.rounds,
-                                         nccl_setting("NCCL_P2P_LL_THRESHOLD", 16384));
+  const bool shared = nccl_setting("NCCL_NET_SHARED_BUFFERS", 1) != 0;
+  const bool by_ll = !shared && std::cmp_less_equal(scenario.bytes * scenario.rounds,
+                                                    nccl_setting("NCCL_P2P_LL_THRESHOLD", 16384));
   Cluster cluster(net);
   Connections connections(net, by_ll ? 2 * scenario.bytes : scenario.bytes);  // LL adds flags.
   const std::size_t slots = (ranks - 1) * kSharedSlots;
@@ -167,9 +168,11 @@ Figures time_all_to_all(Net& net, const Scenario& scenario) {
       std::vector<Connection*>& route = routes.emplace_back();
       Comms comms{};
       for (std::size_t gpu = from * scenario.group; route.size() < scenario.group; ++gpu) {
-        if (route.empty() || !connections.net_shared_comms || net.largest_group() == 1) {
-          comms = net.connect(from, to);
+        if (!shared) {
+          route.push_back(&connections.open_private(from, to, 1));
+          continue;
         }
+        if (route.empty() || net.largest_group() == 1) comms = net.connect(from, to);
         route.push_back(&connections.open_shared(comms, static_cast<int>(gpu), *sources[gpu],
                                                  *targets[to], (distance - 1) * kSharedSlots));
       }
@@ -184,10 +187,11 @@ Figures time_all_to_all(Net& net, const Scenario& scenario) {
         Transfer& transfer = cluster.transfer(*connection, by_ll ? kLL : kSimple, scenario.rounds);
         transfers.push_back(&transfer);
         cluster[from].proxy.add_send(transfer);
+        if (!shared) cluster[to].proxy.add_receive({&transfers.back(), 1});
         kernels[from].push_back(repeated(scenario.rounds, {{}, {&transfer}}));
         kernels[to].push_back(repeated(scenario.rounds, {{&transfer}, {}}));
       }
-      cluster[to].proxy.add_receive(transfers);
+      if (shared) cluster[to].proxy.add_receive(transfers);
     }
   });
 }

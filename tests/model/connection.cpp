@@ -13,7 +13,7 @@ constexpr std::array<std::size_t, kProtocols> kPrivateBufferSizes{512 << 10, 480
 Slot& slot_of(const Transfer& transfer, const Connection::End& end, std::size_t message,
               std::size_t position, std::size_t transfers) {
   Buffer& buffer = *end.buffers[transfer.protocol];
-  if (transfer.connection.shared && transfer.protocol == kSimple) {
+  if (transfer.connection.shared) {
     return buffer.slot(transfer.connection.first_shared_slot +
                        message % transfer.depth(transfers) * transfers + position);
   }
@@ -48,12 +48,6 @@ Slot& Transfer::target(std::size_t message) const {
   return slot_of(*this, connection.receiver, message, position, siblings);
 }
 
-Connections::Connections(Net& net, std::size_t message_size)
-    : alloc_p2p_net_ll_buffers(nccl_setting("NCCL_ALLOC_P2P_NET_LL_BUFFERS", 0) != 0),
-      net_shared_comms(nccl_setting("NCCL_NET_SHARED_COMMS", 1) != 0),
-      net_(net),
-      message_size_(message_size) {}
-
 void Connections::attach(Connection::End& end, Protocol protocol, Buffer& buffer) {
   end.buffers[protocol] = &buffer;
   end.registrations[protocol] = net_.register_buffer(end.comm, buffer);
@@ -77,11 +71,9 @@ Connection& Connections::open_private(std::size_t from, std::size_t to, std::siz
   connection.writable.advance(kSteps, 0);
   for (const Protocol protocol : {kLL, kLL128, kSimple}) {
     const std::size_t slice = protocol == kSimple ? simple_slice : 1;
-    // LL's send buffer is on the host. NCCL's setting for sends and receives moves the receive
-    // buffer there too, even that of a ring or a tree.
+    // LL's send buffer is on the host, where the proxy can check its flags.
     attach(connection.sender, protocol, private_buffer(protocol, slice, protocol != kLL));
-    attach(connection.receiver, protocol,
-           private_buffer(protocol, slice, protocol != kLL || !alloc_p2p_net_ll_buffers));
+    attach(connection.receiver, protocol, private_buffer(protocol, slice, true));
   }
   return connection;
 }
@@ -93,10 +85,6 @@ Connection& Connections::open_shared(const Comms& comms, int tag, Buffer& source
                                                                 .tag = tag,
                                                                 .shared = true,
                                                                 .first_shared_slot = first_slot});
-  if (alloc_p2p_net_ll_buffers) {
-    attach(connection.sender, kLL, private_buffer(kLL, 1, false));
-    attach(connection.receiver, kLL, private_buffer(kLL, 1, false));
-  }
   attach(connection.sender, kSimple, source);
   attach(connection.receiver, kSimple, target);
   return connection;

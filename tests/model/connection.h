@@ -40,7 +40,7 @@ struct Connection {
 
   End sender, receiver;
   int tag = 0;
-  // True for sends and receives, whose Simple messages go through buffers that connections share.
+  // True if the messages, which are then all Simple, go through buffers that connections share.
   bool shared = false;
   std::size_t first_shared_slot = 0;
   std::size_t simple_slice = 1;  // The steps that each Simple message takes up.
@@ -80,17 +80,14 @@ class Connections {
  public:
   static constexpr std::size_t kSharedSlotSize = 512 << 10;
 
-  Connections(Net& net, std::size_t message_size);
+  Connections(Net& net, std::size_t message_size) : net_(net), message_size_(message_size) {}
 
-  // A connection of a ring or a tree, which has a private buffer for each protocol.
+  // A connection that has a private buffer for each protocol, like those of rings and trees.
   Connection& open_private(std::size_t from, std::size_t to, std::size_t simple_slice);
   // A connection for sends and receives, whose slots begin at `first_slot` of the two buffers.
   Connection& open_shared(const Comms& comms, int tag, Buffer& source, Buffer& target,
                           std::size_t first_slot);
   Buffer& shared_buffer(std::size_t slots, std::size_t slot_size = kSharedSlotSize);
-
-  // NCCL's settings of these names. They are read after the plugin's init, which may set them.
-  const bool alloc_p2p_net_ll_buffers, net_shared_comms;
 
  private:
   void attach(Connection::End& end, Protocol protocol, Buffer& buffer);
@@ -102,7 +99,8 @@ class Connections {
   std::deque<Connection> connections_;
 };
 
-// Returns the value of one of NCCL's numeric settings.
+// Returns the value of one of NCCL's numeric settings. Call it after the plugin's init, which may
+// set them.
 long nccl_setting(const char* name, long otherwise);
 
 }  // namespace model

@@ -16,17 +16,8 @@ Nanoseconds Gpu::arrival_time(Transfer& input) {
   if (input.protocol == kSimple) {
     return connection.received.time_of(input.step(input.consumed + 1)) + parameters.gpu_read;
   }
-  Slot& slot = input.target(input.consumed);
-  const bool on_host = !connection.receiver.buffers[input.protocol]->on_gpu();
-  if (on_host && slot.landed == 0) {
-    if (slot.ends_with_message(input.first_serial + input.consumed)) {
-      slot.note_write(slot.message_size, clock::now, clock::now);
-    } else {
-      watches_host_memory_ = true;
-    }
-  }
-  if (slot.landed < slot.message_size) return kNever;
-  return slot.landed_at + (on_host ? parameters.gpu_read : 0);
+  const Slot& slot = input.target(input.consumed);
+  return slot.landed < slot.message_size ? kNever : slot.landed_at;
 }
 
 bool Gpu::take_step(Block& block, Nanoseconds kernel_start) {
@@ -57,7 +48,6 @@ bool Gpu::take_step(Block& block, Nanoseconds kernel_start) {
 }
 
 void Gpu::advance() {
-  watches_host_memory_ = false;
   for (; !launches_.empty(); launches_.pop_front()) {
     auto& [kernel, earliest, gap] = launches_.front();
     const Nanoseconds start =

@@ -30,10 +30,6 @@ class Gpu {
   // Takes every step whose inputs and slots are known to be ready, even if the step's time is
   // still to come.
   void advance();
-  // True if a block is waiting for a message that the plugin may copy into place with the CPU. The
-  // rig is not told of such a copy, so advance() must then be called after every call to the
-  // plugin.
-  bool watches_host_memory() const { return watches_host_memory_; }
 
   const std::vector<Nanoseconds>& kernel_ends() const { return kernel_ends_; }
 
@@ -43,12 +39,11 @@ class Gpu {
     Nanoseconds earliest, gap;
   };
 
-  bool take_step(Block& block, Nanoseconds kernel_start);
-  Nanoseconds arrival_time(Transfer& input);
+  static bool take_step(Block& block, Nanoseconds kernel_start);
+  static Nanoseconds arrival_time(Transfer& input);
 
   std::deque<Launch> launches_;
   std::vector<Nanoseconds> kernel_ends_;
-  bool watches_host_memory_ = false;
 };
 
 }  // namespace model

@@ -48,7 +48,7 @@ def arguments_of(call, shared):
     for buffer in buffers:
         if call["call"] == "isend":
             del buffer["size"]
-        if shared and buffer["on_gpu"]:  # The two give a peer different channels.
+        if shared:  # The two give a peer different channels.
             buffer.update(offset=buffer["offset"] % SHARED_CHANNEL, region=None)
     return call["call"], call["optional"], buffers
 
@@ -98,10 +98,13 @@ def test_an_all_reduce_makes_the_same_calls(scratch, algorithm, protocol, size,
     assert behaviours(under_the_rig(scratch, scenario)) == real
 
 
-@pytest.mark.parametrize("settings", [
-    pytest.param({}, id="in-groups"),
-    pytest.param({"NCCL_ALLOC_P2P_NET_LL_BUFFERS": "1", "NCCL_NET_SHARED_COMMS": "0"}, id="by-LL")])
-def test_an_all_to_all_makes_the_same_calls(scratch, settings):
-    real = behaviours(under_nccl(scratch, "all-to-all", 2, 4096, **settings), shared=True)
-    modelled = behaviours(under_the_rig(scratch, "all-to-all group=2", **settings), shared=True)
-    assert modelled == real
+@pytest.mark.parametrize("shared, size", [
+    pytest.param(True, 4096, id="in-groups"),
+    pytest.param(False, 4096, id="unshared-by-LL"),
+    pytest.param(False, 40960, id="unshared-by-Simple")])
+def test_an_all_to_all_makes_the_same_calls(scratch, shared, size):
+    settings = {} if shared else {"NCCL_NET_SHARED_BUFFERS": "0"}
+    # Each of the four GPUs divides its bytes among the other three.
+    real = under_nccl(scratch, "all-to-all", 2, 3 * size, **settings)
+    modelled = under_the_rig(scratch, f"all-to-all group=2 bytes={size}", **settings)
+    assert behaviours(modelled, shared) == behaviours(real, shared)

@@ -37,9 +37,11 @@ def test_a_small_tree_takes_two_hops_and_the_steps_of_the_gpus():
 
 @pytest.mark.parametrize("profile, rails", [("p5", 4), ("p6-b200", 1)])
 def test_a_large_ring_runs_at_the_bandwidth_of_its_rails(profile, rails):
-    time = figure("us", "ring channels=4 bytes=2M rounds=3 bandwidth=10", profile=profile)
+    # The GPUs copy in no time, so that the rails do not wait for the first slice or after the last.
+    scenario = "ring channels=4 bytes=2M rounds=3 bandwidth=10 block-bandwidth=1e6"
+    time = figure("us", scenario, profile=profile)
     on_the_wire = 4 * 3 * 4 * 2**21 / (rails * 10e3)
-    assert on_the_wire < time < 1.1 * on_the_wire
+    assert on_the_wire < time < 1.05 * on_the_wire
 
 
 @pytest.mark.parametrize("fault, complaint", [
