@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import SubprocessError
 from typing import Optional
 
-from . import counting, measures, modelled, recorded, rounds
+from . import counting, measures, modelled, page, recorded, rounds
 from .model import HARDWARE, Model
 from .results import FEWEST_ROUNDS, HEADING, Result
 from .rig import Rig, RunFailed
@@ -38,13 +38,22 @@ def scenario(text: str) -> str:
     return " ".join(words)
 
 
+def weft_plugin(arguments: argparse.Namespace) -> Path:
+    return Path(arguments.plugin or Path(os.environ.get("BENCH_BUILD", "")) / "libnccl-net-weft.so")
+
+
 def choose_groups(arguments: argparse.Namespace, parser: argparse.ArgumentParser) -> None:
     """Fills in `arguments.only`, and refuses options that do not go together."""
+    changes_model = arguments.scenario or arguments.set or arguments.hardware != "p5"
     if arguments.check or arguments.record:
-        choices = [arguments.peer, arguments.only, arguments.scenario, arguments.set]
-        if any(choices) or arguments.hardware != "p5":
+        if arguments.peer or arguments.only or changes_model:
             parser.error("--check and --record take no other plugin, and choose their own rows")
-        arguments.only = recorded.GROUPS
+        if not recorded.is_built_like_ci(weft_plugin(arguments)):
+            parser.error("the recorded figures are those of a build with assertions; make one with "
+                         "`scripts/test model`, and set BENCH_BUILD=build/check")
+        arguments.only = []
+    elif arguments.docs and (changes_model or not arguments.peer):
+        parser.error("--docs needs the other plugin, and takes no --scenario, --set or --hardware")
     elif not arguments.only:
         arguments.only = [] if arguments.scenario else GROUPS if arguments.peer else modelled.GROUPS
     for group in arguments.only:
@@ -52,30 +61,35 @@ def choose_groups(arguments: argparse.Namespace, parser: argparse.ArgumentParser
             parser.error(f"--only {group} needs another plugin to compare with")
 
 
-def run_model(arguments: argparse.Namespace, build: Path, plugin: Path) -> list[Result]:
-    rows = modelled.rows_of(arguments.only, arguments.hardware)
-    for text in arguments.scenario:
-        rows += modelled.rows_for(text, arguments.hardware)
-    # The recorded figures are those of the default settings, whatever the caller has set.
-    defaults = arguments.check or arguments.record
-    weft = Model(build, plugin, () if defaults else ("WEFT_", "NCCL_"), arguments.set)
-    peer = arguments.peer and Model(build, arguments.peer, ("OFI_", "NCCL_"), arguments.set,
-                                    arguments.cache)
-    return modelled.evaluate(rows, weft, peer)
+def run_model(arguments: argparse.Namespace, plugin: Path) -> dict[str, list[Result]]:
+    """Returns the results of each modelled group."""
+    rows = {group: modelled.rows_of(group, arguments.hardware)
+            for group in modelled.GROUPS if group in arguments.only}
+    rows |= {text: modelled.rows_for(text, arguments.hardware) for text in arguments.scenario}
+    if arguments.check or arguments.record:
+        rows = {"recorded": recorded.ROWS}
+    # Figures that are kept are those of the default settings, whatever the caller has set.
+    kept = arguments.check or arguments.record or arguments.docs
+    build = Path(os.environ["BENCH_BUILD"]).resolve()
+    weft = Model(build, plugin, () if kept else ("WEFT_", "NCCL_"), arguments.set)
+    peer = arguments.peer and Model(build, arguments.peer, () if kept else ("OFI_", "NCCL_"),
+                                    arguments.set, arguments.cache)
+    return {group: modelled.evaluate(its_rows, weft, peer) for group, its_rows in rows.items()}
 
 
 def compare(arguments: argparse.Namespace) -> int:
-    build = Path(os.environ["BENCH_BUILD"]).resolve()
-    plugin = arguments.plugin or build / "libnccl-net-weft.so"
-    results = run_model(arguments, build, plugin)
+    plugin = weft_plugin(arguments).resolve()
+    by_group = run_model(arguments, plugin)
     costly_calls = None
-    if set(arguments.only) & set(measures.GROUPS):
+    if groups := [group for group in measures.GROUPS if group in arguments.only]:
         rig = Rig(plugin)
-        chosen = [one for one in measures.workloads(arguments.peer) if one.group in arguments.only]
-        results += rounds.timed(rig, chosen, arguments.rounds)
-        if "instructions" in arguments.only:
-            counts, costly_calls = rounds.counted(rig, arguments.peer)
-            results += counts
+        for group in groups:
+            if group == "instructions":
+                by_group[group], costly_calls = rounds.counted(rig, arguments.peer)
+            else:
+                chosen = [one for one in measures.workloads(arguments.peer) if one.group == group]
+                by_group[group] = list(rounds.timed(rig, chosen, arguments.rounds))
+    results = [result for its_results in by_group.values() for result in its_results]
 
     print(HEADING, *(result.as_line() for result in results), sep="\n")
     if costly_calls is not None:
@@ -87,24 +101,38 @@ def compare(arguments: argparse.Namespace) -> int:
         found = list(recorded.regressions(results, plugin, arguments.check))
         for line in found:
             print(f"regression: {line}")
-        print("# If that is meant, run scripts/compare --record" if found else "# No regression")
+        print("# If that is meant, run: BENCH_BUILD=build/check scripts/compare --record" if found
+              else "# No regression")
         return int(bool(found))
-    save(arguments, results, costly_calls)
+    if arguments.docs:
+        update_page(arguments.docs, by_group)
+    else:
+        save(arguments, results, costly_calls)
     return int(bool(costly_calls) or any(result.verdict == "missed" for result in results))
+
+
+def draw(results: list[Result], folder: Path) -> None:
+    # Imported here so that --help and scripts/instructions work without matplotlib.
+    from . import chart
+
+    (folder / "comparison.svg").write_text(chart.draw(results), encoding="utf-8")
+
+
+def update_page(file: Path, by_group: page.ByGroup) -> None:
+    file.write_text(page.with_tables(file.read_text("utf-8"), by_group), "utf-8")
+    if results := page.charted(by_group):
+        draw(results, file.parent)
 
 
 def save(arguments: argparse.Namespace, results: list[Result],
          costly_calls: Optional[float]) -> None:
-    # Imported here so that --help and scripts/instructions work without matplotlib.
-    from . import chart
-
     arguments.output.mkdir(parents=True, exist_ok=True)
     document = {"peer": arguments.peer and str(arguments.peer), "rounds": arguments.rounds,
                 "allocations_and_system_calls": costly_calls,
                 "results": [result.as_json() for result in results]}
     (arguments.output / "comparison.json").write_text(json.dumps(document, indent=1) + "\n")
     if arguments.peer:
-        (arguments.output / "comparison.svg").write_text(chart.draw(results), encoding="utf-8")
+        draw(results, arguments.output)
 
 
 def instructions(arguments: argparse.Namespace) -> int:
@@ -162,6 +190,9 @@ def parser_for(command: str) -> argparse.ArgumentParser:
                           "(tests/model/recorded.json)")
     own.add_argument("--record", metavar="FILE", type=Path, nargs="?", const=recorded.FILE,
                      help="records those figures again")
+    own.add_argument("--docs", metavar="FILE", type=Path, nargs="?", const=page.FILE,
+                     help="writes the results into the tables and the chart of "
+                          "docs/performance.md, and not into --output")
     parser.set_defaults(run=compare)
     return parser
 

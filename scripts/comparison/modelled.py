@@ -9,7 +9,7 @@ from .results import Result
 
 GROUPS = ["model", "late", "costs", "connections", "hardware"]
 
-# The ratios to the other plugin that the geometric mean of the collectives must reach, that no
+# The ratios to the other plugin that the geometric mean of the {len(compared)} must reach, that no
 # collective may exceed, and that none may exceed on other hardware.
 MEAN_TARGET, WORST_TARGET, OTHER_HARDWARE_TARGET = 0.86, 1.03, 1.05
 
@@ -67,9 +67,9 @@ COLLECTIVES = [
     _timed("all-to-all of 8, 64 KiB", "all-to-all ranks=8 bytes=64K"),
 ]
 
-# NCCL's settings that make it send small point-to-point messages by LL, on a comm for each sender.
-SENDS_BY_LL = (("NCCL_ALLOC_P2P_NET_LL_BUFFERS", "1"), ("NCCL_NET_SHARED_COMMS", "0"))
-ALL_TO_ALL_BY_LL = Row("all-to-all of 8, 64 B, with Weft by LL",
+# The one of WEFT_ALL_TO_ALL_LL's variables that the model of NCCL reads.
+SENDS_BY_LL = (("NCCL_NET_SHARED_BUFFERS", "0"),)
+ALL_TO_ALL_BY_LL = Row("all-to-all of 8, 64 B, WEFT_ALL_TO_ALL_LL",
                        Run("all-to-all ranks=8", settings=SENDS_BY_LL), target=0.5)
 
 LATE = [
@@ -107,14 +107,13 @@ SAMPLE = [*(COLLECTIVES[index] for index in (0, 2, 5, 7, 8, 10, 11)),
           _timed("all-to-all of 4, 512 KiB", "all-to-all ranks=4 bytes=512K")]
 
 
-def rows_of(groups: Sequence[str], hardware: str) -> list[Row]:
-    """The rows of those groups. The group "hardware" has its own models, and ignores `hardware`."""
+def rows_of(group: str, hardware: str) -> list[Row]:
+    """The rows of a group. The group "hardware" has its own models, and ignores `hardware`."""
+    if group == "hardware":
+        return [row.on(other) for other in HARDWARE if other != "p5" for row in SAMPLE]
     on_p5 = {"model": [*COLLECTIVES, ALL_TO_ALL_BY_LL], "late": LATE, "costs": COSTS,
              "connections": MANY}
-    rows = [row.on(hardware) for group in on_p5 if group in groups for row in on_p5[group]]
-    if "hardware" in groups:
-        rows += [row.on(other) for other in HARDWARE if other != "p5" for row in SAMPLE]
-    return list(dict.fromkeys(rows))
+    return [row.on(hardware) for row in on_p5[group]]
 
 
 def rows_for(scenario: str, hardware: str) -> list[Row]:
@@ -133,11 +132,11 @@ def _summaries(results: dict[str, Result]) -> Iterator[Result]:
         if len(compared) < len(COLLECTIVES):
             continue
         on_p5, worst = hardware == "p5", max(compared, key=lambda result: result.ratio)
-        yield replace(worst, measure=f"{hardware}: geometric mean of the collectives",
+        yield replace(worst, measure=f"{hardware}: geometric mean of the {len(compared)}",
                       target=MEAN_TARGET if on_p5 else None,
                       ours=[statistics.geometric_mean(one.ours[0] for one in compared)],
                       theirs=[statistics.geometric_mean(one.theirs[0] for one in compared)])
-        yield replace(worst, measure=f"{hardware}: the worst of the collectives",
+        yield replace(worst, measure=f"{hardware}: the worst of the {len(compared)}",
                       target=WORST_TARGET if on_p5 else OTHER_HARDWARE_TARGET)
 
 

@@ -40,14 +40,14 @@ def compare(transport: str, comparison: Comparison, ours: str, runs: Runs) -> It
 
 def timed(rig: Rig, workloads: list[Workload], rounds: int) -> Iterator[Result]:
     runs: list[Runs] = [defaultdict(list) for _ in workloads]
-    for number in range(rounds if workloads else 0):
+    for number in range(rounds):
         for workload, its_runs in zip(workloads, runs):
             order = contenders_in(workload, rig.weft)
             first = number % len(order)
             for contender in order[first:] + order[:first]:
                 rows = rig.bench(workload.transport, contender, workload.flags)
                 its_runs[contender.name].append(rows)
-        print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        print(f"{workloads[0].group}: round {number + 1} of {rounds}", file=sys.stderr)
     for workload, its_runs in zip(workloads, runs):
         for comparison in workload.comparisons:
             yield from compare(workload.transport, comparison, rig.weft.name, its_runs)

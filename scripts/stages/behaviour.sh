@@ -66,7 +66,7 @@ stage_soak() {
   run_suites soak check
 }
 
-# The figures are those of the plugin as it ships, which has no assertions. The rig is build/check's.
+# The figures are those of build/check's plugin, with its assertions, which saves a build.
 stage_model() {
   if [[ $(uname -m) != x86_64 ]]; then
     printf 'skipped\t\t%s\t%s\n' model "the virtual-time rig needs x86-64" >>"$TEST_RESULTS"
@@ -74,8 +74,6 @@ stage_model() {
   fi
   install_missing valgrind python3-matplotlib
   make_with_emulator model
-  configure_in model CXX='ccache g++' CXXFLAGS=-O2
-  make_in model libnccl-net-weft.so
   run_suites model check
 }
 

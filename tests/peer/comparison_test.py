@@ -13,7 +13,7 @@ from commands import SOURCE, run
 sys.path += [str(SOURCE / "scripts")]
 
 from comparison import chart, counting, measures, model, modelled, recorded  # noqa: E402
-from comparison import results, rig, rounds  # noqa: E402
+from comparison import page, results, rig, rounds  # noqa: E402
 
 WEFT = Path(os.environ["BENCH_BUILD"]) / "libnccl-net-weft.so"
 
@@ -77,7 +77,9 @@ def test_mistakes_in_the_arguments_are_named_at_once(scratch):
     assert "needs another plugin" in run([compare, "--only", "connect"], 2)
     assert "choose their own rows" in run([compare, WEFT, "--check"], 2)
     assert "--rounds" in run([compare, "--help"])
+    assert "--docs needs the other plugin" in run([compare, "--docs"], 2)
     (scratch / "text.so").write_text("no library")
+    assert "with assertions" in run([compare, "--record", "--plugin", scratch / "text.so"], 2)
     assert "peer failed on efa" in run([compare, scratch / "text.so", "--only", "connect",
                                         "--output", scratch], 2)
 
@@ -114,7 +116,7 @@ def test_the_summaries_cover_the_fourteen_collectives_and_the_peer_keeps_its_def
     slow = modelled.COLLECTIVES[3].run
     weft = FixedModel(lambda one: 99 if one.settings else 2**14 if one == slow else 1)
     peer = FixedModel(lambda one: 4)
-    *rows, mean, worst = modelled.evaluate(modelled.rows_of(["model"], "p5"), weft, peer)
+    *rows, mean, worst = modelled.evaluate(modelled.rows_of("model", "p5"), weft, peer)
     assert (len(rows), mean.ratio, mean.verdict) == (15, pytest.approx(0.5), "met")
     assert (worst.ratio, worst.verdict) == (2**12, "missed")
     assert all(one == model.Run(one.scenario) for one in peer.figures)
@@ -124,7 +126,8 @@ def test_a_regression_is_a_rise_beyond_the_allowance_for_the_compiler(scratch):
     def figures(time, count):
         times = [results.Result(f"time {i}", "us", False, "", None, [100 * time(i)], [])
                  for i in range(10)]
-        return [*times, results.Result("count", "instr", False, "", None, [count], [])]
+        return times + [results.Result(name, "instr", False, "", None, [count], [])
+                        for name in ("a, own", "a, all")]
 
     def found(time, count, plugin=WEFT):
         return list(recorded.regressions(figures(time, count), plugin, scratch / "record"))
@@ -132,11 +135,32 @@ def test_a_regression_is_a_rise_beyond_the_allowance_for_the_compiler(scratch):
     recorded.record(figures(lambda i: 1, 1000), WEFT, scratch / "record")
     assert found(lambda i: 1.05 if i == 3 else 1, 1020) == found(lambda i: 0.5, 500) == []
     assert found(lambda i: 1.1 if i == 3 else 1, 1100) == [
-        "time 3 has risen from 100 to 110 us", "count has risen from 1000 to 1100 instr"]
+        "time 3 has risen from 100 to 110 us", "a, own has risen from 1000 to 1100 instr"]
     assert found(lambda i: 1.04, 1000) == ["the geometric mean of the times has risen by 4.0%"]
     (scratch / "other.so").write_bytes(b"GCC: (Other) 99.1.0\0")
     assert found(lambda i: 1, 1100, scratch / "other.so") == []
-    assert len(found(lambda i: 1, 1300, scratch / "other.so")) == 1
+    assert len(found(lambda i: 1, 1300, scratch / "other.so")) == 2
+
+
+def test_the_check_fails_for_a_figure_that_has_risen(scratch):
+    record = json.loads(recorded.FILE.read_text())
+    record["figures"]["p5: ring of 2, LL, 64 B"] *= 0.8
+    (scratch / "record").write_text(json.dumps(record))
+    said = run([SOURCE / "scripts/compare", "--check", scratch / "record"], 1)
+    assert "regression: p5: ring of 2, LL, 64 B has risen" in said
+
+
+def test_the_page_has_a_table_for_each_group_and_only_those_that_ran_are_rewritten():
+    before = page.FILE.read_text()
+    groups = [group for table in page.TABLE.finditer(before) for group in table[2].split()]
+    assert sorted(groups) == sorted([*modelled.GROUPS, *measures.GROUPS])
+
+    late = modelled.evaluate(modelled.LATE[:1], FixedModel(lambda one: 1234),
+                             FixedModel(lambda one: 20))
+    after = page.with_tables(before, {"late": late})
+    assert ([line for line in after.splitlines() if line not in before.splitlines()] ==
+            ["| Late receiver, LL, 64 B | 1,234 µs | 20.0 µs | 61.70 |"])
+    assert after.count("| Late receiver, ") == 1 and page.charted({"late": late}) == []
 
 
 def test_weft_neither_allocates_nor_enters_the_kernel_for_a_message():

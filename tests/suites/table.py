@@ -198,9 +198,7 @@ SUITES = [
     Suite("soak", "check", "tcp", SOAK),
     Suite("soak", "check", "p5", SOAK, P5),
 
-    Suite("model", "check", "recorded-figures",
-          Command(SOURCE / "scripts/compare", "--check", "--plugin",
-                  BUILDS / "model/libnccl-net-weft.so"),
+    Suite("model", "check", "recorded-figures", Command(SOURCE / "scripts/compare", "--check"),
           environment={"BENCH_BUILD": f"{BUILDS}/check"}, alone=True),
 
     Suite("compare", "check", "rig", Pytest("model/rig_test.py"), alone=True),
