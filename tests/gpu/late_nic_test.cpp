@@ -47,7 +47,9 @@ TEST(LateNic, CarriesHostAndGpuMemoryThatWasRegisteredWhileItWasDown) {
       }
     }
     EXPECT_EQ(usage().descriptors, descriptors);
-    EXPECT_EQ(machine.counters(1).registrations, machine.counters(0).registrations);
+    // A late NIC never gets the worker's mailboxes or its mailer's buffers, which it can do
+    // without.
+    EXPECT_EQ(machine.counters(1).registrations + 2, machine.counters(0).registrations);
     take_rail_events();
     take_warnings();
   });

@@ -63,8 +63,10 @@ void expect_entry_points(int version) {
   if constexpr (requires { net.makeVDevice; }) {
     EXPECT_EQ(net.makeVDevice != nullptr, version >= 10);
   }
+  if constexpr (requires { net.irecvConsumed; }) {
+    EXPECT_EQ(net.irecvConsumed != nullptr, version >= 9);
+  }
   EXPECT_NULL_IF_PRESENT(getDeviceMr)
-  EXPECT_NULL_IF_PRESENT(irecvConsumed)
   EXPECT_NULL_IF_PRESENT(setNetAttr)
 }
 

@@ -55,17 +55,18 @@ TEST(ProxyThreads, DroppedConnectionAttemptsKeepNoWorkerOpen) {
     EXPECT_OK(session.plugin().close_listen(session.listen().listener));
     const std::int64_t with_no_worker = rank.host.endpoints();
     Listening staying = session.listen();
-    const std::int64_t with_one_worker = rank.host.endpoints();
+    // On TCP, the worker that stays may also hold a socket that it has accepted from an attempt.
+    const std::int64_t with_two_workers = 2 * rank.host.endpoints() - with_no_worker;
 
     on_a_new_thread([&] {
       Listener* own = session.listen().listener;
       EXPECT_FALSE(session.try_connect(staying.handle));
       EXPECT_OK(session.plugin().close_listen(own));
     });
-    EXPECT_EQ(rank.host.endpoints(), with_one_worker) << "after a communicator's last close";
+    EXPECT_LT(rank.host.endpoints(), with_two_workers) << "after a communicator's last close";
 
     on_a_new_thread([&] { EXPECT_FALSE(session.try_connect(staying.handle)); });
-    EXPECT_GT(rank.host.endpoints(), with_one_worker);
+    EXPECT_GE(rank.host.endpoints(), with_two_workers);
     EXPECT_OK(session.plugin().close_listen(staying.listener));
     EXPECT_EQ(rank.host.endpoints(), with_no_worker) << "after the device's last close";
   });

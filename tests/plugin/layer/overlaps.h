@@ -24,17 +24,19 @@ inline bool is_transfer(std::string_view call) {
 
 // Objects whose calls must not overlap form a group. Under FI_THREAD_DOMAIN that is a whole domain.
 // Under FI_THREAD_COMPLETION it is an endpoint with its queues and its address vector, and whatever
-// else is bound to those. Control calls count only under FI_PROGRESS_CONTROL_UNIFIED.
+// else is bound to those. Control calls count only under FI_PROGRESS_CONTROL_UNIFIED. Calls on the
+// domain itself may overlap even then, because the releases that are given that model lock it.
 class Overlaps {
  public:
   void add_domain(const void* domain, const fi_domain_attr& attributes) {
     constexpr int kControlUnified = FI_PROGRESS_MANUAL + 1;  // Older headers lack the name.
     members_[domain] = {++groups_, attributes.threading,
-                        attributes.control_progress == kControlUnified};
+                        attributes.control_progress == kControlUnified, true};
   }
 
   void add(const void* object, const void* parent) {
     Member member = members_[parent];
+    member.is_domain = false;
     if (member.threading != FI_THREAD_DOMAIN) member.group = ++groups_;
     members_[object] = member;
   }
@@ -53,6 +55,7 @@ class Overlaps {
   void enter(std::string_view call, const void* object) {
     const Member& member = members_[object];
     if (member.threading == FI_THREAD_SAFE || !(member.unified || is_transfer(call))) return;
+    if (member.is_domain && member.threading != FI_THREAD_DOMAIN) return;
     for (const Active& other : active_) {
       if (other.group != member.group) continue;
       const auto [first, second] = std::minmax(call, other.call);
@@ -72,6 +75,7 @@ class Overlaps {
     int group = 0;
     fi_threading threading = FI_THREAD_SAFE;
     bool unified = false;
+    bool is_domain = false;
   };
   struct Active {
     std::string_view call;
