@@ -5,14 +5,11 @@
 
 #include "common/text.h"
 #include "plugin/harness/log.h"
-#include "plugin/harness/session.h"
+#include "plugin/harness/rings.h"
 
 namespace weft::test {
 namespace {
 
-// The harness exports no ncclGetVersion, so the ABI version alone must show that NCCL is 2.28
-// or 2.29.
-constexpr int kNetOfCheckedReleases = 11;
 constexpr const char* kLlBuffers = "NCCL_ALLOC_P2P_NET_LL_BUFFERS";
 constexpr const char* kSharedComms = "NCCL_NET_SHARED_COMMS";
 constexpr const char* kAllToAll = "WEFT_ALL_TO_ALL_LL";

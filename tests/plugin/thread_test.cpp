@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 
+#include "plugin/harness/rings.h"
 #include "plugin/harness/session.h"
 #include "plugin/harness/traffic.h"
 
@@ -36,6 +37,25 @@ TEST(Threads, DriveContextsThatComeAndGoOnSharedWorkers) {
                for (int i = 0; i < std::ssize(channels); ++i) threads.emplace_back(communicator, i);
              });
   }
+}
+
+// A test of an unfinished request and most calls of irecvConsumed take no lock.
+TEST(Threads, PostTestAndConsumeAtOnceOnOneWorker) {
+  const std::array<ChannelPair, 4> channels;
+  run_pair({.network = {.rails = 2}, .environment = {{"WEFT_WORKERS", "1"}}}, [&](Rank& rank) {
+    Session session(kNetOfCheckedReleases);
+    const auto proxy = [&](int index) {
+      const Channel peer = channels[index].end(rank.index);
+      for (int round = 0; round < 2; ++round) {
+        Connection connection = session.open(peer, rank.index == index % 2);
+        Rings rings(connection);
+        rings.stream(random_ring_messages(10 * index + round, 150), 1 + 2 * index);
+      }
+    };
+    std::vector<std::jthread> threads;
+    threads.reserve(channels.size());
+    for (int i = 0; i < std::ssize(channels); ++i) threads.emplace_back(proxy, i);
+  });
 }
 
 TEST(Threads, ConnectRegisterAndCloseWhileDataFlowsOnTheSameComm) {

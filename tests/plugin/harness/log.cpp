@@ -129,6 +129,8 @@ std::vector<Totals> take_all_totals() {
   std::vector<Totals> all;
   for (const std::string& line : take_info(abi::kLogNet)) {
     if (contains(line, "NET/Weft closed")) all.push_back(parse_totals(line));
+    if (contains(line, " of them under standing grants"))
+      all.at(all.size() - 1).standing = std::stoull(line.substr(line.find(" sent ") + 6));
   }
   return all;
 }

@@ -53,6 +53,8 @@ struct Totals {
   };
   bool sending = false;
   std::uint64_t bytes = 0, messages = 0, eager = 0;
+  std::uint64_t standing =
+      0;  // The messages sent under standing grants, which the next line gives.
   std::vector<Rail> rails;
 };
 std::vector<Totals> take_all_totals();
