@@ -18,7 +18,7 @@ logs=$build/tests/nccl/logs/$version
 source "$tests/nccl/cases.sh"
 export NCCL_DEBUG_SUBSYS=INIT,NET,GRAPH,TUNING,REG,ENV WEFT_EVENTS_DIR=none
 ((minor >= 22)) || export NCCL_ALGO=Ring # The stand-in runs no tree algorithm before NCCL 2.22.
-readonly small=(--max-bytes 3000000)
+readonly small=(--max-bytes 3000000) standing='sent [0-9]* of them under standing grants'
 
 # machine PROFILE GPUS chooses the machine on which the checker's ranks run.
 machine() { launcher=("$tests/nccl/run" "$build" "$nccl" "$@"); }
@@ -40,12 +40,23 @@ chose() {
   logged "Algo \(${numbers[$1]} proto ${numbers[$2]}\|${1^^} proto ${2^^}\) "
 }
 
+# by_protocol PROTOCOL COMMAND... runs the command with that protocol alone. LL and LL128 must use
+# standing grants from NCCL 2.24, and nothing else may.
+by_protocol() {
+  NCCL_PROTO=$1 "${@:2}" || return
+  if [[ $1 != Simple ]] && ((minor >= 24)); then
+    logged "$standing"
+    return
+  fi
+  ! grep -h "$standing" "$here"/nccl.*.log
+}
+
 # with_algorithm ALGORITHM PROTOCOL runs three ranks, so that one rank forwards what it receives.
 with_algorithm() {
   # Only an all-reduce can use a tree. For other collectives, NCCL 2.22 takes a ring unasked.
-  local -x NCCL_PROTO=$2 NCCL_ALGO="Ring;allreduce:$1"
+  local -x NCCL_ALGO="Ring;allreduce:$1"
   ((minor >= 24)) || NCCL_ALGO=$1
-  audited collectives --ranks 3 "${small[@]}" && { ((minor < 22)) || chose "$1" "$2"; }
+  by_protocol "$2" audited collectives --ranks 3 "${small[@]}" && { ((minor < 22)) || chose "$1" "$2"; }
 }
 
 # NCCL must have read both variables after Weft set them.
@@ -74,10 +85,10 @@ algorithm_cases() {
     on p4d 1 saying 'NCCL_P2P_LL_THRESHOLD set by environment to 0' audited collectives --max-bytes 100000
 }
 
-# loses_rail NUMBER COMMAND runs the shell command, which must break that rail, during an
+# loses_rail NUMBER COMMAND [OPTION...] runs the shell command, which must break that rail, during an
 # all-reduce. Weft must log the loss, and the audit shows that the rail had carried data.
 loses_rail() {
-  audited interrupted --interruption "$2" && logged "WARN NET/Weft .*lost rail $1 "
+  audited interrupted --interruption "$2" "${@:3}" && logged "WARN NET/Weft .*lost rail $1 "
 }
 
 # Both ranks are in one namespace, so a rail is an address, and falls silent when the address is deleted.
@@ -107,6 +118,21 @@ failure_cases() {
   abort_case p5-abort on p5 1 audited abort "${small[@]}"
   abort_case p4d-abort on p4d 1 audited abort "${small[@]}"
   run_case p4d-communicators on p4d 1 audited communicators "${small[@]}"
+}
+
+# These cases need NCCL 2.24, which is the first to get standing grants. Other cases cover Simple.
+standing_grant_cases() {
+  local protocol tiny=(--max-bytes 500000)
+  for protocol in LL LL128; do
+    run_case "p5-late-rank-$protocol" on p5 1 by_protocol $protocol audited late-rank --ranks 3 "${tiny[@]}"
+    run_case "p5-failed-nic-$protocol" on p5 1 by_protocol $protocol \
+      loses_rail 0 "$(printf %q "$tests/efa/control") fail 0" "${small[@]}"
+    abort_case "p5-abort-$protocol" on p5 1 by_protocol $protocol aborts_in_flight "${tiny[@]}"
+  done
+  # Early LL messages are followed here by Simple ones into registered buffers.
+  NCCL_PROTO=LL,Simple run_case p5-late-rank-with-registered-buffers on p5 1 saying "$standing" \
+    saying "$registered" audited late-rank --registering 2 "${small[@]}"
+  run_case p5-communicators on p5 1 saying "$standing" audited communicators "${tiny[@]}"
 }
 
 # Each GPU must receive through one device, and that device must have only the NICs beside the GPU.
@@ -195,6 +221,7 @@ NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-chec
 algorithm_cases
 failure_cases
 ((minor < 22)) || current_release_cases
+((minor < 24)) || standing_grant_cases
 ((minor < 26)) || fusion_cases
 ((minor < 27)) || newest_release_cases
 summarise

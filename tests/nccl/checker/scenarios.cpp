@@ -49,6 +49,26 @@ void all_to_all(Rank& rank) {
   destroy(rank, comm);
 }
 
+// The ranks take turns at starting each operation late, so that the others' messages can arrive
+// before their receives are posted.
+void late_rank(Rank& rank) {
+  const Communicator comm = rank.connect();
+  int turn = 0;
+  for (const std::size_t count : {kSmall, std::size_t{1}, rank.max_count, kSmall, 8 * kSmall}) {
+    for (const auto operation :
+         {&Rank::all_gather, &Rank::reduce_scatter, &Rank::broadcast_and_reduce}) {
+      for (int repeat = 0; repeat < rank.job.ranks; ++repeat) {
+        if (turn++ % rank.job.ranks == rank.number) std::this_thread::sleep_for(20ms);
+        (rank.*operation)(comm, std::min(count, rank.max_count));
+      }
+    }
+  }
+  // No barrier comes before the destroy, so the other ranks may have closed their connections
+  // before the last rank, which is the root of the reduce, has received from them.
+  rank.broadcast_and_reduce(comm, kSmall);
+  rank.destroy(comm);
+}
+
 // Splits a communicator, and destroys the parent before the children, which may be sharing the
 // parent's connections.
 void split(Rank& rank) {
@@ -195,6 +215,7 @@ const std::map<std::string, void (*)(Rank&)>& scenarios() {
   static const std::map<std::string, void (*)(Rank&)> all{
       {"collectives", collectives},
       {"all-to-all", all_to_all},
+      {"late-rank", late_rank},
       {"split", split},
       {"shrink", shrink},
       {"gin", put_by_gin},
