@@ -206,10 +206,11 @@ TEST(StagedSend, ThatIsLostIsSentAgainByTheBackstopOrByClose) {
 // A close that waited for the peer or for its timeout would outlast the job's deadline.
 // Labels: dead-peer
 TEST(StagedSend, ToAPeerThatIsGoneDoesNotHoldUpClose) {
-  for (const auto& [signal, timeout] : {std::pair(SIGKILL, "3600"), {SIGSTOP, "0"}}) {
+  for (const int signal : {SIGKILL, SIGSTOP}) {
+    const char* timeout = signal == SIGKILL ? "3600" : "0";
     Job job = with_rings({{"WEFT_RAIL_TIMEOUT", "300"}, {"WEFT_PEER_TIMEOUT", timeout}});
     job.victim = 1;
-    run_with_rings(job, [signal = signal](Rank& rank, Session&, Connection& end, Rings& rings) {
+    run_with_rings(job, [&](Rank& rank, Session&, Connection& end, Rings& rings) {
       if (!end.sends()) await_signal(rank);
       signal_peer(rank, signal);
       for (const int rail : {0, 1}) rank.host.inflict(Outage::black_hole, rail);
