@@ -33,7 +33,7 @@ std::string_view obstacle_to_standing_grants(const Settings& settings) {
     return "this NCCL is not a release that Weft knows, or does not export ncclGetVersion";
   if (nccl_number("NCCL_NET_OPTIONAL_RECV_COMPLETION", 1) == 0)
     return "NCCL_NET_OPTIONAL_RECV_COMPLETION is 0";
-  if (rings_shared) return "NCCL_ALLOC_P2P_NET_LL_BUFFERS is 1 without NCCL_NET_SHARED_COMMS=0";
+  if (rings_shared) return "NCCL_ALLOC_P2P_NET_LL_BUFFERS is 1; use WEFT_ALL_TO_ALL_LL instead";
   return {};
 }
 
