@@ -115,7 +115,9 @@ TEST(KilledTcpPeer, IsFoundToBeGoneWithoutAStormOfConnectionAttempts) {
     std::this_thread::sleep_for(1s);
     const std::int64_t attempts = tcp_connection_attempts() - before;
     EXPECT_GT(attempts, 0);
-    EXPECT_LT(attempts, 500 * ((Clock::now() - killed) / 1s));
+    // The worker's timers make about one attempt in 2 ms. One for each progress pass would be a
+    // storm.
+    EXPECT_LT(attempts, (Clock::now() - killed) / 1ms);
   });
 }
 
