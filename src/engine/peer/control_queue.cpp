@@ -1,6 +1,7 @@
 // The control queue's rarer work: frames that are queued one by one, and packets that fail.
 #include "engine/peer/control_queue.h"
 
+#include "engine/connection/connection_errors.h"
 #include "engine/peer/control_queue_impl.h"
 
 namespace weft::engine {
