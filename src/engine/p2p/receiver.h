@@ -198,7 +198,8 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   void repeat_grant(RecvEntry& granted);
   void repeat_grants_before(std::uint32_t end);
 
-  [[gnu::flatten, gnu::noinline]] void place_in_ring(const Buffer& buffer, bool into_ring, bool alone);
+  [[gnu::flatten, gnu::noinline]] void place_in_ring(const Buffer& buffer, bool into_ring,
+                                                     bool alone);
   [[gnu::noinline]] void offer_ring(const Buffer& buffer);
   bool standing_grant_covers(std::uint64_t number, std::uint64_t free_from);
   [[gnu::noinline]] void adopt(const OfferedRings::Early& early);
