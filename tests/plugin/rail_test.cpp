@@ -10,13 +10,17 @@ namespace {
 
 // Streams messages, closes the connection to get its totals, and checks that each of `rails` rails
 // carried data.
-void expect_traffic_on(int rails, const Host& host, Connection& connection) {
+void expect_traffic_on(int rails, Rank& rank, Connection& connection) {
+  const Host& host = rank.host;
   // A device has at most eight rails, so eight large messages reach every rail even on the tagged
   // protocol, which does not stripe.
   const Plan large = plan_of(std::vector<std::size_t>(8, 2 * MiB + 1));
   const Plan mixed = random_plan(rails, 40);
   stream(connection, large);
   stream(connection, mixed);
+  // A closing sender confirms its last messages. A receiver that reads that before their arrivals
+  // does not know their rails, and counts them for rail 0.
+  rank.peer.meet();
   connection.close();
 
   const Totals totals = take_totals();
@@ -49,7 +53,7 @@ TEST_P(VethRails, AllCarryData) {
   const int rails = GetParam() - 4;  // Versions 6 to 12 get 2 to 8 rails.
   run_connected(
       {.network = {Wiring::veth, rails}, .version = GetParam()},
-      [&](Rank& rank, Connection& connection) { expect_traffic_on(rails, rank.host, connection); });
+      [&](Rank& rank, Connection& connection) { expect_traffic_on(rails, rank, connection); });
 }
 
 // Each element of `counts` gives the two ranks' numbers of rails. Data must flow both ways, on the
@@ -64,7 +68,7 @@ void expect_shared_rails(Wiring wiring, const std::vector<std::array<int, 2>>& c
       Session session;
       for (const bool sending : {rank.index == 0, rank.index == 1}) {
         Connection connection = session.open(rank.peer, sending);
-        expect_traffic_on(shared, rank.host, connection);
+        expect_traffic_on(shared, rank, connection);
       }
       if (wiring == Wiring::veth && shared < 8) {
         EXPECT_LT(rank.host.bytes_carried(shared) - before, 64 * KiB) << "on an unshared rail";

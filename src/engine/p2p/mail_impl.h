@@ -94,7 +94,8 @@ bool Receiver::mail_grants(T& transport) {
     do {
       compose_mail(first + count, entry(granted_ + count),
                    mail->buffer + count * sizeof(wire::MailedGrant));
-    } while (++count < most && can_be_mailed(granted_ + count));
+      ++count;
+    } while (count < most && can_be_mailed(granted_ + count));
     if (!ingress_.mailer.post(transport, *mail, peer, mailbox_, cell * sizeof(wire::MailedGrant),
                               count * sizeof(wire::MailedGrant)))
       return false;
