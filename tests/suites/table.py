@@ -155,7 +155,6 @@ SUITES = [
     Suite("check", "check", "cuda-declarations", CUDA_DECLARATIONS),
 
     Suite("efa", "check", "p5", BLACK_BOX, P5, none_of=("no-network",)),
-    Suite("efa", "check", "p4d", BLACK_BOX, P4D, none_of=("slow", *ONCE_IS_ENOUGH)),
     Suite("efa", "check", "p5en-verbs", BLACK_BOX, P5EN_VERBS, any_of=("transfer", "abort"),
           none_of=("slow", *ONCE_IS_ENOUGH)),
     Suite("efa", "check", "transport", TRANSPORT, P5, none_of=("no-network",)),
@@ -176,6 +175,7 @@ SUITES = [
     *(suite for compiler in ("gcc", "clang") for variant in ("none", "nvtx", "lttng", "nvtx+lttng")
       for suite in tracing_suites(compiler, variant)),
 
+    Suite("efa-modes", "check", "p4d", BLACK_BOX, P4D, none_of=("slow", *ONCE_IS_ENOUGH)),
     Suite("efa-modes", "check", "p5-efa-fabric", BLACK_BOX, P5_EFA_FABRIC,
           any_of=("data-path", "one-sided"), none_of=("slow",)),
     Suite("efa-modes", "check", "tagged-on-tcp", BLACK_BOX, TCP_TAGGED, any_of=("data-path",)),
