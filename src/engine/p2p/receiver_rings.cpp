@@ -130,9 +130,9 @@ void Receiver::on_consumed() {
 // ring's key would not be enough to stop it either, because a later registration may get the same
 // key and address.
 void Receiver::on_withdrawal(const Memory& memory) {
-  using Reason = wire::Close::Reason;
-  if (rings_.lie_in(&memory))
-    fail(errors::ring_withdrawn(), unfilled_ == 0 ? Reason::finished : Reason::aborted);
+  if (!rings_.lie_in(&memory)) return;
+  fail(errors::ring_withdrawn(),
+       unfilled_ == 0 ? wire::Close::Reason::finished : wire::Close::Reason::aborted);
 }
 
 bool Receiver::retract_rings(const Memory& memory) {
