@@ -26,8 +26,8 @@ class Backstop {
     Worker* worker;
     // The engine's count of progress passes at the end of the last visit.
     std::uint32_t passes;
-    std::uint32_t closes_answered = 0;  // The engine's count of that name, at the same moment.
-    unsigned quick_visits = 0;  // How many more visits come quickly because that count has changed.
+    std::uint32_t closes_answered = 0;  // Engine::closes_answered() at the last visit.
+    unsigned quick_visits = 0;          // The quick visits that are left after an answered Close.
   };
 
   void run();

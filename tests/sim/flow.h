@@ -131,7 +131,8 @@ class Flow {
   bool connected_ = false;
   bool last_ = false;
   bool closing_ = false;  // True while the receiver goes through its teardown.
-  enum class Teardown { retract, free, close } teardown_ = Teardown::retract;  // Its next step.
+  // The next step of the receiver's teardown: retracting its rings, freeing its memory, or closing.
+  enum class Teardown { retract, free, close } teardown_ = Teardown::retract;
   // How many more calls the receiver makes between freeing its memory and closing.
   unsigned calls_before_close_ = 0;
   bool lingering_ = false;  // True while the sender waits to close.
