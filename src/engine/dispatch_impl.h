@@ -63,15 +63,7 @@ void Engine<T>::on_other_completion(unsigned rail, Completion completion) {
 template <Transport T>
 void Engine<T>::on_ingress_op(IngressOp& op, const Completion& completion) {
   if (!op.connection) return ingress_.ops.free_orphan(op);
-  auto& receiver = op.connection->as<Receiver>();
-  if (completion.fault && receiver.peer.retransmit_agreed && !receiver.failure()) {
-    // If ingress is being closed, the operation stays in its receiver's IngressQueue, and is posted
-    // again afterwards.
-    if (barriers_.closing_ingress) return;
-    if (transport_.is_retryable(completion.fault))
-      return receiver.ingress_queue().on_fault(op, transport_);
-  }
-  receiver.on_ingress_op(op, completion);
+  op.connection->as<Receiver>().on_ingress_op(op, completion, transport_);
 }
 
 // Handles a write that has landed in our memory, or has broken off while landing.
@@ -129,6 +121,13 @@ bool Engine<T>::on_frame(RxBuffer& rx, const wire::Eager& eager,
   rx.payload = payload;
   connection->as<Receiver>().on_eager(rx);
   return true;
+}
+
+template <Transport T>
+bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::EagerAck& ack) {
+  Connection* connection = find(Direction::sending, ack);
+  if (connection) egress_.eager().on_ack(connection->as<Sender>(), ack.sequence);
+  return connection != nullptr;
 }
 
 template <Transport T>

@@ -81,10 +81,11 @@ class Engine {
   // Opens one receive, with an entry for each buffer. Null if there is no room for the entries yet.
   // `into_ring` says that the caller has marked the receive as one of LL or LL128.
   Request* receive(Receiver& receiver, std::span<const Buffer> buffers, bool into_ring = false);
-  // These two do what send() and receive() would in the usual case, for any kind of connection and
-  // for a buffer that has a registration. In any other case they change nothing and give null.
+  // These three do what send() and receive() would in the usual case, for any kind of connection
+  // and for a buffer that has a registration. In any other case they change nothing and give null.
   Request* send_plainly(Connection& connection, const Buffer& buffer);
   Request* receive_plainly(Connection& connection, const Buffer& buffer);
+  Request* receive_into_ring(Connection& connection, const Buffer& buffer);  // For a marked one.
   // Call this when Receiver::count_consumed has returned true.
   void on_consumed(Receiver& receiver);
   // Makes the data that has arrived in these buffers visible to their GPU. A null result with no
@@ -208,6 +209,7 @@ class Engine {
   void on_packet(RxBuffer& rx, const Completion& completion);
   bool on_frame(RxBuffer& rx, const wire::Grant& grant, const std::span<const RemoteKey>& keys);
   bool on_frame(RxBuffer& rx, const wire::Eager& eager, const std::span<const std::byte>& payload);
+  bool on_frame(RxBuffer& rx, const wire::EagerAck& ack);
   bool on_frame(RxBuffer& rx, const wire::Keepalive& keepalive);
   bool on_frame(RxBuffer& rx, const wire::ArrivalQuery& query);
   bool on_frame(RxBuffer& rx, const wire::ArrivalReport& report,

@@ -28,6 +28,19 @@ Request* Engine<T>::receive_plainly(Connection& connection, const Buffer& buffer
 }
 
 template <Transport T>
+Request* Engine<T>::receive_into_ring(Connection& connection, const Buffer& buffer) {
+  if (!connection.passes_gate(gate::kNoRingReceive)) [[unlikely]]
+    return nullptr;
+  auto& receiver = connection.as<Receiver>();
+  Request* request = receiver.post_into_ring(buffer);
+  if (!request) [[unlikely]]
+    return nullptr;
+  if (receiver.sender_is_idle(*request)) send_grants_now(receiver);
+  request->poller.record(passes_);
+  return request;
+}
+
+template <Transport T>
 Request* Engine<T>::send(Sender& sender, const Buffer& buffer) {
   // This message may be waiting for one of our own grants, by way of its receiver.
   if (!ingress_.mailer.due.empty()) post_due_mail();
@@ -36,6 +49,8 @@ Request* Engine<T>::send(Sender& sender, const Buffer& buffer) {
   } else if (!buffer.registered()) {
     sender.fail(errors::unregistered(buffer.bytes.size()));
   }
+  // A caller that sends on many connections and tests few may have left completions unread.
+  if (egress_.is_filling_up(sender.peer)) progress();
   Request* request = try_send(sender, buffer);
   if (!request) request = retry_after_progress(sender, buffer);
   if (sender.has_mailbox()) sender.review_gate();

@@ -67,10 +67,9 @@ bool Engine<T>::handle_completions(unsigned rail, std::ptrdiff_t read) {
   };
   bool completed = false;
   catch_oom([&] {
-    const tl::expected<bool, Fault> handled = transport_.deliver(rail, read, handle);
-    if (!handled)
-      fail_worker(errors::device_failed("a completion queue could not be read", handled.error()));
-    completed = handled.value_or(false);
+    const auto [any, fault] = transport_.deliver(rail, read, handle);
+    if (fault) fail_worker(errors::device_failed("a completion queue could not be read", fault));
+    completed = any;
   });
   return completed;
 }
@@ -95,8 +94,10 @@ void Engine<T>::post_ingress_ops() {
 
 template <Transport T>
 void Engine<T>::post_due_ingress_ops() {
-  for (IngressQueue& queue : ingress_.ops.due)
-    queue.post(transport_, rx_pool_.memory(), peers_.scratch());
+  catch_oom([&] {
+    for (IngressQueue& queue : ingress_.ops.due)
+      queue.post(transport_, rx_pool_.memory(), peers_.scratch());
+  });
 }
 
 template <Transport T>
@@ -128,6 +129,7 @@ template <Transport T>
 void Engine<T>::check_peers(Time now) {
   if (!peer_monitor_.start_interval(now)) return;
   peers_.for_each([&](Peer& peer) { check_peer(peer); });
+  egress_.eager().repeat_unanswered();
 }
 
 template <Transport T>
@@ -170,6 +172,7 @@ void Engine<T>::check_rails(Time now) {
     if (!check_rails_to(peer)) peers_.busy().remove(peer);
   }
   rx_pool_.retry_deferred();
+  ingress_.ops.routes.review(now);
   if (ingress_.ops.open == 0) return;
   connections_.table(Direction::receiving).for_each([&](Connection& connection) {
     if (!connection.is_rma()) connection.as<Receiver>().ingress_queue().check_stuck(transport_);

@@ -26,8 +26,8 @@ enum class Role : std::uint8_t {
   // reopened.
   control,
   egress,  // Sends writes, tagged messages and eager packets.
-  // Is the target of writes and tagged messages. It sends only to itself, so closing it discards
-  // nothing that we sent to a peer.
+  // Is the target of writes and tagged messages. It sends only to this worker's ingress endpoints,
+  // so closing it discards nothing that we sent to a peer.
   ingress,
 };
 
@@ -110,8 +110,8 @@ struct SendDesc {
 // and receives with equal bits pair in the order in which they were posted.
 enum class Match : std::uint64_t {};
 
-// Describes a write or read from a rail's ingress endpoint to itself. `bytes` is host memory, and
-// `remote` is GPU memory.
+// Describes a write or read from a rail's ingress endpoint to this worker's own GPU memory, which
+// is `remote`. `bytes` is host memory.
 struct Loopback {
   unsigned rail;
   std::span<std::byte> bytes;
@@ -136,6 +136,12 @@ struct Completion {
   // The length that was sent, even if that was too long for its receive buffer.
   std::uint32_t length;
   Fault fault{};
+};
+
+// The result of handing one batch of completions to a handler.
+struct Delivered {
+  bool any;       // True if there was any completion, and no fault.
+  Fault fault{};  // Set if the queue could not be read.
 };
 
 // A failure that belongs to no operation.
@@ -188,9 +194,10 @@ struct Capabilities {
   unsigned send_depth = UINT_MAX;
 
   // True if write_mail() works, and is cheaper than a packet. Only ever true together with
-  // `can_retransmit`, with keys of 32 bits, and with at most kMostMailboxRails rails.
+  // `can_retransmit`, with keys of 32 bits, and with at most wire::kMailRails rails.
   bool has_mailboxes = false;
-  static constexpr unsigned kMostMailboxRails = 4;
+
+  bool gathers = false;  // True if send_gathered() works, and its payload may be in GPU memory.
 
   // True if work can move to another rail. With a single rail this is false, although
   // `can_retransmit` may still let a lost write be sent again on that rail.
@@ -296,6 +303,8 @@ concept Transport =
              unsigned rail, std::span<std::byte> buffer, const Memory& memory, const Loopback& loop,
              Operation& operation, void (*handler)(const Completion&)) {
       { transport.send(Role::control, out) } -> std::same_as<Posted>;
+      // Sends from egress a packet that is the payload in `memory`, followed by `out.bytes`.
+      { transport.send_gathered(buffer, memory, out) } -> std::same_as<Posted>;
       { transport.receive(rail, buffer, memory, operation) } -> std::same_as<Posted>;
       { transport.write(out, to, key) } -> std::same_as<Posted>;
       // Writes from the control endpoint to a peer's control endpoint, with no immediate. The peer
@@ -303,16 +312,18 @@ concept Transport =
       { transport.write_mail(out, to, key) } -> std::same_as<Posted>;
       { transport.send_tagged(out, match) } -> std::same_as<Posted>;
       { transport.receive_tagged(rail, buffer, memory, match, operation) } -> std::same_as<Posted>;
-      { transport.write_to_self(loop, out.immediate) } -> std::same_as<Posted>;
+      // Writes through the ingress endpoint of another rail if its address is given, and otherwise
+      // through the sending endpoint itself.
+      {
+        transport.write_to_self(loop, std::optional(out.destination), out.immediate)
+      } -> std::same_as<Posted>;
       // When this read completes, the GPU sees all the data that the rail had delivered.
       { transport.read_from_self(loop) } -> std::same_as<Posted>;
       // Begins to read one batch of the rail's completions. Unless the result is T::kNothingRead,
       // the next call must be deliver(), with that result.
       { transport.read_queue(rail) } -> std::same_as<std::ptrdiff_t>;
-      // Calls the handler for each completion of that batch. True if there were any.
-      {
-        transport.deliver(rail, T::kNothingRead, handler)
-      } -> std::same_as<tl::expected<bool, Fault>>;
+      // Calls the handler for each completion of that batch.
+      { transport.deliver(rail, T::kNothingRead, handler) } -> std::same_as<Delivered>;
     };
 
 }  // namespace weft::engine

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "engine/wire/mail.h"
 #include "ofi/efa/errors.h"
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
@@ -26,6 +27,10 @@ engine::ArrivalRoom arrival_room_of(const Nic& nic) {
 
 }  // namespace
 
+bool has_mailboxes(const Nic& nic, std::size_t rails) {
+  return nic.mode.direct && nic.mode.can_retransmit && rails <= wire::kMailRails;
+}
+
 Transport::Transport(std::span<const Domain> domains, const GpuAccess* gpu)
     : domains_(domains),
       tcp_(is_tcp(domains.front().nic.provider)),
@@ -44,8 +49,8 @@ Transport::Transport(std::span<const Domain> domains, const GpuAccess* gpu)
                    .sends_are_cheaper = delivery_complete_writes_ && !delivery_complete_sends_,
                    .posts_are_costly = tcp_,
                    .close_cancels_writes = first.mode.direct,
-                   .has_mailboxes = first.mode.direct && first.mode.can_retransmit &&
-                                    domains.size() <= engine::Capabilities::kMostMailboxRails};
+                   .has_mailboxes = has_mailboxes(first, domains.size()),
+                   .gathers = first.mode.direct && first.info->tx_attr->iov_limit >= 2};
   for (unsigned rail = 0; rail < capabilities_.rails; ++rail) {
     const Nic& nic = domains[rail].nic;
     rails_[rail] = std::make_unique<RailService>(domains[rail], rail);

@@ -20,6 +20,9 @@
 
 namespace weft::ofi {
 
+// True if a transport over this many rails of such NICs can mail grants.
+bool has_mailboxes(const Nic& nic, std::size_t rails);
+
 class Transport final : public engine::Endpoints {
  public:
   // `gpu` may be null if no GPU memory is used. Throws SetupError.
@@ -75,6 +78,24 @@ class Transport final : public engine::Endpoints {
     const iovec source = vector_of(out.bytes);
     const fi_msg message{&source, &local, 1, to, Context::wrap(&out.operation), out.immediate};
     return posted(fi_sendmsg(from, &message, kConfirmed));
+  }
+
+  // The payload must be the first segment, because before libfabric 2.6 only that segment's
+  // descriptor keeps efa-direct from copying a short packet with the CPU.
+  engine::Posted send_gathered(std::span<const std::byte> payload, const engine::Memory& memory,
+                               const engine::SendDesc& out) {
+    fid_ep* from = cached(out.rail, engine::Role::egress).endpoint;
+    if (!from) [[unlikely]]
+      return divert(engine::Role::egress, out.rail, out.operation);
+    const std::array segments{vector_of(payload), vector_of(out.bytes)};
+    std::array descriptors{descriptor(memory, out.rail), descriptor(out.memory, out.rail)};
+    const fi_msg message{segments.data(),
+                         descriptors.data(),
+                         segments.size(),
+                         index(out.rail, engine::Role::egress, out.destination),
+                         Context::wrap(&out.operation),
+                         out.immediate};
+    return posted(fi_sendmsg(from, &message, FI_COMPLETION | FI_REMOTE_CQ_DATA));
   }
 
   engine::Posted write(const engine::SendDesc& out, RemoteAddr target, RemoteKey key) {
@@ -143,16 +164,19 @@ class Transport final : public engine::Endpoints {
                            Context::wrap(&operation)));
   }
 
-  engine::Posted write_to_self(const engine::Loopback& loop, std::uint32_t immediate) {
+  engine::Posted write_to_self(const engine::Loopback& loop,
+                               std::optional<engine::AddressHandle> through,
+                               std::uint32_t immediate) {
     fid_ep* ingress = cached(loop.rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
-    return posted_loopback(
-        loop.rail,
-        fi_writedata(ingress, loop.bytes.data(), loop.bytes.size(),
-                     descriptor(loop.memory, loop.rail), immediate, self(loop.rail),
-                     static_cast<std::uint64_t>(loop.remote), static_cast<std::uint64_t>(loop.key),
-                     Context::wrap(&loop.operation)));
+    const fi_addr_t to =
+        through ? index(loop.rail, engine::Role::ingress, *through) : self(loop.rail);
+    return posted_loopback(loop.rail, fi_writedata(ingress, loop.bytes.data(), loop.bytes.size(),
+                                                   descriptor(loop.memory, loop.rail), immediate,
+                                                   to, static_cast<std::uint64_t>(loop.remote),
+                                                   static_cast<std::uint64_t>(loop.key),
+                                                   Context::wrap(&loop.operation)));
   }
 
   engine::Posted read_from_self(const engine::Loopback& loop) {
@@ -174,14 +198,14 @@ class Transport final : public engine::Endpoints {
 
   // The handler must not read a queue.
   template <class Handler>
-  tl::expected<bool, Fault> deliver(unsigned rail, std::ptrdiff_t count, Handler handle) {
+  engine::Delivered deliver(unsigned rail, std::ptrdiff_t count, Handler handle) {
     if (count <= 0) [[unlikely]]
       return poll_through_backlog(rail, count, handle);
     batch_rail_ = rail;
     const std::span read(batch_.data(), count);
     if (writes_take_receives_) rails_[rail]->replace_receives(read);
     for (const fi_cq_data_entry& entry : read) handle(translate(entry, tcp_));
-    return true;
+    return {true};
   }
 
  private:
@@ -244,17 +268,15 @@ class Transport final : public engine::Endpoints {
   // Polls a rail for which one read of its queue is not enough. `failed_read` is the result of such
   // a read, or zero if none has been made.
   template <class Handler>
-  [[gnu::noinline]] tl::expected<bool, Fault> poll_through_backlog(unsigned rail,
-                                                                   ssize_t failed_read,
-                                                                   Handler handle) {
-    if (shut_) return false;
+  [[gnu::noinline]] engine::Delivered poll_through_backlog(unsigned rail, ssize_t failed_read,
+                                                           Handler handle) {
+    if (shut_) return {false};
     RailService& service = *rails_[rail];
     const Fault fault = failed_read != 0 ? service.read_error(failed_read) : service.read_queues();
     const bool any = !service.backlog().empty();
     while (const auto completion = service.backlog().pop()) handle(*completion);
     queues_[rail] = service.queue_to_poll();
-    if (fault) return tl::unexpected(fault);
-    return any;
+    return {any && !fault, fault};
   }
 
   RailMask all_rails() const { return first_rails(capabilities_.rails); }

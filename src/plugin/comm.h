@@ -51,12 +51,11 @@ class Comm : public engine::Owner {
   // `into_ring` says that NCCL has marked the receive as one of LL or LL128.
   Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles,
                                    bool into_ring);
-  // These two do what send() and receive() would in the usual case, and cannot fail. In any other
-  // case they change nothing and give null.
-  engine::Request* send_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
+  // Does what send() or receive() would in the usual case, and cannot fail. In any other case it
+  // changes nothing and gives null. `kPost` is one of the engine's short paths.
+  template <auto kPost>
+  engine::Request* post_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
                                 void* profile) noexcept;
-  engine::Request* receive_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
-                                   void* profile) noexcept;
   // Counts a receive whose buffer NCCL has finished with. True if on_consumed() must be called too.
   bool count_consumed() { return sending() || connection_.as<engine::Receiver>().count_consumed(); }
   Result<> on_consumed();
@@ -133,26 +132,15 @@ inline Result<engine::Request*> Comm::receive(std::span<const engine::Buffer> bu
   return request;
 }
 
-inline engine::Request* Comm::send_plainly(std::span<std::byte> bytes, int tag,
-                                           const Registration& memory, void* profile) noexcept {
+template <auto kPost>
+engine::Request* Comm::post_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
+                                    void* profile) noexcept {
   if (&memory.device != &lease_.device) [[unlikely]]
     return nullptr;
   const engine::Buffer buffer{bytes, tag, &memory.memory};
   engine::Request* request = nullptr;
   if (const auto engine = lease_.worker.try_lock()) [[likely]]
-    request = engine->send_plainly(connection_, buffer);
-  if (request && profile) profiler_.start(*request, 0, buffer, profile);
-  return request;
-}
-
-inline engine::Request* Comm::receive_plainly(std::span<std::byte> bytes, int tag,
-                                              const Registration& memory, void* profile) noexcept {
-  if (&memory.device != &lease_.device) [[unlikely]]
-    return nullptr;
-  const engine::Buffer buffer{bytes, tag, &memory.memory};
-  engine::Request* request = nullptr;
-  if (const auto engine = lease_.worker.try_lock()) [[likely]]
-    request = engine->receive_plainly(connection_, buffer);
+    request = (engine.operator->()->*kPost)(connection_, buffer);
   if (request && profile) profiler_.start(*request, 0, buffer, profile);
   return request;
 }

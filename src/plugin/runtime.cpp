@@ -101,9 +101,6 @@ Device& Runtime::open_device(const topology::DevicePlan& plan) {
 }
 
 FlagProtocols Runtime::admit_communicator() {
-  const auto has_too_many_rails_for_mail = [](const topology::DevicePlan& plan) {
-    return plan.rails.size() + (plan.standby ? 1 : 0) > engine::Capabilities::kMostMailboxRails;
-  };
   const std::scoped_lock lock(mutex_);
   const ofi::Nic& nic = best_nic(plans_);
   const bool keeps_order = topology::instance_of(host_.product).exempt_from_ordering_flag;
@@ -113,10 +110,13 @@ FlagProtocols Runtime::admit_communicator() {
   FlagProtocols protocols = settle_flag_protocols(nic, keeps_order);
   protocols.all_to_all_ll = all_to_all_ll_;
   std::string_view obstacle = obstacle_to_standing_grants(settings_);
-  if (!nic.mode.direct || !nic.mode.can_retransmit)
-    obstacle = "they need libfabric's efa-direct fabric, and failover";
-  if (std::ranges::all_of(plans_, has_too_many_rails_for_mail))
-    obstacle = "they need a device with at most four rails";
+  const auto has_mailboxes = [&](const topology::DevicePlan& plan) {
+    return ofi::has_mailboxes(nic, plan.rails.size() + (plan.standby ? 1 : 0));
+  };
+  if (std::ranges::none_of(plans_, has_mailboxes)) {
+    obstacle = ofi::has_mailboxes(nic, 1) ? "they need a device with at most four rails"
+                                          : "they need libfabric's efa-direct fabric, and failover";
+  }
   if (first) hints_.emplace(host_, plans_);
   if (first && nic.efa() && !nic.mode.tagged) {
     log(Severity::startup, obstacle.empty()

@@ -122,14 +122,13 @@ TEST(GpuNicLoss, AFlushThatNeitherCudaNorItsNicCanDoFailsWithTheCause) {
   }
 }
 
-// Credit that was lent for host memory can bring an eager payload for a GPU even on a device that
-// fails over. The test loses each NIC in turn, because either may have received the payload.
+// The test loses each NIC in turn, because either may have received the payload.
 TEST(GpuNicLoss, AnEagerPayloadReachesTheGpuAfterTheNicThatReceivedItIsLost) {
   for (const Outage outage : {Outage::black_hole, Outage::down}) {
     for (int rail = 0; rail < kUnsolicited.rails; ++rail) {
       run_on_two_hosts({}, [&](Rank& rank, Connection& connection) {
         const Application application;
-        const PlacedRegion region(connection, connection.sends() ? nullptr : &application, 100);
+        const PlacedRegion region(connection, &application, 100);
         earn_eager_credit(connection);
         if (connection.sends()) transfer(connection, region, 100);
         rank.peer.meet();

@@ -135,9 +135,9 @@ TEST_P(GpuEager, AMessageThatCameBeforeItsReceiveReachesGpuMemory) {
                                     8 * KiB, Route::reg_mr, 1);
           for (const std::size_t size : {0, 1, 33, 4096}) {
             earn_eager_credit(connection);
-            // The write protocol copies an eager payload into a packet with the CPU, so a message
-            // from GPU memory must wait for its grant.
-            const bool goes_eagerly = !from_gpu || size == 0 || GetParam().tagged();
+            // With writes, only efa-direct lets the NIC gather a packet from GPU memory.
+            const bool goes_eagerly = !from_gpu || size == 0 || GetParam().tagged() ||
+                                      GetParam().fabric == std::string_view("efa-direct");
             if (connection.sends() && !goes_eagerly) {
               EXPECT_EQ(connection.try_send(region.first(size)), nullptr);
             }
@@ -153,18 +153,19 @@ TEST_P(GpuEager, AMessageThatCameBeforeItsReceiveReachesGpuMemory) {
       {{"WEFT_EAGER_MAX", "4K"}, {"WEFT_FAILOVER", "no"}});
 }
 
-TEST(GpuEagerCredit, IsLentForGpuMemoryOnlyByADeviceThatCannotFailOver) {
-  for (const bool failover : {true, false}) {
-    const Job job = kUnsolicited.job({{"WEFT_FAILOVER", failover ? "yes" : "no"}});
-    run_connected(job, [&](Rank& rank, Connection& connection) {
+TEST(GpuEagerWithFailover, ASendBetweenGpusFinishesBeforeItsReceiveIsPosted) {
+  for (const Path& path : {kDirect, kUnsolicited}) {
+    run_connected(path.job(), [&](Rank& rank, Connection& connection) {
       const Application application;
-      const PlacedRegion region(connection, connection.sends() ? nullptr : &application, 8);
-      for (int round = 0; round < 3; ++round) transfer(connection, region, 8);
-      // No receive is posted yet, so the plugin accepts this send only if it can go eagerly.
-      Request* send = connection.sends() ? connection.try_send(region.all()) : nullptr;
-      EXPECT_EQ(send != nullptr, connection.sends() && !failover);
-      rank.peer.meet();
-      connection.wait(send != nullptr ? send : connection.post(region.all()));
+      const PlacedRegion region(connection, &application, 8 * KiB, Route::reg_mr, 1);
+      for (int round = 0; round < 2; ++round) transfer(connection, region, 8);
+      for (const std::size_t size : {1, 12, 13, 100, 4096, 8064}) {
+        if (!connection.sends()) rank.peer.meet();
+        transfer(connection, region, size);
+        if (connection.sends()) rank.peer.meet();
+      }
+      connection.close();
+      EXPECT_GE(take_totals().eager, 6U);
     });
   }
 }

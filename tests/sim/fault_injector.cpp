@@ -73,6 +73,7 @@ void FaultInjector::sicken(Node& node, unsigned rail) {
   const bool may_last = sickness_ == Sickness::lasting &&
                         &node == &*std::next(nodes_.begin(), rail % std::ssize(nodes_));
   nic.admin = may_last && random_.percent(50) ? Admin::fails_closes : Admin::stalled;
+  nic.may_stay_sick |= may_last;
   if (!may_last) stalled_.push_back(&nic);
 }
 

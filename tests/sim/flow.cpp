@@ -22,7 +22,6 @@ Flow::Flow(Network& network, Node& from, Node& to, Traffic& traffic, Limits limi
       sender_(&from.engine.connect(to.engine.handle(*listener_), {}, random_.percent(30))) {
   sources_.gpu_percent = random_.one_of({0U, 0U, 50U});
   destinations_.gpu_percent = random_.one_of({0U, 50U, 100U});
-  if (limits.one_kind_of_memory) destinations_.gpu_percent = random_.one_of({0U, 100U});
   if (limits.partly_registered) {
     sources_.transport = &from.transport;
     destinations_.transport = &to.transport;
@@ -249,6 +248,8 @@ void Flow::check_bytes(const Message& message) {
 
 bool Flow::failed(const engine::Connection& connection) {
   if (!connection.failure()) return false;
+  // Nothing can stop a copy to a GPU if the NICs at both of its ends stay sick.
+  may_fail_ |= network_.has_copied_without_barrier(to_.transport.capabilities());
   if (!may_fail_) throw Violation("a connection failed: " + connection.failure()->describe_cause());
   ++traffic_.failures;
   return true;

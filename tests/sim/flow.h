@@ -27,9 +27,6 @@ class Flow {
  public:
   struct Limits {
     bool partly_registered;  // If set, new memory is not registered on NICs that are dead.
-    // If set, the receiver's buffers are all in host memory or all in GPU memory. Otherwise eager
-    // credit that was lent for the one can lead to a loopback copy into the other.
-    bool one_kind_of_memory;
     // If set, the connection has one tag, and receives into rings as NCCL's collectives do.
     bool has_rings;
   };

@@ -54,12 +54,14 @@ TEST_F(StripingByLoad, IdleRailsGetStripesOf16KiBOrMore) {
   EXPECT_EQ(stripes(512 * kKiB), 4U);
 }
 
-TEST_F(StripingByLoad, BusyRailsGetStripesOf128KiBOrMoreUntilTheyAreIdleAgain) {
+TEST_F(StripingByLoad, BusyRailsGetFewerStripesUntilTheyAreIdleAgain) {
   open({});
   EXPECT_EQ(stripes(64 * kKiB, kBusy - kKiB), 4U);
   EXPECT_EQ(stripes(64 * kKiB, kBusy), 1U);
-  EXPECT_EQ(stripes(256 * kKiB - 1, kBusy), 1U);
-  EXPECT_EQ(stripes(256 * kKiB, kBusy), 2U);
+  EXPECT_EQ(stripes(128 * kKiB, kBusy), 1U);
+  EXPECT_EQ(stripes(128 * kKiB + 1, kBusy), 2U);
+  EXPECT_EQ(stripes(384 * kKiB - 1, kBusy), 2U);
+  EXPECT_EQ(stripes(384 * kKiB, kBusy), 3U);
   EXPECT_EQ(stripes(64 * kKiB), 4U);
 }
 

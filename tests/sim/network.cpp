@@ -49,6 +49,10 @@ Network::Id Network::open_endpoint(Nic& nic, unsigned rail) {
 }
 
 void Network::forget(const Nic& nic) {
+  std::erase_if(in_flight_, [&](const Transmission& transmission) {
+    return !transmission.trailer.empty() && nics_.at(transmission.from) == &nic;
+  });
+  std::erase_if(copy_routes_, [&](const auto& route) { return route.first == &nic; });
   for (const Id id : nic.endpoints) nics_[id] = nullptr;
   for (auto& [start, write] : gpu_writes_) {
     if (write.unflushed_by == &nic) write.unflushed_by = nullptr;
@@ -111,7 +115,8 @@ void Network::leak_endpoint(Id id) {
                 [&](const Unread& unread) { return unread.endpoint == id; });
   for (Transmission& transmission : in_flight_) {
     if (transmission.from != id || !transmission.operation) continue;
-    detach(transmission);
+    // The NIC reads a gathered packet only when it sends it, whatever its buffers hold by then.
+    if (transmission.trailer.empty()) detach(transmission);
     busy_.erase(std::exchange(transmission.operation, nullptr));
   }
 }
@@ -188,14 +193,15 @@ std::uint64_t Network::later() {
 }
 
 engine::Posted Network::transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
-                                 std::optional<engine::Match> match) {
+                                 std::optional<engine::Match> match,
+                                 std::span<const std::byte> trailer) {
   Endpoint& endpoint = endpoints_.at(from);
   const auto to = static_cast<Id>(out.destination);
   require_registered(out.bytes, out.memory);
   require(has_rail(out.memory.rails, out.rail), "a buffer is not registered on its rail");
   require(to == from || endpoint.nic->known.contains(to),
           "the destination is not in the address vector");
-  require(target || match || out.bytes.size() <= kMaxPacket, "a send is too long");
+  require(target || match || out.bytes.size() + trailer.size() <= kMaxPacket, "a send is too long");
   if (endpoint.nic->dead && random_.percent(conditions_.dead_refuses)) return {false, {EIO}};
   if (endpoint.queued == conditions_.queue_depth || random_.percent(conditions_.try_again)) {
     ++fault_counts_.refused;
@@ -211,9 +217,15 @@ engine::Posted Network::transmit(Id from, const engine::SendDesc& out, std::opti
                                            .match = match,
                                            .operation = &out.operation,
                                            .bytes = out.bytes,
+                                           .trailer = trailer,
                                            .source_serial = out.memory.serial,
                                            .due = later()});
   if (target && !target->read) cut(transmission);
+  if (!trailer.empty()) ++fault_counts_.gathered;
+  if (target && target->copy) {
+    copy_routes_.emplace(endpoint.nic, nics_.at(to));
+    if (to != from) ++fault_counts_.copies_between_nics;
+  }
   return {true};
 }
 
@@ -280,6 +292,17 @@ void Network::inject(Id to, std::uint32_t immediate, std::span<const std::byte> 
       Transmission{.to = to, .immediate = immediate, .bytes = packet, .repeat = true}));
 }
 
+bool Network::are_neighbours(const Nic& nic, Id endpoint) const {
+  const Nic* other = endpoint < nics_.size() ? nics_[endpoint] : nullptr;
+  return other && other != &nic && other->host == nic.host;
+}
+
+bool Network::has_copied_without_barrier(const engine::Capabilities& host) const {
+  return std::ranges::any_of(copy_routes_, [&](const auto& route) {
+    return route.first->host == &host && route.first->may_stay_sick && route.second->may_stay_sick;
+  });
+}
+
 bool Network::using_address(const Nic& nic, Id address) const {
   return std::ranges::any_of(in_flight_, [&](const Transmission& transmission) {
     return transmission.operation && transmission.to == address && transmission.from != address &&
@@ -297,6 +320,8 @@ std::size_t Network::posted_receives(const Nic& nic) const {
 
 void Network::detach(Transmission& transmission) {
   transmission.copy = std::vector(transmission.bytes.begin(), transmission.bytes.end());
+  const std::span<const std::byte> trailer = std::exchange(transmission.trailer, {});
+  transmission.copy.insert(transmission.copy.end(), trailer.begin(), trailer.end());
   transmission.bytes = transmission.copy;
   transmission.source_serial = 0;
 }
@@ -332,6 +357,7 @@ void Network::time_out(Transmission& transmission) {
   const bool notices =
       conditions_.times_out || (transmission.operation && nics_.at(transmission.from)->dead);
   if (!transmission.operation || !notices || !random_.percent(5)) return;
+  if (transmission.target && transmission.target->copy) ++fault_counts_.blocked_copies;
   if (transmission.landed) ++fault_counts_.lost_acknowledgements;
   detach(transmission);
   transmission.fault = {ETIMEDOUT};
@@ -420,7 +446,9 @@ void Network::arrive(Transmission& transmission) {
   }
   const auto from = endpoints_.find(transmission.from);
   if (from != endpoints_.end()) {
-    require(from->second.rail == to->second.rail, "an address was used on the wrong rail");
+    require(
+        from->second.rail == to->second.rail || (transmission.target && transmission.target->copy),
+        "an address was used on the wrong rail");
     if (transmission.target && from != to && !knows_initiator(*to->second.nic, transmission.from)) {
       // A sender forgets a peer without waiting for that peer's mail.
       require(
@@ -444,6 +472,11 @@ void Network::place(Transmission& transmission, Endpoint& to) {
     ++fault_counts_.failed_mail;
     transmission.landed = true;
     transmission.fault = {EIO};
+    return;
+  }
+  if (transmission.target->copy && region == regions_.end() && to.nic->may_stay_sick &&
+      nics_.at(transmission.from)->may_stay_sick) {
+    transmission.landed = true;  // No barrier could stop this copy, so it is no violation.
     return;
   }
   // A flush may stop waiting for its read, and the memory may then go before the read is made.
@@ -494,6 +527,7 @@ void Network::place(Transmission& transmission, Endpoint& to) {
 void Network::deliver(Transmission& transmission, Endpoint& to) {
   // With no receive posted the packet waits, as EFA retries it for ever.
   if (to.receives.empty()) return;
+  if (!transmission.trailer.empty()) detach(transmission);
   const Receive receive = to.receives.front();
   to.receives.pop_front();
   busy_.erase(receive.operation);

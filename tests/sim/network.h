@@ -59,6 +59,7 @@ struct FaultCounts {
   std::uint64_t discarded = 0, lost_acknowledgements = 0, late_writes = 0;
   std::uint64_t stalls = 0, failed_closes = 0, reused_numbers = 0, flushes_without_nic = 0;
   std::uint64_t split_mail = 0, late_mail = 0, failed_mail = 0;
+  std::uint64_t gathered = 0, copies_between_nics = 0, blocked_copies = 0;
 };
 
 class Network {
@@ -83,6 +84,7 @@ class Network {
     // for good, although the provider lets go of them.
     enum class Admin : std::uint8_t { healthy, stalled, fails_closes } admin = Admin::healthy;
     bool ever_unfit = false;     // True if the NIC has ever been dead, or not healthy.
+    bool may_stay_sick = false;  // True if the NIC has had a sickness that need not pass.
     std::set<unsigned> numbers;  // The queue-pair numbers that a new endpoint cannot have.
   };
   struct Receive {
@@ -94,6 +96,7 @@ class Network {
     RemoteKey key;
     bool read = false;
     bool mail = false;  // True for a write to a mailbox, which has no immediate.
+    bool copy = false;  // True for a worker's write to its own GPU.
   };
 
   Network(Random& random, const Conditions& conditions)
@@ -126,8 +129,10 @@ class Network {
   // to the GPU. It also forgets the writes to the buffer, so that each is counted once.
   std::size_t take_visible(std::span<const std::byte> buffer);
 
+  // A packet ends in `trailer`. Like its other bytes, those are read only when the packet lands.
   engine::Posted transmit(Id from, const engine::SendDesc& out, std::optional<Target> target,
-                          std::optional<engine::Match> match = {});
+                          std::optional<engine::Match> match = {},
+                          std::span<const std::byte> trailer = {});
   engine::Posted receive(Id at, const Receive& receive, const engine::Memory& memory);
   engine::Posted receive_tagged(Id at, const Receive& receive, const engine::Memory& memory,
                                 engine::Match match);
@@ -137,6 +142,10 @@ class Network {
 
   void step();
   void skip(Duration time) { now_ += time; }
+  // True if the endpoint belongs to another NIC of the same worker.
+  bool are_neighbours(const Nic& nic, Id endpoint) const;
+  // True if this worker has copied to its GPU between NICs that may both stay sick.
+  bool has_copied_without_barrier(const engine::Capabilities& host) const;
   bool using_address(const Nic& nic, Id address) const;
   std::size_t posted_receives(const Nic& nic) const;
   bool quiet() const { return in_flight_.empty(); }
@@ -183,6 +192,7 @@ class Network {
     // The data to deliver. It is the sender's own memory until detach() copies it to `copy`, after
     // which the sender may reuse that memory.
     std::span<const std::byte> bytes;
+    std::span<const std::byte> trailer;
     std::uint64_t source_serial = 0;
     std::vector<std::byte> copy;
     std::vector<Piece> pieces;  // The pieces of a write that have yet to land.
@@ -230,6 +240,7 @@ class Network {
   std::set<std::uint64_t> gpu_regions_, mail_regions_;
   std::map<const std::byte*, GpuWrite> gpu_writes_;
   std::set<const engine::Operation*> busy_;
+  std::set<std::pair<const Nic*, const Nic*>> copy_routes_;  // The NICs of every copy so far.
   std::list<Transmission> in_flight_;
 };
 

@@ -28,6 +28,7 @@ struct NodeConfig {
   bool sends_are_cheaper = false;
   bool posts_are_costly = false;
   bool has_mailboxes = false;
+  bool gathers = false;
   bool standing_grants = true;
   bool refuses_optional_memory = false;
 };
@@ -48,7 +49,8 @@ struct Node {
                    config.posts_are_costly,
                    network.conditions().cancels,
                    network.conditions().queue_depth,
-                   config.has_mailboxes},
+                   config.has_mailboxes,
+                   config.gathers},
                   config.refuses_optional_memory),
         engine(transport, {.counters = counters,
                            .seed = network.random().bits(),
@@ -69,8 +71,11 @@ struct Node {
   }
   engine::Request* receive(engine::Receiver& receiver, std::span<const engine::Buffer> buffers,
                            bool into_ring = false) {
-    const bool plain = buffers.size() == 1 && buffers.front().memory && !into_ring;
-    engine::Request* request = plain ? engine.receive_plainly(receiver, buffers.front()) : nullptr;
+    engine::Request* request = nullptr;
+    if (buffers.size() == 1 && buffers.front().memory) {
+      request = into_ring ? engine.receive_into_ring(receiver, buffers.front())
+                          : engine.receive_plainly(receiver, buffers.front());
+    }
     return request ? request : engine.receive(receiver, buffers, into_ring);
   }
   void consume(engine::Receiver& receiver) {

@@ -53,7 +53,7 @@ Scenario::Scenario(std::uint64_t seed, Rails rails, Focus focus)
         .can_retransmit = failing || timeless_ ||
                           (!tagged_ && !network_.conditions().sequenced && random_.percent(90))};
     if (tagged_ && random_.percent(50)) config.rails = 1;
-    if (on_rings_) config.rails = std::min(config.rails, engine::Capabilities::kMostMailboxRails);
+    if (on_rings_) config.rails = std::min(config.rails, wire::kMailRails);
     if (config.can_retransmit && config.rails == 2 && random_.percent(30))
       config.standby = rail_bit(1);
     config.sends_are_cheaper =
@@ -63,12 +63,14 @@ Scenario::Scenario(std::uint64_t seed, Rails rails, Focus focus)
     // has one. The setting does not make the scenario run any extra progress passes.
     config.backstop = config.posts_are_costly;
     config.has_mailboxes = config.can_retransmit && network_.conditions().cancels &&
-                           config.rails <= engine::Capabilities::kMostMailboxRails &&
-                           !config.posts_are_costly && random_.percent(96);
+                           config.rails <= wire::kMailRails && !config.posts_are_costly &&
+                           random_.percent(96);
     config.standing_grants = random_.percent(97);
     config.refuses_optional_memory = random_.percent(3);
     // A send is staged only if there is a backstop to send it again.
     config.backstop |= config.has_mailboxes && backstop_;
+    config.gathers = !tagged_ && !network_.conditions().sequenced &&
+                     !network_.conditions().completes_early && random_.percent(90);
     all_recover_ &= config.can_retransmit;
     nodes_.emplace_back(network_, config);
   }
@@ -136,7 +138,6 @@ void Scenario::connect_flows() {
     flows_.emplace_back(
         network_, from, small_ || lasting ? other : any_node(), traffic_,
         Flow::Limits{.partly_registered = injector_ && injector_->has_fixed_safe_rail(),
-                     .one_kind_of_memory = lasting,
                      .has_rings = random_.percent(on_rings_ && !timeless_ ? 80 : 40)});
   }
   // The clock jumps past the connect's retry interval, so that some ConnectRequests are sent twice.

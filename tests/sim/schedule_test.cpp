@@ -43,6 +43,9 @@ Totals for_each_seed(Rails rails, unsigned usual_seeds, void (*steps)(Scenario&)
     totals.network.split_mail += scenario.fault_counts().split_mail;
     totals.network.late_mail += scenario.fault_counts().late_mail;
     totals.network.failed_mail += scenario.fault_counts().failed_mail;
+    totals.network.gathered += scenario.fault_counts().gathered;
+    totals.network.copies_between_nics += scenario.fault_counts().copies_between_nics;
+    totals.network.blocked_copies += scenario.fault_counts().blocked_copies;
     totals.traffic.mailed += scenario.traffic().mailed;
     totals.traffic.standing += scenario.traffic().standing;
     totals.traffic.early += scenario.traffic().early;
@@ -112,6 +115,9 @@ void expect_no_harm(Rails rails, unsigned usual_seeds) {
   EXPECT_GT(totals.network.late_mail, 0U);
   EXPECT_GT(totals.traffic.early, 0U);
   EXPECT_GT(totals.traffic.staged, 0U);
+  EXPECT_GT(totals.network.gathered, 0U);
+  EXPECT_GT(totals.network.copies_between_nics, 0U);
+  EXPECT_GT(totals.network.blocked_copies, 0U);
   EXPECT_GT(totals.network.stalls, 0U);
   EXPECT_GT(totals.network.failed_closes, 0U);
   EXPECT_GT(totals.network.flushes_without_nic, 0U);

@@ -180,11 +180,5 @@ TEST_F(FlushWithADeadNicAndNoOtherMeans, EndsInAnErrorThatBlamesThisHost) {
   EXPECT_EQ(receiver->failure().value().blame, Blame::system);
 }
 
-TEST_F(EfaFailover, AConnectionThatReceivesIntoGpuMemoryGetsNoEagerCredit) {
-  destination = Region(network, kStriped, true);
-  obtain_credit();
-  EXPECT_EQ(send(8), nullptr);
-}
-
 }  // namespace
 }  // namespace weft::sim

@@ -47,6 +47,16 @@ TEST_F(StagedSends, KeepACloseWaitingUntilTheyHaveLanded) {
   take_early(4);
 }
 
+TEST_F(StagedSends, KeepACloseWaitingUntilARailThatCarriesOnlyProbesIsGivenUp) {
+  a->transport.drops_writes_on = rail_bit(1);
+  ASSERT_EQ(send_all(), 4U);
+  give_up_source();
+  while (sender->must_linger()) pass(10ms);
+  a->engine.close(*sender);
+  run_until_quiet();
+  take_early(4);
+}
+
 TEST_F(StagedSends, KeepACloseWaitingEvenAfterALongWaitForTheReceiver) {
   ASSERT_EQ(send_all(), 4U);
   pass(5s);

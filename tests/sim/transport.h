@@ -2,6 +2,7 @@
 // network, with switches by which a test makes it fail.
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <functional>
@@ -80,9 +81,17 @@ class Transport final : public engine::Endpoints {
             "an address in use was removed");
     known.erase(at);
   }
+  // Counts the addresses in the address vectors, apart from those for copies between own NICs.
   std::size_t addresses() const {
     std::size_t count = 0;
-    for (const Rail& rail : rails_) count += rail.nic.known.size();
+    for (const Rail& rail : rails_) {
+      const auto own =
+          static_cast<std::size_t>(std::ranges::count_if(rail.nic.known, [&](const auto& known) {
+            return network_.are_neighbours(rail.nic, known.first);
+          }));
+      require(own <= 2 * (rails_.size() - 1), "old addresses of the worker's other NICs pile up");
+      count += rail.nic.known.size() - own;
+    }
     return count;
   }
 
@@ -141,6 +150,15 @@ class Transport final : public engine::Endpoints {
     if (posted.accepted && on_packet) on_packet(out);
     return posted;
   }
+  engine::Posted send_gathered(std::span<const std::byte> payload, const engine::Memory& memory,
+                               const engine::SendDesc& out) {
+    require(capabilities_.gathers, "a packet was gathered on a transport that cannot do so");
+    if (has_rail(missing_, out.rail)) return {false, {ENODEV}};
+    if (refuses_packets || has_rail(held_, out.rail)) return {false};
+    const engine::SendDesc whole{out.rail, out.destination, payload,
+                                 memory,   out.immediate,   out.operation};
+    return network_.transmit(id(out.rail, engine::Role::egress), whole, {}, {}, out.bytes);
+  }
   engine::Posted write(const engine::SendDesc& out, RemoteAddr to, RemoteKey key) {
     if (has_rail(missing_, out.rail)) return {false, {ENODEV}};
     if (refuses_writes || has_rail(held_, out.rail)) return {false};
@@ -177,20 +195,23 @@ class Transport final : public engine::Endpoints {
     return network_.receive_tagged(id(rail, engine::Role::ingress), {buffer, &operation}, memory,
                                    match);
   }
-  engine::Posted write_to_self(const engine::Loopback& loop, std::uint32_t immediate) {
-    return to_self(loop, immediate, false);
+  engine::Posted write_to_self(const engine::Loopback& loop,
+                               std::optional<engine::AddressHandle> through,
+                               std::uint32_t immediate) {
+    if (through && drops_copies_between_nics) return {true};
+    return to_self(loop, through, immediate, false);
   }
-  engine::Posted read_from_self(const engine::Loopback& loop) { return to_self(loop, 0, true); }
+  engine::Posted read_from_self(const engine::Loopback& loop) { return to_self(loop, {}, 0, true); }
 
   static constexpr std::ptrdiff_t kNothingRead = 0;
   std::ptrdiff_t read_queue(unsigned /*rail*/) { return 1; }
   // Calls `handle` for a random number of the rail's completions, in random order, since the engine
-  // may assume no order. Returns false if there were none.
+  // may assume no order.
   template <class Handler>
-  tl::expected<bool, Fault> deliver(unsigned rail, std::ptrdiff_t /*read*/, Handler handle) {
+  engine::Delivered deliver(unsigned rail, std::ptrdiff_t /*read*/, Handler handle) {
     std::vector<Network::Unread>& queue = rails_[rail].nic.completions;
     if (has_rail(missing_, rail)) discard_arrivals(rail);
-    if (queue.empty() || network_.now() < rails_[rail].unreadable_until) return false;
+    if (queue.empty() || network_.now() < rails_[rail].unreadable_until) return {false};
     // A handler may take the rail out of service, which empties part of the queue.
     for (unsigned left = 1 + network_.random().below(queue.size()); left > 0 && !queue.empty();
          --left) {
@@ -199,7 +220,7 @@ class Transport final : public engine::Endpoints {
       queue.pop_back();
       handle(completion);
     }
-    return true;
+    return {true};
   }
 
   Fault reopen_fault;  // If set, reopen() can open no endpoint, and gives this fault if it may.
@@ -229,7 +250,8 @@ class Transport final : public engine::Endpoints {
   std::function<Fault(std::span<const std::byte> bytes, RemoteAddr to)> diverts_mail;
   // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
-  RailMask fails_eager_on = 0;  // The rails on which every eager packet times out.
+  bool drops_copies_between_nics = false;  // If true, those are accepted, and never end.
+  RailMask fails_eager_on = 0;             // The rails on which every eager packet times out.
 
  private:
   RailMask rails_where(auto holds) const {
@@ -244,12 +266,14 @@ class Transport final : public engine::Endpoints {
     if (has_rail(missing_, out.rail) || from == 0) return {false, {ENODEV}};
     return network_.transmit(from, out, target);
   }
-  engine::Posted to_self(const engine::Loopback& loop, std::uint32_t immediate, bool read) {
+  engine::Posted to_self(const engine::Loopback& loop, std::optional<engine::AddressHandle> through,
+                         std::uint32_t immediate, bool read) {
     const Network::Id self = id(loop.rail, engine::Role::ingress);
-    return transmit(self,
-                    {loop.rail, engine::AddressHandle{self}, loop.bytes, loop.memory, immediate,
-                     loop.operation},
-                    Network::Target{loop.remote, loop.key, read});
+    return transmit(
+        self,
+        {loop.rail, through.value_or(engine::AddressHandle{self}), loop.bytes, loop.memory,
+         immediate, loop.operation},
+        Network::Target{.address = loop.remote, .key = loop.key, .read = read, .copy = !read});
   }
 
   struct Rail {

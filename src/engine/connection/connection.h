@@ -72,12 +72,14 @@ enum class EndState : std::uint8_t {
 };
 
 // The bits of a connection's gate, each of which keeps some of NCCL's calls off their shortest
-// path. Whatever makes a bit true sets it at once. The last two are cleared by the next call that
+// path. Whatever makes a bit true sets it at once. The last three are cleared by the next call that
 // takes the long path and finds nothing unusual.
 namespace gate {
 inline constexpr std::uint8_t kOver = 1;  // The connection has failed or is ending.
 inline constexpr std::uint8_t kNoPlainSend = 2;
 inline constexpr std::uint8_t kNoPlainReceive = 4;
+inline constexpr std::uint8_t kNoRingReceive = 8;
+inline constexpr std::uint8_t kNoShortReceive = kNoPlainReceive | kNoRingReceive;
 }  // namespace gate
 
 // The facts about a connection that are fixed when it opens.
@@ -310,7 +312,7 @@ class Connection : public Identity,
  private:
   void begin_ending(const Error& error, Duration grace);
 
-  Published<std::uint8_t> gate_ = gate::kNoPlainSend | gate::kNoPlainReceive;
+  Published<std::uint8_t> gate_ = gate::kNoPlainSend | gate::kNoShortReceive;
   SetupState setup_state_;
   EndState end_state_ = EndState::open;
   std::optional<Error> failure_;

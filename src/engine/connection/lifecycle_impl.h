@@ -30,7 +30,8 @@ Engine<T>::Engine(T& transport, const Options& options)
                .ring_permits =
                    options.standing_grants && transport.capabilities().has_mailboxes
                        ? transport.capabilities().arrival_room.for_early / OfferedRings::kMostEarly
-                       : 0},
+                       : 0,
+               .ops = {CopyRoutes(transport)}},
       egress_(transport, sender_pools_, peers_.scratch(), options.eager_max,
               StripeSizes::choose(options.stripe_min, rails_,
                                   transport.capabilities().posts_are_costly),
@@ -100,7 +101,7 @@ void Engine<T>::close(Connection& connection) {
     if (sender.connecting() || sender.unfinished()) reason = Reason::aborted;
     if (sender.tentative && !sender.established()) reason = Reason::abandoned;
     if (reason == Reason::finished) catch_oom([&] { sender.confirm_all_placements(); });
-    egress_.disown_eager(sender);
+    egress_.eager().disown(sender);
   }
   connections_.close(connection, reason);
   flush_control();

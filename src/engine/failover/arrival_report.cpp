@@ -45,8 +45,9 @@ bool Receiver::on_ingress_closed() {
   } else if (writable || loopback_entries_ > 0 || ingress_queue_.involves(nullptr)) {
     fail(errors::endpoints_closed());
   }
+  ingress_queue_.before_fence();
   fenced_ = true;
-  set_gate(gate::kNoPlainReceive);
+  set_gate(gate::kNoShortReceive);
   return writable;
 }
 
@@ -57,15 +58,9 @@ void Receiver::on_ingress_drained(RailMask rails, const Unclosed& left) {
   if (failure()) return ingress_queue_.drop_waiting();
   if (rails != kAnyRail) return;
   for (std::uint32_t number = oldest_; number != next(); ++number) {
-    if (precedes(number, oldest_) || !entry(number).via_loopback || !entry(number).request)
-      continue;
-    RecvEntry& copied = entry(number);
-    if ((copied.arrived & kLoopCompleted) != 0) {
-      take_as_placed(number, kLoopArrived);
-    } else {
-      copied.arrived = 0;
-      copied.received = 0;
-    }
+    if (precedes(number, oldest_)) continue;
+    const RecvEntry& open = entry(number);
+    if (open.request && open.via_loopback && open.confirmed) take_copy_as_placed(number);
   }
 }
 

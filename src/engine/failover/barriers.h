@@ -29,8 +29,7 @@ struct Barriers {
   // How long the packets that a NIC sent just before its queue pair closed may still be travelling.
   static constexpr std::chrono::milliseconds kWireTime{5};
 
-  explicit Barriers(Duration timeout)
-      : rail_timeout(timeout), longest_hold(timeout / 4), cancels(timeout), fences(timeout) {}
+  explicit Barriers(Duration timeout) : rail_timeout(timeout), cancels(timeout), fences(timeout) {}
 
   void request_cancel(RailMask rails) {
     to_cancel |= rails;
@@ -60,7 +59,7 @@ struct Barriers {
   RailMask to_cancel = 0;  // The rails whose egress endpoints must be closed.
   // Before egress is closed, new posts on it are held back, so that the writes to other peers can
   // finish and need no recovery. `hold_ends` is set during that time.
-  const Duration longest_hold;
+  Duration longest_hold() const { return rail_timeout / 4; }
   std::optional<Time> hold_ends;
   Pacer cancels;
   List<Sender, Settling> settling;
@@ -72,6 +71,10 @@ struct Barriers {
   // time come from the close, and say nothing about a rail.
   bool closing_ingress = false;
   Pacer fences;
+  // The rails on which the fence under way has found a copy in flight to another of our NICs.
+  RailMask copy_sources = 0;
+  // True from such a fence until `settles_at`. No copy is posted meanwhile.
+  bool copies_settling = false;
   List<Inbound, Queried> queried;
 
   RailMask out_of_service = 0;  // Endpoints::missing(), as far as the engine has acted on it.

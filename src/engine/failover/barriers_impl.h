@@ -23,6 +23,7 @@ void Engine<T>::raise_barriers() {
     }
     if (barriers_.settles_at && now >= *barriers_.settles_at) {
       barriers_.settles_at.reset();
+      if (std::exchange(barriers_.copies_settling, false)) peers_.release_closed_addresses();
       while (!barriers_.settling.empty()) barriers_.settling.pop_front().advance_recovery();
       peers_.for_each([](Peer& peer) { peer.acknowledge_if_due(); });
     }
@@ -40,7 +41,7 @@ template <Transport T>
 void Engine<T>::cancel_when_quiet(Time now) {
   if (!barriers_.hold_ends) {
     if (!barriers_.cancels.try_start(now)) return;
-    barriers_.hold_ends = now + barriers_.longest_hold;
+    barriers_.hold_ends = now + barriers_.longest_hold();
   }
   transport_.hold_egress(barriers_.to_cancel);
   if (now < *barriers_.hold_ends && sender_pools_.awaits_completion_on(barriers_.to_cancel)) return;
@@ -103,9 +104,15 @@ void Engine<T>::close_ingress() {
     if (connection.as<Inbound>().on_ingress_closed()) peers_.expect_ack(connection.peer);
   });
   barriers_.fence_requested = false;
+  const RailMask copy_sources = std::exchange(barriers_.copy_sources, 0);
+  barriers_.copies_settling |= copy_sources != 0;
   barriers_.closing_ingress = true;
   reopen(Role::ingress, kAnyRail);
   barriers_.closing_ingress = false;
+  if (copy_sources != 0) barriers_.on_cancelled(transport_.now());
+  // A NIC that has not closed its endpoint may send its copy at any later time, so no endpoint may
+  // ever take over the address of that copy's target.
+  if ((unclosed(Role::ingress).any() & copy_sources) != 0) transport_.settle_closed_addresses(true);
   settle_ingress(kAnyRail);
 }
 
@@ -147,6 +154,7 @@ void Engine<T>::take_lost_rails() {
     close_egress(lost);
     close_ingress();
     barriers_.out_of_service |= lost;
+    peers_.release_closed_addresses();
     peers_.on_rails_changed();
   }
 }
@@ -165,6 +173,11 @@ void Engine<T>::revive_rails() {
     barriers_.on_cancelled(transport_.now());
     egress_.after_close(connections_.table(Direction::sending), egress_ended, egress);
     peers_.for_each([&](Peer& peer) { peer.uncancelled_rails &= ~egress_ended | egress.failed; });
+  }
+  // A stranded copy whose source has now been closed may have packets on the wire.
+  if (ingress_ended != 0 && ingress_.ops.open != 0) {
+    barriers_.copies_settling = true;
+    barriers_.on_cancelled(transport_.now());
   }
   if (ingress_ended != 0) settle_ingress(ingress_ended);
   barriers_.out_of_service &= ~revived;

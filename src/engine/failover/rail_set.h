@@ -3,6 +3,7 @@
 // it. docs/internals/architecture.md draws the states.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cassert>
 #include <cstdint>
@@ -87,6 +88,8 @@ class RailSet {
   bool unreachable() const { return unreachable_; }
   // True if the peer is unreachable for a reason that its being late cannot explain.
   bool failing() const { return unreachable_ && (faulted_ != 0 || open_ == 0); }
+  // True if some rail has completed something within the last rail timeout of monitoring.
+  bool answering() const { return unheard_rounds_ < kRoundsPerTimeout; }
   // Narrows `allowed` to its best rails, in the order of preference that usable() has. Zero if all
   // of them are down or closed.
   RailMask best_of(RailMask allowed) const {
@@ -116,6 +119,8 @@ class RailSet {
   // True if the usable rails' weights differ enough that messages should be cut by weight.
   bool uneven() const { return uneven_; }
 
+  // The rail that the latest message was given, or rail 0 before the first.
+  unsigned latest_pick() const { return std::max(next_data_rail_, 1U) - 1; }
   // Chooses one of `rails`, which must not be empty, to carry `size` more bytes.
   unsigned pick(RailMask rails, std::uint32_t size) {
     return uneven_ ? first_to_finish(rails, size) : least_queued(rails);

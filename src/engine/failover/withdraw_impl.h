@@ -22,7 +22,7 @@ void Engine<T>::withdraw(Connection& connection, const Memory* memory) {
 
 template <Transport T>
 void Engine<T>::withdraw(const Memory& memory) {
-  if (sender_pools_.load + ingress_.unfilled + ingress_.ops.open != 0)
+  if (sender_pools_.load + ingress_.unfilled + ingress_.ops.open != 0 || egress_.eager().in_use())
     return for_each_connection([&](Connection& connection) { withdraw(connection, &memory); });
   for (Receiver& receiver : ingress_.with_rings) withdraw(receiver, &memory);
 }
@@ -51,15 +51,18 @@ template <Transport T>
 bool Engine<T>::withdrawal_incomplete() {
   std::optional<Time>& until = barriers_.unfenced_until;
   if (until && (!peers_.awaits_acks() || transport_.now() > *until)) until.reset();
-  return until && barriers_.ingress.any() != 0;
+  return (until || barriers_.copies_settling) && barriers_.ingress.any() != 0;
 }
 
 template <Transport T>
 void Engine<T>::withdraw_from(Sender& sender, const Memory* memory) {
   const auto reads_it = [&](const Stripe& stripe) { return !memory || stripe.memory == memory; };
   const auto needs_it = [&](const Stripe& stripe) { return stripe.send && reads_it(stripe); };
-  if (sender.posted.find(reads_it)) drain();  // The stripe's completion may be waiting to be read.
-  if (sender.posted.find(needs_it) || sender.waiting.find(needs_it) || sender.lost.find(needs_it))
+  const EagerTx& eager = egress_.eager();
+  // The completion of a stripe or a packet may be waiting to be read.
+  if (sender.posted.find(reads_it) || eager.needs(sender, memory)) drain();
+  if (sender.posted.find(needs_it) || sender.waiting.find(needs_it) || sender.lost.find(needs_it) ||
+      eager.needs(sender, memory))
     sender.fail(errors::memory_withdrawn());
   if (sender.failure()) sender.drop_waiting();  // Those stripes refer to the memory.
 
@@ -67,6 +70,7 @@ void Engine<T>::withdraw_from(Sender& sender, const Memory* memory) {
   // that before our AddressAck tells the receiver that they are.
   RailMask rails = memory ? 0 : sender.uncancelled_rails();
   for (const Stripe& stripe : sender.posted) rails |= reads_it(stripe) ? rail_bit(stripe.rail) : 0;
+  rails |= eager.rails_reading(sender, memory);
   if (rails != 0) close_egress(transport_.capabilities().can_retransmit ? rails : kAnyRail);
 }
 

@@ -39,6 +39,7 @@ void BoundRings::on_grant(RemoteAddr address, std::uint64_t entry) {
 void BoundRings::read_progress(const wire::Mailbox& mailbox, std::uint64_t nonce,
                                std::uint16_t known_epoch) {
   for (const wire::RingProgress& cell : mailbox.progress) {
+    if (!wire::may_be_newer(cell, consumed_, limit_)) continue;
     wire::RingProgress progress;
     if (!wire::copy_if_whole(cell, nonce, progress) ||
         precedes(known_epoch, progress.ingress_epoch))

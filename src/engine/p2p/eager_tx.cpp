@@ -6,6 +6,28 @@
 #include "engine/p2p/egress_impl.h"
 
 namespace weft::engine {
+namespace {
+
+auto belongs_to(const Sender& sender) {
+  return [&sender](const EagerPacket& packet) {
+    return packet.send && packet.send->connection == &sender;
+  };
+}
+
+bool gathers_from(const EagerPacket& packet, const Memory* memory) {
+  return packet.memory && (!memory || packet.memory == memory);
+}
+
+}  // namespace
+
+// A NIC may still send an earlier attempt at a gathered packet, with whatever the caller's buffer
+// holds by then. So the send is done only once the receiver has said that it would ignore that.
+void EagerTx::ask_for_ack(EagerPacket& packet) {
+  if (!packet.memory) return;
+  wire::Eager eager = packet.frame();
+  eager.wants_ack = 1;
+  wire::Writer(packet.buffer).put(eager);
+}
 
 void EagerTx::reroute(Peer& peer) {
   for (EagerPacket& packet : deferred_) {
@@ -15,42 +37,73 @@ void EagerTx::reroute(Peer& peer) {
     unposted_.push_back(packet);
   }
   for (EagerPacket& stuck : in_flight_) {
-    if (stuck.peer != &peer || !stuck.send || has_rail(peer.rails.usable(), stuck.rail) ||
-        pool_.empty()) {
+    if (stuck.peer != &peer || !stuck.send || pool_.empty()) continue;
+    // A failed sender's memory may have been deregistered.
+    if (stuck.memory && stuck.send->connection->failure()) continue;
+    if (has_rail(peer.rails.usable(), stuck.rail) ||
+        (stuck.memory && has_rail(peer.rails.best_of(stuck.memory->rails), stuck.rail))) {
       continue;
     }
     peer.count(&stats::Traffic::retries, stuck.rail);
     EagerPacket& copy = pool_.copy_of(stuck);
+    copy.gathered = stuck.gathered;
+    copy.memory = stuck.memory;
+    ask_for_ack(copy);
     ++peer.eager_packets;
     copy.send = &abandon(stuck);
     unposted_.push_back(copy);
   }
 }
 
-// Abandons the sender's packets that are in flight on `rails`, frees those that are not posted, and
-// calls `on_send` with the request of each.
-void EagerTx::stop_waiting(const Sender& sender, RailMask rails, auto on_send) {
-  const auto is_senders = [&](const EagerPacket& packet) {
-    return packet.send && packet.send->connection == &sender;
-  };
+// Of the packets that have a request and match, abandons those that are in flight on `rails`, and
+// frees those that are not in flight. Calls `on_send` with the request of each.
+void EagerTx::stop_waiting(RailMask rails, auto matches, auto on_send) {
   for (EagerPacket& packet : in_flight_) {
-    if (is_senders(packet) && has_rail(rails, packet.rail)) on_send(abandon(packet));
+    if (packet.send && matches(packet) && has_rail(rails, packet.rail)) on_send(abandon(packet));
   }
-  for (List<EagerPacket>* list : {&unposted_, &deferred_}) {
+  for (List<EagerPacket>* list : {&unposted_, &deferred_, &unanswered_}) {
     for (EagerPacket& packet : *list) {
-      if (!is_senders(packet)) continue;
+      if (!matches(packet)) continue;
       on_send(*packet.send);
       release(packet);
     }
   }
 }
 
+void EagerTx::on_ack(Sender& sender, std::uint32_t sequence) {
+  const auto is_answered = [&](const EagerPacket& packet) {
+    return belongs_to(sender)(packet) && packet.memory && packet.frame().sequence == sequence;
+  };
+  stop_waiting(kAnyRail, is_answered, [&](Send& send) { sender.finish_transfer(send); });
+}
+
 void EagerTx::assume_delivered(Sender& sender, RailMask rails) {
-  stop_waiting(sender, rails, [&](Send& send) { sender.finish_transfer(send); });
+  stop_waiting(rails, belongs_to(sender), [&](Send& send) { sender.finish_transfer(send); });
 }
 
 void EagerTx::disown(const Sender& sender) {
-  stop_waiting(sender, kAnyRail, [](const Send&) {});
+  stop_waiting(kAnyRail, belongs_to(sender), [](const Send&) {});
+}
+
+bool EagerTx::in_use() const {
+  return !in_flight_.empty() || !unposted_.empty() || !deferred_.empty() || !unanswered_.empty();
+}
+
+bool EagerTx::needs(const Sender& sender, const Memory* memory) const {
+  const auto needs_it = [&](const EagerPacket& packet) {
+    return belongs_to(sender)(packet) && gathers_from(packet, memory);
+  };
+  return in_flight_.find(needs_it) || unposted_.find(needs_it) || deferred_.find(needs_it) ||
+         unanswered_.find(needs_it);
+}
+
+RailMask EagerTx::rails_reading(const Sender& sender, const Memory* memory) const {
+  RailMask rails = 0;
+  for (const EagerPacket& packet : in_flight_) {
+    if (packet.reading_for == &sender && gathers_from(packet, memory))
+      rails |= rail_bit(packet.rail);
+  }
+  return rails;
 }
 
 void EagerTx::before_close() {
@@ -61,10 +114,16 @@ void EagerTx::before_close() {
   }
 }
 
-void EagerTx::after_close(RailMask rails) {
+void EagerTx::after_close(RailMask rails, const Unclosed& left) {
   for (EagerPacket& packet : in_flight_) {
     if (!has_rail(rails, packet.rail)) continue;
+    packet.reading_for = nullptr;
+    if (has_rail(left.pending, packet.rail)) continue;
     take_back(packet);
+    if (packet.memory && has_rail(left.failed, packet.rail)) {
+      packet.spoilt = true;
+      ask_for_ack(packet);
+    }
     if (packet.send && endpoints_.capabilities().can_retransmit) {
       unposted_.push_back(packet);
     } else {

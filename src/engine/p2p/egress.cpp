@@ -75,7 +75,7 @@ void Egress::before_close(const ConnectionTable& senders, RailMask rails) {
 void Egress::after_close(const ConnectionTable& senders, RailMask rails, const Unclosed& left) {
   closing_ = 0;
   const RailMask let_go = rails & ~left.pending;
-  eager_.after_close(let_go);
+  eager_.after_close(rails, left);
   for (Stripe& stripe : pools_.orphans) {
     if (has_rail(let_go, stripe.rail)) pools_.free_orphan(stripe);
   }

@@ -29,6 +29,10 @@ class Egress {
   Send* start_put(T& transport, Sender& origin, const Buffer& buffer, std::uint8_t action_code);
 
   bool has_waiting() const { return !pools_.blocked.empty() || eager_.has_unposted(); }
+  // True if the peer has used up its share of a send queue, and no stripe has had to wait yet.
+  bool is_filling_up(const Peer& peer) const {
+    return !has_share(peer, peer.rails.latest_pick()) && pools_.blocked.empty();
+  }
   // Posts the stripes and eager packets that could not be posted before.
   template <Transport T>
   void retry(T& transport);
@@ -44,8 +48,7 @@ class Egress {
   // rail. Call it only when the receiver has closed with every message, so that nothing but those
   // completions can be missing.
   void assume_delivered(Sender& sender);
-  // Detaches a closing sender from its eager packets, which the provider may hold for longer.
-  void disown_eager(const Sender& sender) { eager_.disown(sender); }
+  EagerTx& eager() { return eager_; }
 
   // Fails the senders that will lose a message and cannot retransmit it. Call it just before
   // closing these rails' egress endpoints.
@@ -66,9 +69,9 @@ class Egress {
            sender.grants.has_eager_credit() && sender.peer.address_acked &&
            !(sender.grants.rings().any() && sender.grants.rings().place_of(buffer));
   }
-  // The least average size of the next message's stripes.
-  std::uint32_t stripe_min() const {
-    return pools_.load < stripe_sizes_.busy_from ? stripe_sizes_.idle : stripe_sizes_.busy;
+  // How many stripes the next message is cut into.
+  unsigned stripe_count(std::uint32_t size, RailMask rails) const {
+    return stripe_sizes_.count(size, rails, pools_.load);
   }
   // True if the peer may have another stripe in the rail's send queue, which all peers share. A
   // paused peer never completes its stripes, so each peer gets at most a quarter of what is free.

@@ -142,7 +142,6 @@ inline void Egress::on_completion(Stripe& stripe, Fault fault) {
   if (!stripe.send || fault) [[unlikely]]
     return on_failed_or_abandoned(stripe, fault);
   Sender& sender = *stripe.sender;
-  sender.peer.rails.on_stripe_delivered(stripe.rail, stripe.source.size());
   sender.finish_stripe(stripe);
   if (sender.recovering()) [[unlikely]]
     sender.advance_recovery();
@@ -226,7 +225,9 @@ template <Transport T>
 Send* EagerTx::start(T& transport, Sender& sender, const Buffer& buffer, GrantRecord* grant) {
   EagerPacket& packet = pool_.next();
   wire::Writer writer(packet.buffer);
-  writer.put_bytes(buffer.bytes);
+  packet.memory = buffer.on_gpu() ? buffer.memory : nullptr;
+  packet.gathered = buffer.bytes.first(packet.memory ? buffer.bytes.size() : 0);
+  if (!packet.memory) writer.put_bytes(buffer.bytes);
   writer.put(wire::Eager{
       .connection = sender.peer_id,
       .nonce = sender.short_nonce(),
@@ -246,29 +247,40 @@ Send* EagerTx::start(T& transport, Sender& sender, const Buffer& buffer, GrantRe
   return packet.send;
 }
 
+// The rails that may carry the packet now. GPU memory may be registered on only some rails, and
+// then the best of those must do.
+inline RailMask EagerTx::rails_for(const EagerPacket& packet) const {
+  const RailSet& rails = packet.peer->rails;
+  return pool_.with_room(packet.memory && !rails.unreachable() ? rails.best_of(packet.memory->rails)
+                                                               : rails.usable());
+}
+
 // Hands one eager packet to the provider. True if the provider accepted it.
 template <Transport T>
 [[gnu::always_inline]] inline bool EagerTx::post(T& transport, EagerPacket& packet,
                                                  Sender& sender) {
   Peer& peer = sender.peer;
   const std::uint32_t payload = packet.payload_size();
-  const unsigned rail = peer.rails.pick(pool_.with_room(peer.rails.usable()), payload);
+  const unsigned rail = peer.rails.pick(rails_for(packet), payload);
   peer.schedule_rail_check();
   // The packet leaves from egress, whose TCP connections bring back only acknowledgements. Closing
   // a socket with unread bytes resets it, which would discard what a finished sender had sent.
-  const Posted posted =
-      transport.send(Role::egress, {.rail = rail,
-                                    .destination = *peer.paths[rail].control,
-                                    .bytes = packet.buffer.first(packet.size),
-                                    .memory = pool_.memory(),
-                                    .immediate = wire::PacketImmediate{payload}.pack(),
-                                    .operation = packet});
+  const SendDesc out{.rail = rail,
+                     .destination = *peer.paths[rail].control,
+                     .bytes = packet.buffer.first(packet.size),
+                     .memory = pool_.memory(),
+                     .immediate = wire::PacketImmediate{payload}.pack(),
+                     .operation = packet};
+  const Posted posted = packet.memory
+                            ? transport.send_gathered(packet.gathered, *packet.memory, out)
+                            : transport.send(Role::egress, out);
   if (!posted.accepted) {
     packet.rail = rail;
     if (posted.fault) recover_from(packet, sender, posted.fault);
     return false;
   }
   packet.unlist();
+  packet.reading_for = packet.memory ? &sender : nullptr;
   in_flight_.push_back(packet);
   pool_.posted(packet, rail);
   peer.rails.on_eager_posted(rail);
@@ -281,8 +293,10 @@ void EagerTx::post_again(T& transport) {
     Sender& sender = sender_of(*packet.send);
     if (sender.failure()) {
       release(packet);
-    } else if (sender.peer.address_acked && pool_.with_room(sender.peer.rails.usable()) != 0) {
+    } else if (sender.peer.address_acked && rails_for(packet) != 0) {
       post(transport, packet, sender);
+    } else if (packet.memory && sender.peer.rails.best_of(packet.memory->rails) == 0) {
+      sender.peer.rails.retry_down_rails_now();
     }
   }
 }
@@ -301,6 +315,9 @@ inline void EagerTx::on_completion(EagerPacket& packet, Fault fault, bool closin
   if (!send) return release(packet);
   if (!fault) {
     packet.peer->rails.on_eager_delivered(packet.rail);
+    sender_of(*send).on_eager_delivered();
+    if (packet.awaits_ack()) [[unlikely]]
+      return unanswered_.push_back(packet);
     sender_of(*send).finish_transfer(*send, packet.rail);
   } else if (closing && endpoints_.capabilities().can_retransmit) {
     return unposted_.push_back(packet);

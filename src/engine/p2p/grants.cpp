@@ -32,13 +32,15 @@ bool GrantTable::add_out_of_turn(wire::Grant frame, std::span<const RemoteKey> k
 
 bool GrantTable::add(const wire::MailedGrant& mail, bool may_bind) {
   if (held_ == kMaxHeld) return false;
-  if (GrantRecord* grant = apply({.entry = first_unseen_entry(),
-                                  .tag = mail.tag,
-                                  .address = mail.address,
-                                  .capacity = mail.capacity,
-                                  .eager_limit = mail.eager_limit,
-                                  .unretired = mail.unretired,
-                                  .ingress_epoch = mail.ingress_epoch})) {
+  if (GrantRecord* grant =
+          apply({.keys = static_cast<std::uint8_t>(wire::Grant::IntoGpu::put(mail.into_gpu != 0)),
+                 .entry = first_unseen_entry(),
+                 .tag = mail.tag,
+                 .address = mail.address,
+                 .capacity = mail.capacity,
+                 .eager_limit = mail.eager_limit,
+                 .unretired = mail.unretired,
+                 .ingress_epoch = mail.ingress_epoch})) {
     wire::widen(mail.keys, grant->keys);
     grant->rails = mail.rails & first_rails(wire::kMailRails);
     if (may_bind) grant->place = wire::Place(mail.place);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <span>
 
 #include "common/list.h"
@@ -76,6 +75,7 @@ class GrantTable {
   bool empty() const { return held_ == 0 && unbound_count_ == 0; }
   void spend_at_once(const wire::MailedGrant& mail, std::uint32_t size) {
     eager_limit_ = mail.eager_limit;
+    into_gpu_ = mail.into_gpu != 0;
     advance(mail.unretired, {.size = size, .stripes = 1});
   }
   void spend_at_once(wire::Place place, std::uint32_t size) {
@@ -121,6 +121,9 @@ class GrantTable {
     return precedes(static_cast<std::uint8_t>(next_eager_), eager_limit_) &&
            unbound_count_ < kMaxUnbound;
   }
+  bool into_gpu() const { return into_gpu_; }  // What the latest grant says in Grant::IntoGpu.
+  // True if an eager message still lacks its grant, and no grant is waiting in the mailbox.
+  bool lacks_eager_grant() { return unbound_count_ > 0 && !(mailbox_ && read_mail()); }
   // The first entry whose grant has not been applied. An eager message without a grant is for this
   // entry or a later one.
   std::uint32_t first_unseen_entry() const { return static_cast<std::uint32_t>(next_entry_); }
@@ -178,6 +181,7 @@ class GrantTable {
   // The fields of the same names in the grant that was applied last.
   std::uint8_t eager_limit_ = static_cast<std::uint8_t>(kFirstEager);
   std::uint8_t unretired_ = 0;
+  bool into_gpu_ = false;
   RemoteAddr address_{};
   std::uint16_t ingress_epoch_ = 0;
   bool eager_sends_lost_ = false;
@@ -207,6 +211,7 @@ inline GrantRecord* GrantTable::apply(const wire::Grant& frame) {
     rings_.on_grant(frame.address, next_entry_);
   advance(frame.unretired, {});
   eager_limit_ = frame.eager_limit;
+  into_gpu_ = frame.into_gpu();
   if (frame.ingress_epoch != ingress_epoch_) [[unlikely]] {
     eager_sends_lost_ |= unbound_count_ > 0;
     ingress_epoch_ = frame.ingress_epoch;

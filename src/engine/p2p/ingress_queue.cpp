@@ -3,6 +3,7 @@
 #include "engine/p2p/ingress_queue.h"
 
 #include "engine/p2p/transfer_trace.h"
+#include "engine/peer/peer_table.h"
 
 namespace weft::engine {
 namespace {
@@ -29,12 +30,13 @@ void IngressOps::free_orphans(RailMask rails) {
 IngressQueue::IngressQueue(IngressOps& shared, Connection& connection)
     : shared_(shared),
       connection_(connection),
-      records_(shared.records, kMaxEntries + kMaxReceives * connection.peer.rails.count()) {}
+      records_(shared.records,
+               kMaxEntries + kMaxReceives * connection.peer.table.capabilities().rails) {}
 
 IngressQueue::~IngressQueue() {
   drop_waiting();
   for (IngressOp& op : posted_) finish(op);
-  for (IngressOp& op : stranded_) orphan(op);
+  for (IngressOp& op : stranded_) op.returned ? finish(op) : orphan(op);
 }
 
 IngressOp& IngressQueue::add(Purpose purpose, unsigned rail, std::span<std::byte> bytes,
@@ -47,22 +49,42 @@ IngressOp& IngressQueue::add(Purpose purpose, unsigned rail, std::span<std::byte
   op.rail = rail;
   waiting_.push_back(op);
   if (purpose == Purpose::flush) ++flushes_[rail];
-  if (purpose == Purpose::gpu_copy && !has_rail(memory->rails, rail)) change_rail(op);
+  op.route = {rail, rail};
   ++shared_.open;
   shared_.due.ensure_listed(*this);
   return op;
 }
 
-// Moves a copy to the GPU to another rail that has its memory registered, if there is one. A flush
-// never moves, because a read flushes only the writes of its own NIC.
-void IngressQueue::change_rail(IngressOp& op) const {
-  const Peer& peer = connection_.peer;
-  const RailMask others = op.memory->rails & peer.rails.open() & ~rail_bit(op.rail);
-  if (others == 0) return;
-  // The first move goes to the best rail, and later ones try every rail in turn. The peer's rail
-  // state is a poor guide to our own NICs: it may be out of date, or reflect a failure at the peer.
-  const RailMask best = std::exchange(op.moved, true) ? 0 : peer.rails.best_of(others);
-  op.rail = next_rail(best != 0 ? best : others, op.rail);
+// False if no rail that is in service has the copy's memory registered.
+bool IngressQueue::choose_route(IngressOp& op) {
+  const auto route =
+      shared_.routes.choose(connection_.peer, op.memory->rails, op.rail, op.failed_alone);
+  op.route = route.value_or(CopyRoute{op.rail, op.rail});
+  return route.has_value();
+}
+
+// Keeps the copy's next attempt off the route of its latest. Once every rail has failed alone, each
+// is tried again in turn.
+void IngressQueue::avoid_route(IngressOp& op) {
+  shared_.routes.on_failure(op.route);
+  if (op.route.crosses()) return;
+  const RailMask untried = op.memory->rails & ~op.failed_alone & connection_.peer.rails.open();
+  if ((untried & ~rail_bit(op.route.to)) == 0) op.failed_alone = 0;
+  op.failed_alone |= rail_bit(op.route.to);
+}
+
+IngressOp* IngressQueue::posted_copy(std::uint32_t entry) const {
+  return posted_.find(
+      [&](const IngressOp& op) { return op.purpose == Purpose::gpu_copy && op.entry == entry; });
+}
+
+// A target ignores a repeated packet of a write that has landed, so the copy's source and target
+// are free although the provider may still hold it.
+void IngressQueue::finish_arrived(IngressOp& op) {
+  shared_.routes.on_arrival(op.route);
+  if (op.returned) return finish(op);
+  records_.grow();
+  orphan(op);
 }
 
 // Stops counting an operation as this connection's.
@@ -101,32 +123,43 @@ void IngressQueue::drop_waiting() {
 void IngressQueue::post_again(IngressOp& op) {
   op.unlist();
   op.rounds = 0;
-  op.failed = op.stranded = false;
+  op.failed = op.returned = op.stranded = false;
   waiting_.push_back(op);
   shared_.due.ensure_listed(*this);
 }
 
-void IngressQueue::on_fault(IngressOp& op, Endpoints& endpoints) {
-  if (op.purpose == Purpose::gpu_copy) {
-    // Part of the copy may yet land, so it is repeated only once ingress has been closed.
-    op.failed = true;
-    if (!op.stranded) connection_.peer.barriers.request_fence();
-  } else if (endpoints.flush_gpu(*op.memory)) {
-    count_flushed(op);
-    finish(op);
-  } else {
-    post_again(op);
-  }
+// Part of the copy may yet land, so it stays posted until ingress has been closed. No fault of a
+// copy between NICs is final, because one NIC alone may do better.
+void IngressQueue::on_copy_fault(IngressOp& op, Fault fault, const Endpoints& endpoints) {
+  op.returned = true;
+  const Peer& peer = connection_.peer;
+  if (peer.retransmit_agreed && peer.barriers.closing_ingress) return;
+  if (peer.retransmit_agreed && (op.route.crosses() || endpoints.is_retryable(fault)))
+    return give_up_copy(op);
+  connection_.fail(errors::gpu_unreachable(op.route.to, op.bytes.size(), fault));
+}
+
+void IngressQueue::give_up_copy(IngressOp& op) {
+  if (connection_.failure()) return;
+  if (!std::exchange(op.failed, true)) avoid_route(op);
+  if (!op.stranded) connection_.peer.barriers.request_fence();
+}
+
+void IngressQueue::on_flush_fault(IngressOp& op, Endpoints& endpoints) {
+  if (!endpoints.flush_gpu(*op.memory)) return post_again(op);
+  count_flushed(op);
+  finish(op);
 }
 
 // Handles a fault in posting an operation. True if that has finished the operation.
 bool IngressQueue::on_refusal(IngressOp& op, Fault fault, Endpoints& endpoints) {
   if (op.purpose == Purpose::tagged_receive) {
     connection_.fail(errors::device_failed("a tagged receive could not be posted", fault));
-  } else if (!endpoints.is_retryable(fault) || !connection_.peer.retransmit_agreed) {
+  } else if ((!endpoints.is_retryable(fault) && !op.route.crosses()) ||
+             !connection_.peer.retransmit_agreed) {
     connection_.fail(errors::gpu_unreachable(op.rail, op.bytes.size(), fault));
   } else if (op.purpose == Purpose::gpu_copy) {
-    change_rail(op);
+    avoid_route(op);
   } else if (endpoints.flush_gpu(*op.memory)) {
     count_flushed(op);
     finish(op);
@@ -142,7 +175,7 @@ void IngressQueue::check_stuck(Endpoints& endpoints) {
       ++op.rounds;
       if (op.purpose == Purpose::gpu_copy) {
         if (op.rounds % RailSet::kRoundsPerTimeout != 0) continue;
-        list == &posted_ ? on_fault(op, endpoints) : change_rail(op);
+        list == &posted_ ? give_up_copy(op) : avoid_route(op);
       } else if (op.rounds > kRoundsToFlushWithoutNic && endpoints.flush_gpu(*op.memory)) {
         // A late read only stores a byte in the scratch region, so it needs no barrier.
         if (list == &posted_) records_.grow();
@@ -153,33 +186,56 @@ void IngressQueue::check_stuck(Endpoints& endpoints) {
   }
 }
 
+void IngressQueue::before_fence() const {
+  for (const IngressOp& op : posted_) {
+    if (op.route.crosses()) connection_.peer.barriers.copy_sources |= rail_bit(op.route.from);
+  }
+}
+
 void IngressQueue::on_ingress_closed(RailMask rails, const Unclosed& left) {
   List<IngressOp> ended;
   for (List<IngressOp>* list : {&posted_, &stranded_}) {
     for (IngressOp& op : *list) {
-      if (!has_rail(rails, op.rail)) continue;
+      if (!has_rail(rails, op.route.from) && !has_rail(rails, op.route.to)) continue;
       op.unlist();
       ended.push_back(op);
     }
   }
   for (IngressOp& op : ended) {
-    const bool held = has_rail(left.pending, op.rail);
-    if (op.purpose == Purpose::flush && held) {
+    if (op.purpose == Purpose::gpu_copy) {
+      on_copy_cut_short(op, left);
+    } else if (op.purpose == Purpose::flush && has_rail(left.pending, op.rail)) {
       records_.grow();
       orphan(op);
       add(Purpose::flush, op.rail, op.bytes, op.memory).flush = op.flush;
-    } else if (held) {
-      op.stranded = true;
-      op.unlist();
-      stranded_.push_back(op);
     } else {
-      if (op.purpose == Purpose::gpu_copy) {
-        if (has_rail(left.failed, op.rail)) connection_.fail(errors::gpu_copy_uncancelled(op.rail));
-        if ((op.failed || op.stranded) && !connection_.failure()) change_rail(op);
-      }
       post_again(op);
     }
   }
+}
+
+// Repeats a copy if either of its NICs has closed its endpoint, and otherwise waits for one to do
+// so for as long as one may.
+void IngressQueue::on_copy_cut_short(IngressOp& op, const Unclosed& left) {
+  const RailMask ends = rail_bit(op.route.from) | rail_bit(op.route.to);
+  // The provider has let go of a copy whose source is no longer waiting to be closed.
+  op.returned |= !has_rail(left.pending, op.route.from);
+  if ((ends & ~left.any()) == 0 && (ends & left.pending) != 0) {
+    op.stranded = true;
+    op.unlist();
+    return stranded_.push_back(op);
+  }
+  if ((ends & ~left.any()) == 0) connection_.fail(errors::gpu_copy_uncancelled(op.route.to));
+  if (op.returned) {
+    op.rail = op.route.to;
+    return post_again(op);
+  }
+  records_.grow();
+  orphan(op);
+  IngressOp& again = add(Purpose::gpu_copy, op.route.to, op.bytes, op.memory);
+  again.entry = op.entry;
+  again.rx = op.rx;
+  again.failed_alone = op.failed_alone;
 }
 
 bool IngressQueue::involves(const Memory* memory) const {

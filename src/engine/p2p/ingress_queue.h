@@ -7,6 +7,7 @@
 #include <array>
 
 #include "common/pool.h"
+#include "engine/p2p/copy_routes.h"
 #include "engine/p2p/request.h"
 #include "engine/p2p/transfer_errors.h"
 #include "engine/peer/rx_pool.h"
@@ -23,13 +24,18 @@ struct IngressOp : Operation, ListItem<> {
   static constexpr Kind kKind = Kind::ingress_op;
   IngressOp() : Operation(kKind) {}
   Purpose purpose;
-  // The next three flags concern only a copy to the GPU.
-  bool moved = false;   // True if the copy has been moved to another rail before.
-  bool failed = false;  // True if the posted copy has had a fault, or has taken too long.
-  // True if the copy was posted on a rail that has gone out of service with its ingress not closed.
+  // The next five fields concern only a copy to the GPU.
+  bool failed = false;    // True if the posted copy has had a fault, or has taken too long.
+  bool returned = false;  // True if the posted copy has completed with a fault.
+  // True if the NICs at both ends of the posted copy have gone out of service, with their ingress
+  // endpoints not closed.
   bool stranded = false;
+  RailMask failed_alone = 0;  // The rails that have failed as both ends of this copy.
+  CopyRoute route;            // The route of the latest attempt to post the copy.
   // For how many of the rail monitor's rounds the operation has been unfinished.
   unsigned rounds = 0;
+  // The rail that the operation is posted on. For a copy that is not posted, this is the rail that
+  // should write to the GPU.
   unsigned rail;
   Connection* connection;      // Null once the operation is an orphan: see IngressOps::orphans.
   std::span<std::byte> bytes;  // The part of the caller's buffer that is written or read.
@@ -44,15 +50,16 @@ class IngressQueue;
 
 // The state that all of a worker's ingress queues share.
 struct IngressOps {
-  Pool<IngressOp> records;
-  List<IngressQueue> due;  // The queues that have an operation to post.
+  CopyRoutes routes;
+  Pool<IngressOp> records{};
+  List<IngressQueue> due{};  // The queues that have an operation to post.
   // How many operations exist, whether posted or not.
   unsigned open = 0;
 
   // Operations that no connection waits for, but that the provider still holds. Each is freed when
   // it completes, or when its endpoint has been closed.
   Pool<IngressOp>::Claim orphan_records{records, 0};
-  List<IngressOp> orphans;
+  List<IngressOp> orphans{};
 
   void free_orphan(IngressOp& op);
   void free_orphans(RailMask rails);
@@ -74,11 +81,18 @@ class IngressQueue : public ListItem<> {
   // Frees the operations that have not been posted.
   void drop_waiting();
 
-  // Handles a retryable fault of a posted copy or flush.
-  void on_fault(IngressOp& op, Endpoints& endpoints);
+  // Gives the copy into this entry that may be about to land, or null.
+  IngressOp* posted_copy(std::uint32_t entry) const;
+  // Ends a copy that has landed, whether or not it has completed. Allocates.
+  void finish_arrived(IngressOp& op);
+
+  void on_copy_fault(IngressOp& op, Fault fault, const Endpoints& endpoints);
+  void on_flush_fault(IngressOp& op, Endpoints& endpoints);  // The fault must be retryable.
   // Called once in each of the rail monitor's rounds. Finishes slow flushes without their NICs, and
   // treats a copy that has taken a whole rail timeout as failed.
   void check_stuck(Endpoints& endpoints);
+  // Tells the barriers of the copies between NICs that a fence is about to cut short.
+  void before_fence() const;
   // Queues again the operations that were posted on these rails' old ingress endpoints. A copy that
   // might still land is never repeated.
   void on_ingress_closed(RailMask rails, const Unclosed& left);
@@ -96,9 +110,13 @@ class IngressQueue : public ListItem<> {
   void post(T& transport, const Memory& rx_memory, const Memory& scratch) {
     for (IngressOp& op : waiting_) {
       if (connection_.failure()) break;
+      // A cancelled copy's packets may still be on the wire.
+      if (op.purpose == IngressOp::Purpose::gpu_copy && connection_.peer.barriers.copies_settling)
+        return;
       const Posted posted = post(transport, op, rx_memory, scratch);
       if (posted.fault && on_refusal(op, posted.fault, transport)) continue;
       if (!posted.accepted) return;
+      if (op.purpose == IngressOp::Purpose::gpu_copy) op.rail = op.route.from;
       waiting_.remove(op);
       posted_.push_back(op);
     }
@@ -107,31 +125,36 @@ class IngressQueue : public ListItem<> {
 
  private:
   bool on_refusal(IngressOp& op, Fault fault, Endpoints& endpoints);
-  void change_rail(IngressOp& op) const;
+  bool choose_route(IngressOp& op);
+  void avoid_route(IngressOp& op);
+  void give_up_copy(IngressOp& op);
+  void on_copy_cut_short(IngressOp& op, const Unclosed& left);
   void post_again(IngressOp& op);
   void forget(IngressOp& op);
   void orphan(IngressOp& op);
 
   template <Transport T>
   Posted post(T& transport, IngressOp& op, const Memory& rx_memory, const Memory& scratch) {
-    const unsigned rail = op.rail;
     if (op.purpose == IngressOp::Purpose::tagged_receive) {
       // An empty receive still needs a valid region, and NCCL may have given none.
-      return transport.receive_tagged(rail, op.memory ? op.bytes : scratch.bytes.first(0),
+      return transport.receive_tagged(op.rail, op.memory ? op.bytes : scratch.bytes.first(0),
                                       op.memory ? *op.memory : scratch, op.match, op);
     }
-    if (!has_rail(op.memory->rails, rail)) return {false, {ENODEV}};
     const RemoteAddr remote = op.memory->remote(op.bytes.data());
-    const RemoteKey key = op.memory->keys[rail];
     if (op.purpose == IngressOp::Purpose::flush) {
+      if (!has_rail(op.memory->rails, op.rail)) return {false, {ENODEV}};
       const std::span sink = scratch.bytes.first(op.bytes.size());
-      return transport.read_from_self({rail, sink, scratch, remote, key, op});
+      return transport.read_from_self(
+          {op.rail, sink, scratch, remote, op.memory->keys[op.rail], op});
     }
+    if (!choose_route(op)) return {false, {ENODEV}};
     const wire::WriteImmediate immediate{.connection = connection_.id,
                                          .generation = connection_.generation,
                                          .entry = op.entry & wire::WriteImmediate::Entry::max};
     const std::span payload = op.rx->buffer.first(op.bytes.size());
-    return transport.write_to_self({rail, payload, rx_memory, remote, key, op}, immediate.pack());
+    return transport.write_to_self(
+        {op.route.from, payload, rx_memory, remote, op.memory->keys[op.route.to], op},
+        op.route.destination, immediate.pack());
   }
 
   IngressOps& shared_;
@@ -139,8 +162,8 @@ class IngressQueue : public ListItem<> {
   Pool<IngressOp>::Claim records_;
   List<IngressOp> waiting_;
   List<IngressOp> posted_;
-  // Copies that the provider still holds on a rail that is out of service. Their sender and
-  // receiver are one NIC, so nothing can stop them unless that NIC closes its endpoint after all.
+  // The copies that have `stranded` set. Nothing can stop them, unless one of their NICs closes its
+  // endpoint after all.
   List<IngressOp> stranded_;
   std::uint64_t finished_ = 0;
   // The number of unfinished flush reads on each rail.

@@ -18,7 +18,7 @@ inline void Receiver::compose_mail(std::uint64_t number, const RecvEntry& grante
                                 : static_cast<std::uint32_t>(granted.bytes.size());
   mail.tag = granted.tag;
   mail.keys = wire::narrow(memory.keys);
-  mail.entry = static_cast<std::uint16_t>(number);
+  mail.into_gpu = receives_into_gpu_;
   mail.ingress_epoch = ingress_.peers.ingress_epoch();
   mail.rails = static_cast<std::uint8_t>(memory.rails);
   mail.place = granted.place.code;
@@ -38,16 +38,12 @@ inline bool Receiver::can_be_mailed(std::uint32_t number) const {
 
 template <Transport T>
 Request* Receiver::post_plainly(T& transport, const Buffer& buffer) {
-  assert(may_receive_plainly());
+  assert(may_take_short_path() && !rings_.any());
   const std::uint64_t number = next_;
-  const std::uint32_t open = next() - oldest_;
-  if (buffer.bytes.size() - 1 >= kMaxMessage || !buffer.memory->contains(buffer.bytes) ||
-      receives_ == kMaxReceives || open == kMaxEntries ||
-      ingress_.unfilled >= ingress_.capabilities.arrival_room.for_depth) [[unlikely]] {
+  if (!is_plain(buffer)) [[unlikely]]
     return nullptr;
-  }
   Mail* mail = nullptr;
-  if (open == 0) {
+  if (next() == oldest_) {
     mail = ingress_.mailer.next(peer, mailbox_.rails);
     if (!mail) [[unlikely]]
       return nullptr;

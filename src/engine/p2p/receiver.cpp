@@ -1,11 +1,8 @@
-// The parts of Receiver that are not inlined into NCCL's calls: writing grants, flushes, copies to
-// a GPU, and tear-down. receiver_impl.h has the inlined parts, which post receives and count
-// arrivals.
+// The parts of Receiver that are not inlined into NCCL's calls: writing grants, and tear-down.
+// receiver_impl.h has the inlined parts, which post receives and count arrivals.
 #include "engine/p2p/receiver.h"
 
 #include <algorithm>
-#include <bit>
-#include <utility>
 
 #include "engine/p2p/receiver_impl.h"
 #include "engine/p2p/transfer_errors.h"
@@ -48,25 +45,9 @@ void Receiver::fail_oversized(std::size_t size, const RecvEntry& target) {
   fail(errors::oversized(size, target.bytes.size()), wire::Close::Reason::oversized);
 }
 
-Request* Receiver::flush(const Buffer& buffer) {
-  // Rails with an unfinished flush are read again, because that flush may be the one that covers
-  // these bytes.
-  const unsigned rails = std::exchange(unflushed_, 0) | ingress_queue_.flushing();
-  if (rails == 0) return nullptr;
-  if (flushes_ == kMaxReceives) {
-    fail(errors::too_many_flushes());
-    return nullptr;
-  }
-  Request& request = open_request(std::popcount(rails), 0);
-  ++flushes_;
-  for (unsigned rail = 0; rail < peer.rails.count(); ++rail) {
-    if ((rails >> rail & 1) == 0) continue;
-    ingress_queue_.add(IngressOp::Purpose::flush, rail, buffer.bytes, buffer.memory).flush =
-        &request;
-  }
-  if (ReceiverTracer* tracer = tracer_.get())
-    tracer->flush_posted(*this, *request.trace_state.get());
-  return &request;
+void Receiver::acknowledge(const wire::Eager& eager) {
+  peer.control.push(wire::encode(
+      wire::EagerAck{.connection = peer_id, .nonce = short_nonce(), .sequence = eager.sequence}));
 }
 
 [[gnu::flatten]] bool Receiver::write_frames(wire::Writer& packet) {
@@ -121,38 +102,21 @@ void Receiver::write_grant(std::uint32_t number, std::uint16_t epoch, wire::Writ
                     .unretired = static_cast<std::uint8_t>(number - oldest_),
                     .ingress_epoch = epoch};
   const std::span<const RemoteKey> keys = P::address_grant(*this, granted, frame);
+  if (receives_into_gpu_) frame.keys |= wire::Grant::IntoGpu::put(1);
   packet.put(frame);
   packet.put_bytes(std::as_bytes(keys));
 }
 
-void Receiver::on_ingress_op(IngressOp& op, const Completion& completion) {
-  if (op.purpose == IngressOp::Purpose::tagged_receive) {
-    TaggedProtocol::on_receive_completed(*this, op, completion);
-  } else if (completion.fault) {
-    fail(errors::gpu_unreachable(op.rail, op.bytes.size(), completion.fault));
-  } else if (op.purpose == IngressOp::Purpose::gpu_copy) {
-    eager_.consume(*op.rx);
-    // No arrival is reported from a rail that is out of service.
-    if (op.stranded && !failure()) take_as_placed(op.entry, kLoopArrived);
-    count_stripes(op.entry, kLoopCompleted);
-  } else {
-    IngressQueue::count_flushed(op);
+void Receiver::on_ingress_op(IngressOp& op, const Completion& completion, Endpoints& endpoints) {
+  switch (op.purpose) {
+    case IngressOp::Purpose::tagged_receive:
+      TaggedProtocol::on_receive_completed(*this, op, completion);
+      return ingress_queue_.finish(op);
+    case IngressOp::Purpose::gpu_copy:
+      return on_copy_completed(op, completion.fault, endpoints);
+    case IngressOp::Purpose::flush:
+      return on_flush_completed(op, completion.fault, endpoints);
   }
-  ingress_queue_.finish(op);
-}
-
-// Has a NIC copy an eager payload into GPU memory, which the CPU cannot write to.
-void Receiver::deliver_to_gpu(RxBuffer& rx, std::uint32_t number) {
-  RecvEntry& target = entry(number);
-  target.via_loopback = true;
-  target.expected = kLoopArrived | kLoopCompleted;
-  target.size = static_cast<std::uint32_t>(rx.payload.size());
-  ++loopback_entries_;
-  eager_.keep_for_gpu_copy(rx);
-  IngressOp& op = ingress_queue_.add(IngressOp::Purpose::gpu_copy, rx.rail,
-                                     target.bytes.first(rx.payload.size()), target.memory);
-  op.entry = number;
-  op.rx = &rx;
 }
 
 bool Receiver::any_unfilled(const Memory* memory, auto matches) const {

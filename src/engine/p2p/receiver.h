@@ -21,7 +21,7 @@ namespace weft::engine {
 // One buffer of a receive. Entries are numbered in the order of posting, and one is retired once it
 // and all before it are filled and granted, and are not to be granted again.
 struct RecvEntry : Arrivals {
-  bool via_loopback;   // True if a NIC is copying an eager payload into the entry.
+  bool via_loopback;   // True if the NICs are copying an eager payload into the entry.
   bool in_packet;      // True once the entry's grant has been put into a packet.
   bool repeat_due;     // True if the entry has been granted another way, and is to be in a packet.
   std::uint8_t index;  // The buffer's position in its receive.
@@ -43,10 +43,6 @@ struct Ingress {
   const std::uint32_t eager_max;
   const Capabilities capabilities;
   const Protocol protocol;
-  // False if connections that receive into GPU memory get no eager credit. A NIC copies an eager
-  // payload to the GPU by writing to itself. If that one NIC turns sick, no barrier can stop the
-  // copy, so the connection could not fail over.
-  const bool eager_to_gpu = !capabilities.fails_over();
   GrantHolds grant_holds;
   Mailer mailer;
   // How many more receivers may offer rings, given the room in the completion queues for their
@@ -86,11 +82,17 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   // the buffer must have a registration.
   template <Transport T>
   Request* post_plainly(T& transport, const Buffer& buffer);
-  // True if post_plainly() may be used, apart from what gate::kOver stands for.
-  bool may_receive_plainly() const {
-    return may_mail() && !rings_.any() && !eager_.any_waiting() && !trace::on();
+  // Does what post() would for a marked receive into a slot of a ring, and otherwise changes
+  // nothing and gives null. The gate must be open, and the buffer must have a registration.
+  [[gnu::flatten]] Request* post_into_ring(const Buffer& buffer);
+  // True if post_into_ring() or else post_plainly() may be used, depending on whether there is a
+  // ring, and apart from what gate::kOver stands for.
+  bool may_take_short_path() const { return may_mail() && !eager_.any_waiting() && !trace::on(); }
+  void review_gate() {
+    set_gate(gate::kNoShortReceive);
+    if (may_take_short_path())
+      set_gate(rings_.any() ? gate::kNoRingReceive : gate::kNoPlainReceive, false);
   }
-  void review_gate() { set_gate(gate::kNoPlainReceive, !may_receive_plainly()); }
   // Reads `buffer`, which must be tiny, through each rail that has written to a GPU since the last
   // flush. Null if there is no such rail, or if the connection has failed.
   Request* flush(const Buffer& buffer);
@@ -143,7 +145,7 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   void on_stripe(const wire::WriteImmediate& immediate, unsigned rail, std::uint32_t length);
   void on_placement_confirm(const wire::PlacementConfirm& confirm) override;
   void on_eager(RxBuffer& rx);
-  void on_ingress_op(IngressOp& op, const Completion& completion);
+  void on_ingress_op(IngressOp& op, const Completion& completion, Endpoints& endpoints);
   IngressQueue& ingress_queue() { return ingress_queue_; }
 
   // True while a copy to a GPU or a flush is under way, which will finish without the sender.
@@ -162,10 +164,6 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   friend class TaggedProtocol;
   friend class WriteProtocol;
 
-  // A copy to a GPU counts as two stripes, its arrival and its completion, so that the provider
-  // holds nothing of it once the receive is done.
-  static constexpr std::uint8_t kLoopArrived = 1, kLoopCompleted = 2;
-
   RecvEntry& entry(std::uint32_t number) const { return *entries_[number % kMaxEntries]; }
   std::uint32_t next() const { return static_cast<std::uint32_t>(next_); }
   // Gives all 64 bits of the number of an entry that is near the open ones.
@@ -174,6 +172,7 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   }
   // False if the entries do not fit now. If they may never fit, the connection also fails.
   bool find_room(unsigned entries);
+  bool is_plain(const Buffer& buffer) const;
   bool any_unfilled(const Memory* memory, auto matches) const;
   bool sender_may_write_to(const Memory* memory) const;
   Request& open_request(unsigned pending, unsigned count);
@@ -201,7 +200,8 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   [[gnu::flatten, gnu::noinline]] void place_in_ring(const Buffer& buffer, bool into_ring,
                                                      bool alone);
   [[gnu::noinline]] void offer_ring(const Buffer& buffer);
-  bool standing_grant_covers(std::uint64_t number, std::uint64_t free_from);
+  void take_place(RecvEntry& added);
+  bool standing_grant_covers(wire::Place place, std::uint64_t free_from);
   [[gnu::noinline]] void adopt(const OfferedRings::Early& early);
   [[gnu::noinline]] void on_standing_stripe(const wire::WriteImmediate& immediate, unsigned rail,
                                             std::uint32_t length);
@@ -212,9 +212,18 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   bool apply_confirm(Arrivals& target, std::size_t capacity, const wire::PlacementConfirm& confirm);
 
   [[gnu::cold]] void fail_oversized(std::size_t size, const RecvEntry& target);
+  [[gnu::cold]] void acknowledge(const wire::Eager& eager);
   void match(RxBuffer& rx);
   void deliver(RxBuffer& rx, std::uint32_t number);
   void deliver_to_gpu(RxBuffer& rx, std::uint32_t number);
+  void on_copy_arrived(std::uint32_t number, unsigned rail, std::uint32_t length);
+  void on_copy_completed(IngressOp& op, Fault fault, Endpoints& endpoints);
+  void take_copy_as_placed(std::uint32_t number);
+  void on_flush_completed(IngressOp& op, Fault fault, Endpoints& endpoints);
+  void note_gpu_write(RailMask rails) {
+    unflushed_ |= rails;
+    receives_into_gpu_ = true;
+  }
   void note_arrival(std::uint32_t number, unsigned rail, std::uint32_t length);
   void count_stripes(std::uint32_t number, std::uint8_t stripes);
   void take_as_placed(std::uint32_t number, std::uint8_t stripes);
@@ -244,7 +253,8 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   // A fence may have discarded arrivals for the entries before this one.
   std::uint64_t doubt_end_ = 0;
   unsigned unfilled_ = 0;
-  bool may_lend_credit_ = true;  // Cleared by an arrival in GPU memory: see Ingress::eager_to_gpu.
+  bool has_had_group_ = false;      // True once a receive has had several buffers.
+  bool receives_into_gpu_ = false;  // True once a message has arrived in GPU memory.
   // True once a closing sender has confirmed placements. The stripes' own arrivals may still
   // follow, and are then ignored and not taken for a protocol error.
   bool late_arrivals_ = false;

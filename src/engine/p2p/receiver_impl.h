@@ -24,6 +24,13 @@ inline bool Receiver::find_room(unsigned entries) {
   return !failure();
 }
 
+// True if a receive of this one buffer, which has a registration, is valid and fits at once.
+inline bool Receiver::is_plain(const Buffer& buffer) const {
+  return buffer.bytes.size() - 1 < kMaxMessage && buffer.memory->contains(buffer.bytes) &&
+         receives_ != kMaxReceives && next() - oldest_ != kMaxEntries &&
+         ingress_.unfilled < ingress_.capabilities.arrival_room.for_depth;
+}
+
 inline Request& Receiver::open_request(unsigned pending, unsigned count) {
   Request& request = request_records_.take();
   request.connection = this;
@@ -81,6 +88,7 @@ inline Request* Receiver::post(std::span<const Buffer> buffers, bool into_ring) 
   }
   Request& request = open_request(count, count);
   ++receives_;
+  has_had_group_ |= count > 1;
 
   std::uint8_t index = 0;
   for (const Buffer& buffer : buffers) {
@@ -109,10 +117,12 @@ inline void Receiver::schedule_grants() {
   }
 }
 
-// Eager credit goes only to connections whose latest message was small, because they will spend it.
+// Eager credit goes only to connections that are likely to spend it: their latest message was
+// small, and they have no rings. Grouped receives into a GPU come from an all-to-all, where the
+// copies would cost a busy worker more than they save.
 inline void Receiver::lend_credit_if_wanted() {
-  if (!eager_.has_most_credit() && may_lend_credit_ && latest_size_ <= ingress_.eager_max &&
-      ingress_.eager_max > 0)
+  if (!eager_.has_most_credit() && latest_size_ <= ingress_.eager_max && ingress_.eager_max > 0 &&
+      !rings_.any() && (!receives_into_gpu_ || (!has_had_group_ && ingress_.ops.routes.are_safe())))
     eager_.lend();
 }
 
@@ -129,11 +139,8 @@ inline void Receiver::note_arrival(std::uint32_t number, unsigned rail, std::uin
   if (EntryTrace* trace_state = target.trace_state.get())
     mark_arrival(*this, trace_state->label, rail, length);
   target.received += length;
-  if (target.memory && target.memory->on_gpu) {
-    unflushed_ |= 1U << rail;
-    may_lend_credit_ = ingress_.eager_to_gpu;
-  }
-  if (!target.via_loopback) counters.count_transfer(rail, length);
+  if (target.memory && target.memory->on_gpu) note_gpu_write(rail_bit(rail));
+  counters.count_transfer(rail, length);
 }
 
 // Marks these stripes as arrived, and fills the entry if it now has them all.
@@ -142,15 +149,10 @@ inline void Receiver::count_stripes(std::uint32_t number, std::uint8_t stripes) 
   target.arrived |= stripes;
   if (target.arrived != target.expected) return;
   if (target.confirmed) {
-    if (!target.via_loopback) counters.rails[0].bytes += target.size - target.received;
+    counters.rails[0].bytes += target.size - target.received;
     target.received = target.size;
   }
-  if (target.via_loopback) {
-    assert(loopback_entries_ > 0);
-    --loopback_entries_;
-  } else {
-    ++counters.messages;
-  }
+  ++counters.messages;
   fill(number);
 }
 
@@ -195,8 +197,9 @@ inline void Receiver::on_stripe(const wire::WriteImmediate& immediate, unsigned 
     if (late_arrivals_) return;
     return fail(errors::not_open());
   }
-  if (entry(number).via_loopback && 1U << immediate.stripe != kLoopArrived)
-    return fail(errors::not_open());
+  if (entry(number).via_loopback) {
+    return immediate.last ? fail(errors::not_open()) : on_copy_arrived(number, rail, length);
+  }
   add_stripe(number, immediate, rail, length);
 }
 
@@ -227,7 +230,9 @@ inline void Receiver::on_eager(RxBuffer& rx) {
   if (failure()) return;  // The caller may have freed the buffers of a failed connection.
   if (ingress_.protocol != Protocol::write || !eager_.add(rx))
     return fail(errors::protocol_broken("the peer sent without credit"));
-  set_gate(gate::kNoPlainReceive);
+  if (rx.eager.wants_ack != 0) [[unlikely]]
+    acknowledge(rx.eager);
+  set_gate(gate::kNoShortReceive);
   while (RxBuffer* next = eager_.admit()) {
     ++counters.messages;
     ++counters.eager;

@@ -9,8 +9,7 @@ namespace weft::engine {
 // write that slot without a grant, the entry counts as granted.
 void Receiver::place_in_ring(const Buffer& buffer, bool into_ring, bool alone) {
   using Fit = OfferedRings::Fit;
-  const std::uint32_t number = next() - 1;
-  RecvEntry& added = entry(number);
+  RecvEntry& added = entry(next() - 1);
   // Receives with different tags are consumed in any order, so their count would not say which.
   if (rings_.any() && (!alone || buffer.tag != rings_.tag()))
     return fail(errors::ring_misused("a connection with LL or LL128 rings has a second tag"));
@@ -22,14 +21,40 @@ void Receiver::place_in_ring(const Buffer& buffer, bool into_ring, bool alone) {
   if (fit == Fit::misplaced && !buffer.bytes.empty())
     return fail(
         errors::ring_misused("a receive into an LL or LL128 ring is not for one whole slot"));
+  take_place(added);
+}
 
-  const OfferedRings::Early early = std::exchange(rings_.early(number), {});
+Request* Receiver::post_into_ring(const Buffer& buffer) {
+  assert(may_take_short_path() && rings_.any());
+  wire::Place place;
+  if (buffer.tag != rings_.tag() || !is_plain(buffer) ||
+      rings_.locate(buffer, place) != OfferedRings::Fit::slot) [[unlikely]] {
+    return nullptr;
+  }
+  // A message that has landed early in another slot, or is too large, must fail this very call.
+  const OfferedRings::Early& early = rings_.early(next());
+  if (early.arrived != 0 && (early.place != place || early.confirmed ||
+                             early.received > buffer.bytes.size())) [[unlikely]]
+    return nullptr;
+  Request& request = open_request(1, 1);
+  ++receives_;
+  RecvEntry& added = open_entry(request, buffer, 0);
+  added.place = place;
+  take_place(added);
+  schedule_grants();
+  return &request;
+}
+
+// Records the newest entry's use of its place, if it has one, and gives it what has arrived early.
+void Receiver::take_place(RecvEntry& added) {
+  const std::uint32_t number = next() - 1;
+  OfferedRings::Early& early = rings_.early(number);
   const std::uint64_t free_from = added.place ? rings_.use(added.place, next_ - 1) : 0;
   if (granted_ == number && added.place && added.request && !added.via_loopback &&
-      (early.arrived != 0 || standing_grant_covers(next_ - 1, free_from))) {
+      (early.arrived != 0 || standing_grant_covers(added.place, free_from))) {
     ++granted_;
   }
-  if (early.arrived != 0) adopt(early);
+  if (early.arrived != 0) adopt(std::exchange(early, {}));
 }
 
 // A caller that has never consumed a receive gets no ring. Nor is one offered that lacks a rail,
@@ -47,12 +72,12 @@ void Receiver::offer_ring(const Buffer& buffer) {
   ingress_.with_rings.push_back(*this);
 }
 
-// True if the rings' progress lets the sender write this new entry, or soon will. `free_from` is
+// True if the rings' progress lets the sender write the newest entry, or soon will. `free_from` is
 // what OfferedRings::use has returned for it.
-bool Receiver::standing_grant_covers(std::uint64_t number, std::uint64_t free_from) {
-  const std::uint64_t oldest = in_full(oldest_);
+bool Receiver::standing_grant_covers(wire::Place place, std::uint64_t free_from) {
+  const std::uint64_t number = next_ - 1, oldest = in_full(oldest_);
   const wire::RingProgress now = rings_.progress(oldest, next_);
-  if (!may_mail() || !rings_.is_bound(entry(next() - 1).place) || free_from > now.consumed ||
+  if (!may_mail() || !rings_.is_bound(place) || free_from > now.consumed ||
       number >= now.consumed + now.ahead) {
     return false;
   }
@@ -76,10 +101,8 @@ void Receiver::adopt(const OfferedRings::Early& early) {
   const std::uint32_t size = early.confirmed ? early.size : early.received;
   if (size > added.bytes.size()) return fail_oversized(size, added);
   static_cast<Arrivals&>(added) = early;
-  if (added.memory && added.memory->on_gpu) {
-    unflushed_ |= early.rails & added.memory->rails & first_rails(peer.rails.count());
-    may_lend_credit_ = ingress_.eager_to_gpu;
-  }
+  if (added.memory && added.memory->on_gpu)
+    note_gpu_write(early.rails & added.memory->rails & first_rails(peer.rails.count()));
   count_stripes(number, early.arrived);
 }
 

@@ -87,10 +87,12 @@ void Sender::on_finished(Send& send, unsigned rail) {
 
 // A request that the caller has not released shows that it is aborting. Otherwise an abort looks
 // like any other close, so the wait must be short: it allows for one failover, and not for an
-// outage.
+// outage. A rail that carries probes but no data takes longest to be given up, and needs a peer
+// that answers.
 bool Sender::must_linger() const {
   const Duration limit =
-      std::max<Duration>(3 * peer.barriers.rail_timeout, std::chrono::seconds(1));
+      std::max<Duration>(3 * peer.barriers.rail_timeout, std::chrono::seconds(1)) *
+      (peer.rails.answering() ? 3 : 1);
   // Until the peer monitor's next check, `stall.intervals` is of the wait before the newest send.
   const bool in_time = stall.messages_at_last_check != counters.messages ||
                        stall.intervals <= limit / kLivenessInterval;

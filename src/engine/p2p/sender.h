@@ -177,6 +177,18 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
       traced->refused(*this, buffer.tag, buffer.bytes.size(), has_room());
   }
 
+  // True if a message that has no grant should go eagerly, and not wait for one any longer. A
+  // payload for a GPU takes a further hop at the receiver, so it gains only if that is late.
+  bool wants_to_send_eagerly() const {
+    return !grants.into_gpu() || receiver_is_late_ || counters.messages == goes_at_once_ ||
+           has_waited_long();
+  }
+  // A packet's completion takes a round trip. If the grant has not come by then, the payload was
+  // there before its receive was posted.
+  void on_eager_delivered() {
+    if (grants.into_gpu()) receiver_is_late_ = grants.lacks_eager_grant();
+  }
+
   bool unfinished() const;
   // True while closing the connection would lose a send that has been reported as done, and that
   // may yet be delivered.
@@ -233,6 +245,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   template <bool kPlain = false>
   Send& start(const Buffer& buffer, unsigned transfers);
   void start_waiting(const Buffer& buffer);
+  bool has_waited_long() const;
   void start_timing(Send& send);
   bool skips_sample();
   [[gnu::noinline]] GrantRecord* look_in_mailbox(const Buffer& buffer);
@@ -282,6 +295,13 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   // When NCCL was first told to try its waiting message again. Zero if the reason was our own
   // limit on requests, and not a missing grant.
   Time refused_since_{};
+  // True if the latest message that lacked its grant was ready before its receive was posted.
+  bool receiver_is_late_ = false;
+  // The value of counters.messages for the message after the latest one that waited over a hop.
+  std::uint64_t after_wait_ = UINT64_MAX;
+  // The value of counters.messages for a message that may go eagerly whatever `receiver_is_late_`
+  // has become, because the one before it went too late to show who is late.
+  std::uint64_t goes_at_once_ = UINT64_MAX;
 
   // The values of counters.messages at which the next latency sample is due, and at which the clock
   // must next be read. The clock is read only for a sample, and for a message that has waited.

@@ -86,14 +86,23 @@ inline void Sender::on_returned(const Stripe& stripe) {
   if (stripe.send) peer.rails.on_stripe_unposted(stripe.rail);
 }
 
+// The counts change together, and before the rarer calls, so that the rail's are looked up once.
 inline void Sender::finish_stripe(Stripe& stripe) {
-  on_returned(stripe);
+  const unsigned rail = stripe.rail;
+  const std::size_t size = stripe.source.size();
+  Send& send = *stripe.send;
+  RailSet& rails = peer.rails;
+  SenderPools& pools = pools_;
+  assert(pools.posted[rail] > 0);
+  --pools.posted[rail];
+  rails.on_stripe_delivered(rail, size);
+  rails.on_stripe_unposted(rail);
+  rails.on_stripe_dequeued(rail, size, pools.passes);
   // End the stripe's trace range first, because finish_transfer() may end the send's range, which
   // encloses it.
   if (trace::Range* range = stripe.range.get()) range->end();
-  finish_transfer(*stripe.send, stripe.rail);
-  dequeue(stripe);
   release(stripe);
+  finish_transfer(send, rail);
 }
 
 inline void Sender::release(Send& send) {

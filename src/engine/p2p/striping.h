@@ -11,6 +11,11 @@
 
 namespace weft::engine {
 
+constexpr unsigned stripe_count(std::uint32_t size, std::uint32_t stripe_min, RailMask rails) {
+  if (size < 2 * std::uint64_t{stripe_min}) return 1;
+  return std::min<unsigned>(size / stripe_min, std::popcount(rails));
+}
+
 // The least average size of a message's stripes. While the rails are idle, a message's time on the
 // wire is latency, which small stripes cut. Once they are busy, more stripes only cost CPU time.
 struct StripeSizes {
@@ -24,14 +29,17 @@ struct StripeSizes {
             .busy_from = std::uint64_t{kLarge} * rails};
   }
 
+  // Busy rails still take a message of more than one large stripe in two, because it would
+  // otherwise be on the wire for up to twice as long as any stripe of a larger message.
+  constexpr unsigned count(std::uint32_t size, RailMask rails, std::uint64_t load) const {
+    const unsigned when_idle = stripe_count(size, idle, rails);
+    if (load < busy_from) return when_idle;
+    return std::max(stripe_count(size, busy, rails), size > busy ? std::min(when_idle, 2U) : 1);
+  }
+
   std::uint32_t idle, busy;
   std::uint64_t busy_from;  // How many bytes a worker has in flight when its rails count as busy.
 };
-
-constexpr unsigned stripe_count(std::uint32_t size, std::uint32_t stripe_min, RailMask rails) {
-  if (size < 2 * std::uint64_t{stripe_min}) return 1;
-  return std::min<unsigned>(size / stripe_min, std::popcount(rails));
-}
 
 // Gives the offset at which stripe `index` of `count` equal stripes ends. Cuts fall on the
 // destination's 128-byte lines, because NCCL's LL128 keeps one flag in each line.

@@ -17,7 +17,7 @@ class WriteProtocol {
   static Send* start_send(T& transport, Egress& egress, Sender& sender, const Buffer& buffer,
                           GrantRecord* grant) {
     if ((!grant || egress.prefers_packets_) && egress.may_send_eagerly(sender, buffer) &&
-        egress.eager_.can_take(sender.peer, buffer))
+        (grant || sender.wants_to_send_eagerly()) && egress.eager_.can_take(sender.peer, buffer))
       return egress.eager_.start(transport, sender, buffer, grant);
     if (!grant) return nullptr;
     return start_writes(transport, egress, sender, buffer, *grant, sender.peer_generation);
@@ -93,7 +93,7 @@ Send* WriteProtocol::start_writes(T& transport, Egress& egress, Sender& sender,
   if (rails == 0) return nullptr;
 
   const RemoteSpan target{grant.frame.address, static_cast<std::uint32_t>(source.size())};
-  const unsigned count = stripe_count(target.size, egress.stripe_min(), rails);
+  const unsigned count = egress.stripe_count(target.size, rails);
   Send& send = sender.start(buffer, count);
   send.entry = grant.frame.entry;
   send.rails = grant.rails;

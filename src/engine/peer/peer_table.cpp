@@ -232,8 +232,13 @@ void PeerTable::expect_ack(Peer& peer) {
 }
 
 void PeerTable::stop_expecting_ack(Peer& peer) {
-  if (std::exchange(peer.awaits_ack, false) && --awaited_acks_ == 0)
-    endpoints_.settle_closed_addresses(false);
+  if (std::exchange(peer.awaits_ack, false) && --awaited_acks_ == 0) release_closed_addresses();
+}
+
+// Who may still write to a rail that has just gone out of service is not known until its fence.
+void PeerTable::release_closed_addresses() {
+  if (awaits_acks() || barriers_.copies_settling || has_newly_lost_rails()) return;
+  endpoints_.settle_closed_addresses(false);
 }
 
 Fault PeerTable::reopen(Role role, RailMask rails) {
@@ -249,9 +254,9 @@ Fault PeerTable::reopen(Role role, RailMask rails) {
   journal::note({}, what);
   log(Severity::detail, what);
   if (!known_to_peers) return {};
-  if (!awaits_acks()) endpoints_.settle_closed_addresses(false);
+  release_closed_addresses();
   // If a rail has gone out of service, on_rails_changed() follows and tells every peer.
-  const bool more_news = (endpoints_.missing() & ~barriers_.out_of_service) != 0;
+  const bool more_news = has_newly_lost_rails();
   for (auto& [id, peer] : peers_) {
     peer.update_due = peer.rails.count() > 0;
     const bool urgent = peer.awaits_ack || !peer.retransmit_agreed;

@@ -64,6 +64,8 @@ class PeerTable {
   void expect_ack(Peer& peer);
   void stop_expecting_ack(Peer& peer);
   bool awaits_acks() const { return awaited_acks_ > 0; }
+  // Ends the reservation of our closed ingress addresses, unless a write to one may still come.
+  void release_closed_addresses();
   // Reopens one role's endpoints on these rails, and tells the peers that need to know.
   Fault reopen(Role role, RailMask rails);
   // Tells every peer that rails have gone out of service, or have come back.
@@ -84,6 +86,9 @@ class PeerTable {
  private:
   Peer& find_or_add(wire::WorkerId id, const wire::Name& name);
   bool apply_address(Peer& peer, const wire::WorkerAddress& worker_address);
+  bool has_newly_lost_rails() const {
+    return (endpoints_.missing() & ~barriers_.out_of_service) != 0;
+  }
   void find_open_rails(Peer& peer) const;
   bool replace(Peer& peer, std::optional<AddressHandle>& handle, unsigned rail,
                const Address& address);

@@ -34,7 +34,8 @@ enum class Kind : std::uint8_t {
   window_info,
   revoke,
   revoke_ack,
-  connect_confirm
+  connect_confirm,
+  eager_ack
 };
 
 enum class WorkerId : std::uint64_t {};
@@ -44,10 +45,12 @@ using Name = std::array<char, 28>;  // A process's "host:pid", padded with zeros
 // rail. If there are any, they define what slot() means from this entry on.
 struct Grant {
   using Slot = Bits<0, 3>;
-  using KeyCount = Bits<Slot::end, 5>;
+  using KeyCount = Bits<Slot::end, 4>;
+  // Set once the connection has received into GPU memory.
+  using IntoGpu = Bits<KeyCount::end, 1>;
 
   Kind kind = Kind::grant;
-  // Holds Slot and KeyCount.
+  // Holds Slot, KeyCount and IntoGpu.
   std::uint8_t keys;
   std::uint16_t connection;
   std::uint32_t nonce;
@@ -62,6 +65,7 @@ struct Grant {
 
   unsigned slot() const { return Slot::get(keys); }
   unsigned key_count() const { return KeyCount::get(keys); }
+  bool into_gpu() const { return IntoGpu::get(keys) != 0; }
 };
 static_assert(sizeof(Grant) == 32, "EFA's inline limit");
 inline constexpr unsigned kKeySlots = Grant::Slot::max + 1;
@@ -70,7 +74,7 @@ inline constexpr unsigned kKeySlots = Grant::Slot::max + 1;
 // payload off its 128-byte alignment.
 struct Eager {
   Kind kind = Kind::eager;
-  std::uint8_t unused = 0;
+  std::uint8_t wants_ack = 0;  // Set if the receiver must answer with an EagerAck.
   std::uint16_t connection;
   std::uint32_t nonce;
   // The payload is for the oldest unfilled entry with its tag, from this entry on.
@@ -81,6 +85,15 @@ struct Eager {
   std::uint32_t sequence;
 };
 static_assert(kMaxEager + sizeof(Eager) <= kMaxPacket);
+
+// Tells a sender that the receiver has this eager payload, and will ignore any other copy of it.
+struct EagerAck {
+  Kind kind = Kind::eager_ack;
+  std::uint8_t unused = 0;
+  std::uint16_t connection;
+  std::uint32_t nonce;
+  std::uint32_t sequence;
+};
 
 // The addresses of a worker's endpoints. Only the first `head.rails` elements of `rails` are sent.
 struct WorkerAddress {

@@ -43,7 +43,7 @@ struct MailedGrant {
   std::uint32_t capacity;
   std::int32_t tag;
   MailKeys keys;
-  std::uint16_t entry;  // The low bits of the entry's number.
+  std::uint16_t into_gpu;
   std::uint16_t ingress_epoch;
   std::uint8_t rails;  // The rails that have a key.
   std::uint8_t place;  // The slot of a ring that the buffer is, as a Place, or zero.
@@ -115,6 +115,12 @@ std::uint64_t checksum_of(const T& record, std::uint64_t salt) {
 // The salt for an entry's grant. All 64 bits of the entry's number count, so that a grant which is
 // never overwritten cannot become valid again when the low bits wrap.
 inline std::uint64_t salt_of(std::uint64_t nonce, std::uint64_t entry) { return nonce + entry; }
+
+// False if a cell holds nothing beyond this count and this limit, so that it need not be checked.
+inline bool may_be_newer(const RingProgress& cell, std::uint64_t consumed, std::uint64_t limit) {
+  const std::uint64_t seen = __atomic_load_n(&cell.consumed, __ATOMIC_RELAXED);
+  return seen > consumed || seen + __atomic_load_n(&cell.ahead, __ATOMIC_RELAXED) > limit;
+}
 
 // Copies a record out of a mailbox, and returns true if its checksum is right. Each word is read
 // once, so the checksum is tested on the very values that are then used.

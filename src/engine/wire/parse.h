@@ -81,6 +81,8 @@ template <class Handler>
       return parse_plain<PlacementConfirm>(reader, handler);
     case Kind::count_check:
       return parse_plain<CountCheck>(reader, handler);
+    case Kind::eager_ack:
+      return parse_plain<EagerAck>(reader, handler);
     case Kind::rma_command:
       return parse_plain<RmaCommand>(reader, handler);
     case Kind::rma_ack:

@@ -73,6 +73,20 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
   return count == 1 ? receive(comm, 1, arguments...) : receive(comm, count, arguments...);
 }
 
+// Tries one of the engine's short paths.
+template <auto kPost>
+[[gnu::flatten, gnu::noinline]] abi::Result receive_one(void* comm, void** data, auto* sizes,
+                                                        int* tags, void** memories, void** profiles,
+                                                        void** request) noexcept {
+  Request* posted = Opaque<Comm>::unwrap(comm)->post_plainly<kPost>(
+      bytes_of(*data, *sizes), *tags, *Opaque<Registration>::unwrap(*memories),
+      profiles ? *profiles : nullptr);
+  if (!posted) [[unlikely]]
+    return receive_in_full(comm, 1, data, sizes, tags, memories, profiles, request);
+  *request = Opaque<Request>::wrap(posted);
+  return abi::Result::success;
+}
+
 [[gnu::flatten, gnu::noinline]] abi::Result test_in_full(void* request, int* done,
                                                          int* sizes) noexcept {
   *done = 0;
@@ -92,8 +106,9 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
 [[gnu::flatten]] abi::Result isend(void* comm, void* data, std::size_t size, int tag, void* memory,
                                    void* profile, void** request) noexcept {
   if (comm && memory) [[likely]] {
-    *request = Opaque<Request>::wrap(Opaque<Comm>::unwrap(comm)->send_plainly(
-        bytes_of(data, size), tag, *Opaque<Registration>::unwrap(memory), profile));
+    *request =
+        Opaque<Request>::wrap(Opaque<Comm>::unwrap(comm)->post_plainly<&Engine::send_plainly>(
+            bytes_of(data, size), tag, *Opaque<Registration>::unwrap(memory), profile));
     if (*request) [[likely]]
       return abi::Result::success;
   }
@@ -101,18 +116,14 @@ abi::Result receive(void* comm, int count, void** data, auto* sizes, int* tags, 
 }
 
 template <class Size>
-[[gnu::flatten]] abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags,
-                                   void** memories, void** profiles, void** request) noexcept {
-  if (count == 1 && comm && tags && memories && *memories && !is_marked(request)) [[likely]] {
-    Request* posted = Opaque<Comm>::unwrap(comm)->receive_plainly(
-        bytes_of(*data, *sizes), *tags, *Opaque<Registration>::unwrap(*memories),
-        profiles ? *profiles : nullptr);
-    if (posted) [[likely]] {
-      *request = Opaque<Request>::wrap(posted);
-      return abi::Result::success;
-    }
-  }
-  return receive_in_full(comm, count, data, sizes, tags, memories, profiles, request);
+abi::Result irecv(void* comm, int count, void** data, Size* sizes, int* tags, void** memories,
+                  void** profiles, void** request) noexcept {
+  if (count != 1 || !comm || !tags || !memories || !*memories) [[unlikely]]
+    return receive_in_full(comm, count, data, sizes, tags, memories, profiles, request);
+  return is_marked(request) ? receive_one<&Engine::receive_into_ring>(comm, data, sizes, tags,
+                                                                      memories, profiles, request)
+                            : receive_one<&Engine::receive_plainly>(comm, data, sizes, tags,
+                                                                    memories, profiles, request);
 }
 template abi::Result irecv(void*, int, void**, int*, int*, void**, void**, void**) noexcept;
 template abi::Result irecv(void*, int, void**, std::size_t*, int*, void**, void**, void**) noexcept;

@@ -50,7 +50,10 @@ inline std::vector<ofi::Domain> domains_of(const Rank& rank) {
 // Calls `handle` for one batch of the rail's completions. True if there were any.
 tl::expected<bool, Fault> poll(Transport& transport, unsigned rail, auto handle) {
   const std::ptrdiff_t read = transport.read_queue(rail);
-  return read == Transport::kNothingRead ? false : transport.deliver(rail, read, handle);
+  if (read == Transport::kNothingRead) return false;
+  const auto [any, fault] = transport.deliver(rail, read, handle);
+  if (fault) return tl::unexpected(fault);
+  return any;
 }
 
 // Writes 8 bytes from the rail's egress to its own ingress. Returns the fault of the post or of the
