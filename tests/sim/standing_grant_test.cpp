@@ -154,7 +154,13 @@ TEST_F(RingWorkers, AFlushCoversAMessageThatLandedOnTheGpuBeforeItsReceive) {
 }
 
 struct RingWithEagerCredit : RingWorkers {
-  RingWithEagerCredit() : RingWorkers(config_with(&NodeConfig::eager_max, 512)) { open(); }
+  RingWithEagerCredit() : RingWorkers(config_with(&NodeConfig::eager_max, 512)) {
+    // No credit is lent once there is a ring, so the first receives are not marked.
+    marks_receives = false;
+    open();
+    marks_receives = true;
+    exchange(4);
+  }
 };
 
 // The sender would not learn which slot an eager message had been put into.

@@ -122,6 +122,7 @@ TEST(Immediate, AStandingWriteNamesItsRingItsSlotAndTheLowBitsOfItsEntry) {
 TEST(Frames, HaveTheSizesTheProtocolSays) {
   const WorkerAddress worker_address{.head = {.rails = 3}};
   EXPECT_EQ(sizeof(Eager), 20U);
+  EXPECT_EQ(encode(EagerAck{}).size(), 12U);
   EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 32 + 56 + 3 * 104);
   EXPECT_EQ(encode(ConnectReply{}, &worker_address).size(), 24U + 56 + 3 * 104);
   EXPECT_EQ(encode(AddressUpdate{}, &worker_address).size(), 8U + 56 + 3 * 104);
