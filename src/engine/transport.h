@@ -178,7 +178,8 @@ struct Capabilities {
   // been placed, and so does a send if there are several rails. Never true together with `tagged`
   // or `sequenced`.
   bool can_retransmit = false;
-  // The rails that are borrowed from another device, and used only when no other rail works.
+  // The rails that are borrowed from another device, and carry data between workers only when no
+  // other rail works.
   RailMask standby = 0;
   // The name of each rail's NIC, for log lines and traces.
   std::array<std::string, kMaxRails> nics{};
@@ -312,8 +313,8 @@ concept Transport =
       { transport.write_mail(out, to, key) } -> std::same_as<Posted>;
       { transport.send_tagged(out, match) } -> std::same_as<Posted>;
       { transport.receive_tagged(rail, buffer, memory, match, operation) } -> std::same_as<Posted>;
-      // Writes through the ingress endpoint of another rail if its address is given, and otherwise
-      // through the sending endpoint itself.
+      // The write's destination is another rail's ingress endpoint if one is given, and otherwise
+      // the sending endpoint itself.
       {
         transport.write_to_self(loop, std::optional(out.destination), out.immediate)
       } -> std::same_as<Posted>;

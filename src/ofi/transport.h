@@ -58,7 +58,8 @@ class Transport final : public engine::Endpoints {
   // egress endpoints are accepted and go nowhere, and reopening an endpoint takes the rail out of
   // service. When the time is up, the posts that no closure has ended complete with a retryable
   // fault, and the rail can come back. Needs capabilities().fails_over().
-  // A rail that is still in service after `notice` is taken out, so that it stops receiving too.
+  // A rail that is still in service after `notice` is taken out, so that it stops receiving, and
+  // copying to the GPU, too.
   void silence(unsigned rail, Duration time, Duration notice);
 
   // Returns the provider's own description of the fault, or an empty string if the fault has no
@@ -165,13 +166,13 @@ class Transport final : public engine::Endpoints {
   }
 
   engine::Posted write_to_self(const engine::Loopback& loop,
-                               std::optional<engine::AddressHandle> through,
+                               std::optional<engine::AddressHandle> destination,
                                std::uint32_t immediate) {
     fid_ep* ingress = cached(loop.rail, engine::Role::ingress).endpoint;
     if (!ingress) [[unlikely]]
       return kMissing;
     const fi_addr_t to =
-        through ? index(loop.rail, engine::Role::ingress, *through) : self(loop.rail);
+        destination ? index(loop.rail, engine::Role::ingress, *destination) : self(loop.rail);
     return posted_loopback(loop.rail, fi_writedata(ingress, loop.bytes.data(), loop.bytes.size(),
                                                    descriptor(loop.memory, loop.rail), immediate,
                                                    to, static_cast<std::uint64_t>(loop.remote),

@@ -51,8 +51,8 @@ class Comm : public engine::Owner {
   // `into_ring` says that NCCL has marked the receive as one of LL or LL128.
   Result<engine::Request*> receive(std::span<const engine::Buffer> buffers, void** profiles,
                                    bool into_ring);
-  // Does what send() or receive() would in the usual case, and cannot fail. In any other case it
-  // changes nothing and gives null. `kPost` is one of the engine's short paths.
+  // Does what send() or receive() would in the usual case, and reports no failure. In any other
+  // case it changes nothing and gives null. `kPost` is one of the engine's short paths.
   template <auto kPost>
   engine::Request* post_plainly(std::span<std::byte> bytes, int tag, const Registration& memory,
                                 void* profile) noexcept;

@@ -214,6 +214,17 @@ struct Standby : Failover {
   Standby() : Failover(2, rail_bit(1)) {}
 };
 
+TEST_F(Standby, TakesOverAnEagerPacketThatTheOtherRailWillNotTakeAgain) {
+  obtain_credit();
+  a->transport.fails_eager_on = rail_bit(0);
+  out = send(8);
+  ASSERT_TRUE(out);
+  a->transport.refuses_eager_on = rail_bit(0);
+  for (const Time end = network.now() + 4s; network.now() < end; pass(step_time))
+    sender->peer.rails.on_success(0);  // Other packets keep getting through on that rail.
+  EXPECT_TRUE(a->engine.test(*out));
+}
+
 TEST_F(Standby, CarriesDataOnlyWhileTheOtherRailIsDown) {
   EXPECT_EQ(rails_in_use(), 0b01U);
   a->transport.nic(0).drops_outgoing = true;

@@ -151,7 +151,7 @@ TEST_F(GpuEager, TheCopyFillsItsReceiveOnArrivalWithoutWaitingToComplete) {
   expect_message(in);
 }
 
-TEST_F(GpuEager, NicsThatCannotReachEachOtherAreGivenUpForGood) {
+TEST_F(GpuEager, NicsThatCannotReachEachOtherAreNotSoonTriedAgain) {
   b.transport.drops_copies_between_nics = true;
   for (int message = 0; message < 20 && sender->grants.has_eager_credit(); ++message) {
     send_early();
@@ -204,11 +204,16 @@ INSTANTIATE_TEST_SUITE_P(OnEachRail, GpuEagerWithAFailedNic,
 TEST_P(GpuEagerWithAFailedNic, ACopyIsRepeatedAndTheFirstNeverLands) {
   use_every_route();
   for (int message = 0; message < 4; ++message) send_early();
-  cut(b.transport.nic(rail()), admin());
-  for (int message = 0; message < 4; ++message) receive_and_expect(1s);
+  step_time = 10us;
+  for (int message = 0; message < 4; ++message) {
+    cut(b.transport.nic(rail()), admin());
+    engine::Request* in = receive(kSize);
+    for (const Time end = network.now() + 1s; !in->done() && network.now() < end;) pass(step_time);
+    expect_message(in);
+    uncut(b.transport.nic(rail()));
+    pass(5ms);
+  }
   EXPECT_GT(copies_between_nics(), 8U);
-  uncut(b.transport.nic(rail()));
-  pass(1s);
   EXPECT_THAT(destination.memory.bytes.first(kSize), testing::Each(Region::kUntouched));
   EXPECT_EQ(cause(*receiver), "none");
 }
@@ -250,6 +255,22 @@ TEST_P(GpuEagerWithAFailedNic, AnAnswerThatIsLostIsAskedForAgain) {
   EXPECT_TRUE(a->engine.test(*out));
 }
 
+TEST_P(GpuEagerWithAFailedNic, ALatePacketNeverTakesTheFrameOfALaterMessage) {
+  engine::Request* out = send_on_cut_rail();
+  sender->peer.barriers.request_cancel(rail_bit(rail()));
+  pass(2s);
+  ASSERT_TRUE(a->engine.test(*out));
+  a->engine.release(*out);
+  receive_and_expect(1s);
+  const std::uint64_t received = receiver->counters.messages;
+  // A message that the provider refuses has still had its frame written into a packet.
+  a->transport.refuses_packets = true;
+  ASSERT_EQ(send_within(1ms), nullptr);
+  uncut(a->transport.nic(rail()));
+  pass(10ms);
+  EXPECT_EQ(receiver->counters.messages, received);
+}
+
 struct GpuEagerOnTwoRails : GpuEager {
   GpuEagerOnTwoRails() : GpuEager(2) {}
 };
@@ -267,6 +288,22 @@ TEST_F(GpuEagerOnTwoRails, TheNicThatIsLeftCopiesAloneAndNoMoreCreditIsLent) {
   }
   EXPECT_FALSE(sender->grants.has_eager_credit());
   EXPECT_EQ(copies_between_nics(), 5U);
+}
+
+TEST_F(GpuEagerOnTwoRails, ARailThatIsDownIsNotTriedForCopies) {
+  use_every_route();
+  cut(b.transport.nic(1), Admin::healthy);
+  for (int message = 0; message < 40; ++message) {
+    engine::Request* out = send_within(1ms);
+    engine::Request* in = receive(kSize);
+    pass(1s);
+    if (!out) out = send(kSize);
+    pass(1s);
+    expect_message(in);
+    ASSERT_TRUE(out && a->engine.test(*out));
+    a->engine.release(*out);
+  }
+  EXPECT_LE(copies_between_nics(), 5U);
 }
 
 }  // namespace

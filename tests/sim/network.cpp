@@ -94,7 +94,9 @@ void Network::close_endpoint(Id id) {
     transmission.fault = {ECANCELED};
     if (random_.percent(50)) complete(transmission);
     busy_.erase(std::exchange(transmission.operation, nullptr));
-    return transmission.landed || random_.percent(50);
+    // A copy to a GPU is cut short so seldom that its packets are always left on the wire.
+    const bool copy = transmission.target && transmission.target->copy;
+    return transmission.landed || (!copy && random_.percent(50));
   });
   for (Transmission& transmission : in_flight_) {
     if (conditions_.cancels && transmission.from == id && transmission.target)

@@ -127,7 +127,8 @@ class Transport final : public engine::Endpoints {
 
   engine::Posted send(engine::Role role, const engine::SendDesc& out) {
     if (has_rail(missing_, out.rail)) return {false, {ENODEV}};
-    if (refuses_packets || (role == engine::Role::egress && has_rail(held_, out.rail)))
+    if (refuses_packets ||
+        (role == engine::Role::egress && has_rail(held_ | refuses_eager_on, out.rail)))
       return {false};
     if (out.bytes.size() > longest_packet) return {true};
     if (is_lost(out)) {
@@ -251,7 +252,8 @@ class Transport final : public engine::Endpoints {
   // On these rails, writes are accepted but never land or complete.
   RailMask drops_writes_on = 0;
   bool drops_copies_between_nics = false;  // If true, those are accepted, and never end.
-  RailMask fails_eager_on = 0;             // The rails on which every eager packet times out.
+  RailMask refuses_eager_on = 0;  // The rails that answer "try again" to every eager packet.
+  RailMask fails_eager_on = 0;    // The rails on which every eager packet times out.
 
  private:
   RailMask rails_where(auto holds) const {

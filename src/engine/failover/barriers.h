@@ -73,7 +73,8 @@ struct Barriers {
   Pacer fences;
   // The rails on which the fence under way has found a copy in flight to another of our NICs.
   RailMask copy_sources = 0;
-  // True from such a fence until `settles_at`. No copy is posted meanwhile.
+  // True until `settles_at`, from such a fence or from the late closure of an ingress endpoint. No
+  // copy is posted meanwhile.
   bool copies_settling = false;
   List<Inbound, Queried> queried;
 

@@ -174,7 +174,7 @@ void Engine<T>::revive_rails() {
     egress_.after_close(connections_.table(Direction::sending), egress_ended, egress);
     peers_.for_each([&](Peer& peer) { peer.uncancelled_rails &= ~egress_ended | egress.failed; });
   }
-  // A stranded copy whose source has now been closed may have packets on the wire.
+  // Any open operation may be a stranded copy, which may still have packets on the wire.
   if (ingress_ended != 0 && ingress_.ops.open != 0) {
     barriers_.copies_settling = true;
     barriers_.on_cancelled(transport_.now());

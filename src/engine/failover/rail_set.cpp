@@ -76,7 +76,7 @@ void RailSet::on_retryable_fault(unsigned rail, Fault fault) {
 RailVerdict RailSet::judge(const RailRound& round) {
   collect_deliveries();
   const RailMask heard = std::exchange(heard_, 0) & open_;
-  RailMask busy = round.control_busy;
+  RailMask busy = round.control_busy | refusing_;
   for (unsigned rail = 0; rail < count_; ++rail) {
     if (loads_[rail].transfers + loads_[rail].mail > 0) busy |= rail_bit(rail);
   }
@@ -165,7 +165,7 @@ RailSet::Quiet RailSet::judge_quiet(RailMask busy, RailMask heard, const RailRou
 // left. A rail can fail in that way because probes are smaller than stripes, and go between other
 // endpoints.
 void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
-  const RailMask delivered = std::exchange(delivered_, 0);
+  const RailMask delivered = std::exchange(delivered_, 0), refusing = std::exchange(refusing_, 0);
   // The rails that are up and not starved, and those of them that have had no data fault either.
   RailMask flowing = 0, faultless = 0;
   for (unsigned rail = 0; rail < count_; ++rail) {
@@ -173,7 +173,8 @@ void RailSet::judge_starved(const RailRound& round, RailVerdict& verdict) {
     const Load& load = loads_[rail];
     history.data_fault_rounds += std::exchange(history.data_fault, false);
     history.starved_rounds += history.quiet_rounds <= kRoundsToProbe;
-    if ((round.writes_held ? load.posted : load.transfers) == 0) history.starved_rounds = 0;
+    if ((round.writes_held ? load.posted : load.transfers) == 0 && !has_rail(refusing, rail))
+      history.starved_rounds = 0;
     if (has_rail(delivered | down_, rail)) history.starved_rounds = history.data_fault_rounds = 0;
     if (history.starved_rounds >= kRoundsPerTimeout || state(rail) != RailState::up) continue;
     flowing |= rail_bit(rail);

@@ -173,6 +173,9 @@ class RailSet {
   }
 
   void on_eager_posted(unsigned rail) { ++loads_[rail].transfers; }
+  // Counts a packet that must be sent again as work on the rail that has refused it, for this
+  // round.
+  void on_eager_refused(unsigned rail) { refusing_ |= rail_bit(rail); }
   // Stops counting an eager packet as work on the rail, when it completes, fails or is abandoned.
   void on_eager_ended(unsigned rail) {
     assert(loads_[rail].transfers > 0);
@@ -298,6 +301,7 @@ class RailSet {
   RailMask fresh_deliveries_ = 0;
   RailMask heard_ = 0;       // The rails that have completed something in the current round.
   RailMask delivered_ = 0;   // The rails that have delivered data in the current round.
+  RailMask refusing_ = 0;    // The rails that have refused an eager packet in the current round.
   RailMask moving_ = 0;      // The rails that have delivered a stripe since take_moving().
   RailMask ever_heard_ = 0;  // The rails that have completed something in any earlier round.
   // The rails that have had a fault since the last round in which any rail completed something.

@@ -60,7 +60,7 @@ void Engine<T>::withdraw_from(Sender& sender, const Memory* memory) {
   const auto needs_it = [&](const Stripe& stripe) { return stripe.send && reads_it(stripe); };
   const EagerTx& eager = egress_.eager();
   // The completion of a stripe or a packet may be waiting to be read.
-  if (sender.posted.find(reads_it) || eager.needs(sender, memory)) drain();
+  if (sender.posted.find(reads_it) || eager.rails_reading(sender, memory) != 0) drain();
   if (sender.posted.find(needs_it) || sender.waiting.find(needs_it) || sender.lost.find(needs_it) ||
       eager.needs(sender, memory))
     sender.fail(errors::memory_withdrawn());

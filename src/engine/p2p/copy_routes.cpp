@@ -1,14 +1,14 @@
 // Picks the rails for a copy to a GPU, and gives them each other's addresses.
 #include "engine/p2p/copy_routes.h"
 
-#include <bit>
+#include <algorithm>
 
 #include "common/journal.h"
 
 namespace weft::engine {
 namespace {
 
-constexpr std::chrono::seconds kDoubtTime{30};
+constexpr Duration kLongestDoubt = std::chrono::hours(1);
 
 // Takes the first rail from `start` on, among those of `rails` that work best with the peer.
 unsigned best_rail(const Peer& peer, RailMask rails, unsigned start) {
@@ -18,37 +18,41 @@ unsigned best_rail(const Peer& peer, RailMask rails, unsigned start) {
 
 }  // namespace
 
-CopyRoutes::CopyRoutes(Endpoints& endpoints) : endpoints_(endpoints) { update_safety(); }
+CopyRoutes::CopyRoutes(Endpoints& endpoints)
+    : endpoints_(endpoints), fails_over_(endpoints.capabilities().fails_over()) {
+  update_trusted();
+}
 
 RailMask CopyRoutes::in_service() const {
   return first_rails(endpoints_.capabilities().rails) & ~endpoints_.missing();
 }
 
-void CopyRoutes::update_safety() {
-  const Capabilities& capabilities = endpoints_.capabilities();
-  safe_ = !capabilities.fails_over() ||
-          (capabilities.close_cancels_writes && std::popcount(in_service() & ~doubted_) > 1);
+void CopyRoutes::update_trusted() {
+  trusted_ = endpoints_.capabilities().close_cancels_writes ? in_service() & ~doubted_ : 0;
 }
 
 void CopyRoutes::review(Time now) {
-  if (proven_ && now >= doubt_ends_) doubted_ = 0;
-  update_safety();
+  if (now >= doubt_ends_) doubted_ = 0;
+  update_trusted();
 }
 
 void CopyRoutes::on_failure(const CopyRoute& route) {
   if (!route.crosses()) return;
   journal::note({}, "gave up a copy to a GPU from rail {} to rail {}", route.from, route.to);
+  if (doubted_ == 0) {
+    doubt_ends_ = endpoints_.now() + (proven_ ? doubt_time_ : kLongestDoubt);
+    doubt_time_ = std::min(2 * doubt_time_, kLongestDoubt);
+  }
   doubted_ |= rail_bit(route.from) | rail_bit(route.to);
-  doubt_ends_ = endpoints_.now() + kDoubtTime;
-  update_safety();
+  update_trusted();
 }
 
 std::optional<CopyRoute> CopyRoutes::choose(const Peer& peer, RailMask registered, unsigned wanted,
                                             RailMask failed_alone) {
-  const RailMask targets = registered & in_service(), trusted = in_service() & ~doubted_;
+  const RailMask targets = registered & in_service();
+  const RailMask trusted = trusted_ & in_service() & ~peer.rails.down();
   if (targets == 0) return {};
-  if (peer.retransmit_agreed && endpoints_.capabilities().close_cancels_writes &&
-      std::popcount(trusted) > 1 && (targets & trusted) != 0) {
+  if (peer.retransmit_agreed && has_two_rails(trusted) && (targets & trusted) != 0) {
     const unsigned to = best_rail(peer, targets & trusted, wanted);
     const unsigned from = best_rail(peer, trusted & ~rail_bit(to), to);
     if (const auto destination = connect(from, to)) return CopyRoute{from, to, destination};

@@ -25,9 +25,12 @@ class CopyRoutes {
  public:
   explicit CopyRoutes(Endpoints& endpoints);
 
-  // True if a copy would survive a NIC's failure as well as any other transfer would, as of the
-  // latest review().
-  bool are_safe() const { return safe_; }
+  // True if a copy of this peer's payload would survive a NIC's failure as well as any other
+  // transfer would, as of the latest review(). Credit is never taken back, so a few payloads may
+  // still come after this has turned false.
+  bool are_safe(const Peer& peer) const {
+    return !fails_over_ || has_two_rails(trusted_ & ~peer.rails.down());
+  }
 
   // Chooses a route whose `to` is one of `registered`, and is `wanted` if that will do. A route
   // within one NIC avoids `failed_alone` if it can. Empty if none of `registered` is in service.
@@ -48,16 +51,22 @@ class CopyRoutes {
   };
 
   RailMask in_service() const;
-  void update_safety();
+  static bool has_two_rails(RailMask rails) { return (rails & (rails - 1)) != 0; }
+  void update_trusted();
   std::optional<AddressHandle> connect(unsigned from, unsigned to);
 
   Endpoints& endpoints_;
-  bool safe_ = false;
+  const bool fails_over_;
+  // The rails that are in service and not in `doubted_`. Zero if no copy can be cancelled.
+  RailMask trusted_ = 0;
   // True once a copy between NICs has arrived. Until then, a failure may mean that the network does
-  // not let this host's NICs reach each other, so `doubted_` never expires.
+  // not let this host's NICs reach each other, so it is doubted for the longest time at once.
   bool proven_ = false;
   RailMask doubted_ = 0;
   Time doubt_ends_{};
+  // How long the next doubt lasts. It doubles each time, because the rail monitor may never learn
+  // of a dead link that only copies use, such as a standby's.
+  Duration doubt_time_ = std::chrono::seconds(30);
   std::array<std::array<Link, kMaxRails>, kMaxRails> links_{};  // Indexed by `from`, and then `to`.
 };
 

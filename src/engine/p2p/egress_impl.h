@@ -294,7 +294,7 @@ void EagerTx::post_again(T& transport) {
     if (sender.failure()) {
       release(packet);
     } else if (sender.peer.address_acked && rails_for(packet) != 0) {
-      post(transport, packet, sender);
+      if (!post(transport, packet, sender)) sender.peer.rails.on_eager_refused(packet.rail);
     } else if (packet.memory && sender.peer.rails.best_of(packet.memory->rails) == 0) {
       sender.peer.rails.retry_down_rails_now();
     }

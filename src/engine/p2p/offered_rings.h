@@ -21,7 +21,8 @@ struct Arrivals {
   // A bit for each stripe that the message has. Zero until the stripe marked as last has arrived.
   std::uint8_t expected;
   // True if some stripe was counted as placed although a fence discarded its arrival, so that
-  // `received` may be less than `size`.
+  // `received` may be less than `size`. For a copy to a GPU, true if it has completed but its
+  // arrival has not been seen.
   bool confirmed;
   wire::Place place;  // The slot of a ring that the message is for, if any.
 };

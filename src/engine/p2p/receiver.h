@@ -26,6 +26,7 @@ struct RecvEntry : Arrivals {
   bool repeat_due;     // True if the entry has been granted another way, and is to be in a packet.
   std::uint8_t index;  // The buffer's position in its receive.
   std::int32_t tag;
+  std::uint8_t packet_rail;  // If `via_loopback` is set, the rail that the payload came on.
   // Our ingress epoch when the entry was opened. Only the tagged protocol sets it.
   std::uint16_t ingress_epoch;
   Request* request;  // The receive that the entry belongs to. Null once the entry is filled.

@@ -34,6 +34,7 @@ void Receiver::deliver_to_gpu(RxBuffer& rx, std::uint32_t number) {
   target.via_loopback = true;
   target.expected = 1;  // Keeps on_whole_message() from counting a write to this entry.
   target.size = static_cast<std::uint32_t>(rx.payload.size());
+  target.packet_rail = static_cast<std::uint8_t>(rx.rail);
   ++loopback_entries_;
   eager_.keep_for_gpu_copy(rx);
   IngressOp& op = ingress_queue_.add(IngressOp::Purpose::gpu_copy, rx.rail,
@@ -53,7 +54,7 @@ void Receiver::on_copy_arrived(std::uint32_t number, unsigned rail, std::uint32_
     eager_.consume(rx);
   }
   if (EntryTrace* trace_state = target.trace_state.get())
-    mark_arrival(*this, trace_state->label, rail, length);
+    mark_arrival(*this, trace_state->label, target.packet_rail, length);
   note_gpu_write(rail_bit(rail));
   target.received = length;
   --loopback_entries_;

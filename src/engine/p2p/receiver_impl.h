@@ -122,7 +122,8 @@ inline void Receiver::schedule_grants() {
 // copies would cost a busy worker more than they save.
 inline void Receiver::lend_credit_if_wanted() {
   if (!eager_.has_most_credit() && latest_size_ <= ingress_.eager_max && ingress_.eager_max > 0 &&
-      !rings_.any() && (!receives_into_gpu_ || (!has_had_group_ && ingress_.ops.routes.are_safe())))
+      !rings_.any() &&
+      (!receives_into_gpu_ || (!has_had_group_ && ingress_.ops.routes.are_safe(peer))))
     eager_.lend();
 }
 

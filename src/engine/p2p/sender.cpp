@@ -87,8 +87,8 @@ void Sender::on_finished(Send& send, unsigned rail) {
 
 // A request that the caller has not released shows that it is aborting. Otherwise an abort looks
 // like any other close, so the wait must be short: it allows for one failover, and not for an
-// outage. A rail that carries probes but no data takes longest to be given up, and needs a peer
-// that answers.
+// outage. The limit triples while the peer answers, because a rail that carries probes but no data
+// takes over 2 s to be given up.
 bool Sender::must_linger() const {
   const Duration limit =
       std::max<Duration>(3 * peer.barriers.rail_timeout, std::chrono::seconds(1)) *

@@ -178,7 +178,8 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   }
 
   // True if a message that has no grant should go eagerly, and not wait for one any longer. A
-  // payload for a GPU takes a further hop at the receiver, so it gains only if that is late.
+  // payload for a GPU takes a further hop at the receiver, so it gains only if the receiver is
+  // late.
   bool wants_to_send_eagerly() const {
     return !grants.into_gpu() || receiver_is_late_ || counters.messages == goes_at_once_ ||
            has_waited_long();
@@ -299,8 +300,9 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   bool receiver_is_late_ = false;
   // The value of counters.messages for the message after the latest one that waited over a hop.
   std::uint64_t after_wait_ = UINT64_MAX;
-  // The value of counters.messages for a message that may go eagerly whatever `receiver_is_late_`
-  // has become, because the one before it went too late to show who is late.
+  // The value of counters.messages for the message after one that set `receiver_is_late_` by its
+  // wait. It may go eagerly even if that flag is cleared, because an eager message that has first
+  // waited can get its grant soon although the receiver is late.
   std::uint64_t goes_at_once_ = UINT64_MAX;
 
   // The values of counters.messages at which the next latency sample is due, and at which the clock
