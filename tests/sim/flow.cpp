@@ -255,6 +255,13 @@ bool Flow::failed(const engine::Connection& connection) {
   return true;
 }
 
+void Flow::time_out_copy_without_barrier() {
+  if (receiver_ && receiver_->has_local_work() &&
+      network_.has_copied_without_barrier(to_.transport.capabilities())) {
+    receiver_->fail(engine::errors::gpu_stuck(0));
+  }
+}
+
 void Flow::abort_one_end() {
   if (random_.percent(50)) return close_sender();
   close_receiver();

@@ -42,6 +42,8 @@ class Flow {
   // Allows the connection to fail from now on. Wrong bytes and hangs are still violations.
   void tolerate_failure() { may_fail_ = true; }
   void abort_one_end();
+  // Fails the receiver, as the peer timeout would, if it waits for a copy that nothing can stop.
+  void time_out_copy_without_barrier();
   // Has the receiver's worker raise a fence, as it may at any time for another connection's sake.
   void request_fence() {
     if (receiver_) receiver_->peer.barriers.request_fence();

@@ -290,6 +290,19 @@ TEST_F(GpuEagerOnTwoRails, TheNicThatIsLeftCopiesAloneAndNoMoreCreditIsLent) {
   EXPECT_EQ(copies_between_nics(), 5U);
 }
 
+TEST_F(GpuEagerOnTwoRails, ACopyThatNeitherNicCanStopEndsInAnErrorThatBlamesThisHost) {
+  use_every_route();
+  send_early();
+  cut(b.transport.nic(0), Admin::stalled);
+  cut(b.transport.nic(1), Admin::stalled);
+  engine::Request* in = receive(kSize);
+  step_time = 5ms;
+  pass(32s);
+  EXPECT_FALSE(b.engine.test(*in));
+  ASSERT_TRUE(receiver->failure());
+  EXPECT_EQ(receiver->failure().value().blame, Blame::system) << cause(*receiver);
+}
+
 TEST_F(GpuEagerOnTwoRails, ARailThatIsDownIsNotTriedForCopies) {
   use_every_route();
   cut(b.transport.nic(1), Admin::healthy);

@@ -124,6 +124,10 @@ void Scenario::run() {
     // The same goes for the spacing of closes, and for the repeat of a grant whose mail has been
     // overwritten, in a scenario whose steps are short.
     if (!injector_ && !timeless_ && idle > most_idle / 4) network_.skip(1ms);
+    // The workers have no peer timeout, so that it cannot turn a hang into an error.
+    if (idle % 50'000 == 49'999) {
+      for (Flow& flow : flows_) flow.time_out_copy_without_barrier();
+    }
     const std::uint64_t before = traffic_.messages;
     step();
     if (traffic_.messages != before) idle = 0;

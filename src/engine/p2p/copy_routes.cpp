@@ -60,8 +60,9 @@ std::optional<CopyRoute> CopyRoutes::choose(const Peer& peer, RailMask registere
     return choose(peer, registered, wanted, failed_alone);
   }
   RailMask left = (targets & ~failed_alone) != 0 ? targets & ~failed_alone : targets;
-  if ((left & trusted) != 0) left &= trusted;
-  const unsigned rail = best_rail(peer, left, wanted);
+  // Nothing can stop this copy if its NIC is sick, so it takes the one with the best record.
+  if (const RailMask best = peer.rails.best_of(left)) left = best;
+  const unsigned rail = next_rail((left & trusted) != 0 ? left & trusted : left, wanted);
   return CopyRoute{rail, rail};
 }
 
