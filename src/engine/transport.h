@@ -195,8 +195,9 @@ struct Capabilities {
   unsigned send_depth = UINT_MAX;
 
   // True if write_mail() works, and is cheaper than a packet. Only ever true together with
-  // `can_retransmit`, with keys of 32 bits, and with at most wire::kMailRails rails.
+  // `can_retransmit`, with keys of 32 bits, and with at most kMostMailboxRails rails.
   bool has_mailboxes = false;
+  static constexpr unsigned kMostMailboxRails = 4;
 
   bool gathers = false;  // True if send_gathered() works, and its payload may be in GPU memory.
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "engine/wire/mail.h"
 #include "ofi/efa/errors.h"
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
@@ -28,7 +27,8 @@ engine::ArrivalRoom arrival_room_of(const Nic& nic) {
 }  // namespace
 
 bool has_mailboxes(const Nic& nic, std::size_t rails) {
-  return nic.mode.direct && nic.mode.can_retransmit && rails <= wire::kMailRails;
+  return nic.mode.direct && nic.mode.can_retransmit &&
+         rails <= engine::Capabilities::kMostMailboxRails;
 }
 
 Transport::Transport(std::span<const Domain> domains, const GpuAccess* gpu)

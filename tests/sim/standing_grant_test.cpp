@@ -159,7 +159,7 @@ struct RingWithEagerCredit : RingWorkers {
     marks_receives = false;
     open();
     marks_receives = true;
-    exchange(4);
+    exchange(5);
   }
 };
 

@@ -21,6 +21,7 @@ void Mailer::allocate(Endpoints& endpoints) {
   const std::size_t count = std::size_t{kPerRail} * capabilities.rails;
   memory_ = endpoints.try_allocate(count * kBufferSize, MemoryUse::sending);
   if (!memory_) return;
+  static_assert(Capabilities::kMostMailboxRails <= wire::kMailRails);
   records_.resize(count);
   for (std::size_t index = 0; index < count; ++index) {
     records_[index].rail = static_cast<std::uint8_t>(index / kPerRail);
