@@ -8,6 +8,7 @@
 #include "common/settings/ofi_settings.h"
 #include "common/text.h"
 #include "ofi/recovery.h"
+#include "ofi/transport.h"
 #include "plugin/all_to_all_option.h"
 #include "plugin/standing_grants.h"
 #include "topology/instance.h"
