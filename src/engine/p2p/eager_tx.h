@@ -48,16 +48,16 @@ class EagerTx {
   explicit EagerTx(Endpoints& endpoints)
       : endpoints_(endpoints), gathers_(endpoints.capabilities().gathers), pool_(endpoints) {}
 
-  // True if a packet is free for a usable rail, and can carry the message. A paused
-  // peer never completes its packets, so one peer may have only half of them.
+  // True if a packet is free for a usable rail, and can carry the message. A paused peer never
+  // completes its packets, so one peer may have only half of them.
   bool can_take(const Peer& peer, const Buffer& buffer) const {
     const RailMask rails = !buffer.on_gpu() ? kAnyRail : gathers_ ? buffer.memory->rails : 0;
     return peer.eager_packets < kPackets / 2 && !pool_.empty() &&
            pool_.with_room(peer.rails.usable() & rails) != 0;
   }
 
-  // Posts the message in a packet. If `grant` is given, the packet spends it, in
-  // place of a write. Null if the provider did not accept the packet.
+  // Posts the message in a packet. If `grant` is given, the packet spends it, in place of a write.
+  // Null if the provider did not accept the packet.
   template <Transport T>
   Send* start(T& transport, Sender& sender, const Buffer& buffer, GrantRecord* grant);
   bool has_unposted() const { return !unposted_.empty(); }

@@ -26,7 +26,7 @@ struct IngressOp : Operation, ListItem<> {
   Purpose purpose;
   // The next five fields concern only a copy to the GPU.
   bool failed = false;    // True if the posted copy has had a fault, or has taken too long.
-  bool returned = false;  // True if the posted copy has completed with a fault.
+  bool returned = false;  // True if the provider no longer holds the posted copy.
   // True if the NICs at both ends of the posted copy have gone out of service, with their ingress
   // endpoints not closed.
   bool stranded = false;
