@@ -95,8 +95,7 @@ void Network::close_endpoint(Id id) {
     if (random_.percent(50)) complete(transmission);
     busy_.erase(std::exchange(transmission.operation, nullptr));
     // A copy to a GPU is cut short so seldom that its packets are always left on the wire.
-    const bool copy = transmission.target && transmission.target->copy;
-    return transmission.landed || (!copy && random_.percent(50));
+    return transmission.landed || (!transmission.is_gpu_copy() && random_.percent(50));
   });
   for (Transmission& transmission : in_flight_) {
     if (conditions_.cancels && transmission.from == id && transmission.target)
@@ -224,7 +223,7 @@ engine::Posted Network::transmit(Id from, const engine::SendDesc& out, std::opti
                                            .due = later()});
   if (target && !target->read) cut(transmission);
   if (!trailer.empty()) ++fault_counts_.gathered;
-  if (target && target->copy) {
+  if (transmission.is_gpu_copy()) {
     copy_routes_.emplace(endpoint.nic, nics_.at(to));
     if (to != from) ++fault_counts_.copies_between_nics;
   }
@@ -359,7 +358,7 @@ void Network::time_out(Transmission& transmission) {
   const bool notices =
       conditions_.times_out || (transmission.operation && nics_.at(transmission.from)->dead);
   if (!transmission.operation || !notices || !random_.percent(5)) return;
-  if (transmission.target && transmission.target->copy) ++fault_counts_.blocked_copies;
+  if (transmission.is_gpu_copy()) ++fault_counts_.blocked_copies;
   if (transmission.landed) ++fault_counts_.lost_acknowledgements;
   detach(transmission);
   transmission.fault = {ETIMEDOUT};
@@ -448,9 +447,8 @@ void Network::arrive(Transmission& transmission) {
   }
   const auto from = endpoints_.find(transmission.from);
   if (from != endpoints_.end()) {
-    require(
-        from->second.rail == to->second.rail || (transmission.target && transmission.target->copy),
-        "an address was used on the wrong rail");
+    require(from->second.rail == to->second.rail || transmission.is_gpu_copy(),
+            "an address was used on the wrong rail");
     if (transmission.target && from != to && !knows_initiator(*to->second.nic, transmission.from)) {
       // A sender forgets a peer without waiting for that peer's mail.
       require(
@@ -476,7 +474,7 @@ void Network::place(Transmission& transmission, Endpoint& to) {
     transmission.fault = {EIO};
     return;
   }
-  if (transmission.target->copy && region == regions_.end() && to.nic->may_stay_sick &&
+  if (transmission.is_gpu_copy() && region == regions_.end() && to.nic->may_stay_sick &&
       nics_.at(transmission.from)->may_stay_sick) {
     transmission.landed = true;  // No barrier could stop this copy, so it is no violation.
     return;

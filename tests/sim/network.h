@@ -184,6 +184,8 @@ class Network {
     const Nic* unflushed_by;  // The NIC that wrote the bytes. Null once they have been flushed.
   };
   struct Transmission {
+    bool is_gpu_copy() const { return target && target->copy; }
+
     Id from, to;
     std::uint32_t immediate;
     std::optional<Target> target;

@@ -220,6 +220,7 @@ class Receiver final : public Inbound, public ListItem<MailDue>, public ListItem
   void on_copy_arrived(std::uint32_t number, unsigned rail, std::uint32_t length);
   void on_copy_completed(IngressOp& op, Fault fault, Endpoints& endpoints);
   void take_copy_as_placed(std::uint32_t number);
+  void fill_by_copy(std::uint32_t number, RailMask rails);
   void on_flush_completed(IngressOp& op, Fault fault, Endpoints& endpoints);
   void note_gpu_write(RailMask rails) {
     unflushed_ |= rails;

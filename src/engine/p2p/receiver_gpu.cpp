@@ -19,7 +19,7 @@ Request* Receiver::flush(const Buffer& buffer) {
   Request& request = open_request(std::popcount(rails), 0);
   ++flushes_;
   for (unsigned rail = 0; rail < ingress_.capabilities.rails; ++rail) {
-    if ((rails >> rail & 1) == 0) continue;
+    if (!has_rail(rails, rail)) continue;
     ingress_queue_.add(IngressOp::Purpose::flush, rail, buffer.bytes, buffer.memory).flush =
         &request;
   }
@@ -55,18 +55,19 @@ void Receiver::on_copy_arrived(std::uint32_t number, unsigned rail, std::uint32_
   }
   if (EntryTrace* trace_state = target.trace_state.get())
     mark_arrival(*this, trace_state->label, target.packet_rail, length);
-  note_gpu_write(rail_bit(rail));
-  target.received = length;
-  --loopback_entries_;
-  fill(number);
+  fill_by_copy(number, rail_bit(rail));
 }
 
 // Fills an entry whose copy has completed, and whose arrival will never be reported.
 void Receiver::take_copy_as_placed(std::uint32_t number) {
-  RecvEntry& target = entry(number);
   journal::note(peer.name, "took the copy to entry {} as placed, without its arrival", number);
-  note_gpu_write(target.memory->rails & first_rails(ingress_.capabilities.rails));
-  target.received = target.size;
+  fill_by_copy(number, entry(number).memory->rails & first_rails(ingress_.capabilities.rails));
+}
+
+// Fills an entry whose copy has landed through one of `rails`.
+void Receiver::fill_by_copy(std::uint32_t number, RailMask rails) {
+  note_gpu_write(rails);
+  entry(number).received = entry(number).size;
   --loopback_entries_;
   fill(number);
 }

@@ -247,6 +247,7 @@ class Sender : public Connection, public ListItem<Blocked>, public ListItem<Sett
   Send& start(const Buffer& buffer, unsigned transfers);
   void start_waiting(const Buffer& buffer);
   bool has_waited_long() const;
+  void judge_wait(Duration wait);
   void start_timing(Send& send);
   bool skips_sample();
   [[gnu::noinline]] GrantRecord* look_in_mailbox(const Buffer& buffer);

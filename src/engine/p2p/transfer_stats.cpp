@@ -13,14 +13,6 @@ using stats::Work;
 // not keep step with NCCL's slices.
 constexpr unsigned kSamplePeriod = 31;
 
-// A message that waits more than one hop for its grant was ready before its receive was posted, and
-// would have gained by going eagerly. An EFA hop takes about 16 us. One such wait proves little,
-// because the first message of every collective may have one.
-constexpr std::chrono::microseconds kOverOneHop{20};
-// A message that has waited this long goes eagerly itself. If its grant is just about to come, that
-// costs one hop, which is little beside such a wait.
-constexpr std::chrono::microseconds kLongWait{100};
-
 }  // namespace
 
 void Sender::start_waiting(const Buffer& buffer) {
@@ -37,26 +29,13 @@ Duration Sender::waited(Time now) const {
                                                                       : Duration{};
 }
 
-// While the worker has writes in flight, a wait may come from the load and not from a late
-// receiver, and eager sends would add to that load.
-bool Sender::has_waited_long() const {
-  return pools_.load == 0 && refused_at_ == counters.messages &&
-         waited(pools_.clock.now()) >= kLongWait;
-}
-
 // Runs when a message starts that has waited or is due to be sampled. Ends the wait's measurement,
 // and begins that of the latency.
 void Sender::start_timing(Send& send) {
   const Time now = pools_.clock.now();
   const Duration wait = waited(now);
   peer.counters.receiver_wait_ns += wait.count();
-  if (wait >= kOverOneHop) {
-    if ((wait >= kLongWait && pools_.load == 0) || counters.messages == after_wait_) {
-      receiver_is_late_ = true;
-      goes_at_once_ = counters.messages + 1;
-    }
-    after_wait_ = counters.messages + 1;
-  }
+  judge_wait(wait);
   if (counters.messages >= next_sample_) {
     next_sample_ = counters.messages + kSamplePeriod;
     if (!timed_) {
