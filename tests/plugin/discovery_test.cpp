@@ -103,6 +103,8 @@ TEST_F(Discovery, UsesFourFlowsBetweenEc2HostsAndOneWithAnyOtherHost) {
         Connection connection = session.open(rank.peer, sending);
         // Four messages reach every rail even on the tagged protocol, which does not stripe.
         stream(connection, plan_of(std::vector<std::size_t>(4, MiB)));
+        // A receiver does not know the rails of stripes that the sender's close confirms.
+        rank.peer.meet();
         connection.close();
         const Totals totals = take_totals();
         EXPECT_EQ(totals.rails.size(), second_host == kOtherVendor ? 1U : 4U);

@@ -97,6 +97,9 @@ TEST(Rails, CarryASmallMessageWholeAndCutALargeOneByTheSetting) {
     for (const auto& [size, stripes] : {std::pair{64 * KiB, 1U}, {128 * KiB, 2U}, {MiB, 4U}}) {
       Connection connection = session.open(rank);
       transfer(connection, size);
+      // The sender's close would confirm the message, and the receiver would then count the stripes
+      // that it had not seen yet as one transfer.
+      rank.peer.meet();
       connection.close();
       std::uint64_t transfers = 0;
       for (const Totals::Rail& rail : take_totals().rails) transfers += rail.transfers;
