@@ -51,6 +51,18 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+std::uint32_t stable_hash(std::string_view bytes) {
+  std::uint32_t hash = 0x811c9dc5;
+  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x01000193;
+  return hash;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), lower);
+  return result;
+}
+
 std::string printable(std::string_view text) {
   std::string result(text);
   std::ranges::replace_if(result, [](char c) { return c < ' ' || c > '~'; }, '?');

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,12 @@ bool iequals(std::string_view a, std::string_view b);
 
 // Returns the Levenshtein distance between two strings, ignoring case.
 std::size_t edit_distance(std::string_view a, std::string_view b);
+
+// Returns the FNV-1a hash of `bytes`, which unlike std::hash is the same in every build. Any change
+// to one byte alters it.
+std::uint32_t stable_hash(std::string_view bytes);
+
+std::string lower_case(std::string_view text);
 
 // Replaces each character that could break a log line or a terminal with a question mark.
 std::string printable(std::string_view text);

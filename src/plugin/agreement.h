@@ -12,6 +12,7 @@
 #include "engine/wire/handle.h"
 #include "ofi/discovery.h"
 #include "plugin/protocol_routes.h"
+#include "plugin/tuning.h"
 
 namespace weft::plugin {
 
@@ -28,6 +29,12 @@ struct FlagProtocols {
   EnabledProtocols enabled{};
   // The routes to LL or LL128 that were open when the communicator was made.
   std::vector<ProtocolRoute> routes{};
+};
+
+// What each rank settles for itself when NCCL makes a communicator, and must share with its peers.
+struct RankChoices {
+  FlagProtocols protocols{};
+  Tuning tuning{};
 };
 
 // Whether the NIC places data in the order that LL needs. `instance_keeps_order` is as in

@@ -43,8 +43,8 @@ std::uint64_t number_of_this_thread() {
 
 }  // namespace
 
-Context::Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use)
-    : runtime_(runtime), release_(release), protocols_(std::move(protocols)), use_(use) {
+Context::Context(Runtime& runtime, Release release, RankChoices choices, Use use)
+    : runtime_(runtime), release_(release), choices_(std::move(choices)), use_(use) {
   if (use != Use::two_sided || !NcclRelease::current().uses_finalized_contexts ||
       release != Release::at_finalize) {
     return;
@@ -94,7 +94,8 @@ Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> ha
   auto listener =
       std::make_unique<Listener>(Listener{lease, key, device, engine->listen(one_sided)});
   wire::Handle ours = engine->handle(listener->listener);
-  ours.terms = terms_of(lease.device.nic(0), protocols_);
+  ours.terms = terms_of(lease.device.nic(0), choices_.protocols);
+  ours.tuning = choices_.tuning.hash;
   wire::write_handle(ours, handle);
   return *listeners_.emplace(listener.get(), std::move(listener)).first->second;
 }
@@ -172,7 +173,8 @@ Comm& Context::start_attempt(int device, const wire::Handle& handle,
   // The settings are compared only if the peer is on our network. Otherwise Engine::connect reports
   // the different networks, which the user must put right first.
   if (handle.family == wire::to_field<wire::Family>(nic.family)) {
-    require_agreement(nic, protocols_, handle);
+    require_agreement(nic, choices_.protocols, handle);
+    require_same_tuning(choices_.tuning, handle);
   }
   const LeaseKey key = key_for_caller(device);
   const WorkerLease lease = acquire_lease(key);

@@ -39,7 +39,7 @@ class Context {
   // close must do it.
   enum class Release { at_finalize, at_last_close };
 
-  Context(Runtime& runtime, Release release, FlagProtocols protocols, Use use);
+  Context(Runtime& runtime, Release release, RankChoices choices, Use use);
   ~Context();
 
   Runtime& runtime() const { return runtime_; }
@@ -109,7 +109,7 @@ class Context {
 
   Runtime& runtime_;
   const Release release_;
-  const FlagProtocols protocols_;
+  const RankChoices choices_;
   const Use use_;
   std::mutex mutex_;  // Guards the members below. It is taken before a device's mutex.
   std::map<LeaseKey, Lease> leases_;

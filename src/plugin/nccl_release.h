@@ -43,6 +43,8 @@ struct alignas(8) NcclRelease {
   bool fuses_for_every_communicator = false;
   // True if the release is known to treat its LL and LL128 buffers as standing grants need.
   bool suits_standing_grants = false;
+  // True for NCCL 2.17 to 2.18.3, whose NVLS algorithms aws-ofi-nccl turns off on EFA for a bug.
+  bool has_faulty_nvls_on_efa = false;
 
   // Describes a release. `version` is what ncclGetVersion returns, or 0 if that is unknown.
   static NcclRelease of(int abi_version, int version);

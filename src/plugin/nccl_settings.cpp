@@ -54,20 +54,4 @@ std::int64_t nccl_number(const char* name, std::int64_t otherwise) {
   return text.empty() || errno != 0 ? otherwise : value;
 }
 
-std::optional<std::string> tuner_for_2p19_to_2p21() {
-  const std::string asked = environment("NCCL_TUNER_PLUGIN");
-  const std::string file = asked.empty() ? "libnccl-tuner.so" : asked;
-  for (const std::string& library : {file, formatted("libnccl-tuner-{}.so", asked)}) {
-    void* handle = dlopen(library.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (!handle) continue;
-    for (const char* symbol : {"ncclTunerPlugin_v2", "ncclTunerPlugin_v1"}) {
-      // Every version of the tuner's table starts with the tuner's name.
-      if (const auto* name = static_cast<const char* const*>(dlsym(handle, symbol)))
-        return *name ? *name : "";
-    }
-    break;
-  }
-  return std::nullopt;
-}
-
 }  // namespace weft::plugin

@@ -16,8 +16,4 @@ std::optional<std::string> nccl_setting(const char* name);
 // in NCCL, text that is not a number, such as "yes", counts as 0.
 std::int64_t nccl_number(const char* name, std::int64_t otherwise);
 
-// Returns the name of the tuner that NCCL 2.19 to 2.21 would load, if there is one. This function
-// loads the tuner's library, as NCCL is about to.
-std::optional<std::string> tuner_for_2p19_to_2p21();
-
 }  // namespace weft::plugin

@@ -43,13 +43,13 @@ std::unique_ptr<Runtime> start_runtime() {
 
 Context& open(State& process, Context::Release release) {
   auto fresh = process.runtime ? nullptr : start_runtime();
-  const FlagProtocols protocols = (fresh ? fresh : process.runtime)->admit_communicator();
+  const RankChoices choices = (fresh ? fresh : process.runtime)->admit_communicator();
   if (fresh) {
     process.runtime = std::move(fresh);
     process.owner = getpid();
     process.fusions.start_runtime();
   }
-  return process.contexts.emplace_back(*process.runtime, release, protocols, Use::two_sided);
+  return process.contexts.emplace_back(*process.runtime, release, choices, Use::two_sided);
 }
 
 void forget(State& process, const Context& context) {
@@ -102,7 +102,7 @@ Context* open_one_sided_context() {
   const std::scoped_lock lock(process.mutex);
   if (!process.runtime || !process.runtime->signals().offered()) return nullptr;
   return &process.contexts.emplace_back(*process.runtime, Context::Release::at_finalize,
-                                        FlagProtocols{}, Use::one_sided);
+                                        RankChoices{}, Use::one_sided);
 }
 
 Context& shared_one_sided_context() {
@@ -111,7 +111,7 @@ Context& shared_one_sided_context() {
   if (!process.shared_one_sided) {
     process.shared_one_sided = &process.contexts.emplace_back(initialised(process.runtime.get()),
                                                               Context::Release::at_last_close,
-                                                              FlagProtocols{}, Use::one_sided);
+                                                              RankChoices{}, Use::one_sided);
   }
   return *process.shared_one_sided;
 }

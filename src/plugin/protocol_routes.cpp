@@ -8,6 +8,7 @@
 #include "common/format.h"
 #include "common/text.h"
 #include "plugin/nccl_settings.h"
+#include "tuner/named_tuner.h"
 
 namespace weft::plugin {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 using Fix = ProtocolRoute::Fix;
 
 constexpr const char* kProto = "NCCL_PROTO";
-constexpr const char* kTuner = "NCCL_TUNER_PLUGIN";
+constexpr const char* kTuner = tuner::kTunerVariable;
 constexpr const char* kThreshold = "NCCL_P2P_LL_THRESHOLD";
 constexpr const char* kSharedBuffers = "NCCL_NET_SHARED_BUFFERS";
 
@@ -99,7 +100,9 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
   if (!algorithms.empty() && !list_enables(algorithms, "Ring"))
     add("NCCL_ALGO", "allow Ring in NCCL_ALGO, or use NCCL 2.22 or later");
   // Weft's own tuner opens no route, because it chooses only protocols that NCCL_PROTO allows.
-  if (const auto tuner = tuner_for_2p19_to_2p21(); tuner && *tuner != "Weft")
+  constexpr int kTunerVersionOf2p21 = 2;
+  if (tuner::find_named_tuner(environment(kTuner), kTunerVersionOf2p21).kind ==
+      tuner::NamedTuner::Kind::other)
     add(kTuner, "set NCCL_TUNER_PLUGIN to none, or use Weft's tuner", if_unset(kTuner, "none"));
 }
 
@@ -163,6 +166,23 @@ EnabledProtocols enabled_protocols(const std::optional<std::string>& nccl_proto,
     enabled.ll128_by_default |= !list;
     enabled.simple |= !list || list_enables(*list, "Simple");
   }
+  return enabled;
+}
+
+std::string enabled_choices(NcclReleases nccl) {
+  std::string enabled;
+  const auto add = [&](const char* variable, std::initializer_list<std::string_view> names) {
+    const std::string text = nccl_setting(variable).value_or("");
+    for (const std::string_view collective : kCollectives) {
+      std::optional<std::string_view> list;
+      if (!text.empty())
+        list = nccl.newest >= kFirstWithListPerCollective ? list_for(collective, text) : text;
+      for (const std::string_view name : names)
+        enabled += !list || list_enables(*list, name) ? 'y' : 'n';
+    }
+  };
+  add("NCCL_ALGO", {"Tree", "Ring", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"});
+  add(kProto, {"LL", "Simple"});
   return enabled;
 }
 

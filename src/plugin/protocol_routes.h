@@ -29,6 +29,10 @@ struct EnabledProtocols {
 
 EnabledProtocols enabled_protocols(const std::optional<std::string>& nccl_proto, NcclReleases nccl);
 
+// Returns a text that is the same for any two settings of NCCL_ALGO and NCCL_PROTO that enable the
+// same choices for every collective. LL128 is left out, since whether it counts depends on the NIC.
+std::string enabled_choices(NcclReleases nccl);
+
 struct ProtocolRoute {
   // A variable that the user has left unset, and a value for it that closes the route.
   struct Fix {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "common/environment.h"
 #include "common/format.h"
 #include "common/log.h"
 #include "common/settings/ofi_settings.h"
@@ -10,6 +11,7 @@
 #include "ofi/recovery.h"
 #include "ofi/transport.h"
 #include "plugin/all_to_all_option.h"
+#include "plugin/nccl_settings.h"
 #include "plugin/standing_grants.h"
 #include "topology/instance.h"
 #include "tracing_impl/tracer.h"
@@ -32,6 +34,13 @@ Settings start_with_settings() {
 const ofi::Nic& best_nic(const std::vector<topology::DevicePlan>& plans) {
   const auto efa = std::ranges::find_if(plans, [](auto& plan) { return plan.rails.front().efa(); });
   return (efa == plans.end() ? plans.front() : *efa).rails.front();
+}
+
+void avoid_faulty_nvls() {
+  constexpr const char* kVariable = "NCCL_NVLS_ENABLE";
+  if (!NcclRelease::current().has_faulty_nvls_on_efa || nccl_setting(kVariable)) return;
+  set_environment(kVariable, "0");
+  log(Severity::startup, formatted("set {}=0, because NVLS needs NCCL 2.18.5 on EFA", kVariable));
 }
 
 std::string describe_failover(const topology::DevicePlan& plan, const Settings& settings) {
@@ -101,7 +110,7 @@ Device& Runtime::open_device(const topology::DevicePlan& plan) {
   return devices_.emplace_back(plan, settings_, gpu_, backstop_);
 }
 
-FlagProtocols Runtime::admit_communicator() {
+RankChoices Runtime::admit_communicator() {
   const std::scoped_lock lock(mutex_);
   const ofi::Nic& nic = best_nic(plans_);
   const bool keeps_order = topology::instance_of(host_.product).exempt_from_ordering_flag;
@@ -118,13 +127,15 @@ FlagProtocols Runtime::admit_communicator() {
     obstacle = ofi::has_mailboxes(nic, 1) ? "they need a device with at most four rails"
                                           : "they need libfabric's efa-direct fabric, and failover";
   }
+  if (first && nic.efa()) avoid_faulty_nvls();
+  const Tuning tuning = find_tuning();
   if (first) hints_.emplace(host_, plans_);
   if (first && nic.efa() && !nic.mode.tagged) {
     log(Severity::startup, obstacle.empty()
                                ? std::string("may use standing grants")
                                : formatted("uses no standing grants, because {}", obstacle));
   }
-  return protocols;
+  return {protocols, tuning};
 }
 
 const SignalAccess& Runtime::signals() {

@@ -32,9 +32,9 @@ class Runtime {
  public:
   Runtime();  // Throws SetupError, and then holds no resource.
 
-  // Prepares NCCL's environment for a new communicator, and returns how the communicator may use LL
-  // and LL128. NCCL reads its own settings anew for each communicator, after this call.
-  FlagProtocols admit_communicator();
+  // Prepares NCCL's environment for a new communicator, and returns what this rank has chosen
+  // for it. NCCL reads its own settings anew for each communicator, after this call.
+  RankChoices admit_communicator();
 
   int device_count() const;
   const NumberedDevice& numbered_device(int index) const;  // Throws SetupError.

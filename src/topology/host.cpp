@@ -13,6 +13,7 @@
 
 #include "common/error.h"
 #include "common/format.h"
+#include "common/settings/settings.h"
 #include "common/text.h"
 #include "topology/kernel_files.h"
 
@@ -141,6 +142,8 @@ Host survey() {
                      "check that /sys is mounted, and any HWLOC_ variables");
   }
   Host host = describe_host(topology.get());
+  if (const std::string type = setting_value("WEFT_INSTANCE_TYPE"); !type.empty())
+    host.product = lower_case(type);
   if (utsname system{}; uname(&system) == 0) host.processor.architecture = system.machine;
   // SYSFS_PATH names a folder to read in place of /sys. libibverbs honours the same variable.
   const std::string sysfs = environment("SYSFS_PATH");

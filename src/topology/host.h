@@ -15,7 +15,8 @@ struct Processor {
 };
 
 struct Host {
-  std::string product;  // The DMI product name, which on EC2 is the instance type.
+  // The DMI product name, which on EC2 is the instance type, or else WEFT_INSTANCE_TYPE.
+  std::string product;
   bool on_ec2 = false;
   Processor processor;
   std::vector<std::string> numa_nodes;

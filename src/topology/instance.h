@@ -29,9 +29,12 @@ enum class Concealed : std::uint8_t {
 };
 
 struct Instance {
-  // The instance type, such as "p5.48xlarge", which is the largest size of its family. It is empty
-  // for a smaller size, and for a machine that Weft does not know.
-  std::string_view type;
+  // The shell pattern for the instance types that this describes, such as "p5en.*". It is empty for
+  // a machine that Weft does not know.
+  std::string_view types;
+  // How many EFA NICs the instance has when it is launched with all of them, or 0 if that is not
+  // known.
+  int nics = 0;
   float latency = 75;  // EFA's latency, in microseconds.
   unsigned nccl_defaults = 0;
   // True if the NICs write each 128-byte line in order although libfabric does not promise it, so
@@ -42,18 +45,23 @@ struct Instance {
   int nic_speed = 0;
   // True if NICs with no GPU close to them in the PCI tree are left unused.
   bool skips_nics_without_gpu = false;
+  // True if GPUDirect is not to be expected, because AWS does not offer it on this type.
+  bool lacks_gpu_direct = false;
   Concealed concealed = Concealed::nothing;
+  // The name of the tuner's default table for this type, or empty if it has none.
+  std::string_view tuning{};
 };
 
-// Looks up the instance type that Host::product names. A smaller size of a known family gets only
-// the family's latency.
+// Looks up the instance type that Host::product names, in any case. A type that is newer than
+// Weft's table gets the defaults of its family.
 Instance instance_of(std::string_view product);
 
 // Returns an EFA NIC's speed in Mbit/s, going by the instance type or else by the NIC's generation.
 // Returns 0 if neither tells.
 int rated_speed(const Host& host, const PciDevice& nic);
 
-std::string known_instance_types();  // Lists the known instance types, separated by commas.
+// Returns how many EFA NICs of its instance type are missing from the host's PCI bus.
+int missing_nics(const Host& host);
 
 // Sets each of the instance type's NCCL variables that the user has not set, and returns the
 // changes as NAME=VALUE. Call it during the plugin's init: NCCL has copied its configuration files

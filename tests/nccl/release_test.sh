@@ -154,10 +154,52 @@ gives_each_gpu_its_own_nics() {
       "$here"/nccl.*.log | sort -u)
 }
 
-follows_the_tuner() {
-  echo 'allreduce,0,-1,tree,ll128,-1,-1,-1' >"$here/table.csv"
-  NCCL_TUNER_PLUGIN=libnccl-tuner-weft.so WEFT_TUNER_FILE=$here/table.csv \
-    audited all-to-all "${small[@]}" && logged 'TUNER/Weft' && chose Tree LL128
+# with_rule RULE COMMAND... runs the command with a tuning table that has one rule for all-reduces.
+with_rule() {
+  echo "allreduce,0,-1,$1,-1,-1,-1" >"$here/table.csv"
+  WEFT_TUNER_FILE=$here/table.csv "${@:2}"
+}
+
+follows_its_table() { with_rule tree,ll128 audited collectives --max-bytes 4096 && chose Tree LL128; }
+
+tunes_three_nodes() { audited collectives --ranks 3 --max-bytes 4096; }
+# p5's table has rings in LL128 for small all-reduces on three nodes, where NCCL itself takes LL.
+uses_the_default_table() {
+  tunes_three_nodes && logged 'TUNER/Weft default table for p5.48xlarge .*: [1-9][0-9]* of' &&
+    chose Ring LL128
+}
+has_no_tuner() { tunes_three_nodes && ! grep -hE 'TUNER/Weft|TUNER/Plugin: Using (tuner|Weft)' "$here"/nccl.*.log; }
+
+# The ranks' rules differ in the algorithm, for which NCCL would wait for ever in its own set-up.
+refuses_ranks_that_differ() {
+  echo 'allreduce,0,-1,tree,simple,-1,-1,-1' >"$here/other.csv"
+  with_rule ring,simple fails_saying '^NET/Weft connect failed: .*:[0-9]* and .*:[0-9]* are tuned differently' \
+    check collectives --timeout 30 --last-rank-has "${1:-WEFT_TUNER_FILE=$here/other.csv}"
+}
+
+# The job's script names aws-ofi-nccl in every way that it can. The library of that name is no net
+# plugin, so the job fails if NCCL loads it.
+runs_a_script_for_another_plugin() {
+  cp "$build/tests/nccl/lib/libnccl-profiler-counting.so" "$here/libnccl-net-ofi.so"
+  # shellcheck disable=SC2016
+  local launcher=("${launcher[@]}" "$build/weft" run -- bash -ec '
+    export LD_LIBRARY_PATH=$0:$LD_LIBRARY_PATH NCCL_NET_PLUGIN=ofi NCCL_TUNER_PLUGIN=$0/libnccl-ofi-tuner.so
+    exec "$@"' "$here")
+  audited communicators --max-bytes 100000
+}
+
+tuner_cases() {
+  NCCL_TUNER_PLUGIN=weft run_case p5-tuner-by-name on p5 1 follows_its_table
+  run_case p5-default-table on p5 1 uses_the_default_table
+  NCCL_TUNER_PLUGIN=/gone/libnccl-ofi-tuner.so run_case p5-default-table-in-place-of-a-missing-tuner \
+    on p5 1 uses_the_default_table
+  NCCL_TUNER_PLUGIN=none run_case p5-tuner-turned-off on p5 1 has_no_tuner
+  run_case p4d-has-no-tuner on p4d 1 has_no_tuner
+  run_case ranks-with-different-tables refuses_ranks_that_differ
+  run_case one-rank-with-no-tuner refuses_ranks_that_differ NCCL_TUNER_PLUGIN=none
+  # NCCL has 8-bit floats from 2.24, for compute capability 9.0, and avoids rings of 9 ranks or more.
+  ((minor < 24)) || NCCL_BUFFSIZE=524288 NCCL_MAX_NCHANNELS=2 run_case p5-tuner-with-8-bit-floats \
+    on p5 1 with_rule ring,simple audited 8-bit-floats --ranks 9 --max-bytes 4096
 }
 
 current_release_cases() {
@@ -171,7 +213,7 @@ current_release_cases() {
   run_case p5-2-hosts-of-8 on p5 8 gives_each_gpu_its_own_nics
   run_case split audited split --ranks 4 "${small[@]}"
   NCCL_COMM_SPLIT_SHARE_RESOURCES=1 run_case split-sharing-resources audited split --ranks 4 "${small[@]}"
-  run_case p5-tuner on p5 1 follows_the_tuner
+  tuner_cases
   # No libnccl-net.so is on the library path, and some releases look for it when they load again.
   NCCL_NET_PLUGIN=$build/libnccl-net-weft.so run_case plugin-named-by-its-path \
     audited communicators "${small[@]}"
@@ -225,6 +267,7 @@ NCCL_NET=Socket run_case another-network-fails-the-audit \
   fails_saying 'another route' audited collectives --max-bytes 4096
 NCCL_NET_PLUGIN=flipping NCCL_PROTO=Simple run_case a-flipped-bit-fails-the-check \
   fails_saying 'wrong value' check collectives
+run_case weft-run runs_a_script_for_another_plugin
 algorithm_cases
 failure_cases
 ((minor < 22)) || current_release_cases

@@ -20,14 +20,12 @@ std::vector<char*> entries_of(char** array) {
 }
 
 // Labels: no-network
-TEST(Environment, NeitherLibraryImportsSetenvOrItsRelatives) {
-  for (const std::string library : {kLibrary, "./libnccl-tuner-weft.so"}) {
-    const Output imports = shell("nm -D --undefined-only " + library);
-    ASSERT_TRUE(imports.ok) << imports.text;
-    EXPECT_PRED2(contains, imports.text, " getenv");
-    for (const char* function : {" setenv", " unsetenv", " putenv", " clearenv"})
-      EXPECT_FALSE(contains(imports.text, function)) << library << " calls" << function;
-  }
+TEST(Environment, TheLibraryImportsNeitherSetenvNorItsRelatives) {
+  const Output imports = shell(std::string("nm -D --undefined-only ") + kLibrary);
+  ASSERT_TRUE(imports.ok) << imports.text;
+  EXPECT_PRED2(contains, imports.text, " getenv");
+  for (const char* function : {" setenv", " unsetenv", " putenv", " clearenv"})
+    EXPECT_FALSE(contains(imports.text, function)) << function;
 }
 
 TEST(Environment, AnArrayThatAReaderHoldsOutlastsLoadingInitAndFinalize) {

@@ -125,6 +125,7 @@ TEST_F(TunerHeap, ALookupAllocatesNothing) {
   const auto& v3 = table<abi::TunerV3>(3);
   const std::array later{table<abi::TunerV4>(4).getCollInfo, table<abi::TunerV5>(5).getCollInfo,
                          table<abi::TunerV6>(6).getCollInfo};
+  const auto size_chunks = table<abi::TunerV6>(6).getChunkSize;
   void* context = nullptr;
   allocated = 0;
   ASSERT_EQ(v2.init(16, 2, nullptr, &context), abi::Result::success);
@@ -142,6 +143,8 @@ TEST_F(TunerHeap, ALookupAllocatesNothing) {
     for (std::size_t i = 0; i < later.size(); ++i) {
       later[i](context, kAllReduce, bytes, 1, costs, 7, 3, 0, &channels[2 + i]);
     }
+    std::size_t chunk = 0;
+    size_chunks(context, kAllReduce, bytes, 0, 0, 1, &chunk);
     EXPECT_EQ(allocated, 0U);
     for (const int answer : channels) EXPECT_EQ(answer, expected);
   }

@@ -1,11 +1,12 @@
 """Tests of the built tuner, called as NCCL calls it."""
+import math
 import os
 import random
 import re
 from unittest.mock import patch
 
 from commands import run
-from host import CHOICES, COLLECTIVES, LIBRARY, SANITIZED, VERSIONS, Communicator, Refused
+from host import CHOICES, COLLECTIVES, VERSIONS, Communicator, Refused
 
 HEADER = ("collective_type,min_bytes,max_bytes,algorithm,protocol,channels,nNodes,nRanks,"
           "numPipeOps,regBuff")
@@ -26,14 +27,6 @@ def refusal(table, version=6):
         assert result == INVALID_USAGE
         return warning
     raise AssertionError(f"{table} was accepted")
-
-
-def test_the_library_exports_only_the_tuners_and_needs_only_the_runtime():
-    symbols = run(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY]).split()
-    assert ([name for name in symbols if not (SANITIZED and "san" in name)] ==
-            [f"ncclTunerPlugin_v{version}" for version in VERSIONS])
-    for name in re.findall(r"\(NEEDED\).*\[(.*)\.so", run(["readelf", "-d", LIBRARY])):
-        assert re.fullmatch(r"lib(stdc\+\+|gcc_s|c|m|pthread|\w+san)|ld-linux.*", name), name
 
 
 def test_the_first_rule_that_fits_wins_in_every_version(scratch):
@@ -86,6 +79,13 @@ def test_a_bad_line_is_named_by_file_line_and_cause(scratch):
         "allreduce,0,8,tree,ll64,-1,-1,-1": "protocol is 'll64'",
         "allreduce,0,8,tree,ll,65,-1,-1": "channels is '65'",
         "allreduce,0,8,tree,ll,-1,0,-1": "nNodes is '0'",
+        "allreduce,0,8,tree,ll,-1,16-4,-1": "nNodes is '16-4'",
+        "allreduce,0,8,tree,ll,-1,2024-04-16,-1": "nNodes is '2024-04-16'",
+        "allreduce,0,8,tree,ll,-1,-4,-1": "nNodes is '-4'",
+        "allreduce,0,8,tree,ll,-1,-1,8/rack": "nRanks is '8/rack'",
+        "allreduce,0->4,8,tree,ll,-1,2-4,-1": "min_bytes is '0->4'",
+        "allreduce,1->16,8,tree,ll,-1,2-4,-1": "min_bytes 16 is above max_bytes 8",
+        "allreduce,1,8->16,tree,ll,-1,2-,-1": "a size moves with the number of nodes",
         "allreduce,0,8,tree,ll,-1,-1": "nRanks is missing",
         RULE + ",1,2": "regBuff is '2'",
         RULE + ",1,1,1": "11 fields",
@@ -100,7 +100,7 @@ def test_a_bad_line_is_named_by_file_line_and_cause(scratch):
 def test_a_table_that_cannot_be_read_fails_init(scratch):
     os.mkfifo(scratch / "pipe")
     (scratch / "wide").write_text(RULE, encoding="utf-16")
-    causes = {"": "WEFT_TUNER_FILE is not set", scratch / "absent": "No such file",
+    causes = {scratch / "absent": "No such file",
               scratch / "pipe": "not a regular file", scratch / "wide": "not UTF-8",
               write(scratch / "empty"): "the file is empty",
               write(scratch / "long", *[RULE] * 10_001): "limit of 10000 rules",
@@ -108,6 +108,105 @@ def test_a_table_that_cannot_be_read_fails_init(scratch):
     for version in VERSIONS[::4]:
         for table, cause in causes.items():
             assert cause in refusal(table, version), refusal(table, version)
+
+
+def test_naming_wefts_tuner_where_it_has_no_table_fails_init():
+    with patch.dict(os.environ, NCCL_TUNER_PLUGIN="weft"):
+        assert "WEFT_TUNER_FILE is not set" in refusal("")
+
+
+def test_none_turns_the_tuner_off_even_where_nccl_still_loads_it(scratch):
+    with patch.dict(os.environ, NCCL_TUNER_PLUGIN="None"):
+        with Communicator(write(scratch / "t", RULE)) as tuner:
+            assert tuner.choose("allreduce", 8) == (None, 0)
+
+
+def test_a_table_of_the_first_release_keeps_its_rules_and_its_fingerprint(scratch):
+    table = write(scratch / "t", HEADER + ",chunk_bytes", "allreduce,0,64K,tree,ll,-1,2,16,,,4096",
+                  "allgather,1M,-1,ring,simple,8,-1,-1,1,-1")
+    assert run(["./weft", "tune", "check", table]).splitlines() == [
+        f"# {HEADER}", "allreduce,0,65536,tree,ll,-1,2,16,-1,-1",
+        "allgather,1048576,18446744073709551615,ring,simple,8,-1,-1,1,-1",
+        "# 2 rules, fingerprint 193b0ff9"]
+
+
+def test_a_rule_holds_for_a_range_of_nodes_or_ranks_or_for_the_ranks_on_each_node(scratch):
+    shapes = [(24, 3), (32, 4), (33, 4), (4, 4), (128, 16), (136, 17), (1 << 23, 1 << 20)]
+    for cells, expected in [("4-16,-1", "nyyyynn"), ("4 .. 16,-1", "nyyyynn"),
+                            ("4\u201316,-1", "nyyyynn"), ("16-,-1", "nnnnyyy"),
+                            ("-1,32-128", "nyynynn"), ("4-,8 / Node", "nynnyyy")]:
+        table = write(scratch / f"{len(cells)}{expected}", f"allreduce,0,-1,tree,ll,-1,{cells}")
+        printed = write(table.with_suffix(".printed"), run(["./weft", "tune", "check", table]))
+        for path in (table, printed):
+            chosen = ""
+            for ranks, nodes in shapes:
+                with Communicator(path, 6, ranks, nodes) as tuner:
+                    chosen += "y" if tuner.choose("allreduce", 8)[0] else "n"
+            assert (cells, chosen) == (cells, expected)
+
+
+def test_a_size_can_move_with_the_number_of_nodes_on_logarithmic_scales(scratch):
+    table = write(scratch / "t", "allreduce,1K -> 4K,1M->16M,tree,ll,-1,4-16,-1")
+    for nodes, least, most in [(4, 1 << 10, 1 << 20), (6, 1536, 9 << 18), (8, 2 << 10, 4 << 20),
+                               (16, 4 << 10, 16 << 20)]:
+        with Communicator(table, 6, nodes, nodes) as tuner:
+            assert ([tuner.choose("allreduce", size)[0] for size in (least - 1, least, most, most + 1)]
+                    == [None, "tree/ll", "tree/ll", None])
+
+
+def test_a_chunk_size_applies_to_its_choice_and_chooses_nothing(scratch):
+    header = HEADER + ",weft_chunk_bytes"
+    table = write(scratch / "t", header, "allreduce,0,1M,tree,ll128,-1,-1,-1,-1,-1,36000")
+    with Communicator(table) as tuner:
+        assert tuner.choose("allreduce", 8) == (None, 0)
+        assert ([tuner.chunk("allreduce", 8, "tree/ll128"), tuner.chunk("allreduce", 8, "tree/ll"),
+                 tuner.chunk("allreduce", 2 << 20, "tree/ll128")] == [36000, 7, 7])
+    for rule, cause in [("-1,-1,-1,-1,-1,1000", "from 2K to 1G"), ("4,-1,-1,-1,-1,64K", "channels")]:
+        assert cause in refusal(write(scratch / "bad", header, f"allreduce,0,8,tree,ll,{rule}"))
+
+
+def modelled_costs(dice, ranks, nodes, size, pipelined):
+    """Returns costs of the form that NCCL's model gives an all-reduce, on random hardware."""
+    between, within = dice.uniform(0, 150), dice.uniform(0.6, 3.4)
+    bandwidth = dice.choice([1, 12, 50, 400]) * 1000
+    costs = dict.fromkeys(CHOICES, -1)
+    for protocol, share, step in [("ll", 0.2, 2.7), ("ll128", 0.9, 4), ("simple", 1, 14)]:
+        ring = 2 * (nodes - 1) * (between + step) + 2 * (ranks - nodes) * max(within, 1)
+        tree = 2 * (math.log2(nodes) * (between + max(step, 5)) + (ranks / nodes - 1) * within)
+        costs[f"ring/{protocol}"] = (7 + ring) * pipelined + 2 * size / (share * bandwidth)
+        costs[f"tree/{protocol}"] = (7 + tree) * pipelined + dice.uniform(1, 8) * size / (
+            share * bandwidth)
+    return costs
+
+
+def test_no_rule_brings_back_a_ring_that_nccl_avoids_for_8_bit_floats(scratch):
+    table = write(scratch / "t", "allreduce,0,-1,ring,simple,-1,-1,-1",
+                  "allreduce,0,-1,tree,simple,-1,-1,-1")
+    dice = random.Random(1)
+    for _ in range(3000):
+        nodes, size, pipelined = 1 << dice.randrange(13), 1 << dice.randrange(3, 35), dice.randint(1, 3)
+        ranks = max(nodes * dice.choice([1, 2, 8]), 9 * nodes if nodes < 9 else 0)
+        costs = modelled_costs(dice, ranks, nodes, size, pipelined)
+        if dice.random() < 0.3:
+            costs["ring/ll128"] = costs["tree/ll128"] = -1
+        with Communicator(table, 6, ranks, nodes) as tuner:
+            for factor, expected in [(1, "ring/simple"), (1024, "tree/simple")]:
+                scaled = [cost * (factor if "ring" in name else 1) for name, cost in costs.items()]
+                chosen = tuner.choose("allreduce", size, pipelined=pipelined, costs=scaled)[0]
+                assert (ranks, nodes, size, chosen) == (ranks, nodes, size, expected)
+
+
+def test_a_ring_rule_holds_for_8_bit_floats_if_nccl_has_only_rings(scratch):
+    with Communicator(write(scratch / "t", "allreduce,0,-1,ring,ll,-1,-1,-1")) as tuner:
+        costs = [51200 if "ring" in name else -1 for name in CHOICES]
+        assert tuner.choose("allreduce", 8, costs=costs)[0] == "ring/ll"
+
+
+def test_the_efficiency_policy_that_a_tuner_turns_off_gets_one_warning(scratch):
+    table = write(scratch / "t", RULE)
+    with patch.dict(os.environ, NCCL_CTA_POLICY="zero|Efficiency"):
+        with Communicator(table) as first, Communicator(table) as second:
+            assert "NCCL_TUNER_PLUGIN=none" in first.log[1] and len(second.log) == 1
 
 
 def test_replacing_the_file_does_not_change_a_running_job(scratch):

@@ -38,5 +38,11 @@ TEST(NcclRelease, OnlyNccl2283FusesDevicesForEveryCommunicator) {
     EXPECT_FALSE(NcclRelease::of(11, version).fuses_for_every_communicator) << version;
 }
 
+TEST(NcclRelease, NvlsIsFaultyOnEfaFromItsArrivalUntil2185) {
+  for (const int version : {0, 21605, 21701, 21803, 21805})
+    EXPECT_EQ(NcclRelease::of(6, version).has_faulty_nvls_on_efa,
+              version == 21701 || version == 21803);
+}
+
 }  // namespace
 }  // namespace weft::plugin

@@ -18,6 +18,7 @@ using HandleBytes = std::array<std::byte, kHandleSize>;
 HandleBytes sample_handle() {
   Handle handle{.worker = WorkerId{7}, .listener = 9, .name = to_field<Name>("host:1"), .rails = 2};
   handle.control[1].bytes[31] = std::byte{5};
+  handle.tuning = 0x8765'4321;
   HandleBytes bytes;
   write_handle(handle, bytes);
   return bytes;
@@ -27,6 +28,7 @@ TEST(Handle, ReadsBackWhatWasWritten) {
   const Handle handle = read_handle(sample_handle());
   EXPECT_EQ(handle.worker, WorkerId{7});
   EXPECT_EQ(handle.listener, 9U);
+  EXPECT_EQ(handle.tuning, 0x8765'4321U);
   EXPECT_EQ(handle.rails, 2U);
   EXPECT_EQ(handle.control[1].bytes[31], std::byte{5});
   EXPECT_EQ(from_field(handle.name), "host:1");

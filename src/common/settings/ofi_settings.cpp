@@ -38,6 +38,17 @@ Value size_within(std::string_view text) {
   return size ? Value(format_size(std::clamp(*size, kLeast, kMost))) : std::nullopt;
 }
 
+Value default_tuning(std::string_view text) {
+  if (iequals(text, "Internal")) return "no";
+  return iequals(text, "Region") ? Value("yes") : std::nullopt;
+}
+
+Value no_if_counted(std::string_view text) {
+  return parse_count(text) ? Value("no") : std::nullopt;
+}
+
+Value unchanged(std::string_view text) { return std::string(text); }
+
 Value all_but(std::string_view text) { return formatted("^={}", text); }
 
 // An OFI_NCCL_ variable that has an equivalent among Weft's settings.
@@ -58,6 +69,11 @@ constexpr Mapped kMapped[] = {
     {"NVTX_TRACE_DIMENSION", "WEFT_TRACE_ROWS", trace_rows,
      "PER_DEV is rail, and PER_COMM is connection"},
     {"EXCLUDE_TCP_IF", "NCCL_SOCKET_IFNAME", all_but, "all but those interfaces, for Weft alone"},
+    {"FORCE_PRODUCT_NAME", "WEFT_INSTANCE_TYPE", unchanged, "the same name"},
+    {"FORCE_NUM_RAILS", "WEFT_DEFAULT_TUNING", no_if_counted,
+     "any number is no, since it marks a job of mixed instance types. Two ends use the rails that "
+     "both have"},
+    {"TUNER_TYPE", "WEFT_DEFAULT_TUNING", default_tuning, "Internal is no, and Region is yes"},
 };
 
 // OFI_NCCL_ variables that have no effect in Weft, with the reason to tell the user.
@@ -67,7 +83,7 @@ struct Ignored {
 };
 
 constexpr Ignored kIgnored[] = {
-    {"FORCE_NUM_RAILS, NIC_DUP_CONNS, SKIP_NICS_WITHOUT_ACCEL_AT_SAME_PCI_LEVEL",
+    {"NIC_DUP_CONNS, SKIP_NICS_WITHOUT_ACCEL_AT_SAME_PCI_LEVEL",
      "WEFT_RAILS chooses, groups and repeats NICs"},
     {"USE_IPV6_TCP", "Weft uses IPv6 where there is no IPv4, or with NCCL_SOCKET_FAMILY=AF_INET6"},
     {"GDR_FLUSH_DISABLE, CUDA_FLUSH_ENABLE",
@@ -94,18 +110,25 @@ constexpr Ignored kIgnored[] = {
      "Weft always tells the peer of a close, and a close never waits for an answer"},
     {"PROGRESS_MODEL", "Weft always drives progress itself"},
     {"ERRORCHECK_MUTEX", "Weft has no such mutexes"},
-    {"PLATFORM, FORCE_PRODUCT_NAME, NET_LATENCY",
-     "Weft goes by the instance type, which `weft topo` shows"},
+    {"PLATFORM, NET_LATENCY", "Weft goes by the instance type, which `weft topo` shows"},
     {"TOPO_FILE_WRITE_ENABLE, TOPO_FILE_TEMPLATE",
      "Weft gives NCCL a topology whenever it needs one, unless NCCL_TOPO_FILE is set"},
-    {"TUNER_TYPE, TUNER_NUM_CHANNELS, TUNER_NET_LATENCY, TUNER_NET_COMP_OVERHEAD",
-     "Weft's tuner follows a table from `weft tune`; only aws-ofi-nccl's own tuner reads this"},
+    {"TUNER_NUM_CHANNELS, TUNER_NET_LATENCY, TUNER_NET_COMP_OVERHEAD",
+     "Weft's tuner follows tables, and has no cost model that these could adjust"},
     {"GIN_TYPE, GIN_GDAKI, GDAKI_EFA_HW_COUNTER, GIN_STRONG_SIGNAL",
      "Weft has GIN in proxy mode only, and all its signals are strong"},
 };
 
 std::string typed(const Mapped& row) {
   return setting_text(formatted("{}{}", kOfiPrefix, row.name).c_str());
+}
+
+// Returns the first variable that gives `setting` a value, or null if none does.
+const Mapped* source_of(std::string_view setting) {
+  const auto* row = std::ranges::find_if(kMapped, [&](const Mapped& one) {
+    return one.setting == setting && !typed(one).empty() && one.translate(typed(one));
+  });
+  return row == std::end(kMapped) ? nullptr : row;
 }
 
 OfiNote note_on(std::string_view variable) {
@@ -120,6 +143,8 @@ OfiNote note_on(std::string_view variable) {
     const Value value = row->translate(text);
     const std::string shown = printable(text.substr(0, 200));
     if (!value) return ignored(formatted("\"{}\" is not understood ({})", shown, row->how));
+    if (const Mapped* source = source_of(row->setting); source != row)
+      return ignored(formatted("{}{} is set, and wins", kOfiPrefix, source->name));
     return {true,
             formatted("takes {}={} as {}={}", variable, shown, row->setting, printable(*value))};
   }
@@ -132,9 +157,8 @@ OfiNote note_on(std::string_view variable) {
 }  // namespace
 
 Value inherited_value(std::string_view setting) {
-  const auto* row = std::ranges::find(kMapped, setting, &Mapped::setting);
-  return row == std::end(kMapped) || typed(*row).empty() ? std::nullopt
-                                                         : row->translate(typed(*row));
+  const Mapped* row = source_of(setting);
+  return row ? row->translate(typed(*row)) : std::nullopt;
 }
 
 std::vector<OfiNote> describe_ofi_settings() {

@@ -144,22 +144,23 @@ struct Folder {
   std::string allowed() const { return formatted("a folder, or {}", kNoFolder); }
 };
 
-struct File {
+struct Text {
   std::string Settings::* field;
+  const char *noun, *if_unset;
 
   bool assign(Settings& settings, std::string_view text) const {
     settings.*field = text;
     return true;
   }
   std::string show(const Settings& settings) const {
-    return (settings.*field).empty() ? "none" : settings.*field;
+    return (settings.*field).empty() ? if_unset : settings.*field;
   }
-  std::string allowed() const { return "a file"; }
+  std::string allowed() const { return noun; }
 };
 
 struct Setting {
   const char* name;
-  std::variant<Number<>, Number<std::optional<std::uint32_t>>, Switch, SwitchOrAuto, File,
+  std::variant<Number<>, Number<std::optional<std::uint32_t>>, Switch, SwitchOrAuto, Text,
                Choice<Protocol>, Choice<Fabric>, Choice<TraceRows, 2>, Groups, Folder>
       kind;
   const char* meaning;
@@ -248,33 +249,40 @@ constexpr Setting kSettings[] = {
      "Whether to offer NCCL one-sided operations (RMA and GIN). By default they are offered unless "
      "this host has a GPU that they cannot reach. With yes, they are offered even then, for host "
      "memory."},
-    {"WEFT_TUNER_FILE", File{&Settings::tuner_file},
-     "The table that the tuner follows, if NCCL_TUNER_PLUGIN is weft. Every rank must see the same "
-     "table."},
+    {"WEFT_TUNER_FILE", Text{&Settings::tuner_file, "a file", "none"},
+     "A table of rules for the tuner, which come before those of the default table. All ranks must "
+     "have the same rules."},
+    {"WEFT_DEFAULT_TUNING", Switch{&Settings::default_tuning},
+     "Whether the tuner follows the default table of the instance type, if there is one. Turn it "
+     "off for a job that mixes instance types. All ranks must agree."},
+    {"WEFT_INSTANCE_TYPE",
+     Text{&Settings::instance_type, "a name such as p5.48xlarge", "automatic"},
+     "The EC2 instance type, for a sandbox that hides the machine's DMI product name. Weft trusts "
+     "it, also for whether the NICs keep the order that LL128 needs."},
     {"WEFT_TRACE_ROWS", Choice<TraceRows, 2>{&Settings::trace_rows, {"rail", "connection"}},
      "Whether Nsight Systems shows a row for each rail and each peer, or a row for each "
      "connection. This setting needs a build configured --with-nvtx."},
 };
 
-std::string value_of(const char* name) {
+}  // namespace
+
+std::string setting_value(const char* name) {
   const std::string typed = setting_text(name);
   return typed.empty() ? inherited_value(name).value_or("") : typed;
 }
-
-}  // namespace
 
 Settings read_settings() {
   Settings settings;
   std::vector<std::string> causes;
   std::vector<std::string> remedies;
   for (const Setting& setting : kSettings) {
-    const std::string text = value_of(setting.name);
+    const std::string text = setting_value(setting.name);
     if (text.empty() || setting.assign(settings, text)) continue;
     causes.push_back(
         formatted("{}=\"{}\" is not allowed", setting.name, printable(text.substr(0, 200))));
     remedies.push_back(formatted("set {} to {}", setting.name, setting.allowed()));
   }
-  settings.interfaces = value_of("NCCL_SOCKET_IFNAME");
+  settings.interfaces = setting_value("NCCL_SOCKET_IFNAME");
   if (settings.events_dir.empty()) settings.events_dir = environment("TMPDIR");
   if (settings.events_dir.empty()) settings.events_dir = "/tmp";
   if (causes.empty()) return settings;
@@ -303,7 +311,7 @@ std::string describe_settings() {
   std::string text;
   for (const Setting& setting : kSettings) {
     text += formatted("{:<22}{:<12} {:<9}{}\n", setting.name, printable(setting.show(settings)),
-                      value_of(setting.name).empty() ? "default" : "set", setting.allowed());
+                      setting_value(setting.name).empty() ? "default" : "set", setting.allowed());
   }
   for (const std::string& warning : misspelt_settings()) text += "Warning: " + warning + "\n";
   for (const OfiNote& note : describe_ofi_settings())

@@ -47,13 +47,19 @@ struct Settings {
   bool backstop = true;
   Tristate rma = Tristate::automatic;
   TraceRows trace_rows = TraceRows::rail;
-  // The path in WEFT_TUNER_FILE, which the weft command prints and checks. The net plugin ignores
-  // it, and the tuner library reads the variable for itself.
+  // The weft command prints and checks the following three. The tuner and the survey of the host
+  // call setting_value for them, because they must work even if another setting is bad.
   std::string tuner_file;
+  bool default_tuning = true;
+  std::string instance_type;
 };
 
 // Reads the settings from the environment. Throws a SetupError that names every bad value.
 Settings read_settings();
+
+// Returns the text of one setting or, if it is unset, what an OFI_NCCL_ variable translates to.
+// Returns an empty string if neither is set.
+std::string setting_value(const char* name);
 
 // Whether WEFT_STRICT is on. This function does not use read_settings, because WEFT_STRICT must
 // also take effect when another setting is bad. A bad value of WEFT_STRICT itself counts as yes.

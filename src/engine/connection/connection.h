@@ -269,7 +269,7 @@ class Connection : public Identity,
 
   // What a sender needs while it is connecting.
   struct Attempt {
-    std::uint64_t listener = 0;  // The listener's nonce, from its handle.
+    std::uint32_t listener = 0;  // The listener's nonce, from its handle.
     Deadline give_up;
   };
   Attempt attempt;

@@ -55,7 +55,8 @@ ConnectionManager::ConnectionManager(PeerTable& peers, const ConnectionFactory& 
       nonces_(seed) {}
 
 Listener& ConnectionManager::listen(bool one_sided) {
-  const std::uint64_t nonce = nonces_();
+  auto nonce = static_cast<std::uint32_t>(nonces_());
+  while (listeners_.contains(nonce)) ++nonce;
   Listener& listener = listeners_[nonce];
   listener.nonce = nonce;
   listener.one_sided = one_sided;
@@ -78,7 +79,7 @@ Connection* ConnectionManager::accept(Listener& listener) {
 
 void ConnectionManager::close(Listener& listener) {
   for (Connection& connection : listener.backlog) close(connection, Reason::aborted);
-  listeners_.erase(std::uint64_t{listener.nonce});
+  listeners_.erase(std::uint32_t{listener.nonce});
 }
 
 Connection& ConnectionManager::connect(const wire::Handle& handle,

@@ -14,7 +14,7 @@ namespace weft::engine {
 
 struct Listener {
   // Names the listener in its handle, and in connect requests.
-  std::uint64_t nonce;
+  std::uint32_t nonce;
   // True if the listener accepts only RMA connections, and false if it accepts only two-sided ones.
   bool one_sided;
   // The connections that are open but that accept has not returned yet.
@@ -78,7 +78,7 @@ class ConnectionManager {
   bool backstop_;
   std::mt19937_64 nonces_;
   TimedConnections timed_;
-  std::unordered_map<std::uint64_t, Listener> listeners_;
+  std::unordered_map<std::uint32_t, Listener> listeners_;
   std::array<ConnectionTable, 2> tables_;
 
   // A ring of the nonces of recently closed receivers, so that a late duplicate of a ConnectRequest

@@ -30,7 +30,7 @@ PeerTable::PeerTable(Endpoints& endpoints, ControlQueue& control_queue, Barriers
   }
 }
 
-wire::Handle PeerTable::handle(std::uint64_t listener) const {
+wire::Handle PeerTable::handle(std::uint32_t listener) const {
   wire::Handle handle{.worker = self_,
                       .listener = listener,
                       .family = wire::to_field<wire::Family>(endpoints_.capabilities().family),

@@ -29,7 +29,7 @@ class PeerTable {
   // True if the peer's worker is known to exist no longer. Ask only while it cannot be reached.
   bool has_gone(const Peer& peer);
 
-  wire::Handle handle(std::uint64_t listener) const;
+  wire::Handle handle(std::uint32_t listener) const;
   // Gives our own addresses, as they should be sent to this peer.
   wire::WorkerAddress address_for(const Peer& peer) const;
   // The version of our addresses. It rises whenever one that peers know has changed.

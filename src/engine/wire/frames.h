@@ -133,7 +133,8 @@ struct ConnectRequest {
   std::uint8_t unused = 0;
   std::uint16_t connection;
   std::uint64_t nonce;
-  std::uint64_t listener;
+  std::uint32_t listener;
+  std::uint32_t also_unused = 0;
   MailboxAddress mailbox{};
 };
 

@@ -19,7 +19,8 @@ struct Layout {
   std::uint8_t rails;
   std::uint8_t terms;
   WorkerId worker;
-  std::uint64_t listener;
+  std::uint32_t listener;
+  std::uint32_t tuning;
   PackedAddresses control;
   Family family;
   Name name;
@@ -29,13 +30,8 @@ static_assert(sizeof(Layout) == kHandleSize && Record<Layout>);
 
 constexpr std::array<char, 4> kMagic{'W', 'e', 'f', 't'};
 
-// Computes FNV-1a over the bytes before the checksum. Any change to one byte alters the result.
 std::uint32_t checksum(const Layout& layout) {
-  std::uint32_t hash = 2166136261U;
-  for (std::byte byte : std::as_bytes(std::span(&layout, 1)).first(offsetof(Layout, checksum))) {
-    hash = (hash ^ std::to_integer<std::uint32_t>(byte)) * 16777619U;
-  }
-  return hash;
+  return stable_hash({reinterpret_cast<const char*>(&layout), offsetof(Layout, checksum)});
 }
 
 }  // namespace
@@ -49,6 +45,7 @@ void write_handle(const Handle& handle, std::span<std::byte, kHandleSize> bytes)
                 .terms = handle.terms,
                 .worker = handle.worker,
                 .listener = handle.listener,
+                .tuning = handle.tuning,
                 .control = *pack(kept),
                 .family = handle.family,
                 .name = handle.name};
@@ -80,7 +77,8 @@ Handle read_handle(std::span<const std::byte, kHandleSize> bytes) {
           .family = layout.family,
           .name = layout.name,
           .rails = layout.rails,
-          .terms = layout.terms};
+          .terms = layout.terms,
+          .tuning = layout.tuning};
 }
 
 std::string from_field(std::span<const char> field) {

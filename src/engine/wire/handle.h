@@ -18,7 +18,7 @@ using Family = std::array<char, 8>;
 
 struct Handle {
   WorkerId worker;
-  std::uint64_t listener;
+  std::uint32_t listener;
   // The control endpoint's address on each rail, so that set-up survives the failure of any one.
   std::array<Address, kMaxRails> control;
   Family family;
@@ -26,6 +26,8 @@ struct Handle {
   std::uint32_t rails;  // How many elements of `control` are set.
   // Bits for the settings that both ends must share. plugin/agreement.h makes and checks them.
   std::uint8_t terms = 0;
+  // A hash of what decides NCCL's algorithms and protocols, which both ends must share too.
+  std::uint32_t tuning = 0;
 };
 
 // Encodes a handle with as many of its first rails as fit: all 8 for IPv4, at least 4 for EFA, and

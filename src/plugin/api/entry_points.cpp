@@ -12,6 +12,7 @@
 #include "plugin/api/control_calls.h"
 #include "plugin/api/failure.h"
 #include "plugin/api/stderr_warning.h"
+#include "plugin/api/tuner_tables.h"
 #include "plugin/process.h"
 #include "topology/nccl_topology.h"
 
@@ -137,6 +138,7 @@ abi::Result properties(int device, abi::PropertiesV12* properties) noexcept {
                    .railId = static_cast<decltype(properties->railId)>(facts.rail_id),
                    .planeId = static_cast<decltype(properties->planeId)>(facts.plane_id)};
     std::ranges::copy(numbered.members, properties->vProps.devs);
+    note_net_in_use();
     return {};
   });
 }

@@ -4,10 +4,13 @@
 
 #include "common/settings/ofi_settings.h"
 #include "nccl/abi.h"
+#include "plugin/api/boundary.h"
 #include "plugin/api/default_name.h"
 #include "plugin/api/entry_points.h"
 #include "plugin/api/properties.h"
+#include "plugin/api/tuner_tables.h"
 #include "plugin/nccl_release.h"
+#include "plugin/tuning.h"
 
 namespace weft::plugin::api {
 namespace {
@@ -18,6 +21,14 @@ template <int Version>
 Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
   NcclRelease::identify(Version, logger);
   const Result result = init(context, logger, profiler);
+  note_net_init(result == Result::success);
+  if (Version == 10 && result == Result::success &&
+      NcclRelease::current().possible.may_be_between(26, 26)) {
+    at_boundary("naming the tuner", []() -> weft::Result<> {
+      name_tuner_for_2p26();
+      return {};
+    });
+  }
   // NCCL 2.27 to 2.29, which use these two ABI versions, may later reload the plugin as
   // libnccl-net.so, so make that name lead here. Do so only if init succeeded, because otherwise
   // NCCL may next try another plugin under that name.

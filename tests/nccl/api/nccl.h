@@ -8,7 +8,7 @@
 #include "nccl/api/cuda_runtime.h"
 
 enum ncclResult_t : int { ncclSuccess = 0, ncclRemoteError = 6 };
-enum ncclDataType_t : int { ncclUint32 = 3, ncclFloat32 = 7 };
+enum ncclDataType_t : int { ncclUint32 = 3, ncclFloat32 = 7, ncclFloat8e4m3 = 10 };
 enum ncclRedOp_t : int { ncclSum = 0 };
 using ncclComm_t = struct NcclCommunicator*;
 using ncclWindow_t = struct NcclWindow*;
@@ -19,6 +19,12 @@ struct ncclUniqueId {
 
 struct ncclWaitSignalDesc_t {
   int signals, peer, signal_index, context;
+};
+
+struct ncclSimInfo_t {
+  std::size_t size = sizeof(ncclSimInfo_t);
+  unsigned magic = 0x74685283, version = 2'22'00;
+  float microseconds = -1;
 };
 
 extern "C" {
@@ -54,6 +60,8 @@ ncclResult_t ncclCommSplit(ncclComm_t parent, int colour, int key, ncclComm_t* c
 ncclResult_t ncclMemAlloc(void** memory, std::size_t size);
 ncclResult_t ncclCommRegister(ncclComm_t comm, void* memory, std::size_t size, void** handle);
 ncclResult_t ncclCommDeregister(ncclComm_t comm, void* handle);
+// ncclGroupSimulateEnd was added in NCCL 2.22.
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* estimate);
 // ncclCommShrink and the calls for windows were added in NCCL 2.27.
 ncclResult_t ncclCommShrink(ncclComm_t parent, int* excluded, int count, ncclComm_t* child,
                             void* config, int flags);

@@ -68,6 +68,7 @@ struct Nccl : Library {
   WEFT_FUNCTION(ncclRecv);
   WEFT_FUNCTION(ncclGroupStart);
   WEFT_FUNCTION(ncclGroupEnd);
+  WEFT_FUNCTION(ncclGroupSimulateEnd);
   WEFT_FUNCTION(ncclBroadcast);
   WEFT_FUNCTION(ncclReduce);
   WEFT_FUNCTION(ncclCommSplit);

@@ -29,6 +29,7 @@ int probe(const Setup& setup) {
 int run(int argc, char** argv) {
   std::string scenario;
   Setup setup;
+  std::string odd_variable;
   int ranks = 2;
   unsigned seconds = 120;
   CLI::App app("Checks NCCL's results. `probe` prints the number of GPUs and NCCL's version.");
@@ -43,12 +44,14 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1, 3600));
   app.add_option("--interruption", setup.interruption, "The command that `interrupted` runs");
   app.add_option("--stop-file", setup.stop_file, "`soak` goes on until this file exists");
+  app.add_option("--last-rank-has", odd_variable, "NAME=VALUE, to set in the last rank only");
   app.add_option("--nccl", setup.nccl, "The NCCL library");
   app.add_option("--cudart", setup.cudart, "The CUDA runtime library");
   CLI11_PARSE(app, argc, argv);
   if (scenario == "probe") return probe(setup);
 
   const Job* finished = run_job(ranks, seconds, [&](Job& job, int number) {
+    if (number == ranks - 1 && !odd_variable.empty()) putenv(odd_variable.data());
     Rank rank(setup, job, number);
     scenarios().at(scenario)(rank);
   });

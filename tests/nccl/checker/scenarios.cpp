@@ -49,6 +49,28 @@ void all_to_all(Rank& rank) {
   destroy(rank, comm);
 }
 
+// Has NCCL plan all-reduces without running them. A tuner that follows a rule sets the estimated
+// time to 0. The job's table must choose rings, and the rule must hold for floats but not for 8-bit
+// ones.
+void eight_bit_floats(Rank& rank) {
+  const Communicator comm = rank.connect();
+  rank.all_reduce(comm, kSmall);
+  for (std::size_t bytes = 8; bytes <= std::size_t{16} << 30; bytes *= 8) {
+    for (const auto& [type, width] : {std::pair{ncclFloat32, 4}, {ncclFloat8e4m3, 1}}) {
+      ncclSimInfo_t estimate;
+      rank.nccl.check(rank.nccl.ncclGroupStart(), "ncclGroupStart");
+      rank.nccl.check(rank.nccl.ncclAllReduce(rank.input, rank.output, bytes / width, type, ncclSum,
+                                              comm.handle, rank.stream),
+                      "ncclAllReduce");
+      rank.nccl.check(rank.nccl.ncclGroupSimulateEnd(&estimate), "ncclGroupSimulateEnd");
+      if ((estimate.microseconds == 0) == (type == ncclFloat32)) continue;
+      throw std::runtime_error(formatted("NCCL estimates {} us for {} bytes of {}-byte floats",
+                                         estimate.microseconds, bytes, width));
+    }
+  }
+  destroy(rank, comm);
+}
+
 // Where sends and receives may use LL, NCCL chooses it here for some peers and Simple for others.
 void uneven_all_to_all(Rank& rank) {
   const Communicator comm = rank.connect();
@@ -223,6 +245,7 @@ const std::map<std::string, void (*)(Rank&)>& scenarios() {
       {"collectives", collectives},
       {"all-to-all", all_to_all},
       {"uneven-all-to-all", uneven_all_to_all},
+      {"8-bit-floats", eight_bit_floats},
       {"late-rank", late_rank},
       {"split", split},
       {"shrink", shrink},
