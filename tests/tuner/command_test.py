@@ -3,6 +3,7 @@ import json
 import os
 import random
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -57,7 +58,9 @@ def test_a_synthetic_sweep_becomes_a_table_that_every_version_follows(scratch):
                            "--repeats", 5))
     log.write_text(run(["sh", script]))
     report = tune("table", log, "-o", table)
-    assert "allreduce with nvls/simple: it failed to run" in report, report
+    assert "allreduce with nvls_tree/simple: it failed to run" in report, report
+    announced = re.findall(r"# weft tune: all_reduce_perf .*NCCL_ALGO=(\w+)", log.read_text())
+    assert Counter(announced) == {"Ring": 15, "Tree": 15, "NVLSTree": 1}
     assert "allgather with pat/simple: it found wrong values" in report, report
     gain = float(re.search(r" 1K .* tree/ll +\S+ +(\S+)% .* kept", report)[1])
     assert abs(gain - 79) < 0.5, report
@@ -80,6 +83,39 @@ def test_a_synthetic_sweep_becomes_a_table_that_every_version_follows(scratch):
                 assert synthetic.model_time(choice, size) < 1.01 * untuned, (size, choice)
         with Communicator(table, version, ranks=32, nodes=4) as larger:
             assert larger.choose("allreduce", 1024) == (None, 0)
+
+
+def test_a_default_sweep_tries_only_plausible_choices():
+    def tried(*flags):
+        return set(re.findall(r"forced \w+ (\w+) NCCL_ALGO=(\w+) NCCL_PROTO=(\w+)",
+                              tune("sweep", *flags)))
+
+    across, alone = tried("--launcher", "srun"), tried("-g", 8)
+    assert {algorithm for _, algorithm, _ in across} == {"Ring", "Tree", "NVLSTree", "PAT"}
+    assert {algorithm for _, algorithm, _ in alone} == {"Ring", "Tree", "NVLS"}
+    assert all((size == "64M") == (protocol == "ll") for size, _, protocol in across)
+    assert (tried("--launcher", "srun", "--algorithms", "nvls,ring", "--protocols", "ll") ==
+            {("1G", "Ring", "ll")})
+
+
+def test_a_few_measured_sizes_of_job_give_rules_for_the_nodes_between_them(scratch):
+    # Tree/ll wins at 1K in every job. At 1M it takes half of NCCL's time on 4 nodes, and twice that
+    # time on 16 and 64, so it breaks even on 8.
+    log = scratch / "log"
+    log.write_text("".join(
+        f"# weft tune: {variables}\n" + synthetic.text(times, hosts=nodes)
+        for nodes, at_1m in [(1, 50), (4, 50), (16, 200), (64, 200)]
+        for variables, runs in [("", {1024: 100, 1 << 20: 100}), (FORCED, {1024: 50, 1 << 20: at_1m})]
+        for times in repeats(runs)))
+    tune("table", log, "-o", scratch / "table")
+    for nodes, expected in [(1, "yy"), (2, "nn"), (4, "yy"), (6, "yy"), (10, "yn"), (16, "yn"),
+                            (40, "yn"), (64, "yn"), (65, "nn")]:
+        with Communicator(scratch / "table", 6, 8 * nodes, nodes) as tuner:
+            chosen = "".join("ny"[bool(tuner.choose("allreduce", size)[0])]
+                             for size in (1024, 1 << 20))
+        assert (nodes, chosen) == (nodes, expected)
+    with Communicator(scratch / "table", 6, 16, 16) as tuner:
+        assert tuner.choose("allreduce", 1024) == (None, 0)
 
 
 def test_a_sweep_stops_if_nccls_own_choice_fails(scratch):
@@ -175,6 +211,78 @@ def test_what_was_forced_is_found_wherever_a_log_says_it(scratch):
         assert read(scratch, text) == [READ + "tree/ll"]
 
 
+# Ways in which shells, launchers and job descriptions print that NAME is VALUE.
+ASSIGNMENTS = ["NAME=VALUE", "export NAME=VALUE", "+ export NAME=VALUE\n+ NAME=VALUE",
+               "++ NAME='VALUE'", 'declare -x NAME="VALUE"', "setenv NAME VALUE", "NAME: VALUE",
+               "NAME = VALUE", '  "NAME": "VALUE",', "[1,0]<stdout>:NAME=VALUE", " 3: NAME=VALUE",
+               "SINGULARITYENV_NAME=VALUE", "+ NAME=VALUE\n+ export NAME", "--export=ALL,NAME=VALUE,A=1",
+               "-genv NAME VALUE", "--mca mca_base_env_list 'A=1;NAME=VALUE;B=2'", "docker -eNAME=VALUE",
+               "h:7:9 [0] NCCL INFO NAME set by environment to VALUE"]
+
+
+def printed(form, **variables):
+    return "".join(form.replace("NAME", name).replace("VALUE", value) + "\n"
+                   for name, value in variables.items())
+
+
+def test_a_forced_choice_or_a_tuner_is_found_however_it_was_printed(scratch):
+    new = synthetic.text(TIMES)
+    for form in ASSIGNMENTS:
+        for command in ("", "+ mpirun -n 16 ./all_reduce_perf -b 1K\n"):
+            text = printed(form, NCCL_ALGO="Tree", NCCL_PROTO="LL") + command + new
+            assert (form, read(scratch, text)) == (form, [READ + "tree/ll"])
+            for name in ("NCCL_TUNER_PLUGIN", "WEFT_TUNER_FILE"):
+                line, = read(scratch, printed(form, **{name: "/a/b"}) + command + new)
+                assert f"left out: it ran with {name}=/a/b" in line, (form, line)
+
+
+def test_a_run_with_a_tuner_in_nccls_log_is_left_out(scratch):
+    new = synthetic.text(TIMES)
+    for message in ("Using tuner plugin: 'other'", "TUNER/Plugin: Using other (v4)",
+                    "TUNER/Plugin: Using tuner plugin other", "TUNER/Plugin: Closing tuner: 'other'",
+                    "Successfully loaded external tuner plugin other", "TUNER/Weft default table"):
+        logged = f"h:7:9 [0] NCCL INFO {message}\n"
+        for text in (logged + new, synthetic.text(TIMES, cut_in=logged), new + logged,
+                     f"# weft tune:\n{logged}{new}"):
+            assert "left out: it ran with a tuner" in read(scratch, text)[0], text
+    for message in ("TUNER/Plugin: Could not find: libnccl-tuner.so. Using internal tuner plugin.",
+                    "TUNER/Plugin: Using internal tuner plugin.",
+                    "NCCL_TUNER_PLUGIN set by environment to none"):
+        assert read(scratch, f"h:7:9 [0] NCCL INFO {message}\n{new}") == [READ + "NCCL's own choice"]
+
+
+def test_a_variable_holds_for_as_many_runs_as_the_shell_would_keep_it(scratch):
+    first, second = synthetic.text(TIMES), synthetic.text({1024: 7})
+    command = "+ ./all_reduce_perf\n"
+    for before, between, later in [
+        (f"+ export {FORCED}\n", "", "tree/ll"),
+        (f"+ export {FORCED}\n", "+ NCCL_PROTO=Simple\n+ echo\n", "tree/simple"),
+        (f"+ export {FORCED}\n", "+ unset NCCL_ALGO NCCL_PROTO\n", "NCCL's own choice"),
+        (f"+ NCCL_ALGO=Tree\n+ NCCL_PROTO=LL\n{command}", command, "NCCL's own choice"),
+        (f"{FORCED} mpirun -x NCCL_ALGO -x NCCL_PROTO ./all_reduce_perf\n", "", "NCCL's own choice"),
+        (f"{FORCED}\n", "", "left out: NCCL_ALGO was set for an earlier run"),
+        (f"{FORCED}\n", "# weft tune:\n", "NCCL's own choice"),
+    ]:
+        found = read(scratch, before + first + between + second)
+        assert found[0] == READ + "tree/ll" and f"; {later}" in found[1], (before, between, found)
+    line, = read(scratch, "mpirun -x NCCL_ALGO ./all_reduce_perf\n" + first)
+    assert "left out: the log names NCCL_ALGO without its value" in line, line
+
+
+def test_a_pasted_table_is_read_when_flags_give_what_it_lacks(scratch):
+    whole = synthetic.text(TIMES)
+    table = whole[whole.index("# size"):]
+    rows = "".join(table.splitlines(keepends=True)[1:-1])
+    flags = "--collective", "allreduce", "--ranks", 16, "--nodes", 2
+    for text in (table, table[:table.index("# Out")], rows, re.sub("(?m)^", "0: ", rows)):
+        assert read(scratch, f"Results:\n```\n{text}```\n", *flags) == [READ + "NCCL's own choice"]
+        assert "give --ranks and --nodes" in read(scratch, text)[0]
+        found = read(scratch, f"{text}{text}# weft tune: {FORCED}\n{text}", *flags)
+        assert "a copy of" in found[1] and found[2] == READ + "tree/ll", found
+    assert read(scratch, whole[whole.index("#  Rank"):], *flags[:2]) == [READ + "NCCL's own choice"]
+    assert "is damaged" in read(scratch, rows[:-30], *flags)[0]
+
+
 def test_a_site_may_limit_nccls_choice_and_join_hosts_into_one_node(scratch):
     logged = ("h:7:9 [0] NCCL INFO NCCL_PROTO set by environment to simple\n"
               "h:7:9 [0] NCCL INFO comm 0x1 rank 0 nRanks 16 nNodes 1 localRanks 16\n")
@@ -211,6 +319,8 @@ def test_mistakes_in_using_weft_tune_are_explained(scratch):
             (["sweep", "--protocols", "ll,fast"], 2, "'fast' is none of ll, ll128, simple"),
             (["sweep", "-g", 8, "--algorithms", "tree"], 1, "allgather has none of those"),
             (["runs", scratch / "notes"], 1, "no run of nccl-tests is in it"),
+            (["runs", scratch / "notes", "--ranks", 16], 2, "requires --nodes"),
+            (["runs", scratch / "notes", "--ranks", 2, "--nodes", 4], 1, "--nodes 4 is above"),
             (["runs", scratch / "other"], 1, "not a report of nccl-tests"),
             (["check", scratch / "notes"], 1, "notes:1: collective_type is 'Nothing here'")):
         output = tune(*words, status=status)

@@ -21,13 +21,15 @@ def model_time(choice, size):
     return latency + size / rate
 
 
-def text(times, program="all_reduce_perf", old=False, wrong=0, cut_in="", kind="float"):
+def text(times, program="all_reduce_perf", old=False, wrong=0, cut_in="", kind="float",
+         hosts=HOSTS):
     """Returns a text log. `cut_in` is inserted wherever NCCL's own log can interrupt a row."""
     lines = [] if old else [f"# Collective test starting: {program}"]
     lines += ["# SYNTHETIC", "# nThread 1 nGpus 1 minBytes 8 maxBytes 8 step: 2(factor) "
               "warmup iters: 1 iters: 20 " + ("" if old else "agg iters: 1 graph: 0")]
     lines += [f"#  Rank {rank:2} {'' if old else 'Group  0'} Pid {rank + 100} on "
-              f"host{rank * HOSTS // RANKS} device  0 [0x10] None" for rank in range(RANKS)]
+              f"host{rank * HOSTS // RANKS} device  0 [0x10] None"
+              for rank in range(RANKS // HOSTS * hosts)]
     lines.append("# size count type redop" + ("" if old else " root")
                  + f" time algbw busbw {'error' if old else '#wrong'}" * 2)
     for size, time in times.items():
@@ -61,9 +63,11 @@ def stand_in():
     with open(os.environ["SYNTHETIC_COUNTER"], "a") as counter:
         counter.write(".")
         dice = random.Random(counter.tell())
-    same_sizes = sys.argv[1:7] == ["-b", "1K", "-e", "1G", "-f", "2"]
-    assert same_sizes and os.environ["NCCL_TUNER_PLUGIN"] == "none", sys.argv
-    times = {1 << n: model_time(choice, 1 << n) * dice.gauss(1, 0.003) for n in range(10, 31)}
+    largest = {"64M": 26, "1G": 30}[sys.argv[4]]
+    assert sys.argv[1:4] + sys.argv[5:7] == ["-b", "1K", "-e", "-f", "2"], sys.argv
+    assert os.environ["NCCL_TUNER_PLUGIN"] == "none"
+    times = {1 << n: model_time(choice, 1 << n) * dice.gauss(1, 0.003)
+             for n in range(10, largest + 1)}
     print(text(times, os.path.basename(sys.argv[0]), wrong=int(choice == CORRUPTS)))
 
 

@@ -1,5 +1,6 @@
 // The subcommands, flags and help of `weft tune`.
 #include <algorithm>
+#include <climits>
 #include <memory>
 
 #include "common/format.h"
@@ -15,7 +16,7 @@ constexpr const char* kExamples = R"(Examples:
   weft tune sweep --launcher 'mpirun -n 16 -N 8' --tests ~/nccl-tests/build > sweep.sh
   sh sweep.sh > sweep.log
   weft tune table sweep.log -o table.csv
-  export NCCL_TUNER_PLUGIN=weft WEFT_TUNER_FILE=$PWD/table.csv)";
+  export WEFT_TUNER_FILE=$PWD/table.csv)";
 
 constexpr const char* kSweepExamples = R"(Examples:
   weft tune sweep --launcher 'srun --mpi=pmix -N 4 --ntasks-per-node 8' > sweep.sh
@@ -23,6 +24,7 @@ constexpr const char* kSweepExamples = R"(Examples:
 
 constexpr const char* kTableExamples = R"(Examples:
   weft tune table sweep.log                  the gains, and no file
+  weft tune table 4.log 16.log 64.log        rules for every job of 4 to 64 nodes
   weft tune table *.json --min-gain 10 -o table.csv --force)";
 
 using Text = const std::string&;
@@ -56,8 +58,9 @@ void add_list(CLI::App& app, const char* flag, std::vector<Enum>& values) {
   };
   std::vector<std::string_view> usual(values.size());
   std::ranges::transform(values, usual.begin(), tuner::name_of<Enum>);
-  app.add_option_function<std::string>(flag, read, formatted("To try ({})", joined(usual, ",")))
-      ->type_name("LIST");
+  const std::string help =
+      formatted("To try ({})", usual.empty() ? "those that are plausible" : joined(usual, ","));
+  app.add_option_function<std::string>(flag, read, help)->type_name("LIST");
 }
 
 void add_flags(CLI::App& app, SweepArguments& arguments) {
@@ -82,8 +85,12 @@ void add_flags(CLI::App& app, LogArguments& arguments) {
   app.add_option_function<std::string>(
          "--collective",
          [&](Text text) { arguments.collective = one_of<Collective>("--collective", text); },
-         "Such as allreduce, for older logs that do not say")
+         "Such as allreduce, for logs that do not say")
       ->type_name("NAME");
+  add_number(app, "--ranks", arguments.ranks, 2, INT_MAX, "For a table with no list of ranks");
+  add_number(app, "--nodes", arguments.nodes, 1, INT_MAX, "The nodes that those ranks were on");
+  app.get_option("--ranks")->needs("--nodes");
+  app.get_option("--nodes")->needs("--ranks");
 }
 
 void add_flags(CLI::App& app, TableArguments& arguments) {
@@ -111,6 +118,15 @@ CLI::App* add(CLI::App& parent, const char* name, std::string (*function)(const 
   return parser;
 }
 
+void add_default_table(CLI::App& parent, Command& command) {
+  CLI::App* parser =
+      parent.add_subcommand("default", "Print the default table of an instance type");
+  const auto type = std::make_shared<std::string>();
+  parser->add_option("type", *type, "By default, that of this machine")->type_name("TYPE");
+  parser->callback([=, &command] { command = [=] { return print(default_table(*type)); }; });
+  parser->footer("Example:\n  weft tune default p5en.48xlarge");
+}
+
 void add_subcommands(CLI::App& app, Command& command) {
   CLI::App& parent =
       *app.add_subcommand("tune", "Make a table for the tuner from nccl-tests' logs");
@@ -122,6 +138,7 @@ void add_subcommands(CLI::App& app, Command& command) {
       ->footer("Example:\n  weft tune runs sweep.log");
   add(parent, "check", check_table, command, "Print a table as the tuner reads it")
       ->footer("Example:\n  weft tune check table.csv");
+  add_default_table(parent, command);
   parent.require_subcommand(1);
   // The footer is set after the subcommands are added, because they would otherwise inherit it.
   parent.footer(kExamples);

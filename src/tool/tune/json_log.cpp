@@ -1,4 +1,5 @@
 // Reads the JSON report that nccl-tests writes when it is given -J.
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -58,7 +59,12 @@ void read_row(const Json& row, Record& run) {
 void read_report(const Json& report, Record& run) {
   const std::string program = report.at("args").at(0).get<std::string>();
   run.program = program.substr(program.rfind('/') + 1);
-  for (const Json& entry : report.at("env")) run.variables.assign(entry.get<std::string>());
+  for (const Json& entry : report.at("env")) {
+    // An entry is NAME=VALUE, and another variable's value may hold any text.
+    const std::string text = entry.get<std::string>();
+    if (std::ranges::count(kVariableNames, text.substr(0, text.find('='))) > 0)
+      run.variables.update(variables_in(text));
+  }
   // When a run fails, nccl-tests closes its report at whatever point it has reached, so the results
   // may be missing.
   if (!report.contains("results")) return;

@@ -1,7 +1,10 @@
 // Turns the choices that beat NCCL's own at the measured sizes into the tuner's rules, which cover
-// ranges of sizes.
+// ranges of sizes and of nodes.
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <numbers>
+#include <tuple>
 
 #include "tool/tune/study.h"
 
@@ -29,11 +32,11 @@ std::uint64_t reach(const Comparison& here, const Candidate& winner, const Compa
   return upward ? low + std::min(last_below - low, low) : std::max(last_below + 1, high / 2);
 }
 
-// Appends the rules of one study. Several choices may beat NCCL's own at one size. The rules for
-// the fastest at each size come first, then those for the second fastest, and so on. The tuner
-// takes the first rule that NCCL allows, so a later rule applies only if NCCL has ruled out a
-// faster choice.
-void add_rules(const Study& study, tuner::Table& table) {
+// Returns the rules of one study, for any communicator. Several choices may beat NCCL's own at one
+// size. The rules for the fastest at each size come first, then those for the second fastest, and
+// so on. The tuner takes the first rule that NCCL allows, so a later rule applies only if NCCL has
+// ruled out a faster choice.
+tuner::Table rules_of(const Study& study) {
   std::vector<tuner::Table> by_place;
   for (std::size_t i = 0; i < study.sizes.size(); ++i) {
     const Comparison& size = study.sizes[i];
@@ -55,20 +58,70 @@ void add_rules(const Study& study, tuner::Table& table) {
                          .min_bytes = from,
                          .max_bytes = to,
                          .choice = candidate.choice,
-                         .nodes = study.nodes,
-                         .ranks = study.ranks,
                          .pipelined = 1});
       }
     }
   }
+  tuner::Table table;
   for (const tuner::Table& rules : by_place) table.insert(table.end(), rules.begin(), rules.end());
+  return table;
+}
+
+// The rules for a range of nodes.
+struct Band {
+  tuner::Counts nodes;
+  tuner::Table rules;
+};
+
+// Returns the bands from the first to the last of `jobs`, which are in ascending order of nodes. A
+// band between two measured jobs spans at most a factor of the square root of 2.
+std::vector<Band> bands_of(const std::vector<const Study*>& jobs, double min_gain) {
+  std::vector<Band> bands;
+  const auto add = [&](tuner::Counts nodes, const tuner::Table& rules) {
+    if (bands.empty() || bands.back().rules != rules) return bands.push_back({nodes, rules});
+    bands.back().nodes.most = nodes.most;
+  };
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    add(tuner::Counts::only(jobs[i]->nodes), rules_of(*jobs[i]));
+    if (i + 1 == jobs.size()) break;
+    const int end = jobs[i + 1]->nodes;
+    for (int least = jobs[i]->nodes + 1; least < end;) {
+      const auto most = static_cast<int>(std::min(least * std::numbers::sqrt2, end - 1.0));
+      const double middle = std::sqrt(static_cast<double>(least) * most);
+      add({least, most}, rules_of(interpolate(*jobs[i], *jobs[i + 1], middle, min_gain)));
+      least = most + 1;
+    }
+  }
+  return bands;
 }
 
 }  // namespace
 
-tuner::Table rules_from(const std::vector<Study>& studies) {
+tuner::Table rules_from(const std::vector<Study>& studies, double min_gain) {
+  // A series holds the jobs that differ only in their number of nodes. A job on one node uses no
+  // network, and one with uneven nodes has no like, so each of those is a series by itself.
+  std::map<std::tuple<int, int, int, Collective>, std::vector<const Study*>> series;
+  for (const Study& study : studies) {
+    if (study.sizes.empty()) continue;
+    const bool alone = study.nodes == 1 || study.ranks % study.nodes != 0;
+    series[{alone ? study.nodes : 0, alone ? study.ranks : 0, study.ranks / study.nodes,
+            study.collective}]
+        .push_back(&study);
+  }
   tuner::Table table;
-  for (const Study& study : studies) add_rules(study, table);
+  for (const auto& [key, jobs] : series) {
+    for (const Band& band : bands_of(jobs, min_gain)) {
+      for (tuner::Rule rule : band.rules) {
+        rule.nodes = band.nodes;
+        if (jobs.size() == 1) {
+          rule.ranks = tuner::Counts::only(jobs.front()->ranks);
+        } else {
+          rule.ranks_per_node = jobs.front()->ranks / jobs.front()->nodes;
+        }
+        table.push_back(rule);
+      }
+    }
+  }
   return table;
 }
 

@@ -33,7 +33,7 @@ std::vector<Record> read_records(const std::string& path) {
   std::vector<Record> records = json ? parse_json_log(text, path) : parse_text_log(text, path);
   if (records.empty()) {
     throw refusal("no run of nccl-tests is in it",
-                  "give a whole log, from its '# nThread' line on, or leave this file out");
+                  "give a log with a table of results, or leave this file out");
   }
   return records;
 }
@@ -71,20 +71,37 @@ bool setting_allows(std::string_view setting, Collective collective, std::string
 // be left out.
 std::string find_choice(const Record& record, Run& run) {
   if (record.announced_default) return {};
-  const Variables& variables = record.variables;
+  const std::string algorithms = record.variables.value(Variable::algorithms);
+  const std::string protocols = record.variables.value(Variable::protocols);
   const std::vector<Choice> all = tuner::choices_for(*run.collective);
   std::vector<Choice> left = all;
   std::erase_if(left, [&](Choice choice) {
-    return !setting_allows(variables.algorithms, *run.collective,
-                           tuner::nccl_name_of(choice.algorithm)) ||
-           !setting_allows(variables.protocols, *run.collective, tuner::name_of(choice.protocol));
+    return !setting_allows(algorithms, *run.collective, tuner::nccl_name_of(choice.algorithm)) ||
+           !setting_allows(protocols, *run.collective, tuner::name_of(choice.protocol));
   });
   if (left.size() == 1) run.forced = left[0];
   if (left.size() == 1 || left == all) return {};
   return formatted(
       "NCCL_ALGO='{}' and NCCL_PROTO='{}' leave {} choices, not one; if your job has them too, put "
       "the line '{}' before the run",
-      printable(variables.algorithms), printable(variables.protocols), left.size(), kAnnouncement);
+      printable(algorithms), printable(protocols), left.size(), kAnnouncement);
+}
+
+// Returns why the log leaves open what chose the run's algorithm, or an empty string if it does
+// not.
+std::string tuning_flaw_of(const Record& record) {
+  if (!record.tuner_line.empty())
+    return formatted("it ran with a tuner (\"{}\")", printable(record.tuner_line.substr(0, 100)));
+  const std::string plugin = record.variables.value(Variable::tuner);
+  if (!iequals(plugin, "none")) {
+    if (!plugin.empty()) return formatted("it ran with NCCL_TUNER_PLUGIN={}", printable(plugin));
+    if (const std::string file = record.variables.value(Variable::tuner_file); !file.empty())
+      return formatted("it ran with WEFT_TUNER_FILE={}", printable(file));
+  }
+  const std::string doubt = record.variables.doubt();
+  if (doubt.empty()) return {};
+  return formatted("{}; put a line such as '{} NCCL_ALGO=Tree NCCL_PROTO=LL' before the run", doubt,
+                   kAnnouncement);
 }
 
 // Returns why the times in `record` cannot be used, or an empty string if they can.
@@ -94,16 +111,12 @@ std::string flaw_of(const Record& record) {
     return record.microseconds.empty() ? "it failed to run" : "it was cut short";
   if (!record.damage.empty()) return record.damage;
   if (record.microseconds.empty()) return "it has no results";
-  if (record.ranks == 0) return "it does not list its ranks";
+  if (record.ranks == 0) return "it does not list its ranks: give --ranks and --nodes";
   if (record.ranks == 1) return "it has one rank, so NCCL has nothing to choose";
   if (record.cpu_times) return "it timed the CPU (-C)";
   if (record.grouped != 1) return "it grouped operations (-m), whose sizes NCCL adds up";
   if (record.operands.size() > 1) return "it mixes data types or operators";
-  const std::string& plugin = record.variables.tuner;
-  if (!plugin.empty() && !iequals(plugin, "none")) {
-    return formatted("it ran with NCCL_TUNER_PLUGIN={}", printable(plugin));
-  }
-  return {};
+  return tuning_flaw_of(record);
 }
 
 Run identify(const Record& record, std::optional<Collective> assumed) {
@@ -125,6 +138,7 @@ Run identify(const Record& record, std::optional<Collective> assumed) {
   } else if (!program.empty()) {
     run.left_out = formatted("a tuner has no say in {}", printable(program));
   }
+  if (!record.variables.doubt().empty()) run.forced.reset();
   if (run.left_out.empty()) run.left_out = flaw_of(record);
   if (run.left_out.empty() && !run.collective) {
     run.left_out = "it does not name its program: give --collective";
@@ -145,36 +159,27 @@ bool same_run(const Run& a, const Run& b) {
 // Leaves out each run that duplicates an earlier one, because a copy would look like a repeat with
 // no noise.
 void leave_out_copies(std::vector<Run>& runs) {
-  for (auto run = runs.begin(); run != runs.end(); ++run) {
-    if (!run->left_out.empty()) continue;
-    const auto original = std::find_if(runs.begin(), run, [&](const Run& earlier) {
-      return earlier.left_out.empty() && same_run(earlier, *run);
-    });
-    if (original != run) run->left_out = "it is a copy of " + original->place;
+  std::vector<const Run*> originals;
+  for (Run& run : runs) {
+    if (!run.left_out.empty()) continue;
+    const auto original =
+        std::ranges::find_if(originals, [&](const Run* other) { return same_run(*other, run); });
+    if (original == originals.end()) {
+      originals.push_back(&run);
+    } else {
+      run.left_out = "it is a copy of " + (*original)->place;
+    }
   }
 }
 
 }  // namespace
 
-void Variables::set(std::string_view name, std::string_view value) {
-  std::string* variable = name == "NCCL_ALGO"           ? &algorithms
-                          : name == "NCCL_PROTO"        ? &protocols
-                          : name == "NCCL_TUNER_PLUGIN" ? &tuner
-                                                        : nullptr;
-  if (variable == nullptr) return;
-  *variable = value;
-  std::erase_if(*variable, [](char c) { return c == '"' || c == '\''; });
-}
-
-void Variables::assign(std::string_view name_equals_value) {
-  // The trace that `sh -x` prints may put the whole NAME=VALUE word in quotes.
-  if (name_equals_value.starts_with('\'')) name_equals_value.remove_prefix(1);
-  const std::size_t equals = name_equals_value.find('=');
-  if (equals == std::string_view::npos) return;
-  set(name_equals_value.substr(0, equals), name_equals_value.substr(equals + 1));
-}
-
 std::vector<Run> read_runs(const LogArguments& arguments) {
+  if (arguments.nodes > arguments.ranks) {
+    throw SetupError(Blame::usage,
+                     formatted("--nodes {} is above --ranks {}", arguments.nodes, arguments.ranks),
+                     "give --ranks the number of ranks on all nodes together");
+  }
   std::vector<Record> records;
   for (const std::string& path : arguments.paths) {
     std::ranges::move(read_records(path), std::back_inserter(records));
@@ -183,6 +188,11 @@ std::vector<Run> read_runs(const LogArguments& arguments) {
                        formatted("{}: more than the limit of {} runs", printable(path), kMaxRuns),
                        "make a table for each size of job, and join them with cat");
     }
+  }
+  for (Record& record : records) {
+    if (record.ranks > 0) continue;
+    record.ranks = static_cast<int>(arguments.ranks);
+    record.hosts = static_cast<int>(arguments.nodes);
   }
   share_node_counts(records);
   std::vector<Run> runs;

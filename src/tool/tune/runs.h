@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tool/tune/tune.h"
+#include "tool/tune/variables.h"
 
 namespace weft::tool::tune {
 
@@ -21,23 +22,14 @@ inline constexpr std::size_t kMaxRuns = 10'000;
 // the variables that the script sets.
 inline constexpr std::string_view kAnnouncement = "# weft tune:";
 
-// The values of NCCL_ALGO, NCCL_PROTO and NCCL_TUNER_PLUGIN in a run, which steer NCCL's choice. An
-// empty string means that the variable was not set.
-struct Variables {
-  std::string algorithms, protocols, tuner;
-
-  // set() and assign() record the value of one variable, without its quotes. They ignore every
-  // variable but NCCL_ALGO, NCCL_PROTO and NCCL_TUNER_PLUGIN.
-  void set(std::string_view name, std::string_view value);
-  void assign(std::string_view name_equals_value);
-};
-
 // What a log says of one run.
 struct Record {
   // `place` says where in the logs the run is, for messages. `program` is a name such as
   // all_reduce_perf, or empty if the log does not give one.
   std::string place, program;
   Variables variables;
+  // The line of NCCL's log that shows a tuner in use, or empty if there is none.
+  std::string tuner_line;
   // True if the script from `weft tune sweep` started the run without setting NCCL_ALGO or
   // NCCL_PROTO. If NCCL then logs a value for either, it comes from the site's configuration, which
   // real jobs get too, so the run still counts as NCCL's own choice.
@@ -55,6 +47,8 @@ struct Record {
   // buffers, which is also the size that NCCL gives to a tuner.
   std::map<std::uint64_t, std::vector<double>> microseconds;
   bool finished = false, wrong = false;
+  // True if the log has the run's table without nccl-tests' heading, as when it was pasted.
+  bool pasted = false;
   // What is wrong with the log's text for this run, or empty if it could be read.
   std::string damage;
 

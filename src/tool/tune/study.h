@@ -46,7 +46,13 @@ struct Study {
 // SetupError if runs that would be compared were made under different conditions.
 std::vector<Study> study(const std::vector<Run>& runs, double min_gain);
 
-tuner::Table rules_from(const std::vector<Study>& studies);
+// Estimates the study of a job of `nodes` nodes, which lies between those of `fewer` and `more`. A
+// choice wins there if it won in either of them, and its interpolated gain reaches `min_gain`.
+Study interpolate(const Study& fewer, const Study& more, double nodes, double min_gain);
+
+// Returns the rules for the measured jobs, and for the numbers of nodes between jobs that have the
+// same ranks on each node.
+tuner::Table rules_from(const std::vector<Study>& studies, double min_gain);
 
 std::string describe_runs(const std::vector<Run>& runs);
 std::string describe_left_out(const std::vector<Run>& runs);

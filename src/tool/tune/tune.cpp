@@ -1,4 +1,4 @@
-// `weft tune runs`, `weft tune table` and `weft tune check`, which read logs and tables.
+// The subcommands of `weft tune` that read logs and tables.
 #include "tool/tune/tune.h"
 
 #include <fcntl.h>
@@ -13,6 +13,8 @@
 #include "common/text.h"
 #include "common/unique_fd.h"
 #include "tool/tune/study.h"
+#include "topology/instance.h"
+#include "tuner/default_tables.h"
 
 namespace weft::tool::tune {
 namespace {
@@ -72,7 +74,8 @@ std::string list_runs(const LogArguments& arguments) { return describe_runs(read
 
 std::string make_table(const TableArguments& arguments) {
   const std::vector<Run> runs = read_runs(arguments.logs);
-  const auto studies = study(runs, static_cast<double>(arguments.min_gain_percent) / 100);
+  const double min_gain = static_cast<double>(arguments.min_gain_percent) / 100;
+  const auto studies = study(runs, min_gain);
   const std::string report = describe_left_out(runs) + describe_gains(studies);
   if (std::ranges::none_of(studies, compares_something)) {
     throw SetupError(
@@ -82,7 +85,7 @@ std::string make_table(const TableArguments& arguments) {
                   "sizes, as `weft tune sweep` does; `weft tune runs` shows how each was read",
                   kMinRepeats));
   }
-  const tuner::Table table = rules_from(studies);
+  const tuner::Table table = rules_from(studies, min_gain);
   if (table.size() > tuner::kMaxRules) {
     throw SetupError(
         Blame::usage,
@@ -96,13 +99,26 @@ std::string make_table(const TableArguments& arguments) {
   replace_file(*arguments.output,
                "# Written by weft tune. The first rule that NCCL allows wins.\n" +
                    tuner::format_table(table));
-  return formatted("{}Wrote {}: {}.{}\n", report, printable(*arguments.output), summary_of(table),
-                   table.empty() ? " Nothing beat NCCL's own choice, so no tuner is needed." : "");
+  return formatted("{}Wrote {}: {}. {}\n", report, printable(*arguments.output), summary_of(table),
+                   table.empty()
+                       ? "Nothing beat NCCL's own choice, which NCCL_TUNER_PLUGIN=none keeps."
+                       : "Where it has no rule, an instance type's default table still applies. "
+                         "WEFT_DEFAULT_TUNING=no keeps NCCL's own choice there.");
 }
 
 std::string check_table(const std::string& path) {
   const tuner::Table table = tuner::read_table(path);
   return formatted("{}# {}\n", tuner::format_table(table), summary_of(table));
+}
+
+std::string default_table(const std::string& instance_type) {
+  const std::string type =
+      instance_type.empty() ? topology::survey_host().product : std::string(trim(instance_type));
+  const std::string_view text = tuner::default_table_text(topology::instance_of(type).tuning);
+  if (!text.empty()) return std::string(text);
+  throw SetupError(Blame::usage,
+                   formatted("the instance type \"{}\" has no default table", printable(type)),
+                   "name one that has, such as p5.48xlarge");
 }
 
 }  // namespace weft::tool::tune

@@ -23,8 +23,8 @@ struct SweepArguments {
   std::string launcher, tests;
   std::vector<Collective> collectives{Collective::all_reduce, Collective::all_gather,
                                       Collective::reduce_scatter};
-  std::vector<Algorithm> algorithms{Algorithm::ring, Algorithm::tree, Algorithm::nvls,
-                                    Algorithm::nvls_tree, Algorithm::pat};
+  // If this is empty, the sweep tries the algorithms that are plausible for the job.
+  std::vector<Algorithm> algorithms;
   std::vector<Protocol> protocols{Protocol::ll, Protocol::ll128, Protocol::simple};
   std::uint64_t min_bytes = 1 << 10, max_bytes = 1 << 30;
   std::uint64_t gpus = 1, repeats = 7, timeout_seconds = 600;
@@ -34,6 +34,8 @@ struct LogArguments {
   std::vector<std::string> paths;
   // The collective to assume for runs whose logs do not name their program.
   std::optional<Collective> collective;
+  // The size of job to assume for runs whose logs do not list their ranks, or 0 if none is given.
+  std::uint64_t ranks = 0, nodes = 0;
 };
 
 struct TableArguments {
@@ -47,5 +49,6 @@ std::string sweep(const SweepArguments& arguments);
 std::string list_runs(const LogArguments& arguments);
 std::string make_table(const TableArguments& arguments);
 std::string check_table(const std::string& path);
+std::string default_table(const std::string& instance_type);
 
 }  // namespace weft::tool::tune
