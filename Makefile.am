@@ -19,7 +19,7 @@ CLEANFILES =
 
 # Automake would copy a folder from the build as well as from the source, objects included. So the
 # files under include, src and tests are found by their names.
-distributed_suffixes = cpp h ini map py sh supp
+distributed_suffixes = cpp csv h ini map py sh supp
 distributed_sources = $(shell cd $(srcdir) && find include src tests -type f ! -name selected.h \
   '(' -false $(distributed_suffixes:%=-o -name '*.%') ')')
 EXTRA_DIST = CHANGELOG.md CONTRIBUTING.md LICENSE README.md SECURITY.md debian docs examples scripts \
@@ -35,5 +35,6 @@ include src/gpu/module.am
 include src/ofi/module.am
 include src/plugin/module.am
 include src/tuner/module.am
+include src/redirect/module.am
 include src/tool/module.am
 include tests/tests.am

@@ -2,6 +2,7 @@
 #include "ofi/discovery.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "common/format.h"
 #include "common/text.h"
@@ -11,6 +12,7 @@
 #include "ofi/query_nics.h"
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
+#include "topology/interfaces.h"
 
 namespace weft::ofi {
 namespace {
@@ -23,8 +25,9 @@ bool acceptable(std::string_view provider, const ProviderFilter& filter) {
          (filter.names(provider) || (filter.allows(provider) && is_tcp(provider)));
 }
 
-// Lists the usable NICs of every provider but efa. RDMA NICs come before IP interfaces, and IPv4
-// before IPv6. Otherwise libfabric's order is kept.
+// Lists the usable NICs of every provider but efa. RDMA NICs come before IP interfaces, addresses
+// that other hosts can reach before the rest, and IPv4 before IPv6. Otherwise libfabric's order is
+// kept.
 std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
   // Unless FI_PROVIDER names the providers to use, only the TCP provider is queried. Querying them
   // all would include psm2 and ucx, which then call setenv while other threads may be reading the
@@ -32,8 +35,10 @@ std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
   const char* tcp = fi_version() < FI_VERSION(1, 18) ? "net" : "tcp";
   std::vector<Nic> nics = query_nics({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
   std::erase_if(nics, [&](const Nic& nic) { return !acceptable(nic.provider, filter); });
+  const auto host_only = topology::host_only_interfaces(topology::list_interfaces());
+  for (Nic& nic : nics) nic.host_only |= nic.over_ip && host_only.contains(nic.name);
   std::ranges::stable_sort(nics, {}, [](const Nic& nic) {
-    return std::pair(nic.over_ip, nic.info->addr_format == FI_SOCKADDR_IN6);
+    return std::tuple(nic.over_ip, nic.host_only, nic.info->addr_format == FI_SOCKADDR_IN6);
   });
   return nics;
 }

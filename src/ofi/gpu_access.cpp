@@ -6,7 +6,9 @@
 #include "common/log.h"
 #include "common/pages.h"
 #include "common/text.h"
+#include "gpu/unversioned_names.h"
 #include "ofi/startup.h"
+#include "topology/instance.h"
 
 namespace weft::ofi {
 namespace {
@@ -56,8 +58,10 @@ std::string why_no_peer_to_peer(const Nic& nic) {
     return formatted("{} is on", kDisableP2pVariable);
   }
   const std::string kinds = environment("FI_HMEM");
-  return formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}{}", library_version(),
-                   nic.name, kinds.empty() ? "" : formatted(" under FI_HMEM={}", printable(kinds)));
+  const std::string advice = gpu::missing_runtime_advice();
+  return formatted("libfabric {} offers no peer-to-peer FI_HMEM on {}{}{}", library_version(),
+                   nic.name, kinds.empty() ? "" : formatted(" under FI_HMEM={}", printable(kinds)),
+                   advice.empty() ? "" : "; " + advice);
 }
 
 }  // namespace
@@ -72,6 +76,10 @@ GpuAccess::GpuAccess(const Nic& nic, bool dma_buf_allowed) {
   if (found && nic.mode.reaches_gpu) {
     accelerator_ = std::move(*found);
     no_dma_buf_ = missing_for_dma_buf(*accelerator_, dma_buf_allowed);
+    return;
+  }
+  if (topology::instance_of(topology::survey_host().product).lacks_gpu_direct) {
+    no_direct_path_ = "this instance type has no GPUDirect";
     return;
   }
   std::vector<std::string> missing;

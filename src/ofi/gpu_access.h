@@ -26,7 +26,8 @@ class GpuAccess {
  public:
   // Finds out whether GPUDirect and dma-buf can be used. `nic` is an EFA NIC if any device has one,
   // and `dma_buf_allowed` is WEFT_DMABUF. Logs a warning if the NIC has the RDMA that GPUDirect
-  // needs, but the GPU's driver or libfabric's support for GPU memory is missing.
+  // needs, but the GPU's driver or libfabric's support for GPU memory is missing, unless the
+  // instance type has no GPUDirect in any case.
   GpuAccess(const Nic& nic, bool dma_buf_allowed);
 
   bool reaches(const Nic& nic) const { return accelerator_ && nic.mode.reaches_gpu; }

@@ -74,7 +74,10 @@ std::optional<Nic> describe_nic(const fi_info& info, const NicMode& mode) {
   if (info.addr_format == FI_SOCKADDR_IN && info.src_addr) {
     if (iequals(only, "AF_INET6")) return {};
     nic.family = stem + "4";
-    nic.loopback = ntohl(source_of<sockaddr_in>(info).sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    constexpr std::uint32_t kLinkLocalNet = 169 << 8 | 254;
+    const std::uint32_t address = ntohl(source_of<sockaddr_in>(info).sin_addr.s_addr);
+    nic.loopback = address >> 24 == IN_LOOPBACKNET;
+    nic.host_only = address >> 16 == kLinkLocalNet;
   } else if (info.addr_format == FI_SOCKADDR_IN6 && info.src_addr) {
     const in6_addr address = source_of<sockaddr_in6>(info).sin6_addr;
     if (iequals(only, "AF_INET") || IN6_IS_ADDR_LINKLOCAL(&address)) return {};

@@ -12,7 +12,9 @@
 #include "common/format.h"
 #include "common/quantity.h"
 #include "common/text.h"
+#include "gpu/unversioned_names.h"
 #include "ofi/harmful_variables.h"
+#include "topology/host.h"
 
 namespace weft::ofi {
 
@@ -72,6 +74,10 @@ void StartupEnvironment::prepare(const ProviderFilter& filter) {
   if (std::getenv("FI_PROVIDER")) set("FI_PROVIDER", filter.for_libfabric());
   unset_harmful_variables();
   prepare_efa();
+  if (filter.allows("efa") &&
+      std::ranges::any_of(topology::survey_host().nics, &topology::PciDevice::is_efa)) {
+    gpu::supply_unversioned_names();
+  }
   set_default("FI_NET_IFACE", environment("FI_TCP_IFACE"));
   // With a staging buffer, the TCP provider completes a send whose data is still in user space.
   // NCCL may then stop calling Weft, and the peer would have to wait for our backstop thread.

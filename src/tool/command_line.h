@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 #include <iostream>
+#include <span>
 
 #include "common/format.h"
 #include "common/quantity.h"
@@ -25,6 +26,8 @@ void add_topo_command(CLI::App& app, Command& command);
 void add_trace_command(CLI::App& app, Command& command);
 void add_tune_command(CLI::App& app, Command& command);
 void add_settings_command(CLI::App& app, Command& command);
+// `after_dashes` is the job's own command line, which the parser is not shown.
+void add_run_command(CLI::App& app, Command& command, std::span<char*> after_dashes);
 
 // Prints `text` on standard output. Returns the exit status, which is a failure if the write
 // failed.
@@ -35,7 +38,7 @@ inline int print(std::string_view text) {
 }
 
 // Adds an option that sets `value` to a whole number from `least` to `most`. The help shows the
-// present `value` as the default.
+// present `value` as the default, unless that is below `least`, which means that there is none.
 inline void add_number(CLI::App& app, const char* flags, std::uint64_t& value, std::uint64_t least,
                        std::uint64_t most, std::string_view help) {
   const auto read = [=, &value](const std::string& text) {
@@ -46,7 +49,8 @@ inline void add_number(CLI::App& app, const char* flags, std::uint64_t& value, s
     }
     value = *number;
   };
-  app.add_option_function<std::string>(flags, read, formatted("{} ({})", help, value))
+  app.add_option_function<std::string>(
+         flags, read, value < least ? std::string(help) : formatted("{} ({})", help, value))
       ->type_name("N");
 }
 

@@ -1,6 +1,7 @@
 // The entry point of the weft command: it parses the command line, runs the chosen subcommand, and
 // turns errors into exit statuses.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
@@ -15,6 +16,7 @@ namespace {
 constexpr int kExitUsage = 2;
 
 constexpr const char* kExamples = R"(Examples:
+  weft run -- ./job.sh      a job, with Weft in place of any other plugin
   weft doctor               whether this node is fit to run, and if not why
   weft top                  what a running job's rails carry
   weft drill 1              whether that job carries on while its rail 1 is silent
@@ -46,7 +48,16 @@ int run(int argc, char** argv, std::string& name) {
   CLI::App app("Tools for Weft, an NCCL network plugin over libfabric", "weft");
   app.require_subcommand(0, 1);
 
+  // The command line of a job must reach it unchanged, and the parser would interpret some words.
+  std::span<char*> words(argv, argc), after_dashes;
+  if (words.size() > 1 && words[1] == std::string_view("run")) {
+    const auto dashes = std::ranges::find(words, std::string_view("--"));
+    if (dashes != words.end()) after_dashes = {dashes + 1, words.end()};
+    words = {words.begin(), dashes};
+  }
+
   Command command;
+  add_run_command(app, command, after_dashes);
   add_doctor_command(app, command);
   add_stats_and_top_commands(app, command);
   add_drill_command(app, command);
@@ -60,7 +71,7 @@ int run(int argc, char** argv, std::string& name) {
   app.footer(kExamples);
 
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? EXIT_SUCCESS : kExitUsage;
   } catch (const ManPageWanted& wanted) {

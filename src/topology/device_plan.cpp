@@ -57,13 +57,7 @@ Nics allowed_interfaces(const Nics& nics, std::string_view filter) {
     if (Nics better = filtered(allowed, wanted); !better.empty()) allowed = std::move(better);
   };
   prefer([](const Nic& nic) { return !nic.loopback; });
-  // Like NCCL, avoid the bridges of Docker and libvirt when no filter is given, because they rarely
-  // lead to another host.
-  if (!excluding) {
-    prefer([](const Nic& nic) {
-      return !nic.name.starts_with("docker") && !nic.name.starts_with("virbr");
-    });
-  }
+  prefer([](const Nic& nic) { return !nic.host_only; });
   return allowed;
 }
 
@@ -219,8 +213,11 @@ std::vector<DevicePlan> plan_devices(const Discovery& found, const Host& host,
 
 std::string missing_efa_warning(const std::vector<DevicePlan>& plans, const Host& host) {
   if (!plans.front().rails.front().over_ip || plans.front().chosen_by_user ||
-      !environment("FI_PROVIDER").empty() ||
-      std::string_view(instance_of(host.product).type).empty())
+      !environment("FI_PROVIDER").empty())
+    return {};
+  // Smaller GPU types are often launched without EFA on purpose.
+  if (const Instance instance = instance_of(host.product);
+      instance.nics == 0 && (instance.nccl_defaults == 0 || instance.lacks_gpu_direct))
     return {};
   return formatted(
       "this {} shows no EFA NIC, so TCP is used, which is many times slower. Remedy: launch it "

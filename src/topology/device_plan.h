@@ -26,6 +26,9 @@ struct DevicePlan {
   // The members of `gpus` that are under another PCI root bus than the device or have a nearer NIC,
   // and so reach the device by a slower path.
   std::set<std::string> distant_gpus;
+  // The members of `distant_gpus` that would have a nearer NIC if all the machine's NICs were
+  // usable. The others are distant by the machine's design.
+  std::set<std::string> gpus_missing_their_nic;
   // True if WEFT_RAILS named the rails.
   bool chosen_by_user = false;
 };

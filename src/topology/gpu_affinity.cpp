@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/format.h"
+#include "topology/instance.h"
 
 namespace weft::topology {
 namespace {
@@ -14,13 +15,13 @@ const PciDevice* first_nic(const DevicePlan& plan, const Host& host) {
   return host.find_nic(plan.rails.front().pci_address, plan.rails.front().device);
 }
 
-// Whether the GPU and the NIC are under one root bus, and no NIC of the same model is nearer to the
-// GPU. Every NIC of the host is compared, even one that this process's container was not given.
-bool beside(const PciDevice& gpu, const PciDevice& nic, const Host& host) {
+// Whether a NIC of the same model as `nic` is nearer to the GPU. Every NIC of the host is compared,
+// even one that this process's container was not given.
+bool has_nearer_nic(const PciDevice& gpu, const PciDevice& nic, const Host& host) {
   const std::size_t depth = shared_depth(gpu.ancestry, nic.ancestry);
-  return depth >= kRootDepth && std::ranges::none_of(host.nics, [&](const auto& other) {
-           return other.same_model(nic) && shared_depth(gpu.ancestry, other.ancestry) > depth;
-         });
+  return std::ranges::any_of(host.nics, [&](const auto& other) {
+    return other.same_model(nic) && shared_depth(gpu.ancestry, other.ancestry) > depth;
+  });
 }
 
 std::vector<DevicePlan*> nearest(const PciDevice& gpu, std::vector<DevicePlan>& plans,
@@ -48,7 +49,11 @@ void assign_gpus(std::vector<DevicePlan>& plans, const Host& host) {
         const std::string& address = gpus[g]->address;
         plan->gpus.insert(std::ranges::upper_bound(plan->gpus, address), address);
         const PciDevice* nic = first_nic(*plan, host);
-        if (nic && !beside(*gpus[g], *nic, host)) plan->distant_gpus.insert(address);
+        if (!nic) continue;
+        const bool has_nearer = has_nearer_nic(*gpus[g], *nic, host);
+        if (!has_nearer && shared_depth(gpus[g]->ancestry, nic->ancestry) >= kRootDepth) continue;
+        plan->distant_gpus.insert(address);
+        if (has_nearer || missing_nics(host) > 0) plan->gpus_missing_their_nic.insert(address);
       }
     }
   }
@@ -58,13 +63,13 @@ std::string distance_warning(const std::vector<DevicePlan>& plans) {
   std::set<std::string> gpus;
   for (const DevicePlan& plan : plans) {
     if (plan.rails.front().over_ip || plan.chosen_by_user) continue;
-    gpus.insert(plan.distant_gpus.begin(), plan.distant_gpus.end());
+    gpus.insert(plan.gpus_missing_their_nic.begin(), plan.gpus_missing_their_nic.end());
   }
   if (gpus.empty()) return {};
   return formatted(
       "no usable NIC is beside GPU{} {}, so the nearest are used, by a longer path that is slower "
-      "and may rule out GPUDirect. Remedy: if the machine has NICs beside them, give those to this "
-      "container; `weft topo` shows what is where",
+      "and may rule out GPUDirect. Remedy: give this container the NICs beside them, or launch the "
+      "instance with all its EFA interfaces; `weft topo` shows what is where",
       gpus.size() == 1 ? "" : "s", joined(gpus, ", "));
 }
 

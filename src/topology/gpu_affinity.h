@@ -9,10 +9,10 @@
 
 namespace weft::topology {
 
-// Fills in each plan's `gpus` and `distant_gpus`.
+// Fills in each plan's `gpus`, `distant_gpus` and `gpus_missing_their_nic`.
 void assign_gpus(std::vector<DevicePlan>& plans, const Host& host);
 
-// Returns one warning that lists all the GPUs that have no RDMA NIC close to them in the PCI tree,
+// Returns one warning that lists all the GPUs whose nearest RDMA NIC is missing or unusable,
 // or an empty string if there is no such GPU. Devices from WEFT_RAILS cause no warning, because a
 // user may list for each process only the NICs of its own GPU, and those are far from the others.
 std::string distance_warning(const std::vector<DevicePlan>& plans);

@@ -43,6 +43,8 @@ struct Nic {
   std::size_t max_message = 0;
   bool over_ip = false;  // True for a network interface that is used through sockets.
   bool loopback = false;
+  // True for an interface that other hosts probably cannot reach, by its kind or by its address.
+  bool host_only = false;
   // True in the copy of this Nic that another device has borrowed as its standby rail, for
   // failover.
   bool standby = false;

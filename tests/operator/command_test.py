@@ -21,7 +21,7 @@ def on_a_terminal(words, **variables):
 
 def test_each_command_has_examples_and_a_version():
     assert {"doctor", "stats", "top", "tune", "bench"} < set(COMMANDS)
-    parts = [["tune", part] for part in ("sweep", "table", "runs", "check")]
+    parts = [["tune", part] for part in ("sweep", "table", "runs", "check", "default")]
     for words in [[], *([name] for name in COMMANDS), *parts]:
         examples = run(["./weft", *words, "--help"]).split("Example")[1]
         assert " ".join(["weft", *words]) in examples, words

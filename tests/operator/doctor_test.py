@@ -45,9 +45,58 @@ def test_settings_that_would_spoil_the_job_are_named(scratch):
     assert "WEFT_WORKERS=" in only_failure(WEFT_WORKERS="many")
     assert "libnccl-net-ofi.so: cannot open" in only_failure(NCCL_NET_PLUGIN="ofi")
     assert "which is not Weft" in only_failure(NCCL_NET_PLUGIN="tests/bench/faulty_plugin.so")
-    assert "has no table" in only_failure(NCCL_TUNER_PLUGIN="weft")
     assert "cannot be read" in only_failure(NCCL_TOPO_FILE=f"{scratch}/absent")
     assert "does not offer" in only_failure(WEFT_RAILS="lo,gone0")
+
+
+def about(check, verdict, *before, **variables):
+    said = run([*before, *DOCTOR, "--no-gpu"], None, **variables)
+    return " ".join(one["detail"] for one in findings_in(said, verdict) if one["check"] == check)
+
+
+def test_the_tuner_that_nccl_would_load_is_named_and_one_that_cannot_load_is_reported(scratch):
+    p5, other = {"WEFT_INSTANCE_TYPE": "p5.48xlarge"}, "tests/plugin/other_tuner.so"
+    assert "default table for p5.48xlarge" in about("tuner", "ok", **p5)
+    assert "default table" in about("tuner", "ok", NCCL_TUNER_PLUGIN="weft", **p5, **HERE)
+    assert '"other"' in about("tuner", "ok", NCCL_TUNER_PLUGIN=other)
+    assert "would use Weft's" in about("tuner", "warning", NCCL_TUNER_PLUGIN="/gone/ofi-tuner.so")
+    assert "will not load" in about("tuner", "warning", NCCL_TUNER_PLUGIN=other, WEFT_TUNER_FILE="t")
+    assert "libnccl-tuner-mine.so: cannot open" in only_failure(NCCL_TUNER_PLUGIN="mine")
+    assert "holds no tuner" in only_failure(NCCL_TUNER_PLUGIN="libm.so.6")
+    assert "No such file" in only_failure(WEFT_TUNER_FILE=f"{scratch}/absent")
+    assert "no default table" in only_failure(NCCL_TUNER_PLUGIN="weft", WEFT_DEFAULT_TUNING="no")
+
+
+@pytest.mark.on_efa("--nics", "4")
+def test_sendrecv_and_missing_nics_are_reported_on_a_p5():
+    assert about("devices", "warning") == "this p5.48xlarge has 4 of its 32 EFA NICs"
+    assert "SENDRECV gives up striping" in about("devices", "warning", OFI_NCCL_PROTOCOL="SENDRECV")
+
+
+@pytest.mark.on_efa("--profile", "p4d", "--nics", "4")
+def test_a_whole_p4d_gets_no_warning_even_with_sendrecv():
+    run([SOURCE / "tests/gpu/run", "--build", ".", "--", *DOCTOR, "--strict"],
+        OFI_NCCL_PROTOCOL="SENDRECV", NCCL_NET_PLUGIN="weft", **HERE)
+
+
+@pytest.mark.on_efa("--nics", "1", "--instance", "g6e.16xlarge")
+def test_a_type_without_gpudirect_gets_no_warning_for_its_lack():
+    gpu = [SOURCE / "tests/gpu/run", "--build", ".", "--refuse", "p2p", "--"]
+    run([*gpu, *DOCTOR, "--strict"], NCCL_NET_PLUGIN="weft", **HERE)
+    assert "WARN" not in run([*gpu, "./weft", "bench", "all-reduce", "-e", "8"], NCCL_DEBUG="WARN")
+
+
+@pytest.mark.on_efa("--nics", "4")
+def test_gpudirect_works_where_cudas_runtime_has_only_its_versioned_name(scratch):
+    # The loader's cache is hidden, because it may list the runtime of this machine's own toolkit.
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-ec",
+               'mount --bind /dev/null /etc/ld.so.cache; exec "$@"', "-", SOURCE / "tests/gpu/run",
+               "--build", ".", "--refuse", "no-runtime", "--", *DOCTOR]
+    path = {"LD_LIBRARY_PATH": f"{scratch}:{HERE['LD_LIBRARY_PATH']}"}
+    failure, = findings_in(run(command, 1, **path))
+    assert "needs libcudart.so" in failure["detail"], failure
+    shutil.copy("tests/plugin/unloadable_logger.so", scratch / "libcudart.so.12")
+    assert "GPUDirect on" in run(command, **path)
 
 
 def test_a_limit_too_low_for_any_nic_fails_even_on_tcp():
@@ -134,6 +183,34 @@ def test_a_node_or_nic_that_works_only_alone_is_named():
 def test_nodes_that_disagree_are_told_why():
     with launch("doctor --no-gpu --timeout 1", [{}, {"OFI_NCCL_PROTOCOL": "SENDRECV"}]) as ranks:
         assert "WEFT_PROTOCOL" in ranks[0].finish(1).split("connect failed")[1]
+
+
+def test_the_node_whose_settings_or_table_differ_is_named(scratch):
+    for name, algorithm in [("a", "tree"), ("copy", "tree"), ("b", "ring")]:
+        (scratch / name).write_text(f"allreduce,0,8,{algorithm},ll,-1,-1,-1")
+    settings = [{"WEFT_TUNER_FILE": f"{scratch}/a", "NCCL_ALGO": "Ring", "NCCL_DEBUG": "WARN"},
+                {"WEFT_TUNER_FILE": f"{scratch}/b", "NCCL_ALGO": "ring", "NCCL_CROSS_NIC": "1"},
+                {"WEFT_TUNER_FILE": f"{scratch}/copy"}]
+    with launch("doctor --json --no-gpu --timeout 3", settings) as ranks:
+        said = [rank.finish(1) for rank in ranks][0]
+    assert ([(detail[:25], ranks) for detail, ranks in suspects(said)] ==
+            [("NCCL_ALGO is unset, but \"", ["2"]), ("the tuner is Weft's, with", ["1"])])
+    assert ([one["detail"] for one in findings_in(said, "warning") if one["check"] == "nodes alike"]
+            == ['NCCL_CROSS_NIC is "1", but unset on 2 other node(s)'])
+    assert "round all the nodes" in said
+
+
+def test_the_node_with_another_nccl_is_named(scratch):
+    settings = []
+    for version in (22907, 22907, 22703):
+        folder = scratch / str(version)
+        folder.mkdir(exist_ok=True)
+        (folder / "nccl.c").write_text(f"int ncclGetVersion(int* to) {{ *to = {version}; return 0; }}")
+        run(["cc", "-shared", "-fPIC", "-o", folder / "libnccl.so.2", folder / "nccl.c"])
+        settings.append({"LD_LIBRARY_PATH": f"{folder}:{HERE['LD_LIBRARY_PATH']}"})
+    with launch("doctor --json --no-gpu --timeout 3", settings) as ranks:
+        said = [rank.finish(1) for rank in ranks][0]
+    assert suspects(said) == [("NCCL's version is 2.27.3, but 2.29.7 on 2 other node(s)", ["2"])]
 
 
 def test_the_plugin_is_known_under_any_name_and_missed_if_absent(scratch):

@@ -5,7 +5,7 @@ import re
 import signal
 
 from commands import SOURCE, run
-from jobs import launch, until
+from jobs import launch, moving
 
 BENCH = ["./weft", "bench", "all-reduce", "-e", "8", "-n", "1", "-w", "0"]
 
@@ -59,11 +59,10 @@ def test_nccl_net_finds_weft_under_each_name_and_version():
         assert f"# Plugin {name} (ABI" in run([*BENCH, "--abi", version], NCCL_NET=asked)
 
 
-def test_abort_on_error_ends_the_process_with_the_cause(scratch):
-    arrivals = scratch / "arrivals"
+def test_abort_on_error_ends_the_process_with_the_cause():
     asked = {"OFI_NCCL_ABORT_ON_ERROR": "1", "WEFT_PEER_TIMEOUT": "1"}
-    with launch(f"bench bandwidth -n 100000000 --arrivals {arrivals}", [asked, {}]) as ranks:
-        until("data arrives", lambda: arrivals.exists() and arrivals.stat().st_size)
+    with launch("bench bandwidth -n 100000000 -w 0", [asked, {}]) as ranks:
+        moving(ranks[0])
         os.kill(ranks[1].pid, signal.SIGSTOP)
         said = ranks[0].finish(1)
     assert "silent for 1 s" in said and "so this process now ends" in said, said

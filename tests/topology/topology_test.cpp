@@ -280,6 +280,16 @@ TEST_F(Topology, AGpuWithNoNicBesideItUsesTheNearestAndWarnsOnce) {
   EXPECT_HAS(warnings[0], "beside GPU 0000:45:00.0, so the nearest");
 }
 
+TEST_F(Topology, AGpuIsWarnedOfOnlyIfTheMachineShouldHaveANicNearerToIt) {
+  for (const Machine& whole : {Machine({{1, 4, false}, {0, 4, false}}, "g6.48xlarge"),
+                               Machine({{1, 4, false}, {0, 4, false}}, "p3dn.24xlarge"),
+                               Machine({{4, 0, false}, {0, 8, false}}, "g6e.48xlarge")}) {
+    EXPECT_EQ(distance_warning(whole.plan()), "") << whole.host.product;
+  }
+  const Machine launched_with_half({{4, 1}, {0, 1}}, "p5.48xlarge");
+  EXPECT_HAS(distance_warning(launched_with_half.plan()), "beside GPU 0000:23:00.0,");
+}
+
 TEST_F(Topology, TheTopologyFileShowsWhatTheHypervisorConcealsAndIsOmittedIfNotNeeded) {
   const auto file_for = [](const Machine& machine) {
     return nccl_topology(machine.host, machine.plan());
@@ -347,20 +357,35 @@ TEST_F(Topology, TcpOnAKnownInstanceTypeChangesNothingInNccl) {
   EXPECT_EQ(environment("NCCL_TOPO_FILE") + environment("NCCL_BUFFSIZE"), "");
 }
 
-TEST_F(Topology, NcclDefaultsApplyOnlyToTheLargestSizeOfEachInstanceFamily) {
+TEST_F(Topology, NcclDefaultsGoByInstanceFamilyEvenForTypesThatAreNewerThanWeft) {
   const std::string a = "NCCL_BUFFSIZE=8388608 NCCL_P2P_NET_CHUNKSIZE=524288";
   const std::string ab =
       a + " NCCL_NVLS_CHUNKSIZE=524288 NCCL_NVLSTREE_MAX_CHUNKSIZE=524288 NCCL_NET_FORCE_FLUSH=0";
   const std::string abc = ab + " NCCL_NETDEVS_POLICY=max:1";
-  const std::map<std::string, std::string> cases = {
-      {"p4de.24xlarge", a},     {"p5e.48xlarge", ab},
-      {"p5en.48xlarge", abc},   {"p6-b200.48xlarge", abc},
-      {"p6-b300.48xlarge", ab}, {"p5.4xlarge", ""},
-      {"g5.48xlarge", ""},      {"", ""}};
-  for (const auto& [type, defaults] : cases) {
+  for (const auto& [type, defaults, latency] :
+       std::vector<std::tuple<std::string, std::string, int>>{{"p3dn.24xlarge", "", 150},
+                                                              {"p4de.24xlarge", a, 75},
+                                                              {"p5.4xlarge", "", 75},
+                                                              {"p5e.48xlarge", ab, 75},
+                                                              {"p5.metal", ab, 75},
+                                                              {"p5en.48xlarge", abc, 35},
+                                                              {"p6-b200.48xlarge", abc, 35},
+                                                              {"p6-b200.metal", abc, 35},
+                                                              {"p6-b300.48xlarge", ab, 35},
+                                                              {"p6e-gb300.36xlarge", ab, 35},
+                                                              {"P7.48xlarge", ab, 35},
+                                                              {"p10.96xlarge", ab, 35},
+                                                              {"g5.48xlarge", "", 75},
+                                                              {"g6e.48xlarge", "", 75},
+                                                              {"g7e.4xlarge", "", 75},
+                                                              {"g7e.8xlarge", a, 35},
+                                                              {"g7e.24xlarge", a, 35},
+                                                              {"P620 Workstation", "", 75},
+                                                              {"", "", 75}}) {
     forget_nccl_variables();
     const topology::Instance instance = topology::instance_of(type);
     EXPECT_EQ(joined(apply_nccl_defaults(instance), " "), defaults) << type;
+    EXPECT_EQ(instance.latency, latency) << type;
     EXPECT_EQ(instance.exempt_from_ordering_flag, type == "p5en.48xlarge") << type;
   }
 }
@@ -453,8 +478,7 @@ TEST_F(Topology, WeftTopoDrawsAnXmlFileEvenWithWindowsLineEndsAndAByteOrderMark)
   for (const char c : xml) from_windows += c == '\n' ? "<!-- A note. -->\r\n" : std::string(1, c);
   for (const std::string& text : {xml, from_windows}) {
     const std::string drawing = topo(text).out;
-    EXPECT_EQ(drawing.substr(0, drawing.find(", so the nearest")),
-              R"(box: 2 GPUs, 2 rails in 1 device
+    EXPECT_EQ(drawing, R"(box: 2 GPUs, 2 rails in 1 device
 |-- NUMA node 0
 |   `-- root bus 0000:10
 |       `-- switch 0000:11:00.0
@@ -465,8 +489,7 @@ TEST_F(Topology, WeftTopoDrawsAnXmlFileEvenWithWindowsLineEndsAndAByteOrderMark)
 `-- NUMA node 1
     `-- root bus 0000:20
         `-- GPU 0000:20:00.0 -> device 0 (distant)
-
-Warning: no usable NIC is beside GPU 0000:20:00.0)");
+)");
   }
 }
 
@@ -484,7 +507,7 @@ TEST_F(Topology, WeftTopoPrintsJsonOrNcclsTopologyFile) {
   EXPECT_HAS(json, R"("gpus":["0000:18:00.0"])");
   const Machine nameless(std::vector<Bus>(4, {1, 2, false}));
   EXPECT_HAS(topo(nameless.xml, " --nccl --instance-type P4D.24xlarge").out, "0x060400");
-  EXPECT_HAS(topo(nameless.xml, " --instance-type p4").err, "choose from p4d.24xlarge");
+  EXPECT_HAS(topo(nameless.xml, " --instance-type p4").err, "such as p4d.24xlarge");
 }
 
 TEST_F(Topology, WeftTopoSaysWhatIsWrongWithAnInputFile) {
@@ -505,6 +528,41 @@ TEST_F(Topology, WeftTopoSaysWhatIsWrongWithAnInputFile) {
     EXPECT_HAS(outcome.err, "node.xml");
   }
   EXPECT_HAS(bench::test::weft("topo --input absent.xml").err, "No such file");
+}
+
+TEST_F(Topology, WeftTopoNeverCrashesWhateverTheXmlLacksOrHoweverDeepItNests) {
+  const std::string xml = Machine({{1, 1}}).xml;
+  std::vector<std::string> damaged;
+  std::mt19937 random(1);
+  for (const char* attribute :
+       {" type=", " os_index=", " cpuset=", " complete_cpuset=", " nodeset=", " complete_nodeset=",
+        " pci_busid=", " bridge_type=", " name="}) {
+    std::string some = xml, none = xml;
+    const auto remove = [&](std::string& text, std::size_t at) {
+      text.erase(at, text.find('"', text.find('"', at) + 1) + 1 - at);
+    };
+    for (std::size_t at = 0; (at = none.find(attribute)) != std::string::npos;) remove(none, at);
+    std::size_t at = some.find(attribute, random() % some.size());
+    remove(some, at == std::string::npos ? some.find(attribute) : at);
+    damaged.insert(damaged.end(), {some, none});
+  }
+  std::string opening, closing;
+  for (int depth = 0; depth < 200'000; ++depth) {
+    opening += R"(<object type="Misc">)";
+    closing += "</object>";
+  }
+  damaged.push_back(std::string(xml).insert(xml.rfind("</object>"), opening + closing));
+  // hwloc's own parser has no limit on depth, whereas libxml has.
+  setenv("HWLOC_LIBXML", "0", 1);
+  std::size_t crashes_of_hwloc = 0;
+  for (const std::string& text : damaged) {
+    const auto outcome = topo(text);
+    ASSERT_THAT(outcome.status, testing::AnyOf(0, 1)) << text.substr(0, 4000);
+    EXPECT_EQ(occurrences(outcome.err, "node.xml"), outcome.status == 1 ? 1U : 0U) << outcome.err;
+    crashes_of_hwloc += occurrences(outcome.err, "is nested too deeply");
+  }
+  unsetenv("HWLOC_LIBXML");
+  EXPECT_GT(crashes_of_hwloc, 0U);
 }
 
 TEST_F(Topology, WeftTopoSurveysThisMachineThroughHwloc) {

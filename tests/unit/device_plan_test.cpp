@@ -9,6 +9,7 @@
 #include "common/error.h"
 #include "ofi/startup.h"
 #include "plugin/protocol_routes.h"
+#include "topology/interfaces.h"
 
 namespace weft::topology {
 namespace {
@@ -31,7 +32,8 @@ struct Machine {
                             .provider = "tcp",
                             .family = name == "six0" ? "tcp6" : "tcp4",
                             .over_ip = true,
-                            .loopback = name == "lo"});
+                            .loopback = name == "lo",
+                            .host_only = name == "docker0"});
     }
   }
 
@@ -62,9 +64,30 @@ TEST(DevicePlan, NcclSocketIfnameSelectsInterfacesAsItDoesInNccl) {
   EXPECT_THAT(machine.devices(), ElementsAre("eth1", "eth10", "ib0"));
   EXPECT_THAT(machine.devices("eth1"), ElementsAre("eth1", "eth10"));
   EXPECT_THAT(machine.devices("=eth1, ib0:5000,"), ElementsAre("eth1", "ib0"));
+  EXPECT_THAT(machine.devices("^ib"), ElementsAre("eth1", "eth10"));
+  EXPECT_THAT(machine.devices("docker"), ElementsAre("docker0"));
   EXPECT_THAT(machine.devices("^=eth1,docker0"), ElementsAre("eth10", "ib0"));
   EXPECT_THAT([&] { machine.devices("ens"); },
               ThrowsMessage<SetupError>(HasSubstr("docker0, eth1, eth10, ib0")));
+}
+
+TEST(Interfaces, ThoseThatLeadOnlyIntoThisHostAreToldFromThoseThatLeadOut) {
+  const std::vector<Interface> node{{"ens5", 1, "", 0, false, true, true},
+                                    {"ens6", 2},
+                                    {"ens7", 3, "", 4},
+                                    {"br0", 4, "bridge"},
+                                    {"bond0", 5, "bond"},
+                                    {"ens6.100", 6, "vlan"},
+                                    {"br-1f2e", 7, "bridge"},
+                                    {"veth12", 8, "veth", 7},
+                                    {"ipvs0", 9, "dummy"},
+                                    {"tailscale0", 10, "tun"},
+                                    {"ens8", 11, "", 0, false, false}};
+  EXPECT_THAT(host_only_interfaces(node),
+              ElementsAre("br-1f2e", "ens8", "ipvs0", "tailscale0", "veth12"));
+  const std::vector<Interface> pod{
+      {"lo", 1, "", 0, true}, {"eth0", 2, "veth"}, {"net1", 3, "macvlan"}, {"cni0", 4, "veth"}};
+  EXPECT_THAT(host_only_interfaces(pod), ElementsAre("cni0"));
 }
 
 TEST(DevicePlan, TcpIsUsedOnAHostWithRdmaNicsOnlyWhenAskedFor) {
@@ -220,6 +243,8 @@ TEST(DevicePlan, WarnsWhenAnInstanceTypeWithEfaHasOnlyTcp) {
   std::vector<DevicePlan> plans{{.rails = {{.over_ip = true}}}};
   EXPECT_THAT(missing_efa_warning(plans, {.product = "p5.48xlarge"}), testing::HasSubstr("no EFA"));
   EXPECT_EQ(missing_efa_warning(plans, {.product = "t3.micro"}), "");
+  EXPECT_EQ(missing_efa_warning(plans, {.product = "g6.xlarge"}), "");
+  EXPECT_THAT(missing_efa_warning(plans, {.product = "p7.48xlarge"}), testing::HasSubstr("no EFA"));
   plans.front().chosen_by_user = true;
   EXPECT_EQ(missing_efa_warning(plans, {.product = "p5.48xlarge"}), "");
 }

@@ -15,6 +15,9 @@ std::optional<Settings> check_settings(Findings& findings);
 // Returns the path of the copy of Weft that NCCL would load, or an empty string if NCCL would load
 // another plugin or none.
 std::string check_plugin(Findings& findings);
+// Checks the tuner that NCCL would load, and its tables. Returns a phrase that is the same on any
+// two nodes whose tuners choose alike.
+std::string check_tuner(Findings& findings);
 // Checks libfabric, the NICs, the GPU and the memory limits. Returns the names of the NICs that
 // Weft would use as rails, which is empty if Weft could not start.
 std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Findings& findings);

@@ -16,6 +16,7 @@
 #include "ofi/startup.h"
 #include "tool/doctor/checks.h"
 #include "topology/gpu_affinity.h"
+#include "topology/instance.h"
 
 namespace weft::tool::doctor {
 namespace {
@@ -113,11 +114,30 @@ void check_devices(const Plans& plans, const Settings& settings, Findings& findi
               formatted("{}, on provider {}; the first has {} and {} Mbit/s, with the {} protocol",
                         plans.size(), nic.provider, topology::describe_rails(plans.front()),
                         plans.front().facts.speed, nic.mode.tagged ? "tagged" : "RDMA"));
+  if (settings.protocol == Protocol::tagged && (nic.over_ip || nic.mode.native_writes)) {
+    const bool own = !setting_text("WEFT_PROTOCOL").empty();
+    findings.warn("devices",
+                  formatted("{} gives up striping, failover and GIN, which these NICs have with "
+                            "the RDMA protocol",
+                            own ? "WEFT_PROTOCOL=tagged" : "OFI_NCCL_PROTOCOL=SENDRECV"),
+                  "unset it");
+  }
   const std::string obstacle = ofi::obstacle_to_recovery(nic, settings);
   if (!obstacle.empty() && settings.failover && !nic.mode.tagged) {
     findings.warn("devices", formatted("a failed NIC will end the job: {}", obstacle),
                   "use libfabric 2.4 or later, on the efa-direct fabric");
   }
+}
+
+void check_nic_count(const topology::Host& host, Findings& findings) {
+  const int whole = topology::instance_of(host.product).nics,
+            missing = topology::missing_nics(host);
+  if (missing == 0) return;
+  findings.warn(
+      "devices",
+      formatted("this {} has {} of its {} EFA NICs", host.product, whole - missing, whole),
+      "launch it with an EFA interface on every network card; if it was, look for the "
+      "lost NICs in dmesg");
 }
 
 void check_gpu(const topology::Host& host, const ofi::Nic& nic, const Settings& settings,
@@ -132,6 +152,8 @@ void check_gpu(const topology::Host& host, const ofi::Nic& nic, const Settings& 
   }
   findings.ok("GPU driver", (*driver)->describe());
   const ofi::GpuAccess gpu(nic, settings.dma_buf);
+  if (!gpu.reaches(nic) && topology::instance_of(host.product).lacks_gpu_direct)
+    return findings.ok("GPUDirect", formatted("a {} has none", host.product));
   if (!gpu.reaches(nic) && nic.mode.native_reads) {
     return findings.fail("GPUDirect", gpu.describe(nic), ofi::kGetGpuDirect);
   }
@@ -173,7 +195,7 @@ void check_topology(const Plans& plans, Findings& findings) {
     findings.fail("topology", formatted("NCCL_TOPO_FILE={} cannot be read", file),
                   "unset it: Weft writes one where NCCL needs it");
   }
-  far.empty() ? findings.ok("topology", "no GPU is far from its NICs")
+  far.empty() ? findings.ok("topology", "every GPU has its nearest NICs")
               : findings.warn("topology", far);
 }
 
@@ -190,6 +212,7 @@ std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Fin
     check_devices(plans, settings, findings);
     if (const std::string lack = topology::missing_efa_warning(plans, host); !lack.empty())
       findings.fail("devices", lack);
+    if (nic.efa()) check_nic_count(host, findings);
     if (with_gpu) check_gpu(host, nic, settings, findings);
     check_huge_pages(nic, findings);
     check_topology(plans, findings);

@@ -10,7 +10,6 @@
 #include "common/text.h"
 #include "nccl/abi.h"
 #include "tool/doctor/checks.h"
-#include "tuner/table/table.h"
 
 namespace weft::tool::doctor {
 namespace {
@@ -30,35 +29,11 @@ void read_nccl_file(const std::string& path) {
   }
 }
 
-bool mentions_weft(const char* variable) {
-  const std::string value = environment(variable);
-  return strcasestr(value.c_str(), "weft") != nullptr;
-}
-
-void check_tuner(const Settings& settings, Findings& findings) {
-  if (!mentions_weft("NCCL_TUNER_PLUGIN")) {
-    if (!settings.tuner_file.empty())
-      findings.warn(kSettings, "WEFT_TUNER_FILE is set, but NCCL will not load Weft's tuner",
-                    "set NCCL_TUNER_PLUGIN=weft");
-  } else if (settings.tuner_file.empty()) {
-    findings.fail(kSettings, "NCCL_TUNER_PLUGIN asks for Weft's tuner, which has no table",
-                  "set WEFT_TUNER_FILE to one from `weft tune`, or unset NCCL_TUNER_PLUGIN");
-  } else {
-    const tuner::Table table = tuner::read_table(settings.tuner_file);
-    findings.ok(kSettings, formatted("the tuner has {} rule(s), with the fingerprint {}",
-                                     table.size(), tuner::fingerprint(table)));
-  }
-}
-
 void check_conflicts(Findings& findings) {
   const char* network = std::getenv("NCCL_NET");
   if (network && !iequals(network, network_name())) {
     findings.fail(kSettings, formatted("NCCL_NET=\"{}\" rules Weft out", network),
                   "unset it, or set it to Weft, with no quotes or spaces");
-  }
-  if (environment("NCCL_TUNER_PLUGIN").find("libnccl-net") != std::string::npos) {
-    findings.warn(kSettings, "NCCL_TUNER_PLUGIN names a net plugin, and Weft's holds no tuner",
-                  "unset it, or make a table with `weft tune` and set it to weft");
   }
   if (const std::string level = environment("NCCL_NET_GDR_LEVEL");
       level == "0" || iequals(level, "LOC")) {
@@ -121,7 +96,6 @@ std::optional<Settings> check_settings(Findings& findings) {
   std::optional<Settings> settings;
   try {
     settings = read_settings();
-    check_tuner(*settings, findings);
     findings.ok(kSettings, "every WEFT_ value is allowed");
   } catch (const SetupError& error) {
     findings.fail(kSettings, error.what());
@@ -145,8 +119,8 @@ std::string check_plugin(Findings& findings) {
             : formatted("NCCL would load no plugin: {}",
                         refusals.empty() ? "NCCL_NET_PLUGIN is none" : joined(refusals, "; "));
   constexpr const char* kRemedy =
-      "set NCCL_NET_PLUGIN=weft, and have Weft's lib folder in LD_LIBRARY_PATH or the system's "
-      "path";
+      "start the job with `weft run`, or set NCCL_NET_PLUGIN=weft and have Weft's lib folder in "
+      "LD_LIBRARY_PATH or the system's path";
   // It is only a warning that NCCL would not load Weft if neither NCCL_NET_PLUGIN nor NCCL_NET is
   // set. The doctor may be running in a scheduler's prolog, which lacks the job's environment.
   if (asked.empty() && environment("NCCL_NET").empty()) {

@@ -12,6 +12,7 @@
 #include "tool/bench/net.h"
 #include "tool/bench/rendezvous.h"
 #include "tool/doctor/checks.h"
+#include "tool/doctor/differences.h"
 #include "tool/doctor/probe.h"
 #include "tool/doctor/transfers.h"
 #include "tool/output/terminal.h"
@@ -68,6 +69,9 @@ Findings examine(const Options& options, Cluster& cluster) {
   cluster.watchdog.expect("the plugin to load");
   const std::optional<Settings> settings = check_settings(own);
   std::string library = check_plugin(own);
+  const std::string tuning = check_tuner(own);
+  if (cluster.bootstrap.size() > 1)
+    check_differences(cluster, collect_facts(tuning, !options.no_gpu), shared);
   cluster.watchdog.expect("libfabric to list its devices");
   std::vector<std::string> rails;
   if (settings) rails = check_host(*settings, !options.no_gpu, own);

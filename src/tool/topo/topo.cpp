@@ -12,6 +12,7 @@
 #include "common/format.h"
 #include "common/text.h"
 #include "ofi/discovery.h"
+#include "tool/topo/isolation.h"
 #include "topology/gpu_affinity.h"
 #include "topology/instance.h"
 #include "topology/nccl_topology.h"
@@ -115,12 +116,13 @@ topology::Discovery likely_offer(const topology::Host& host, const std::string& 
 
 void name_instance(topology::Host& host, const std::optional<std::string>& typed) {
   if (!typed) return;
-  host.product = topology::instance_of(trim(*typed)).type;
+  host.product = lower_case(trim(*typed));
   host.on_ec2 = true;
-  if (!host.product.empty()) return;
+  if (!topology::instance_of(host.product).types.empty()) return;
   throw SetupError(Blame::usage,
                    formatted("nothing is known of the instance type \"{}\"", printable(*typed)),
-                   formatted("leave it out, or choose from {}", topology::known_instance_types()));
+                   "leave it out, or give a whole name of the P, G or Trn series, such as "
+                   "p4d.24xlarge");
 }
 
 Layout layout_here(const Arguments& arguments) {
@@ -132,10 +134,9 @@ Layout layout_here(const Arguments& arguments) {
   return layout;
 }
 
-Layout layout_of_file(const Arguments& arguments) {
-  const std::string& path = *arguments.input;
-  const std::string origin = path == "-" ? "standard input" : formatted("\"{}\"", printable(path));
-  Layout layout{.host = topology::read_host(read_xml(path, origin), origin)};
+Layout layout_of_file(const Arguments& arguments, const std::string& xml,
+                      const std::string& origin) {
+  Layout layout{.host = topology::read_host(xml, origin)};
   name_instance(layout.host, arguments.instance_type);
   layout.devices = topology::plan_devices(likely_offer(layout.host, origin), layout.host, {}, "");
   for (topology::DevicePlan& device : layout.devices) {
@@ -144,10 +145,7 @@ Layout layout_of_file(const Arguments& arguments) {
   return layout;
 }
 
-}  // namespace
-
-std::string run(const Arguments& arguments) {
-  Layout layout = arguments.input ? layout_of_file(arguments) : layout_here(arguments);
+std::string describe(Layout layout, const Arguments& arguments) {
   if (arguments.nccl) {
     const std::string xml = topology::nccl_topology(layout.host, layout.devices);
     return xml.empty() ? "<!-- NCCL needs no topology file for this machine. -->\n" : xml;
@@ -158,6 +156,17 @@ std::string run(const Arguments& arguments) {
         topology::apply_nccl_defaults(topology::instance_of(layout.host.product));
   }
   return arguments.json ? to_json(layout) : draw(layout);
+}
+
+}  // namespace
+
+std::string run(const Arguments& arguments) {
+  if (!arguments.input) return describe(layout_here(arguments), arguments);
+  const std::string& path = *arguments.input;
+  const std::string origin = path == "-" ? "standard input" : formatted("\"{}\"", printable(path));
+  const std::string xml = read_xml(path, origin);
+  return run_isolated([&] { return describe(layout_of_file(arguments, xml, origin), arguments); },
+                      origin);
 }
 
 }  // namespace weft::tool::topo

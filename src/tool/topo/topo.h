@@ -26,8 +26,8 @@ struct Layout {
   std::string warning;
 };
 
-// Returns the text that `weft topo` prints. Throws SetupError if the input is bad or no device can
-// be made.
+// Returns the text that `weft topo` prints. Throws std::runtime_error if the input is bad or no
+// device can be made.
 std::string run(const Arguments& arguments);
 
 std::string draw(const Layout& layout);

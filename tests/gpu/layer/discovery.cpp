@@ -18,13 +18,15 @@ bool is_efa(const fi_fabric_attr* fabric) {
 int get_info(const char* abi, std::uint32_t api, const char* node, const char* service,
              std::uint64_t flags, const fi_info* hints, fi_info** found) {
   const auto real = in_libfabric<decltype(fi_getinfo)>("fi_getinfo", abi);
+  // A libfabric that is built for CUDA opens the runtime by this name, once, as it starts.
+  static const bool lacks_runtime = refuses("no-runtime") && !dlopen("libcudart.so", RTLD_NOW);
   const WithoutHmem hidden(hints);
   if (!hidden.was_asked()) return real(api, node, service, flags, hints, found);
 
   require(hints->domain_attr && (hints->domain_attr->mr_mode & FI_MR_HMEM), "fi_getinfo",
           "FI_HMEM is in the hints without FI_MR_HMEM");
   *found = nullptr;
-  if (!stand_in() || refuses("init") || refuses("hmem")) return -FI_ENODATA;
+  if (!stand_in() || lacks_runtime || refuses("init") || refuses("hmem")) return -FI_ENODATA;
   if (const int result = real(api, node, service, flags, hints, found)) return result;
   for (fi_info** link = found; *link;) {
     fi_info* info = *link;
