@@ -22,25 +22,28 @@ AC_COMPILE_IFELSE(
   [AC_MSG_RESULT([no])
    AC_MSG_ERROR([$CXX cannot compile C++20: install g++ 11 or later, or clang 16 or later])])
 
+dnl Before glibc 2.34, dlopen is in a library of its own.
+AC_SEARCH_LIBS([dlopen], [dl])
+
 WEFT_LIBRARY([libfabric], [FABRIC], [rdma/fabric.h], [fabric], [fi_version],
-  [libfabric-dev (RPM: libfabric-devel)])
+  [libfabric-dev (RPM: libfabric-devel) or AWS's EFA installer, whose prefix is /opt/amazon/efa])
 AC_MSG_CHECKING([for libfabric 1.17 or later])
 AC_COMPILE_IFELSE(
   [AC_LANG_PROGRAM([[#include <rdma/fabric.h>
      static_assert(FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 17));]])],
   [AC_MSG_RESULT([yes])],
   [AC_MSG_RESULT([no])
-   AC_MSG_ERROR([libfabric is older than 1.17: install a newer one and pass --with-libfabric=PREFIX])])
+   AC_MSG_ERROR([libfabric is older than 1.17, as Ubuntu 22.04's is: install a newer one and pass --with-libfabric=PREFIX. AWS's EFA installer puts one in /opt/amazon/efa, and conda-forge has libfabric 1.22])])
 WEFT_LIBRARY([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_get_api_version],
   [libhwloc-dev (RPM: hwloc-devel)])
 WEFT_LIBRARY([sqlite], [SQLITE], [sqlite3.h], [sqlite3], [sqlite3_libversion_number],
   [libsqlite3-dev (RPM: sqlite-devel)])
 WEFT_CUDA
 WEFT_TRACING
-WEFT_HEADER([fmt/format.h], [libfmt-dev (RPM: fmt-devel)])
-WEFT_HEADER([tl/expected.hpp], [libexpected-dev (RPM: expected-devel)])
-WEFT_HEADER([CLI/CLI.hpp], [libcli11-dev (RPM: cli11-devel)])
-WEFT_HEADER([nlohmann/json.hpp], [nlohmann-json3-dev (RPM: json-devel)])
+WEFT_HEADER_LIBRARY([fmt/format.h], [libfmt-dev (RPM: fmt-devel)], [fmt])
+WEFT_HEADER_LIBRARY([tl/expected.hpp], [libexpected-dev (RPM: expected-devel)], [cpp-expected])
+WEFT_HEADER_LIBRARY([CLI/CLI.hpp], [libcli11-dev (RPM: cli11-devel)], [cli11])
+WEFT_HEADER_LIBRARY([nlohmann/json.hpp], [nlohmann-json3-dev (RPM: json-devel)], [nlohmann_json])
 
 AC_MSG_CHECKING([for GoogleTest])
 AC_PREPROC_IFELSE([AC_LANG_SOURCE([[#include <gmock/gmock.h>]])], [weft_gtest=yes], [weft_gtest=no])

@@ -1,4 +1,5 @@
 # Build it with: rpmbuild -tb weft-0.1.0.tar.gz
+# NVTX's headers come from the CUDA toolkit, unless the macro configure_options says otherwise.
 Name:           weft
 Version:        0.1.0
 Release:        1%{?dist}
@@ -30,7 +31,7 @@ With these links, jobs that set NCCL_NET_PLUGIN to ofi or aws-ofi load Weft.
 %build
 mkdir -p build/release
 cd build/release
-%configure --enable-ofi-names --enable-dependency-tracking %{?configure_options}
+%configure --with-nvtx --enable-ofi-names --enable-dependency-tracking %{?configure_options}
 %make_build
 
 %install

@@ -1,4 +1,5 @@
-# Adds Weft to an image of Ubuntu 24.04 or Debian 12 that has NCCL and AWS's EFA installer.
+# Adds Weft to an image of Ubuntu 22.04, Debian 12 or later that has CUDA, NCCL and AWS's EFA
+# installer.
 #   docker build --build-arg BASE=your-image -f examples/Dockerfile .
 ARG BASE
 FROM ${BASE} AS build
@@ -7,7 +8,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends g++ make autoco
 COPY . /weft
 WORKDIR /weft/build/install
 RUN autoreconf --install ../.. && \
-    ../../configure --prefix=/opt/weft --with-libfabric=/opt/amazon/efa && \
+    ../../configure --prefix=/opt/weft --with-libfabric=/opt/amazon/efa --with-nvtx && \
     make -j"$(nproc)" install-strip
 
 FROM ${BASE}

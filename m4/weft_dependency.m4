@@ -43,3 +43,9 @@ AC_DEFUN([WEFT_HEADER], [
     [AC_MSG_RESULT([no])
      AC_MSG_ERROR([$1 was not found: install $2])])
 ])
+
+# WEFT_HEADER_LIBRARY(HEADER, PACKAGES, CONDA-PACKAGE)
+# Is WEFT_HEADER, for a library that some distributions do not package.
+AC_DEFUN([WEFT_HEADER_LIBRARY], [
+  WEFT_HEADER([$1], [$2. If your distribution lacks it, take the headers from $3 on conda-forge or from the library's own release, and pass CPPFLAGS=-IFOLDER. scripts/portable builds Weft with no such packages])
+])

@@ -30,6 +30,9 @@ AC_DEFUN([WEFT_NVTX], [
   AM_CONDITIONAL([WITH_NVTX], [test "$with_nvtx" != no])
   AS_IF([test "$with_nvtx" != no], [
     weft_nvtx_flags=$CUDA_CPPFLAGS
+    dnl CUDA's runtime images have NVTX's headers, but not the rest of the toolkit.
+    AS_IF([test "$with_nvtx" = yes && test "$with_cuda" = auto && test "$weft_cuda" = no &&
+           test -f /usr/local/cuda/include/nvtx3/nvToolsExt.h], [with_nvtx=/usr/local/cuda])
     AS_IF([test "$with_nvtx" != yes], [
       weft_nvtx_folder=
       for weft_folder in "$with_nvtx/include" "$with_nvtx"/targets/*/include "$with_nvtx"; do
@@ -42,7 +45,7 @@ AC_DEFUN([WEFT_NVTX], [
         [weft_nvtx_flags="-isystem $weft_nvtx_folder"])])
     weft_saved_flags=$CPPFLAGS
     CPPFLAGS="$weft_nvtx_flags $CPPFLAGS"
-    WEFT_HEADER([nvtx3/nvToolsExt.h], [cuda-nvtx, or pass --with-nvtx=DIR])
+    WEFT_HEADER([nvtx3/nvToolsExt.h], [cuda-nvtx, or pass --with-nvtx=DIR or --without-nvtx])
     AC_MSG_CHECKING([for NVTX's structured payloads])
     AC_COMPILE_IFELSE(
       [AC_LANG_PROGRAM([[#include <nvtx3/nvToolsExtPayload.h>]],

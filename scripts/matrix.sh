@@ -11,6 +11,6 @@ for compiler in "${compilers[@]}"; do ci_jobs+=("${variants[@]/#/$compiler-}"); 
 readonly ci_jobs
 
 # The jobs that mostly wait come first, while the sanitizers' builds go on in the background.
-readonly other_jobs=(efa-modes libfabric nccl-2.14 bundle soak compare nsight no-cuda aarch64 package
-  fuzz asan tsan)
+readonly other_jobs=(efa-modes libfabric nccl-2.14 bundle soak compare nsight no-cuda aarch64 oldest
+  package portable fuzz asan tsan)
 readonly jobs=("${ci_jobs[@]}" "${other_jobs[@]}")

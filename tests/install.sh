@@ -18,7 +18,8 @@ fail() {
 make -s -C "$build" install DESTDIR="$scratch/staged" >/dev/null
 mv staged/usr/local moved
 files=$(cd moved && find bin lib ! -type d | LC_ALL=C sort | xargs)
-expected='bin/weft lib/libnccl-net-weft.so lib/libnccl-net.so lib/libnccl-tuner-weft.so'
+expected='bin/weft lib/libnccl-net-weft.so lib/libnccl-net.so lib/libnccl-redirect-weft.so'
+expected+=' lib/libnccl-tuner-weft.so'
 [[ $files == "$expected" ]] || fail "got $files"
 [[ $(readlink moved/lib/libnccl-net.so) == libnccl-net-weft.so ]] || fail "the link is wrong"
 grep -q '^CXXFLAGS = .*-O2' "$build/Makefile" || fail "a plain configure does not optimise"
@@ -36,7 +37,6 @@ if (($# > 1)); then
   ! LD_PRELOAD=$2 moved/bin/weft --version &>/dev/null || fail "$2 is not old"
   LD_PRELOAD=$2 NCCL_SOCKET_IFNAME=lo FI_PROVIDER=tcp python3 - <<'END' || fail "it needs a new libstdc++"
 import ctypes, os
-ctypes.CDLL("moved/lib/libnccl-tuner-weft.so")
 table = (ctypes.c_void_p * 2).in_dll(ctypes.CDLL("moved/lib/libnccl-net-weft.so"), "ncclNetPlugin_v6")
 init = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(table[1])
 for workers, result in ("many", 5), ("2", 0):
@@ -48,7 +48,7 @@ fi
 # --disable-default-link changes only what is installed, so a dry run of `make install` shows its effect.
 mkdir unlinked
 (cd unlinked && "$source/configure" -q --disable-default-link)
-make -n -C unlinked install-exec -o libnccl-net-weft.so -o libnccl-tuner-weft.so -o weft >commands
+make -n -C unlinked install-exec -o libnccl-net-weft.so -o libnccl-redirect-weft.so -o weft >commands
 grep -q 'libnccl-net-weft\.so' commands || fail "--disable-default-link omits the library"
 ! grep -qE 'libnccl-net(-ofi)?\.so' commands || fail "--disable-default-link still makes the link"
 

@@ -89,6 +89,35 @@ stage_aarch64() {
   run_suites aarch64 aarch64
 }
 
+# Builds with the releases of g++ and the libraries that Ubuntu 22.04 has. Its libfabric is too old.
+stage_oldest() {
+  local prefix
+  require_from_conda_forge "g++ 11" oldest_tools
+  prefix=$(oldest_tools)
+  configure_strictly oldest --without-cuda --with-{hwloc,sqlite}="$prefix" \
+    --with-libfabric="$(from_conda_forge libfabric-1.22 libfabric=1.22)" CXXFLAGS=-O0 \
+    CXX="ccache $(echo "$prefix"/bin/*-conda-linux-gnu-g++)" LDFLAGS=-Wl,--allow-shlib-undefined
+  make_in oldest
+  run_suites oldest oldest
+}
+
+oldest_tools() {
+  from_conda_forge oldest-tools gxx_linux-64=11.4 sysroot_linux-64=2.34 fmt=8.1.1 cpp-expected=1.0.0 \
+    cli11=2.1.2 nlohmann_json=3.10.5 libhwloc=2.7 libsqlite
+}
+
+stage_portable() {
+  local major
+  require_from_conda_forge "The portable archive's compiler" command -v micromamba
+  make_for_nccl
+  get_nccl 2.29.7
+  [[ -e build/nccl-2.29.7/lib/libnccl.so ]] || get_nccl 2.22.3
+  for major in 4 5; do from_conda_forge "open-mpi-$major" "openmpi=$major.*=h*" >/dev/null; done
+  ARCHIVE=$(scripts/portable | tail -n 1)
+  export ARCHIVE
+  run_suites portable check
+}
+
 stage_package() {
   install_missing debhelper dpkg-dev rpm git
   configure_in release
@@ -96,5 +125,7 @@ stage_package() {
   make_in release all dist
   from_conda_forge libstdcxx-9 --no-deps libstdcxx-ng=9.5.0 >/dev/null ||
     skip_without_micromamba "An old libstdc++"
-  run_suites package release
+  # The packages need NVTX's headers, and this machine may have no CUDA toolkit.
+  require_from_conda_forge NVTX nvtx_of_cuda 13
+  NVTX_PREFIX=$(nvtx_of_cuda 13) run_suites package release
 }

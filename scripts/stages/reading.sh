@@ -54,7 +54,7 @@ background_lint() {
   grep -rlZ -e '^#!/usr/bin/env bash' -e '^# shellcheck shell' scripts tests examples .ci |
     xargs -0 shellcheck -x || status=1
   flake8 --max-line-length=100 scripts tests scripts/layers || status=1
-  quietly mypy --strict --cache-dir=/dev/null scripts/comparison scripts/layers || status=1
+  quietly mypy --strict --cache-dir=/dev/null scripts/{comparison,tuning,layers} || status=1
   ! clang_tools >/dev/null || run_clang_tidy || status=1
   return $status
 }

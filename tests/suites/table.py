@@ -6,6 +6,7 @@ from the root of the row's build. Within a job, the longest programs come first.
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 from commands import SOURCE
@@ -15,6 +16,8 @@ BUILDS = SOURCE / "build"
 TESTS = SOURCE / "tests"
 # The libfabric job sets this variable to the folder of the distribution's libfabric.so.1.
 SYSTEM_LIBFABRIC = os.environ.get("SYSTEM_LIBFABRIC_DIR", "")
+# The portable job sets this variable to the archive that scripts/portable has built.
+ARCHIVE = os.environ.get("ARCHIVE", "")
 
 HAS_EMULATOR = Path("tests/efa/machine").exists()
 EMULATOR = Prerequisite(lambda: HAS_EMULATOR,
@@ -112,13 +115,9 @@ def nccl_suite(job, name, script, prefix, *arguments,
                  prerequisites=(Prerequisite(lambda: prefix, missing),), alone=True)
 
 
-def release_test(*arguments):
-    return Script("nccl/release_test.sh", *arguments)
-
-
-def command_test(*arguments):
-    return Script("nccl/command_test.sh", *arguments)
-
+release_test = partial(Script, "nccl/release_test.sh")
+command_test = partial(Script, "nccl/command_test.sh")
+archive_test = partial(Script, "nccl/archive_test.sh")
 
 NEWEST_NCCL = packaged_nccl("2.29.7", "2.22.3")
 NCCL_2_14 = BUILDS / "nccl-2.14.3"
@@ -136,6 +135,10 @@ SUITES = [
     Suite("check", "check", "drop-in", Pytest("operator/drop_in_test.py")),
     Suite("check", "check", "weft-tune", Pytest("tuner/command_test.py")),
     Suite("check", "check", "tuner", Pytest("tuner/library_test.py")),
+    Suite("check", "check", "default-tables", Pytest("tuner/defaults_test.py")),
+    Suite("check", "check", "weft-run", Pytest("operator/run_test.py")),
+    Suite("check", "check", "interfaces", Pytest("operator/interfaces_test.py"),
+          prerequisites=(NAMESPACES,)),
     Suite("check", "check", "weft-trace", Pytest("tracing/command_test.py")),
     Suite("check", "check", "tracing", Pytest("tracing/backend_test.py"), ISOLATED,
           prerequisites=(NAMESPACES,)),
@@ -218,6 +221,15 @@ SUITES = [
 
     Suite("aarch64", "aarch64", "all-reduce",
           Command("qemu-aarch64", "-L", BUILDS / "arm64", *ALL_REDUCE), ON_LOOPBACK, alone=True),
+
+    Suite("oldest", "oldest", "all-reduce", Command(*ALL_REDUCE), ON_LOOPBACK),
+    Suite("oldest", "oldest", "weft-tune", Pytest("tuner/command_test.py")),
+    Suite("oldest", "oldest", "help", Command("./weft", "run", "--", "./weft", "--help")),
+
+    Suite("portable", "check", "glibc-2.28",
+          Command(TESTS / "portable.sh", ARCHIVE, BUILDS / "portable-tools"), alone=True),
+    nccl_suite("portable", "job-scripts", archive_test, NEWEST_NCCL, ARCHIVE,
+               *sorted(BUILDS.glob("open-mpi-*"))),
 
     Suite("package", "release", "install",
           Command(TESTS / "install.sh", ".", *BUILDS.glob("libstdcxx-9/lib/libstdc++.so.6")),
