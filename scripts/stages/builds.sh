@@ -90,20 +90,22 @@ stage_aarch64() {
 }
 
 # Builds with the releases of g++ and the libraries that Ubuntu 22.04 has. Its libfabric is too old.
+# Its CLI11 is Debian 12's, and so comes from the system.
 stage_oldest() {
   local prefix
   require_from_conda_forge "g++ 11" oldest_tools
   prefix=$(oldest_tools)
   configure_strictly oldest --without-cuda --with-{hwloc,sqlite}="$prefix" \
     --with-libfabric="$(from_conda_forge libfabric-1.22 libfabric=1.22)" CXXFLAGS=-O0 \
-    CXX="ccache $(echo "$prefix"/bin/*-conda-linux-gnu-g++)" LDFLAGS=-Wl,--allow-shlib-undefined
+    CPPFLAGS='-idirafter /usr/include' LDFLAGS=-Wl,--allow-shlib-undefined \
+    CXX="ccache $(echo "$prefix"/bin/*-conda-linux-gnu-g++)"
   make_in oldest
   run_suites oldest oldest
 }
 
 oldest_tools() {
   from_conda_forge oldest-tools gxx_linux-64=11.4 sysroot_linux-64=2.34 fmt=8.1.1 cpp-expected=1.0.0 \
-    cli11=2.1.2 nlohmann_json=3.10.5 libhwloc=2.7 libsqlite
+    nlohmann_json=3.10.5 libhwloc=2.7 libsqlite
 }
 
 stage_portable() {

@@ -12,6 +12,7 @@
 #include "common/format.h"
 #include "common/own_thread.h"
 #include "common/shutdown.h"
+#include "common/thread_id.h"
 #include "ofi/fid.h"
 
 namespace weft::ofi {
@@ -99,7 +100,7 @@ void AdminThread::start(std::function<void()> job) {
 void AdminThread::serve(const std::shared_ptr<State>& state) {
   current_ = state.get();
   std::unique_lock lock(state->mutex);
-  state->thread_id = gettid();
+  state->thread_id = this_thread_id();
   for (;;) {
     state->changed.wait_for(lock, kIdleLifetime,
                             [&] { return state->stopping || !state->jobs.empty(); });

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <functional>
 
+#include "common/thread_id.h"
 #include "tracing_impl/nvtx_payloads.h"
 
 namespace weft::trace {
@@ -158,7 +159,9 @@ void Nvtx::start(RowGrouping rows) noexcept {
   nvtxDomainNameCategoryA(registered.domain, kDetailsRow, "details");
 }
 
-void Nvtx::name_this_thread(const char* name) noexcept { nvtxNameOsThreadA(gettid(), name); }
+void Nvtx::name_this_thread(const char* name) noexcept {
+  nvtxNameOsThreadA(this_thread_id(), name);
+}
 
 // NOLINTBEGIN(bugprone-exception-escape): an Event is never valueless.
 void Nvtx::mark(const Event& event) noexcept {

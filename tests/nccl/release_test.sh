@@ -199,7 +199,7 @@ tuner_cases() {
   run_case one-rank-with-no-tuner refuses_ranks_that_differ NCCL_TUNER_PLUGIN=none
   # NCCL has 8-bit floats from 2.24, for compute capability 9.0, and avoids rings of 9 ranks or more.
   ((minor < 24)) || NCCL_BUFFSIZE=524288 NCCL_MAX_NCHANNELS=2 run_case p5-tuner-with-8-bit-floats \
-    on p5 1 with_rule ring,simple audited 8-bit-floats --ranks 9 --max-bytes 4096
+    on p5 1 with_rule ring,simple check 8-bit-floats --ranks 9 --max-bytes 4096
 }
 
 current_release_cases() {
