@@ -35,6 +35,9 @@ grep -qF NVTX_INJECTION64_PATH "$root$weft/lib/libnccl-net-weft.so" || fail "it 
 symbols=$(nm -D "$root$weft"/lib/{*-weft.so,weft/*})
 ! grep -E ' (hwloc_|xml|sqlite3_|inflate)' <<<"$symbols" ||
   fail "those symbols could bind to another copy of their library"
+# libfabric 1.17 has the symbol versions up to FABRIC_1.6.
+symbols=$(nm -D --undefined-only "$root$weft"/{bin/weft,lib/*-weft.so})
+! grep -E '@FABRIC_1\.([7-9]|[1-9][0-9])' <<<"$symbols" || fail "it needs a libfabric after 1.17"
 licences=("$root$weft"/share/doc/weft/licenses/libhwloc-*/*)
 [[ -s ${licences[0]} ]] || fail "it lacks hwloc's licence"
 

@@ -11,7 +11,8 @@ HEADING = """\
 # These are the choices of the tuner in AWS's aws-ofi-nccl {release}, found by querying it through
 # NCCL's tuner interface. The tuning is the work of Amazon Web Services. The Weft project has not
 # measured it.
-collective_type,min_bytes,max_bytes,algorithm,protocol,channels,nNodes,nRanks,weft_chunk_bytes
+collective_type,min_bytes,max_bytes,algorithm,protocol,channels,nNodes,nRanks,\
+numPipeOps,regBuff,weft_chunk_bytes
 """
 
 
@@ -23,10 +24,10 @@ def size_cell(first: int, last: int) -> str:
 
 def line_of(collective: str, ranks_per_node: int, rule: Rule) -> str:
     nodes = "-".join(map(str, sorted({rule.first_nodes, rule.last_nodes})))
+    chunk = f",-1,-1,{rule.answer.chunk_bytes}" if rule.answer.chunk_bytes else ""
     return (f"{collective},{size_cell(rule.first.least, rule.last.least)},"
             f"{size_cell(rule.first.most, rule.last.most)},{CHOICES[rule.answer.choice]},"
-            f"{rule.answer.channels or -1},{nodes},{ranks_per_node}/node,"
-            f"{rule.answer.chunk_bytes or -1}\n")
+            f"{rule.answer.channels or -1},{nodes},{ranks_per_node}/node{chunk}\n")
 
 
 def chunk_question(collective: int, choice: int) -> Question:

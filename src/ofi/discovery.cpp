@@ -36,7 +36,10 @@ std::vector<Nic> other_than_efa(const ProviderFilter& filter, bool tagged) {
   std::vector<Nic> nics = query_nics({.tagged = tagged}, filter.names_any() ? nullptr : tcp);
   std::erase_if(nics, [&](const Nic& nic) { return !acceptable(nic.provider, filter); });
   const auto host_only = topology::host_only_interfaces(topology::list_interfaces());
-  for (Nic& nic : nics) nic.host_only |= nic.over_ip && host_only.contains(nic.name);
+  for (Nic& nic : nics) {
+    // An address may have a label, such as docker0:1, which libfabric gives as the name.
+    nic.host_only |= nic.over_ip && host_only.contains(nic.name.substr(0, nic.name.find(':')));
+  }
   std::ranges::stable_sort(nics, {}, [](const Nic& nic) {
     return std::tuple(nic.over_ip, nic.host_only, nic.info->addr_format == FI_SOCKADDR_IN6);
   });

@@ -58,8 +58,10 @@ void linger(Worker& worker) {
 
 std::string process_name() {
   constexpr std::size_t kRoomForHost = sizeof(wire::Name) - sizeof(":4194304") + 1;
-  const std::string host = topology::host_name();
-  return formatted("{}:{}", split(host, '.').front().substr(0, kRoomForHost), getpid());
+  std::string host(split(topology::host_name(), '.').front());
+  // The hosts of one job have names that differ at the end, so a long name loses its start.
+  if (host.size() > kRoomForHost) host.replace(0, host.size() - kRoomForHost + 1, "~");
+  return formatted("{}:{}", host, getpid());
 }
 
 Device::Device(const topology::DevicePlan& plan, const Settings& settings,

@@ -100,9 +100,7 @@ void add_routes_around_nccl_proto(std::vector<ProtocolRoute>& routes,
   if (!algorithms.empty() && !list_enables(algorithms, "Ring"))
     add("NCCL_ALGO", "allow Ring in NCCL_ALGO, or use NCCL 2.22 or later");
   // Weft's own tuner opens no route, because it chooses only protocols that NCCL_PROTO allows.
-  constexpr int kTunerVersionOf2p21 = 2;
-  if (tuner::find_named_tuner(environment(kTuner), kTunerVersionOf2p21).kind ==
-      tuner::NamedTuner::Kind::other)
+  if (tuner::find_named_tuner(environment(kTuner), 21).kind == tuner::NamedTuner::Kind::other)
     add(kTuner, "set NCCL_TUNER_PLUGIN to none, or use Weft's tuner", if_unset(kTuner, "none"));
 }
 

@@ -128,7 +128,7 @@ RankChoices Runtime::admit_communicator() {
                                           : "they need libfabric's efa-direct fabric, and failover";
   }
   if (first && nic.efa()) avoid_faulty_nvls();
-  const Tuning tuning = find_tuning();
+  const Tuning tuning = settings_.tuning_check ? find_tuning() : Tuning{};
   if (first) hints_.emplace(host_, plans_);
   if (first && nic.efa() && !nic.mode.tagged) {
     log(Severity::startup, obstacle.empty()

@@ -1,14 +1,18 @@
 // Sums up a rank's tuning as a hash, and compares that with a peer's.
 #include "plugin/tuning.h"
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "common/environment.h"
 #include "common/error.h"
 #include "common/format.h"
 #include "common/text.h"
-#include "plugin/device.h"
 #include "plugin/nccl_release.h"
 #include "plugin/nccl_settings.h"
 #include "plugin/protocol_routes.h"
+#include "topology/host.h"
 #include "tuner/named_tuner.h"
 #include "tuner/rules_in_force.h"
 
@@ -26,7 +30,8 @@ struct TunerInUse {
 };
 
 tuner::NamedTuner named_tuner() {
-  return tuner::find_named_tuner(nccl_setting(tuner::kTunerVariable).value_or(""));
+  return tuner::find_named_tuner(nccl_setting(tuner::kTunerVariable).value_or(""),
+                                 NcclRelease::current().possible.newest);
 }
 
 TunerInUse wefts_tuner() try {
@@ -58,20 +63,23 @@ Tuning find_tuning() {
     const std::optional<std::string> value = nccl_setting(variable);
     description += value ? formatted(", {}={}", variable, printable(*value)) : "";
   }
-  return {stable_hash(identity + enabled_choices(nccl)), description};
+  return {std::max(stable_hash(identity + enabled_choices(nccl)), 1U), description};
 }
 
 void require_same_tuning(const Tuning& ours, const wire::Handle& theirs) {
-  if (theirs.tuning == ours.hash) return;
+  if (theirs.tuning == ours.hash || theirs.tuning == 0 || ours.hash == 0) return;
   throw SetupError(
       Blame::usage,
       formatted("{0} and {1} are tuned differently, and would hang in a collective. {0} has {2}",
-                process_name(), wire::from_field(theirs.name), ours.description),
+                formatted("{}:{}", printable(topology::host_name()), getpid()),
+                wire::from_field(theirs.name), ours.description),
       "give every rank the same tuner, table, NCCL_ALGO and NCCL_PROTO, and set "
-      "WEFT_DEFAULT_TUNING=no if the job mixes instance types; `weft doctor` shows what differs");
+      "WEFT_DEFAULT_TUNING=no if the job mixes instance types; `weft doctor` shows what differs. "
+      "If "
+      "these ranks only send, receive or broadcast to each other, set WEFT_TUNING_CHECK=no");
 }
 
-void name_tuner_for_2p26() {
+void name_own_tuner() {
   if (named_tuner().kind == TunerKind::missing && wefts_tuner().identity != kNoTuner)
     set_environment(tuner::kTunerVariable, "libnccl-net-weft.so");
 }

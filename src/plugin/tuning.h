@@ -10,7 +10,7 @@
 
 namespace weft::plugin {
 
-// The default value suits RMA teams, which run no collectives.
+// The default value agrees with any peer. It suits RMA teams, which run no collectives.
 struct Tuning {
   std::uint32_t hash = 0;  // What goes into Handle::tuning.
   std::string description{};
@@ -23,8 +23,10 @@ Tuning find_tuning();
 // Throws a SetupError that names both ends if the peer's tuning differs from `ours`.
 void require_same_tuning(const Tuning& ours, const wire::Handle& theirs);
 
-// Has NCCL 2.26 open this library by name if it will use the tuner here. When that release finds a
-// tuner in the net plugin by itself, it closes the library twice, and fails ncclCommDestroy.
-void name_tuner_for_2p26();
+// Sets NCCL_TUNER_PLUGIN to this library, if NCCL would come here for a tuner anyway. NCCL 2.26 to
+// 2.27.5 need that. When they close a tuner that they found in the net plugin by themselves, they
+// forget the net plugin's library. Later communicators then have no tuner, or closing the library
+// again fails ncclCommDestroy.
+void name_own_tuner();
 
 }  // namespace weft::plugin

@@ -77,7 +77,7 @@ bool is_hardware(const Interface& interface) {
 // Whether the interface has a name that container runtimes, Kubernetes or a BMC give their own.
 bool has_host_only_name(const Interface& interface) {
   return std::ranges::any_of(
-      std::array{"docker", "virbr", "podman", "lxcbr", "lxdbr", "cni", "flannel", "cilium_",
+      std::array{"docker", "virbr", "podman", "lxcbr", "lxdbr", "cni", "flannel", "cali", "cilium_",
                  "kube-", "nodelocaldns", "pod-id-link", "bmc", "idrac"},
       [&](const char* prefix) { return interface.name.starts_with(prefix); });
 }

@@ -25,9 +25,12 @@ double most_for_a_ring(double other, double ranks, double nodes, int pipelined) 
   constexpr double kStepBetweenNodes = 300, kStepWithinNode = 20;
   // The first bound on the latency is absolute, and is the closer one for large messages. The
   // second compares a ring's steps with a tree's depth, and is the closer one for small messages.
+  // NCCL counts a ring's latency for each operation of a group, and that of other algorithms for as
+  // few as each tenth.
   const double by_steps =
       2 * (nodes * kStepBetweenNodes + ranks * kStepWithinNode) * std::max(pipelined, 1);
-  const double by_depth = 1.5 * other * (nodes + ranks / 2) / std::max(std::log2(nodes), 1.0);
+  const double by_depth = 1.5 * other * (nodes + ranks / 2) / std::max(std::log2(nodes), 1.0) *
+                          std::clamp(pipelined, 1, 10);
   return kBandwidthRatio * other + std::min(by_steps, by_depth);
 }
 

@@ -3,6 +3,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <array>
+
 #include "common/format.h"
 #include "common/text.h"
 
@@ -10,9 +13,9 @@ namespace weft::tuner {
 namespace {
 
 // Returns the library, or null after setting `failure` to the dynamic loader's reason.
-void* open_as_nccl(const std::string& asked, std::string& failure) {
+void* open_as_nccl(const std::string& asked, int release, std::string& failure) {
   const auto open = [&](const char* file) {
-    void* library = dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+    void* library = dlopen(file, (release < 26 ? RTLD_LAZY : RTLD_NOW) | RTLD_LOCAL);
     if (!library) failure = dlerror();
     return library;
   };
@@ -25,13 +28,18 @@ void* open_as_nccl(const std::string& asked, std::string& failure) {
 
 }  // namespace
 
-NamedTuner find_named_tuner(const std::string& asked, int newest_version) {
+NamedTuner find_named_tuner(const std::string& asked, int release) {
   using enum NamedTuner::Kind;
   if (iequals(trim(asked), "none")) return {none};
   std::string failure;
-  void* library = open_as_nccl(asked, failure);
+  void* library = open_as_nccl(asked, release, failure);
   if (!library) return {missing, failure};
-  for (int version = newest_version; version > 0; --version) {
+  // These are the first releases with each version of the tuner's table. Version 1 ends with 2.20,
+  // but Weft cannot always tell that release from 2.21.
+  constexpr std::array kFirstReleases{19, 21, 22, 24, 28, 30};
+  const auto newest =
+      std::ranges::count_if(kFirstReleases, [&](int first) { return first <= release; });
+  for (auto version = newest; version >= (release <= 21 ? 1 : 2); --version) {
     // Every version of the tuner's table starts with the tuner's name.
     const auto* name = static_cast<const char* const*>(
         dlsym(library, formatted("ncclTunerPlugin_v{}", version).c_str()));
@@ -39,7 +47,7 @@ NamedTuner find_named_tuner(const std::string& asked, int newest_version) {
     const std::string text = *name ? *name : "";
     return {text == kTunerName ? weft : other, text};
   }
-  return {none, "that library holds no tuner"};
+  return {none, "it holds no tuner of a version that NCCL takes"};
 }
 
 bool names_wefts_tuner(std::string_view asked) {

@@ -24,10 +24,9 @@ struct NamedTuner {
   std::string detail{};
 };
 
-// Looks for the tuner that NCCL would load if NCCL_TUNER_PLUGIN were `asked`, which is empty if the
-// variable is unset. Tuners of ABI versions above `newest_version` are passed over, as an older
-// NCCL would. The library stays loaded, since NCCL is about to load it too.
-NamedTuner find_named_tuner(const std::string& asked, int newest_version = 6);
+// Looks for the tuner that NCCL 2.`release` would load if NCCL_TUNER_PLUGIN were `asked`, which is
+// empty if the variable is unset. The library stays loaded, since NCCL is about to load it too.
+NamedTuner find_named_tuner(const std::string& asked, int release);
 
 // Whether a value of NCCL_TUNER_PLUGIN asks for Weft's tuner by its own name.
 bool names_wefts_tuner(std::string_view asked);

@@ -36,7 +36,8 @@ class Tuner {
   bool keeps_algorithm() const { return keeps_algorithm_; }
 
   // Returns the first rule that matches `operation` and whose choice NCCL allows, and makes that
-  // choice the cheapest. Returns null, and changes no cost, if there is no such rule.
+  // choice the cheapest. Returns null, and changes no cost, if there is no such rule. It passes
+  // over a ring that NCCL is avoiding for 8-bit floats, and heeds keep_first_algorithm().
   const Rule* choose(const Operation& operation, Costs& costs);
   // Returns the first rule that matches `operation` and is safe under NCCL 2.21, or null.
   const Rule* choose_without_costs(const Operation& operation, bool has_collnet,

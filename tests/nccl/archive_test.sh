@@ -45,9 +45,11 @@ reaches_other_hosts() {
   # shellcheck disable=SC2016
   printf '%s\n' '#!/bin/sh' 'shift' 'exec env -i PATH=/usr/bin:/bin sh -c "$*"' >"$here/remote-shell"
   chmod +x "$here/remote-shell"
+  # Open MPI also looks for a program in the working folder.
+  cp "$(type -P printenv)" "$here/in-this-folder"
   PATH=$PATH:/usr/sbin:/sbin timeout 60 unshare --map-root-user --net sh -ec 'ip link set lo up; exec "$@"' - \
     "$scratch/weft/bin/weft" run -- "$1/bin/mpirun" --allow-run-as-root -H other -n 1 \
-    --mca plm_rsh_agent "$here/remote-shell" -x NCCL_NET_PLUGIN=ofi printenv NCCL_NET_PLUGIN |
+    --mca plm_rsh_agent "$here/remote-shell" -x NCCL_NET_PLUGIN=ofi --wdir "$here" in-this-folder NCCL_NET_PLUGIN |
     grep -x "$scratch/weft/lib/libnccl-net-weft.so"
 }
 

@@ -59,7 +59,10 @@ def test_the_tuner_that_nccl_would_load_is_named_and_one_that_cannot_load_is_rep
     assert "default table for p5.48xlarge" in about("tuner", "ok", **p5)
     assert "default table" in about("tuner", "ok", NCCL_TUNER_PLUGIN="weft", **p5, **HERE)
     assert '"other"' in about("tuner", "ok", NCCL_TUNER_PLUGIN=other)
-    assert "would use Weft's" in about("tuner", "warning", NCCL_TUNER_PLUGIN="/gone/ofi-tuner.so")
+    assert "Weft's tuning" in about("tuner", "warning", NCCL_TUNER_PLUGIN="/a/libnccl-ofi-tuner.so")
+    assert "EFFICIENCY" in about("tuner", "warning", NCCL_CTA_POLICY="1", **p5)
+    assert about("tuner", "warning", NCCL_CTA_POLICY="1", WEFT_DEFAULT_TUNING="no") == ""
+    assert "cannot open" in only_failure(NCCL_TUNER_PLUGIN="/profiles/gone.so")
     assert "will not load" in about("tuner", "warning", NCCL_TUNER_PLUGIN=other, WEFT_TUNER_FILE="t")
     assert "libnccl-tuner-mine.so: cannot open" in only_failure(NCCL_TUNER_PLUGIN="mine")
     assert "holds no tuner" in only_failure(NCCL_TUNER_PLUGIN="libm.so.6")

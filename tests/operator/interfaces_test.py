@@ -17,6 +17,7 @@ done
 ip link set inside master br-5e1f
 ip link set br-5e1f up
 ip address add 172.18.0.1/16 dev br-5e1f
+ip address add 172.19.0.1/16 dev br-5e1f label br-5e1f:1
 ip address add 169.254.170.23/24 dev metadata
 ip address add 10.9.0.1/24 dev unplugged
 ip address add 10.8.0.1/24 dev uplink
@@ -39,5 +40,5 @@ def test_no_interface_that_leads_only_into_this_host_is_chosen_unasked():
 
 
 def test_such_an_interface_is_used_if_it_is_named_or_has_the_default_route():
-    assert chosen(interfaces="br,meta") == ["br-5e1f", "metadata"]
-    assert chosen("ip route add default via 172.18.0.2") == ["br-5e1f", "uplink"]
+    assert chosen(interfaces="=br-5e1f,metadata") == ["br-5e1f", "metadata"]
+    assert chosen("ip route add default via 172.18.0.2") == ["br-5e1f", "br-5e1f:1", "uplink"]

@@ -68,7 +68,9 @@ def test_the_command_gets_its_words_and_gives_its_status():
         assert "after --" in run([WEFT, "run", *mistake], 2)
 
 
-def test_a_nested_run_changes_nothing_more_and_keeps_the_users_preloads():
+def test_the_inner_of_two_runs_decides_and_keeps_the_users_preloads(scratch):
+    for file in FILES:
+        shutil.copy(file, scratch)
     once = run([WEFT, "run", "--", "env"], LD_PRELOAD="libm.so.6")
     assert f"LD_PRELOAD=libm.so.6:{WEFT.parent}/libnccl-redirect-weft.so\n" in once
-    assert run([WEFT, "run", "--", WEFT, "run", "--", "env"], LD_PRELOAD="libm.so.6") == once
+    assert run([scratch / "weft", "run", "--", WEFT, "run", "--", "env"], LD_PRELOAD="libm.so.6") == once

@@ -66,7 +66,7 @@ TEST(Tuning, RanksThatWouldChooseDifferentlyFailToConnectAndNameBothEnds) {
 }
 
 // Labels: needs-tcp
-TEST(Tuning, RanksThatChooseAlikeConnectHoweverThatIsSpelt) {
+TEST(Tuning, RanksConnectIfTheyChooseAlikeHoweverThatIsSpeltOrIfOneWaivesTheCheck) {
   const TableFile tree("tree", kTreeRule), same("same", "AllReduce;0;-1;Tree;Simple;-1;-1;-1\r\n");
   const Environment p5{{"WEFT_INSTANCE_TYPE", "p5.48xlarge"}};
   for (const auto& [first, second] : std::vector<std::pair<Environment, Environment>>{
@@ -74,6 +74,8 @@ TEST(Tuning, RanksThatChooseAlikeConnectHoweverThatIsSpelt) {
             {{"WEFT_TUNER_FILE", same.path}, {"NCCL_TUNER_PLUGIN", "./libnccl-tuner-weft.so"}}},
            {p5, {{"WEFT_INSTANCE_TYPE", "p5e.48xlarge"}, {"NCCL_TUNER_PLUGIN", "/gone/tuner.so"}}},
            {{*p5.begin(), {"WEFT_DEFAULT_TUNING", "no"}}, {{"NCCL_TUNER_PLUGIN", "none"}}},
+           {{{"NCCL_ALGO", "Ring"}}, {{"WEFT_TUNING_CHECK", "no"}}},
+           {{{"WEFT_TUNING_CHECK", "no"}}, p5},
            {{{"NCCL_ALGO", "Ring,Tree"}}, {{"NCCL_ALGO", "tree,ring"}}}}) {
     SCOPED_TRACE(testing::PrintToString(first) + testing::PrintToString(second));
     connect_with(first, second, true);
@@ -123,7 +125,7 @@ TEST(Tuning, OnlyTheFirstOperationBetweenNodesKeepsNcclsAlgorithm) {
   });
 }
 
-TEST(Tuning, TheTunerIsNamedOnlyToAnNcclThatMayCloseItsLibraryTwice) {
+TEST(Tuning, TheTunerIsNamedOnlyToAnNcclThatMayForgetItsLibrary) {
   for (const auto& [version, type, named] : {std::tuple{10, "p5.48xlarge", "libnccl-net-weft.so"},
                                              {10, "t3.micro", ""},
                                              {11, "p5.48xlarge", ""}}) {

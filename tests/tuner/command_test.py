@@ -217,6 +217,8 @@ ASSIGNMENTS = ["NAME=VALUE", "export NAME=VALUE", "+ export NAME=VALUE\n+ NAME=V
                "NAME = VALUE", '  "NAME": "VALUE",', "[1,0]<stdout>:NAME=VALUE", " 3: NAME=VALUE",
                "SINGULARITYENV_NAME=VALUE", "+ NAME=VALUE\n+ export NAME", "--export=ALL,NAME=VALUE,A=1",
                "-genv NAME VALUE", "--mca mca_base_env_list 'A=1;NAME=VALUE;B=2'", "docker -eNAME=VALUE",
+               "\x1b[32mNAME\x1b[0m=VALUE\x1b[K", "b'A=1\\nNAME=VALUE\\n'", "A=unset NAME=VALUE",
+               "h:7:9 [0] NCCL INFO comm 0x1 h:8:9 [1] NCCL INFO NAME set by environment to VALUE",
                "h:7:9 [0] NCCL INFO NAME set by environment to VALUE"]
 
 
@@ -226,20 +228,26 @@ def printed(form, **variables):
 
 
 def test_a_forced_choice_or_a_tuner_is_found_however_it_was_printed(scratch):
-    new = synthetic.text(TIMES)
     for form in ASSIGNMENTS:
+        logs = {}
         for command in ("", "+ mpirun -n 16 ./all_reduce_perf -b 1K\n"):
-            text = printed(form, NCCL_ALGO="Tree", NCCL_PROTO="LL") + command + new
-            assert (form, read(scratch, text)) == (form, [READ + "tree/ll"])
-            for name in ("NCCL_TUNER_PLUGIN", "WEFT_TUNER_FILE"):
-                line, = read(scratch, printed(form, **{name: "/a/b"}) + command + new)
-                assert f"left out: it ran with {name}=/a/b" in line, (form, line)
+            for variables, ending in [
+                    ({"NCCL_ALGO": "Tree", "NCCL_PROTO": "LL"}, "; tree/ll"),
+                    ({"NCCL_TUNER_PLUGIN": "/a/b"}, "left out: it ran with NCCL_TUNER_PLUGIN=/a/b"),
+                    ({"WEFT_TUNER_FILE": "/a/b"}, "left out: it ran with WEFT_TUNER_FILE=/a/b")]:
+                log = scratch / str(len(logs))
+                log.write_text(printed(form, **variables) + command +
+                               synthetic.text({1024: 10 + len(logs)}))
+                logs[log] = ending
+        lines = tune("runs", *logs).splitlines()
+        assert len(lines) == len(logs) and all(map(str.endswith, lines, logs.values())), (form, lines)
 
 
 def test_a_run_with_a_tuner_in_nccls_log_is_left_out(scratch):
     new = synthetic.text(TIMES)
     for message in ("Using tuner plugin: 'other'", "TUNER/Plugin: Using other (v4)",
                     "TUNER/Plugin: Using tuner plugin other", "TUNER/Plugin: Closing tuner: 'other'",
+                    "TUNER/Plugin: Plugin name set by env to other",
                     "Successfully loaded external tuner plugin other", "TUNER/Weft default table"):
         logged = f"h:7:9 [0] NCCL INFO {message}\n"
         for text in (logged + new, synthetic.text(TIMES, cut_in=logged), new + logged,
@@ -253,20 +261,36 @@ def test_a_run_with_a_tuner_in_nccls_log_is_left_out(scratch):
 
 def test_a_variable_holds_for_as_many_runs_as_the_shell_would_keep_it(scratch):
     first, second = synthetic.text(TIMES), synthetic.text({1024: 7})
-    command = "+ ./all_reduce_perf\n"
+    command, stale = "+ ./all_reduce_perf\n", "left out: NCCL_ALGO was set for an earlier run"
     for before, between, later in [
         (f"+ export {FORCED}\n", "", "tree/ll"),
         (f"+ export {FORCED}\n", "+ NCCL_PROTO=Simple\n+ echo\n", "tree/simple"),
         (f"+ export {FORCED}\n", "+ unset NCCL_ALGO NCCL_PROTO\n", "NCCL's own choice"),
         (f"+ NCCL_ALGO=Tree\n+ NCCL_PROTO=LL\n{command}", command, "NCCL's own choice"),
-        (f"{FORCED} mpirun -x NCCL_ALGO -x NCCL_PROTO ./all_reduce_perf\n", "", "NCCL's own choice"),
-        (f"{FORCED}\n", "", "left out: NCCL_ALGO was set for an earlier run"),
+        (f"{FORCED} mpirun -x NCCL_ALGO -x NCCL_PROTO ./all_reduce_perf\n", "", stale),
+        (f"+ set -a\n+ NCCL_ALGO=Tree\n+ NCCL_PROTO=LL\n{command}", command, stale),
+        (printed(ASSIGNMENTS[-1], NCCL_ALGO="Tree", NCCL_PROTO="LL"), "", stale),
+        (f"export {FORCED}\n", "# unset NCCL_ALGO NCCL_PROTO\n", "tree/ll"),
+        (f"export {FORCED}\n", "+ for NCCL_ALGO in Ring\n+ export NCCL_ALGO\n", "left out: the log"),
+        (f"export {FORCED}\n", "NCCL_ALGO=None NCCL_PROTO: not set\n", "NCCL's own choice"),
+        (f"export {FORCED}\n", "# weft tune:\n", "left out: NCCL_ALGO='Tree'"),
+        (f"{FORCED}\n", "", stale),
         (f"{FORCED}\n", "# weft tune:\n", "NCCL's own choice"),
     ]:
         found = read(scratch, before + first + between + second)
         assert found[0] == READ + "tree/ll" and f"; {later}" in found[1], (before, between, found)
-    line, = read(scratch, "mpirun -x NCCL_ALGO ./all_reduce_perf\n" + first)
-    assert "left out: the log names NCCL_ALGO without its value" in line, line
+
+
+def test_a_run_is_left_out_if_the_log_leaves_open_what_was_forced(scratch):
+    new, forced = synthetic.text(TIMES), f"Running {FORCED} ./all_reduce_perf\n"
+    for text, reason in [(f"mpirun -x NCCL_ALGO ./all_reduce_perf\n{new}", "without its value"),
+                         (f"NCCL_ALGO= Tree\n{new}", "without its value"),
+                         (f"NCCL_ALGO:\n  value: Tree\n{new}", "without its value"),
+                         (f"Namespace(nccl_algo='Tree')\n{new}", "leave 3 choices"),
+                         (f"{forced}./all_reduce_perf\n{new}", "differs between two commands"),
+                         (new + forced, "shown only after the runs")]:
+        line, = read(scratch, text)
+        assert reason in line.partition("left out: ")[2], (text, line)
 
 
 def test_a_pasted_table_is_read_when_flags_give_what_it_lacks(scratch):
@@ -274,7 +298,8 @@ def test_a_pasted_table_is_read_when_flags_give_what_it_lacks(scratch):
     table = whole[whole.index("# size"):]
     rows = "".join(table.splitlines(keepends=True)[1:-1])
     flags = "--collective", "allreduce", "--ranks", 16, "--nodes", 2
-    for text in (table, table[:table.index("# Out")], rows, re.sub("(?m)^", "0: ", rows)):
+    for text in (table, table[:table.index("# Out")], rows, re.sub("(?m)^", "0: ", rows),
+                 rows.replace(" ", "\xa0"), re.sub("(?m)^| +", "|", rows)):
         assert read(scratch, f"Results:\n```\n{text}```\n", *flags) == [READ + "NCCL's own choice"]
         assert "give --ranks and --nodes" in read(scratch, text)[0]
         found = read(scratch, f"{text}{text}# weft tune: {FORCED}\n{text}", *flags)

@@ -73,7 +73,7 @@ def test_a_printed_default_table_credits_aws_and_never_chooses_what_nccl_ruled_o
         text = run(["./weft", "tune", "default", f"{name.upper()}.48xlarge"])
         assert text == (SOURCE / f"src/tuner/defaults/{name}.csv").read_text()
         assert "Amazon Web Services" in text and "has not\n# measured it" in text
-        (scratch / name).write_text(text)
+        (scratch / name).write_text(text + "reduce,0,8,ring,ll,-1,2,16,1,-1\n")
         chosen = 0
         for _ in range(200):
             nodes, ruled_out = dice.randint(3, 1024), dice.sample(CHOICES, 8)

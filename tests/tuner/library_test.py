@@ -174,7 +174,7 @@ def modelled_costs(dice, ranks, nodes, size, pipelined):
         ring = 2 * (nodes - 1) * (between + step) + 2 * (ranks - nodes) * max(within, 1)
         tree = 2 * (math.log2(nodes) * (between + max(step, 5)) + (ranks / nodes - 1) * within)
         costs[f"ring/{protocol}"] = (7 + ring) * pipelined + 2 * size / (share * bandwidth)
-        costs[f"tree/{protocol}"] = (7 + tree) * pipelined + dice.uniform(1, 8) * size / (
+        costs[f"tree/{protocol}"] = (7 + tree) * math.ceil(pipelined / 9) + dice.uniform(1, 8) * size / (
             share * bandwidth)
     return costs
 
@@ -184,7 +184,8 @@ def test_no_rule_brings_back_a_ring_that_nccl_avoids_for_8_bit_floats(scratch):
                   "allreduce,0,-1,tree,simple,-1,-1,-1")
     dice = random.Random(1)
     for _ in range(3000):
-        nodes, size, pipelined = 1 << dice.randrange(13), 1 << dice.randrange(3, 35), dice.randint(1, 3)
+        nodes, size = 1 << dice.randrange(13), 1 << dice.randrange(3, 35)
+        pipelined = dice.choice([1, 1, 2, 9, 30])
         ranks = max(nodes * dice.choice([1, 2, 8]), 9 * nodes if nodes < 9 else 0)
         costs = modelled_costs(dice, ranks, nodes, size, pipelined)
         if dice.random() < 0.3:

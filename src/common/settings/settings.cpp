@@ -255,6 +255,9 @@ constexpr Setting kSettings[] = {
     {"WEFT_DEFAULT_TUNING", Switch{&Settings::default_tuning},
      "Whether the tuner follows the default table of the instance type, if there is one. Turn it "
      "off for a job that mixes instance types. All ranks must agree."},
+    {"WEFT_TUNING_CHECK", Switch{&Settings::tuning_check},
+     "Whether connect fails between ranks that are tuned differently. Turn it off, at either end, "
+     "only if such ranks just send, receive or broadcast to each other."},
     {"WEFT_INSTANCE_TYPE",
      Text{&Settings::instance_type, "a name such as p5.48xlarge", "automatic"},
      "The EC2 instance type, for a sandbox that hides the machine's DMI product name. Weft trusts "

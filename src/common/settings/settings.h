@@ -47,6 +47,7 @@ struct Settings {
   bool backstop = true;
   Tristate rma = Tristate::automatic;
   TraceRows trace_rows = TraceRows::rail;
+  bool tuning_check = true;
   // The weft command prints and checks the following three. The tuner and the survey of the host
   // call setting_value for them, because they must work even if another setting is bad.
   std::string tuner_file;

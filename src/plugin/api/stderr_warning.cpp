@@ -17,7 +17,20 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
   return std::ranges::any_of(words, [&](std::string_view one) { return iequals(word, one); });
 }
 
-// Whether NCCL is certain to print warnings where the user sees them. NCCL does not trim the value
+// Whether the user seems to expect Weft to run. Being loaded is no evidence, because a package
+// installs Weft where NCCL loads it unasked, even on hosts that have other networks.
+bool weft_is_expected() {
+  // Older releases of NCCL call init even when NCCL_NET has chosen another network.
+  if (const std::string network = environment("NCCL_NET"); !network.empty())
+    return iequals(network, network_name());
+  return !environment("NCCL_NET_PLUGIN").empty() || !variables_starting("WEFT_").empty() ||
+         iequals(environment("FI_PROVIDER"), "efa") ||
+         std::ranges::any_of(topology::survey_host().nics, &topology::PciDevice::is_efa);
+}
+
+}  // namespace
+
+// NCCL does not trim the value
 // of NCCL_DEBUG, and shows nothing at all if NCCL_DEBUG_SUBSYS leaves it no subsystem.
 bool nccl_shows_warnings() {
   const char* level = std::getenv("NCCL_DEBUG");
@@ -31,19 +44,6 @@ bool nccl_shows_warnings() {
            return is_one_of(name, {"ALL", "INIT", "NET"});
          });
 }
-
-// Whether the user seems to expect Weft to run. Being loaded is no evidence, because a package
-// installs Weft where NCCL loads it unasked, even on hosts that have other networks.
-bool weft_is_expected() {
-  // Older releases of NCCL call init even when NCCL_NET has chosen another network.
-  if (const std::string network = environment("NCCL_NET"); !network.empty())
-    return iequals(network, network_name());
-  return !environment("NCCL_NET_PLUGIN").empty() || !variables_starting("WEFT_").empty() ||
-         iequals(environment("FI_PROVIDER"), "efa") ||
-         std::ranges::any_of(topology::survey_host().nics, &topology::PciDevice::is_efa);
-}
-
-}  // namespace
 
 bool claim_fallback_warning() noexcept {
   static std::atomic<bool> claimed;

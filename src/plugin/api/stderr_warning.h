@@ -4,6 +4,9 @@
 
 namespace weft::plugin::api {
 
+// Whether NCCL is certain to print warnings where the user sees them.
+bool nccl_shows_warnings();
+
 // Whether a failure of init should be printed on standard error. Returns true at most once in a
 // process, and only if the user expects Weft to run and NCCL's log will not show the warning.
 bool claim_fallback_warning() noexcept;

@@ -22,10 +22,9 @@ Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profile
   NcclRelease::identify(Version, logger);
   const Result result = init(context, logger, profiler);
   note_net_init(result == Result::success);
-  if (Version == 10 && result == Result::success &&
-      NcclRelease::current().possible.may_be_between(26, 26)) {
+  if (Version == 10 && result == Result::success) {
     at_boundary("naming the tuner", []() -> weft::Result<> {
-      name_tuner_for_2p26();
+      name_own_tuner();
       return {};
     });
   }

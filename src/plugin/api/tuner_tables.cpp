@@ -2,12 +2,15 @@
 #include "plugin/api/tuner_tables.h"
 
 #include <atomic>
+#include <cstdio>
 #include <memory>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "nccl/abi_tuner.h"
+#include "plugin/api/stderr_warning.h"
 #include "plugin/nccl_settings.h"
+#include "tuner/cta_policy.h"
 #include "tuner/named_tuner.h"
 #include "tuner/rules_in_force.h"
 #include "tuner/tuner.h"
@@ -41,9 +44,9 @@ bool is_offered() noexcept try {
   return true;  // The tuner's init meets the same failure, and reports it.
 }
 
-bool efficiency_policy_is_set() {
-  const std::string policy = lower_case(nccl_setting("NCCL_CTA_POLICY").value_or(""));
-  return policy.starts_with('1') || policy.find("efficiency") != std::string::npos;
+// Whether NCCL connects the ranks of a communicator only when an operation needs that.
+bool connects_on_demand() {
+  return nccl_number("NCCL_RUNTIME_CONNECT", 1) != 0 && nccl_number("NCCL_CUMEM_ENABLE", 1) != 0;
 }
 
 void log_start(abi::Logger log, const tuner::RulesInForce& rules, const Tuner& made,
@@ -55,18 +58,20 @@ void log_start(abi::Logger log, const tuner::RulesInForce& rules, const Tuner& m
       made.size() > 0 && made.keeps_algorithm() ? ". The first operation keeps NCCL's algorithm, "
                                                   "until the ranks have compared their rules"
                                                 : "");
-  if (static std::atomic_flag warned; efficiency_policy_is_set() && !warned.test_and_set()) {
-    log(abi::LogLevel::warn, abi::kLogAll, __FILE__, __LINE__,
-        "TUNER/Weft is loaded, and NCCL ignores NCCL_CTA_POLICY's EFFICIENCY beside any tuner. "
-        "Remedy: set NCCL_TUNER_PLUGIN=none if that policy matters more than the tuning");
-  }
+  static std::atomic_flag warned;
+  if (!tuner::asks_for_efficiency(nccl_setting(tuner::kCtaPolicyVariable).value_or("")) ||
+      warned.test_and_set())
+    return;
+  log(abi::LogLevel::warn, abi::kLogAll, __FILE__, __LINE__, "TUNER/Weft %s",
+      tuner::kEfficiencyIsLost);
+  if (!nccl_shows_warnings()) std::fprintf(stderr, "TUNER/Weft %s\n", tuner::kEfficiencyIsLost);
 }
 
 std::unique_ptr<Tuner> make_tuner(std::size_t ranks, std::size_t nodes, abi::Logger log) {
   const tuner::RulesInForce rules =
       is_turned_off() ? tuner::RulesInForce{} : tuner::rules_in_force();
   auto made = std::make_unique<Tuner>(rules.table, ranks, nodes);
-  if (net_in_use && nodes > 1) made->keep_first_algorithm();
+  if (net_in_use && nodes > 1 && connects_on_demand()) made->keep_first_algorithm();
   if (log != nullptr) log_start(log, rules, *made, ranks, nodes);
   return made;
 }

@@ -162,8 +162,9 @@ class LibfabricPair final : public Pair {
   void poll() { job_.backoff.after_pass(read_completions()); }
 
   bool read_completions() {
-    std::array<fi_cq_data_entry, 64> entries;
-    const ssize_t count = fi_cq_read(completions_.get(), entries.data(), entries.size());
+    constexpr std::size_t kBatch = 64;
+    std::array<fi_cq_data_entry, kBatch> entries;
+    const ssize_t count = fi_cq_read(completions_.get(), entries.data(), kBatch);
     if (count == -FI_EAGAIN) return false;
     if (count == -FI_EAVAIL) {
       fi_cq_err_entry failure{};

@@ -7,6 +7,9 @@
 #include <memory>
 #include <string_view>
 
+// This header binds fi_getinfo and its relatives to versions that every supported libfabric has.
+#include "ofi/compat.h"
+
 namespace weft::bench {
 
 struct InfoDeleter {

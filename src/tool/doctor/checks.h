@@ -15,6 +15,9 @@ std::optional<Settings> check_settings(Findings& findings);
 // Returns the path of the copy of Weft that NCCL would load, or an empty string if NCCL would load
 // another plugin or none.
 std::string check_plugin(Findings& findings);
+// Returns the version of the NCCL on the library path, such as 22907 for 2.29.7, or 0 if there is
+// none.
+int nccl_version();
 // Checks the tuner that NCCL would load, and its tables. Returns a phrase that is the same on any
 // two nodes whose tuners choose alike.
 std::string check_tuner(Findings& findings);

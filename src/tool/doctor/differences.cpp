@@ -1,8 +1,6 @@
 // Collects what must be alike on all nodes of a job, and names the nodes that depart from the rest.
 #include "tool/doctor/differences.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -12,6 +10,7 @@
 #include "common/text.h"
 #include "gpu/accelerator.h"
 #include "ofi/discovery.h"
+#include "tool/doctor/checks.h"
 
 namespace weft::tool::doctor {
 namespace {
@@ -55,16 +54,6 @@ bool starts_with_any(std::string_view name, std::span<const std::string_view> st
                              [&](std::string_view start) { return name.starts_with(start); });
 }
 
-// Returns the version of the NCCL on the library path, or an empty string if there is none.
-std::string nccl_version() {
-  void* library = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_LOCAL);
-  void* get_version = library ? dlsym(library, "ncclGetVersion") : nullptr;
-  if (!get_version) return {};
-  int version = 0;
-  reinterpret_cast<int (*)(int*)>(get_version)(&version);
-  return formatted("{}.{}.{}", version / 10000, version / 100 % 100, version % 100);
-}
-
 // Reports the nodes whose value of `name` is not the commonest one. Returns false if there are
 // none.
 bool report_difference(const std::string& name, const std::vector<NodeFacts>& facts,
@@ -98,16 +87,19 @@ NodeFacts collect_facts(const std::string& tuning, bool with_gpu) {
   NodeFacts facts{{kTuning, tuning},
                   {kWeftVersion, PACKAGE_VERSION},
                   {"libfabric's version", ofi::library_version()}};
-  const std::string nccl = nccl_version();
-  facts[kNcclVersion] = nccl.empty() ? "unknown (no libnccl.so.2 is on the library path)" : nccl;
+  const int nccl = nccl_version();
+  facts[kNcclVersion] = nccl == 0
+                            ? "unknown (no libnccl.so.2 is on the library path)"
+                            : formatted("{}.{}.{}", nccl / 10000, nccl / 100 % 100, nccl % 100);
   if (with_gpu) {
     const auto driver = gpu::find_accelerator();
     facts["the GPU's driver"] = driver ? (*driver)->describe() : "missing";
   }
   for (const char* prefix : {"NCCL_", "WEFT_", "OFI_NCCL_", "FI_"}) {
     for (const std::string& name : variables_starting(prefix)) {
-      if (!starts_with_any(name, kPerNode))
-        facts[printable(name)] = formatted("\"{}\"", printable(environment(name.c_str())));
+      const std::string value = environment(name.c_str());
+      if (!value.empty() && !starts_with_any(name, kPerNode))
+        facts[printable(name)] = formatted("\"{}\"", printable(value));
     }
   }
   return facts;

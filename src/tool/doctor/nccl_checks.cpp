@@ -103,6 +103,14 @@ std::optional<Settings> check_settings(Findings& findings) {
   return settings;
 }
 
+int nccl_version() {
+  void* library = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_LOCAL);
+  int version = 0;
+  if (void* get_version = library ? dlsym(library, "ncclGetVersion") : nullptr)
+    reinterpret_cast<abi::Result (*)(int*)>(get_version)(&version);
+  return version;
+}
+
 std::string check_plugin(Findings& findings) {
   const std::string asked = environment("NCCL_NET_PLUGIN");
   std::vector<std::string> refusals;

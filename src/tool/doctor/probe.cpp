@@ -61,8 +61,7 @@ Probe::Probe(const std::string& library, const std::string& rail)
   setenv("WEFT_EVENTS_DIR", "none", 1);
   setenv("WEFT_BACKSTOP", "yes", 1);
   // The doctor compares the nodes' tuning itself, and a difference must not hide their network.
-  setenv("NCCL_TUNER_PLUGIN", "none", 1);
-  unsetenv("NCCL_ALGO");
+  setenv("WEFT_TUNING_CHECK", "no", 1);
   // The plugin repeats a failed init's warning on standard error unless NCCL's debug variables show
   // that NCCL would print it. The doctor reports the failure itself, so it sets them to say so.
   setenv("NCCL_DEBUG", "WARN", 1);

@@ -1,7 +1,7 @@
 // Sets the variables that choose Weft, and executes the job's command.
 //
-// A job's script may overwrite any one variable, so Weft is chosen in two independent ways: by its
-// path in NCCL_NET_PLUGIN, and by a preloaded library that redirects NCCL to it.
+// A job's script may overwrite any one variable, so Weft is chosen in two ways: by a preloaded
+// library that redirects NCCL to it, and by its path in NCCL_NET_PLUGIN, which most releases take.
 #include "tool/run/run.h"
 
 #include <unistd.h>
@@ -17,6 +17,7 @@
 #include "common/settings/ofi_settings.h"
 #include "common/text.h"
 #include "tool/bench/net.h"
+#include "tool/bench/options.h"
 
 namespace weft::tool::launch {
 namespace {
@@ -25,17 +26,28 @@ namespace fs = std::filesystem;
 
 constexpr const char* kRedirect = "libnccl-redirect-weft.so";
 
-void append_to_list(const char* variable, const std::string& entry) {
+// Appends `entry` to a list with colons, in place of any entries that end in `replaced`. An outer
+// `weft run` may have left such an entry, perhaps of another installation.
+void append_to_list(const char* variable, const std::string& entry, std::string_view replaced) {
   const std::string list = environment(variable);
-  if (formatted(":{}:", list).find(formatted(":{}:", entry)) != std::string::npos) return;
-  setenv(variable, (list.empty() ? entry : formatted("{}:{}", list, entry)).c_str(), 1);
+  std::vector<std::string_view> entries;
+  if (!list.empty()) entries = split(list, ':');
+  std::erase_if(entries, [&](std::string_view old) {
+    return old == entry || (old.ends_with(replaced) && old.find(' ') == std::string_view::npos);
+  });
+  entries.push_back(entry);
+  setenv(variable, joined(entries, ":").c_str(), 1);
 }
 
 void preload_redirection(const fs::path& folder) {
   // LD_PRELOAD cannot hold a path with a space, whereas LD_LIBRARY_PATH can.
   const bool has_space = folder.string().find(' ') != std::string::npos;
-  if (has_space) append_to_list("LD_LIBRARY_PATH", folder);
-  append_to_list("LD_PRELOAD", has_space ? fs::path(kRedirect) : folder / kRedirect);
+  if (has_space) append_to_list("LD_LIBRARY_PATH", folder, folder.string());
+  append_to_list("LD_PRELOAD", has_space ? fs::path(kRedirect) : folder / kRedirect, kRedirect);
+  // A program that is built with AddressSanitizer would otherwise refuse to start beside any
+  // preload.
+  constexpr const char* kAllowPreloads = "verify_asan_link_order=0";
+  append_to_list("ASAN_OPTIONS", kAllowPreloads, kAllowPreloads);
 }
 
 // Open MPI's mpirun gives ranks on other hosts only the variables that its command line names. It
@@ -43,12 +55,22 @@ void preload_redirection(const fs::path& folder) {
 void start_open_mpi_ranks_through_us() {
   const std::string self = fs::read_symlink("/proc/self/exe");
   if (self.find(' ') != std::string::npos) return;  // Open MPI splits the agent at spaces.
-  for (const char* variable : {"OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"})
-    setenv(variable, (self + " run --").c_str(), 0);
+  constexpr const char* kArguments = " run --";
+  for (const char* variable : {"OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent"}) {
+    // An agent of the user's own is kept.
+    if (const std::string agent = environment(variable);
+        agent.empty() || agent.ends_with(kArguments))
+      setenv(variable, (self + kArguments).c_str(), 1);
+  }
+}
+
+fs::path own_plugin() try { return bench::find_own_plugin(); } catch (const bench::UsageError&) {
+  throw SetupError(Blame::usage, "libnccl-net-weft.so is not installed with this program",
+                   "install Weft whole");
 }
 
 fs::path installed_plugin() {
-  const fs::path plugin = bench::find_own_plugin();
+  fs::path plugin = own_plugin();
   const fs::path folder = plugin.parent_path();
   if (!fs::exists(folder / kRedirect)) {
     throw SetupError(Blame::usage, formatted("{} lacks {}", printable(folder.string()), kRedirect),

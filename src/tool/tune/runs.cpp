@@ -70,9 +70,9 @@ bool setting_allows(std::string_view setting, Collective collective, std::string
 // because they rule out nothing or are the site's defaults. Otherwise it returns why the run must
 // be left out.
 std::string find_choice(const Record& record, Run& run) {
-  if (record.announced_default) return {};
   const std::string algorithms = record.variables.value(Variable::algorithms);
-  const std::string protocols = record.variables.value(Variable::protocols);
+  const std::string protocols =
+      record.announced_default ? "" : record.variables.value(Variable::protocols);
   const std::vector<Choice> all = tuner::choices_for(*run.collective);
   std::vector<Choice> left = all;
   std::erase_if(left, [&](Choice choice) {
@@ -82,8 +82,8 @@ std::string find_choice(const Record& record, Run& run) {
   if (left.size() == 1) run.forced = left[0];
   if (left.size() == 1 || left == all) return {};
   return formatted(
-      "NCCL_ALGO='{}' and NCCL_PROTO='{}' leave {} choices, not one; if your job has them too, put "
-      "the line '{}' before the run",
+      "NCCL_ALGO='{}' and NCCL_PROTO='{}' leave {} choices, not one; if your job has just that "
+      "NCCL_PROTO too, put the line '{}' before the run",
       printable(algorithms), printable(protocols), left.size(), kAnnouncement);
 }
 
@@ -91,7 +91,7 @@ std::string find_choice(const Record& record, Run& run) {
 // not.
 std::string tuning_flaw_of(const Record& record) {
   if (!record.tuner_line.empty())
-    return formatted("it ran with a tuner (\"{}\")", printable(record.tuner_line.substr(0, 100)));
+    return formatted("it ran with a tuner (\"{}\")", printable(record.tuner_line));
   const std::string plugin = record.variables.value(Variable::tuner);
   if (!iequals(plugin, "none")) {
     if (!plugin.empty()) return formatted("it ran with NCCL_TUNER_PLUGIN={}", printable(plugin));
@@ -134,11 +134,10 @@ Run identify(const Record& record, std::optional<Collective> assumed) {
         std::accumulate(times.begin(), times.end(), 0.0) / static_cast<double>(times.size());
   }
   if (run.collective) {
-    run.left_out = find_choice(record, run);
+    if (record.variables.doubt().empty()) run.left_out = find_choice(record, run);
   } else if (!program.empty()) {
     run.left_out = formatted("a tuner has no say in {}", printable(program));
   }
-  if (!record.variables.doubt().empty()) run.forced.reset();
   if (run.left_out.empty()) run.left_out = flaw_of(record);
   if (run.left_out.empty() && !run.collective) {
     run.left_out = "it does not name its program: give --collective";

@@ -30,9 +30,11 @@ struct Record {
   Variables variables;
   // The line of NCCL's log that shows a tuner in use, or empty if there is none.
   std::string tuner_line;
+  bool has_nccl_log = false;
+  bool announced = false;  // True if the kAnnouncement marker comes before the run.
   // True if the script from `weft tune sweep` started the run without setting NCCL_ALGO or
-  // NCCL_PROTO. If NCCL then logs a value for either, it comes from the site's configuration, which
-  // real jobs get too, so the run still counts as NCCL's own choice.
+  // NCCL_PROTO. If the log then shows a value of NCCL_PROTO, it comes from the site's
+  // configuration, which real jobs get too, so the run still counts as NCCL's own choice.
   bool announced_default = false;
   int ranks = 0, hosts = 0;
   // NCCL's own count of nodes, or 0 if NCCL's log does not give it. NCCL counts an NVLink domain as

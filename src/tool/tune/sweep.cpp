@@ -26,9 +26,10 @@ run() {{
   program=$1 largest=$2
   shift 2
   echo "round $round of {repeats}: $program $*" >&2
-  printf '\n%s\n' "{announcement} $program NCCL_TUNER_PLUGIN=none $*"
-  timeout --foreground -k 30 {timeout} {launcher}env NCCL_TUNER_PLUGIN=none OFI_NCCL_TUNER_TYPE=Internal \
-    $debug "$@" {folder}"$program" -b {min} -e "$largest" -f 2 -g {gpus} -c 1 </dev/null
+  printf '\n%s\n' "{announcement} $program NCCL_TUNER_PLUGIN=none NCCL_ALGO= $*"
+  timeout --foreground -k 30 {timeout} {launcher}env -u NCCL_ALGO NCCL_TUNER_PLUGIN=none \
+    OFI_NCCL_TUNER_TYPE=Internal $debug "$@" \
+    {folder}"$program" -b {min} -e "$largest" -f 2 -g {gpus} -c 1 </dev/null
 }}
 
 # If NCCL's own choice fails from the start, so would the rest.
@@ -54,7 +55,7 @@ exit 0
 
 std::string_view program_of(Collective collective) {
   constexpr std::array kProgramOf{"broadcast_perf", "reduce_perf", "all_gather_perf",
-                                 "reduce_scatter_perf", "all_reduce_perf"};
+                                  "reduce_scatter_perf", "all_reduce_perf"};
   return kProgramOf[static_cast<std::size_t>(collective)];
 }
 

@@ -6,6 +6,7 @@
 
 #include "common/format.h"
 #include "common/text.h"
+#include "tool/tune/plain_line.h"
 #include "tool/tune/row_reader.h"
 #include "tool/tune/runs.h"
 #include "tool/tune/shell_state.h"
@@ -15,8 +16,8 @@
 namespace weft::tool::tune {
 namespace {
 
-// Lines are cut to this length. A longer line is no part of a run, and splitting one into words
-// could take gigabytes.
+// Only this much of a line is split into words. A longer line is no part of a run, and splitting
+// one into words could take gigabytes.
 constexpr std::size_t kLongestLine = 1 << 16;
 
 std::optional<std::string_view> text_after(std::string_view line, std::string_view key) {
@@ -32,11 +33,13 @@ class TextLog {
   std::vector<Record> read(std::string_view text) && {
     while (!text.empty() && runs_.size() <= kMaxRuns) {
       ++line_;
-      read_line(tuner::take_line(text).substr(0, kLongestLine));
+      read_line(plain_line(tuner::take_line(text), plain_));
     }
     end_pasted_table();
     // NCCL's lines after the last run can only be that run's.
     if (!runs_.empty()) take_nccls_lines(runs_.back());
+    doubt_runs_before_their_variables();
+    doubt_runs_without_nccl_log();
     return std::move(runs_);
   }
 
@@ -52,9 +55,11 @@ class TextLog {
       read_nccl_message(trim(line.substr(at + level.size())));
       line = line.substr(0, at);
     }
-    split_words(line, words_);
+    split_words(line.substr(0, kLongestLine), words_);
     if (const auto command = text_after(line, kAnnouncement)) {
-      announce(*command);
+      // A shell's trace shows the marker once more, in the command that prints it.
+      if (!has(words_, "printf") && !has(words_, "echo"))
+        announce(command->substr(0, kLongestLine));
     } else if (const auto program = text_after(line, "Collective test starting:")) {
       end_pasted_table();
       (stage_ == Stage::announced ? runs_.back() : next_).program = *program;
@@ -64,8 +69,8 @@ class TextLog {
     } else if (has(words_, "nThread") && has(words_, "minBytes")) {
       start();
       read_settings(runs_.back());
-    } else if (!read_output(line)) {
-      shell_.read(line, words_);
+    } else if (!read_output(line) && shell_.read(line, words_) && rows_) {
+      end_pasted_table();
     }
   }
 
@@ -74,16 +79,48 @@ class TextLog {
   void read_nccl_message(std::string_view message) {
     const bool closing = !runs_.empty() && message.find("Closing tuner") != std::string_view::npos;
     Record& run = stage_ != Stage::between || closing ? runs_.back() : next_;
-    if (message.starts_with("comm ")) {
-      if (run.nodes > 0 || stage_ == Stage::between) return;
-      split_words(message, words_);
+    run.has_nccl_log = true;
+    // One line may hold several messages, from ranks that wrote at once.
+    if (message.starts_with("comm ") && run.nodes == 0 && stage_ != Stage::between) {
+      split_words(message.substr(0, kLongestLine), words_);
       run.nodes = number<int>(word_after(words_, "nNodes")).value_or(0);
-    } else if (message.find(" set ") != std::string_view::npos && !shows_a_tuner(message)) {
-      // Other messages name a variable only in advice.
+    }
+    if (run.tuner_line.empty() && shows_a_tuner(message)) run.tuner_line = message.substr(0, 100);
+    // Other messages name a variable only in advice.
+    if (message.find(" set by environment to ") != std::string_view::npos ||
+        message.find("PLUGIN set to ") != std::string_view::npos) {
       if (const Variables shown = variables_in(message); shown.doubt().empty())
         run.variables.update(shown);
-    } else if (run.tuner_line.empty() && shows_a_tuner(message)) {
-      run.tuner_line = message;
+    }
+  }
+
+  // A program that buffers its output prints its commands after their runs. So if only the end of
+  // the log shows a variable, it may have been set for any run.
+  void doubt_runs_before_their_variables() {
+    const Variables unused = shell_.unused();
+    for (const Variable variable : kVariables) {
+      const auto knows = [&](const Record& run) { return run.variables[variable].has_value(); };
+      const std::string value = unused.value(variable);
+      if (value.empty() || iequals(value, "none") || std::ranges::any_of(runs_, knows)) continue;
+      for (Record& run : runs_) {
+        if (!run.announced_default)
+          run.variables[variable] = {
+              .doubt = formatted("{} is shown only after the runs", name_of(variable))};
+      }
+    }
+  }
+
+  // A script may turn NCCL's log on for one run only. What that shows may hold for later runs too.
+  void doubt_runs_without_nccl_log() {
+    const Record* logged = nullptr;
+    for (Record& run : runs_) {
+      if (run.has_nccl_log) logged = &run;
+      if (!logged || run.has_nccl_log || run.announced) continue;
+      if (!run.variables[Variable::tuner]) run.tuner_line = logged->tuner_line;
+      for (const Variable variable : {Variable::algorithms, Variable::protocols}) {
+        if (run.variables[variable] || logged->variables.value(variable).empty()) continue;
+        if (!logged->announced) run.variables[variable] = {.doubt = staleness_of(variable)};
+      }
     }
   }
 
@@ -97,10 +134,7 @@ class TextLog {
     if (!runs_.empty()) take_nccls_lines(runs_.back());
     split_words(command, words_);
     next_ = {.program = std::string(program_in(words_)), .variables = variables_in(command)};
-    // The marker's word is final on these two, whatever the script has printed.
-    for (const Variable variable : {Variable::algorithms, Variable::protocols}) {
-      if (!next_.variables[variable]) next_.variables[variable].emplace();
-    }
+    next_.announced = true;
     next_.announced_default = next_.variables.value(Variable::algorithms).empty() &&
                               next_.variables.value(Variable::protocols).empty();
     open_run();
@@ -182,7 +216,7 @@ class TextLog {
     // times of the first group. So only that group's ranks and hosts are counted.
     if (listed_ == 1) group_ = word_after(words_, "Group");
     if (word_after(words_, "Group") != group_) return;
-    hosts_.insert(word_after(words_, "on"));
+    hosts_.emplace(word_after(words_, "on"));
     run.hosts = static_cast<int>(hosts_.size());
     ++run.ranks;
   }
@@ -198,6 +232,7 @@ class TextLog {
 
   std::string path_;
   std::size_t line_ = 0;
+  std::string plain_;                    // The current line, if it had to be changed.
   std::vector<std::string_view> words_;  // The words of the text that is being read.
   std::vector<Record> runs_;
   Stage stage_ = Stage::between;
@@ -207,8 +242,8 @@ class TextLog {
   ShellState shell_;
 
   std::optional<RowReader> rows_;
-  std::set<std::string_view> hosts_;
-  std::string_view group_;
+  std::set<std::string> hosts_;
+  std::string group_;
   int listed_ = 0;
 };
 

@@ -1,5 +1,5 @@
-// Finds NCCL_ALGO and its like in a line of a log. Each is found by its name, wherever that stands,
-// so that no unknown way of printing it can hide it.
+// Finds NCCL_ALGO and its like in a line of a log. Each is found by its name, wherever that stands.
+// If the text around the name is of no known form, the variable is in doubt.
 #include "tool/tune/variables.h"
 
 #include <algorithm>
@@ -47,17 +47,39 @@ std::string value_at(std::string_view text) {
   return std::string(text.substr(0, text.find_last_not_of(",;") + 1));
 }
 
-// Reads a variable from the text on each side of its name.
-Sighting sighting_of(std::string_view name, std::string_view before, std::string_view after) {
-  if (has_word(before, "unset") || has_word(before, "unsetenv") || ends_with_word(before, {"-u"}))
-    return {};
+// Whether `text` starts with a word that a script prints for a variable which is unset.
+bool says_unset(std::string_view text) {
+  text = without_leading(text, " \t\"'(<");
+  const std::string word = lower_case(text.substr(0, text.find_first_of(" \t\"')>,")));
+  return word == "unset" || word == "null" || word == "default" || text.starts_with("None") ||
+         text.starts_with("not set");
+}
+
+// Reads a variable from the text on each side of its name. Returns nothing for a mere comment.
+std::optional<Sighting> sighting_of(std::string_view name, std::string_view before,
+                                    std::string_view after) {
+  const Sighting without_value{
+      .doubt = formatted("the log names {} without its value", name),
+      .changed_unseen = ends_with_word(before, {"for", "foreach", "read"})};
   const std::string_view rest = without_leading(after, kQuotes);
-  if (rest.starts_with('=')) return {value_at(rest.substr(1))};
-  for (const std::string_view lead : {" set by environment to ", " set to ", " = ", " : ", ":"}) {
-    if (rest.starts_with(lead)) return {value_at(trim(rest.substr(lead.size())))};
+  for (const std::string_view lead :
+       {"=", " set by environment to ", " set to ", " = ", " : ", ":"}) {
+    if (!rest.starts_with(lead)) continue;
+    const std::string_view text = rest.substr(lead.size());
+    if (says_unset(text)) return Sighting{};
+    if (lead != "=") return trim(text).empty() ? without_value : Sighting{value_at(trim(text))};
+    // To a shell, a space after the sign makes the variable empty, and a command or another
+    // assignment follows. A program's print may put a space before the value.
+    const std::string_view next = split(trim(text), ' ').front();
+    const bool may_be_value = text.find_first_of(" \t") == 0 && !next.empty() &&
+                              next.find_first_of("=/\\") == kNone && !next.ends_with("_perf");
+    return may_be_value ? without_value : Sighting{value_at(text)};
   }
-  if (ends_with_word(before, {"-genv", "-env", "--genv", "setenv"})) return {value_at(trim(after))};
-  return {.doubt = formatted("the log names {} without its value", name)};
+  if (has_word(before, "unset") || has_word(before, "unsetenv") || ends_with_word(before, {"-u"}))
+    return before.find('#') == kNone ? std::optional(Sighting{}) : std::nullopt;
+  if (ends_with_word(before, {"-genv", "-env", "--genv", "setenv"}))
+    return Sighting{value_at(trim(after))};
+  return without_value;
 }
 
 // Whether the name at `at` stands by itself. A launcher's prefix, as in SINGULARITYENV_NCCL_ALGO,
@@ -99,9 +121,12 @@ void Variables::fill_from(const Variables& earlier) {
 
 Variables variables_in(std::string_view line) {
   Variables found;
+  // A script may print its own option for a variable in lower case.
+  const std::string lowered = lower_case(line);
   for (const Variable variable : kVariables) {
     const std::string_view name = name_of(variable);
-    for (std::size_t at = 0; (at = line.find(name, at)) != kNone; at += name.size()) {
+    const std::string wanted = lower_case(name);
+    for (std::size_t at = 0; (at = lowered.find(wanted, at)) != kNone; at += name.size()) {
       if (!is_whole_name(line, at, name.size())) continue;
       Variables one;
       // Only the nearest text can belong to the name, and a long line may hold the name often.
@@ -116,17 +141,28 @@ Variables variables_in(std::string_view line) {
   return found;
 }
 
-bool exports_variables(std::string_view line) {
-  return std::ranges::any_of(std::array{"export", "declare -x", "setenv", "unset", "unsetenv"},
-                             [&](std::string_view word) { return has_word(line, word); });
+Export export_in(std::string_view line) {
+  const auto has_any = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::any_of(words, [&](auto word) { return has_word(line, word); });
+  };
+  if (trim(line).ends_with("set -a") || line.find("set -o allexport") != kNone) return Export::all;
+  if (has_any({"export", "declare -x", "setenv"})) return Export::these;
+  // What a subshell unsets is still set after it.
+  return has_any({"unset", "unsetenv"}) && line.find("(unset") == kNone ? Export::not_these
+                                                                        : Export::none;
 }
 
 bool shows_a_tuner(std::string_view message) {
-  if (message.find("Using internal tuner") != kNone) return false;
-  return std::ranges::any_of(
-      std::array{"TUNER/Plugin: Using ", "Using tuner plugin", "Opened tuner", "Closing tuner",
-                 "loaded external tuner", "TUNER/Weft ", "Tuner is chosen", "Tuner choosing"},
-      [&](std::string_view sign) { return message.find(sign) != kNone; });
+  if (message.find("uner") == kNone && message.find("TUNER") == kNone) return false;
+  for (const std::string_view sign :
+       {"TUNER/Plugin: Using ", "TUNER/Plugin: Plugin name set", "Using tuner plugin",
+        "Opened tuner", "Closing tuner", "loaded external tuner", "TUNER/Weft ", "Tuner is chosen",
+        "Tuner choosing"}) {
+    for (std::size_t at = 0; (at = message.find(sign, at)) != kNone; at += sign.size()) {
+      if (!message.substr(at + sign.size()).starts_with("internal")) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace weft::tool::tune

@@ -23,6 +23,8 @@ struct Sighting {
   std::string value{};  // Without quotes. It is empty if the variable is unset.
   // Why the value cannot be trusted for a run. It is empty if the value is certain.
   std::string doubt{};
+  // True if the variable was given a new value that the log does not show, as by a shell's `for`.
+  bool changed_unseen = false;
 };
 
 // What is known of each variable in one run.
@@ -53,8 +55,9 @@ class Variables {
 // doubt.
 Variables variables_in(std::string_view line);
 
-// Whether a line of a shell's input or trace makes its variables last, as `export` and `unset` do.
-bool exports_variables(std::string_view line);
+// How a line of a shell's input or trace changes which variables later commands inherit.
+enum class Export : std::uint8_t { none, these, all, not_these };
+Export export_in(std::string_view line);
 
 // Whether a message of NCCL's log shows that a tuner is loaded.
 bool shows_a_tuner(std::string_view message);
