@@ -48,7 +48,8 @@ def load(path: Path, instance_type: str) -> Tuner:
 def write_table(name: str, theirs: Path, release: str) -> None:
     text = table_of(load(theirs, TABLES[name][0]), " and ".join(TABLES[name]), release)
     if "/node" not in text:
-        raise RuntimeError(f"{theirs} has no tuning for {name}; build it with --enable-platform-aws")
+        raise RuntimeError(
+            f"{theirs} has no tuning for {name}; build it with --enable-platform-aws")
     (FOLDER / f"{name}.csv").write_text(text)
     print(f"{name}.csv: {text.count('/node')} rules")
 

@@ -35,10 +35,11 @@ def compare(theirs: Tuner, ours: Tuner, instance_type: str) -> Counter[tuple[str
     dice = random.Random(instance_type)
     for nodes in NODES:
         for ranks in range(nodes, 8 * nodes + 1, nodes):
-            with Communicator(theirs, ranks, nodes) as one, Communicator(ours, ranks, nodes) as other:
+            with (Communicator(theirs, ranks, nodes) as one,
+                  Communicator(ours, ranks, nodes) as other):
                 for kind, question, equal in outcomes(one, other, nodes in GRID_NODES, dice):
                     counts[kind, equal] += 1
                     if not equal and counts[kind, equal] <= 10:
-                        print(f"{instance_type}, {ranks} ranks on {nodes} nodes: the answers differ "
-                              f"for {question} ({kind})")
+                        print(f"{instance_type}, {ranks} ranks on {nodes} nodes: the answers "
+                              f"differ for {question} ({kind})")
     return counts

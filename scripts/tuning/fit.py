@@ -59,8 +59,9 @@ def follows_a_line(first_nodes: int, sizes: list[int], is_least: bool) -> bool:
     width = math.log((first_nodes + len(sizes) - 1) / first_nodes)
     for step, size in enumerate(sizes):
         fitted = round(first * (last / first) ** (math.log(1 + step / first_nodes) / width))
-        if (abs(fitted - size) > max(1, TOLERANCE * size) or
-                round_size_at_or_below(fitted - is_least) != round_size_at_or_below(size - is_least)):
+        if abs(fitted - size) > max(1, TOLERANCE * size):
+            return False
+        if round_size_at_or_below(fitted - is_least) != round_size_at_or_below(size - is_least):
             return False
     return True
 

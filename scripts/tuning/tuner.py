@@ -24,7 +24,7 @@ class Tuner:
     """The library's tuner. A tuner reads the instance type once, so a process serves one type."""
 
     def __init__(self, path: str) -> None:
-        table = (c_void_p * 5).in_dll(ctypes.CDLL(path), "ncclTunerPlugin_v6")
+        table = (c_size_t * 5).in_dll(ctypes.CDLL(path), "ncclTunerPlugin_v6")
         self.init, self.ask, self.finalize, self.ask_chunk = (
             ctypes.CFUNCTYPE(c_int)(address) for address in table[1:])
 

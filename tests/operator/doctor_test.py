@@ -63,7 +63,8 @@ def test_the_tuner_that_nccl_would_load_is_named_and_one_that_cannot_load_is_rep
     assert "EFFICIENCY" in about("tuner", "warning", NCCL_CTA_POLICY="1", **p5)
     assert about("tuner", "warning", NCCL_CTA_POLICY="1", WEFT_DEFAULT_TUNING="no") == ""
     assert "cannot open" in only_failure(NCCL_TUNER_PLUGIN="/profiles/gone.so")
-    assert "will not load" in about("tuner", "warning", NCCL_TUNER_PLUGIN=other, WEFT_TUNER_FILE="t")
+    assert "will not load" in about("tuner", "warning", NCCL_TUNER_PLUGIN=other,
+                                    WEFT_TUNER_FILE="t")
     assert "libnccl-tuner-mine.so: cannot open" in only_failure(NCCL_TUNER_PLUGIN="mine")
     assert "holds no tuner" in only_failure(NCCL_TUNER_PLUGIN="libm.so.6")
     assert "No such file" in only_failure(WEFT_TUNER_FILE=f"{scratch}/absent")
@@ -208,7 +209,8 @@ def test_the_node_with_another_nccl_is_named(scratch):
     for version in (22907, 22907, 22703):
         folder = scratch / str(version)
         folder.mkdir(exist_ok=True)
-        (folder / "nccl.c").write_text(f"int ncclGetVersion(int* to) {{ *to = {version}; return 0; }}")
+        (folder / "nccl.c").write_text(
+            f"int ncclGetVersion(int* to) {{ *to = {version}; return 0; }}")
         run(["cc", "-shared", "-fPIC", "-o", folder / "libnccl.so.2", folder / "nccl.c"])
         settings.append({"LD_LIBRARY_PATH": f"{folder}:{HERE['LD_LIBRARY_PATH']}"})
     with launch("doctor --json --no-gpu --timeout 3", settings) as ranks:

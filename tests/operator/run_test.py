@@ -73,4 +73,5 @@ def test_the_inner_of_two_runs_decides_and_keeps_the_users_preloads(scratch):
         shutil.copy(file, scratch)
     once = run([WEFT, "run", "--", "env"], LD_PRELOAD="libm.so.6")
     assert f"LD_PRELOAD=libm.so.6:{WEFT.parent}/libnccl-redirect-weft.so\n" in once
-    assert run([scratch / "weft", "run", "--", WEFT, "run", "--", "env"], LD_PRELOAD="libm.so.6") == once
+    nested = [scratch / "weft", "run", "--", WEFT, "run", "--", "env"]
+    assert run(nested, LD_PRELOAD="libm.so.6") == once

@@ -105,7 +105,8 @@ def test_a_few_measured_sizes_of_job_give_rules_for_the_nodes_between_them(scrat
     log.write_text("".join(
         f"# weft tune: {variables}\n" + synthetic.text(times, hosts=nodes)
         for nodes, at_1m in [(1, 50), (4, 50), (16, 200), (64, 200)]
-        for variables, runs in [("", {1024: 100, 1 << 20: 100}), (FORCED, {1024: 50, 1 << 20: at_1m})]
+        for variables, runs in [("", {1024: 100, 1 << 20: 100}),
+                                (FORCED, {1024: 50, 1 << 20: at_1m})]
         for times in repeats(runs)))
     tune("table", log, "-o", scratch / "table")
     for nodes, expected in [(1, "yy"), (2, "nn"), (4, "yy"), (6, "yy"), (10, "yn"), (16, "yn"),
@@ -215,8 +216,9 @@ def test_what_was_forced_is_found_wherever_a_log_says_it(scratch):
 ASSIGNMENTS = ["NAME=VALUE", "export NAME=VALUE", "+ export NAME=VALUE\n+ NAME=VALUE",
                "++ NAME='VALUE'", 'declare -x NAME="VALUE"', "setenv NAME VALUE", "NAME: VALUE",
                "NAME = VALUE", '  "NAME": "VALUE",', "[1,0]<stdout>:NAME=VALUE", " 3: NAME=VALUE",
-               "SINGULARITYENV_NAME=VALUE", "+ NAME=VALUE\n+ export NAME", "--export=ALL,NAME=VALUE,A=1",
-               "-genv NAME VALUE", "--mca mca_base_env_list 'A=1;NAME=VALUE;B=2'", "docker -eNAME=VALUE",
+               "SINGULARITYENV_NAME=VALUE", "+ NAME=VALUE\n+ export NAME",
+               "--export=ALL,NAME=VALUE,A=1", "-genv NAME VALUE",
+               "--mca mca_base_env_list 'A=1;NAME=VALUE;B=2'", "docker -eNAME=VALUE",
                "\x1b[32mNAME\x1b[0m=VALUE\x1b[K", "b'A=1\\nNAME=VALUE\\n'", "A=unset NAME=VALUE",
                "h:7:9 [0] NCCL INFO comm 0x1 h:8:9 [1] NCCL INFO NAME set by environment to VALUE",
                "h:7:9 [0] NCCL INFO NAME set by environment to VALUE"]
@@ -240,13 +242,15 @@ def test_a_forced_choice_or_a_tuner_is_found_however_it_was_printed(scratch):
                                synthetic.text({1024: 10 + len(logs)}))
                 logs[log] = ending
         lines = tune("runs", *logs).splitlines()
-        assert len(lines) == len(logs) and all(map(str.endswith, lines, logs.values())), (form, lines)
+        assert len(lines) == len(logs), (form, lines)
+        assert all(map(str.endswith, lines, logs.values())), (form, lines)
 
 
 def test_a_run_with_a_tuner_in_nccls_log_is_left_out(scratch):
     new = synthetic.text(TIMES)
     for message in ("Using tuner plugin: 'other'", "TUNER/Plugin: Using other (v4)",
-                    "TUNER/Plugin: Using tuner plugin other", "TUNER/Plugin: Closing tuner: 'other'",
+                    "TUNER/Plugin: Using tuner plugin other",
+                    "TUNER/Plugin: Closing tuner: 'other'",
                     "TUNER/Plugin: Plugin name set by env to other",
                     "Successfully loaded external tuner plugin other", "TUNER/Weft default table"):
         logged = f"h:7:9 [0] NCCL INFO {message}\n"
@@ -256,7 +260,8 @@ def test_a_run_with_a_tuner_in_nccls_log_is_left_out(scratch):
     for message in ("TUNER/Plugin: Could not find: libnccl-tuner.so. Using internal tuner plugin.",
                     "TUNER/Plugin: Using internal tuner plugin.",
                     "NCCL_TUNER_PLUGIN set by environment to none"):
-        assert read(scratch, f"h:7:9 [0] NCCL INFO {message}\n{new}") == [READ + "NCCL's own choice"]
+        assert read(scratch, f"h:7:9 [0] NCCL INFO {message}\n{new}") == [
+            READ + "NCCL's own choice"]
 
 
 def test_a_variable_holds_for_as_many_runs_as_the_shell_would_keep_it(scratch):
@@ -271,7 +276,8 @@ def test_a_variable_holds_for_as_many_runs_as_the_shell_would_keep_it(scratch):
         (f"+ set -a\n+ NCCL_ALGO=Tree\n+ NCCL_PROTO=LL\n{command}", command, stale),
         (printed(ASSIGNMENTS[-1], NCCL_ALGO="Tree", NCCL_PROTO="LL"), "", stale),
         (f"export {FORCED}\n", "# unset NCCL_ALGO NCCL_PROTO\n", "tree/ll"),
-        (f"export {FORCED}\n", "+ for NCCL_ALGO in Ring\n+ export NCCL_ALGO\n", "left out: the log"),
+        (f"export {FORCED}\n", "+ for NCCL_ALGO in Ring\n+ export NCCL_ALGO\n",
+         "left out: the log"),
         (f"export {FORCED}\n", "NCCL_ALGO=None NCCL_PROTO: not set\n", "NCCL's own choice"),
         (f"export {FORCED}\n", "# weft tune:\n", "left out: NCCL_ALGO='Tree'"),
         (f"{FORCED}\n", "", stale),

@@ -9,7 +9,7 @@ import pytest
 from commands import SOURCE, run
 from host import CHOICES, COLLECTIVES, SANITIZED, Communicator
 
-# The answers of aws-ofi-nccl 1.21.1 to an all-reduce of 1K, 16M and 16G, and to an all-gather of 1M.
+# The answers of aws-ofi-nccl 1.21.1 to an all-reduce of 1K, 16M and 16G, and an all-gather of 1M.
 ANSWERS = {
     ("p5.48xlarge", 128, 16): [("tree/ll128", 0), ("tree/ll128", 0), ("ring/simple", 0), (None, 0)],
     ("p5e.48xlarge", 16, 16): [("tree/ll128", 0), ("ring/ll128", 0), ("ring/simple", 0), (None, 0)],

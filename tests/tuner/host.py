@@ -35,7 +35,8 @@ class Communicator:
             pytest.skip("Python cannot load a library that was built with a sanitizer")
         os.environ["WEFT_TUNER_FILE"] = str(table)
         self.version, self.context, self.log = version, c_void_p(), []
-        entries = (c_void_p * (5 if version == 6 else 4)).in_dll(ctypes.CDLL(LIBRARY), f"ncclTunerPlugin_v{version}")
+        entries = (c_void_p * (5 if version == 6 else 4)).in_dll(ctypes.CDLL(LIBRARY),
+                                                                 f"ncclTunerPlugin_v{version}")
         assert ctypes.string_at(entries[0]) == b"Weft"
         init, self.ask, self.finalize, *self.later = map(ctypes.CFUNCTYPE(c_int), entries[1:])
         shape = c_size_t(ranks), c_size_t(nodes), Logger(self.record)

@@ -150,7 +150,8 @@ def test_a_size_can_move_with_the_number_of_nodes_on_logarithmic_scales(scratch)
     for nodes, least, most in [(4, 1 << 10, 1 << 20), (6, 1536, 9 << 18), (8, 2 << 10, 4 << 20),
                                (16, 4 << 10, 16 << 20)]:
         with Communicator(table, 6, nodes, nodes) as tuner:
-            assert ([tuner.choose("allreduce", size)[0] for size in (least - 1, least, most, most + 1)]
+            sizes = least - 1, least, most, most + 1
+            assert ([tuner.choose("allreduce", size)[0] for size in sizes]
                     == [None, "tree/ll", "tree/ll", None])
 
 
@@ -161,7 +162,8 @@ def test_a_chunk_size_applies_to_its_choice_and_chooses_nothing(scratch):
         assert tuner.choose("allreduce", 8) == (None, 0)
         assert ([tuner.chunk("allreduce", 8, "tree/ll128"), tuner.chunk("allreduce", 8, "tree/ll"),
                  tuner.chunk("allreduce", 2 << 20, "tree/ll128")] == [36000, 7, 7])
-    for rule, cause in [("-1,-1,-1,-1,-1,1000", "from 2K to 1G"), ("4,-1,-1,-1,-1,64K", "channels")]:
+    for rule, cause in [("-1,-1,-1,-1,-1,1000", "from 2K to 1G"),
+                        ("4,-1,-1,-1,-1,64K", "channels")]:
         assert cause in refusal(write(scratch / "bad", header, f"allreduce,0,8,tree,ll,{rule}"))
 
 
@@ -174,8 +176,8 @@ def modelled_costs(dice, ranks, nodes, size, pipelined):
         ring = 2 * (nodes - 1) * (between + step) + 2 * (ranks - nodes) * max(within, 1)
         tree = 2 * (math.log2(nodes) * (between + max(step, 5)) + (ranks / nodes - 1) * within)
         costs[f"ring/{protocol}"] = (7 + ring) * pipelined + 2 * size / (share * bandwidth)
-        costs[f"tree/{protocol}"] = (7 + tree) * math.ceil(pipelined / 9) + dice.uniform(1, 8) * size / (
-            share * bandwidth)
+        costs[f"tree/{protocol}"] = (7 + tree) * math.ceil(pipelined / 9) + (
+            dice.uniform(1, 8) * size / (share * bandwidth))
     return costs
 
 
