@@ -57,7 +57,7 @@ Fault RailService::read_once(bool& found) {
 }
 
 tl::expected<std::size_t, Fault> RailService::read_batch(fid_cq& queue) {
-  Batch batch;
+  Batch batch{};
   const ssize_t count = fi_cq_read(&queue, batch.data(), batch.size());
   if (count == -FI_EAGAIN) return 0;
   // Unless it uses its direct data path, libfabric reports an undestroyed queue pair's completions,

@@ -18,6 +18,7 @@ class RmaComm {
   struct Start {
     RmaComm* team;
   };
+  const Start self{this};
 
   // Connects to every rank, and waits for each as long as it is alive. Throws SetupError.
   static Result<RmaComm*> connect(Listener& listener, std::span<const Handle> handles,
@@ -63,7 +64,6 @@ class RmaComm {
   void await(const std::function<bool()>& holds);
   void withdraw(rma::Window& window);
 
-  [[maybe_unused]] const Start start_{this};  // This must be the first member: see Start.
   const WorkerLease lease_;
   const unsigned rank_;
   std::vector<Comm*> origins_, targets_;  // Indexed by rank.

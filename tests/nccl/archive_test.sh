@@ -40,14 +40,18 @@ END
 }
 
 # reaches_other_hosts PREFIX has that Open MPI start a rank by a stand-in for ssh, which like the real
-# one passes on no variable. The rank must get Weft all the same.
+# one passes on none of the job's variables. The rank must get Weft all the same.
 reaches_other_hosts() {
   # shellcheck disable=SC2016
-  printf '%s\n' '#!/bin/sh' 'shift' 'exec env -i PATH=/usr/bin:/bin sh -c "$*"' >"$here/remote-shell"
+  printf '%s\n' '#!/bin/sh' 'shift' 'exec env -i HOME="$HOME" PATH=/usr/bin:/bin sh -c "$*"' >"$here/remote-shell"
   chmod +x "$here/remote-shell"
   # Open MPI also looks for a program in the working folder.
   cp "$(type -P printenv)" "$here/in-this-folder"
-  PATH=$PATH:/usr/sbin:/sbin timeout 60 unshare --map-root-user --net sh -ec 'ip link set lo up; exec "$@"' - \
+  # Open MPI 5's daemons do not connect over loopback.
+  # shellcheck disable=SC2016
+  local network='ip link add name a type veth peer name b; ip address add 10.9.0.1/24 dev a
+    for link in lo a b; do ip link set dev $link up; done'
+  HOME=$here PATH=$PATH:/usr/sbin:/sbin timeout 60 unshare --map-root-user --net sh -ec "$network"'; exec "$@"' - \
     "$scratch/weft/bin/weft" run -- "$1/bin/mpirun" --allow-run-as-root -H other -n 1 \
     --mca plm_rsh_agent "$here/remote-shell" -x NCCL_NET_PLUGIN=ofi --wdir "$here" in-this-folder NCCL_NET_PLUGIN |
     grep -x "$scratch/weft/lib/libnccl-net-weft.so"

@@ -15,8 +15,9 @@ inline void place_in_order(std::span<const std::byte> payload, std::byte* destin
   std::size_t done = 0;
   // NCCL aligns every buffer that a GPU polls, so an unaligned one can be copied in any order.
   if (reinterpret_cast<std::uintptr_t>(destination) % sizeof(Word) == 0) {
+    const std::size_t size = payload.size();
 #pragma GCC unroll 8
-    for (; done + sizeof(Word) <= payload.size(); done += sizeof(Word)) {
+    for (; done + sizeof(Word) <= size; done += sizeof(Word)) {
       Word word;
       std::memcpy(&word, payload.data() + done, sizeof(Word));
       __atomic_store_n(reinterpret_cast<Word*>(destination + done), word, __ATOMIC_RELEASE);

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 
 #include "common/remote.h"
 #include "engine/wire/codec.h"
@@ -98,7 +99,7 @@ template <Record T>
 Words<T> words_of(const T& record) {
   Words<T> words;
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < words.size(); ++i)
+  for (std::size_t i = 0; i < std::tuple_size_v<Words<T>>; ++i)
     words[i] = __atomic_load_n(reinterpret_cast<const Word*>(&record) + i, __ATOMIC_RELAXED);
   return words;
 }
@@ -128,7 +129,7 @@ template <Record T>
 bool copy_if_whole(const T& record, std::uint64_t salt, T& copy) {
   const detail::Words<T> words = detail::words_of(record);
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i + 1 < words.size(); ++i)
+  for (std::size_t i = 0; i + 1 < std::tuple_size_v<detail::Words<T>>; ++i)
     __atomic_store_n(reinterpret_cast<detail::Word*>(&copy) + i, words[i], __ATOMIC_RELAXED);
   return words.back() == detail::checksum_of(words, salt);
 }

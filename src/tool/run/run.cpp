@@ -100,6 +100,9 @@ int run(const std::vector<std::string>& command) {
   for (const std::string& word : command) arguments.push_back(const_cast<char*>(word.c_str()));
   arguments.push_back(nullptr);
   execvp(arguments.front(), arguments.data());
+  // Open MPI looks for a rank's program in the working folder too, but passes on only its name.
+  if (errno == ENOENT && !environment("OMPI_COMM_WORLD_RANK").empty())
+    execv(arguments.front(), arguments.data());
   const int cause = errno;
   std::fprintf(stderr, "weft run: cannot start %s: %s\n", printable(command.front()).c_str(),
                std::generic_category().message(cause).c_str());
