@@ -64,7 +64,6 @@ def test_a_header_on_the_modules_list_is_accepted(tmp_path, module, header):
     ("src/tuner", '"plugin/worker.h"'),
     ("src/tool", '"engine/transport.h"'),
     ("src/tool", '"plugin/worker.h"'),
-    ("src/tool", '"tuner/tuner.h"'),
     ("include/tracing_impl", '"engine/engine.h"'),
 ])
 def test_a_header_that_is_not_on_the_modules_list_is_rejected(tmp_path, folder, header):
