@@ -30,6 +30,7 @@ include src/units.am
 include src/common/module.am
 include src/tracing_impl/module.am
 include src/engine/module.am
+include src/diagnosis/module.am
 include src/topology/module.am
 include src/gpu/module.am
 include src/ofi/module.am

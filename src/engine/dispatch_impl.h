@@ -139,6 +139,12 @@ bool Engine<T>::on_frame(RxBuffer& rx, const wire::Keepalive& keepalive) {
 }
 
 template <Transport T>
+bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::Note& note,
+                         const std::span<const std::byte>& bytes) {
+  return peer_monitor_.on_note(note, bytes);
+}
+
+template <Transport T>
 bool Engine<T>::on_frame(RxBuffer& /*rx*/, const wire::ArrivalQuery& query) {
   Connection* connection = find(Direction::receiving, query);
   if (!connection) return false;

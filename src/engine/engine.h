@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <list>
-#include <string>
 
 #include "engine/connection/manager.h"
 #include "engine/failover/barriers.h"
@@ -13,6 +12,7 @@
 #include "engine/p2p/egress.h"
 #include "engine/p2p/receiver.h"
 #include "engine/peer/keepalive.h"
+#include "engine/peer/observer.h"
 #include "engine/peer/peer_monitor.h"
 #include "engine/peer/rx_pool.h"
 #include "engine/rma/team.h"
@@ -24,7 +24,7 @@ struct Options {
   WorkerCounters& counters;
   // The worker's id, which also seeds its nonces. No two workers may have the same seed.
   std::uint64_t seed;
-  std::string name;           // How log lines name this process: "host:pid".
+  ProcessName name;           // Peers take its id from `seed`, by wire::process_of.
   std::uint32_t max_message;  // The largest message that may be sent, in bytes.
   std::uint32_t eager_max;    // The largest message that may be sent eagerly. Zero allows none.
   // The least average size of a message's stripes, in bytes. If it is empty, that goes by the load.
@@ -35,6 +35,7 @@ struct Options {
   bool backstop;
   // True if the caller uses its marked receives as NCCL does its LL and LL128 rings.
   bool standing_grants;
+  Observer* observer = nullptr;  // It must outlive the engine.
 };
 
 // The engine is not thread-safe: its owner serialises every call but must_wait(). Unless a comment
@@ -153,6 +154,9 @@ class Engine {
   std::uint32_t closes_answered() const { return connections_.closes_answered(); }
   // True if every queued frame, to any peer, has either been sent or been discarded.
   bool control_settled() const { return peers_.all_settled(); }
+  PeerTable& peers() { return peers_; }  // For the functions of peer/observer.h.
+  // Rises in each liveness interval in which some connection has moved a message.
+  std::uint64_t advances() const { return peer_monitor_.advances(); }
   std::size_t peer_count() const { return peers_.size(); }
   // How many packets, frames and writes were ignored as malformed, stale or from an unknown worker.
   std::uint64_t dropped() const { return dropped_; }
@@ -211,6 +215,7 @@ class Engine {
   bool on_frame(RxBuffer& rx, const wire::Eager& eager, const std::span<const std::byte>& payload);
   bool on_frame(RxBuffer& rx, const wire::EagerAck& ack);
   bool on_frame(RxBuffer& rx, const wire::Keepalive& keepalive);
+  bool on_frame(RxBuffer& rx, const wire::Note& note, const std::span<const std::byte>& bytes);
   bool on_frame(RxBuffer& rx, const wire::ArrivalQuery& query);
   bool on_frame(RxBuffer& rx, const wire::ArrivalReport& report,
                 const std::span<const std::uint8_t>& arrived);

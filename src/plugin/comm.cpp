@@ -13,6 +13,7 @@
 #include "engine/connection/trace_names.h"
 #include "ofi/efa/errors.h"
 #include "plugin/hang_guard.h"
+#include "plugin/inquirer.h"
 
 namespace weft::plugin {
 namespace {
@@ -27,14 +28,14 @@ std::string save_events(const std::string& folder) {
 
 // Logs a failure, or ends the process if WEFT_EXIT_ON_ERROR says so, once the caller has released
 // the worker's lock.
-void announce_failure(const std::string& failure, const Settings& settings) {
-  call_outs::submit(
-      [failure, folder = settings.events_dir, fatal = settings.exit_on_error == Tristate::yes] {
-        const std::string line = failure + save_events(folder);
-        if (fatal)
-          exit_with((line + ". WEFT_EXIT_ON_ERROR is on, so this process now ends").c_str());
-        log(Severity::warning, line);
-      });
+void announce_failure(const std::string& failure, const Settings& settings,
+                      std::function<std::string()> root_cause) {
+  call_outs::submit([failure, root_cause = std::move(root_cause), folder = settings.events_dir,
+                     fatal = settings.exit_on_error == Tristate::yes] {
+    const std::string line = failure + root_cause() + save_events(folder);
+    if (fatal) exit_with((line + ". WEFT_EXIT_ON_ERROR is on, so this process now ends").c_str());
+    log(Severity::warning, line);
+  });
 }
 
 }  // namespace
@@ -44,7 +45,6 @@ Comm::Comm(const WorkerLease& lease, engine::Connection& connection)
       connection_(connection),
       profiler_(connection, lease.device.nic(0).mode.tagged) {
   connection.owner = this;
-  profiler_.set_rails(connection.peer.rails.count());
   journal::note(connection.peer.name,
                 sending() ? "dialling send connection {}" : "accepted receive connection {}",
                 connection.id);
@@ -60,7 +60,7 @@ Result<bool> Comm::connected() {
       return false;
     }
     journal::note(connection_.peer.name, "connected send connection {}", connection_.id);
-    profiler_.set_rails(connection_.peer.rails.count());
+    profiler_.describe(connection_.peer);
   }
   if (!lease_.device.settings().backstop) await_confirm_sent();
   return true;
@@ -196,7 +196,10 @@ tl::unexpected<Blame> Comm::report_failure() {
     const std::string line =
         formatted("{} failed on {} of {}: {}. Remedy: {}", describe(), lease_.device.facts().name,
                   topology::host_name(), cause, known ? known->remedy : error.remedy);
-    announce_failure(line, lease_.device.settings());
+    // This call runs its call-outs before it returns to NCCL, so the inquirer outlives this one.
+    announce_failure(line, lease_.device.settings(),
+                     [&inquirer = lease_.device.inquirer(), peer = connection_.peer.process,
+                      error] { return inquirer.explain_failure(peer, error); });
     guard_against_hang(line);
   } else if (hang_guard_) {
     hang_guard_->on_repeat();

@@ -1,17 +1,14 @@
 // Opens, shares and closes a device's workers, and registers its memory.
 #include "plugin/device.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <random>
 
 #include "common/format.h"
 #include "common/log.h"
 #include "common/spin_wait.h"
-#include "common/text.h"
 #include "ofi/admin_probe.h"
 #include "ofi/locked_memory.h"
+#include "plugin/inquirer.h"
 #include "plugin/standing_grants.h"
 #include "plugin/worker.h"
 #include "tracing_impl/tracer.h"
@@ -56,19 +53,12 @@ void linger(Worker& worker) {
 
 }  // namespace
 
-std::string process_name() {
-  constexpr std::size_t kRoomForHost = sizeof(wire::Name) - sizeof(":4194304") + 1;
-  std::string host(split(topology::host_name(), '.').front());
-  // The hosts of one job have names that differ at the end, so a long name loses its start.
-  if (host.size() > kRoomForHost) host.replace(0, host.size() - kRoomForHost + 1, "~");
-  return formatted("{}:{}", host, getpid());
-}
-
 Device::Device(const topology::DevicePlan& plan, const Settings& settings,
-               const ofi::GpuAccess& gpu, Backstop& backstop)
+               const ofi::GpuAccess& gpu, Backstop& backstop, Inquirer& inquirer)
     : settings_(settings),
       gpu_(gpu),
       backstop_(backstop),
+      inquirer_(inquirer),
       domains_(ofi::open_domains(nics_of(plan))),
       facts_(plan.facts),
       registrations_(*this, domains_, gpu) {
@@ -119,10 +109,9 @@ Worker& Device::acquire_worker(Use use) {
 }
 
 void Device::open_worker(Slot& slot) {
-  std::random_device entropy;
   const engine::Options options{.counters = slot.counters,
-                                .seed = std::uniform_int_distribution<std::uint64_t>()(entropy),
-                                .name = process_name(),
+                                .seed = inquirer_.identity().new_worker_id(),
+                                .name = inquirer_.identity().name(),
                                 .max_message = facts_.max_message,
                                 .eager_max = settings_.eager_max,
                                 .stripe_min = settings_.stripe_min,
@@ -131,12 +120,17 @@ void Device::open_worker(Slot& slot) {
                                              std::chrono::seconds(settings_.stall_warning),
                                              rail_timeout_for(nic(0), settings_)},
                                 .backstop = settings_.backstop,
-                                .standing_grants = obstacle_to_standing_grants(settings_).empty()};
+                                .standing_grants = obstacle_to_standing_grants(settings_).empty(),
+                                .observer = &inquirer_};
   const auto registration_lock = lock_for_registration();
   OwnedWorker worker(new Worker(domains_, gpu_, lock_of(slot), options));
+  std::vector<std::string> nics;
+  nics.reserve(domains_.size());
+  for (const ofi::Domain& domain : domains_) nics.push_back(domain.nic.name);
   backstop_.watch(*worker);
   slot.worker = std::move(worker);
   slot.ever_opened = true;
+  inquirer_.watch(*slot.worker, std::move(nics));
 }
 
 void Device::release_worker(Worker& worker) {
@@ -149,6 +143,7 @@ void Device::release_worker(Worker& worker) {
 }
 
 void Device::close_worker(OwnedWorker worker) {
+  inquirer_.forget(*worker);
   backstop_.forget(*worker);
   linger(*worker);
   if (const std::uint64_t dropped = worker->lock()->dropped(); dropped > 0) {
@@ -250,7 +245,9 @@ stats::Device Device::snapshot(Time deadline) {
   }
   for (unsigned rail = 0; rail < domains_.size(); ++rail)
     device.rails.push_back({{nic(rail).name}, sum.rails[rail]});
-  for (const auto& [name, traffic] : sum.peers) device.peers.push_back({{name}, traffic});
+  for (const auto& [id, row] : sum.peers) device.peers.push_back(row);
+  const auto address_of = [](const stats::PeerTraffic& row) { return row.name.address(); };
+  std::ranges::stable_sort(device.peers, {}, address_of);
   return device;
 }
 

@@ -22,15 +22,16 @@ namespace weft::plugin {
 // pause and would keep a shared worker's lock busy.
 enum class Use : std::uint8_t { two_sided, one_sided };
 
-std::string process_name();  // Returns this process's name, as host:pid.
+class Inquirer;
 
 class Device {
  public:
   Device(const topology::DevicePlan& plan, const Settings& settings, const ofi::GpuAccess& gpu,
-         Backstop& backstop);
+         Backstop& backstop, Inquirer& inquirer);
   ~Device();
 
   const Settings& settings() const { return settings_; }
+  Inquirer& inquirer() const { return inquirer_; }
   const topology::DeviceFacts& facts() const { return facts_; }
   const ofi::Nic& nic(unsigned rail) const { return domains_[rail].nic; }
   bool reaches_gpu() const { return gpu_.reaches(nic(0)); }
@@ -81,6 +82,7 @@ class Device {
   const Settings& settings_;
   const ofi::GpuAccess& gpu_;
   Backstop& backstop_;
+  Inquirer& inquirer_;
   const std::vector<ofi::Domain> domains_;
   const topology::DeviceFacts facts_;
 

@@ -8,6 +8,7 @@
 #include "common/journal.h"
 #include "common/log.h"
 #include "ofi/recovery.h"
+#include "plugin/inquirer.h"
 
 namespace weft::plugin {
 
@@ -47,7 +48,8 @@ void Drills::begin(const stats::DrillRequest& request) {
     log(Severity::warning,
         formatted("{} begins a drill: `weft drill` silences rail {} ({}) for {} s. Both ends may "
                   "report that rail as lost. Remedy: none; the silence ends by itself",
-                  process_name(), rail, devices_[index].nic(rail).name,
+                  devices_[index].inquirer().identity().name().text(), rail,
+                  devices_[index].nic(rail).name,
                   std::chrono::duration<double>(request.duration).count()));
     silences_[index] = {rail_bit(rail), std::chrono::steady_clock::now() + request.duration};
     devices_[index].silence(rail, request.duration, deadline);

@@ -74,6 +74,7 @@ NcclRelease NcclRelease::of(int abi_version, int version) {
   release.fuses_for_every_communicator = version == 22803;
   release.suits_standing_grants = is_checked_for_standing_grants(abi_version, version);
   release.has_faulty_nvls_on_efa = version >= 21700 && version < 21805;
+  release.needs_profiler_named = abi_version == 10;
   return release;
 }
 

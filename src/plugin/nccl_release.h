@@ -45,6 +45,8 @@ struct alignas(8) NcclRelease {
   bool suits_standing_grants = false;
   // True for NCCL 2.17 to 2.18.3, whose NVLS algorithms aws-ofi-nccl turns off on EFA for a bug.
   bool has_faulty_nvls_on_efa = false;
+  // True for NCCL 2.26 and 2.27, which take Weft's profiler only if NCCL_PROFILER_PLUGIN names it.
+  bool needs_profiler_named = false;
 
   // Describes a release. `version` is what ncclGetVersion returns, or 0 if that is unknown.
   static NcclRelease of(int abi_version, int version);

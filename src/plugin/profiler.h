@@ -33,14 +33,16 @@ class Profiler {
   }
 
   Profiler(const engine::Connection& connection, bool tagged)
-      : event_{.sending = connection.sending(),
-               .tagged = tagged,
-               .connection = connection.nonce,
-               .peer = connection.peer.name.c_str()} {}
+      : event_{.sending = connection.sending(), .tagged = tagged, .connection = connection.nonce} {
+    describe(connection.peer);
+  }
 
-  // Sets the number of rails that events report. Call it again after the handshake, because only
-  // then is the number of rails to the peer known.
-  void set_rails(unsigned rails) { event_.rails = static_cast<std::uint8_t>(rails); }
+  // Sets what events say of the peer. Call it again after the handshake, because only then are the
+  // peer's whole name and the number of rails to it known.
+  void describe(const engine::Peer& peer) {
+    event_.peer = peer.name.c_str();
+    event_.rails = static_cast<std::uint8_t>(peer.rails.count());
+  }
 
   // Opens the event for one buffer of a request. `parent` must not be null, or NCCL crashes. NCCL's
   // bootstrap passes null, so callers must check.

@@ -8,10 +8,12 @@
 #include "common/log.h"
 #include "common/settings/ofi_settings.h"
 #include "common/text.h"
+#include "diagnosis/communicators.h"
 #include "ofi/recovery.h"
 #include "ofi/transport.h"
 #include "plugin/all_to_all_option.h"
 #include "plugin/nccl_settings.h"
+#include "plugin/own_profiler.h"
 #include "plugin/standing_grants.h"
 #include "topology/instance.h"
 #include "tracing_impl/tracer.h"
@@ -87,13 +89,20 @@ Runtime::Runtime()
   }
   if (const std::string warning = topology::missing_efa_warning(plans_, host_); !warning.empty())
     log(Severity::warning, warning);
-  publisher_.emplace([this] { return snapshot(); },
-                     [this](const stats::DrillRequest& request) { begin_drill(request); });
+  if (const stats::Identity self = identity_.now(); self.job != stats::Name())
+    log(Severity::startup,
+        formatted("runs in {}, of job {}", self.process.text(), self.job.text()));
+  publisher_.emplace(stats::Publisher::Source{
+      .identity = [this] { return identity_.now(); },
+      .take_snapshot = [this] { return snapshot(); },
+      .begin_drill = [this](const stats::DrillRequest& request) { begin_drill(request); },
+      .ask_why = [this](std::uint64_t request) { inquirer_.ask(request); }});
 }
 
 stats::Snapshot Runtime::snapshot() {
   const std::scoped_lock lock(mutex_);
-  stats::Snapshot snapshot{{process_name()}, {PACKAGE_VERSION}};
+  stats::Snapshot snapshot{identity_.now(), diagnosis::Communicators::own().list()};
+  snapshot.answer = inquirer_.answer();
   const Time deadline = std::chrono::steady_clock::now() + stats::kLongestWaitForLocks;
   for (std::size_t index = 0; index < devices_.size(); ++index)
     snapshot.devices.push_back(drills_.snapshot(index, deadline));
@@ -107,7 +116,7 @@ void Runtime::begin_drill(const stats::DrillRequest& request) {
 }
 
 Device& Runtime::open_device(const topology::DevicePlan& plan) {
-  return devices_.emplace_back(plan, settings_, gpu_, backstop_);
+  return devices_.emplace_back(plan, settings_, gpu_, backstop_, inquirer_);
 }
 
 RankChoices Runtime::admit_communicator() {
@@ -127,6 +136,7 @@ RankChoices Runtime::admit_communicator() {
     obstacle = ofi::has_mailboxes(nic, 1) ? "they need a device with at most four rails"
                                           : "they need libfabric's efa-direct fabric, and failover";
   }
+  if (first) offer_own_profiler();
   if (first && nic.efa()) avoid_faulty_nvls();
   const Tuning tuning = settings_.tuning_check ? find_tuning() : Tuning{};
   if (first) hints_.emplace(host_, plans_);

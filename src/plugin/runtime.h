@@ -13,6 +13,7 @@
 #include "plugin/backstop.h"
 #include "plugin/device.h"
 #include "plugin/drill.h"
+#include "plugin/inquirer.h"
 #include "plugin/signal_access.h"
 #include "topology/nccl_hints.h"
 
@@ -55,6 +56,8 @@ class Runtime {
   std::vector<topology::DevicePlan> plans_;  // Indexed by NCCL's device number.
   const ofi::GpuAccess gpu_;
   Backstop backstop_;
+  const Identity identity_;
+  Inquirer inquirer_{identity_, settings_};
 
   mutable std::mutex mutex_;
   std::optional<SignalAccess> signals_;  // Created when NCCL first asks for RMA or GIN.

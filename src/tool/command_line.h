@@ -20,6 +20,7 @@ using Command = std::function<int()>;
 // subcommand's folder. When `app` parses one of the subcommands, `command` is set to run it.
 void add_doctor_command(CLI::App& app, Command& command);
 void add_stats_and_top_commands(CLI::App& app, Command& command);
+void add_why_command(CLI::App& app, Command& command);
 void add_drill_command(CLI::App& app, Command& command);
 void add_bench_command(CLI::App& app, Command& command);
 void add_topo_command(CLI::App& app, Command& command);

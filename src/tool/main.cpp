@@ -18,6 +18,7 @@ constexpr int kExitUsage = 2;
 constexpr const char* kExamples = R"(Examples:
   weft run -- ./job.sh      a job, with Weft in place of any other plugin
   weft doctor               whether this node is fit to run, and if not why
+  weft why                  which rank, node or NIC a hung or slow job waits for
   weft top                  what a running job's rails carry
   weft drill 1              whether that job carries on while its rail 1 is silent
   weft bench all-reduce     a checked all-reduce between two ranks on this host
@@ -59,6 +60,7 @@ int run(int argc, char** argv, std::string& name) {
   Command command;
   add_run_command(app, command, after_dashes);
   add_doctor_command(app, command);
+  add_why_command(app, command);
   add_stats_and_top_commands(app, command);
   add_drill_command(app, command);
   add_bench_command(app, command);

@@ -54,7 +54,7 @@ struct Node {
                   config.refuses_optional_memory),
         engine(transport, {.counters = counters,
                            .seed = network.random().bits(),
-                           .name = "node",
+                           .name = {.host = {"node"}},
                            .max_message = kMaxMessage,
                            .eager_max = config.eager_max,
                            .stripe_min = config.stripe_min,

@@ -16,7 +16,8 @@ using testing::ThrowsMessage;
 using HandleBytes = std::array<std::byte, kHandleSize>;
 
 HandleBytes sample_handle() {
-  Handle handle{.worker = WorkerId{7}, .listener = 9, .name = to_field<Name>("host:1"), .rails = 2};
+  Handle handle{
+      .worker = WorkerId{7}, .listener = 9, .name = to_field<ShortName>("host:1"), .rails = 2};
   handle.control[1].bytes[31] = std::byte{5};
   handle.tuning = 0x8765'4321;
   HandleBytes bytes;

@@ -16,12 +16,14 @@ inline constexpr const char* kName = "weft-stats";
 // request out when it is next asked for a snapshot, and acts on it before taking that snapshot.
 inline constexpr const char* kDrillName = "weft-drill";
 
-// The offsets of the first memfd's two 64-bit words. To ask for a snapshot, the tool increases the
-// word at kAsked. The process then clears the word at kAnswered, writes its snapshot at the offset
+// The offsets of the first memfd's 64-bit words. To ask for a snapshot, the tool increases the word
+// at kAsked. The process then clears the word at kAnswered, writes its snapshot at the offset
 // kSnapshot, and copies the word at kAsked to kAnswered, which tells the tool that the snapshot is
-// whole.
-enum Word : off_t { kAsked = 0, kAnswered = 8 };
-inline constexpr off_t kSnapshot = 16;
+// whole. To ask for an inquiry as well, the tool first increases the word at kWhy.
+enum Word : off_t { kAsked = 0, kAnswered = 8, kWhy = 16 };
+// The process keeps its Identity at this offset, so that the tool can name it while it is stopped.
+inline constexpr off_t kIdentity = 24;
+inline constexpr off_t kSnapshot = 512;
 
 inline std::uint64_t read(const UniqueFd& file, Word word) {
   std::uint64_t value = 0;

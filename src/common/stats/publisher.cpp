@@ -23,12 +23,11 @@ UniqueFd private_memfd(const char* name) {
 
 }  // namespace
 
-Publisher::Publisher(std::function<Snapshot()> take_snapshot,
-                     std::function<void(const DrillRequest&)> begin_drill)
-    : take_snapshot_(std::move(take_snapshot)),
-      begin_drill_(std::move(begin_drill)),
+Publisher::Publisher(Source source)
+    : source_(std::move(source)),
       memfd_(private_memfd(memfd::kName)),
       drill_memfd_(private_memfd(memfd::kDrillName)) {
+  write_identity();
   thread_ = start_own_thread(memfd::kName, [this] { run(); });
 }
 
@@ -49,14 +48,25 @@ void Publisher::run() {
   const auto period = [&] {
     return std::chrono::steady_clock::now() < quick_until ? kQuickPeriod : kPeriod;
   };
-  std::uint64_t latest = 0;
+  constexpr unsigned kPollsPerIdentity = 10;
+  std::uint64_t latest = 0, polls = 0;
   for (std::unique_lock lock(mutex_);
        !wake_.wait_for(lock, period(), [this] { return stopping_; });) {
+    if (++polls % kPollsPerIdentity == 0) write_identity();
     const std::uint64_t query = memfd::read(memfd_, memfd::kAsked);
     if (std::exchange(latest, query) == query) continue;
     answer(query);
     quick_until = std::chrono::steady_clock::now() + kPeriod;
   }
+}
+
+void Publisher::write_identity() const noexcept try {
+  static_assert(memfd::kIdentity + sizeof(Identity) <= memfd::kSnapshot);
+  const Identity identity = source_.identity();
+  [[maybe_unused]] const ssize_t written =
+      pwrite(memfd_.number(), &identity, sizeof identity, memfd::kIdentity);
+} catch (const std::exception&) {
+  return;
 }
 
 // Empties the drill memfd, and returns what it held if that is a well-formed request.
@@ -70,8 +80,9 @@ std::optional<DrillRequest> Publisher::take_drill_request() const {
 // Writes a snapshot to the memfd, and marks `query` as answered. A failure is not logged, because
 // `weft stats` itself tells its user that the process gave no answer.
 void Publisher::answer(std::uint64_t query) const noexcept try {
-  if (const auto request = take_drill_request()) begin_drill_(*request);
-  const std::string bytes = encode(take_snapshot_());
+  if (const auto request = take_drill_request()) source_.begin_drill(*request);
+  source_.ask_why(memfd::read(memfd_, memfd::kWhy));
+  const std::string bytes = encode(source_.take_snapshot());
   if (memfd::write(memfd_, memfd::kAnswered, 0) &&
       pwrite(memfd_.number(), bytes.data(), bytes.size(), memfd::kSnapshot) == std::ssize(bytes)) {
     memfd::write(memfd_, memfd::kAnswered, query);

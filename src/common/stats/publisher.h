@@ -1,5 +1,5 @@
-// The thread that answers `weft stats` and `weft drill`. It takes a snapshot only when the tool
-// asks for one.
+// The thread that answers `weft stats`, `weft why` and `weft drill`. It takes a snapshot only when
+// the tool asks for one.
 #pragma once
 
 #include <condition_variable>
@@ -15,17 +15,24 @@ namespace weft::stats {
 
 class Publisher {
  public:
-  Publisher(std::function<Snapshot()> take_snapshot,
-            std::function<void(const DrillRequest&)> begin_drill);
+  // What the thread asks of its process.
+  struct Source {
+    std::function<Identity()> identity;
+    std::function<Snapshot()> take_snapshot;
+    std::function<void(const DrillRequest&)> begin_drill;
+    std::function<void(std::uint64_t request)> ask_why;
+  };
+
+  explicit Publisher(Source source);
   ~Publisher();
 
  private:
   void run();
+  void write_identity() const noexcept;
   void answer(std::uint64_t query) const noexcept;
   std::optional<DrillRequest> take_drill_request() const;
 
-  const std::function<Snapshot()> take_snapshot_;
-  const std::function<void(const DrillRequest&)> begin_drill_;
+  const Source source_;
   const UniqueFd memfd_, drill_memfd_;
   std::mutex mutex_;
   std::condition_variable wake_;

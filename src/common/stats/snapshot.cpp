@@ -3,19 +3,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <functional>
-
-#include "common/text.h"
 
 namespace weft::stats {
 namespace {
 
 // The version of the encoding. Raise it whenever a record that visit() copies changes.
-constexpr std::uint64_t kLayout = 1;
-// Marks the start of the part that visit_failover() copies. Change it whenever that part changes.
-// It is no small number, because an earlier and longer snapshot may have left any bytes there.
-constexpr std::uint64_t kFailoverLayout = 0x3172'6576'6f6c'6166;
+constexpr std::uint64_t kLayout = 2;
 
 Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
   using Words = std::array<std::uint64_t, sizeof(Traffic) / sizeof(std::uint64_t)>;
@@ -34,20 +28,14 @@ bool visit(auto& snapshot, auto copy, auto resize) {
     return copy(count) && resize(items, count) && std::ranges::all_of(items, each);
   };
   std::uint64_t layout = kLayout;
-  return copy(layout) && layout == kLayout && copy(snapshot.process) && copy(snapshot.version) &&
-         list(snapshot.devices, [&](auto& device) {
-           return copy(device.totals) && list(device.rails, copy) && list(device.peers, copy) &&
-                  list(device.pending, copy);
-         });
-}
-
-// Walks the part of the encoding that follows what visit() walks. Builds of Weft without a drill
-// neither write nor read this part, so they and later builds can read each other's counters.
-bool visit_failover(auto& snapshot, auto copy) {
-  std::uint64_t layout = kFailoverLayout;
-  return copy(layout) && layout == kFailoverLayout &&
-         std::ranges::all_of(snapshot.devices, [&](auto& one) { return copy(one.failover); }) &&
-         copy(snapshot.taken_at);
+  const auto device = [&](auto& one) {
+    return copy(one.totals) && copy(one.failover) && list(one.rails, copy) &&
+           list(one.peers, copy) && list(one.pending, copy);
+  };
+  return copy(layout) && layout == kLayout && copy(snapshot.process) && copy(snapshot.job) &&
+         copy(snapshot.version) && list(snapshot.communicators, copy) &&
+         list(snapshot.devices, device) && copy(snapshot.answer.request) &&
+         list(snapshot.answer.findings, copy) && copy(snapshot.taken_at);
 }
 
 }  // namespace
@@ -63,10 +51,6 @@ Traffic& Traffic::operator-=(const Traffic& other) {
   return combine(*this, other, [](auto now, auto then) { return now - std::min(now, then); });
 }
 
-std::string Name::text() const {
-  return printable({letters.data(), strnlen(letters.data(), letters.size())});
-}
-
 std::string encode(const Snapshot& snapshot) {
   std::string bytes;
   const auto append = [&](const auto& record) {
@@ -74,7 +58,6 @@ std::string encode(const Snapshot& snapshot) {
     return true;
   };
   visit(snapshot, append, [](const auto&, std::uint64_t) { return true; });
-  visit_failover(snapshot, append);
   return bytes;
 }
 
@@ -85,7 +68,7 @@ std::optional<Snapshot> decode(std::string_view bytes) {
     return true;
   };
   const auto resize = [&](auto& items, std::uint64_t count) {
-    if (count > bytes.size() / sizeof(Name)) return false;
+    if (count > bytes.size() / sizeof(items[0])) return false;
     items.resize(count);
     return true;
   };
@@ -97,7 +80,6 @@ std::optional<Snapshot> decode(std::string_view bytes) {
     return device.rails.size() <= kMaxRails && std::ranges::none_of(device.pending, unknown);
   };
   if (!visit(snapshot, take, resize) || !std::ranges::all_of(snapshot.devices, sound)) return {};
-  visit_failover(snapshot, take);
   return snapshot;
 }
 

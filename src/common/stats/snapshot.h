@@ -12,6 +12,7 @@
 
 #include "common/deadline.h"
 #include "common/limits.h"
+#include "common/process_name.h"
 
 namespace weft::stats {
 
@@ -44,14 +45,15 @@ struct Traffic {
   Traffic& operator-=(const Traffic& other);
 };
 
-struct Name {
-  Name(std::string_view text = {}) { text.copy(letters.data(), letters.size()); }
-  std::string text() const;  // Returns the name with unprintable characters replaced.
-  std::array<char, 64> letters{};
+using Name = FixedText<64>;
+
+struct RailTraffic {
+  Name name;  // The name of the rail's NIC.
+  Traffic traffic;
 };
 
-struct NamedTraffic {
-  Name name;  // A NIC's name for a rail, or host:pid for a peer.
+struct PeerTraffic {
+  ProcessName name;
   Traffic traffic;
 };
 
@@ -85,7 +87,7 @@ enum class Awaited : std::uint8_t {
 
 // One operation that has started and not yet finished.
 struct Pending {
-  Name peer;
+  ProcessName peer;
   std::uint32_t connection = 0;
   std::uint32_t stalled_ms = 0;  // The time since the operation's connection last moved a message.
   std::uint32_t bytes = 0;  // The message's size. For a receive, this is the buffer's capacity.
@@ -95,7 +97,7 @@ struct Pending {
   std::uint8_t peer_silent = 0;
 };
 
-// What `weft drill` needs to know of a device, to decide whether a drill is safe and to follow it.
+// The state of a device's rails, and what `weft drill` needs to decide whether a drill is safe.
 struct Failover {
   Name why_off;  // Empty unless the settings or the provider rule failover out.
   std::chrono::milliseconds rail_timeout{}, peer_timeout{};
@@ -104,6 +106,7 @@ struct Failover {
   std::uint32_t unprotected_connections = 0;
   RailMask standby = 0;
   RailMask down = 0;      // The rails that are out of service to at least one connected peer.
+  RailMask slow = 0;      // The rails that are far slower than the others to at least one peer.
   RailMask silenced = 0;  // The rail that a drill is silencing now, if there is one.
 };
 
@@ -118,7 +121,8 @@ struct Device {
     // incomplete.
     std::uint64_t stuck = 0;
   } totals;
-  std::vector<NamedTraffic> rails, peers;
+  std::vector<RailTraffic> rails;
+  std::vector<PeerTraffic> peers;
   std::vector<Pending> pending;
   Failover failover;
 
@@ -128,12 +132,32 @@ struct Device {
   }
 };
 
-struct Snapshot {
-  Name process, version;
+// One rank of an NCCL communicator. Only Weft's profiler plugin learns of these.
+struct Communicator {
+  std::uint64_t id = 0;           // The `commId` of NCCL's log, which is the same on every rank.
+  std::uint64_t collectives = 0;  // How many collectives this rank has entered.
+  std::int32_t rank = 0;
+  std::int32_t ranks = 0;  // Zero if NCCL does not say.
+};
+
+// What does not change while a process runs, once NCCL has told it its rank.
+struct Identity {
+  ProcessName process;
+  Name job;  // The launcher's name for the job, or the id of its largest communicator, or empty.
+  Name version;
+};
+
+// The outcome of the latest inquiry that `weft why` has asked for.
+struct Answer {
+  std::uint64_t request = 0;  // The latest request that an inquiry has answered.
+  std::string findings;       // Its findings, from diagnosis::Findings::encode.
+};
+
+struct Snapshot : Identity {
+  std::vector<Communicator> communicators;
   std::vector<Device> devices;
-  // When the snapshot was finished, by the process's own clock. It is zero, and so is each device's
-  // `failover`, if the process runs a build of Weft that has no drill.
-  Time taken_at{};
+  Answer answer;
+  Time taken_at{};  // When the snapshot was finished, by the process's own clock.
 };
 
 std::string encode(const Snapshot& snapshot);

@@ -49,13 +49,14 @@ void Connection::describe(stats::Device& device, WorkerCounters& totals) const {
     const RailSet& rails = peer.rails;
     device.failover.unprotected_connections += !peer.retransmit_agreed || rails.count() < 2;
     device.failover.down |= first_rails(rails.count()) & (~rails.open() | rails.down());
+    device.failover.slow |= rails.slow();
   }
   if (connecting()) device.add(pending(stats::Work::connect, stats::Awaited::answer));
 }
 
 stats::Pending Connection::pending(stats::Work work, stats::Awaited awaited, std::size_t bytes,
                                    RailMask rails) const {
-  return {.peer = {peer.name},
+  return {.peer = peer.process,
           .connection = id,
           .stalled_ms = static_cast<std::uint32_t>(std::max<std::int64_t>(stall.intervals - 1, 0) *
                                                    (kLivenessInterval / 1ms)),

@@ -40,7 +40,7 @@ Engine<T>::Engine(T& transport, const Options& options)
                    options.backstop, options.seed),
       keepalives_(transport, peers_.self(),
                   [&transport](const SendDesc& out) { return transport.send(Role::control, out); }),
-      peer_monitor_(peers_, options.timeouts),
+      peer_monitor_(peers_, options.timeouts, options.observer),
       rail_monitor_(peers_, options.timeouts.rail_timeout) {
   barriers_.out_of_service = transport.missing();
   repost_rx_buffers();

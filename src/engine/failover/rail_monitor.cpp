@@ -44,6 +44,10 @@ RailVerdict RailMonitor::check(Peer& peer) {
   RailVerdict verdict = peer.rails.judge(round_for(peer));
   for (const RailChange& change : verdict.changes)
     change.cause ? report_down(peer, change) : report_up(peer, change.rail);
+  const RailMask changed = peer.rails.take_changes_of_speed();
+  for (unsigned rail = 0; changed >> rail != 0; ++rail) {
+    if (has_rail(changed, rail)) report_speed(peer, rail);
+  }
   return verdict;
 }
 
@@ -80,6 +84,20 @@ void RailMonitor::report_down(Peer& peer, const RailChange& change) {
           peer.name, cause,
           fault ? formatted(" (error {}, provider code {})", fault.code, fault.provider_code) : "",
           outcome));
+}
+
+void RailMonitor::report_speed(const Peer& peer, unsigned rail) {
+  const bool slow = has_rail(peer.rails.slow(), rail);
+  journal::note(peer.name, slow ? "found rail {} slow" : "found rail {} no longer slow", rail);
+  const std::string subject = formatted("{} finds rail {} ({}) to {}", peers_.name(), rail,
+                                        peers_.capabilities().nics[rail], peer.name);
+  if (!slow) return log(Severity::startup, subject + " no longer slow");
+  const bool warn = now_ >= next_slow_warning_[rail];
+  if (warn) next_slow_warning_[rail] = now_ + 10min;
+  log(warn ? Severity::warning : Severity::startup,
+      formatted("{} slow: it now gets {}% of the data that the fastest rail gets. Remedy: run "
+                "`weft why` to learn which end is slow, and check that NIC",
+                subject, 100 * peer.rails.weight(rail) / RailSet::kFullWeight));
 }
 
 void RailMonitor::report_up(const Peer& peer, unsigned rail) const {

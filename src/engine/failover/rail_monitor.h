@@ -1,5 +1,5 @@
-// Times the rounds in which each busy peer's rails are judged, and logs the rails that go down or
-// come back. RailSet holds the rules, and Engine::check_rails acts on the verdicts.
+// Times the rounds in which each busy peer's rails are judged, and logs the rails that go down,
+// turn slow or come back. RailSet holds the rules, and Engine::check_rails acts on the verdicts.
 #pragma once
 
 #include <array>
@@ -25,6 +25,7 @@ class RailMonitor {
   RailRound round_for(const Peer& peer) const;
   void report_down(Peer& peer, const RailChange& change);
   void report_up(const Peer& peer, unsigned rail) const;
+  void report_speed(const Peer& peer, unsigned rail);
 
   const PeerTable& peers_;
   const Duration round_length_;
@@ -32,6 +33,7 @@ class RailMonitor {
   Time next_round_{};
   // For each rail, the earliest time at which its loss may be logged as a warning again.
   std::array<Time, kMaxRails> next_warning_{};
+  std::array<Time, kMaxRails> next_slow_warning_{};  // Likewise for its being slow.
 };
 
 }  // namespace weft::engine

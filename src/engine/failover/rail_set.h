@@ -119,6 +119,12 @@ class RailSet {
   // True if the usable rails' weights differ enough that messages should be cut by weight.
   bool uneven() const { return uneven_; }
 
+  // The usable rails that have delivered at a quarter of the fastest one's rate or less, in several
+  // samples in a row. A rail stays slow until it reaches half that rate.
+  RailMask slow() const { return slow_ & usable_; }
+  // Gives the rails that have become slow, or have ceased to be, since the last call.
+  RailMask take_changes_of_speed() { return slow_ ^ std::exchange(reported_slow_, slow_); }
+
   // The rail that the latest message was given, or rail 0 before the first.
   unsigned latest_pick() const { return std::max(next_data_rail_, 1U) - 1; }
   // Chooses one of `rails`, which must not be empty, to carry `size` more bytes.
@@ -261,13 +267,15 @@ class RailSet {
     bool data_fault = false;  // True if data has had a fault in the current round.
     Fault fault;  // The latest fault. Cleared after a round in which the rail completes something.
     Duration hold_out{};  // How long the rail had to stay down, the last time that it went down.
-    Time changed_at{};    // When the rail last went down or came back up.
+    unsigned slow_samples = 0;  // Samples in a row in which the rail's weight was very low.
+    Time changed_at{};          // When the rail last went down or came back up.
   };
 
   [[gnu::noinline]] unsigned pick_carefully(RailMask rails, std::uint32_t size) {
     return pick(rails, size);
   }
   void choose_usable();
+  void find_slow_rails(RailMask measured);
   // Moves `fresh_deliveries_` into the three masks that it stands for.
   void collect_deliveries() {
     heard_ |= fresh_deliveries_;
@@ -318,6 +326,7 @@ class RailSet {
   Time next_probe_of_down_rails_{};
 
   bool uneven_ = false;
+  RailMask slow_ = 0, reported_slow_ = 0;
   unsigned sample_rounds_ = 0;   // Rounds since the weights were last updated.
   unsigned next_data_rail_ = 0;  // The rail that wins the next tie, so that idle rails take turns.
   std::array<Load, kMaxRails> loads_;

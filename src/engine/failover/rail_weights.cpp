@@ -70,6 +70,18 @@ void RailSet::update_weights(std::uint32_t passes) {
     most = std::max(most, weights[rail]);
   }
   set_weights(weights, least * kFullWeight < most * kEvenWeight);
+  find_slow_rails(measured);
+}
+
+void RailSet::find_slow_rails(RailMask measured) {
+  constexpr unsigned kSamplesToBeSlow = 3;
+  for (unsigned rail = 0; rail < count_; ++rail) {
+    if (!has_rail(measured, rail)) continue;
+    unsigned& samples = history_[rail].slow_samples;
+    samples = weight(rail) <= kFullWeight / 4 ? samples + 1 : 0;
+    if (samples >= kSamplesToBeSlow) slow_ |= rail_bit(rail);
+    if (weight(rail) >= kFullWeight / 2) slow_ &= ~rail_bit(rail);
+  }
 }
 
 void RailSet::set_weights(const std::array<unsigned, kMaxRails>& weights, bool uneven) {

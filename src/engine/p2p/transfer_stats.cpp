@@ -80,7 +80,7 @@ stats::Pending Sender::describe(const Send& send, Work work) const {
 
 void Sender::describe(stats::Device& device, WorkerCounters& totals) const {
   Connection::describe(device, totals);
-  totals.row_for(peer.name).receiver_wait_ns += waited(pools_.clock.now()).count();
+  totals.row_for(peer.process).receiver_wait_ns += waited(pools_.clock.now()).count();
   if (failure() || is_rma()) return;
   for (const Send& send : requests_) {
     if (send.pending > 0) device.add(describe(send, Work::send));

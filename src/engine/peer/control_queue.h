@@ -118,6 +118,7 @@ class ControlQueue {
   static constexpr unsigned kPackets = 1024;
   static constexpr unsigned kPacketsPerPeer = 8;
   static_assert(sizeof(wire::ConnectRequest) + sizeof(wire::WorkerAddress) <= kPacketSize);
+  static_assert(sizeof(wire::Note) + wire::Note::kLargest <= kPacketSize);
 
   ControlPacket* compose(Peer& peer);
   static void add_queued_frames(PerPeer& queue, wire::Writer& packet);

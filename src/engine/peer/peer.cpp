@@ -6,6 +6,12 @@
 
 namespace weft::engine {
 
+void Peer::rename(const ProcessName& whole) {
+  process = whole;
+  name = whole.text();
+  worker_counters.row_for(whole);
+}
+
 void Peer::on_rail_fault(unsigned rail, Fault fault) {
   rails.on_fault(rail, fault);
   schedule_rail_check();

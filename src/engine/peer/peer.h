@@ -63,6 +63,10 @@ struct Liveness {
   // reach the peer then, so we stop answering its keepalives, and it gives up on us in turn.
   bool given_up = false;
   Fault fault;  // The latest fault of a keepalive that we sent. Cleared when the peer sends one.
+  // The intervals for which the most stalled connection to the peer has waited, at the last check.
+  std::int64_t longest_stall = 0;
+  // True if that connection waits for its own data to be delivered, and not for the peer's caller.
+  bool stalled_on_delivery = false;
   std::uint32_t stalls = 0;   // How many waits for this peer have lasted long enough for a warning.
   RailMask requests_due = 0;  // Rails that are to carry a keepalive that asks for an answer.
   RailMask one_way_due = 0;   // Rails that are to carry a keepalive that asks for none.
@@ -79,17 +83,20 @@ struct Path {
 };
 
 struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
-  Peer(wire::WorkerId its_id, std::string its_name, PeerTable& owner, WorkerCounters& totals,
+  Peer(wire::WorkerId its_id, const ProcessName& its_name, PeerTable& owner, WorkerCounters& totals,
        ControlQueue& control_queue, Barriers& workers_barriers, List<Peer, Busy>& busy)
       : id(its_id),
         table(owner),
         barriers(workers_barriers),
-        name(std::move(its_name)),
+        process(its_name),
+        name(process.text()),
         worker_counters(totals),
-        counters(totals.row_for(name)),
+        counters(totals.row_for(process)),
         control(control_queue, *this),
         busy_(busy) {}
 
+  // Takes the whole name from the handshake. Pointers into `name` are then no longer valid.
+  void rename(const ProcessName& whole);
   // Has the rail monitor check this peer from its next round on. Call it whenever work is posted.
   void schedule_rail_check() { busy_.ensure_listed(*this); }
   // Records the fault of an operation that will not be sent again, such as a keepalive.
@@ -115,7 +122,9 @@ struct Peer : ListItem<Blocked>, ListItem<Busy>, ListItem<Unused> {
   const wire::WorkerId id;
   PeerTable& table;
   Barriers& barriers;
-  std::string name;  // The peer's "host:pid".
+  // The handle's short name until the handshake, and the whole name from then on.
+  ProcessName process;
+  std::string name;  // The text of `process`.
   WorkerCounters& worker_counters;
   stats::Traffic& counters;  // This peer's row in `worker_counters`. It outlives the Peer.
 

@@ -34,6 +34,10 @@ Wait wait_of(const Connection& connection) {
              : connection.waits_for();
 }
 
+bool is_for_peers_caller(Wait wait) {
+  return wait == Wait::grant || wait == Wait::data || wait == Wait::window;
+}
+
 // True if the peer's not answering shows a fault. A peer without a backstop thread is silent
 // whenever its application makes no call, so only errors count against it.
 bool must_answer(const Peer& peer) {
@@ -106,7 +110,13 @@ Peer* PeerMonitor::on_keepalive(const wire::Keepalive& keepalive, unsigned rail)
   return peer;
 }
 
-PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
+bool PeerMonitor::on_note(const wire::Note& note, std::span<const std::byte> bytes) {
+  if (!observer_ || !peers_.find(note.worker)) return false;
+  observer_->on_note(wire::process_of(note.worker), bytes);
+  return true;
+}
+
+PeerMonitor::Verdict PeerMonitor::check(Peer& peer) {
   const std::int64_t warn_at =
       timeouts_.stall_warning > 0s ? intervals_in(timeouts_.stall_warning) + 1 : INT64_MAX;
   // `newly_stalled` and `long_stalled` have a bit for each kind of Wait. A wait that has just
@@ -114,6 +124,7 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
   // wait for longer.
   unsigned newly_stalled = 0, long_stalled = 0;
   bool advanced = false, awaited = false;
+  peer.liveness.longest_stall = 0;
   for (Connection& connection : peer.connections) {
     const Wait wait = wait_of(connection);
     const std::uint64_t messages = connection.counters.messages;
@@ -123,11 +134,16 @@ PeerMonitor::Verdict PeerMonitor::check(Peer& peer) const {
     connection.stall.intervals = moved || may_last ? 0 : connection.stall.intervals + 1;
     advanced |= moved;
     awaited |= wait != Wait::nothing && wait != Wait::answer;
+    if (wait != Wait::answer && connection.stall.intervals > peer.liveness.longest_stall) {
+      peer.liveness.longest_stall = connection.stall.intervals;
+      peer.liveness.stalled_on_delivery = !is_for_peers_caller(wait);
+    }
     if (connection.stall.intervals >= warn_at) {
       (connection.stall.intervals == warn_at ? newly_stalled : long_stalled) |=
           1U << static_cast<unsigned>(wait);
     }
   }
+  advances_ += advanced;
   if (const unsigned news = newly_stalled & ~long_stalled)
     warn(peer, static_cast<Wait>(std::countr_zero(news)));
 
@@ -275,6 +291,9 @@ PeerMonitor::Verdict PeerMonitor::count_silence(Peer& peer) const {
 void PeerMonitor::warn(Peer& peer, Wait wait) const {
   Liveness& liveness = peer.liveness;
   journal::note(peer.name, "a wait has lasted {} s", timeouts_.stall_warning.count());
+  const bool may_be_anothers_fault = wait != Wait::answer && peer.address_acked &&
+                                     (liveness.silent() || is_for_peers_caller(wait));
+  if (may_be_anothers_fault && observer_ && observer_->has_verdict()) return;
   // Only the 1st, 2nd, 4th, 8th and so on of a peer's long waits are logged, so that a rank that is
   // late at every step does not flood the log.
   if (!std::has_single_bit(++liveness.stalls)) return;

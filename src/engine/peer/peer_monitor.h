@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "engine/connection/connection.h"
+#include "engine/peer/observer.h"
 #include "engine/peer/peer_table.h"
 
 namespace weft::engine {
@@ -38,18 +39,22 @@ class PeerMonitor {
     bool compare_counts = false;  // If true, send the other end a CountCheck.
   };
 
-  PeerMonitor(PeerTable& peers, const Timeouts& timeouts) : peers_(peers), timeouts_(timeouts) {}
+  PeerMonitor(PeerTable& peers, const Timeouts& timeouts, Observer* observer)
+      : peers_(peers), timeouts_(timeouts), observer_(observer) {}
 
   // True if a new liveness interval begins now. The caller then calls check() for every peer.
   bool start_interval(Time now);
   // Times the waits of the peer's connections, and logs a warning if one has become long.
-  Verdict check(Peer& peer) const;
+  Verdict check(Peer& peer);
   // Decides whether a fault has held up the connection for too long. The caller must have called
   // check() for its peer in this interval. `moving` is from RailSet::take_moving.
   ConnectionVerdict check(Connection& connection, RailMask moving) const;
 
   // Records that the keepalive's sender is alive, and returns it. Null if we do not know that peer.
   Peer* on_keepalive(const wire::Keepalive& keepalive, unsigned rail);
+  // Passes a note on to the observer. False if there is none, or if we do not know its sender.
+  bool on_note(const wire::Note& note, std::span<const std::byte> bytes);
+  std::uint64_t advances() const { return advances_; }
 
  private:
   static void forget_wait(Peer& peer);
@@ -62,7 +67,9 @@ class PeerMonitor {
 
   PeerTable& peers_;
   const Timeouts timeouts_;
+  Observer* const observer_;
   Time next_interval_{};
+  std::uint64_t advances_ = 0;  // How many checks of a peer have found that a message had moved.
 };
 
 }  // namespace weft::engine

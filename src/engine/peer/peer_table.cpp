@@ -15,7 +15,7 @@ namespace weft::engine {
 using namespace std::chrono_literals;
 
 PeerTable::PeerTable(Endpoints& endpoints, ControlQueue& control_queue, Barriers& barriers,
-                     WorkerCounters& counters, wire::WorkerId self, std::string_view name,
+                     WorkerCounters& counters, wire::WorkerId self, const ProcessName& name,
                      std::chrono::seconds peer_timeout)
     : endpoints_(endpoints),
       control_queue_(control_queue),
@@ -23,7 +23,8 @@ PeerTable::PeerTable(Endpoints& endpoints, ControlQueue& control_queue, Barriers
       counters_(counters),
       scratch_(endpoints.allocate(kLine)),
       self_(self),
-      name_(wire::to_field<wire::Name>(name)),
+      process_(name),
+      name_(name.text()),
       patience_(peer_timeout > 0s ? peer_timeout : 30s) {
   for (unsigned rail = 0; trace::on() && rail < capabilities().rails; ++rail) {
     trace::mark(trace::OpenRail{rail_of(capabilities(), rail)});
@@ -34,7 +35,7 @@ wire::Handle PeerTable::handle(std::uint32_t listener) const {
   wire::Handle handle{.worker = self_,
                       .listener = listener,
                       .family = wire::to_field<wire::Family>(endpoints_.capabilities().family),
-                      .name = name_};
+                      .name = wire::shorten(process_)};
   handle.rails = std::min<unsigned>(handle.control.size(), endpoints_.capabilities().rails);
   for (unsigned rail = 0; rail < handle.rails; ++rail) {
     handle.control[rail] = endpoints_.address(rail, Role::control);
@@ -46,7 +47,9 @@ wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
   wire::WorkerAddress worker_address{
       .head = {.worker = self_,
                .scratch = scratch_.remote_start,
-               .name = name_,
+               .host = process_.host,
+               .pid = process_.pid,
+               .rank = process_.rank,
                .epoch = epoch_,
                .ingress_epoch = ingress_epoch_,
                .rails = endpoints_.capabilities().rails,
@@ -64,10 +67,8 @@ wire::WorkerAddress PeerTable::address_for(const Peer& peer) const {
   return worker_address;
 }
 
-Peer& PeerTable::find_or_add(wire::WorkerId id, const wire::Name& name) {
-  Peer& peer = peers_
-                   .try_emplace(id, id, wire::from_field(name), *this, counters_, control_queue_,
-                                barriers_, busy_)
+Peer& PeerTable::find_or_add(wire::WorkerId id, const ProcessName& name) {
+  Peer& peer = peers_.try_emplace(id, id, name, *this, counters_, control_queue_, barriers_, busy_)
                    .first->second;
   // A later timer run removes the new peer, unless the caller gives it a connection.
   expire_if_unused(peer);
@@ -80,7 +81,8 @@ Peer* PeerTable::find(wire::WorkerId id) {
 }
 
 Peer* PeerTable::add_from_handle(const wire::Handle& handle) {
-  Peer& peer = find_or_add(handle.worker, handle.name);
+  Peer& peer = find_or_add(handle.worker, {.id = wire::process_of(handle.worker),
+                                           .host = {wire::from_field(handle.name)}});
   if (peer.rails.count() > 0) return &peer;
   const unsigned rails = std::min(handle.rails, endpoints_.capabilities().rails);
   for (unsigned rail = 0; rail < rails; ++rail) {
@@ -102,7 +104,7 @@ void PeerTable::find_open_rails(Peer& peer) const {
 }
 
 Peer* PeerTable::add_from_address(const wire::WorkerAddress& worker_address) {
-  Peer& peer = find_or_add(worker_address.head.worker, worker_address.head.name);
+  Peer& peer = find_or_add(worker_address.head.worker, worker_address.head.name());
   return apply_address(peer, worker_address) ? &peer : nullptr;
 }
 
@@ -124,6 +126,7 @@ bool PeerTable::apply_address(Peer& peer, const wire::WorkerAddress& worker_addr
       }
       path.scratch_key = theirs.scratch_key;
     }
+    if (!peer.epoch) peer.rename(worker_address.head.name());
     if (!peer.epoch && ours != worker_address.head.rails) {
       log(Severity::startup,
           formatted("has {} rails and {} has {}: using the first {} between them", ours, peer.name,
@@ -207,7 +210,7 @@ void PeerTable::on_address_update(const wire::WorkerAddress& worker_address) {
   // last connection to it closed. Either way the peer may be waiting for an AddressAck.
   const wire::WorkerAddress::Head& head = worker_address.head;
   Peer* peer = find(head.worker);
-  if (!peer && head.wants_ack != 0) peer = &find_or_add(head.worker, head.name);
+  if (!peer && head.wants_ack != 0) peer = &find_or_add(head.worker, head.name());
   if (!peer || apply_address(*peer, worker_address)) return;
   for (Connection& connection : peer->connections) {
     connection.fail(errors::unusable_addresses());

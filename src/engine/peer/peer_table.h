@@ -1,7 +1,7 @@
 // Owns a worker's peers, and exchanges endpoint addresses with them.
 #pragma once
 
-#include <cstring>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
@@ -15,10 +15,10 @@ namespace weft::engine {
 class PeerTable {
  public:
   PeerTable(Endpoints& endpoints, ControlQueue& control_queue, Barriers& barriers,
-            WorkerCounters& counters, wire::WorkerId self, std::string_view name,
+            WorkerCounters& counters, wire::WorkerId self, const ProcessName& name,
             std::chrono::seconds peer_timeout);
 
-  std::string_view name() const { return {name_.data(), strnlen(name_.data(), name_.size())}; }
+  std::string_view name() const { return name_; }
   wire::WorkerId self() const { return self_; }
   const Capabilities& capabilities() const { return endpoints_.capabilities(); }
 
@@ -84,7 +84,7 @@ class PeerTable {
   std::size_t size() const { return peers_.size(); }
 
  private:
-  Peer& find_or_add(wire::WorkerId id, const wire::Name& name);
+  Peer& find_or_add(wire::WorkerId id, const ProcessName& name);
   bool apply_address(Peer& peer, const wire::WorkerAddress& worker_address);
   bool has_newly_lost_rails() const {
     return (endpoints_.missing() & ~barriers_.out_of_service) != 0;
@@ -100,7 +100,8 @@ class PeerTable {
   WorkerCounters& counters_;
   const Memory& scratch_;
   const wire::WorkerId self_;
-  const wire::Name name_;
+  const ProcessName process_;
+  const std::string name_;
   const Duration patience_;
   unsigned awaited_acks_ = 0;  // How many peers have `awaits_ack` set.
   std::uint16_t epoch_ = near_wrap<std::uint16_t>(2);

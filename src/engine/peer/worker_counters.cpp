@@ -5,10 +5,14 @@
 
 namespace weft::engine {
 
-stats::Traffic& WorkerCounters::row_for(const std::string& peer) {
+stats::Traffic& WorkerCounters::row_for(const ProcessName& peer) {
   // A long-running server may meet new peers for ever, so those past this many share one row.
   constexpr std::size_t kMostPeers = 1 << 16;
-  return peers[peers.size() < kMostPeers || peers.contains(peer) ? peer : "others"];
+  const bool has_row = peers.size() < kMostPeers || peers.contains(peer.id);
+  const ProcessName name = has_row ? peer : ProcessName{.host = {"others"}};
+  stats::PeerTraffic& row = peers[name.id];
+  if (name.pid != 0 || row.name.pid == 0) row.name = name;
+  return row.traffic;
 }
 
 void WorkerCounters::add(const Connection& connection) {
@@ -22,14 +26,14 @@ void WorkerCounters::add(const Connection& connection) {
     rails[rail].*messages += counters.rails[rail].transfers;
   }
   Traffic& row = this == &connection.peer.worker_counters ? connection.peer.counters
-                                                          : row_for(connection.peer.name);
+                                                          : row_for(connection.peer.process);
   row.*bytes += counters.bytes();
   row.*messages += counters.messages;
 }
 
 void WorkerCounters::add(const WorkerCounters& other) {
   for (unsigned rail = 0; rail < kMaxRails; ++rail) rails[rail] += other.rails[rail];
-  for (const auto& [name, traffic] : other.peers) row_for(name) += traffic;
+  for (const auto& [id, row] : other.peers) row_for(row.name) += row.traffic;
 }
 
 }  // namespace weft::engine

@@ -56,6 +56,14 @@ class Reader {
     return true;
   }
 
+  // Reads the next `size` bytes in place. False, with nothing consumed, if too few are left.
+  [[nodiscard]] bool get_bytes(std::size_t size, std::span<const std::byte>& bytes) {
+    if (rest_.size() < size) return false;
+    bytes = rest_.first(size);
+    rest_ = rest_.subspan(size);
+    return true;
+  }
+
  private:
   std::span<const std::byte> rest_;
 };

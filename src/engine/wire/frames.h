@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/address.h"
+#include "common/process_name.h"
 #include "common/remote.h"
 #include "engine/wire/codec.h"
 #include "engine/wire/immediate.h"
@@ -35,11 +36,16 @@ enum class Kind : std::uint8_t {
   revoke,
   revoke_ack,
   connect_confirm,
-  eager_ack
+  eager_ack,
+  note
 };
 
+// The workers of one process have ids that differ only in their lowest bits.
 enum class WorkerId : std::uint64_t {};
-using Name = std::array<char, 28>;  // A process's "host:pid", padded with zeros.
+inline constexpr std::uint64_t kBitsWithinProcess = 0xffff;
+constexpr ProcessId process_of(WorkerId worker) {
+  return ProcessId{static_cast<std::uint64_t>(worker) & ~kBitsWithinProcess};
+}
 
 // Lets the sender fill one receive buffer. The frame is followed by key_count() keys, one for each
 // rail. If there are any, they define what slot() means from this entry on.
@@ -100,7 +106,9 @@ struct WorkerAddress {
   struct Head {
     WorkerId worker;
     RemoteAddr scratch;
-    Name name;
+    FixedText<64> host;
+    std::uint32_t pid;
+    std::int32_t rank;
     std::uint16_t epoch;
     std::uint16_t ingress_epoch;
     std::uint32_t rails;
@@ -111,7 +119,9 @@ struct WorkerAddress {
     std::uint8_t can_retransmit;
     // A bit for each rail that is only a standby.
     std::uint8_t standby;
-    std::uint8_t unused = 0;
+    std::array<std::uint8_t, 5> unused{};
+
+    ProcessName name() const { return {process_of(worker), host, pid, rank}; }
   };
   struct Rail {
     // An address of all zeros stands for an endpoint that is out of use. A worker that can
@@ -266,6 +276,16 @@ struct CountCheck {
   std::uint16_t unused = 0;
   std::uint32_t count;
   std::uint64_t nonce;
+};
+
+// Carries `size` bytes, which follow the frame, from `worker` to the reader's process. The engine
+// does not look into them. A note may arrive twice, or after a later one.
+struct Note {
+  static constexpr std::size_t kLargest = 1000;
+  Kind kind = Kind::note;
+  std::array<std::uint8_t, 5> unused{};
+  std::uint16_t size;
+  WorkerId worker;
 };
 
 // An encoded frame that waits in the control queue for a packet.

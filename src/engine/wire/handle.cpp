@@ -23,7 +23,7 @@ struct Layout {
   std::uint32_t tuning;
   PackedAddresses control;
   Family family;
-  Name name;
+  ShortName name;
   std::uint32_t checksum;
 };
 static_assert(sizeof(Layout) == kHandleSize && Record<Layout>);
@@ -35,6 +35,16 @@ std::uint32_t checksum(const Layout& layout) {
 }
 
 }  // namespace
+
+// The hosts of one job have names that differ at the end of their first label, so a long name loses
+// its domain first, and then its start.
+ShortName shorten(const ProcessName& name) {
+  std::string text = name.address();
+  if (text.size() > sizeof(ShortName))
+    text = formatted("{}:{}", split(name.host.text(), '.').front(), name.pid);
+  if (text.size() > sizeof(ShortName)) text.replace(0, text.size() - sizeof(ShortName) + 1, "~");
+  return to_field<ShortName>(text);
+}
 
 void write_handle(const Handle& handle, std::span<std::byte, kHandleSize> bytes) {
   auto kept = std::span(handle.control).first(std::min(handle.rails, kMaxRails));

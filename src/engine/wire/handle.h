@@ -16,13 +16,17 @@ inline constexpr std::size_t kHandleSize = 128;
 // Names a network, such as "tcp4". Two ends can connect only if theirs are equal.
 using Family = std::array<char, 8>;
 
+// A process's "host:pid", padded with zeros. It serves until the handshake brings the whole name.
+using ShortName = std::array<char, 28>;
+ShortName shorten(const ProcessName& name);
+
 struct Handle {
   WorkerId worker;
   std::uint32_t listener;
   // The control endpoint's address on each rail, so that set-up survives the failure of any one.
   std::array<Address, kMaxRails> control;
   Family family;
-  Name name;
+  ShortName name;
   std::uint32_t rails;  // How many elements of `control` are set.
   // Bits for the settings that both ends must share. plugin/agreement.h makes and checks them.
   std::uint8_t terms = 0;

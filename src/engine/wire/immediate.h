@@ -8,7 +8,7 @@
 
 namespace weft::wire {
 
-inline constexpr std::uint16_t kVersion = 6;
+inline constexpr std::uint16_t kVersion = 7;
 
 // A field of `Width` bits that starts at bit `Low` of a word.
 template <unsigned Low, unsigned Width>

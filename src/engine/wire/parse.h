@@ -52,6 +52,15 @@ bool parse_report(Reader& reader, Handler& handler) {
   return true;
 }
 
+template <class Handler>
+bool parse_note(Reader& reader, Handler& handler) {
+  Note note;
+  std::span<const std::byte> bytes;
+  if (!reader.get(note) || !reader.get_bytes(note.size, bytes)) return false;
+  handler(note, bytes);
+  return true;
+}
+
 // Parses any frame but a Grant or an Eager. It is kept out of line so that the progress pass stays
 // small.
 template <class Handler>
@@ -83,6 +92,8 @@ template <class Handler>
       return parse_plain<CountCheck>(reader, handler);
     case Kind::eager_ack:
       return parse_plain<EagerAck>(reader, handler);
+    case Kind::note:
+      return parse_note(reader, handler);
     case Kind::rma_command:
       return parse_plain<RmaCommand>(reader, handler);
     case Kind::rma_ack:

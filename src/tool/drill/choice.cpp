@@ -29,15 +29,9 @@ std::vector<unsigned> rails_named(const stats::Device& device, std::string_view 
 
 const stats::Snapshot& snapshot_of(const stats::Query& query) {
   const stats::Process& process = query.process();
-  if (process.snapshot && process.snapshot->taken_at != Time{}) return *process.snapshot;
-  const std::string problem =
-      process.snapshot ? formatted(
-                             "runs a build of Weft {} that has no drill. Remedy: start the job "
-                             "with the plugin that came with this weft",
-                             process.snapshot->version.text())
-                       : process.problem;
+  if (process.snapshot) return *process.snapshot;
   throw NoDrill{Verdict::refused,
-                formatted("process {} ({}) {}", process.pid, process.command, problem)};
+                formatted("process {} ({}) {}", process.pid, process.command, process.problem)};
 }
 
 const stats::Device& device_of(std::span<const stats::Query> queries, const Track& track) {
@@ -47,7 +41,7 @@ const stats::Device& device_of(std::span<const stats::Query> queries, const Trac
 
 Track track_of(pid_t pid, std::size_t index, const stats::Device& device, std::string_view wanted) {
   Track track{.pid = pid, .index = index, .name = device.totals.name.text(), .nics{}, .rail{}};
-  for (const stats::NamedTraffic& rail : device.rails) track.nics.push_back(rail.name.text());
+  for (const stats::RailTraffic& rail : device.rails) track.nics.push_back(rail.name.text());
   const std::vector<unsigned> named = rails_named(device, wanted);
   if (named.size() > 1) {
     throw bench::UsageError(formatted("{} is both rail {} and rail {} of {}; give a rail's number",

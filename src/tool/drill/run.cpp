@@ -23,7 +23,7 @@ Reading reading_of(const stats::Device& device, std::optional<unsigned> chosen, 
   Reading reading{.time = time,
                   .waiting = !device.pending.empty(),
                   .failed = device.failover.failed_connections > 0};
-  for (const stats::NamedTraffic& peer : device.peers)
+  for (const stats::PeerTraffic& peer : device.peers)
     reading.messages += peer.traffic.sent_messages + peer.traffic.received_messages;
   for (unsigned rail = 0; rail < device.rails.size(); ++rail) {
     const stats::Traffic& traffic = device.rails[rail].traffic;

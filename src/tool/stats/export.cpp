@@ -29,11 +29,10 @@ constexpr Counter kCounters[] = {
 
 double seconds(std::uint64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e9; }
 
-Json as_json(const stats::NamedTraffic& account) {
-  Json object{{"name", account.name.text()}};
-  for (const Counter& counter : kCounters) object[counter.name] = account.traffic.*counter.field;
-  object["send_latency"] = {{"sum_s", seconds(account.traffic.latency_ns)},
-                            {"buckets", account.traffic.latencies}};
+Json as_json(const std::string& name, const Traffic& traffic) {
+  Json object{{"name", name}};
+  for (const Counter& counter : kCounters) object[counter.name] = traffic.*counter.field;
+  object["send_latency"] = {{"sum_s", seconds(traffic.latency_ns)}, {"buckets", traffic.latencies}};
   return object;
 }
 
@@ -42,7 +41,7 @@ Json as_json(const stats::Pending& one) {
   for (unsigned rail = 0; rail < 8; ++rail) {
     if ((one.rails >> rail & 1) != 0) rails.push_back(rail);
   }
-  return {{"operation", name_of(one.work)},    {"peer", one.peer.text()},
+  return {{"operation", name_of(one.work)},    {"peer", one.peer.address()},
           {"connection", one.connection},      {"bytes", one.bytes},
           {"waits_for", name_of(one.awaited)}, {"rails", rails},
           {"stalled_s", one.stalled_ms / 1e3}, {"peer_silent", one.peer_silent != 0}};
@@ -58,9 +57,10 @@ Json as_json(const stats::Device& device) {
               {"peers", Json::array()},
               {"pending", Json::array()},
               {"pending_omitted", totals.pending_omitted}};
-  for (const stats::NamedTraffic& rail : device.rails) object["rails"].push_back(as_json(rail));
-  for (const stats::NamedTraffic& peer : device.peers)
-    object["peers"].emplace_back(as_json(peer))["receiver_wait_s"] =
+  for (const stats::RailTraffic& rail : device.rails)
+    object["rails"].push_back(as_json(rail.name.text(), rail.traffic));
+  for (const stats::PeerTraffic& peer : device.peers)
+    object["peers"].emplace_back(as_json(peer.name.address(), peer.traffic))["receiver_wait_s"] =
         seconds(peer.traffic.receiver_wait_ns);
   for (const stats::Pending& one : device.pending) object["pending"].push_back(as_json(one));
   return object;
@@ -116,11 +116,11 @@ class Metrics {
     for (const stats::Pending& one : device.pending) longest = std::max(longest, one.stalled_ms);
     add("longest_stall_seconds", "gauge", "For how long a connection with work has moved nothing",
         labels, longest / 1e3);
-    for (unsigned number = 0; const stats::NamedTraffic& rail : device.rails)
+    for (unsigned number = 0; const stats::RailTraffic& rail : device.rails)
       add("rail", formatted("{},rail=\"{}\",{}", labels, number++, label("nic", rail.name.text())),
           rail.traffic);
-    for (const stats::NamedTraffic& peer : device.peers) {
-      const std::string with_peer = labels + ',' + label("peer", peer.name.text());
+    for (const stats::PeerTraffic& peer : device.peers) {
+      const std::string with_peer = labels + ',' + label("peer", peer.name.address());
       add("peer", with_peer, peer.traffic);
       add("peer_receiver_wait_seconds_total", "counter",
           "Time that sends waited for a receive to be posted", with_peer,
@@ -149,7 +149,7 @@ std::string to_json(Processes processes) {
                                {"problem", process.problem ? Json(process.problem) : Json()},
                                {"devices", Json::array()}});
     if (!process.snapshot) continue;
-    object["name"] = process.snapshot->process.text();
+    object["name"] = process.snapshot->process.address();
     object["version"] = process.snapshot->version.text();
     for (const stats::Device& device : process.snapshot->devices)
       object["devices"].push_back(as_json(device));

@@ -75,6 +75,14 @@ UniqueFd find_memfd(const fs::path& process, const char* name) {
   return {};
 }
 
+// A release of Weft with another layout has other bytes in the Identity's place.
+Identity identity_in(const UniqueFd& file) {
+  Identity identity;
+  const bool whole =
+      pread(file.number(), &identity, sizeof identity, memfd::kIdentity) == sizeof identity;
+  return whole && identity.version == Name(PACKAGE_VERSION) ? identity : Identity{};
+}
+
 fs::path folder_of(const Process& process) { return formatted("/proc/{}", process.pid); }
 
 }  // namespace
@@ -103,6 +111,7 @@ bool Query::poll() {
   if (memfd::read(file, memfd::kAnswered) != answered) return false;
   process_.time = Clock::now();
   process_.snapshot = decode(bytes);
+  if (process_.snapshot) process_.identity = static_cast<const Identity&>(*process_.snapshot);
   process_.problem =
       process_.snapshot ? nullptr : "runs another release of Weft: use the weft that came with it";
   return answered_ = true;
@@ -111,6 +120,13 @@ bool Query::poll() {
 void Query::give_up() {
   process_.snapshot.reset();
   process_.problem = "does not answer: it may be stopped, or held in a debugger";
+}
+
+std::uint64_t Query::request_inquiry() {
+  const std::uint64_t request = memfd::read(stats_memfd_, memfd::kWhy) + 1;
+  memfd::write(stats_memfd_, memfd::kWhy, request);
+  ask_again();
+  return request;
 }
 
 void Query::request_drill(const DrillRequest& request) {
@@ -127,8 +143,10 @@ std::vector<Query> find_processes(std::span<const pid_t> pids) {
     if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) ||
         !has_stats_thread(folder))
       continue;
-    if (UniqueFd file = find_memfd(folder, memfd::kName); file.is_open())
-      queries.emplace_back(Process{pid, printable(first_line(folder / "comm"))}, std::move(file));
+    UniqueFd file = find_memfd(folder, memfd::kName);
+    if (!file.is_open()) continue;
+    Process process{pid, printable(first_line(folder / "comm")), identity_in(file)};
+    queries.emplace_back(std::move(process), std::move(file));
   }
   return queries;
 }

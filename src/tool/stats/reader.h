@@ -19,6 +19,7 @@ using namespace weft::stats;
 struct Process {
   pid_t pid;
   std::string command;
+  Identity identity;  // Known even if the process does not answer. Its id is zero if it is not.
   // When the snapshot was read. It stays at zero if the process never answered.
   std::chrono::steady_clock::time_point time{};
   std::optional<Snapshot> snapshot{};
@@ -48,6 +49,8 @@ class Query {
   }
   // Records that the process has not answered in time, and forgets its earlier snapshot.
   void give_up();
+  // Asks the process to look for the cause of a stall, and returns the number of that request.
+  std::uint64_t request_inquiry();
   // Hands the process a request for a drill. Only the next snapshot shows whether the drill began.
   void request_drill(const DrillRequest& request);
 

@@ -15,7 +15,8 @@ namespace weft::tool::stats {
 namespace {
 
 using output::Colour;
-using stats::NamedTraffic;
+using stats::PeerTraffic;
+using stats::RailTraffic;
 using stats::Traffic;
 
 constexpr std::size_t kPeersInTop = 5, kStallsInTop = 10;
@@ -115,9 +116,9 @@ std::string table(const stats::Device& device, double seconds) {
                 size(static_cast<double>(totals.registered_bytes)), totals.registered_buffers);
   text += line({"", "sent", "messages", "received", "messages", "median", "99%", "waited",
                 "retries", "failovers"});
-  for (unsigned number = 0; const NamedTraffic& rail : device.rails)
+  for (unsigned number = 0; const RailTraffic& rail : device.rails)
     text += row(formatted("rail {} {}", number++, rail.name.text()), rail.traffic, seconds, false);
-  for (const NamedTraffic& peer : device.peers)
+  for (const PeerTraffic& peer : device.peers)
     text += row("peer " + peer.name.text(), peer.traffic, seconds, true);
   return text;
 }
@@ -164,9 +165,9 @@ bool subtract(stats::Device& device, const stats::Device& before) {
   if (before.totals.stuck != 0 || device.rails.size() != before.rails.size()) return false;
   for (std::size_t rail = 0; rail < device.rails.size(); ++rail)
     device.rails[rail].traffic -= before.rails[rail].traffic;
-  std::map<std::string, Traffic> earlier;
-  for (const NamedTraffic& peer : before.peers) earlier[peer.name.text()] = peer.traffic;
-  for (NamedTraffic& peer : device.peers) peer.traffic -= earlier[peer.name.text()];
+  std::map<ProcessId, Traffic> earlier;
+  for (const PeerTraffic& peer : before.peers) earlier[peer.name.id] = peer.traffic;
+  for (PeerTraffic& peer : device.peers) peer.traffic -= earlier[peer.name.id];
   return true;
 }
 
@@ -199,7 +200,7 @@ std::string to_rates(Processes processes, Processes before) {
         std::ranges::find(devices, device.totals.name.text(),
                           [](const stats::Device& one) { return one.totals.name.text(); });
     if (same == devices.end() || !subtract(device, *same)) return {};
-    std::ranges::stable_sort(device.peers, std::greater(), [](const NamedTraffic& peer) {
+    std::ranges::stable_sort(device.peers, std::greater(), [](const PeerTraffic& peer) {
       return peer.traffic.sent_bytes + peer.traffic.received_bytes;
     });
     device.peers.resize(std::min(device.peers.size(), kPeersInTop));

@@ -1,0 +1,193 @@
+// The inquiry thread's loop, and what it observes of this process.
+#include "plugin/inquirer.h"
+
+#include <algorithm>
+
+#include "common/call_outs.h"
+#include "common/format.h"
+#include "common/journal.h"
+#include "common/log.h"
+#include "common/own_thread.h"
+#include "common/text.h"
+#include "diagnosis/communicators.h"
+#include "engine/connection/connection_errors.h"
+
+namespace weft::plugin {
+namespace {
+
+using namespace std::chrono_literals;
+using diagnosis::Communicators;
+using diagnosis::Contact;
+using diagnosis::Finding;
+using Clock = std::chrono::steady_clock;
+
+std::optional<Finding::Kind> fate_shown_by(const Error& error) {
+  const auto is = [&](const Error& other) { return std::string_view(error.cause) == other.cause; };
+  if (is(engine::errors::peer_gone({}))) return Finding::Kind::ended;
+  if (is(engine::errors::peer_aborted()) || is(engine::errors::peer_closed(0)))
+    return Finding::Kind::aborted;
+  return {};
+}
+
+}  // namespace
+
+Inquirer::Inquirer(const Identity& identity, const Settings& settings)
+    : identity_(identity),
+      enabled_(settings.backstop),
+      inquiry_(*this, std::chrono::seconds(settings.stall_warning)),
+      active_at_(Clock::now()) {
+  if (!enabled_) return;
+  local_ranks_.emplace(identity.name().id, identity.host_key());
+  thread_ = start_own_thread("weft-inquiry", [this] { run(); });
+}
+
+Inquirer::~Inquirer() {
+  if (!enabled_) return;
+  {
+    const std::scoped_lock lock(inbox_mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
+  thread_.join();
+}
+
+void Inquirer::watch(Worker& worker, std::vector<std::string> nics) {
+  const std::scoped_lock lock(mutex_);
+  workers_.watch(worker, std::move(nics));
+}
+
+void Inquirer::forget(const Worker& worker) {
+  const std::scoped_lock lock(mutex_);
+  workers_.forget(worker);
+}
+
+void Inquirer::on_note(ProcessId from, std::span<const std::byte> bytes) {
+  constexpr std::size_t kMostUnread = 1 << 16;
+  const std::scoped_lock lock(inbox_mutex_);
+  if (!enabled_ || inbox_.size() >= kMostUnread) return;
+  inbox_.emplace_back(from, std::string(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  wake_.notify_one();
+}
+
+void Inquirer::run() {
+  // A note wakes the thread at once, whereas a datagram from this host waits for the next period.
+  constexpr auto kIdlePeriod = 50ms, kBusyPeriod = 10ms;
+  for (bool stopping = false, busy = false; !stopping;) {
+    {
+      std::unique_lock lock(inbox_mutex_);
+      wake_.wait_for(lock, busy ? kBusyPeriod : kIdlePeriod,
+                     [this] { return stopping_ || !inbox_.empty(); });
+      stopping = stopping_;
+    }
+    try {
+      const std::scoped_lock lock(mutex_);
+      announce(stopping);
+      busy = step();
+    } catch (const std::bad_alloc&) {
+      // The job goes on without this step of the inquiry, and a later round makes up for it.
+      busy = false;
+    }
+    call_outs::run_in_background();
+  }
+}
+
+// Keeps the host's other ranks informed of the communicators that this process is in.
+void Inquirer::announce(bool leaving) {
+  LocalRanks::Groups groups;
+  if (!leaving) {
+    for (const diagnosis::Position& position : Communicators::own().positions())
+      groups.insert(position.communicator);
+    if (groups.empty() && !identity_.launch().empty())
+      groups.insert(stable_hash(identity_.launch()));
+  }
+  local_ranks_->announce(identity_.name(), groups);
+}
+
+// Returns true while a round is going on.
+bool Inquirer::step() {
+  const Time now = Clock::now();
+  const auto deliver = [&](ProcessId from, std::string_view message) {
+    inquiry_.on_message(from, message, now);
+  };
+  std::unique_lock inbox_lock(inbox_mutex_);
+  const auto notes = std::exchange(inbox_, {});
+  inbox_lock.unlock();
+  for (const auto& [from, message] : notes) deliver(from, message);
+  local_ranks_->receive(deliver);
+  workers_.sample(now);
+  inquiry_.step(now);
+  workers_.flush();
+  local_ranks_->flush();
+  has_verdict_ = inquiry_.verdict().has_value();
+  return inquiry_.in_round();
+}
+
+diagnosis::Observation Inquirer::observe() {
+  diagnosis::Observation own{.self = identity_.name(),
+                             .positions = Communicators::own().positions()};
+  std::uint64_t collectives = 0;
+  for (const diagnosis::Position& position : own.positions) collectives += position.entered;
+  bool moved = std::exchange(collectives_, collectives) < collectives;
+  own.contacts = workers_.contacts(own.self.id, moved);
+  const Time now = Clock::now();
+  if (moved) active_at_ = now;
+  own.quiet = now - active_at_;
+  // The states of the host's other processes matter only to a stall, and reading them is not free.
+  const bool held = std::max(own.quiet, own.longest_wait()) >= diagnosis::kSettled;
+  own.alone = held && inquiry_.in_round() && local_ranks_->is_alone();
+  for (const Contact& local : local_ranks_->contacts(held)) {
+    const auto id_of = [](const Contact& one) { return one.name.id; };
+    const auto known = std::ranges::find(own.contacts, local.name.id, id_of);
+    if (known == own.contacts.end()) {
+      own.contacts.push_back(local);
+    } else {
+      known->on_this_host = true;
+      if (local.state != Contact::State::running) known->state = local.state;
+    }
+  }
+  return own;
+}
+
+diagnosis::History Inquirer::history(std::uint64_t communicator, std::uint64_t last) {
+  return Communicators::own().history(communicator, last);
+}
+
+void Inquirer::send(ProcessId to, std::string_view message) {
+  if (local_ranks_->knows(to)) return local_ranks_->send(to, message);
+  workers_.send(to, message);
+}
+
+void Inquirer::start_measuring() { workers_.start_measuring(Clock::now()); }
+
+std::vector<diagnosis::Link> Inquirer::stop_measuring() {
+  return workers_.stop_measuring(Clock::now());
+}
+
+void Inquirer::warn(const std::string& line) {
+  journal::note({}, "logged a verdict on a stall");
+  // The line is queued even if no worker is open, because NCCL's logger may block.
+  const call_outs::Deferral queued;
+  log(Severity::warning, line);
+}
+
+std::string Inquirer::explain_failure(const ProcessName& peer, const Error& error) {
+  if (!enabled_) return {};
+  const std::scoped_lock lock(mutex_);
+  step();  // The peer may have sent the cause just before it closed the connection.
+  inquiry_.on_failure(peer, fate_shown_by(error), Clock::now());
+  step();
+  const std::optional<diagnosis::Verdict>& verdict = inquiry_.verdict();
+  return verdict && !verdict->suspects.empty() ? ". Root cause: " + verdict->text() : "";
+}
+
+void Inquirer::ask(std::uint64_t request) {
+  const std::scoped_lock lock(mutex_);
+  inquiry_.ask(request);
+}
+
+stats::Answer Inquirer::answer() const {
+  const std::scoped_lock lock(mutex_);
+  return {inquiry_.answered(), inquiry_.findings().encode()};
+}
+
+}  // namespace weft::plugin
