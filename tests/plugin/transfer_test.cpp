@@ -17,7 +17,8 @@ TEST_P(Version, MovesEverySizeAndGroupOnOneRail) {
 
 // Labels: data-path, transfer
 TEST(Transfer, JoinsTheOldestAbiVersionToTheNewest) {
-  run_pair({}, [](Rank& rank) {
+  // The oldest NCCL takes no tuner, so it is rightly refused by a rank that has a default table.
+  run_pair({.environment = {{"WEFT_DEFAULT_TUNING", "no"}}}, [](Rank& rank) {
     Session session(rank.index == 0 ? abi::kOldestNet : abi::kNewestNet);
     for (const bool sending : {rank.index == 0, rank.index == 1}) {
       Connection connection = session.open(rank.peer, sending);
