@@ -1,12 +1,15 @@
 // nccl_check, which runs real NCCL in forked ranks and checks the results on the CPU. The program
 // knows nothing of Weft, so it works with any network plugin.
 
-#include <CLI/CLI.hpp>
+#include <fcntl.h>
+#include <sched.h>
 
+#include <CLI/CLI.hpp>
 #include <iostream>
-#include "nccl/checker/scenarios.h"
 
 #include "common/format.h"
+#include "common/unique_fd.h"
+#include "nccl/checker/scenarios.h"
 
 namespace weft::checker {
 namespace {
@@ -26,10 +29,19 @@ int probe(const Setup& setup) {
   return EXIT_SUCCESS;
 }
 
+// Gives this process the network namespace and the name of a host.
+void move_to_host(const std::string& namespaces, int host) {
+  const std::string name = formatted("node{}", host);
+  const UniqueFd network(open(formatted("{}/{}", namespaces, name).c_str(), O_RDONLY | O_CLOEXEC));
+  if (setns(network.number(), CLONE_NEWNET) != 0 || unshare(CLONE_NEWUTS) != 0 ||
+      sethostname(name.data(), name.size()) != 0)
+    throw std::system_error(errno, std::generic_category(), "moving to " + name);
+}
+
 int run(int argc, char** argv) {
   std::string scenario;
   Setup setup;
-  std::string odd_variable;
+  std::string odd_variable, namespaces;
   int ranks = 2;
   unsigned seconds = 120;
   CLI::App app("Checks NCCL's results. `probe` prints the number of GPUs and NCCL's version.");
@@ -44,6 +56,12 @@ int run(int argc, char** argv) {
       ->check(CLI::Range(1, 3600));
   app.add_option("--interruption", setup.interruption, "The command that `interrupted` runs");
   app.add_option("--stop-file", setup.stop_file, "`soak` goes on until this file exists");
+  app.add_option("--culprit", setup.culprit, "The rank of `steady` that misbehaves, or may die");
+  app.add_option("--fault", setup.fault)
+      ->check(CLI::IsMember({"none", "skip", "mismatch", "straggle"}));
+  app.add_option("--fault-file", setup.fault_file, "The culprit misbehaves once this file exists");
+  app.add_option("--namespaces", namespaces,
+                 "A folder with the network namespaces node0, node1...");
   app.add_option("--last-rank-has", odd_variable, "NAME=VALUE, to set in the last rank only");
   app.add_option("--nccl", setup.nccl, "The NCCL library");
   app.add_option("--cudart", setup.cudart, "The CUDA runtime library");
@@ -52,6 +70,7 @@ int run(int argc, char** argv) {
 
   const Job* finished = run_job(ranks, seconds, [&](Job& job, int number) {
     if (number == ranks - 1 && !odd_variable.empty()) putenv(odd_variable.data());
+    if (!namespaces.empty()) move_to_host(namespaces, number / setup.per_host);
     Rank rank(setup, job, number);
     scenarios().at(scenario)(rank);
   });

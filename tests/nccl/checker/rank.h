@@ -25,6 +25,9 @@ struct Setup {
   std::string interruption = "true";
   // The `soak` scenario ends once this file exists. By default it therefore runs one cycle.
   std::string stop_file = "/";
+  // In the `steady` scenario, the rank `culprit` commits `fault` once `fault_file` exists.
+  int culprit = -1;
+  std::string fault, fault_file;
 };
 
 struct Communicator {

@@ -255,6 +255,7 @@ const std::map<std::string, void (*)(Rank&)>& scenarios() {
       {"abort", abort_in_flight},
       {"interrupted", interrupted},
       {"soak", soak},
+      {"steady", steady},
       {"killed-rank", killed_rank},
       {"killed-rank-unwatched", killed_rank_unwatched}};
   return all;

@@ -20,6 +20,9 @@ void put_from_host(Rank& rank);
 // The scenario that scripts/soak injects faults into, defined in soak.cpp.
 void soak(Rank& rank);
 
+// The scenario that tests/nccl/verdicts.py plants faults in, defined in steady.cpp.
+void steady(Rank& rank);
+
 // Runs and verifies each kind of operation once, on `count` values.
 void every_operation(Rank& rank, const Communicator& comm, std::size_t count);
 
