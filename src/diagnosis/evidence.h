@@ -35,6 +35,7 @@ struct Evidence {
   const Observation& own;
   const std::map<ProcessId, Neighbour>& neighbours;
   std::span<const Link> links;
+  BestLink best_link;
   // Gives this process's latest collectives in a communicator, up to the one with this number.
   std::function<History(std::uint64_t communicator, std::uint64_t last)> history;
 };
@@ -42,7 +43,6 @@ struct Evidence {
 void find_stalls(const Evidence& evidence, std::vector<Finding>& findings);
 void find_slowness(const Evidence& evidence, std::vector<Finding>& findings);
 
-// The rate of the fastest link that has carried enough to be judged, or zero.
-std::uint64_t best_rate(std::span<const Link> links);
+BestLink best_of(std::span<const Link> links);
 
 }  // namespace weft::diagnosis

@@ -54,6 +54,7 @@ void Inquiry::step(Time now) {
     // A process that was itself held up must still leave its neighbours time to answer.
     draw_at_ = now + (kDrawing - kSecondStatus);
     if (measures_) links_ = surroundings_.stop_measuring();
+    add(best_of(links_));
     observe(now);
     for (const auto& [id, neighbour] : neighbours_) {
       if (neighbour.status) send_status(id);
@@ -82,6 +83,7 @@ void Inquiry::begin(std::uint32_t round, bool measures, Time now) {
   phase_ = Phase::asking;
   began_at_ = now;
   links_.clear();
+  best_link_ = {};
   findings_ = kept_;
   unsent_.clear();
   floods_ = 0;
@@ -119,7 +121,6 @@ void Inquiry::choose_neighbours() {
 
 void Inquiry::send_status(ProcessId to) {
   Status status{.name = own_.self,
-                .best_rate = best_rate(links_),
                 .waits = own_.longest_wait() > Duration{},
                 .measures = measures_,
                 .is_second = phase_ != Phase::asking,
@@ -151,6 +152,8 @@ void Inquiry::on_message(ProcessId from, std::string_view bytes, Time now) {
   } else if (const auto* history = std::get_if<SentHistory>(&message->body)) {
     if (history->count > 0)
       neighbours_[from].histories[history->communicator] = history->as_of(now);
+  } else if (const auto* link = std::get_if<BestLink>(&message->body)) {
+    add(*link);
   } else {
     add(std::get<Finding>(message->body), from);
   }
@@ -181,7 +184,7 @@ void Inquiry::draw_findings(Time now) {
   const auto history = [this](std::uint64_t communicator, std::uint64_t last) {
     return surroundings_.history(communicator, last);
   };
-  const Evidence evidence{now, own_, neighbours_, links_, history};
+  const Evidence evidence{now, own_, neighbours_, links_, best_link_, history};
   std::vector<Finding> drawn;
   find_stalls(evidence, drawn);
   if (measures_) find_slowness(evidence, drawn);
@@ -222,6 +225,15 @@ void Inquiry::add(const Finding& finding, std::optional<ProcessId> from) {
   if (!findings_.add(finding)) return;
   unsent_.emplace_back(finding, from);
   changed_ = true;
+}
+
+// Only a rate that is clearly higher is passed on, so that each process passes on few.
+void Inquiry::add(const BestLink& link) {
+  if (link.rate / 5 <= best_link_.rate / 4) return;
+  best_link_ = link;
+  for (const auto& [id, neighbour] : neighbours_) {
+    if (neighbour.status) send(id, link);
+  }
 }
 
 void Inquiry::flood(Time now) {

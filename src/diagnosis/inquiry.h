@@ -67,6 +67,7 @@ class Inquiry {
   void on_status(ProcessId from, const Status& status, Time now);
   void draw_findings(Time now);
   void add(const Finding& finding, std::optional<ProcessId> from);
+  void add(const BestLink& link);
   void flood(Time now);
   void conclude();
   void send(ProcessId to, const auto& body) {
@@ -84,6 +85,7 @@ class Inquiry {
   Duration pause_{};  // How long after this round's start the next begins, if the stall goes on.
   bool measures_ = false;
   std::vector<Link> links_;
+  BestLink best_link_;
   std::map<ProcessId, Neighbour> neighbours_;
   // Those that have not answered an earlier round. Messages would pile up for a stopped process.
   std::set<ProcessId> unanswered_;

@@ -58,7 +58,8 @@ std::optional<Message> Message::decode(std::string_view bytes) {
   const auto [round, type] = header;
   if (type == 0) return decode_as<Status>(round, bytes);
   if (type == 1) return decode_as<SentHistory>(round, bytes);
-  return type == 2 ? decode_as<Finding>(round, bytes) : std::nullopt;
+  if (type == 2) return decode_as<Finding>(round, bytes);
+  return type == 3 ? decode_as<BestLink>(round, bytes) : std::nullopt;
 }
 
 }  // namespace weft::diagnosis

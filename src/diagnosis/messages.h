@@ -21,7 +21,6 @@ struct Status {
   }
 
   ProcessName name;
-  std::uint64_t best_rate = 0;  // Its fastest link's bytes a second, or zero if none was measured.
   std::uint32_t awaits_reader_ms = 0;  // How long it has waited for this message's reader.
   std::uint8_t waits = 0;              // Set if it waits for any process over the network.
   std::uint8_t measures = 0;           // Set if the round is to measure rates, for `weft why`.
@@ -44,6 +43,12 @@ struct SentHistory {
   std::array<Entry, History::kLength> entries{};
 };
 
+// The fastest link that has been measured anywhere in the job, which the others are compared with.
+struct BestLink {
+  std::uint64_t rate = 0;           // In bytes a second.
+  std::uint64_t transfer_size = 0;  // The mean size of its transfers.
+};
+
 struct Message {
   static constexpr std::size_t kLargest = 1000;
 
@@ -51,7 +56,7 @@ struct Message {
   static std::optional<Message> decode(std::string_view bytes);
 
   std::uint32_t round;
-  std::variant<Status, SentHistory, Finding> body;
+  std::variant<Status, SentHistory, Finding, BestLink> body;
 };
 
 }  // namespace weft::diagnosis

@@ -1,5 +1,6 @@
 // The rules by which a process finds that it, or one of its links, slows a running job down.
 #include <algorithm>
+#include <set>
 
 #include "diagnosis/evidence.h"
 
@@ -8,30 +9,35 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A link's bytes for each second in which it had data to deliver. Its busy time is sampled, so a
-// link that was hardly ever seen busy is given the time between two samples.
-std::uint64_t rate_of(const Link& link) {
-  const std::chrono::duration<double> busy = std::max<Duration>(link.busy, 10ms);
-  return static_cast<std::uint64_t>(static_cast<double>(link.bytes) / busy.count());
+// The bytes a second that a link's NIC delivers while that link has data. Links to other peers
+// share the NIC, so their bytes count too. `margin` is added to the time.
+std::uint64_t rate_of(const Link& link, std::span<const Link> all, Duration margin) {
+  std::uint64_t bytes = 0;
+  Duration busy = 1ms;
+  for (const Link& other : all) {
+    if (other.nic != link.nic || other.rail != link.rail) continue;
+    bytes += other.bytes;
+    busy = std::max(busy, other.busy);
+  }
+  return static_cast<std::uint64_t>(static_cast<double>(bytes) /
+                                    std::chrono::duration<double>(busy + margin).count());
 }
 
-// Smaller transfers show a link's latency, and not its rate.
-bool shows_rate(const Link& link) { return link.bytes >= link.transfers * (16 << 10); }
-
 void find_slow_links(const Evidence& evidence, std::vector<Finding>& findings) {
-  constexpr std::uint64_t kTimesSlower = 5;
-  std::uint64_t best = best_rate(evidence.links);
-  for (const auto& [id, neighbour] : evidence.neighbours)
-    best = std::max(best, neighbour.status ? neighbour.status->best_rate : 0);
+  constexpr std::uint64_t kTimesSlower = 4;
+  const BestLink& best = evidence.best_link;
   for (const Link& link : evidence.links) {
     // A link that is idle much of the time does not hold the job up, whatever its rate.
     const bool holds_up = link.busy * 10 >= link.watched * 6;
-    const bool outlier = holds_up && shows_rate(link) && rate_of(link) * kTimesSlower < best;
-    if (!outlier && !(link.marked_slow && link.bytes > 0)) continue;
+    if (!holds_up && !(link.marked_slow && link.bytes > 0)) continue;
+    // Smaller transfers are slower on any link.
+    const bool comparable = 2 * link.bytes >= link.transfers * best.transfer_size;
+    const std::uint64_t rate = rate_of(link, evidence.links, {});
+    if (!link.marked_slow && !(comparable && rate * kTimesSlower < best.rate)) continue;
     findings.push_back({.subject = evidence.own.self,
                         .witness = link.peer,
-                        .measured = rate_of(link),
-                        .usual = best,
+                        .measured = rate,
+                        .usual = best.rate,
                         .nic = link.nic,
                         .kind = Finding::Kind::slow_link,
                         .rail = link.rail});
@@ -80,9 +86,20 @@ void find_lateness(const Evidence& evidence, const Position& ours, std::vector<F
 
 }  // namespace
 
-std::uint64_t best_rate(std::span<const Link> links) {
-  std::uint64_t best = 0;
-  for (const Link& link : links) best = std::max(best, shows_rate(link) ? rate_of(link) : 0);
+BestLink best_of(std::span<const Link> links) {
+  // Busy times are sampled every 10 ms. With this margin, even the luckiest of a large job's links
+  // does not seem several times faster than it is.
+  constexpr Duration kMargin = 40ms;
+  constexpr std::uint64_t kLeastTransferSize = 16 << 10;  // Less shows latency, and not a rate.
+  BestLink best;
+  std::set<std::pair<std::string, unsigned>> measured;
+  for (const Link& link : links) {
+    if (link.transfers == 0 || link.bytes < link.transfers * kLeastTransferSize ||
+        !measured.emplace(link.nic.text(), link.rail).second)
+      continue;
+    const std::uint64_t rate = rate_of(link, links, kMargin);
+    if (rate > best.rate) best = {rate, link.bytes / link.transfers};
+  }
   return best;
 }
 

@@ -146,6 +146,8 @@ void find_stalls(const Evidence& evidence, std::vector<Finding>& findings) {
     find_mismatch(evidence, ours, findings);
     find_absence(evidence, ours, free, certainly_free, findings);
   }
+  // A rank that may be right not to have entered a collective is not blamed for its idleness.
+  if (std::ranges::count(findings, Kind::behind, &Finding::kind) > 0) return;
   for (const auto& [id, neighbour] : evidence.neighbours) {
     const std::optional<Status>& status = neighbour.status;
     if (!free || !status || std::chrono::milliseconds(status->awaits_reader_ms) < kSettled)

@@ -117,9 +117,10 @@ Verdict judge_slow_links(Found found) {
     const bool certain = at_end.size() == found.size();
     const std::string who = subjects_that("uses", "use", at_end);
     if (rails.size() > 1 || nics.size() > 1) {
-      return {"slow_node", certain,
-              formatted("every rail of {} that was tried is slow, which {}", end.host.text(), who),
-              kRunDoctor, users};
+      return {
+          "slow_node", certain,
+          formatted("the network of {} is slow on several rails, which {}", end.host.text(), who),
+          kRunDoctor, users};
     }
     const std::string nic = nics.empty() ? "" : formatted(" ({})", *nics.begin());
     return {"slow_nic", certain,

@@ -61,9 +61,10 @@ std::string describe(const Finding& finding) {
     case maybe_idle:
       return formatted("{} waits for {}, which waits for nothing on the network", witness, subject);
     case slow_link:
-      return formatted("rail {} ({}) from {} to {} delivers {} Mbit/s, against {} Mbit/s nearby",
-                       finding.rail, finding.nic.text(), subject, witness,
-                       megabits(finding.measured), megabits(finding.usual));
+      return formatted(
+          "rail {} ({}) from {} to {} delivers {} Mbit/s, against at least {} Mbit/s elsewhere",
+          finding.rail, finding.nic.text(), subject, witness, megabits(finding.measured),
+          megabits(finding.usual));
     case undelivered:
       return formatted("what {} sends to {} does not complete", subject, witness);
     case late:

@@ -30,6 +30,8 @@ TEST(Library, ExportsNcclsTablesAndNothingElse) {
   }
   for (int version = 2; version <= 6; ++version)
     tables.insert("ncclTunerPlugin_v" + std::to_string(version));
+  for (int version = 3; version <= 5; ++version)
+    tables.insert("ncclProfiler_v" + std::to_string(version));
   auto exported = words_from(std::string("nm -D --defined-only ") + kLibrary + " | cut -d' ' -f3");
   if (kSanitized) std::erase_if(exported, [](const auto& name) { return contains(name, "asan"); });
   EXPECT_EQ(exported, tables);

@@ -31,6 +31,7 @@ struct NodeConfig {
   bool gathers = false;
   bool standing_grants = true;
   bool refuses_optional_memory = false;
+  engine::Observer* observer = nullptr;
 };
 
 struct Node {
@@ -61,7 +62,8 @@ struct Node {
                            .connect_timeout = config.connect_timeout,
                            .timeouts = config.timeouts,
                            .backstop = config.backstop,
-                           .standing_grants = config.standing_grants}),
+                           .standing_grants = config.standing_grants,
+                           .observer = config.observer}),
         has_backstop(config.backstop) {}
 
   // These three make the calls that the plugin makes for isend, irecv and irecvConsumed.

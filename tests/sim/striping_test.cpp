@@ -57,6 +57,19 @@ TEST_F(Striping, StripesCoverTheMessageEvenlyAndNeverDivideALine) {
   }
 }
 
+TEST_F(Striping, ARailIsSlowOnlyAfterSeveralSamplesAndUntilItReachesHalfTheBestRate) {
+  for (int count = 0; count < 4; ++count) sample({100, 1000, 300});
+  EXPECT_EQ(set.slow(), 0U);
+  for (int count = 0; count < 4; ++count) sample({100, 1000, 300});
+  EXPECT_EQ(set.slow(), 0b010U);
+  EXPECT_EQ(set.take_changes_of_speed(), 0b010U);
+  for (int count = 0; count < 8; ++count) sample({100, 300, 300});
+  EXPECT_EQ(set.take_changes_of_speed(), 0U);
+  sample({100, 100, 300});
+  EXPECT_EQ(set.slow(), 0U);
+  EXPECT_EQ(set.take_changes_of_speed(), 0b010U);
+}
+
 TEST_F(Striping, IdleRailsTakeTurnsAndABusyOneIsPassedOver) {
   const auto next = [&] { return set.pick(kAll, 1); };
   const auto next_four = [&] { return std::array{next(), next(), next(), next()}; };

@@ -117,6 +117,7 @@ def nccl_suite(job, name, script, prefix, *arguments,
 
 release_test = partial(Script, "nccl/release_test.sh")
 command_test = partial(Script, "nccl/command_test.sh")
+verdicts = partial(Command, TESTS / "nccl/verdicts.py")
 archive_test = partial(Script, "nccl/archive_test.sh")
 
 NEWEST_NCCL = packaged_nccl("2.29.7", "2.22.3")
@@ -130,6 +131,8 @@ SUITES = [
     # `make check` runs the check job's suites, in whichever build it is called.
     Suite("check", "check", "weft-doctor", Pytest("operator/doctor_test.py")),
     Suite("check", "check", "weft-stats", Pytest("operator/stats_test.py")),
+    Suite("check", "check", "weft-why", Pytest("operator/why_test.py")),
+    Suite("check", "check", "names", Pytest("operator/names_test.py"), prerequisites=(NAMESPACES,)),
     Suite("check", "check", "weft-drill", Pytest("operator/drill_test.py")),
     Suite("check", "check", "weft", Pytest("operator/command_test.py")),
     Suite("check", "check", "drop-in", Pytest("operator/drop_in_test.py")),
@@ -164,6 +167,9 @@ SUITES = [
 
     nccl_suite("nccl", "2.22.3", release_test, packaged_nccl("2.22.3")),
     nccl_suite("nccl", "2.29.7", release_test, packaged_nccl("2.29.7"),
+               missing="NCCL 2.29.7 could not be had from Debian's unstable suite"),
+    nccl_suite("nccl", "verdicts", verdicts, packaged_nccl("2.29.7"), "--trials=1", "--healthy=0",
+               "--faults", "skip", "mismatch", "kill", "dead-path", "--by-log", "skip",
                missing="NCCL 2.29.7 could not be had from Debian's unstable suite"),
     nccl_suite("nccl", "nccl-run", command_test, NEWEST_NCCL),
     Suite("nccl", "check", "proxy-model", Pytest("model/proxy_test.py"),

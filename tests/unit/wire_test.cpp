@@ -35,6 +35,15 @@ TEST(Handle, ReadsBackWhatWasWritten) {
   EXPECT_EQ(from_field(handle.name), "host:1");
 }
 
+TEST(Handle, ShortensALongNameToTheEndOfItsFirstLabel) {
+  const auto shortened = [](const char* host) {
+    return from_field(shorten({.host = {host}, .pid = 4117}));
+  };
+  EXPECT_EQ(shortened("10.0.3.25"), "10.0.3.25:4117");
+  EXPECT_EQ(shortened("ip-10-0-3-25.us-west-2.compute.internal"), "ip-10-0-3-25:4117");
+  EXPECT_EQ(shortened("language-model-fsdp-worker-12.jobs"), "~e-model-fsdp-worker-12:4117");
+}
+
 // Makes an address from a pattern, in which each ? is a random byte, each 0 a zero, and any other
 // character itself.
 Address random_address(std::string_view pattern, sim::Random& random) {
@@ -126,15 +135,16 @@ TEST(Frames, HaveTheSizesTheProtocolSays) {
   const WorkerAddress worker_address{.head = {.rails = 3}};
   EXPECT_EQ(sizeof(Eager), 20U);
   EXPECT_EQ(encode(EagerAck{}).size(), 12U);
-  EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 32 + 56 + 3 * 104);
-  EXPECT_EQ(encode(ConnectReply{}, &worker_address).size(), 24U + 56 + 3 * 104);
-  EXPECT_EQ(encode(AddressUpdate{}, &worker_address).size(), 8U + 56 + 3 * 104);
+  EXPECT_EQ(encode(ConnectRequest{}, &worker_address).size(), 24U + 32 + 104 + 3 * 104);
+  EXPECT_EQ(encode(ConnectReply{}, &worker_address).size(), 24U + 104 + 3 * 104);
+  EXPECT_EQ(encode(AddressUpdate{}, &worker_address).size(), 8U + 104 + 3 * 104);
   EXPECT_EQ(encode(ConnectReject{}).size(), 16U);
   EXPECT_EQ(encode(Close{}).size(), 24U);
   EXPECT_EQ(encode(AddressAck{}).size(), 16U);
   EXPECT_EQ(encode(Keepalive{}).size(), 16U);
   EXPECT_EQ(encode(ArrivalQuery{}).size(), 16U);
   EXPECT_EQ(encode(ArrivalReport{}).size(), 20U);
+  EXPECT_EQ(encode(Note{}).size(), 16U);
   EXPECT_EQ(encode(CountCheck{}).size(), 16U);
   EXPECT_EQ(encode(PlacementConfirm{}).size(), 20U);
 }

@@ -221,8 +221,8 @@ constexpr Setting kSettings[] = {
      "How long a transfer waits for a peer that has stopped answering. A peer that is only late "
      "still answers. 0 waits for ever, as when a rank is to be held in a debugger."},
     {"WEFT_STALL_WARNING", Number<>{&Settings::stall_warning, kSeconds, 0, 86400},
-     "How long a connection may wait without progress before a warning says for whom, and why. 0 "
-     "turns that off."},
+     "How long a connection may wait without progress before a warning names the rank that the job "
+     "waits for, and why. 0 turns that off."},
     {"WEFT_FAILOVER", Switch{&Settings::failover},
      "When a rail fails, finishes its transfers on the other rails, and uses the rail again once "
      "it recovers. Failover needs the RDMA protocol, on TCP or on efa-direct with libfabric 2.4, "
@@ -243,8 +243,8 @@ constexpr Setting kSettings[] = {
      "ends at once."},
     {"WEFT_BACKSTOP", Switch{&Settings::backstop},
      "Runs the thread that answers peers while NCCL is not calling. Without it, a connect or a "
-     "failover may wait until NCCL next calls Weft, and peers cannot tell that this process has "
-     "died."},
+     "failover may wait until NCCL next calls Weft, peers cannot tell that this process has "
+     "died, and it takes no part in verdicts."},
     {"WEFT_RMA", SwitchOrAuto{&Settings::rma},
      "Whether to offer NCCL one-sided operations (RMA and GIN). By default they are offered unless "
      "this host has a GPU that they cannot reach. With yes, they are offered even then, for host "
