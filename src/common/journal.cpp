@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "common/format.h"
+#include "common/journal_files.h"
 #include "common/text.h"
 #include "common/unique_fd.h"
 
@@ -77,9 +78,8 @@ std::string create(const std::string& stem, std::string_view text) {
   // A write beyond RLIMIT_FSIZE would kill the process with SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < text.size())
     return {};
-  constexpr std::string_view kSuffix = ".log";
-  std::string path = formatted("{}-XXXXXX{}", stem, kSuffix);
-  const UniqueFd file(mkostemps(path.data(), static_cast<int>(kSuffix.size()), O_CLOEXEC));
+  std::string path = formatted("{}-XXXXXX{}", stem, kFileSuffix);
+  const UniqueFd file(mkostemps(path.data(), static_cast<int>(kFileSuffix.size()), O_CLOEXEC));
   if (!file.is_open()) return {};
   if (write(file.number(), text.data(), text.size()) == std::ssize(text)) return path;
   unlink(path.c_str());
@@ -100,12 +100,13 @@ void note(std::string_view peer, const char* what, std::uint64_t first,
 std::string save(const std::string& folder, std::string_view host) noexcept try {
   // The state is never destroyed, because NCCL's threads may still call while the process exits.
   static File& file = *new File;
-  const std::string stem = formatted("{}/weft-events-{}-{}", folder, host, getpid());
+  const std::string stem = formatted("{}/{}{}-{}", folder, kFilePrefix, host, getpid());
   const std::scoped_lock lock(file.mutex);
   const auto now = std::chrono::steady_clock::now();
   if (stem != file.stem) {
     file.path.clear();
     file.stem = stem;
+    if (is_temporary(folder)) remove_old_files(folder, host);
   } else if (now < file.next_try) {
     return file.path;
   }

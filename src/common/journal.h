@@ -15,6 +15,7 @@ void note(std::string_view peer, const char* what, std::uint64_t first = 0,
 
 // Writes the recorded events to this process's file in `folder`, unless a write was tried within
 // the last second. Returns the file's path, or an empty string if no file could be written.
+// If `folder` is TMPDIR or /tmp, the first call also deletes this user's oldest event files there.
 std::string save(const std::string& folder, std::string_view host) noexcept;
 
 }  // namespace weft::journal
