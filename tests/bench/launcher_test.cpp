@@ -3,11 +3,15 @@
 #include "tool/bench/launcher.h"
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
+#include <chrono>
 #include <csignal>
+#include <thread>
 
 #include "bench/command.h"
 #include "tool/bench/options.h"
+#include "tool/bench/socket_address.h"
 
 namespace weft::bench::test {
 namespace {
@@ -88,10 +92,57 @@ TEST(Placement, RefusesABadRankSizeOrRoot) {
   EXPECT_THAT(place(torchrun(0, 2, 1), "node1:70000"), HasSubstr("from 1 to 65535"));
 }
 
+std::string run_of(const Variables& variables, const std::optional<std::string>& run_id = {}) {
+  const auto lookup = [&](const char* name) {
+    return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+  };
+  return find_placement(lookup, "node1:7000", run_id)->run;
+}
+
+TEST(Placement, TakesTheRunsIdFromTheLauncherUnlessOneIsGiven) {
+  const Variables step = slurm_step("a") + Variables{{"SLURM_JOB_ID", "71"}};
+  EXPECT_EQ(run_of(step), "Slurm step 71.0");
+  EXPECT_EQ(run_of(step, "mine"), "mine");
+  EXPECT_THROW(run_of(step, ""), UsageError);
+  EXPECT_EQ(run_of(step + Variables{{"OMPI_COMM_WORLD_RANK", "1"},
+                                    {"OMPI_COMM_WORLD_SIZE", "4"},
+                                    {"PMIX_NAMESPACE", "prterun-a-9@1"}}),
+            "prterun-a-9@1");
+  EXPECT_EQ(run_of(step + torchrun(1, 8, 29500) + Variables{{"TORCHELASTIC_RUN_ID", "x"}}),
+            "torchrun x, port 29500");
+}
+
+TEST(Placement, GivesRanksStartedByHandASlurmStepsIdOnlyIfTheStepHoldsThemAll) {
+  const Variables step = slurm_step("a") + Variables{{"SLURM_JOB_ID", "71"}};
+  EXPECT_EQ(run_of(step + torchrun(1, 4, 29500)), "Slurm step 71.0");
+  EXPECT_EQ(run_of(step + torchrun(1, 8, 29500)), "");
+}
+
+TEST(Placement, IdentifiesARunOfMpichOnOneHostByTheProcessThatStartedIt) {
+  const auto [ours, theirs] = Socket::pair();
+  const Variables mpich{
+      {"PMI_RANK", "1"}, {"PMI_SIZE", "2"}, {"PMI_FD", std::to_string(theirs.descriptor())}};
+  EXPECT_EQ(run_of(mpich + Variables{{"MPI_LOCALNRANKS", "2"}}),
+            "PMI proxy " + std::to_string(getpid()));
+  EXPECT_EQ(run_of(mpich + Variables{{"MPI_LOCALNRANKS", "1"}}), "");
+}
+
 class Rendezvous : public testing::Test {
  protected:
   Variables rank(int number, int size) const { return torchrun(number, size, port - 1); }
 
+  // Connects to rank 0 as some other program would, once rank 0 listens.
+  Socket connect_stray() const {
+    const SocketAddress address = resolve(Address::parse(root)).front();
+    for (int tries = 0; tries < 6000; ++tries) {
+      Socket stray = address.open_socket();
+      if (connect(stray.descriptor(), address.raw(), address.length()) == 0) return stray;
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    throw std::runtime_error("rank 0 never listened");
+  }
+
+  const std::string brief = "bench latency -b 8 -e 8 -n 1 -w 0";
   const int port = free_loopback_port();
   const std::string root = "127.0.0.1:" + std::to_string(port);
 };
@@ -120,11 +171,43 @@ TEST_F(Rendezvous, TimeoutNamesTheRankThatNeverJoined) {
               HasSubstr("waiting for rank 0 to listen at " + root));
 }
 
-TEST_F(Rendezvous, RefusesRanksWithOtherFlags) {
-  Command second("bench rate -n 7", rank(1, 2));
-  EXPECT_THAT(weft("bench rate -n 9", rank(0, 2)).err,
-              testing::ContainsRegex("rank 1 runs .*-n 7.* but rank 0 runs .*-n 9"));
-  EXPECT_EQ(second.finish().status, 1);
+TEST_F(Rendezvous, EndsARunWhoseRanksHaveDifferentFlags) {
+  Command second("bench rate -n 7 --run-id a", rank(1, 2));
+  for (const Outcome& outcome : {weft("bench rate -n 9 --run-id a", rank(0, 2)), second.finish()}) {
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, testing::ContainsRegex("rank 1 runs .*-n 7.* but rank 0 runs .*-n 9"));
+  }
+}
+
+TEST_F(Rendezvous, RefusesRanksOfOtherRunsAndGoesOnWithItsOwn) {
+  Command first(brief, rank(0, 2));
+  const Outcome with_other_id = weft(brief + " --run-id b", rank(1, 2));
+  EXPECT_EQ(with_other_id.status, 1);
+  EXPECT_THAT(with_other_id.err, HasSubstr("rank 1 is of run 'b', but rank 0 at " + root));
+  const Outcome with_other_command = weft("doctor", rank(1, 2));
+  EXPECT_EQ(with_other_command.status, 1);
+  EXPECT_THAT(with_other_command.err, HasSubstr("rank 1 runs 'doctor"));
+  EXPECT_EQ(weft(brief, rank(1, 2)).status, 0);
+  EXPECT_EQ(first.finish().status, 0);
+}
+
+TEST_F(Rendezvous, EndsARunInWhichTwoProcessesClaimOneRank) {
+  const std::string arguments = "bench all-reduce -e 8";
+  const Command one(arguments, rank(1, 3)), other(arguments, rank(1, 3));
+  EXPECT_THAT(weft(arguments, rank(0, 3)).err, HasSubstr("a second process claims rank 1"));
+}
+
+TEST_F(Rendezvous, IsNotHeldUpByConnectionsThatSendNothingOrSomethingElse) {
+  Command first(brief, rank(0, 2));
+  std::vector<Socket> strays(200);
+  for (Socket& stray : strays) stray = connect_stray();
+  for (const std::string_view bytes : {"G", "GET / HTTP/1.1\r\n\r\n"}) {
+    strays.push_back(connect_stray());
+    ASSERT_EQ(write(strays.back().descriptor(), bytes.data(), bytes.size()), std::ssize(bytes));
+  }
+  ASSERT_TRUE(connect_stray().send("a whole message of another program"));
+  EXPECT_EQ(weft(brief, rank(1, 2)).status, 0);
+  EXPECT_EQ(first.finish().status, 0);
 }
 
 // This test uses --floor because on bare libfabric the receiver gets no error when the sender dies.

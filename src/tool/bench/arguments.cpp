@@ -107,6 +107,7 @@ Options interpret(const Arguments& arguments) {
   }
   options.ranks = number("--ranks", arguments.ranks, 2, kMaxRanks);
   options.root = arguments.root;
+  options.run_id = arguments.run_id;
   options.timeout_seconds =
       number("--timeout", arguments.timeout, 0.1, 86400.0).value_or(options.timeout_seconds);
   options.bare_libfabric = arguments.bare_libfabric;

@@ -16,7 +16,7 @@ struct Arguments {
   Flag min_bytes, max_bytes, factor, iterations, warmup, soak;
   Flag depth, connections, idle, group;
   Flag plugin, abi, device, memory;
-  Flag ranks, root, timeout, arrivals;
+  Flag ranks, root, run_id, timeout, arrivals;
   bool bare_libfabric = false;
   bool json = false;
 };

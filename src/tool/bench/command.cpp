@@ -57,6 +57,8 @@ void add_bench_command(CLI::App& app, Command& command) {
                    "Run latency, rate, bandwidth or put on bare libfabric");
   add("--ranks", "N", arguments->ranks, "Ranks to start here, without a launcher (2)");
   add("--root", "HOST:PORT", arguments->root, "Where rank 0 listens, with a launcher");
+  add("--run-id", "TEXT", arguments->run_id,
+      "Rank 0 takes only ranks with this ID (the launcher's)");
   add("--timeout", "SECONDS", arguments->timeout, "Give up after this long without progress (60)");
   add("--arrivals", "FILE", arguments->arrivals, "For bandwidth: when each receive finished");
   parser->add_flag("--json", arguments->json, "Print one JSON document in place of the table");

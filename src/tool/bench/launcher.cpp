@@ -1,8 +1,11 @@
 // Interprets the variables that each launcher sets, and chooses where rank 0 listens.
 #include "tool/bench/launcher.h"
 
+#include <sys/socket.h>
+
 #include <array>
 #include <charconv>
+#include <climits>
 #include <cstdlib>
 #include <string_view>
 
@@ -13,6 +16,7 @@ namespace weft::bench {
 namespace {
 
 constexpr int kHighestPort = 65535;
+constexpr std::size_t kLongestRunId = 256;
 
 int parse_number(std::string_view name, std::string_view text, int lowest, int highest) {
   int value = 0;
@@ -59,8 +63,44 @@ bool in_slurm_step(const Environment& environment) {
   return step && std::strtoull(step->c_str(), nullptr, 10) < 0xffff'fff0;
 }
 
-// Returns where rank 0 listens when --root is not given. `size` is the launcher's number of ranks.
-Address default_root(const Environment& environment, const std::string& size) {
+// Each of the functions named run_of_LAUNCHER returns the text that all `ranks` ranks of one start
+// of that launcher share, or an empty string if the launcher gives them none.
+std::string run_of_srun(const Environment& environment, int /*ranks*/) {
+  const auto job = environment("SLURM_JOB_ID");
+  return job ? formatted("Slurm step {}.{}", *job, *environment("SLURM_STEP_ID")) : "";
+}
+
+std::string run_of_open_mpi(const Environment& environment, int /*ranks*/) {
+  return environment("PMIX_NAMESPACE").value_or("");
+}
+
+std::string run_of_pmi(const Environment& environment, int ranks) {
+  if (const auto job = environment("PMI_JOBID")) return "PMI job " + *job;
+  // MPICH's mpiexec exports no job ID. Its proxy process on each host creates the socket pairs that
+  // it passes to the ranks in PMI_FD, so on one host the proxy's process ID identifies the run.
+  const auto descriptor = environment("PMI_FD");
+  if (!descriptor || environment("MPI_LOCALNRANKS") != std::to_string(ranks)) return {};
+  ucred proxy{};
+  socklen_t length = sizeof proxy;
+  getsockopt(parse_number("PMI_FD", *descriptor, 0, INT_MAX), SOL_SOCKET, SO_PEERCRED, &proxy,
+             &length);
+  return proxy.pid > 0 ? formatted("PMI proxy {}", proxy.pid) : "";
+}
+
+std::string run_of_torchrun(const Environment& environment, int ranks) {
+  if (const auto id = environment("TORCHELASTIC_RUN_ID"))
+    return formatted("torchrun {}, port {}", *id, environment("MASTER_PORT").value_or(""));
+  // Ranks whose RANK is set by hand may be in different Slurm steps, so a step identifies the run
+  // only if it holds all of them.
+  const bool one_step =
+      in_slurm_step(environment) && environment("SLURM_NTASKS") == std::to_string(ranks);
+  return one_step ? run_of_srun(environment, ranks) : "";
+}
+
+// Returns where rank 0 listens when --root is not given. `size` is the launcher's number of ranks,
+// and `run` is the launcher's text for this run.
+Address default_root(const Environment& environment, const std::string& size,
+                     const std::string& run) {
   const auto master = environment("MASTER_ADDR");
   const auto master_port = environment("MASTER_PORT");
   if (master && master_port) {
@@ -69,7 +109,7 @@ Address default_root(const Environment& environment, const std::string& size) {
     return {*master, static_cast<std::uint16_t>(taken + 1)};
   }
   if (environment("OMPI_COMM_WORLD_LOCAL_SIZE") == size || environment("MPI_LOCALNRANKS") == size) {
-    return {"127.0.0.1", port_for_job(environment("PMIX_NAMESPACE").value_or(""))};
+    return {"127.0.0.1", port_for_job(run)};
   }
   // Under srun, rank 0 runs on the first host of the step. That is not assumed under Open MPI's
   // mpirun, whose Slurm step holds only mpirun's daemons and need not begin with rank 0's host.
@@ -111,19 +151,29 @@ std::string Address::text() const {
 }
 
 std::optional<Placement> find_placement(const Environment& environment,
-                                        const std::optional<std::string>& root) {
+                                        const std::optional<std::string>& root,
+                                        const std::optional<std::string>& run_id) {
+  if (run_id && (run_id->empty() || run_id->size() > kLongestRunId)) {
+    throw UsageError(formatted("--run-id has {} characters, but must have from 1 to {}",
+                               run_id->size(), kLongestRunId));
+  }
   struct Launcher {
     const char* rank;
     const char* size;
+    // The variable that gives the number of ranks on this host. Slurm has none.
+    const char* local_size;
+    std::string (*run)(const Environment&, int ranks);
     bool applies = true;
   };
   // The entries are those of torchrun, Open MPI, the MPIs that use PMI, and srun. The first whose
   // variables are set is used. One launcher can start another, which leaves the variables of both,
   // so the innermost comes first: srun may start mpirun or torchrun, and mpirun may start torchrun.
-  const std::array launchers{Launcher{"RANK", "WORLD_SIZE"},
-                             Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                             Launcher{"PMI_RANK", "PMI_SIZE"},
-                             Launcher{"SLURM_PROCID", "SLURM_NTASKS", in_slurm_step(environment)}};
+  const std::array launchers{
+      Launcher{"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", run_of_torchrun},
+      Launcher{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+               run_of_open_mpi},
+      Launcher{"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", run_of_pmi},
+      Launcher{"SLURM_PROCID", "SLURM_NTASKS", nullptr, run_of_srun, in_slurm_step(environment)}};
   for (const Launcher& launcher : launchers) {
     const auto rank = environment(launcher.rank);
     const auto size = environment(launcher.size);
@@ -131,8 +181,14 @@ std::optional<Placement> find_placement(const Environment& environment,
     const int ranks = parse_number(launcher.size, *size, 1, kMaxRanks);
     if (ranks == 1) break;
     const int own_rank = parse_number(launcher.rank, *rank, 0, ranks - 1);
-    return Placement{own_rank, ranks,
-                     root ? Address::parse(*root) : default_root(environment, *size)};
+    const std::string run = launcher.run(environment, ranks);
+    return Placement{.rank = own_rank,
+                     .size = ranks,
+                     .root = root ? Address::parse(*root) : default_root(environment, *size, run),
+                     .run = run_id.value_or(run),
+                     .on_one_host = launcher.local_size
+                                        ? environment(launcher.local_size) == size
+                                        : environment("SLURM_STEP_NUM_NODES") == "1"};
   }
   if (root) {
     throw UsageError(

@@ -28,12 +28,19 @@ struct Placement {
   int size;
   // The address at which rank 0 listens for the other ranks.
   Address root;
+  // The text that all ranks of this run have, and by which rank 0 tells them from those of another
+  // run. It is empty if neither --run-id nor the launcher gives one.
+  std::string run;
+  // True if the launcher says that all ranks are on this host.
+  bool on_one_host;
 };
 
 // Returns this process's place in a job if a launcher started it as one of several ranks, and
-// otherwise nothing. `root` is the value of --root. Throws UsageError if the variables or `root`
-// are invalid, if `root` is given outside such a job, or if nothing says where rank 0 runs.
+// otherwise nothing. `root` and `run_id` are the values of --root and --run-id. Throws UsageError
+// if those or the variables are invalid, if `root` is given outside such a job, or if nothing says
+// where rank 0 runs.
 std::optional<Placement> find_placement(const Environment& environment,
-                                        const std::optional<std::string>& root);
+                                        const std::optional<std::string>& root,
+                                        const std::optional<std::string>& run_id = {});
 
 }  // namespace weft::bench

@@ -53,7 +53,7 @@ struct Options {
   int device = 0;
 
   std::optional<int> ranks;
-  std::optional<std::string> root;
+  std::optional<std::string> root, run_id;
   double timeout_seconds = 60;
   bool json = false;
   // The file that --arrivals names. The receiving rank writes a line to it, with the wall-clock

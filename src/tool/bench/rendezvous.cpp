@@ -1,153 +1,191 @@
-// Has rank 0 listen on TCP, and every other rank connect to it and say which rank and job it is.
+// Has every rank but rank 0 connect and say which rank and run it is, and has rank 0 admit those of
+// its own run.
 #include "tool/bench/rendezvous.h"
 
-#include <arpa/inet.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 #include <cerrno>
 #include <chrono>
-#include <cstring>
-#include <memory>
+#include <deque>
+#include <iomanip>
+#include <iostream>
 #include <sstream>
-#include <system_error>
+#include <stdexcept>
 #include <thread>
+#include <tuple>
 
 #include "common/format.h"
+#include "common/text.h"
+#include "tool/bench/root_listener.h"
+#include "tool/bench/socket_address.h"
 
 namespace weft::bench {
 namespace {
 
 // The first word that a joining rank sends, by which rank 0 tells it from other programs.
-constexpr std::string_view kJoinMagic = "weft-bench-1";
-constexpr timeval kJoinRequestTimeout{.tv_sec = 2};
-constexpr timeval kNoTimeLimit{};
-
-struct AddressesDeleter {
-  void operator()(addrinfo* list) const { freeaddrinfo(list); }
-};
-using Addresses = std::unique_ptr<addrinfo, AddressesDeleter>;
-
-Addresses resolve(const Address& root) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* list = nullptr;
-  const int error =
-      getaddrinfo(root.host.c_str(), std::to_string(root.port).c_str(), &hints, &list);
-  if (error != 0) {
-    throw std::runtime_error(formatted("cannot find rank 0's host '{}': {}; correct it with --root",
-                                       root.host, gai_strerror(error)));
-  }
-  return Addresses(list);
-}
-
-template <class T>
-void set_option(const Socket& socket, int level, int name, const T& value) {
-  setsockopt(socket.descriptor(), level, name, &value, sizeof value);
-}
-
-Socket open_socket(const addrinfo& address) {
-  Socket opened(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  // Sockets that are accepted from a listener inherit its TCP_NODELAY.
-  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);
-  return opened;
-}
-
-// Changes `address`, at which rank 0 is about to listen, to the wildcard address, unless `root` is
-// a numeric address or localhost. The wildcard is needed because a host often resolves its own name
-// to a loopback address, which the other hosts cannot reach.
-void widen_unless_literal(const Address& root, addrinfo& address) {
-  in6_addr parsed{};
-  if (root.host == "localhost" || inet_pton(address.ai_family, root.host.c_str(), &parsed) == 1) {
-    return;
-  }
-  if (address.ai_family == AF_INET) {
-    reinterpret_cast<sockaddr_in*>(address.ai_addr)->sin_addr.s_addr = INADDR_ANY;
-  } else {
-    reinterpret_cast<sockaddr_in6*>(address.ai_addr)->sin6_addr = in6addr_any;
-  }
-}
-
-Socket listen_at(const Address& root) {
-  const Addresses addresses = resolve(root);
-  int error = 0;
-  for (addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
-    widen_unless_literal(root, *address);
-    Socket listener = open_socket(*address);
-    set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
-    if (bind(listener.descriptor(), address->ai_addr, address->ai_addrlen) == 0 &&
-        listen(listener.descriptor(), SOMAXCONN) == 0) {
-      return listener;
-    }
-    error = errno;
-    if (error == EADDRINUSE) break;
-  }
-  throw std::runtime_error(
-      formatted("cannot listen at {}: {}; pass --root with rank 0's host and a free port",
-                root.text(), std::strerror(error)));
-}
+constexpr std::string_view kJoinMagic = "weft-join-2";
+// Rank 0 answers a join request with kAdmitted, or with kRefused followed by the reason.
+constexpr std::string_view kAdmitted = "weft-admitted", kRefused = "weft-refused ";
+constexpr std::size_t kLongestJoinRequest = 4096;
+// The most connections that rank 0 keeps open while it waits for their join requests. Beyond this
+// it closes the oldest, and a rank whose connection is closed in that way connects again.
+constexpr std::size_t kMostCallers = 128;
 
 struct JoinRequest {
   int rank = 0;
-  std::string job;
+  std::string run;  // The rank's Placement::run.
+  std::string job;  // The rank's workload and number of ranks.
+
+  std::string text() const {
+    std::ostringstream words;
+    words << kJoinMagic << ' ' << rank << ' ' << std::quoted(run) << ' ' << std::quoted(job);
+    return words.str();
+  }
+
+  // Returns nothing if `text` comes from some other program.
+  static std::optional<JoinRequest> parse(const std::string& text) {
+    std::istringstream words(text);
+    std::string magic;
+    JoinRequest request;
+    words >> magic >> request.rank >> std::quoted(request.run) >> std::quoted(request.job);
+    return words && magic == kJoinMagic ? std::optional(request) : std::nullopt;
+  }
 };
 
-// Reads the first message on a connection that rank 0 has accepted. Returns nothing if the other
-// end is some other program, or stays silent for kJoinRequestTimeout.
-std::optional<JoinRequest> read_join_request(const Socket& caller) {
-  set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kJoinRequestTimeout);
-  std::istringstream words(caller.receive().value_or(""));
-  set_option(caller, SOL_SOCKET, SO_RCVTIMEO, kNoTimeLimit);
-  std::string magic;
-  JoinRequest request;
-  if (words >> magic >> request.rank >> std::ws && magic == kJoinMagic &&
-      std::getline(words, request.job)) {
-    return request;
-  }
-  return std::nullopt;
+std::string describe_run(const std::string& run) {
+  return run.empty() ? "a run with no ID" : formatted("run '{}'", printable(run));
 }
 
-std::vector<Socket> admit_ranks(const Placement& placement, const std::string& job,
-                                Watchdog& watchdog) {
-  const Socket listener = listen_at(placement.root);
-  std::vector<Socket> sockets(placement.size);
-  for (int missing = 1; missing < placement.size; ++missing) {
-    watchdog.expect(formatted("rank {} to join at {}", missing, placement.root.text()));
-    while (!sockets[missing].is_open()) {
-      Socket caller(accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
-      if (!caller.is_open() && errno != EINTR && errno != ECONNABORTED) {
-        throw std::system_error(errno, std::generic_category(), "cannot accept a rank");
+// Rank 0's side of the rendezvous. It waits on all its connections at once, so that one that stays
+// silent delays no other.
+class Admission {
+ public:
+  Admission(const Placement& placement, JoinRequest own)
+      : placement_(placement), own_(std::move(own)), listener_(placement), ranks_(placement.size) {}
+
+  std::vector<Socket> admit_all(Watchdog& watchdog) {
+    for (int missing = 1; missing < placement_.size; ++missing) {
+      std::string expected;
+      while (!ranks_[missing].is_open()) {
+        const std::string now = describe_wait(missing);
+        if (now != expected) watchdog.expect(expected = now);
+        if (serve()) watchdog.advanced();
       }
-      const std::optional<JoinRequest> request = read_join_request(caller);
-      if (!request) continue;
-      if (request->job != job) {
-        throw std::runtime_error(
-            formatted("rank {} runs '{}', but rank 0 runs '{}'", request->rank, request->job, job));
-      }
-      if (request->rank < 1 || request->rank >= placement.size ||
-          sockets[request->rank].is_open()) {
-        throw std::runtime_error(formatted(
-            "a second process claims rank {}: give each job its own --root", request->rank));
-      }
-      sockets[request->rank] = std::move(caller);
-      watchdog.advanced();
     }
+    return std::move(ranks_);
   }
-  return sockets;
-}
 
-// Connects to rank 0, and keeps trying because rank 0 may not have started yet. Only the watchdog
-// ends the retries.
-Socket join_root(const Placement& placement, const std::string& job) {
-  const Addresses addresses = resolve(placement.root);
+ private:
+  // A connection whose join request has not arrived in full.
+  struct Caller {
+    Socket socket;
+    std::string received;
+  };
+
+  std::string describe_wait(int rank) const {
+    const std::string addresses = listener_.addresses();
+    return formatted("rank {} to join at {}{}", rank, placement_.root.text(),
+                     addresses == placement_.root.host ? "" : formatted(" ({})", addresses));
+  }
+
+  // Waits briefly for connections and join requests, and handles those that have come. Returns true
+  // if it admitted a rank.
+  bool serve() {
+    constexpr int kLongestWaitMilliseconds = 100;
+    listener_.widen_if_due();
+    std::vector<pollfd> awaited;
+    awaited.reserve(listener_.sockets().size() + callers_.size());
+    for (const Socket& socket : listener_.sockets())
+      awaited.push_back({.fd = socket.descriptor(), .events = POLLIN});
+    for (const Caller& caller : callers_)
+      awaited.push_back({.fd = caller.socket.descriptor(), .events = POLLIN});
+    poll(awaited.data(), awaited.size(), kLongestWaitMilliseconds);
+
+    for (const Socket& socket : listener_.sockets()) accept_caller(socket);
+    bool admitted = false;
+    for (Caller& caller : callers_) {
+      const Socket::Partial part =
+          caller.socket.receive_available(caller.received, kLongestJoinRequest);
+      if (part == Socket::Partial::incomplete) continue;
+      Socket socket = std::move(caller.socket);
+      const auto request =
+          part == Socket::Partial::complete ? JoinRequest::parse(caller.received) : std::nullopt;
+      if (request) admitted |= answer(*request, std::move(socket));
+    }
+    std::erase_if(callers_, [](const Caller& caller) { return !caller.socket.is_open(); });
+    return admitted;
+  }
+
+  void accept_caller(const Socket& listening) {
+    Socket socket(accept4(listening.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
+    const bool out_of_descriptors = !socket.is_open() && (errno == EMFILE || errno == ENFILE);
+    if (out_of_descriptors && callers_.empty()) {
+      throw std::runtime_error(
+          "cannot accept a rank: too many open files; raise rank 0's limit with `ulimit -n`");
+    }
+    if (socket.is_open()) callers_.push_back({std::move(socket)});
+    if (out_of_descriptors || callers_.size() > kMostCallers) callers_.pop_front();
+  }
+
+  // Admits or refuses a rank, and returns true if it was admitted. A rank of another run leaves
+  // this run waiting for its own. Throws if the request shows that this run itself cannot go on.
+  bool answer(const JoinRequest& request, Socket socket) {
+    const auto refuse = [&](const std::string& reason, bool ends_run) {
+      std::ignore = socket.send(std::string(kRefused) + reason);
+      if (ends_run) throw std::runtime_error(reason);
+      std::cerr << formatted("weft: rank 0 refused a rank, and goes on waiting: {}\n", reason);
+      return false;
+    };
+    if (request.run != own_.run) {
+      return refuse(formatted("rank {} is of {}, but rank 0 at {} is of {}: give each run its own "
+                              "--root, or if these are one run, give its ranks the same --run-id",
+                              request.rank, describe_run(request.run), placement_.root.text(),
+                              describe_run(own_.run)),
+                    false);
+    }
+    // Without an ID, a rank with other flags may belong to another run.
+    if (request.job != own_.job) {
+      return refuse(formatted("rank {} runs '{}', but rank 0 runs '{}': give a run's ranks the "
+                              "same flags, and each run its own --root",
+                              request.rank, printable(request.job), own_.job),
+                    !own_.run.empty());
+    }
+    // Rank 0 cannot tell which of two such processes is its own, so it takes neither.
+    if (request.rank < 1 || request.rank >= placement_.size || ranks_[request.rank].is_open()) {
+      return refuse(formatted("a second process claims rank {}: give each run its own --root or "
+                              "--run-id",
+                              request.rank),
+                    true);
+    }
+    if (!socket.send(kAdmitted)) return false;
+    listener_.note_admitted(socket);
+    ranks_[request.rank] = std::move(socket);
+    return true;
+  }
+
+  const Placement& placement_;
+  const JoinRequest own_;
+  RootListener listener_;
+  std::deque<Caller> callers_;  // The oldest is first.
+  std::vector<Socket> ranks_;   // Indexed by rank. A socket is open once its rank is admitted.
+};
+
+// Connects to rank 0, and keeps trying until rank 0 answers, because it may not have started yet.
+// Only the watchdog ends the retries.
+Socket join_root(const Address& root, const JoinRequest& request) {
+  const std::vector<SocketAddress> addresses = resolve(root);
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
-    for (const addrinfo* address = addresses.get(); address != nullptr;
-         address = address->ai_next) {
-      Socket link = open_socket(*address);
-      if (connect(link.descriptor(), address->ai_addr, address->ai_addrlen) == 0 &&
-          link.send(formatted("{} {} {}", kJoinMagic, placement.rank, job))) {
-        return link;
+    for (const SocketAddress& address : addresses) {
+      Socket link = address.open_socket();
+      if (connect(link.descriptor(), address.raw(), address.length()) != 0 ||
+          !link.send(request.text())) {
+        continue;
       }
+      const std::string answer = link.receive().value_or("");
+      if (answer == kAdmitted) return link;
+      if (answer.starts_with(kRefused))
+        throw std::runtime_error(printable(answer.substr(kRefused.size())));
     }
   }
 }
@@ -156,11 +194,12 @@ Socket join_root(const Placement& placement, const std::string& job) {
 
 std::vector<Socket> rendezvous(const Placement& placement, const std::string& workload,
                                Watchdog& watchdog) {
-  const std::string job = formatted("{} --ranks {}", workload, placement.size);
+  const JoinRequest own{placement.rank, placement.run,
+                        formatted("{} --ranks {}", workload, placement.size)};
   watchdog.expect(formatted("rank 0 to listen at {}", placement.root.text()));
-  if (placement.rank == 0) return admit_ranks(placement, job, watchdog);
+  if (placement.rank == 0) return Admission(placement, own).admit_all(watchdog);
   std::vector<Socket> sockets;
-  sockets.push_back(join_root(placement, job));
+  sockets.push_back(join_root(placement.root, own));
   return sockets;
 }
 

@@ -112,7 +112,8 @@ std::string locate_plugin(const std::string& given) {
 }  // namespace
 
 bool run(Options options) {
-  const std::optional<Placement> placement = find_placement(process_variable, options.root);
+  const std::optional<Placement> placement =
+      find_placement(process_variable, options.root, options.run_id);
   const int ranks = placement ? placement->size : options.ranks.value_or(kDefaultRanks);
   if (options.ranks && *options.ranks != ranks) {
     throw UsageError(formatted("--ranks is {}, but the launcher started {}: leave --ranks out",

@@ -15,7 +15,7 @@ namespace {
 
 using Length = std::uint32_t;
 
-// Reads `length` bytes, or returns nothing if the socket closes, fails or times out first. The
+// Reads `length` bytes, or returns nothing if the socket closes or fails first. The
 // string grows only as bytes arrive, so a bogus length from some other program allocates nothing.
 std::optional<std::string> read_exactly(int descriptor, std::size_t length,
                                         const WhileWaiting& while_waiting) {
@@ -64,6 +64,22 @@ std::optional<std::string> Socket::receive(const WhileWaiting& while_waiting) co
   Length length = 0;
   std::memcpy(&length, header->data(), sizeof length);
   return read_exactly(descriptor(), length, while_waiting);
+}
+
+Socket::Partial Socket::receive_available(std::string& received, std::size_t longest) const {
+  for (;;) {
+    Length length = 0;
+    if (received.size() >= sizeof length) std::memcpy(&length, received.data(), sizeof length);
+    if (length > longest) return Partial::failed;
+    std::string piece(sizeof length + length - received.size(), '\0');
+    if (piece.empty()) break;
+    const ssize_t got = recv(descriptor(), piece.data(), piece.size(), MSG_DONTWAIT);
+    if (got < 0 && (errno == EAGAIN || errno == EINTR)) return Partial::incomplete;
+    if (got <= 0) return Partial::failed;
+    received.append(piece, 0, got);
+  }
+  received.erase(0, sizeof(Length));
+  return Partial::complete;
 }
 
 }  // namespace weft::bench

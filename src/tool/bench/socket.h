@@ -30,6 +30,12 @@ class Socket {
   [[nodiscard]] bool send(std::string_view message) const;
   std::optional<std::string> receive(const WhileWaiting& while_waiting = {}) const;
 
+  enum class Partial { incomplete, complete, failed };
+  // Reads what has arrived of one message, without waiting. `received` starts empty, and must be
+  // passed again while the result is `incomplete`. It holds the message once that is `complete`.
+  // The result is `failed` if the other end has closed, or announces more than `longest` bytes.
+  Partial receive_available(std::string& received, std::size_t longest) const;
+
  private:
   UniqueFd fd_;
 };
