@@ -1,6 +1,7 @@
 """Tests of `weft doctor`, on hosts with one fault each."""
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -171,6 +172,23 @@ def test_the_node_that_lacks_a_rail_or_has_a_dead_one_is_named():
     found = suspects(between_nodes("rdmap19s0,rdmap20s0", "rdmap21s0,rdmap22s0", "rdmap19s0"))
     assert ([(detail[:24], ranks) for detail, ranks in found] ==
             [("rail rdmap22s0-rdm canno", ["1"]), ("it has 1 rail(s), and an", ["2"])])
+
+
+def test_the_text_has_a_table_of_rates():
+    assert re.search(r"Rated +To itself.*\n\S+ +lo +10.0 Gbit/s +[\d.]+ [MG]bit/s +- +-\n",
+                     run(["./weft", "doctor", "--no-gpu"]))
+
+
+@pytest.mark.on_efa("--nics", "4")
+def test_a_slow_efa_nic_is_named_on_one_node_and_between_two():
+    run([CONTROL, "slow", "2", "10"])
+    said = run([*DOCTOR, "--no-gpu"], 1)
+    failure, = findings_in(said)
+    assert failure["detail"].startswith("rdmap21s0-rdm sends to itself at only"), said
+    slow = [one["nic"] for one in json.loads(said)["rates"] if one["to_itself_mbps"] < 15]
+    assert slow == ["rdmap21s0-rdm"], said
+    (detail, ranks), = suspects(between_nodes("rdmap19s0", "rdmap21s0"))
+    assert detail.startswith("rdmap21s0-rdm sends to itself at only") and ranks == ["1"], detail
 
 
 def test_a_node_or_nic_that_works_only_alone_is_named():

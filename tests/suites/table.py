@@ -129,6 +129,10 @@ SUITES = [
 
     # `make check` runs the check job's suites, in whichever build it is called.
     Suite("check", "check", "weft-doctor", Pytest("operator/doctor_test.py")),
+    Suite("check", "check", "weft-doctor-rates", Pytest("operator/doctor_rates_test.py"),
+          prerequisites=(NAMESPACES,)),
+    Suite("check", "check", "rendezvous", Pytest("operator/rendezvous_test.py"),
+          prerequisites=(NAMESPACES,)),
     Suite("check", "check", "weft-stats", Pytest("operator/stats_test.py")),
     Suite("check", "check", "weft-drill", Pytest("operator/drill_test.py")),
     Suite("check", "check", "weft", Pytest("operator/command_test.py")),

@@ -9,6 +9,13 @@
 
 namespace weft::tool::doctor {
 
+// A NIC that Weft would use as a rail.
+struct Rail {
+  std::string name;
+  int rated;     // The speed in Mbit/s that NCCL is told for it.
+  bool over_ip;  // True for a network interface that is used through TCP.
+};
+
 // Checks the variables of Weft and NCCL, after reading NCCL's configuration files into the
 // environment as NCCL would. Returns Weft's settings, or nothing if one has a bad value.
 std::optional<Settings> check_settings(Findings& findings);
@@ -21,8 +28,8 @@ int nccl_version();
 // Checks the tuner that NCCL would load, and its tables. Returns a phrase that is the same on any
 // two nodes whose tuners choose alike.
 std::string check_tuner(Findings& findings);
-// Checks libfabric, the NICs, the GPU and the memory limits. Returns the names of the NICs that
-// Weft would use as rails, which is empty if Weft could not start.
-std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Findings& findings);
+// Checks libfabric, the NICs, the GPU and the memory limits. Returns the NICs that Weft would use
+// as rails, of which there are none if Weft could not start.
+std::vector<Rail> check_host(const Settings& settings, bool with_gpu, Findings& findings);
 
 }  // namespace weft::tool::doctor

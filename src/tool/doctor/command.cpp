@@ -15,7 +15,7 @@ Examples:
   weft doctor --local --json
                             in an init container, which may have RANK set
   srun -N 16 --ntasks-per-node 1 weft doctor
-                            every rail between those nodes as well)";
+                            every rail and its rate between those nodes as well)";
 
 }  // namespace
 
@@ -29,6 +29,11 @@ void add_doctor_command(CLI::App& app, Command& command) {
                               "--root", [=](const std::string& text) { options->root = text; },
                               "Where rank 0 listens, with a launcher")
                           ->type_name("HOST:PORT");
+  parser
+      .add_option_function<std::string>(
+          "--run-id", [=](const std::string& text) { options->run_id = text; },
+          "Rank 0 takes only ranks with this ID (the launcher's)")
+      ->type_name("TEXT");
   parser.add_flag("--local", options->local, "Check this node alone, even under a launcher")
       ->excludes(root);
   parser.add_flag("--no-gpu", options->no_gpu, "Leave out the GPU's driver and GPUDirect");

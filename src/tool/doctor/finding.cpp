@@ -2,6 +2,7 @@
 #include "tool/doctor/finding.h"
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/format.h"
@@ -68,7 +69,8 @@ void Findings::merge(const std::string& json, const std::string& node) {
 std::string Findings::to_json() const {
   Json document{{"failures", count(Verdict::failure)},
                 {"warnings", count(Verdict::warning)},
-                {"findings", Json::array()}};
+                {"findings", Json::array()},
+                {"rates", Json::array()}};
   for (const Finding& one : all_) {
     document["findings"].push_back(
         {{"check", one.check},
@@ -76,6 +78,18 @@ std::string Findings::to_json() const {
          {"detail", one.detail},
          {"remedy", one.remedy},
          {"nodes", one.nodes}});
+  }
+  const auto rounded = [](std::optional<double> rate) {
+    return rate ? Json(std::round(*rate * 10) / 10) : Json();
+  };
+  for (const NicRates& one : rates) {
+    document["rates"].push_back({{"node", one.node},
+                                 {"nic", one.nic},
+                                 {"rail", one.rail},
+                                 {"rated_mbps", one.rated},
+                                 {"to_itself_mbps", rounded(one.to_itself)},
+                                 {"sending_mbps", rounded(one.sending)},
+                                 {"receiving_mbps", rounded(one.receiving)}});
   }
   return document.dump(2) + '\n';
 }
@@ -93,8 +107,9 @@ std::string Findings::to_text(std::size_t nodes) const {
                       one.detail);
     if (!one.remedy.empty()) text += formatted("{:24}Remedy: {}\n", "", one.remedy);
   }
-  return text + formatted("{} failure(s) and {} warning(s), on {} node(s)\n",
-                          count(Verdict::failure), count(Verdict::warning), nodes);
+  return text + rate_table(rates) +
+         formatted("{} failure(s) and {} warning(s), on {} node(s)\n", count(Verdict::failure),
+                   count(Verdict::warning), nodes);
 }
 
 }  // namespace weft::tool::doctor

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tool/doctor/rate_table.h"
+
 namespace weft::tool::doctor {
 
 enum class Verdict : std::uint8_t { ok, warning, failure };
@@ -32,6 +34,7 @@ class Findings {
   void add(Finding finding);
   void append(const Findings& others) {
     for (const Finding& finding : others.all_) add(finding);
+    rates.insert(rates.end(), others.rates.begin(), others.rates.end());
   }
 
   std::size_t count(Verdict verdict) const;
@@ -42,6 +45,9 @@ class Findings {
   // Returns the findings as lines for a person to read. `nodes` is the number of nodes in the run.
   // A finding lists the nodes to which it applies only if it does not apply to all of them.
   std::string to_text(std::size_t nodes) const;
+
+  // The measured rates, in the order of ranks and then of rails. merge() does not read them.
+  std::vector<NicRates> rates;
 
  private:
   std::vector<Finding> all_;

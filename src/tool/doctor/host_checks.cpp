@@ -15,6 +15,7 @@
 #include "ofi/recovery.h"
 #include "ofi/startup.h"
 #include "tool/doctor/checks.h"
+#include "topology/device_facts.h"
 #include "topology/gpu_affinity.h"
 #include "topology/instance.h"
 
@@ -199,15 +200,28 @@ void check_topology(const Plans& plans, Findings& findings) {
               : findings.warn("topology", far);
 }
 
+std::vector<Rail> rails_of(const Plans& plans, const topology::Host& host) {
+  std::vector<Rail> rails;
+  for (const topology::DevicePlan& plan : plans) {
+    for (const ofi::Nic& nic : plan.rails) {
+      if (std::ranges::count(rails, nic.name, &Rail::name) > 0) continue;
+      rails.push_back({nic.name, topology::facts_of(nic.name, {&nic, 1}, host).speed, nic.over_ip});
+    }
+  }
+  return rails;
+}
+
 }  // namespace
 
-std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Findings& findings) {
+std::vector<Rail> check_host(const Settings& settings, bool with_gpu, Findings& findings) {
   check_libfabric(findings);
   Plans plans;
+  std::vector<Rail> rails;
   try {
     const topology::Host& host = topology::survey_host();
     const ofi::Discovery found = discover(host, settings, findings);
     plans = topology::plan_devices(found, host, settings.rails, settings.interfaces);
+    rails = rails_of(plans, host);
     const ofi::Nic& nic = plans.front().rails.front();
     check_devices(plans, settings, findings);
     if (const std::string lack = topology::missing_efa_warning(plans, host); !lack.empty())
@@ -220,13 +234,6 @@ std::vector<std::string> check_host(const Settings& settings, bool with_gpu, Fin
     findings.fail("devices", error.what());
   }
   check_locked_memory(plans, settings, findings);
-
-  std::vector<std::string> rails;
-  for (const topology::DevicePlan& plan : plans) {
-    for (const ofi::Nic& nic : plan.rails) {
-      if (std::ranges::count(rails, nic.name) == 0) rails.push_back(nic.name);
-    }
-  }
   return rails;
 }
 

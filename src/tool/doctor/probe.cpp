@@ -6,7 +6,6 @@
 #include <thread>
 
 #include "common/format.h"
-#include "tool/bench/buffer.h"
 #include "tool/bench/pattern.h"
 
 namespace weft::tool::doctor {
@@ -45,15 +44,6 @@ void require(abi::Result result) {
 
 }  // namespace
 
-// The sending or the receiving end of one message.
-struct Probe::End {
-  bench::Buffer buffer{kMessage};
-  loader::Comm* comm = nullptr;
-  loader::Memory* memory = nullptr;
-  loader::Request* request = nullptr;
-  int done = 0;
-};
-
 Probe::Probe(const std::string& library, const std::string& rail)
     : plugin_(loader::Plugin::load(library)) {
   if (!rail.empty()) setenv("WEFT_RAILS", rail.c_str(), 1);
@@ -83,29 +73,54 @@ loader::Handle Probe::listen() {
   return handle;
 }
 
-// Makes the next plugin call for `end`, which in turn connects, registers, posts and tests. Returns
-// true once the end's message is complete. `end` sends to the listener whose handle is `next`, or
-// receives if `next` is null.
-bool Probe::advance(End& end, loader::Handle* next) {
-  const std::span bytes = end.buffer.bytes();
+// Makes the next plugin call that connects `end` or registers its buffer, and returns true once
+// both are done. `end` connects to the listener whose handle is `next`, or accepts if `next` is
+// null.
+bool Probe::open(End& end, loader::Handle* next) {
   if (!end.comm) {
     require(next ? plugin_->connect(context_, 0, *next, end.comm)
                  : plugin_->accept(listener_, end.comm));
   } else if (!end.memory) {
-    require(plugin_->reg_mr(end.comm, bytes, abi::kPtrHost, end.memory));
-  } else if (!end.request) {
-    const loader::ReceiveBuffer room{bytes, 0, end.memory};
-    require(next ? plugin_->isend(end.comm, bytes, 0, end.memory, end.request)
-                 : plugin_->irecv(end.comm, {&room, 1}, end.request));
-  } else if (end.done == 0) {
-    require(plugin_->test(end.request, end.done, nullptr));
+    require(plugin_->reg_mr(end.comm, end.buffer.bytes(), abi::kPtrHost, end.memory));
   }
-  return end.done != 0;
+  return end.memory != nullptr;
+}
+
+loader::Request* Probe::post_send(End& end, std::size_t bytes) {
+  loader::Request* request = nullptr;
+  require(plugin_->isend(end.comm, end.buffer.bytes().first(bytes), 0, end.memory, request));
+  return request;
+}
+
+loader::Request* Probe::post_receive(End& end) {
+  loader::Request* request = nullptr;
+  const loader::ReceiveBuffer room{end.buffer.bytes(), 0, end.memory};
+  require(plugin_->irecv(end.comm, {&room, 1}, request));
+  return request;
+}
+
+std::optional<std::size_t> Probe::completed(loader::Request* request) {
+  int done = 0, size = 0;
+  require(plugin_->test(request, done, &size));
+  if (done == 0) return std::nullopt;
+  return size;
+}
+
+// Makes the next plugin call for the one message of `end`, and returns true once that is complete.
+// `end` sends to the listener whose handle is `next`, or receives if `next` is null.
+bool Probe::advance(End& end, loader::Handle* next) {
+  if (!open(end, next)) return false;
+  if (!end.request) {
+    end.request = next ? post_send(end, kMessage) : post_receive(end);
+  } else if (!end.done) {
+    end.done = completed(end.request).has_value();
+  }
+  return end.done;
 }
 
 void Probe::send_and_receive(loader::Handle next, std::chrono::seconds timeout) {
-  End& out = *ends_.emplace_back(std::make_unique<End>());
-  End& in = *ends_.emplace_back(std::make_unique<End>());
+  End& out = add_end(kMessage);
+  End& in = add_end(kMessage);
   bench::fill_pattern(out.buffer.bytes(), kSeed);
   bench::fill_inverted_pattern(in.buffer.bytes(), kSeed);
   std::optional<std::string> out_failure, in_failure;
@@ -122,7 +137,7 @@ void Probe::send_and_receive(loader::Handle next, std::chrono::seconds timeout) 
     const bool sent = ended(out, &next, out_failure);
     if (ended(in, nullptr, in_failure) && sent) break;
   }
-  if (in.done == 0)
+  if (!in.done)
     throw std::runtime_error(in_failure.value_or(
         out_failure.value_or(formatted("nothing arrived within {} s", timeout.count()))));
   if (const std::uint64_t wrong = bench::count_wrong_bytes(in.buffer.bytes(), kSeed))

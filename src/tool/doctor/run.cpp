@@ -30,6 +30,7 @@ Cluster discover_cluster(bench::Bootstrap& bootstrap, bench::Watchdog& watchdog)
       bootstrap, watchdog,
       bootstrap.exchange(std::vector(bootstrap.size(), printable(topology::host_name()))),
       std::vector<int>(bootstrap.size())};
+  cluster.hosts = cluster.nodes;
   std::map<std::string, int> ranks_on;
   std::vector<int> local_rank;
   local_rank.reserve(cluster.nodes.size());
@@ -73,13 +74,16 @@ Findings examine(const Options& options, Cluster& cluster) {
   if (cluster.bootstrap.size() > 1)
     check_differences(cluster, collect_facts(tuning, !options.no_gpu), shared);
   cluster.watchdog.expect("libfabric to list its devices");
-  std::vector<std::string> rails;
+  std::vector<Rail> rails;
   if (settings) rails = check_host(*settings, !options.no_gpu, own);
   cluster.watchdog.expect("the plugin to start");
   if (!rails.empty() && !starts(library, own)) rails.clear();
   check_transfers(cluster, library, rails, std::chrono::seconds(options.timeout_seconds), own,
                   shared);
-  if (cluster.bootstrap.size() == 1) return own;
+  if (cluster.bootstrap.size() == 1) {
+    own.append(shared);
+    return own;
+  }
 
   std::vector<std::string> to_each(cluster.bootstrap.size());
   to_each.front() = own.to_json();
@@ -95,7 +99,8 @@ Findings examine(const Options& options, Cluster& cluster) {
 
 bool run(const Options& options) {
   const auto placement =
-      options.local ? std::nullopt : bench::find_placement(bench::process_variable, options.root);
+      options.local ? std::nullopt
+                    : bench::find_placement(bench::process_variable, options.root, options.run_id);
   const int rank = placement ? placement->rank : 0, ranks = placement ? placement->size : 1;
   bench::Watchdog watchdog(rank, kSecondsForAStep + static_cast<double>(options.timeout_seconds),
                            "doctor");

@@ -8,7 +8,7 @@
 namespace weft::tool::doctor {
 
 struct Options {
-  std::optional<std::string> root;
+  std::optional<std::string> root, run_id;
   // The time allowed for each test transfer.
   std::uint64_t timeout_seconds = 5;
   bool local = false, no_gpu = false, strict = false, json = false;

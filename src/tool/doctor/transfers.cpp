@@ -8,6 +8,7 @@
 #include "common/format.h"
 #include "common/stats/snapshot.h"
 #include "tool/doctor/probe.h"
+#include "tool/doctor/rate_check.h"
 
 namespace weft::tool::doctor {
 namespace {
@@ -47,6 +48,20 @@ class RailTest {
   }
 
   bool works_alone() const { return probe_.has_value(); }
+  // Returns the plugin that is open on this node's NIC, or null if that cannot send to itself.
+  Probe* probe() { return probe_ ? &*probe_ : nullptr; }
+
+  // Returns the ranks of `ring` whose rates can be measured, given the result of find_suspects().
+  // There are none if a transfer failed between two ranks that are not suspects.
+  std::vector<int> ring_without(const std::vector<int>& suspects) const {
+    const auto is_suspect = [&](int rank) { return std::ranges::count(suspects, rank) > 0; };
+    for (const auto& [from, to] : broken) {
+      if (!is_suspect(from) && !is_suspect(to)) return {};
+    }
+    std::vector<int> connected = ring;
+    std::erase_if(connected, is_suspect);
+    return connected;
+  }
 
   // Has each rank of `ring` send to the next, and returns the suspects, which are the ranks that
   // could neither send nor receive on this rail. A good rank between two bad ones would be a
@@ -112,12 +127,12 @@ class RailTest {
   std::optional<Probe> probe_;
 };
 
-// Tests one rail between the nodes, and returns true if it worked on all of them. A NIC that
+// Reports on one rail between the nodes, and returns true if it worked on all of them. A NIC that
 // reaches no other node, while other nodes reach each other, is added to `isolated_nics` under its
 // rank. Other failures are added to `shared`.
-bool check_between_nodes(RailTest& test, const Cluster& cluster,
+bool check_between_nodes(const RailTest& test, const std::vector<int>& suspects,
+                         const Cluster& cluster,
                          std::map<int, std::vector<std::string>>& isolated_nics, Findings& shared) {
-  const std::vector<int> suspects = test.find_suspects();
   const auto nic_of = [&](int rank) {
     return formatted("{} of {}", test.statuses[rank].nic.text(), cluster.nodes[rank]);
   };
@@ -142,9 +157,8 @@ bool check_between_nodes(RailTest& test, const Cluster& cluster,
 
 }  // namespace
 
-void check_transfers(Cluster& cluster, const std::string& library,
-                     const std::vector<std::string>& rails, std::chrono::seconds timeout,
-                     Findings& own, Findings& shared) {
+void check_transfers(Cluster& cluster, const std::string& library, const std::vector<Rail>& rails,
+                     std::chrono::seconds timeout, Findings& own, Findings& shared) {
   const std::vector<std::size_t> counts = cluster.bootstrap.gather(rails.size());
   const std::size_t most = std::ranges::max(counts);
   if (!rails.empty() && rails.size() < most) {
@@ -154,12 +168,15 @@ void check_transfers(Cluster& cluster, const std::string& library,
   std::vector<std::string> failures;
   std::size_t alone = 0, together = 0;
   std::map<int, std::vector<std::string>> isolated_nics;
+  RateCheck rates(cluster, library, rails, timeout);
   for (std::size_t rail = 0; rail < most; ++rail) {
-    RailTest test(cluster, library, rail < rails.size() ? rails[rail] : "", timeout);
+    RailTest test(cluster, library, rail < rails.size() ? rails[rail].name : "", timeout);
     if (!test.failure.empty()) failures.push_back(test.failure);
     alone += test.works_alone();
-    together += check_between_nodes(test, cluster, isolated_nics, shared);
+    const std::vector<int> suspects = test.find_suspects();
+    together += check_between_nodes(test, suspects, cluster, isolated_nics, shared);
     if (!test.refusal.empty()) own.fail(kTogether, test.refusal);
+    rates.measure_next_rail(test.probe(), test.ring_without(suspects));
   }
   // The remedy in the plugin's own message is kept only if no rail of this node could send to
   // itself. If one could, the failing NIC is the likely cause, so the remedy is to check that NIC.
@@ -182,6 +199,7 @@ void check_transfers(Cluster& cluster, const std::string& library,
                 wholly ? kCheckNetwork : kCheckNic,
                 {cluster.nodes[rank]}});
   }
+  rates.conclude(shared);
 }
 
 }  // namespace weft::tool::doctor

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "tool/bench/bootstrap.h"
+#include "tool/doctor/checks.h"
 #include "tool/doctor/finding.h"
 
 namespace weft::tool::doctor {
@@ -17,12 +18,14 @@ struct Cluster {
   // All the ranks, in the order in which each sends to the next. Ranks of one host are kept apart
   // where possible, so that transfers cross the network.
   std::vector<int> ring;
+  // The host name of each rank, indexed by rank.
+  std::vector<std::string> hosts;
 };
 
-// Tests each of `rails`, and must be called by every rank. Findings about this node are added to
-// `own`. Findings about the network are added to `shared`, and are the same on every rank.
-void check_transfers(Cluster& cluster, const std::string& library,
-                     const std::vector<std::string>& rails, std::chrono::seconds timeout,
-                     Findings& own, Findings& shared);
+// Tests and measures each of `rails`, and must be called by every rank. Findings about this node
+// are added to `own`. Findings about the network or about rates are added to `shared`, and are the
+// same on every rank.
+void check_transfers(Cluster& cluster, const std::string& library, const std::vector<Rail>& rails,
+                     std::chrono::seconds timeout, Findings& own, Findings& shared);
 
 }  // namespace weft::tool::doctor
