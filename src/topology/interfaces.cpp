@@ -23,7 +23,7 @@ using Attributes = std::map<unsigned, Bytes>;
 template <class Record>
 Record read_as(Bytes bytes) {
   Record record{};
-  if (!bytes.empty()) std::memcpy(&record, bytes.data(), std::min(sizeof record, bytes.size()));
+  bytes.copy(reinterpret_cast<char*>(&record), sizeof record);
   return record;
 }
 
