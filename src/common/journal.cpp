@@ -26,7 +26,7 @@ using namespace std::chrono_literals;
 
 struct Event {
   timespec time;
-  std::array<char, 32> peer;  // The peer's name, cut to fit and terminated by a NUL.
+  std::array<char, 96> peer;  // The peer's name, cut to fit and terminated by a NUL.
   const char* what;
   std::uint64_t first, second;
 };

@@ -61,8 +61,8 @@ def done_and_undone(commands):
 
 def slowed(host, rails):
     """Limits the rails of a host in both directions."""
-    ends = [end for rail in rails
-            for end in (f"tc -n node{host} qdisc %s dev {rail}", f"tc qdisc %s dev node{host}{rail}")]
+    ends = [end for rail in rails for end in (
+        f"tc -n node{host} qdisc %s dev {rail}", f"tc qdisc %s dev node{host}{rail}")]
     return [(end % "add" + " root tbf burst 64k latency 100ms rate 10mbit", end % "del" + " root")
             for end in ends]
 
@@ -205,7 +205,8 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             totals["healthy"] = healthy(options, dice, Path(folder))
     for fault, counts in totals.items():
-        print(f"{fault}: {counts['right']} right, {counts['missed']} missed, {counts['false']} false")
+        print(f"{fault}: {counts['right']} right, {counts['missed']} missed, "
+              f"{counts['false']} false")
     return int(any(set(counts) != {"right"} for counts in totals.values()))
 
 

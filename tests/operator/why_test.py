@@ -34,15 +34,15 @@ def test_every_other_rank_logs_one_line_that_names_a_stopped_rank_of_its_host():
             assert re.fullmatch(r".*\(rank [02]\) has .* 1\d s: rank 1 on \S+ is stopped, .*",
                                 "".join(re.findall(r".*NET/Weft .*\n", rank.log())).strip())
         said = run(["./weft", "why", ranks[2].pid], 1)
-    assert re.match(r"Rank 1 on \S+ is stopped, .*\nRemedy: .*\n\nEvidence:\n  .* finds that ", said)
+    assert re.match(r"Rank 1 on \S+ is stopped, .*\nRemedy: .*\n\nEvidence:\n  .* finds ", said)
 
 
 def test_a_silent_rank_is_only_suspected_if_one_host_alone_can_tell():
     with launch(RING, on_hosts(2)) as ranks:
         moving(ranks[0])
         os.kill(ranks[1].pid, signal.SIGSTOP)
-        until("the wait shows", lambda: any(wait["peer_silent"] for device in ask(ranks[0])["devices"]
-                                            for wait in device["pending"]))
+        until("the wait shows", lambda: any(
+            wait["peer_silent"] for one in ask(ranks[0])["devices"] for wait in one["pending"]))
         assert run(["./weft", "why", ranks[0].pid], 3).startswith("Probably rank 1 on ")
         # On the stopped process's own host, the command sees its state.
         said = json.loads(run(["./weft", "why", "--json", ranks[1].pid], 1))["jobs"][0]

@@ -233,7 +233,8 @@ constexpr Setting kSettings[] = {
      "and otherwise 100."},
     {"WEFT_EVENTS_DIR", Folder{&Settings::events_dir},
      "Where a process writes its last 512 events when a connection fails. The warning names the "
-     "file, unless it could not be written."},
+     "file, unless it could not be written. TMPDIR and /tmp keep a user's newest 100 files of each "
+     "host, and any other folder keeps all."},
     {kStrict, Switch{&Settings::strict},
      "Ends the process, with status 1, if Weft cannot start, so that NCCL cannot go on over "
      "another network. To rule out Weft's own TCP too, set FI_PROVIDER=efa."},
