@@ -11,7 +11,9 @@ namespace weft::abi {
 
 // The bits of the activation mask, which are also the types of events.
 inline constexpr int kProfileColl = 1 << 1;     // The launch of a collective.
+inline constexpr int kProfileP2p = 1 << 2;      // The launch of a send or a receive.
 inline constexpr int kProfileCollApi = 1 << 9;  // The application's call, from version 5.
+inline constexpr int kProfileP2pApi = 1 << 10;  // Likewise for a send or a receive.
 
 struct CollLaunch {
   std::uint64_t seqNumber;

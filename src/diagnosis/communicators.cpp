@@ -71,7 +71,7 @@ std::vector<Position> Communicators::positions() const {
     const stats::Communicator& facts = one.facts_;
     if (!one.named_ || facts.ranks == 1) continue;
     const Position position{facts.id, facts.collectives, facts.rank,
-                            !one.has_graphs_ && !one.may_have_graphs_};
+                            !distrusted_ && !one.has_graphs_ && !one.may_have_graphs_};
     Position& chosen = least.try_emplace(facts.id, position).first->second;
     if (position.entered < chosen.entered) chosen = position;
     used_at[facts.id] = one.entries_[facts.collectives % Communicator::kRemembered].at;

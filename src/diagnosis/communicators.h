@@ -2,6 +2,7 @@
 // profiler plugin writes them, and inquiries read them. Thread-safe.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -58,6 +59,15 @@ class Communicators {
   Communicator& open();
   void close(const Communicator& communicator);
 
+  // Records whether the process's latest call was a send or a receive, which are not counted.
+  void note_call(bool is_send_or_receive) {
+    last_was_send_or_receive_.store(is_send_or_receive, std::memory_order_relaxed);
+  }
+  bool last_was_send_or_receive() const { return last_was_send_or_receive_; }
+  // Records that NCCL may no longer report every collective, so that counts are never compared
+  // again.
+  void distrust_counts() { distrusted_ = true; }
+
   std::vector<stats::Communicator> list() const;
   // One for each communicator with several ranks, the most recently used first. If the process has
   // several ranks in a communicator, the one that has entered the fewest collectives stands for it.
@@ -67,6 +77,7 @@ class Communicators {
  private:
   mutable std::mutex mutex_;
   std::list<Communicator> all_;
+  std::atomic<bool> last_was_send_or_receive_ = false, distrusted_ = false;
 };
 
 }  // namespace weft::diagnosis

@@ -33,9 +33,15 @@ struct Finding {
     late,         // The subject enters collectives later than its neighbours.
   };
 
+  // True for the kinds that make connections fail, and so make further ranks end.
+  bool is_failure() const {
+    return kind <= Kind::unheard || kind == Kind::aborted || kind == Kind::undelivered;
+  }
+
   ProcessName subject, witness;
   std::uint64_t communicator = 0, number = 0;  // The collective that the finding is about.
-  Collective subjects, witnesses;  // What each has entered under that number, where that is known.
+  // What each has entered under that number, where that is known.
+  Collective subject_call, witness_call;
   std::uint64_t other_communicator = 0;  // For `crossed`, the one in which the subject is ahead.
   // For `slow_link`, bytes a second. For `late`, microseconds of lateness and between collectives.
   std::uint64_t measured = 0, usual = 0;
@@ -44,9 +50,7 @@ struct Finding {
   std::uint32_t kept_since = 0;
   Kind kind = Kind::waiting;
   std::uint8_t rail = 0;
-  // For `unheard`, set if the subject answers by another path. For `late`, set if it was late
-  // often.
-  std::uint8_t corroborated = 0;
+  std::uint8_t answers_elsewhere = 0;  // For `unheard`, set if the subject answers by another path.
   std::uint8_t unused = 0;
 };
 

@@ -128,7 +128,7 @@ void Inquiry::send_status(ProcessId to) {
   std::ranges::copy(own_.positions, status.all_positions.begin());
   for (const Contact& contact : own_.contacts) {
     if (contact.name.id == to)
-      status.awaits_reader_ms = std::min<std::int64_t>(contact.awaited / 1ms, UINT32_MAX);
+      status.awaits_recipient_ms = std::min<std::int64_t>(contact.awaited / 1ms, UINT32_MAX);
   }
   neighbours_[to].was_told = true;
   send(to, status);
@@ -188,8 +188,8 @@ void Inquiry::draw_findings(Time now) {
   std::vector<Finding> drawn;
   find_stalls(evidence, drawn);
   if (measures_) find_slowness(evidence, drawn);
-  // Once a cause is known, the ranks that end because of it are no further cause.
-  const bool has_cause = !kept_.empty();
+  // Once a failure is known, the ranks that end because of it are no further cause.
+  const bool has_cause = !kept_.empty() && kept_.all().front().is_failure();
   for (Finding& finding : drawn) {
     if (is_an_ending(finding.kind)) finding.kept_since = round_;
     if (!has_cause || (!is_an_ending(finding.kind) && finding.kind != Finding::Kind::unheard))

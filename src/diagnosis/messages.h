@@ -21,9 +21,9 @@ struct Status {
   }
 
   ProcessName name;
-  std::uint32_t awaits_reader_ms = 0;  // How long it has waited for this message's reader.
-  std::uint8_t waits = 0;              // Set if it waits for any process over the network.
-  std::uint8_t measures = 0;           // Set if the round is to measure rates, for `weft why`.
+  std::uint32_t awaits_recipient_ms = 0;  // How long it has waited for this message's recipient.
+  std::uint8_t waits = 0;                 // Set if it waits for any process over the network.
+  std::uint8_t measures = 0;              // Set if the round is to measure rates, for `weft why`.
   std::uint8_t is_second = 0;
   std::uint8_t position_count = 0;
   std::array<Position, kMostPositions> all_positions{};

@@ -73,6 +73,7 @@ struct Observation {
   // True if no other process on this host uses Weft, so that this one cannot be waiting over
   // NVLink.
   bool alone = true;
+  bool last_call_was_send_or_receive = false;  // An all-to-all counts as one.
   Duration quiet{};  // The time since this process last moved a message or entered a collective.
   std::vector<Contact> contacts;
   std::vector<Position> positions;  // The communicator that was used last comes first.

@@ -80,8 +80,7 @@ void find_lateness(const Evidence& evidence, const Position& ours, std::vector<F
                       .communicator = ours.communicator,
                       .measured = static_cast<std::uint64_t>(lateness / compared / 1us),
                       .usual = static_cast<std::uint64_t>(span / compared / 1us),
-                      .kind = Finding::Kind::late,
-                      .corroborated = times_late >= 6 && times_late * 10 >= compared * 8});
+                      .kind = Finding::Kind::late});
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ void find_in_contacts(const Evidence& evidence, std::vector<Finding>& findings) 
     if (const auto* status = asked == evidence.neighbours.end() ? nullptr : &asked->second.status;
         status != nullptr && status->has_value()) {
       finding.subject = (*status)->name;
-      finding.corroborated = 1;
+      finding.answers_elsewhere = 1;
     }
     if (kind == Kind::undelivered) std::swap(finding.subject, finding.witness);
     findings.push_back(finding);
@@ -55,8 +55,8 @@ void find_mismatch(const Evidence& evidence, const Position& ours, std::vector<F
                .witness = fellow.status.name,
                .communicator = ours.communicator,
                .number = number,
-               .subjects = mine->collective,
-               .witnesses = theirs->collective,
+               .subject_call = mine->collective,
+               .witness_call = theirs->collective,
                .kind = Kind::mismatch};
     }
   }
@@ -64,7 +64,7 @@ void find_mismatch(const Evidence& evidence, const Position& ours, std::vector<F
   unsigned like_witness = 0, others = 0;
   for (const Fellow& fellow : fellows) {
     const History::Entry* theirs = fellow.history ? fellow.history->find(first->number) : nullptr;
-    if (theirs) ++(theirs->collective == first->witnesses ? like_witness : others);
+    if (theirs) ++(theirs->collective == first->witness_call ? like_witness : others);
   }
   if (like_witness >= 2 && others == 0) first->kind = Kind::odd_collective;
   findings.push_back(*first);
@@ -117,7 +117,7 @@ void find_absence(const Evidence& evidence, const Position& ours, bool free, boo
                .witness = fellow.status.name,
                .communicator = ours.communicator,
                .number = ours.entered + 1,
-               .witnesses = next->collective,
+               .witness_call = next->collective,
                .kind = Kind::crossed};
     if (const auto other = where_ahead(evidence, &fellow)) {
       absence->other_communicator = *other;
@@ -140,17 +140,19 @@ void find_stalls(const Evidence& evidence, std::vector<Finding>& findings) {
   const bool free = own.longest_wait() == Duration{} && !where_ahead(evidence, nullptr);
   const auto is_running = [](const Contact& one) { return one.state == Contact::State::running; };
   const auto waits_within_host = [&](auto& ours) { return may_wait_within_host(evidence, ours); };
-  const bool certainly_free = free && std::ranges::all_of(own.contacts, is_running) &&
+  const bool may_wait_for_local_send = own.last_call_was_send_or_receive && !own.alone;
+  const bool certainly_free = free && !may_wait_for_local_send &&
+                              std::ranges::all_of(own.contacts, is_running) &&
                               std::ranges::none_of(own.positions, waits_within_host);
   for (const Position& ours : own.positions) {
     find_mismatch(evidence, ours, findings);
     find_absence(evidence, ours, free, certainly_free, findings);
   }
-  // A rank that may be right not to have entered a collective is not blamed for its idleness.
+  // A finding of `idle` would displace one of `behind`, and is no more certain than that.
   if (std::ranges::count(findings, Kind::behind, &Finding::kind) > 0) return;
   for (const auto& [id, neighbour] : evidence.neighbours) {
     const std::optional<Status>& status = neighbour.status;
-    if (!free || !status || std::chrono::milliseconds(status->awaits_reader_ms) < kSettled)
+    if (!free || !status || std::chrono::milliseconds(status->awaits_recipient_ms) < kSettled)
       continue;
     const Kind kind = own.alone && certainly_free ? Kind::idle : Kind::maybe_idle;
     return findings.push_back({.subject = own.self, .witness = status->name, .kind = kind});

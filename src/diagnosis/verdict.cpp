@@ -58,7 +58,7 @@ Verdict judge_silence(Found found) {
     const auto is_witness = [&](const Finding& other) {
       return other.witness.id == one.subject.id;
     };
-    if (one.corroborated == 0 && std::ranges::none_of(found, is_witness)) continue;
+    if (one.answers_elsewhere == 0 && std::ranges::none_of(found, is_witness)) continue;
     return {"dead_path",
             true,
             formatted("the path between {} and {} is dead, although both are running",
@@ -86,13 +86,13 @@ Verdict judge_odd_collectives(Found found) {
   const Finding& first = *std::ranges::min_element(found, {}, &Finding::number);
   // Between two ranks that are wrong alike, a rank that is right is the odd one out too.
   const bool agreed = std::ranges::all_of(found, [&](const Finding& other) {
-    return other.number != first.number || other.witnesses == first.witnesses;
+    return other.number != first.number || other.witness_call == first.witness_call;
   });
   return {"mismatch",
           agreed,
           formatted("{} has entered {} as {}, where the ranks around it have entered {}",
-                    first.subject.title(), describe(first.subjects), name_collective(first),
-                    describe(first.witnesses)),
+                    first.subject.title(), describe(first.subject_call), name_collective(first),
+                    describe(first.witness_call)),
           kMatchCalls,
           {first.subject}};
 }
@@ -137,11 +137,12 @@ Verdict judge_slow_links(Found found) {
       {one.subject, one.witness}};
 }
 
+// A rank that merely enqueues less far ahead of its GPU than the others looks the same, so this
+// verdict is never certain.
 Verdict judge_lateness(Found found) {
-  const auto weight = [](const Finding& one) { return std::pair(one.corroborated, one.measured); };
-  const Finding& latest = *std::ranges::max_element(found, {}, weight);
+  const Finding& latest = *std::ranges::max_element(found, {}, &Finding::measured);
   return {"straggler",
-          latest.corroborated != 0,
+          false,
           formatted("{} holds the job up, by entering each collective about {} ms after the others",
                     latest.subject.title(), latest.measured / 1000),
           "look at that rank's GPU clocks, CPU load and input pipeline",
@@ -174,8 +175,8 @@ Verdict judge_kind(Found found) {
       return {"mismatch",
               false,
               formatted("{} or {} has a wrong call as {}: one has entered {}, and the other {}",
-                        subject, witness, name_collective(first), describe(first.subjects),
-                        describe(first.witnesses)),
+                        subject, witness, name_collective(first), describe(first.subject_call),
+                        describe(first.witness_call)),
               kMatchCalls,
               {first.subject, first.witness}};
     case crossed:
@@ -231,6 +232,7 @@ Verdict judge_kind(Found found) {
 std::optional<Verdict> judge(const Findings& findings) {
   if (findings.empty()) return {};
   Verdict verdict = judge_kind(findings.all());
+  verdict.is_failure = findings.all().front().is_failure();
   for (const Finding& finding : findings.all()) verdict.evidence.push_back(describe(finding));
   return verdict;
 }

@@ -21,6 +21,7 @@ struct Verdict {
   const char* remedy;
   // The processes that the sentence blames. It is empty if the evidence has run out.
   std::vector<ProcessName> suspects;
+  bool is_failure = false;              // True if the cause is one that makes connections fail.
   std::vector<std::string> evidence{};  // A line for each finding.
 };
 

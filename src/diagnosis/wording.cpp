@@ -16,9 +16,9 @@ std::string megabits(std::uint64_t bytes_a_second) { return with_commas(bytes_a_
 }  // namespace
 
 std::string name_collective(const Finding& finding) {
-  const std::string function = finding.witnesses.function.text();
-  const bool agreed = finding.subjects.function == FixedText<14>() ||
-                      finding.subjects.function == finding.witnesses.function;
+  const std::string function = finding.witness_call.function.text();
+  const bool agreed = finding.subject_call.function == FixedText<14>() ||
+                      finding.subject_call.function == finding.witness_call.function;
   return formatted("{} {} of communicator {:#x}",
                    function.empty() || !agreed ? "collective" : function,
                    with_commas(finding.number), finding.communicator);
@@ -41,11 +41,12 @@ std::string describe(const Finding& finding) {
       return formatted("{} finds that {} is stopped", witness, subject);
     case unheard:
       return formatted("{} gets no answer from {}{}", witness, subject,
-                       finding.corroborated != 0 ? ", except by another path" : "");
+                       finding.answers_elsewhere != 0 ? ", except by another path" : "");
     case odd_collective:
     case mismatch:
       return formatted("as {}, {} has entered {}, and {} has entered {}", name_collective(finding),
-                       subject, describe(finding.subjects), witness, describe(finding.witnesses));
+                       subject, describe(finding.subject_call), witness,
+                       describe(finding.witness_call));
     case absent:
     case behind:
       return formatted("{} has entered {}. {} has not, and waits for nothing on the network",

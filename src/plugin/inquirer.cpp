@@ -29,6 +29,13 @@ std::optional<Finding::Kind> fate_shown_by(const Error& error) {
   return {};
 }
 
+// A rank that is only late makes no connection fail, so it is not called the cause of a failure.
+std::string explanation_of(const std::optional<diagnosis::Verdict>& verdict) {
+  if (!verdict || verdict->suspects.empty()) return {};
+  return (verdict->is_failure ? ". Root cause: " : ". The job was already stalled: ") +
+         verdict->text();
+}
+
 }  // namespace
 
 Inquirer::Inquirer(const Identity& identity, const Settings& settings)
@@ -76,7 +83,7 @@ void Inquirer::run() {
     {
       std::unique_lock lock(inbox_mutex_);
       wake_.wait_for(lock, busy ? kBusyPeriod : kIdlePeriod,
-                     [this] { return stopping_ || !inbox_.empty(); });
+                     [this] { return stopping_ || failure_ || !inbox_.empty(); });
       stopping = stopping_;
     }
     try {
@@ -86,6 +93,7 @@ void Inquirer::run() {
     } catch (const std::bad_alloc&) {
       // The job goes on without this step of the inquiry, and a later round makes up for it.
       busy = false;
+      std::this_thread::sleep_for(kIdlePeriod);
     }
     call_outs::run_in_background();
   }
@@ -111,14 +119,22 @@ bool Inquirer::step() {
   };
   std::unique_lock inbox_lock(inbox_mutex_);
   const auto notes = std::exchange(inbox_, {});
+  const std::optional<Failure> failure = failure_;
   inbox_lock.unlock();
   for (const auto& [from, message] : notes) deliver(from, message);
   local_ranks_->receive(deliver);
+  if (failure) inquiry_.on_failure(failure->peer, failure->fate, now);
   workers_.sample(now);
   inquiry_.step(now);
   workers_.flush();
   local_ranks_->flush();
   has_verdict_ = inquiry_.verdict().has_value();
+  if (failure) {
+    const std::scoped_lock lock(inbox_mutex_);
+    failure_.reset();
+    explanation_ = explanation_of(inquiry_.verdict());
+    explained_.notify_all();
+  }
   return inquiry_.in_round();
 }
 
@@ -132,10 +148,10 @@ diagnosis::Observation Inquirer::observe() {
   const Time now = Clock::now();
   if (moved) active_at_ = now;
   own.quiet = now - active_at_;
-  // The states of the host's other processes matter only to a stall, and reading them is not free.
-  const bool held = std::max(own.quiet, own.longest_wait()) >= diagnosis::kSettled;
-  own.alone = held && inquiry_.in_round() && local_ranks_->is_alone();
-  for (const Contact& local : local_ranks_->contacts(held)) {
+  own.last_call_was_send_or_receive = Communicators::own().last_was_send_or_receive();
+  // Listing the host's sockets is not free, and matters only to the findings of a stall.
+  own.alone = own.quiet >= diagnosis::kSettled && inquiry_.in_round() && local_ranks_->is_alone();
+  for (const Contact& local : local_ranks_->contacts(now, active_at_)) {
     const auto id_of = [](const Contact& one) { return one.name.id; };
     const auto known = std::ranges::find(own.contacts, local.name.id, id_of);
     if (known == own.contacts.end()) {
@@ -172,12 +188,15 @@ void Inquirer::warn(const std::string& line) {
 
 std::string Inquirer::explain_failure(const ProcessName& peer, const Error& error) {
   if (!enabled_) return {};
-  const std::scoped_lock lock(mutex_);
-  step();  // The peer may have sent the cause just before it closed the connection.
-  inquiry_.on_failure(peer, fate_shown_by(error), Clock::now());
-  step();
-  const std::optional<diagnosis::Verdict>& verdict = inquiry_.verdict();
-  return verdict && !verdict->suspects.empty() ? ". Root cause: " + verdict->text() : "";
+  std::unique_lock lock(inbox_mutex_);
+  // Thousands of connections may fail together, and the first of them says all.
+  if (const Time now = Clock::now(); !failure_ && now >= next_failure_at_) {
+    failure_ = {peer, fate_shown_by(error)};
+    next_failure_at_ = now + 1s;
+    wake_.notify_one();
+    explained_.wait_for(lock, 500ms, [this] { return !failure_; });
+  }
+  return failure_ ? "" : explanation_;
 }
 
 void Inquirer::ask(std::uint64_t request) {

@@ -27,8 +27,8 @@ class Inquirer final : public engine::Observer, diagnosis::Surroundings {
   void forget(const Worker& worker);  // On return, the thread no longer uses the worker.
 
   // Passes on to the other ranks what a connection's failure shows of its peer. Returns the words
-  // that the failure's log line should end with, to name the root cause. The caller must hold no
-  // worker's lock.
+  // that the failure's log line should end with, to name the root cause. It waits briefly for the
+  // thread, so the caller must hold no worker's lock.
   std::string explain_failure(const ProcessName& peer, const Error& error);
   // Begins an inquiry for `weft why`, unless one has been begun for this request.
   void ask(std::uint64_t request);
@@ -38,6 +38,11 @@ class Inquirer final : public engine::Observer, diagnosis::Surroundings {
   bool has_verdict() const override { return has_verdict_; }
 
  private:
+  struct Failure {
+    ProcessName peer;
+    std::optional<diagnosis::Finding::Kind> fate;
+  };
+
   void run();
   bool step();
   void announce(bool leaving);
@@ -65,6 +70,11 @@ class Inquirer final : public engine::Observer, diagnosis::Surroundings {
   std::mutex inbox_mutex_;
   std::condition_variable wake_;
   std::vector<std::pair<ProcessId, std::string>> inbox_;
+  // The failure that the thread is yet to pass on. It is cleared once `explanation_` is up to date.
+  std::optional<Failure> failure_;
+  std::condition_variable explained_;
+  std::string explanation_;
+  Time next_failure_at_{};  // Until this time, further failures share the latest explanation.
   bool stopping_ = false;
 
   std::thread thread_;

@@ -117,12 +117,17 @@ diagnosis::Contact::State LocalRanks::state_of(ProcessId id, pid_t pid) const {
   return is_stopped(pid) ? stopped : running;
 }
 
-std::vector<diagnosis::Contact> LocalRanks::contacts(bool with_states) const {
+std::vector<diagnosis::Contact> LocalRanks::contacts(Time now, Time active_at) {
+  std::erase_if(members_, [&](const auto& one) {
+    const std::optional<Time>& ended_at = one.second.found_ended_at;
+    return ended_at && active_at > *ended_at + std::chrono::seconds(5);
+  });
   std::vector<diagnosis::Contact> found;
   found.reserve(members_.size());
-  for (const auto& [id, member] : members_) {
-    found.push_back({.name = member.name, .on_this_host = true});
-    if (with_states) found.back().state = state_of(id, member.pid);
+  for (auto& [id, member] : members_) {
+    found.push_back({.name = member.name, .on_this_host = true, .state = state_of(id, member.pid)});
+    if (found.back().state == diagnosis::Contact::State::ended && !member.found_ended_at)
+      member.found_ended_at = now;
   }
   return found;
 }

@@ -9,6 +9,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -29,8 +30,8 @@ class LocalRanks {
   // Tells the host's other processes our name and groups, if those have changed.
   void announce(const ProcessName& self, const Groups& groups);
   bool knows(ProcessId id) const { return members_.contains(id); }
-  // Unless `with_states` is set, every process is taken to be running.
-  std::vector<diagnosis::Contact> contacts(bool with_states) const;
+  // Forgets a process that had ended well before `active_at`, when this one was last active.
+  std::vector<diagnosis::Contact> contacts(Time now, Time active_at);
   bool is_alone() const { return others().empty(); }
 
   void send(ProcessId to, std::string_view message);
@@ -43,6 +44,7 @@ class LocalRanks {
     ProcessName name;
     pid_t pid;  // Its PID as we see it, or zero if it is in another PID namespace.
     Groups groups;
+    std::optional<Time> found_ended_at;
   };
 
   std::vector<ProcessId> others() const;

@@ -84,7 +84,7 @@ TEST_F(TimedWorkers, AReceiverThatIsTenMinutesLateCausesOneWarningAndGetsItsData
   EXPECT_THAT(warnings,
               ElementsAre(AllOf(HasSubstr("is alive"), HasSubstr("not posted its receive"))));
   transfer(1000);
-  const Duration counted(a->counters.row_for("node").receiver_wait_ns);
+  const Duration counted(a->counters.row_for(sender->peer.process).receiver_wait_ns);
   EXPECT_EQ(counted / 1s, 600) << "the wait is measured by the transport's clock";
 }
 

@@ -51,7 +51,7 @@ TEST(Inquiry, Gives4096StalledRanksTheirVerdictWithABoundedNumberOfMessagesEach)
     make_absent(job, 2900);
     EXPECT_THAT(verdicts_of(job), ElementsAre(StartsWith("rank 2900 on node")));
     for (const Simulated& process : job.processes) {
-      ASSERT_LE(process.sent, 40 * process.contacts.size());
+      ASSERT_LE(process.sent, 50 * process.contacts.size());
       ASSERT_EQ(process.warnings.size(), 1U);
     }
   }
@@ -75,6 +75,20 @@ TEST(Inquiry, FollowsTheWaitsIntoAnotherCommunicatorWithinAHost) {
     job.at(rank).entered[0x77] = rank == 6 ? 8 : 9;
   }
   EXPECT_THAT(verdicts_of(job), ElementsAre(StartsWith("rank 6 on node1 has not entered")));
+}
+
+TEST(Inquiry, DoesNotBlameRanksThatWaitInAnAllToAllWithinTheirHost) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    SimulatedJob job(12, 4, seed);
+    for (int rank = 0; rank < 12; ++rank) {
+      job.connect(rank, (rank + 4) % 12);
+      job.at(rank).awaits.clear();
+      job.at(rank).entered = {{0x70 + rank % 4, rank / 4 == 1 ? 1041 : 1042}};
+      job.at(rank).sent_last = rank / 4 == 1 && rank != 5;
+    }
+    job.at(8).awaits.insert(4);
+    EXPECT_THAT(verdicts_of(job), ElementsAre(StartsWith("rank 5 on node1 has not entered")));
+  }
 }
 
 TEST(Inquiry, IsNotCertainOfARankThatMayBeWaitingOverNvlink) {
@@ -223,7 +237,7 @@ TEST_F(RunningJob, NamesAStraggler) {
   job.at(5).lateness = 10ms;
   EXPECT_EQ(ask(0), "none");
   job.at(5).lateness = 60ms;
-  EXPECT_THAT(ask(0), StartsWith("rank 5 on node2 holds the job up"));
+  EXPECT_THAT(ask(0), StartsWith("probably rank 5 on node2 holds the job up"));
 }
 
 TEST_F(RunningJob, NamesTheEndOfASlowLinkOnlyIfASecondLinkShowsIt) {

@@ -49,7 +49,7 @@ TEST_F(Journal, GivesEachEventOneLineWhateverThePeerIsCalled) {
   note("a\nb{}" + std::string(100, 'c'), "first");
   note("", "second");
   const std::vector<std::string> lines = lines_of(save(folder_, "host"));
-  EXPECT_THAT(lines.at(lines.size() - 2), EndsWith("Z a?b{}" + std::string(26, 'c') + " first"));
+  EXPECT_THAT(lines.at(lines.size() - 2), EndsWith("Z a?b{}" + std::string(90, 'c') + " first"));
   EXPECT_THAT(lines.back(), EndsWith("Z - second"));
 }
 

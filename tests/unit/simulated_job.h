@@ -22,7 +22,8 @@ class SimulatedJob {
 
     Observation observe() override {
       const Duration held = moving ? Duration{} : job.now - job.stalled_at;
-      Observation own{.self = name, .alone = true, .quiet = held};
+      Observation own{
+          .self = name, .alone = true, .last_call_was_send_or_receive = sent_last, .quiet = held};
       for (const int rank : contacts) {
         const Process& other = job.at(rank);
         const bool local = other.name.host == name.host;
@@ -68,6 +69,7 @@ class SimulatedJob {
     Duration lateness{};
     std::vector<Link> links;
     bool moving = false;
+    bool sent_last = false;  // True if its latest call was a send or a receive.
     Contact::State state = Contact::State::running;
     unsigned sent = 0;
     std::vector<std::string> warnings;

@@ -115,7 +115,7 @@ TEST(Immediate, FieldsLieWhereTheProtocolSays) {
       .connection = 0x4001, .generation = 9, .entry = 0x101, .stripe = 5, .last = true};
   EXPECT_EQ(immediate.pack(), 0x4001U << 17 | 9U << 13 | 0x101U << 4 | 5U << 1 | 1U);
   EXPECT_EQ(WriteImmediate::unpack(immediate.pack()), immediate);
-  EXPECT_EQ(PacketImmediate{8064}.pack(), 6U << 16 | 8064U);
+  EXPECT_EQ(PacketImmediate{8064}.pack(), 7U << 16 | 8064U);
 }
 
 TEST(Immediate, AStandingWriteNamesItsRingItsSlotAndTheLowBitsOfItsEntry) {

@@ -11,6 +11,7 @@
 #include "plugin/api/arguments.h"
 #include "plugin/api/control_calls.h"
 #include "plugin/api/failure.h"
+#include "plugin/api/profiler_tables.h"
 #include "plugin/api/stderr_warning.h"
 #include "plugin/api/tuner_tables.h"
 #include "plugin/process.h"
@@ -101,6 +102,7 @@ abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profi
 
 abi::Result finalize(void* context) noexcept {
   return teardown_call("finalize", [&] {
+    note_net_finalize();
     if (context) process::close_context(*Opaque<Context>::unwrap(context));
   });
 }
