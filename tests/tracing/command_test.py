@@ -1,53 +1,7 @@
 """Tests of `weft trace` on synthetic exports, whose times make the answers exact."""
-import json
 import random
-import sqlite3
 
-from commands import run
-
-MS = 1_000_000
-SENDER, RECEIVER = "a:1", "b:2"
-
-
-class Export:
-    """A synthetic Nsight export, with only the columns that the command reads.
-
-    Its clock is `ahead` nanoseconds ahead, and runs `clock_rate` times as fast as true time. With
-    `spelt_out`, each event's fields follow it as text, as they do where NVTX has no schemas.
-    """
-
-    def __init__(self, path, ahead=0, spelt_out=False, duration=10**12, utc=0):
-        self.path, self.ahead, self.spelt_out, self.duration = path, ahead, spelt_out, duration
-        self.clock_rate = 1
-        self.database = sqlite3.connect(path, isolation_level=None)
-        self.database.executescript(f"""
-            PRAGMA synchronous = OFF;
-            CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value TEXT);
-            CREATE TABLE ANALYSIS_DETAILS AS SELECT {duration} AS duration;
-            CREATE TABLE TARGET_INFO_SESSION_START_TIME AS SELECT {utc} AS utcEpochNs;
-            CREATE TABLE NVTX_EVENTS (start, end, eventType, text, textId, jsonText,
-                                      globalTid DEFAULT {5 << 24}, domainId DEFAULT 1);
-            INSERT INTO NVTX_EVENTS (start, eventType, text) VALUES (0, 75, 'weft');""")
-
-    def row(self, *values):
-        self.database.execute("INSERT INTO NVTX_EVENTS (start, end, eventType, text, textId,"
-                              " jsonText) VALUES (?, ?, ?, ?, ?, ?)", values)
-
-    def add(self, name, start, end, sequence=0, /, **fields):
-        """Times are in milliseconds. An end of None makes a mark, and "open" an unended range."""
-        sending = name not in ("recv", "arrival", "flush")
-        ranks = (SENDER, RECEIVER) if sending else (RECEIVER, SENDER)
-        fields = {"self": ranks[0] + "\0\0", "peer": ranks[1], "sending": int(sending), "tag": 0,
-                  "connection": 2**64 - 7, "sequence": sequence, "bytes": 1000} | fields
-        schema = "failure" if name == "error" else "part" if "rail" in fields else "transfer"
-        text = json.dumps({schema: fields})
-        name_id = self.database.execute("INSERT INTO StringIds VALUES (NULL, ?)", [name]).lastrowid
-        start = round(start * MS * self.clock_rate) + self.ahead
-        if end:
-            end = 10**16 if end == "open" else round(end * MS * self.clock_rate) + self.ahead
-        self.row(start, end, 60 if end else 34, None, name_id, None if self.spelt_out else text)
-        if self.spelt_out:
-            self.row(start, None, 34, text, None, None)
+from exports import MS, RECEIVER, SENDER, Export, analysed, weft_trace
 
 
 def transfer(sender, receiver, sequence, offered, posted, flights, done_early=False):
@@ -65,14 +19,6 @@ def transfer(sender, receiver, sequence, offered, posted, flights, done_early=Fa
     for rail, flight in enumerate(flights):
         sender.add("stripe", left, ends[rail], sequence, rail=rail, nic=f"out{rail}")
         receiver.add("arrival", left + flight, None, sequence, rail=rail, nic=f"in{rail}")
-
-
-def weft_trace(*arguments, status=0):
-    return run(["./weft", "trace"] + [getattr(word, "path", word) for word in arguments], status)
-
-
-def analysed(*exports):
-    return json.loads(weft_trace("--json", *exports))
 
 
 def milliseconds(path):
@@ -256,3 +202,29 @@ def test_each_wrong_file_is_named_with_its_remedy(scratch):
     assert (scratch / "whole").read_bytes() == whole
     for arguments in ([], ["x", "--top", "0"], ["x", "--top", "-1"]):
         weft_trace(*arguments, status=2)
+
+
+def test_fields_are_read_whatever_their_order_spacing_and_escapes(scratch):
+    both = Export(scratch / "both")
+    transfer(both, both, 0, 1, 1, [1])
+    both.database.execute("UPDATE NVTX_EVENTS SET jsonText = ? WHERE start = 1000000 AND textId IN "
+                          "(SELECT id FROM StringIds WHERE value = 'send')", [r"""
+        { "transfer" : { "bytes" : 1000, "new": [1.5, {"x": null}, "]"], "sequence": 0, "tag": 0,
+          "connection": 18446744073709551609, "sending": 1, "peer": "b:2",
+          "self": "\u0061\"\\\/\n\ud83d\ude00:1\u0000rest\\" } }"""])
+    (path,) = analysed(both)["paths"]
+    assert (path["sender"], path["transfers"], path["unjoined"]) == ('a"\\/?????:1', 1, 0)
+
+
+def test_events_whose_fields_follow_as_text_are_paired_in_any_order_of_rows(scratch):
+    both = Export(scratch / "both", spelt_out=True)
+    for i in range(3):
+        transfer(both, both, i, 10 * i + 1, 10 * i + 2, [1, 3])
+    in_order = analysed(both)
+    # Nsight may store ranges apart from marks. The added rowid gives each row a time of its own.
+    both.database.executescript("""
+        UPDATE NVTX_EVENTS SET start = start + rowid;
+        UPDATE NVTX_EVENTS SET rowid = rowid + 1000 WHERE eventType = 60;""")
+    (path,) = analysed(both)["paths"]
+    assert (path["transfers"], path["bytes"], path["unjoined"]) == (3, 6000, 0)
+    assert abs(path["time_ns"]["wire"] - in_order["paths"][0]["time_ns"]["wire"]) < 1000

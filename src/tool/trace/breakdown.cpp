@@ -1,110 +1,40 @@
-// Attributes the time between each pair of ranks to causes, and finds slow rails, late ranks and
-// the slowest transfers.
+// Attributes the time between each pair of ranks to causes, and finds slow rails and the slowest
+// transfers.
 #include "tool/trace/breakdown.h"
 
 #include <numeric>
 #include <utility>
 
-#include "tool/trace/clocks.h"
+#include "tool/trace/flights.h"
+#include "tool/trace/late_peers.h"
+#include "tool/trace/statistics.h"
 
 namespace weft::tool::trace {
 namespace {
 
-// A rail is called slow if both its overall rate and the speed of its typical stripe are below this
-// share of the other rails' median. Both are required so that one long stall, which lowers the
-// overall rate but not the typical speed, does not mark a rail as slow.
-constexpr double kSlowShare = 0.6;
 // A rail with fewer finished stripes than this is not compared with the others.
 constexpr std::size_t kFewestStripes = 8;
-// When a connection closes in mid-send, the plugin ends the NVTX ranges of the send's unfinished
-// stripes, and then that of the send. A stripe that ends within this time before such a send is
-// therefore taken not to have finished.
-constexpr Nanos kClosingTime = 1'000'000;
-
-double median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-// Returns the stripes or the eager packet of `transfer`, each lasting for as long as either end saw
-// it in flight. The sender's view alone is not enough, because over TCP a send can complete long
-// before it arrives.
-std::vector<Part> flights_of(const Transfer& transfer) {
-  std::vector<Part> flights = transfer.send.parts;
-  for (const Part& arrived : transfer.recv.parts) {
-    const Nanos posted = transfer.recv.whole ? transfer.recv.whole->start : arrived.time.start;
-    const auto sent = std::ranges::find(flights, arrived.rail, &Part::rail);
-    if (sent == flights.end()) {
-      flights.push_back({{posted, arrived.time.end}, arrived.rail, arrived.bytes, false, true});
-    } else if (sent->time.start >= posted || !sent->eager) {
-      sent->time.end = std::max(sent->time.end, arrived.time.end);
-    }
-  }
-  for (Part& flight : flights) {
-    const Side &send = transfer.send, &recv = transfer.recv;
-    if (std::ranges::count(recv.parts, flight.rail, &Part::rail) > 0) {
-      flight.finished = true;
-    } else if (recv.whole && !recv.finished) {
-      flight.time.end = std::max(flight.time.end, recv.whole->end);
-      flight.finished = false;
-    } else if (send.whole && !send.finished) {
-      // The send did not finish. Closing a connection ends the NVTX ranges of its stripes and then
-      // that of their send, so a stripe that ended just before the send did not really finish
-      // either.
-      flight.finished &= send.whole->end - flight.time.end > kClosingTime;
-    }
-  }
-  return flights;
-}
-
-// Returns the interval in which NCCL was trying to start the send but the receive had not been
-// posted. If no report holds the receive, the interval lasts until the send's first stripe or eager
-// packet was posted, because the wait for the grant is all that the sender can see.
-Interval wait_for_receiver(const Transfer& transfer) {
-  const Side &send = transfer.send, &recv = transfer.recv;
-  if (!send.whole) return {};
-  if (recv.whole)
-    return {send.whole->start,
-            std::min(recv.whole->start, send.finished ? INT64_MAX : send.whole->end)};
-  return {send.whole->start, send.parts.empty() ? send.whole->end : send.parts.front().time.start};
-}
 
 struct RailAccumulator {
   RailUse use;
   std::vector<Interval> flights;
-  // The speed in bytes per nanosecond, and the size, of each finished stripe on the rail.
-  std::vector<std::pair<double, std::uint64_t>> speeds;
+  StripeSpeeds speeds;
 
   void add(const Part& flight) {
     ++use.parts;
     use.bytes += flight.bytes;
     flights.push_back(flight.time);
     if (!flight.finished) use.stuck = std::max(use.stuck, flight.time.length());
-    if (flight.eager || !flight.finished || flight.time.length() == 0) return;
-    speeds.emplace_back(
-        static_cast<double>(flight.bytes) / static_cast<double>(flight.time.length()),
-        flight.bytes);
-  }
-  // Returns the median speed of the rail's stripes, weighted by their sizes.
-  double typical_speed() {
-    std::ranges::sort(speeds);
-    std::uint64_t left = 0;
-    for (const auto& [speed, bytes] : speeds) left += bytes;
-    left /= 2;
-    for (const auto& [speed, bytes] : speeds) {
-      if (bytes > left) return speed;
-      left -= bytes;
-    }
-    return 0;
+    if (!flight.eager && flight.finished) speeds.add(flight.bytes, flight.time.length());
   }
 };
 
 class PathAccumulator {
  public:
   void add(const Connection& connection, const std::vector<Capture>& captures) {
-    path_.sender = connection.sender.name;
-    path_.receiver = connection.receiver.name;
+    path_.sender = connection.sender.process;
+    path_.receiver = connection.receiver.process;
+    if (!connection_ || connection.sender.report) connection_ = &connection;
     path_.sender_seen |= connection.sender.report.has_value();
     path_.receiver_seen |= connection.receiver.report.has_value();
     for (const End* end : {&connection.receiver, &connection.sender}) {
@@ -112,6 +42,7 @@ class PathAccumulator {
       append(kBackPressure, end->back_pressure);
       append(kFlush, end->flushes);
     }
+    for (const auto& [rail, nic] : connection.receiver.nics) rails_[rail].use.receiver_nic = nic;
     const auto& report = connection.sender.report;
     const Interval sender_recorded{0, report ? captures[*report].duration : 0};
     for (const auto& [label, transfer] : connection.transfers) {
@@ -128,6 +59,7 @@ class PathAccumulator {
     Nanos counted = 0;
     const auto count = [&](Cause cause, const std::vector<Interval>& intervals) {
       so_far.insert(so_far.end(), intervals.begin(), intervals.end());
+      so_far = merged(std::move(so_far));
       const Nanos total = covered(so_far);
       path_.time[cause] += total - std::exchange(counted, total);
     };
@@ -139,6 +71,13 @@ class PathAccumulator {
     for (const Cause cause : {kLateSender, kOther}) count(cause, causes_[cause]);
     judge_rails();
     return path_;
+  }
+
+  // Returns the times at which `cause` applied, whether or not they were counted for it.
+  std::vector<Interval> times_of(Cause cause, const CommonClock& clock) const {
+    std::vector<Interval> times = merged(causes_[cause]);
+    for (Interval& time : times) time = clock.at(*connection_, time);
+    return times;
   }
 
  private:
@@ -176,12 +115,16 @@ class PathAccumulator {
     }
   }
 
+  // A rail is slow if both its overall rate and the speed of its typical stripe are well below the
+  // other rails' median. Both are required so that one long stall, which lowers the overall rate
+  // but not the typical speed, does not mark a rail as slow.
   void judge_rails() {
     std::map<unsigned, double> typical;
     for (auto& [rail, accumulator] : rails_) {
       accumulator.use.rail = rail;
       accumulator.use.busy = covered(accumulator.flights);
-      if (accumulator.speeds.size() >= kFewestStripes) typical[rail] = accumulator.typical_speed();
+      if (accumulator.speeds.count() >= kFewestStripes)
+        typical[rail] = accumulator.speeds.typical();
     }
     for (auto& [rail, accumulator] : rails_) {
       std::vector<double> speeds, rates;
@@ -198,6 +141,8 @@ class PathAccumulator {
   }
 
   Path path_;
+  // One of the path's connections, which tells whose clock the path's times are on.
+  const Connection* connection_ = nullptr;
   std::array<std::vector<Interval>, kCauses> causes_;
   std::vector<Interval> sends_;
   std::map<unsigned, RailAccumulator> rails_;
@@ -237,28 +182,10 @@ std::vector<SlowTransfer> slowest_of(const Recording& recording, std::size_t cou
                            [](const SlowTransfer& one) { return one.time.length(); });
   all.resize(std::min(count, all.size()));
   for (SlowTransfer& one : all) {
-    one.sender = recording.connections.at(one.connection).sender.name;
-    one.receiver = recording.connections.at(one.connection).receiver.name;
+    one.sender = recording.connections.at(one.connection).sender.process;
+    one.receiver = recording.connections.at(one.connection).receiver.process;
   }
   return all;
-}
-
-// Sets `late_sender` or `late_receiver` on each path in which waiting for that rank accounts for
-// over half of the time. A rank that itself waited at least half as long for some rank is not
-// marked, because it probably only passed the delay on.
-void name_late_ranks(std::vector<Path>& paths) {
-  std::map<std::string, Nanos> waited;
-  for (const Path& path : paths) {
-    waited[path.sender] = std::max(waited[path.sender], path.time[kLateReceiver]);
-    waited[path.receiver] = std::max(waited[path.receiver], path.time[kLateSender]);
-  }
-  for (Path& path : paths) {
-    const auto late = [&](Cause cause, const std::string& rank) {
-      return path.time[cause] > path.total() / 2 && path.time[cause] / 2 > waited[rank];
-    };
-    path.late_receiver = late(kLateReceiver, path.receiver);
-    path.late_sender = late(kLateSender, path.sender);
-  }
 }
 
 }  // namespace
@@ -273,18 +200,22 @@ double Path::usual_bytes_per_second() const {
   return median(rates);
 }
 
-Breakdown compute_breakdown(Recording recording, std::size_t slowest) {
-  align_clocks(recording);
-  std::map<std::pair<std::string, std::string>, PathAccumulator> accumulators;
+Breakdown compute_breakdown(const Recording& recording, const CommonClock& clock,
+                            std::size_t slowest) {
+  std::map<std::pair<std::size_t, std::size_t>, PathAccumulator> accumulators;
   for (const auto& [id, connection] : recording.connections) {
-    accumulators[{connection.sender.name, connection.receiver.name}].add(connection,
-                                                                         recording.captures);
+    accumulators[{connection.sender.process, connection.receiver.process}].add(connection,
+                                                                               recording.captures);
   }
-  Breakdown breakdown{.slowest = slowest_of(recording, slowest),
-                      .failures = std::move(recording.failures),
-                      .unlabelled = recording.unlabelled};
-  for (auto& [ranks, accumulator] : accumulators) breakdown.paths.push_back(accumulator.finish());
-  name_late_ranks(breakdown.paths);
+  Breakdown breakdown{.slowest = slowest_of(recording, slowest)};
+  std::vector<PathTimes> times;
+  for (auto& [ranks, accumulator] : accumulators) {
+    breakdown.paths.push_back(accumulator.finish());
+    times.push_back({.wire = accumulator.times_of(kWire, clock),
+                     .late_receiver = accumulator.times_of(kLateReceiver, clock),
+                     .late_sender = accumulator.times_of(kLateSender, clock)});
+  }
+  mark_late_peers(breakdown.paths, times, recording.processes);
   std::ranges::stable_sort(breakdown.paths, std::greater(), &Path::total);
   return breakdown;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tool/trace/clocks.h"
 #include "tool/trace/recording.h"
 
 namespace weft::tool::trace {
@@ -30,6 +31,8 @@ struct RailUse {
   unsigned rail = 0;
   // The name of the sender's NIC on this rail, or of the receiver's if the sender's is unknown.
   std::string nic;
+  // The name of the receiver's NIC on this rail, or empty if it is unknown.
+  std::string receiver_nic;
   std::uint64_t parts = 0, bytes = 0;
   // The time during which the rail had at least one part in flight.
   Nanos busy = 0;
@@ -44,7 +47,8 @@ struct RailUse {
 
 // Everything that one rank sent to another, over all the connections between them.
 struct Path {
-  std::string sender, receiver;
+  // Indexes into Recording::processes.
+  std::size_t sender = 0, receiver = 0;
   // Whether one of the Nsight Systems reports recorded the sender's end, and the receiver's end, of
   // a connection between the two ranks.
   bool sender_seen = false, receiver_seen = false;
@@ -62,7 +66,8 @@ struct Path {
 };
 
 struct SlowTransfer {
-  std::string sender, receiver;
+  // Indexes into Recording::processes.
+  std::size_t sender = 0, receiver = 0;
   std::uint64_t connection;
   Label label;
   std::uint64_t bytes;
@@ -80,12 +85,11 @@ struct Breakdown {
   std::vector<Path> paths;
   // The transfers that took longest, with the longest first.
   std::vector<SlowTransfer> slowest;
-  std::vector<Failure> failures;
-  std::uint64_t unlabelled = 0;
 };
 
-// Aligns the clocks of the reports in `recording`, and works out where the time went. `slowest` is
-// the number of transfers to keep in Breakdown::slowest.
-Breakdown compute_breakdown(Recording recording, std::size_t slowest);
+// Works out where the time went. `clock` is the result of align_clocks(), and `slowest` is the
+// number of transfers to keep in Breakdown::slowest.
+Breakdown compute_breakdown(const Recording& recording, const CommonClock& clock,
+                            std::size_t slowest);
 
 }  // namespace weft::tool::trace

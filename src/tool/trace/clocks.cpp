@@ -66,6 +66,18 @@ class ClockOffset {
     return (step == steps_.end() ? std::prev(step) : step)->second.offset;
   }
 
+  // Returns the measured report's offsets from the common clock, in the form of
+  // CommonClock::offsets. `other` is the other report, whose offsets `clock` must already have.
+  std::map<Nanos, Nanos> from_common(const CommonClock& clock, std::size_t other) const {
+    const auto offset_at = [&](Nanos time) { return time - clock.at(other, time - at(time)); };
+    std::map<Nanos, Nanos> offsets;
+    for (const auto& [number, step] : steps_)
+      offsets[(number + 1) * kStep] = offset_at(number * kStep + kStep / 2);
+    const Nanos last = offsets.empty() ? offset_at(0) : offsets.rbegin()->second;
+    offsets[INT64_MAX] = last;
+    return offsets;
+  }
+
  private:
   struct Step {
     Nanos least = -kUnbounded, most = kUnbounded, offset = 0;
@@ -98,11 +110,36 @@ void move_receiver(Connection& connection, const ClockOffset& offset) {
   }
 }
 
+// For each ordered pair of reports, how far the second's clock is ahead of the first's.
+using PairOffsets = std::map<std::pair<std::size_t, std::size_t>, ClockOffset>;
+
+// Relates each report to the first through the fewest pairs of reports that share a connection,
+// because each pair adds its own error. Where no such chain exists, the wall clocks are used.
+CommonClock chain_clocks(const PairOffsets& pairs, const std::vector<Capture>& captures) {
+  CommonClock clock;
+  clock.offsets.resize(captures.size());
+  for (std::size_t root = 0; root < captures.size(); ++root) {
+    if (!clock.offsets[root].empty()) continue;
+    clock.offsets[root][INT64_MAX] = captures.front().utc - captures[root].utc;
+    std::vector<std::size_t> reached{root};
+    for (std::size_t next = 0; next < reached.size(); ++next) {
+      const std::size_t from = reached[next];
+      for (auto pair = pairs.lower_bound({from, 0});
+           pair != pairs.end() && pair->first.first == from; ++pair) {
+        const std::size_t to = pair->first.second;
+        if (!clock.offsets[to].empty()) continue;
+        clock.offsets[to] = pair->second.from_common(clock, from);
+        reached.push_back(to);
+      }
+    }
+  }
+  return clock;
+}
+
 }  // namespace
 
-void align_clocks(Recording& recording) {
-  // For each ordered pair of reports, how far the second's clock is ahead of the first's.
-  std::map<std::pair<std::size_t, std::size_t>, ClockOffset> offsets;
+CommonClock align_clocks(Recording& recording) {
+  PairOffsets offsets;
   const auto offset = [&](std::size_t from, std::size_t to) -> ClockOffset& {
     return offsets
         .try_emplace({from, to}, recording.captures[from].utc - recording.captures[to].utc)
@@ -113,15 +150,17 @@ void align_clocks(Recording& recording) {
     const auto &from = connection.sender.report, &to = connection.receiver.report;
     if (!from || !to || from == to) continue;
     across.push_back(&connection);
+    ClockOffset &forward = offset(*from, *to), &backward = offset(*to, *from);
     for (const auto& [label, transfer] : connection.transfers) {
-      offset(*from, *to).learn(transfer, false);
-      offset(*to, *from).learn(transfer, true);
+      forward.learn(transfer, false);
+      backward.learn(transfer, true);
     }
   }
   for (auto& [reports, one] : offsets) one.settle();
   for (Connection* connection : across) {
     move_receiver(*connection, offset(*connection->sender.report, *connection->receiver.report));
   }
+  return chain_clocks(offsets, recording.captures);
 }
 
 }  // namespace weft::tool::trace

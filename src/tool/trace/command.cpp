@@ -1,7 +1,9 @@
 // The flags and the help of `weft trace`.
 #include <memory>
+#include <optional>
 
 #include "tool/command_line.h"
+#include "tool/trace/page_file.h"
 #include "tool/trace/trace.h"
 
 namespace weft::tool {
@@ -11,18 +13,23 @@ constexpr const char* kTraceExamples = R"(Examples, with a plugin that was confi
   nsys profile --trace nvtx -o run weft bench all-reduce
   nsys export --type sqlite --include-json true run.nsys-rep
   weft trace run.sqlite
+  weft trace rank*.sqlite --html trace.html
+  weft trace rank*.sqlite --json | jq '.collectives[] | select(.slow) | .causes[].text'
   weft trace rank*.sqlite --json | jq '.paths[] | select(.late_receiver) | .receiver')";
 
 struct TraceArguments {
   std::vector<std::string> reports;
   std::size_t top = 10;
   bool json = false;
+  std::optional<std::string> page;
 };
 
-std::string analyse(const TraceArguments& arguments) {
-  const auto breakdown =
-      trace::compute_breakdown(trace::read_reports(arguments.reports), arguments.top);
-  return arguments.json ? trace::to_json(breakdown) : trace::to_text(breakdown, arguments.top);
+int run_trace(const TraceArguments& arguments) {
+  if (arguments.page) trace::check_page_path(*arguments.page);
+  const auto analysis = trace::analyse(trace::read_reports(arguments.reports), arguments.top);
+  if (arguments.page)
+    trace::write_page(*arguments.page, trace::to_html(analysis, arguments.reports, arguments.top));
+  return print(arguments.json ? trace::to_json(analysis) : trace::to_text(analysis, arguments.top));
 }
 
 }  // namespace
@@ -46,8 +53,14 @@ void add_trace_command(CLI::App& app, Command& command) {
           },
           "Entries in each list (10)")
       ->type_name("N");
-  parser->add_flag("--json", arguments->json, "Print JSON, with every pair of ranks");
-  parser->callback([=, &command] { command = [=] { return print(analyse(*arguments)); }; });
+  parser->add_flag("--json", arguments->json,
+                   "Print JSON, with every pair of ranks and every collective");
+  parser
+      ->add_option_function<std::string>(
+          "--html", [=](const std::string& path) { arguments->page = path; },
+          "Also write one self-contained page, with a heat map and a timeline")
+      ->type_name("FILE");
+  parser->callback([=, &command] { command = [=] { return run_trace(*arguments); }; });
 }
 
 }  // namespace weft::tool

@@ -8,8 +8,13 @@
 #include <vector>
 
 #include "tool/trace/export_file.h"
+#include "tool/trace/processes.h"
 
 namespace weft::tool::trace {
+
+// Something unfinished counts as stuck only after 100 ms, because even the capture of a healthy job
+// may end while younger transfers are in flight.
+inline constexpr Nanos kStuck = 100'000'000;
 
 // Identifies a transfer within its connection. `sequence` counts the connection's messages with
 // that tag from 0, so a send and its receive have the same label.
@@ -37,18 +42,28 @@ struct Side {
   bool finished = true;
   // The size of a send, or the capacity of a receive.
   std::uint64_t bytes = 0;
+  // The parts in the order in which they started.
   std::vector<Part> parts;
 };
 
 struct Transfer {
   Side send, recv;
+
+  // Returns the size of the message, which without the send is what has been seen to arrive.
+  std::uint64_t bytes() const {
+    if (send.whole) return send.bytes;
+    std::uint64_t arrived = 0;
+    for (const Part& part : recv.parts) arrived += part.bytes;
+    return arrived;
+  }
 };
 
 // The sending or the receiving end of a connection.
 struct End {
   // The index of the report that recorded this end. Empty if no report did.
   std::optional<std::size_t> report;
-  std::string name;
+  // The index of this end's process in Recording::processes.
+  std::size_t process = 0;
   // The name of this end's NIC on each rail.
   std::map<unsigned, std::string> nics;
   std::vector<Interval> back_pressure, flushes;
@@ -57,6 +72,11 @@ struct End {
 struct Connection {
   End sender, receiver;
   std::map<Label, Transfer> transfers;
+};
+
+struct TransferRef {
+  const Connection* connection;
+  const Transfer* transfer;
 };
 
 // An error that the plugin reported. `rank` and `peer` are empty if it did not concern a
@@ -68,11 +88,15 @@ struct Failure {
 struct Recording {
   // The time span of each report, in the order of the command line.
   std::vector<Capture> captures;
+  std::vector<Process> processes;
   std::map<std::uint64_t, Connection> connections;
   std::vector<Failure> failures;
   // The number of sends and receives that were left out because the plugin gave them no sequence
   // number, which happens beyond the first 16 tags on a connection.
   std::uint64_t unlabelled = 0;
+
+  // Returns every transfer whose send or receive was recorded, a connection at a time.
+  std::vector<TransferRef> transfers() const;
 };
 
 // Reads the SQLite exports at `paths`. Throws a SetupError that names the file if one cannot be

@@ -1,15 +1,20 @@
-// The forms in which `weft trace` prints a breakdown.
+// The forms in which `weft trace` gives an analysis.
 #pragma once
 
 #include <string>
+#include <vector>
 
-#include "tool/trace/breakdown.h"
+#include "tool/trace/analysis.h"
 
 namespace weft::tool::trace {
 
-// Returns the breakdown for a person to read. Only the first `top` findings and the first `top`
-// pairs of ranks are shown, and the text says how many more there are.
-std::string to_text(const Breakdown& breakdown, std::size_t top);
-std::string to_json(const Breakdown& breakdown);
+// Returns the analysis for a person to read. Only the first `top` findings, collectives and pairs
+// of ranks are shown, and the text says how many more there are.
+std::string to_text(const Analysis& analysis, std::size_t top);
+std::string to_json(const Analysis& analysis);
+// Returns a page that needs no other file and has no script. `reports` are the names of the files
+// that were analysed.
+std::string to_html(const Analysis& analysis, const std::vector<std::string>& reports,
+                    std::size_t top);
 
 }  // namespace weft::tool::trace

@@ -1,0 +1,170 @@
+// Compares the speeds of links, allowing for links that share a NIC or carry smaller messages.
+#include "tool/trace/links.h"
+
+#include <array>
+#include <bit>
+
+#include "tool/trace/flights.h"
+#include "tool/trace/statistics.h"
+
+namespace weft::tool::trace {
+namespace {
+
+// A link with fewer stripes than this is not judged.
+constexpr std::size_t kFewestLinkStripes = 4;
+// A link is not slow if it was busy for less than the busiest link's time divided by this.
+constexpr Nanos kBusiestDivisor = 20;
+
+// A link is slow only if it is slow by each of these measures. kWhileBusy is its bytes divided by
+// its busy time. kOfItsNics is the same for all the traffic of the faster of its two NICs, because
+// a link that shares a NIC running at full rate, as in a tree, is only waiting its turn.
+// kTypicalStripe is unaffected by one long stall.
+enum Measure : std::uint8_t { kWhileBusy, kOfItsNics, kTypicalStripe, kMeasures };
+using Speeds = std::array<double, kMeasures>;
+// A NIC counts as running at full rate from this share of the usual one. It is above kSlowShare,
+// because the NIC at the healthy end of a slow link may also carry healthy links.
+constexpr double kFullNicShare = 0.8;
+
+struct LinkTraffic {
+  std::uint64_t bytes = 0;
+  // The sum, over the link's stripes, of the size of each stripe's whole message.
+  std::uint64_t message_bytes = 0;
+  // The link's stripes, on the common clock, and the merged times for which it had any in flight.
+  std::vector<Part> parts;
+  std::vector<Interval> flights;
+  StripeSpeeds stripes;
+  Nanos busy = 0;
+  Speeds speeds{};
+
+  bool can_be_judged() const { return stripes.count() >= kFewestLinkStripes; }
+  // Returns the binary logarithm of the mean size of the link's messages.
+  unsigned size_class() const {
+    return static_cast<unsigned>(std::bit_width(message_bytes / stripes.count()));
+  }
+};
+
+using TrafficByLink = std::map<std::pair<LinkEnd, LinkEnd>, LinkTraffic>;
+
+LinkEnd link_end(const Recording& recording, const End& end, unsigned rail) {
+  const auto nic = end.nics.find(rail);
+  return {recording.processes[end.process].host,
+          nic == end.nics.end() ? std::string_view() : nic->second};
+}
+
+TrafficByLink collect_traffic(const Recording& recording, const CommonClock& clock,
+                              const std::vector<TransferRef>& transfers) {
+  TrafficByLink links;
+  for (const auto& [connection, transfer] : transfers) {
+    const std::uint64_t bytes = transfer->bytes();
+    if (bytes < kLeastMeasuredMessage) continue;
+    const std::vector<Part> flights = flights_of(*transfer);
+    // flights_of() lists first the parts that the sender recorded, and only those have a start.
+    for (std::size_t i = 0; i < transfer->send.parts.size(); ++i) {
+      const Part& flight = flights[i];
+      const auto& recv = transfer->recv.whole;
+      // A stripe that left under a standing grant may not be seen until a late receiver polls.
+      const bool left_early = recv && flight.time.start < recv->start;
+      if (flight.eager || !flight.finished || left_early) continue;
+      const LinkEnd from = link_end(recording, connection->sender, flight.rail);
+      const LinkEnd to = link_end(recording, connection->receiver, flight.rail);
+      if (from.node == to.node) continue;
+      LinkTraffic& link = links[{from, to}];
+      link.bytes += flight.bytes;
+      link.message_bytes += bytes;
+      link.flights.push_back(clock.at(*connection, flight.time));
+      link.parts.push_back({.time = link.flights.back(), .bytes = flight.bytes});
+      link.stripes.add(flight.bytes, flight.time.length());
+    }
+  }
+  for (auto& [ends, link] : links) link.flights = merged(std::move(link.flights));
+  return links;
+}
+
+// All the traffic of one NIC in one direction.
+struct NicTraffic {
+  std::vector<const LinkTraffic*> links;
+  // The NIC's bytes per second while it was busy.
+  double rate = 0;
+
+  // Returns the NIC's bytes per second while `link` was busy, if each stripe moved at an even pace.
+  // That is higher than `rate` if some other, slow link kept the NIC busy afterwards.
+  double rate_during(const LinkTraffic& link) const {
+    double bytes = 0;
+    for (const LinkTraffic* other : links) {
+      for (const Part& part : other->parts) {
+        bytes += static_cast<double>(part.bytes) *
+                 static_cast<double>(overlap(part.time, link.flights)) /
+                 static_cast<double>(std::max<Nanos>(part.time.length(), 1));
+      }
+    }
+    return 1e9 * bytes / static_cast<double>(link.busy);
+  }
+};
+
+// Returns the traffic of each sending, or each receiving, NIC.
+std::map<LinkEnd, NicTraffic> traffic_by_nic(const TrafficByLink& links, bool sending) {
+  std::map<LinkEnd, NicTraffic> nics;
+  for (const auto& [ends, link] : links)
+    nics[sending ? ends.first : ends.second].links.push_back(&link);
+  for (auto& [end, nic] : nics) {
+    std::uint64_t bytes = 0;
+    std::vector<Interval> flights;
+    for (const LinkTraffic* link : nic.links) {
+      bytes += link->bytes;
+      flights.insert(flights.end(), link->flights.begin(), link->flights.end());
+    }
+    nic.rate = bytes_per_second(bytes, covered(std::move(flights)));
+  }
+  return nics;
+}
+
+// Returns the speeds of a healthy link whose messages are in `size_class`. Links with much larger
+// messages are not considered, because they are faster for that reason alone.
+Speeds usual_speeds(const TrafficByLink& links, unsigned size_class) {
+  Speeds usual{};
+  for (std::size_t measure = 0; measure < kMeasures; ++measure) {
+    std::vector<double> speeds;
+    for (const auto& [ends, link] : links) {
+      if (link.can_be_judged() && link.size_class() <= size_class + 1)
+        speeds.push_back(link.speeds[measure]);
+    }
+    usual[measure] = upper_quartile(std::move(speeds));
+  }
+  return usual;
+}
+
+}  // namespace
+
+std::vector<Link> measure_links(const Recording& recording, const CommonClock& clock,
+                                const std::vector<TransferRef>& transfers, Nanos least_busy) {
+  TrafficByLink traffic = collect_traffic(recording, clock, transfers);
+  const auto sending = traffic_by_nic(traffic, true), receiving = traffic_by_nic(traffic, false);
+  for (auto& [ends, link] : traffic) {
+    link.busy = covered(link.flights);
+    link.speeds = {bytes_per_second(link.bytes, link.busy),
+                   std::max(sending.at(ends.first).rate, receiving.at(ends.second).rate),
+                   link.stripes.typical()};
+    least_busy = std::max(least_busy, link.busy / kBusiestDivisor);
+  }
+  std::map<unsigned, Speeds> usual_by_size;
+  std::vector<Link> links;
+  for (const auto& [ends, link] : traffic) {
+    if (!link.can_be_judged()) continue;
+    const auto [entry, added] = usual_by_size.try_emplace(link.size_class());
+    if (added) entry->second = usual_speeds(traffic, link.size_class());
+    const Speeds& usual = entry->second;
+    Link& result = links.emplace_back(
+        Link{ends.first, ends.second, link.speeds[kWhileBusy], usual[kWhileBusy], Link::kFast});
+    if (link.speeds[kWhileBusy] >= kSlowShare * usual[kWhileBusy]) continue;
+    const double full_nic = kFullNicShare * usual[kOfItsNics];
+    const bool slow = link.busy >= least_busy &&
+                      link.speeds[kTypicalStripe] < kSlowShare * usual[kTypicalStripe] &&
+                      link.speeds[kOfItsNics] < full_nic &&
+                      sending.at(ends.first).rate_during(link) < full_nic &&
+                      receiving.at(ends.second).rate_during(link) < full_nic;
+    result.speed = slow ? Link::kSlow : Link::kUnclear;
+  }
+  return links;
+}
+
+}  // namespace weft::tool::trace
