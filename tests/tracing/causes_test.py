@@ -34,7 +34,7 @@ def causes_everywhere(job):
 
 
 @pytest.mark.parametrize("nccl", [(2, 29), None])
-@pytest.mark.parametrize("ranks, per_node", [(3, 1), (4, 1), (8, 2)])
+@pytest.mark.parametrize("ranks, per_node", [(3, 1), (4, 1), (12, 2)])
 def test_a_node_that_is_slow_both_ways_is_named_and_its_neighbours_are_not(scratch, ranks, per_node,
                                                                            nccl):
     job = Job(scratch, ranks, per_node, whole_node(2, "in", "out"), nccl).ring().ring()
@@ -53,16 +53,22 @@ def test_a_ring_cannot_tell_which_end_of_its_one_slow_link_is_at_fault(scratch, 
             "network") in weft_trace(*job.reports())
 
 
-@pytest.mark.parametrize("direction", ["in", "out"])
-def test_an_all_to_all_names_a_node_that_is_slow_one_way(scratch, direction):
-    job = Job(scratch, 5, slow=whole_node(2, direction)).all_to_all()
+@pytest.mark.parametrize("directions", [["in"], ["out"], ["in", "out"]])
+def test_an_all_to_all_names_a_slow_node_and_its_slow_directions(scratch, directions):
+    job = Job(scratch, 5, slow=whole_node(2, *directions)).all_to_all()
     assert (causes_everywhere(job) ==
-            [["slow_node", "node2", ["nic0", "nic1"], direction == "out", direction == "in"]])
+            [["slow_node", "node2", ["nic0", "nic1"], "out" in directions, "in" in directions]])
 
 
 def test_a_slow_leaf_of_a_tree_is_suspected_and_its_parent_is_cleared(scratch):
     job = Job(scratch, 7, slow=whole_node(3, "out")).tree(BINARY_TREE)
     assert causes_everywhere(job) == [["slow_link", "node3", "node1", ["node3"]]]
+
+
+@pytest.mark.parametrize("ranks, slow", [(5, whole_node(3, "in", "out")), (6, [(1, 1, "in")])])
+def test_a_node_that_shares_a_trees_nic_with_a_slow_one_is_not_named(scratch, ranks, slow):
+    job = Job(scratch, ranks, slow=slow).tree({i: (i - 1) // 2 for i in range(1, ranks)}).ring()
+    assert [cause["node"] for cause in analysed(*job.reports())["causes"]] == [f"node{slow[0][0]}"]
 
 
 def test_one_slow_nic_is_named_once_and_not_as_a_slow_node(scratch):
@@ -148,6 +154,11 @@ def test_a_late_rank_is_named_without_nccls_ranges(scratch):
     assert set(late_peers(analysed(*job.reports()))) == {"node3:103"}
 
 
+def test_a_rank_whose_data_enters_its_node_at_another_rank_is_not_late(scratch):
+    job = Job(scratch, 6, 2).all_to_all().ring(late_gpu={3: 50})
+    assert set(late_peers(analysed(*job.reports()))) <= {"node1:103"}
+
+
 def test_late_data_after_a_punctual_call_is_blamed_on_the_node_and_not_on_a_rank(scratch):
     job = Job(scratch).ring(late_gpu={1: 40})
     assert brief(analysed(*job.reports())["causes"]) == [["late_node", "node1", ["node1:101"]]]
@@ -161,7 +172,7 @@ def test_the_ancestors_of_a_late_leaf_are_not_late(scratch):
 
 def test_a_wrong_wall_clock_does_not_make_a_rank_late(scratch):
     job = Job(scratch, 3).ring()
-    # Without stripes the clocks cannot be estimated, and those of a Job differ by seconds.
+    # Without stripes the clocks cannot be estimated, and a Job's wall clocks differ by seconds.
     for export in job.reports():
         export.database.execute("DELETE FROM NVTX_EVENTS WHERE jsonText LIKE '%rail%'")
     result = analysed(*job.reports())

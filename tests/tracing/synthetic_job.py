@@ -17,7 +17,7 @@ class Job:
 
     `slow` lists (node, NIC, direction) for each NIC direction that runs at a fifth of the usual
     rate. `nccl` is the release whose ranges are written, or None for no ranges. Every report has a
-    clock of its own, and the wall clocks are of no use.
+    clock of its own, and the nodes' wall clocks differ by seconds.
     """
 
     def __init__(self, folder, ranks=4, per_node=1, slow=(), nccl=(2, 29), name=None,
@@ -26,7 +26,9 @@ class Job:
         self.ranks, self.per_node, self.slow, self.nccl = range(ranks), per_node, slow, nccl
         self.name = name or (lambda rank, field: f"node{rank // per_node}:{100 + rank}")
         aheads = [chance.randrange(10**10) for _ in self.ranks]
+        wall_clocks = [10**18 + chance.randrange(10**10) for _ in self.ranks]
         self.exports = [Export(folder / f"rank{rank}.sqlite", ahead=ahead,
+                               utc=wall_clocks[rank // per_node] - ahead,
                                duration=ahead + (duration or 10**6) * 10**6)
                         for rank, ahead in enumerate(aheads)]
         self.sequences, self.nic_busy = defaultdict(int), defaultdict(list)

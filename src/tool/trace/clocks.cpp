@@ -114,8 +114,18 @@ void move_receiver(Connection& connection, const ClockOffset& offset) {
 using PairOffsets = std::map<std::pair<std::size_t, std::size_t>, ClockOffset>;
 
 // Relates each report to the first through the fewest pairs of reports that share a connection,
-// because each pair adds its own error. Where no such chain exists, the wall clocks are used.
-CommonClock chain_clocks(const PairOffsets& pairs, const std::vector<Capture>& captures) {
+// because each pair adds its own error. The reports of one node are related by that node's wall
+// clock, since a ring enters a node at one rank and leaves at another. Only where no chain exists
+// are the wall clocks of different nodes compared.
+CommonClock chain_clocks(const PairOffsets& pairs, const Recording& recording) {
+  const std::vector<Capture>& captures = recording.captures;
+  std::vector<std::string_view> node_of(captures.size());
+  std::map<std::string_view, std::vector<std::size_t>> reports_of;
+  for (const Process& process : recording.processes) {
+    if (!process.report || !node_of[*process.report].empty()) continue;
+    node_of[*process.report] = process.host;
+    reports_of[process.host].push_back(*process.report);
+  }
   CommonClock clock;
   clock.offsets.resize(captures.size());
   for (std::size_t root = 0; root < captures.size(); ++root) {
@@ -124,6 +134,13 @@ CommonClock chain_clocks(const PairOffsets& pairs, const std::vector<Capture>& c
     std::vector<std::size_t> reached{root};
     for (std::size_t next = 0; next < reached.size(); ++next) {
       const std::size_t from = reached[next];
+      for (const std::size_t to : reports_of[node_of[from]]) {
+        if (!clock.offsets[to].empty()) continue;
+        const Nanos ahead = captures[from].utc - captures[to].utc;
+        for (const auto& [until, offset] : clock.offsets[from])
+          clock.offsets[to][until == INT64_MAX ? until : until + ahead] = offset + ahead;
+        reached.push_back(to);
+      }
       for (auto pair = pairs.lower_bound({from, 0});
            pair != pairs.end() && pair->first.first == from; ++pair) {
         const std::size_t to = pair->first.second;
@@ -160,7 +177,7 @@ CommonClock align_clocks(Recording& recording) {
   for (Connection* connection : across) {
     move_receiver(*connection, offset(*connection->sender.report, *connection->receiver.report));
   }
-  return chain_clocks(offsets, recording.captures);
+  return chain_clocks(offsets, recording);
 }
 
 }  // namespace weft::tool::trace

@@ -13,15 +13,12 @@ struct Waits {
   Nanos for_peer = 0;
   // When data was on the wire towards the rank or node, and away from it.
   std::vector<Interval> inbound, outbound;
-  bool sends = false, receives = false;
 
   void add_outbound(const Path& path, const PathTimes& times) {
-    sends = true;
     for_peer = std::max(for_peer, path.time[kLateReceiver]);
     outbound.insert(outbound.end(), times.wire.begin(), times.wire.end());
   }
   void add_inbound(const Path& path, const PathTimes& times) {
-    receives = true;
     // Without the sender's report, a wait for the sender or for the wire is counted as kOther.
     for_peer = std::max(for_peer, path.time[path.sender_seen ? kLateSender : kOther]);
     inbound.insert(inbound.end(), times.wire.begin(), times.wire.end());
@@ -69,11 +66,9 @@ void mark_late_peers(std::vector<Path>& paths, const std::vector<PathTimes>& tim
                                     : time_outside(times[i].late_receiver, waits.outbound);
       };
       const Nanos own = std::min({path.time[cause], unexplained(rank), unexplained(node)});
-      // A rank that only sends or only receives exchanges the rest of its data inside its node,
-      // where Weft does not see it wait.
-      const Nanos waited =
-          rank.sends && rank.receives ? rank.for_peer : std::max(rank.for_peer, node.for_peer);
-      return own > path.total() / 2 && own / 2 > waited;
+      // A rank may wait for another rank of its node, which Weft does not see, so the waits of
+      // those ranks count as its own.
+      return own > path.total() / 2 && own / 2 > std::max(rank.for_peer, node.for_peer);
     };
     path.late_receiver = late(kLateReceiver, path.receiver);
     path.late_sender = late(kLateSender, path.sender);

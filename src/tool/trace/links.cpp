@@ -15,10 +15,9 @@ constexpr std::size_t kFewestLinkStripes = 4;
 // A link is not slow if it was busy for less than the busiest link's time divided by this.
 constexpr Nanos kBusiestDivisor = 20;
 
-// A link is slow only if it is slow by each of these measures. kWhileBusy is its bytes divided by
-// its busy time. kOfItsNics is the same for all the traffic of the faster of its two NICs, because
-// a link that shares a NIC running at full rate, as in a tree, is only waiting its turn.
-// kTypicalStripe is unaffected by one long stall.
+// The speeds by which links are compared. kWhileBusy is a link's bytes divided by its busy time.
+// kOfItsNics is the higher NicTraffic::best_rate of its two NICs. kTypicalStripe is unaffected by
+// one long stall.
 enum Measure : std::uint8_t { kWhileBusy, kOfItsNics, kTypicalStripe, kMeasures };
 using Speeds = std::array<double, kMeasures>;
 // A NIC counts as running at full rate from this share of the usual one. It is above kSlowShare,
@@ -85,19 +84,32 @@ struct NicTraffic {
   std::vector<const LinkTraffic*> links;
   // The NIC's bytes per second while it was busy.
   double rate = 0;
+  // The same without the NIC's slower links, if that is higher. In an all-to-all, one slow node
+  // keeps every NIC busy, so that no NIC's `rate` shows what a healthy one can do.
+  double best_rate = 0;
 
-  // Returns the NIC's bytes per second while `link` was busy, if each stripe moved at an even pace.
-  // That is higher than `rate` if some other, slow link kept the NIC busy afterwards.
+  // Returns the bytes per second of those links together whose own rate is at least `least`.
+  double rate_of_links_from(double least) const {
+    std::uint64_t bytes = 0;
+    std::vector<Interval> flights;
+    for (const LinkTraffic* link : links) {
+      if (link->speeds[kWhileBusy] < least) continue;
+      bytes += link->bytes;
+      flights.insert(flights.end(), link->flights.begin(), link->flights.end());
+    }
+    return bytes_per_second(bytes, covered(std::move(flights)));
+  }
+
+  // Returns the most bytes per second that the NIC can have moved while `link` was busy. That is
+  // higher than `rate` if some other, slow link kept the NIC busy afterwards.
   double rate_during(const LinkTraffic& link) const {
-    double bytes = 0;
+    std::uint64_t bytes = 0;
     for (const LinkTraffic* other : links) {
       for (const Part& part : other->parts) {
-        bytes += static_cast<double>(part.bytes) *
-                 static_cast<double>(overlap(part.time, link.flights)) /
-                 static_cast<double>(std::max<Nanos>(part.time.length(), 1));
+        if (overlap(part.time, link.flights) > 0) bytes += part.bytes;
       }
     }
-    return 1e9 * bytes / static_cast<double>(link.busy);
+    return bytes_per_second(bytes, link.busy);
   }
 };
 
@@ -107,13 +119,11 @@ std::map<LinkEnd, NicTraffic> traffic_by_nic(const TrafficByLink& links, bool se
   for (const auto& [ends, link] : links)
     nics[sending ? ends.first : ends.second].links.push_back(&link);
   for (auto& [end, nic] : nics) {
-    std::uint64_t bytes = 0;
-    std::vector<Interval> flights;
-    for (const LinkTraffic* link : nic.links) {
-      bytes += link->bytes;
-      flights.insert(flights.end(), link->flights.begin(), link->flights.end());
-    }
-    nic.rate = bytes_per_second(bytes, covered(std::move(flights)));
+    std::vector<double> rates;
+    rates.reserve(nic.links.size());
+    for (const LinkTraffic* link : nic.links) rates.push_back(link->speeds[kWhileBusy]);
+    nic.rate = nic.rate_of_links_from(0);
+    nic.best_rate = std::max(nic.rate, nic.rate_of_links_from(kSlowShare * upper_quartile(rates)));
   }
   return nics;
 }
@@ -138,13 +148,16 @@ Speeds usual_speeds(const TrafficByLink& links, unsigned size_class) {
 std::vector<Link> measure_links(const Recording& recording, const CommonClock& clock,
                                 const std::vector<TransferRef>& transfers, Nanos least_busy) {
   TrafficByLink traffic = collect_traffic(recording, clock, transfers);
-  const auto sending = traffic_by_nic(traffic, true), receiving = traffic_by_nic(traffic, false);
   for (auto& [ends, link] : traffic) {
     link.busy = covered(link.flights);
-    link.speeds = {bytes_per_second(link.bytes, link.busy),
-                   std::max(sending.at(ends.first).rate, receiving.at(ends.second).rate),
-                   link.stripes.typical()};
+    link.speeds[kWhileBusy] = bytes_per_second(link.bytes, link.busy);
+    link.speeds[kTypicalStripe] = link.stripes.typical();
     least_busy = std::max(least_busy, link.busy / kBusiestDivisor);
+  }
+  const auto sending = traffic_by_nic(traffic, true), receiving = traffic_by_nic(traffic, false);
+  for (auto& [ends, link] : traffic) {
+    link.speeds[kOfItsNics] =
+        std::max(sending.at(ends.first).best_rate, receiving.at(ends.second).best_rate);
   }
   std::map<unsigned, Speeds> usual_by_size;
   std::vector<Link> links;
@@ -156,12 +169,15 @@ std::vector<Link> measure_links(const Recording& recording, const CommonClock& c
     Link& result = links.emplace_back(
         Link{ends.first, ends.second, link.speeds[kWhileBusy], usual[kWhileBusy], Link::kFast});
     if (link.speeds[kWhileBusy] >= kSlowShare * usual[kWhileBusy]) continue;
-    const double full_nic = kFullNicShare * usual[kOfItsNics];
+    // A link that shares a NIC running at full rate, as in a tree, is only waiting its turn.
+    const auto is_full = [&](const NicTraffic& nic, const LinkTraffic& during) {
+      const double full = kFullNicShare * usual[kOfItsNics];
+      return nic.rate >= full || nic.rate_during(during) >= full;
+    };
     const bool slow = link.busy >= least_busy &&
                       link.speeds[kTypicalStripe] < kSlowShare * usual[kTypicalStripe] &&
-                      link.speeds[kOfItsNics] < full_nic &&
-                      sending.at(ends.first).rate_during(link) < full_nic &&
-                      receiving.at(ends.second).rate_during(link) < full_nic;
+                      !is_full(sending.at(ends.first), link) &&
+                      !is_full(receiving.at(ends.second), link);
     result.speed = slow ? Link::kSlow : Link::kUnclear;
   }
   return links;

@@ -100,20 +100,23 @@ class Suspects {
   }
 
   // A suspect must be slow with at least two other nodes, because with one the network between the
-  // two could be the cause. It must also have a slow link whose other end is slow with fewer nodes.
-  // A healthy node between two slow ones in a ring has no such link.
+  // two could be the cause. A link does not count if its other end is slow with more nodes, and so
+  // explains it better. One link must also have an other end that is slow with fewer nodes, which a
+  // healthy node between two slow ones in a ring lacks.
   bool is_cause(const Suspect& suspect, const std::set<const Link*>& explained) const {
-    if (suspect.peers.size() < 2) return false;
+    std::set<std::string_view> peers;
+    bool best_explanation = false;
     for (const bool sending : {false, true}) {
       if (!suspect.directions[sending].is_slow()) continue;
       for (const Link* link : suspect.directions[sending].slow) {
-        if (explained.contains(link)) continue;
-        if (!suspected(*link, !sending) ||
-            suspects_.at(key(*link, !sending)).peers.size() < suspect.peers.size())
-          return true;
+        const std::size_t rival =
+            suspected(*link, !sending) ? suspects_.at(key(*link, !sending)).peers.size() : 0;
+        if (explained.contains(link) || rival > suspect.peers.size()) continue;
+        peers.insert(end_of(*link, !sending).node);
+        best_explanation |= rival < suspect.peers.size();
       }
     }
-    return false;
+    return peers.size() >= 2 && best_explanation;
   }
 
   const bool whole_nodes_;
