@@ -62,6 +62,9 @@ P5_EFA_FABRIC = Machine(("env", "WEFT_FABRIC=efa", *P5.command), needs("efa", "e
 P5_LIBFABRIC_1_22 = emulated("--libfabric", BUILDS / "libfabric-1.22", provides=["writes"])
 ISOLATED = Machine((TESTS / "tracing/isolate",))
 ON_LOOPBACK = Machine(("env", "NCCL_SOCKET_IFNAME=lo", "FI_PROVIDER=tcp", "timeout", 300))
+# Debian's libfabric takes 0.2 s to load, which adds up in tests that run `weft` many times and use
+# no network. They get conda-forge's instead, if it is installed.
+QUICK_LOAD = {"LD_LIBRARY_PATH": f"{BUILDS}/libfabric2/lib"}
 
 BLACK_BOX = GoogleTest("tests/plugin/plugin_test")
 TRANSPORT = GoogleTest("tests/plugin/transport_test")
@@ -140,9 +143,8 @@ SUITES = [
     Suite("check", "check", "interfaces", Pytest("operator/interfaces_test.py"),
           prerequisites=(NAMESPACES,)),
     Suite("check", "check", "weft-trace", Pytest("tracing/command_test.py")),
-    Suite("check", "check", "weft-trace-causes", Pytest("tracing/causes_test.py")),
-    Suite("check", "check", "weft-trace-collectives", Pytest("tracing/collectives_test.py")),
-    Suite("check", "check", "weft-trace-page", Pytest("tracing/page_test.py")),
+    *(Suite("check", "check", f"weft-trace-{name}", Pytest(f"tracing/{name}_test.py"),
+            environment=QUICK_LOAD) for name in ("causes", "collectives", "page")),
     Suite("check", "check", "tracing", Pytest("tracing/backend_test.py"), ISOLATED,
           prerequisites=(NAMESPACES,)),
     Suite("check", "check", "mpich", Command(TESTS / "efa/mpich_test.sh"),

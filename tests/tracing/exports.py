@@ -21,6 +21,7 @@ class Export:
         self.database = sqlite3.connect(path, isolation_level=None)
         self.database.executescript(f"""
             PRAGMA synchronous = OFF;
+            PRAGMA journal_mode = MEMORY;
             CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value TEXT);
             CREATE TABLE ANALYSIS_DETAILS AS SELECT {duration} AS duration;
             CREATE TABLE TARGET_INFO_SESSION_START_TIME AS SELECT {utc} AS utcEpochNs;

@@ -39,9 +39,9 @@ class EventFields {
     const Field* field = find(name);
     if (!field || field->is_text) return {};
     Number number{};
-    const char* end = field->value.data() + field->value.size();
-    const auto result = std::from_chars(field->value.data(), end, number);
-    if (result.ec != std::errc() || result.ptr != end) return {};
+    const std::string_view digits = field->value;
+    const auto result = std::from_chars(digits.data(), digits.data() + digits.size(), number);
+    if (result.ec != std::errc() || result.ptr != digits.data() + digits.size()) return {};
     return number;
   }
   template <class Number>

@@ -29,7 +29,9 @@ ul { padding-left: 20px }
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 4px }
 .columns { display: flex; flex-wrap: wrap; column-gap: 32px }
 .columns section { flex: 1 1 min-content; min-width: min(100%, 400px) }
-svg { max-width: 100%; font: 11px monospace }
+svg { font: 11px monospace }
+#timeline svg { width: 100%; min-width: 800px }
+#heat-map, #timeline { overflow-x: auto }
 table { border-collapse: collapse; font-size: 12px; width: 100% }
 th { font-weight: normal; text-align: left; padding-right: 12px; width: 42% }
 tr { border-top: 1px solid #e3e7ed }
@@ -78,7 +80,7 @@ std::string collective_entry(const Collective& collective, const Analysis& analy
 
 std::string collective_sections(const Analysis& analysis, std::size_t top) {
   const auto slowest = slowest_collectives(analysis.collectives);
-  const std::string timeline =
+  std::string timeline =
       page_section("timeline", "The slowest collective",
                    collective_entry(*slowest.front(), analysis, top) + timeline_drawing(analysis));
   if (slowest.size() == 1 || !slowest.front()->slow) return timeline;

@@ -116,7 +116,9 @@ NcclCalls NcclRanges::finish() {
       ++thread.depth;
     } else if (range.call.name != kGroupEnd) {
       (thread.depth > 0 ? thread.group : result_.calls).push_back(range.call);
-    } else if (thread.depth > 0 && --thread.depth == 0 && !thread.group.empty()) {
+    } else if (thread.depth > 0) {
+      --thread.depth;
+      if (thread.depth > 0 || thread.group.empty()) continue;
       result_.calls.push_back(as_one_call(thread.group, range.call.time));
       thread.group.clear();
     }
