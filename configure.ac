@@ -38,6 +38,8 @@ WEFT_LIBRARY([hwloc], [HWLOC], [hwloc.h], [hwloc], [hwloc_get_api_version],
   [libhwloc-dev (RPM: hwloc-devel)])
 WEFT_LIBRARY([sqlite], [SQLITE], [sqlite3.h], [sqlite3], [sqlite3_libversion_number],
   [libsqlite3-dev (RPM: sqlite-devel)])
+WEFT_LIBRARY([ncurses], [NCURSES], [curses.h], [ncurses], [endwin],
+  [libncurses-dev (RPM: ncurses-devel)])
 WEFT_CUDA
 WEFT_TRACING
 WEFT_HEADER_LIBRARY([fmt/format.h], [libfmt-dev (RPM: fmt-devel)], [fmt])

@@ -7,7 +7,7 @@ Summary:        NCCL network plugin for libfabric and AWS EFA
 License:        Apache-2.0
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
-BuildRequires:  gcc-c++ make libstdc++-static hwloc-devel sqlite-devel
+BuildRequires:  gcc-c++ make libstdc++-static hwloc-devel sqlite-devel ncurses-devel
 BuildRequires:  libfabric-devel >= 1.17
 BuildRequires:  fmt-devel expected-devel cli11-devel json-devel
 

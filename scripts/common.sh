@@ -37,7 +37,7 @@ install_missing() {
 
 install_build_packages() {
   install_missing g++ make autoconf automake libfabric-dev libhwloc-dev libfmt-dev \
-    libexpected-dev libcli11-dev nlohmann-json3-dev libsqlite3-dev
+    libexpected-dev libcli11-dev nlohmann-json3-dev libsqlite3-dev libncurses-dev
 }
 
 # from_conda_forge NAME ARGUMENT... installs packages into build/NAME, and prints that prefix. It

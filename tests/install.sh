@@ -60,6 +60,7 @@ refuses() {
 refuses --with-libfabric="$scratch/absent" libfabric-dev
 refuses --with-hwloc="$scratch/absent" libhwloc-dev
 refuses --with-sqlite="$scratch/absent" libsqlite3-dev
+refuses --with-ncurses="$scratch/absent" libncurses-dev
 refuses --with-lttng="$scratch/absent" liblttng-ust-dev
 refuses --with-nvtx="$scratch/absent" cuda-nvtx
 refuses --with-cuda="$scratch/absent" cuda-toolkit

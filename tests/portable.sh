@@ -16,7 +16,7 @@ inside() {
   timeout 120 unshare --map-root-user --net --mount bash -ec '
     ip link set lo up
     for folder in dev proc sys; do mount --rbind "/$folder" "$0/$folder"; done
-    exec env -i FI_PROVIDER=tcp "$(command -v chroot)" "$0" "$@"' "$root" "$@"
+    exec env -i FI_PROVIDER=tcp TERM=xterm-256color "$(command -v chroot)" "$0" "$@"' "$root" "$@"
 }
 
 archive=$(realpath "$1") tools=$(realpath "$2")
@@ -33,7 +33,7 @@ for name in net.so net-{weft,ofi,aws-ofi}.so {tuner,redirect}-weft.so; do
 done
 grep -qF NVTX_INJECTION64_PATH "$root$weft/lib/libnccl-net-weft.so" || fail "it lacks NVTX"
 symbols=$(nm -D "$root$weft"/lib/{*-weft.so,weft/*})
-! grep -E ' (hwloc_|xml|sqlite3_|inflate)' <<<"$symbols" ||
+! grep -E ' (hwloc_|xml|sqlite3_|inflate|newterm|tigetstr)' <<<"$symbols" ||
   fail "those symbols could bind to another copy of their library"
 # libfabric 1.17 has the symbol versions up to FABRIC_1.6.
 symbols=$(nm -D --undefined-only "$root$weft"/{bin/weft,lib/*-weft.so})
@@ -52,6 +52,10 @@ said=$(inside $weft/bin/weft bench all-reduce --ranks 3 -e 2M -f 8 -n 2 -w 1)
 [[ $said == *'Out of bounds values : 0 OK'* ]] || fail "the all-reduce said: $said"
 said=$(inside $weft/bin/weft run -- $weft/bin/weft doctor --no-gpu) || fail "the doctor said: $said"
 [[ $said == *"would load $weft/lib/libnccl-net-weft.so"* ]] || fail "the doctor said: $said"
+# The root has no terminfo database, so only the archive's own can let ncurses draw the screen.
+export -f inside
+said=$(root=$root SHELL=$BASH script -qec "inside $weft/bin/weft top -n 1" /dev/null </dev/null)
+[[ $said == *'q quits'* ]] || fail "weft top said: $said"
 # Reporting this error takes SQLite, and an exception.
 echo text >"$root/tmp/not.sqlite"
 ! said=$(inside $weft/bin/weft trace /tmp/not.sqlite 2>&1) || fail "weft trace took a text file"

@@ -79,7 +79,8 @@ stage_aarch64() {
   require_from_conda_forge NVTX nvtx_of_cuda 13
   prefix=$(nvtx_of_cuda 13)
   install_missing g++-$triplet qemu-user
-  unpack_for_arm64 libfabric-dev libhwloc-dev libsqlite3-dev liblttng-ust-dev libstdc++6
+  unpack_for_arm64 libfabric-dev libhwloc-dev libsqlite3-dev libncurses-dev liblttng-ust-dev \
+    libstdc++6
   local libraries=$root/usr/lib/$triplet
   configure_strictly aarch64 --host=$triplet --with-nvtx="$prefix" --with-lttng \
     CXX="ccache $triplet-g++" CXXFLAGS=-O0 \
@@ -95,7 +96,7 @@ stage_oldest() {
   local prefix
   require_from_conda_forge "g++ 11" oldest_tools
   prefix=$(oldest_tools)
-  configure_strictly oldest --without-cuda --with-{hwloc,sqlite}="$prefix" \
+  configure_strictly oldest --without-cuda --with-{hwloc,sqlite,ncurses}="$prefix" \
     --with-libfabric="$(from_conda_forge libfabric-1.22 libfabric=1.22)" CXXFLAGS=-O0 \
     CPPFLAGS='-idirafter /usr/include' LDFLAGS=-Wl,--allow-shlib-undefined \
     CXX="ccache $(echo "$prefix"/bin/*-conda-linux-gnu-g++)"
@@ -105,7 +106,7 @@ stage_oldest() {
 
 oldest_tools() {
   from_conda_forge oldest-tools gxx_linux-64=11.4 sysroot_linux-64=2.34 fmt=8.1.1 cpp-expected=1.0.0 \
-    nlohmann_json=3.10.5 libhwloc=2.7 libsqlite
+    nlohmann_json=3.10.5 libhwloc=2.7 libsqlite ncurses=6.3
 }
 
 stage_portable() {

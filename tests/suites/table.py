@@ -130,6 +130,9 @@ SUITES = [
     # `make check` runs the check job's suites, in whichever build it is called.
     Suite("check", "check", "weft-doctor", Pytest("operator/doctor_test.py")),
     Suite("check", "check", "weft-stats", Pytest("operator/stats_test.py")),
+    Suite("check", "check", "weft-stats-merge", Pytest("operator/stats_merge_test.py")),
+    Suite("check", "check", "weft-top", Pytest("operator/top_test.py")),
+    Suite("check", "check", "monitoring", Pytest("operator/monitoring_test.py")),
     Suite("check", "check", "weft-drill", Pytest("operator/drill_test.py")),
     Suite("check", "check", "weft", Pytest("operator/command_test.py")),
     Suite("check", "check", "drop-in", Pytest("operator/drop_in_test.py")),

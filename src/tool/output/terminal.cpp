@@ -10,20 +10,15 @@
 #include "common/text.h"
 
 namespace weft::tool::output {
-namespace {
 
 bool takes_escapes(int descriptor) {
   return isatty(descriptor) != 0 && environment("TERM") != "dumb";
 }
 
-}  // namespace
-
 std::string coloured(std::string_view text, Colour colour) {
   if (!takes_escapes(STDOUT_FILENO) || !environment("NO_COLOR").empty()) return std::string(text);
   return formatted("\033[{}m{}\033[0m", static_cast<int>(colour), text);
 }
-
-std::string_view fresh_screen() { return takes_escapes(STDOUT_FILENO) ? "\033[H\033[J" : "\n"; }
 
 void show_progress(std::string_view text) {
   constexpr std::size_t kWidth = 79;

@@ -1,4 +1,4 @@
-// Colour, screen clearing and the progress line, which the weft command uses only on a terminal.
+// Colour and the progress line, which the weft command uses only on a terminal.
 #pragma once
 
 #include <string>
@@ -6,13 +6,14 @@
 
 namespace weft::tool::output {
 
+// Returns whether the file descriptor is a terminal that understands escapes.
+bool takes_escapes(int descriptor);
+
 enum class Colour { red = 31, green = 32, yellow = 33 };
 
 // Returns `text` in `colour` if standard output is a terminal and NO_COLOR is not set, and
 // otherwise returns `text` unchanged.
 std::string coloured(std::string_view text, Colour colour);
-// Returns the escapes that clear the screen if standard output is a terminal, or else a newline.
-std::string_view fresh_screen();
 
 // Shows `text` on standard error, if that is a terminal, in place of the previous progress line.
 // Empty text clears the line, which must be done before anything else is printed.

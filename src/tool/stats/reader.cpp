@@ -83,6 +83,11 @@ Identity identity_in(const UniqueFd& file) {
   return whole && identity.version == Name(PACKAGE_VERSION) ? identity : Identity{};
 }
 
+// Returns 0 for an entry of /proc that is not a process.
+pid_t pid_of(const fs::path& folder) {
+  return static_cast<pid_t>(parse_count(folder.filename().string()).value_or(0));
+}
+
 fs::path folder_of(const Process& process) { return formatted("/proc/{}", process.pid); }
 
 }  // namespace
@@ -139,7 +144,7 @@ void Query::request_drill(const DrillRequest& request) {
 std::vector<Query> find_processes(std::span<const pid_t> pids) {
   std::vector<Query> queries;
   for (const fs::path& folder : entries_of("/proc")) {
-    const auto pid = static_cast<pid_t>(parse_count(folder.filename().string()).value_or(0));
+    const pid_t pid = pid_of(folder);
     if (pid == 0 || (!pids.empty() && std::ranges::count(pids, pid) == 0) ||
         !has_stats_thread(folder))
       continue;
@@ -151,8 +156,24 @@ std::vector<Query> find_processes(std::span<const pid_t> pids) {
   return queries;
 }
 
+// Anyone may read the names of a process's threads. Its `exe` link needs the same permission as the
+// links to its memfds.
+std::vector<pid_t> find_unreadable_processes() {
+  std::vector<pid_t> pids;
+  for (const fs::path& folder : entries_of("/proc")) {
+    std::error_code error;
+    if (pid_of(folder) != 0 && fs::read_symlink(folder / "exe", error).empty() &&
+        error == std::errc::permission_denied && has_stats_thread(folder))
+      pids.push_back(pid_of(folder));
+  }
+  return pids;
+}
+
+// Process 1 always exists, and belongs to root unless this is a container.
+bool proc_hides_other_users() { return first_line("/proc/1/comm").empty(); }
+
 void await_answers(std::span<Query> queries) {
-  const auto give_up = Clock::now() + kLongestWaitForLocks + 1s;
+  const auto give_up = Clock::now() + kLongestWaitForAnswer;
   while (std::ranges::count_if(queries, &Query::poll) < std::ssize(queries) &&
          Clock::now() < give_up)
     std::this_thread::sleep_for(5ms);

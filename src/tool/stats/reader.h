@@ -16,6 +16,9 @@ namespace weft::tool::stats {
 // lets names such as stats::Device still find the snapshot types of weft::stats.
 using namespace weft::stats;
 
+// How long a process has to answer. It may itself wait for locks for most of that time.
+inline constexpr auto kLongestWaitForAnswer = kLongestWaitForLocks + std::chrono::seconds(1);
+
 struct Process {
   pid_t pid;
   std::string command;
@@ -66,6 +69,10 @@ class Query {
 // Returns the processes among `pids` that use Weft, or all such processes that this user may read
 // if `pids` is empty.
 std::vector<Query> find_processes(std::span<const pid_t> pids);
+// Returns the processes that use Weft and that this user may not read.
+std::vector<pid_t> find_unreadable_processes();
+// Returns whether /proc is mounted with `hidepid`, so that other users' processes are not listed.
+bool proc_hides_other_users();
 // Polls the queries until all are answered, and gives up on the rest after a few seconds.
 void await_answers(std::span<Query> queries);
 // Returns what find_processes() finds, each process with its snapshot.
