@@ -11,9 +11,10 @@ fail() {
 }
 
 # inside COMMAND... runs a command in the root, with only loopback and with no variable of ours.
+# Without --foreground, a command that sets up the terminal would be stopped by SIGTTOU.
 inside() {
   # shellcheck disable=SC2016
-  timeout 120 unshare --map-root-user --net --mount bash -ec '
+  timeout --foreground 120 unshare --map-root-user --net --mount bash -ec '
     ip link set lo up
     for folder in dev proc sys; do mount --rbind "/$folder" "$0/$folder"; done
     exec env -i FI_PROVIDER=tcp TERM=xterm-256color "$(command -v chroot)" "$0" "$@"' "$root" "$@"

@@ -60,7 +60,7 @@ stage_no-cuda() {
 # unpack_for_arm64 PACKAGE... unpacks Debian's arm64 packages into build/arm64. It keeps package
 # lists of its own there, so that the system's lists stay as they are.
 unpack_for_arm64() {
-  local root=$PWD/build/arm64 package
+  local root=$PWD/build/arm64 package target link
   [[ ! -e $root/unpacked ]] || return 0
   mkdir -p "$root"/{lists,archives}/partial
   local apt=(apt-get -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=1
@@ -71,6 +71,9 @@ unpack_for_arm64() {
     # The cross compiler brings its own headers of the C library.
     [[ $package == */libc6-dev_* ]] || dpkg-deb -x "$package" "$root"
   done
+  # An absolute link, such as libtinfo.so, would lead out of this folder.
+  find "$root/usr/lib" -lname '/lib/*' -printf '%l\0%p\0' |
+    while read -rd '' target && read -rd '' link; do ln -sfn "$root$target" "$link"; done
   touch "$root/unpacked"
 }
 
@@ -85,7 +88,7 @@ stage_aarch64() {
   configure_strictly aarch64 --host=$triplet --with-nvtx="$prefix" --with-lttng \
     CXX="ccache $triplet-g++" CXXFLAGS=-O0 \
     CPPFLAGS="-idirafter $root/usr/include/$triplet -idirafter $root/usr/include" \
-    LDFLAGS="-L$libraries -Wl,-rpath-link,$libraries:$root/lib/$triplet"
+    LDFLAGS="-L$libraries -L$root/lib/$triplet -Wl,-rpath-link,$libraries:$root/lib/$triplet"
   make_in aarch64
   run_suites aarch64 aarch64
 }

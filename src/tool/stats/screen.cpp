@@ -51,8 +51,8 @@ std::unique_ptr<Screen> Screen::open() {
   extend_terminfo_search();
   // The size comes from the terminal itself. If LINES and COLUMNS were obeyed, a shell that exports
   // them would fix the size for good.
-  use_env(false);
-  use_tioctl(true);
+  unsetenv("LINES");
+  unsetenv("COLUMNS");
   // ncurses reads its input to report a resize, so it gets an empty one if there is no keyboard.
   static std::FILE* const input = isatty(STDIN_FILENO) != 0 ? stdin : std::fopen("/dev/null", "re");
   SCREEN* const terminal = newterm(nullptr, stdout, input);
