@@ -60,7 +60,7 @@ stage_no-cuda() {
 # unpack_for_arm64 PACKAGE... unpacks Debian's arm64 packages into build/arm64. It keeps package
 # lists of its own there, so that the system's lists stay as they are.
 unpack_for_arm64() {
-  local root=$PWD/build/arm64 package
+  local root=$PWD/build/arm64 package target link
   [[ ! -e $root/unpacked ]] || return 0
   mkdir -p "$root"/{lists,archives}/partial
   local apt=(apt-get -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Debug::NoLocking=1
@@ -71,6 +71,9 @@ unpack_for_arm64() {
     # The cross compiler brings its own headers of the C library.
     [[ $package == */libc6-dev_* ]] || dpkg-deb -x "$package" "$root"
   done
+  # An absolute link, such as libtinfo.so, would lead out of this folder.
+  find "$root/usr/lib" -lname '/lib/*' -printf '%l\0%p\0' |
+    while read -rd '' target && read -rd '' link; do ln -sfn "$root$target" "$link"; done
   touch "$root/unpacked"
 }
 
@@ -79,12 +82,13 @@ stage_aarch64() {
   require_from_conda_forge NVTX nvtx_of_cuda 13
   prefix=$(nvtx_of_cuda 13)
   install_missing g++-$triplet qemu-user
-  unpack_for_arm64 libfabric-dev libhwloc-dev libsqlite3-dev liblttng-ust-dev libstdc++6
+  unpack_for_arm64 libfabric-dev libhwloc-dev libsqlite3-dev libncurses-dev liblttng-ust-dev \
+    libstdc++6
   local libraries=$root/usr/lib/$triplet
   configure_strictly aarch64 --host=$triplet --with-nvtx="$prefix" --with-lttng \
     CXX="ccache $triplet-g++" CXXFLAGS=-O0 \
     CPPFLAGS="-idirafter $root/usr/include/$triplet -idirafter $root/usr/include" \
-    LDFLAGS="-L$libraries -Wl,-rpath-link,$libraries:$root/lib/$triplet"
+    LDFLAGS="-L$libraries -L$root/lib/$triplet -Wl,-rpath-link,$libraries:$root/lib/$triplet"
   make_in aarch64
   run_suites aarch64 aarch64
 }
@@ -95,7 +99,7 @@ stage_oldest() {
   local prefix
   require_from_conda_forge "g++ 11" oldest_tools
   prefix=$(oldest_tools)
-  configure_strictly oldest --without-cuda --with-{hwloc,sqlite}="$prefix" \
+  configure_strictly oldest --without-cuda --with-{hwloc,sqlite,ncurses}="$prefix" \
     --with-libfabric="$(from_conda_forge libfabric-1.22 libfabric=1.22)" CXXFLAGS=-O0 \
     CPPFLAGS='-idirafter /usr/include' LDFLAGS=-Wl,--allow-shlib-undefined \
     CXX="ccache $(echo "$prefix"/bin/*-conda-linux-gnu-g++)"
@@ -105,7 +109,7 @@ stage_oldest() {
 
 oldest_tools() {
   from_conda_forge oldest-tools gxx_linux-64=11.4 sysroot_linux-64=2.34 fmt=8.1.1 cpp-expected=1.0.0 \
-    nlohmann_json=3.10.5 libhwloc=2.7 libsqlite
+    nlohmann_json=3.10.5 libhwloc=2.7 libsqlite ncurses=6.3
 }
 
 stage_portable() {
