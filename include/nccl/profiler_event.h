@@ -25,7 +25,7 @@ struct ProfilerEvent {
   // The size of the message in bytes. When a receive starts, this is the capacity of its buffer.
   // When a failed transfer stops, it is 0.
   std::uint64_t bytes;
-  const char* peer;  // The remote process, as host:pid.
+  const char* peer;  // The remote process, as "host:pid" or "host:pid (rank 5)".
 };
 
 }  // namespace weft::abi

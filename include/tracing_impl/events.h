@@ -27,7 +27,7 @@ struct Text {
 // Identifies one end of a connection. Both ends report the same value in `connection`.
 struct End {
   static constexpr const char* schema = "end";
-  Text<29> self, peer;
+  Text<91> self, peer;
   std::uint8_t sending;
   std::uint64_t connection;
 
