@@ -72,13 +72,14 @@ std::uint32_t row_of(const Memory&) { return kHousekeepingRow; }
 std::uint32_t row_of(const Endpoints&) { return kHousekeepingRow; }
 
 void name_row(std::uint32_t row, const char* format, auto... values) {
-  std::array<char, 100> name;
+  std::array<char, 160> name;
   std::snprintf(name.data(), name.size(), format, values...);
   nvtxDomainNameCategoryA(registered.domain, row, name.data());
 }
 
 // Names the rows of a rail or a connection. This happens at the open_rail, connect or accept event,
-// which precedes every other event on those rows.
+// which precedes every other event on those rows. A connect knows only the peer's short name, so a
+// sender names its rows again at the events that can be the first with the whole name.
 void introduce(const Rail& rail) {
   name_row(row_of(rail), "rail %u: %s", rail.rail, rail.nic.c_str());
 }
@@ -120,6 +121,11 @@ std::uint64_t submit_with_details(const Kind& event, nvtxEventAttributes_t& attr
 std::uint64_t submit(const Event& any, auto call) {
   const auto submit_kind = [&]<class Kind>(const Kind& event) {
     if constexpr (std::is_base_of_v<End, Kind> || std::is_base_of_v<Rail, Kind>) introduce(event);
+    if constexpr (std::is_base_of_v<Transfer, Kind>) {
+      if (event.end.sending && event.sequence == 0) introduce(event.end);
+    } else if constexpr (std::is_base_of_v<Totals, Kind> || std::is_base_of_v<Failure, Kind>) {
+      if (event.end.sending) introduce(event.end);
+    }
     nvtxEventAttributes_t attributes = attributes_in(row_of(event));
     attributes.colorType = NVTX_COLOR_ARGB;
     attributes.color = 0xFF00'0000 | colour(event);
