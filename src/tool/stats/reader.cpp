@@ -182,15 +182,6 @@ void await_answers(std::span<Query> queries) {
   }
 }
 
-std::vector<Process> read_processes(std::span<const pid_t> pids) {
-  std::vector<Query> queries = find_processes(pids);
-  await_answers(queries);
-  std::vector<Process> processes;
-  processes.reserve(queries.size());
-  for (const Query& query : queries) processes.push_back(query.process());
-  return processes;
-}
-
 std::string not_found(pid_t pid) {
   return formatted("process {} does not exist, has not started Weft, or is another user's", pid);
 }

@@ -75,8 +75,6 @@ std::vector<pid_t> find_unreadable_processes();
 bool proc_hides_other_users();
 // Polls the queries until all are answered, and gives up on the rest after a few seconds.
 void await_answers(std::span<Query> queries);
-// Returns what find_processes() finds, each process with its snapshot.
-std::vector<Process> read_processes(std::span<const pid_t> pids);
 // Returns the message for a process that the user has named and that was not found.
 std::string not_found(pid_t pid);
 
