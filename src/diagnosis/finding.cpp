@@ -2,7 +2,6 @@
 #include "diagnosis/finding.h"
 
 #include <algorithm>
-#include <cstring>
 #include <tuple>
 
 namespace weft::diagnosis {
@@ -41,7 +40,7 @@ std::string Findings::encode() const {
 
 void Findings::add_encoded(std::string_view bytes) {
   for (Finding finding; bytes.size() >= sizeof finding; bytes.remove_prefix(sizeof finding)) {
-    std::memcpy(&finding, bytes.data(), sizeof finding);
+    bytes.copy(reinterpret_cast<char*>(&finding), sizeof finding);
     add(finding);
   }
 }

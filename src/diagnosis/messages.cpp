@@ -1,7 +1,7 @@
 // Encodes a message as its round, the index of its body's type, and the body as it lies in memory.
 #include "diagnosis/messages.h"
 
-#include <cstring>
+#include <algorithm>
 
 namespace weft::diagnosis {
 namespace {
@@ -15,7 +15,7 @@ std::optional<Message> decode_as(std::uint32_t round, std::string_view bytes) {
   static_assert(sizeof(Header) + sizeof(Body) <= Message::kLargest);
   Body body;
   if (bytes.size() != sizeof body) return {};
-  std::memcpy(&body, bytes.data(), sizeof body);
+  bytes.copy(reinterpret_cast<char*>(&body), sizeof body);
   return Message{round, body};
 }
 
@@ -53,7 +53,7 @@ std::string Message::encode() const {
 std::optional<Message> Message::decode(std::string_view bytes) {
   Header header;
   if (bytes.size() < sizeof header) return {};
-  std::memcpy(header.data(), bytes.data(), sizeof header);
+  bytes.copy(reinterpret_cast<char*>(header.data()), sizeof header);
   bytes.remove_prefix(sizeof header);
   const auto [round, type] = header;
   if (type == 0) return decode_as<Status>(round, bytes);

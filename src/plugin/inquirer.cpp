@@ -78,11 +78,11 @@ void Inquirer::on_note(ProcessId from, std::span<const std::byte> bytes) {
 
 void Inquirer::run() {
   // A note wakes the thread at once, whereas a datagram from this host waits for the next period.
-  constexpr auto kIdlePeriod = 50ms, kBusyPeriod = 10ms;
+  constexpr auto kBetweenRounds = 50ms, kWithinRound = 10ms;
   for (bool stopping = false, busy = false; !stopping;) {
     {
       std::unique_lock lock(inbox_mutex_);
-      wake_.wait_for(lock, busy ? kBusyPeriod : kIdlePeriod,
+      wake_.wait_for(lock, busy ? kWithinRound : kBetweenRounds,
                      [this] { return stopping_ || failure_ || !inbox_.empty(); });
       stopping = stopping_;
     }
@@ -93,7 +93,7 @@ void Inquirer::run() {
     } catch (const std::bad_alloc&) {
       // The job goes on without this step of the inquiry, and a later round makes up for it.
       busy = false;
-      std::this_thread::sleep_for(kIdlePeriod);
+      std::this_thread::sleep_for(kBetweenRounds);
     }
     call_outs::run_in_background();
   }

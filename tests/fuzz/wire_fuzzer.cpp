@@ -29,6 +29,11 @@ struct Encoder {
     append(packet, payload);
     append(packet, encode(eager));
   }
+  void operator()(const Note& note, Bytes bytes) {
+    require(bytes.size() == note.size);
+    append(packet, encode(note));
+    append(packet, bytes);
+  }
   void operator()(const ArrivalReport& report, std::span<const std::uint8_t> arrived) {
     require(arrived.size() == report.count && report.count <= kMaxEntries);
     append(packet, encode(report));

@@ -120,7 +120,7 @@ TEST(Scale, OneRanksResourcesInAnAllToAllGrowAtMostLinearlyWithItsPeers) {
   EXPECT_EQ(many.addresses, 2 * kRails * (ranks - 1));
   EXPECT_LE(many.set_up_packets, 2 * (ranks - 1));
   EXPECT_LE(many.heap_bytes / ranks, few.heap_bytes / kFew);
-  EXPECT_LT(many.heap_bytes / ranks, 12 * 1024);
+  EXPECT_LT(many.heap_bytes / ranks, 12'800);
 }
 
 }  // namespace

@@ -58,9 +58,8 @@ bool says_unset(std::string_view text) {
 // Reads a variable from the text on each side of its name. Returns nothing for a mere comment.
 std::optional<Sighting> sighting_of(std::string_view name, std::string_view before,
                                     std::string_view after) {
-  Sighting without_value{
-      .doubt = formatted("the log names {} without its value", name),
-      .changed_unseen = ends_with_word(before, {"for", "foreach", "read"})};
+  Sighting without_value{.doubt = formatted("the log names {} without its value", name),
+                         .changed_unseen = ends_with_word(before, {"for", "foreach", "read"})};
   const std::string_view rest = without_leading(after, kQuotes);
   for (const std::string_view lead :
        {"=", " set by environment to ", " set to ", " = ", " : ", ":"}) {
