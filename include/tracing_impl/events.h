@@ -30,12 +30,14 @@ struct End {
   Text<91> self, peer;
   std::uint8_t sending;
   std::uint64_t connection;
+  std::uint64_t communicator;  // Zero if NCCL does not tell the net plugin.
 
   void fields(auto&& visit) const {
     visit("self", self);
     visit("peer", peer);
     visit("sending", sending);
     visit("connection", connection);
+    visit("communicator", communicator);
   }
 };
 
@@ -124,6 +126,20 @@ struct Endpoints {
   void fields(auto&& visit) const { visit("ingress", ingress); }
 };
 
+// A process's place in its job.
+struct Member {
+  static constexpr const char* schema = "member";
+  Text<91> self;
+  Text<65> job;
+  std::uint64_t communicator;
+
+  void fields(auto&& visit) const {
+    visit("self", self);
+    visit("job", job);
+    visit("communicator", communicator);
+  }
+};
+
 // The events from Send to Reopen are ranges, which have a beginning and an end.
 struct Send : Transfer {
   static constexpr const char* name = "send";
@@ -169,6 +185,9 @@ struct Arrival : Part {
 struct Abandon : Transfer {
   static constexpr const char* name = "abandon";
 };
+struct Init : Member {
+  static constexpr const char* name = "init";
+};
 struct OpenRail : Rail {
   static constexpr const char* name = "open_rail";
 };
@@ -182,8 +201,8 @@ struct Error : Failure {
   static constexpr const char* name = "error";
 };
 
-using Event =
-    std::variant<Send, Recv, WaitForGrant, BackPressure, Wire, Flush, Stripe, Eager, Connect,
-                 Register, Deregister, Reopen, Arrival, Abandon, OpenRail, Accept, Close, Error>;
+using Event = std::variant<Send, Recv, WaitForGrant, BackPressure, Wire, Flush, Stripe, Eager,
+                           Connect, Register, Deregister, Reopen, Arrival, Abandon, Init, OpenRail,
+                           Accept, Close, Error>;
 
 }  // namespace weft::trace

@@ -18,7 +18,7 @@
 #define WEFT_TEXT(from, name) lttng_ust_field_string(name, (from).name.c_str())
 
 #define WEFT_END(e) WEFT_TEXT(e, self) WEFT_TEXT(e, peer) WEFT_NUMBER(End, e, sending) \
-  WEFT_NUMBER(End, e, connection)
+  WEFT_NUMBER(End, e, connection) WEFT_NUMBER(End, e, communicator)
 #define WEFT_TRANSFER(e) \
   WEFT_END((e).end) WEFT_NUMBER(Transfer, e, tag) WEFT_NUMBER(Transfer, e, sequence) \
   WEFT_NUMBER(Transfer, e, bytes) WEFT_TEXT(e, protocol)
@@ -29,6 +29,7 @@
 #define WEFT_FAILURE(e) WEFT_END((e).end) WEFT_TEXT(e, cause)
 #define WEFT_MEMORY(e) WEFT_NUMBER(Memory, e, bytes) WEFT_NUMBER(Memory, e, on_gpu)
 #define WEFT_ENDPOINTS(e) WEFT_NUMBER(Endpoints, e, ingress)
+#define WEFT_MEMBER(e) WEFT_TEXT(e, self) WEFT_TEXT(e, job) WEFT_NUMBER(Member, e, communicator)
 
 #define WEFT_EVENTS(X) \
   X(Send, send, WEFT_TRANSFER) \
@@ -45,6 +46,7 @@
   X(Reopen, reopen, WEFT_ENDPOINTS) \
   X(Arrival, arrival, WEFT_PART) \
   X(Abandon, abandon, WEFT_TRANSFER) \
+  X(Init, init, WEFT_MEMBER) \
   X(OpenRail, open_rail, WEFT_RAIL) \
   X(Accept, accept, WEFT_END) \
   X(Close, close, WEFT_TOTALS) \

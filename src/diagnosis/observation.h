@@ -70,6 +70,7 @@ struct Observation {
   }
 
   ProcessName self;
+  FixedText<64> job;  // Empty unless a launcher has named the job.
   // True if no other process on this host uses Weft, so that this one cannot be waiting over
   // NVLink.
   bool alone = true;

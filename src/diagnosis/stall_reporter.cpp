@@ -11,6 +11,7 @@ namespace weft::diagnosis {
 
 void StallReporter::observe(const Observation& own, Time now) {
   self_ = own.self;
+  job_ = own.job;
   const Duration held = std::max(own.longest_wait(), own.quiet);
   waits_ = own.longest_wait() >= kSettled;
   // Waits are counted coarsely, so the estimate of a stall's start drifts while the stall goes on.
@@ -41,10 +42,11 @@ std::string StallReporter::line_to_log(Time now) {
   const std::string text = verdict_->text();
   if (logged_.size() == kMostLinesForOneStall || std::ranges::count(logged_, text) > 0) return {};
   logged_.push_back(text);
-  return formatted("{} has {} {} s{}: {}. Remedy: {}", self_.text(),
-                   waits_ ? "waited" : "moved nothing for", held / std::chrono::seconds(1),
-                   stalls_ > 1 ? formatted(" ({} such stalls so far)", stalls_) : "", text,
-                   verdict_->remedy);
+  const std::string job = job_.text();
+  return formatted(
+      "{}{} has {} {} s{}: {}. Remedy: {}", self_.text(), job.empty() ? "" : " of job " + job,
+      waits_ ? "waited" : "moved nothing for", held / std::chrono::seconds(1),
+      stalls_ > 1 ? formatted(" ({} such stalls so far)", stalls_) : "", text, verdict_->remedy);
 }
 
 }  // namespace weft::diagnosis

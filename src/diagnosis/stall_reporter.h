@@ -24,6 +24,7 @@ class StallReporter {
  private:
   const std::chrono::seconds stall_warning_;
   ProcessName self_;
+  FixedText<64> job_;
   bool waits_ = false;
   Time held_since_{};
   Time estimate_{};  // What the latest observation made of `held_since_`.

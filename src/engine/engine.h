@@ -65,7 +65,7 @@ class Engine {
   // Starts to connect to a listener. If `rma_rank` is set, the result is an rma::Origin, and the
   // target learns that rank as ours. Throws SetupError.
   Sender& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank = {},
-                  bool tentative = false);
+                  bool tentative = false, std::uint64_t communicator = 0);
   // True once the listener's worker has answered. Returning true also confirms a tentative
   // connection, so the caller must then keep it. If the connection has failed since the handshake,
   // the result is still true, and the first transfer reports the failure.

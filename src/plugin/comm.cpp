@@ -195,7 +195,8 @@ tl::unexpected<Blame> Comm::report_failure() {
     note_failure(error);
     const std::string line =
         formatted("{} failed on {} of {}: {}. Remedy: {}", describe(), lease_.device.facts().name,
-                  topology::host_name(), cause, known ? known->remedy : error.remedy);
+                  lease_.device.inquirer().identity().describe(connection_.communicator), cause,
+                  known ? known->remedy : error.remedy);
     // This call runs its call-outs before it returns to NCCL, so the inquirer outlives this one.
     announce_failure(line, lease_.device.settings(),
                      [&inquirer = lease_.device.inquirer(), peer = connection_.peer.process,
@@ -244,8 +245,10 @@ std::string Comm::describe_counts() const {
     rails += formatted("; rail {} {}: {} bytes, {} transfers", rail, lease_.device.nic(rail).name,
                        counters.rails[rail].bytes, counters.rails[rail].transfers);
   }
-  return formatted("{} bytes, {} messages ({} eager){}", counters.bytes(), counters.messages,
-                   counters.eager, rails);
+  const std::uint64_t communicator = connection_.communicator;
+  return formatted("{} bytes, {} messages ({} eager){}{}", counters.bytes(), counters.messages,
+                   counters.eager, rails,
+                   communicator == 0 ? "" : formatted("; communicator {:#x}", communicator));
 }
 
 }  // namespace weft::plugin

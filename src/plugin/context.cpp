@@ -43,8 +43,13 @@ std::uint64_t number_of_this_thread() {
 
 }  // namespace
 
-Context::Context(Runtime& runtime, Release release, RankChoices choices, Use use)
-    : runtime_(runtime), release_(release), choices_(std::move(choices)), use_(use) {
+Context::Context(Runtime& runtime, Release release, RankChoices choices, Use use,
+                 std::uint64_t communicator)
+    : runtime_(runtime),
+      release_(release),
+      choices_(std::move(choices)),
+      use_(use),
+      communicator_(communicator) {
   if (use != Use::two_sided || !NcclRelease::current().uses_finalized_contexts ||
       release != Release::at_finalize) {
     return;
@@ -93,6 +98,7 @@ Listener& Context::listen(int device, std::span<std::byte, wire::kHandleSize> ha
   const auto engine = lease.worker.lock();
   auto listener =
       std::make_unique<Listener>(Listener{lease, key, device, engine->listen(one_sided)});
+  listener->listener.communicator = communicator_;
   wire::Handle ours = engine->handle(listener->listener);
   ours.terms = terms_of(lease.device.nic(0), choices_.protocols);
   ours.tuning = choices_.tuning.hash;
@@ -182,7 +188,8 @@ Comm& Context::start_attempt(int device, const wire::Handle& handle,
   // first success.
   const bool tentative = release_ == Release::at_last_close && !rma_rank;
   try {
-    return adopt(lease, key, lease.worker.lock()->connect(handle, rma_rank, tentative));
+    return adopt(lease, key,
+                 lease.worker.lock()->connect(handle, rma_rank, tentative, communicator_));
   } catch (...) {
     release_lease(key);
     throw;

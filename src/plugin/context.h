@@ -21,7 +21,7 @@ class RmaComm;
 struct LeaseKey {
   Device* device;
   // Tells apart the communicators that share a context. It is 0 where each has its own context.
-  std::uint64_t communicator;
+  std::uint64_t thread;
 
   auto operator<=>(const LeaseKey&) const = default;
 };
@@ -39,7 +39,9 @@ class Context {
   // close must do it.
   enum class Release { at_finalize, at_last_close };
 
-  Context(Runtime& runtime, Release release, RankChoices choices, Use use);
+  // `communicator` is NCCL's id, or zero for a context that several communicators share.
+  Context(Runtime& runtime, Release release, RankChoices choices, Use use,
+          std::uint64_t communicator);
   ~Context();
 
   Runtime& runtime() const { return runtime_; }
@@ -111,6 +113,7 @@ class Context {
   const Release release_;
   const RankChoices choices_;
   const Use use_;
+  const std::uint64_t communicator_;
   std::mutex mutex_;  // Guards the members below. It is taken before a device's mutex.
   std::map<LeaseKey, Lease> leases_;
   std::unordered_map<Listener*, std::unique_ptr<Listener>> listeners_;

@@ -46,7 +46,7 @@ std::string job_name() {
 
 Identity::Identity()
     : name_{own_id(), {topology::host_name()}, static_cast<std::uint32_t>(getpid())},
-      job_(job_name()),
+      job_(printable(job_name())),
       host_key_(topology::host_name() + environment("NCCL_HOSTID")) {
   // One launcher may start another, so the innermost comes first.
   constexpr std::pair<const char*, const char*> kLaunchers[] = {
@@ -76,6 +76,11 @@ stats::Identity Identity::now() const {
     identity.process.rank = largest->rank;
   if (job_.empty()) identity.job = {formatted("{:#x}", largest->id)};
   return identity;
+}
+
+std::string Identity::describe(std::uint64_t communicator) const {
+  return name().text() + (job_.empty() ? "" : " of job " + stats::Name(job_).text()) +
+         (communicator == 0 ? "" : formatted(", in communicator {:#x}", communicator));
 }
 
 std::uint64_t Identity::new_worker_id() const {

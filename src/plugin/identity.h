@@ -16,6 +16,11 @@ class Identity {
   // or there is no launcher. It is then the process's rank in its largest communicator.
   stats::Identity now() const;
   ProcessName name() const { return now().process; }
+  // The name that the launcher gives the job, in printable characters. Empty without a launcher.
+  const std::string& job() const { return job_; }
+  // Gives "node6:4117 (rank 5) of job 77120, in communicator 0x8d46f16129437a6d", without the
+  // parts that are unknown. A `communicator` of zero is unknown.
+  std::string describe(std::uint64_t communicator) const;
   // Gives an id for a new worker, from which peers can tell this process's id.
   std::uint64_t new_worker_id() const;
   // The same for all processes that the launcher has started together, and empty without a

@@ -140,6 +140,7 @@ bool Inquirer::step() {
 
 diagnosis::Observation Inquirer::observe() {
   diagnosis::Observation own{.self = identity_.name(),
+                             .job = {identity_.job()},
                              .positions = Communicators::own().positions()};
   std::uint64_t collectives = 0;
   for (const diagnosis::Position& position : own.positions) collectives += position.entered;

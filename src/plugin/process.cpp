@@ -41,15 +41,16 @@ std::unique_ptr<Runtime> start_runtime() {
   return std::make_unique<Runtime>();
 }
 
-Context& open(State& process, Context::Release release) {
+Context& open(State& process, Context::Release release, std::uint64_t communicator) {
   auto fresh = process.runtime ? nullptr : start_runtime();
-  const RankChoices choices = (fresh ? fresh : process.runtime)->admit_communicator();
+  const RankChoices choices = (fresh ? fresh : process.runtime)->admit_communicator(communicator);
   if (fresh) {
     process.runtime = std::move(fresh);
     process.owner = getpid();
     process.fusions.start_runtime();
   }
-  return process.contexts.emplace_back(*process.runtime, release, choices, Use::two_sided);
+  return process.contexts.emplace_back(*process.runtime, release, choices, Use::two_sided,
+                                       communicator);
 }
 
 void forget(State& process, const Context& context) {
@@ -72,10 +73,10 @@ T& initialised(T* object) {
 
 }  // namespace
 
-Context& open_context() {
+Context& open_context(std::uint64_t communicator) {
   const std::scoped_lock lock(state().mutex);
   Fusions::note_init();
-  return open(state(), Context::Release::at_finalize);
+  return open(state(), Context::Release::at_finalize, communicator);
 }
 
 void close_context(Context& context) {
@@ -94,15 +95,15 @@ void open_shared_context() {
   if (process.shared && process.shared->idle()) {
     forget(process, *std::exchange(process.shared, nullptr));
   }
-  if (!process.shared) process.shared = &open(process, Context::Release::at_last_close);
+  if (!process.shared) process.shared = &open(process, Context::Release::at_last_close, 0);
 }
 
-Context* open_one_sided_context() {
+Context* open_one_sided_context(std::uint64_t communicator) {
   State& process = state();
   const std::scoped_lock lock(process.mutex);
   if (!process.runtime || !process.runtime->signals().offered()) return nullptr;
   return &process.contexts.emplace_back(*process.runtime, Context::Release::at_finalize,
-                                        RankChoices{}, Use::one_sided);
+                                        RankChoices{}, Use::one_sided, communicator);
 }
 
 Context& shared_one_sided_context() {
@@ -111,7 +112,7 @@ Context& shared_one_sided_context() {
   if (!process.shared_one_sided) {
     process.shared_one_sided = &process.contexts.emplace_back(initialised(process.runtime.get()),
                                                               Context::Release::at_last_close,
-                                                              RankChoices{}, Use::one_sided);
+                                                              RankChoices{}, Use::one_sided, 0);
   }
   return *process.shared_one_sided;
 }

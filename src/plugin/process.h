@@ -7,7 +7,7 @@
 
 namespace weft::plugin::process {
 
-Context& open_context();  // Throws SetupError.
+Context& open_context(std::uint64_t communicator);  // Throws SetupError.
 void close_context(Context& context);
 
 // Opens the one context that all communicators share under ABI versions before 11. Those versions
@@ -16,7 +16,7 @@ void open_shared_context();
 
 // Opens a context for RMA and GIN. Returns null if Weft does not offer them or has not started,
 // because NCCL asks for them even when it uses another network.
-Context* open_one_sided_context();
+Context* open_one_sided_context(std::uint64_t communicator);
 
 // shared_context(), shared_one_sided_context() and runtime() throw SetupError if no init has
 // succeeded.

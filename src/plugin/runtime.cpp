@@ -89,9 +89,6 @@ Runtime::Runtime()
   }
   if (const std::string warning = topology::missing_efa_warning(plans_, host_); !warning.empty())
     log(Severity::warning, warning);
-  if (const stats::Identity self = identity_.now(); self.job != stats::Name())
-    log(Severity::startup,
-        formatted("runs in {}, of job {}", self.process.text(), self.job.text()));
   publisher_.emplace(stats::Publisher::Source{
       .identity = [this] { return identity_.now(); },
       .take_snapshot = [this] { return snapshot(); },
@@ -119,7 +116,14 @@ Device& Runtime::open_device(const topology::DevicePlan& plan) {
   return devices_.emplace_back(plan, settings_, gpu_, backstop_, inquirer_);
 }
 
-RankChoices Runtime::admit_communicator() {
+RankChoices Runtime::admit_communicator(std::uint64_t id) {
+  if (id != 0 || !identity_.job().empty())
+    log(Severity::startup, "runs in " + identity_.describe(id));
+  if (trace::on()) {
+    trace::mark(trace::Init{{.self = std::string_view(identity_.name().text()),
+                             .job = std::string_view(identity_.job()),
+                             .communicator = id}});
+  }
   const std::scoped_lock lock(mutex_);
   const ofi::Nic& nic = best_nic(plans_);
   const bool keeps_order = topology::instance_of(host_.product).exempt_from_ordering_flag;

@@ -34,8 +34,9 @@ class Runtime {
   Runtime();  // Throws SetupError, and then holds no resource.
 
   // Prepares NCCL's environment for a new communicator, and returns what this rank has chosen
-  // for it. NCCL reads its own settings anew for each communicator, after this call.
-  RankChoices admit_communicator();
+  // for it. NCCL reads its own settings anew for each communicator, after this call. `id` is
+  // NCCL's id for the communicator, or zero if NCCL gives none.
+  RankChoices admit_communicator(std::uint64_t id);
 
   int device_count() const;
   const NumberedDevice& numbered_device(int index) const;  // Throws SetupError.

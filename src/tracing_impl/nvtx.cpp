@@ -41,6 +41,7 @@ constexpr std::uint32_t colour(const Deregister&) { return 0xD37295; }
 constexpr std::uint32_t colour(const Reopen&) { return 0xFF9D9A; }
 constexpr std::uint32_t colour(const Arrival&) { return 0x8CD17D; }
 constexpr std::uint32_t colour(const Abandon&) { return 0xB6992D; }
+constexpr std::uint32_t colour(const Init&) { return 0xF1CE63; }
 constexpr std::uint32_t colour(const OpenRail&) { return 0xBAB0AC; }
 constexpr std::uint32_t colour(const Accept&) { return 0xD7B5A6; }
 constexpr std::uint32_t colour(const Close&) { return 0x79706E; }
@@ -68,6 +69,7 @@ std::uint32_t row_of(const Transfer& phase) { return row_of(phase.end, by_rail()
 std::uint32_t row_of(const Part& part) { return by_rail() ? row_of(part.on) : row_of(part.of.end); }
 std::uint32_t row_of(const Totals& totals) { return row_of(totals.end); }
 std::uint32_t row_of(const Failure& failure) { return row_of(failure.end); }
+std::uint32_t row_of(const Member&) { return kHousekeepingRow; }
 std::uint32_t row_of(const Memory&) { return kHousekeepingRow; }
 std::uint32_t row_of(const Endpoints&) { return kHousekeepingRow; }
 

@@ -243,9 +243,21 @@ fusion_cases() {
     on p5en 2 fuses communicators
 }
 
+# In each rank's log, the communicators of Weft's closed connections must be those of NCCL's own lines.
+names_each_communicator() {
+  local log
+  SLURM_JOB_ID=77120 audited communicators "${small[@]}" &&
+    logged 'NET/Weft runs in .* of job 77120, in communicator 0x' || return
+  while read -r log; do
+    diff <(sed -nE 's/.* commId (0x[0-9a-f]+) - Init COMPLETE.*/\1/p' "$log" | sort -u) \
+      <(sed -nE 's/.*NET\/Weft closed .*; communicator (.*)/\1/p' "$log" | sort -u) || return
+  done < <(grep -l 'NET/Weft closed' "$here"/nccl.*.log)
+}
+
 newest_release_cases() {
   run_case shrink audited shrink --ranks 3 "${small[@]}"
   run_case profiler tells_the_profiler
+  ((minor < 28)) || run_case communicators-by-name names_each_communicator
   ((minor >= 29)) || return 0
   run_case p5-soak "$tests/../scripts/soak" --seconds 10 --nccl "${nccl%/lib/*}" "$build/weft"
   # The checker knows the GIN proxy's queues of NCCL 2.29.7 only, so that release runs the GIN

@@ -106,6 +106,15 @@ class Job:
         log = self.folder / f"{self.pids[rank]}.log"
         return re.findall(r"WARN NET/Weft (.*)", log.read_text() if log.exists() else "")
 
+    def check_counters(self, rank):
+        """Checks that `weft stats` gives the rank, and its communicator with some collectives."""
+        (process,) = json.loads(subprocess.run(
+            [self.build / "weft", "stats", "--json", str(self.pids[rank])], check=True,
+            capture_output=True, text=True, timeout=60).stdout)["processes"]
+        (communicator,) = process["communicators"]
+        assert (process["rank"], communicator["rank"], communicator["ranks"]) == (rank, rank, RANKS)
+        assert process["job"] == communicator["id"] and communicator["collectives"] > 0, process
+
     def why(self, rank):
         done = subprocess.run([self.build / "weft", "why", "--json", str(self.pids[rank])],
                               capture_output=True, text=True, timeout=60)
@@ -138,6 +147,7 @@ def trial(options, fault, dice, folder, by_log):
         culprit}
     others = sorted(set(range(RANKS)) - {culprit})
     with Job(options, folder, per_host, fault, culprit, LIMIT) as job:
+        job.check_counters(others[0])
         time.sleep(dice.random() / 2)
         with done_and_undone(network):
             end = time.monotonic() + LIMIT

@@ -18,7 +18,7 @@ LIBRARY = "./libnccl-net-weft.so"
 KIB, MIB = 1 << 10, 1 << 20
 
 # The fields of each event, as docs/profiling.md documents them.
-END = {"self", "peer", "sending", "connection"}
+END = {"self", "peer", "sending", "connection", "communicator"}
 TRANSFER = END | {"tag", "sequence", "bytes", "protocol"}
 PART = TRANSFER | {"rail", "nic"}
 RANGES = {"send": TRANSFER, "recv": TRANSFER, "wait_for_grant": TRANSFER, "wire": TRANSFER,
@@ -26,7 +26,8 @@ RANGES = {"send": TRANSFER, "recv": TRANSFER, "wait_for_grant": TRANSFER, "wire"
           "connect": END, "register": {"bytes", "on_gpu"}, "deregister": {"bytes", "on_gpu"},
           "reopen": {"ingress"}}
 INSTANTS = {"arrival": PART, "abandon": TRANSFER, "open_rail": {"rail", "nic"}, "accept": END,
-            "close": END | {"messages", "bytes"}, "error": END | {"cause"}}
+            "close": END | {"messages", "bytes"}, "error": END | {"cause"},
+            "init": {"self", "job", "communicator"}}
 
 
 def workload(name):
@@ -131,6 +132,18 @@ def test_each_send_has_its_phases_its_stripes_and_its_receive(scratch):
     for protocol in ("rdma", "tagged"):
         for trace in traces(scratch, "EveryKindOfTransfer", WEFT_PROTOCOL=protocol):
             check_transfers(trace, protocol)
+
+
+@pytest.mark.needs_backend
+def test_events_give_the_job_the_rank_and_the_communicator(scratch):
+    last = 2 ** 64 - 1
+    for trace in traces(scratch, "TwoCommunicatorsOnOneWorker"):
+        assert ([(init["job"], init["communicator"]) for init in trace.named("init")] ==
+                [("77120", 11), ("77120", last)])
+        for event in trace.named("init", "send"):
+            assert event["self"].endswith(f":{event.pid} (rank 5)")
+        for name in ("connect", "accept", "send", "recv", "arrival"):
+            assert [event["communicator"] for event in trace.named(name)] == [11, last], name
 
 
 @pytest.mark.needs_backend

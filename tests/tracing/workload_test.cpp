@@ -58,6 +58,18 @@ Job job_on(Layout network) {
   return job;
 }
 
+TEST(Workload, TwoCommunicatorsOnOneWorker) {
+  Job job = job_on({});
+  job.environment.merge(std::map<std::string, std::string>{
+      {"WEFT_WORKERS", "1"}, {"SLURM_JOB_ID", "77120"}, {"RANK", "5"}, {"WORLD_SIZE", "8"}});
+  run_alone(job, [](Rank&) {
+    Session first(abi::kNewestNet, 11), second(abi::kNewestNet, UINT64_MAX);
+    Lockstep of_first(first), of_second(second);
+    of_first.receive_then_send(300 * KiB);
+    of_second.receive_then_send(400 * KiB);
+  });
+}
+
 TEST(Workload, EveryKindOfTransfer) {
   run_alone(job_on({.rails = 2}), [](Rank&) {
     Session session;

@@ -298,6 +298,7 @@ class Connection : public Identity,
   Poller poller;  // Used by calls that have no request yet, such as a send that lacks its grant.
   Owner* owner = nullptr;
   StallState stall;
+  std::uint64_t communicator = 0;  // NCCL's id, for logs and traces. Zero if NCCL gives none.
 
  protected:
   bool wants_close_answer_ = false;  // The value of Close::wants_answer in our own Close.

@@ -75,8 +75,8 @@ void Engine<T>::close(Listener& listener) {
 
 template <Transport T>
 Sender& Engine<T>::connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank,
-                           bool tentative) {
-  return connections_.connect(handle, rma_rank, tentative).as<Sender>();
+                           bool tentative, std::uint64_t communicator) {
+  return connections_.connect(handle, rma_rank, tentative, communicator).as<Sender>();
 }
 
 template <Transport T>

@@ -83,7 +83,8 @@ void ConnectionManager::close(Listener& listener) {
 }
 
 Connection& ConnectionManager::connect(const wire::Handle& handle,
-                                       std::optional<std::uint16_t> rma_rank, bool tentative) {
+                                       std::optional<std::uint16_t> rma_rank, bool tentative,
+                                       std::uint64_t communicator) {
   const std::string peer_name = wire::from_field(handle.name);
   if (const wire::Family ours = peers_.handle(0).family; handle.family != ours) {
     throw SetupError(Blame::usage,
@@ -103,6 +104,7 @@ Connection& ConnectionManager::connect(const wire::Handle& handle,
                      formatted("one worker already sends on {} connections", kMaxConnections),
                      "use fewer channels or communicators, or raise WEFT_WORKERS");
   }
+  connection->communicator = communicator;
   connection->attempt = {.listener = handle.listener, .give_up = Deadline(connect_timeout_)};
   if (trace::Range* range = connection->connect_range.get())
     range->begin(trace::Connect{end_of(*connection)});
@@ -185,6 +187,7 @@ Connection* ConnectionManager::open_requested(const wire::ConnectRequest& reques
     return reject(wire::ConnectReject::Reason::full);
   }
   if (!connection) return reject(wire::ConnectReject::Reason::full);
+  connection->communicator = listener->second.communicator;
   connection->peer_id = request.connection;
   connection->on_mailbox_address(request.mailbox);
   connection->ingress_epoch = peers_.ingress_epoch();

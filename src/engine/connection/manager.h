@@ -20,6 +20,7 @@ struct Listener {
   // The connections that are open but that accept has not returned yet.
   List<Connection, Unaccepted> backlog;
   Poller poller;
+  std::uint64_t communicator = 0;  // What its connections get as Connection::communicator.
 };
 
 class ConnectionManager {
@@ -38,7 +39,7 @@ class ConnectionManager {
   // Opens a sending connection and queues its ConnectRequest. The connection can be used once it is
   // established. Throws SetupError.
   Connection& connect(const wire::Handle& handle, std::optional<std::uint16_t> rma_rank,
-                      bool tentative);
+                      bool tentative, std::uint64_t communicator);
   // Queues the ConnectConfirm that lets the receiver accept a tentative connection. The
   // ConnectReply must have come.
   static void confirm(Connection& connection);

@@ -11,7 +11,8 @@ inline trace::End end_of(const Connection& connection) {
   return {.self = connection.peer.table.name(),
           .peer = std::string_view(connection.peer.name),
           .sending = connection.sending(),
-          .connection = connection.nonce};
+          .connection = connection.nonce,
+          .communicator = connection.communicator};
 }
 
 inline trace::Rail rail_of(const Capabilities& capabilities, unsigned rail) {

@@ -298,15 +298,22 @@ void PeerMonitor::warn(Peer& peer, Wait wait) const {
   // late at every step does not flood the log.
   if (!std::has_single_bit(++liveness.stalls)) return;
   unsigned alike = 0;
-  for (const Connection& connection : peer.connections) alike += wait_of(connection) == wait;
+  std::uint64_t communicator = 0;
+  for (const Connection& connection : peer.connections) {
+    if (wait_of(connection) != wait) continue;
+    // The communicator is named only if all the waiting connections belong to it.
+    communicator =
+        alike++ == 0 || connection.communicator == communicator ? connection.communicator : 0;
+  }
   const bool silent = liveness.silent();
   const auto [cause, remedy] = explain(wait, silent, peer.address_acked);
   const Capabilities& capabilities = peers_.capabilities();
   log(Severity::warning,
-      formatted("{} has waited {} s for {}{}, on {} connection{} of {}{}: {}. Remedy: {}",
+      formatted("{} has waited {} s for {}{}, on {} connection{} of {}{}{}: {}. Remedy: {}",
                 peers_.name(), timeouts_.stall_warning.count(), peer.name,
                 liveness.heard && !silent ? ", which is alive" : "", alike, alike == 1 ? "" : "s",
                 joined(std::span(capabilities.nics).first(capabilities.rails), "+"),
+                communicator == 0 ? "" : formatted(" in communicator {:#x}", communicator),
                 liveness.stalls > 1 ? formatted(" ({} such waits so far)", liveness.stalls) : "",
                 cause, remedy));
 }

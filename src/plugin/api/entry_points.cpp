@@ -77,8 +77,8 @@ constexpr const char* kFallback =
     ". NCCL will use another network if it can: probably sockets, which are several times slower "
     "than EFA";
 
-Result<> open_context(void** context) try {
-  if (context) return give<Context>(context, &process::open_context());
+Result<> open_context(void** context, std::uint64_t communicator) try {
+  if (context) return give<Context>(context, &process::open_context(communicator));
   process::open_shared_context();
   return {};
 } catch (...) {
@@ -91,13 +91,14 @@ Result<> open_context(void** context) try {
 
 }  // namespace
 
-abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
+abi::Result init(void** context, std::uint64_t communicator, abi::Logger logger,
+                 abi::ProfilerCallback profiler) noexcept {
   use_logger(logger);
   context ? Profiler::use(profiler) : Profiler::use_unless_blank(profiler);
   // Clear the context first, because some NCCL releases pass it to finalize even after init has
   // failed.
   if (context) *context = nullptr;
-  return setup_call("init", [&] { return open_context(context); }, kFallback);
+  return setup_call("init", [&] { return open_context(context, communicator); }, kFallback);
 }
 
 abi::Result finalize(void* context) noexcept {

@@ -11,7 +11,8 @@ namespace weft::plugin::api {
 
 // ABI versions before 11 have no contexts. For those, `context` is null in init, listen and
 // connect.
-abi::Result init(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept;
+abi::Result init(void** context, std::uint64_t communicator, abi::Logger logger,
+                 abi::ProfilerCallback profiler) noexcept;
 abi::Result finalize(void* context) noexcept;
 abi::Result devices(int* count) noexcept;
 abi::Result properties(int device, abi::PropertiesV12* properties) noexcept;

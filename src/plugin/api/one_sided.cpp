@@ -28,11 +28,11 @@ wire::Effect effect_of(const Signal& signal) {
 
 }  // namespace
 
-abi::Result init(void** context, std::uint64_t /*comm_id*/, abi::Logger logger) noexcept {
+abi::Result init(void** context, std::uint64_t comm_id, abi::Logger logger) noexcept {
   use_logger(logger);
   *context = nullptr;
   return setup_call("RMA init", [&]() -> Result<> {
-    Context* opened = process::open_one_sided_context();
+    Context* opened = process::open_one_sided_context(comm_id);
     if (!opened) return tl::unexpected(Blame::usage);
     return give<Context>(context, opened);
   });

@@ -18,9 +18,10 @@ namespace {
 using abi::Result;
 
 template <int Version>
-Result init_as(void** context, abi::Logger logger, abi::ProfilerCallback profiler) noexcept {
+Result init_as(void** context, std::uint64_t communicator, abi::Logger logger,
+               abi::ProfilerCallback profiler) noexcept {
   NcclRelease::identify(Version, logger);
-  const Result result = init(context, logger, profiler);
+  const Result result = init(context, communicator, logger, profiler);
   note_net_init(result == Result::success);
   if (Version == 10 && result == Result::success) {
     at_boundary("naming the tuner", []() -> weft::Result<> {
@@ -59,9 +60,9 @@ constexpr Table make_table() noexcept {
   if constexpr (Version >= 9) net.irecvConsumed = irecv_consumed;
 
   if constexpr (Version >= 11) {
-    net.init = [](void** context, std::uint64_t, abi::CommConfig*, abi::Logger logger,
+    net.init = [](void** context, std::uint64_t communicator, abi::CommConfig*, abi::Logger logger,
                   abi::ProfilerCallback profiler) {
-      return init_as<Version>(context, logger, profiler);
+      return init_as<Version>(context, communicator, logger, profiler);
     };
     net.finalize = finalize;
     net.listen = listen;
@@ -74,13 +75,13 @@ constexpr Table make_table() noexcept {
     };
     if constexpr (Version == 10) {
       net.init = [](abi::Logger logger, abi::ProfilerCallback profiler) {
-        return init_as<Version>(nullptr, logger, profiler);
+        return init_as<Version>(nullptr, 0, logger, profiler);
       };
       net.connect = [](int device, abi::CommConfig*, void* handle, void** comm, auto...) {
         return connect(nullptr, device, handle, comm);
       };
     } else {
-      net.init = [](abi::Logger logger) { return init_as<Version>(nullptr, logger, nullptr); };
+      net.init = [](abi::Logger logger) { return init_as<Version>(nullptr, 0, logger, nullptr); };
       net.connect = [](int device, void* handle, void** comm, auto...) {
         return connect(nullptr, device, handle, comm);
       };

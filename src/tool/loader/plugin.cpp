@@ -47,9 +47,10 @@ class Versioned final : public Plugin {
   int version() const override { return Version; }
   const char* name() const override { return net_.name; }
 
-  Result init(Context*& context, abi::Logger log) override {
+  Result init_for([[maybe_unused]] std::uint64_t communicator, Context*& context,
+                  abi::Logger log) override {
     if constexpr (Version >= 11) {
-      return net_.init(Out(context), 0, &config_, log, without_a_profiler);
+      return net_.init(Out(context), communicator, &config_, log, without_a_profiler);
     } else {
       context = nullptr;
       if constexpr (Version == 10) {

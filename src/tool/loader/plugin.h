@@ -49,7 +49,9 @@ class Plugin {
 
   // The ABI has no context before v11, so there init() sets `context` to null and finalize() does
   // nothing.
-  virtual abi::Result init(Context*& context, abi::Logger log) = 0;
+  abi::Result init(Context*& context, abi::Logger log) { return init_for(0, context, log); }
+  // Does the same for the communicator with that id, which only ABI v11 and later pass on.
+  virtual abi::Result init_for(std::uint64_t communicator, Context*& context, abi::Logger log) = 0;
   virtual abi::Result finalize(Context* context) = 0;
   virtual abi::Result devices(int& count) = 0;
   // The fields of `properties` that the loaded version lacks are set to zero.

@@ -21,9 +21,10 @@ std::uint32_t libfabric_version() {
   return reinterpret_cast<std::uint32_t (*)()>(find_symbol("fi_version"))();
 }
 
-Session::Session(int version) : plugin_(Plugin::load(kLibrary, version)) {
+Session::Session(int version, std::uint64_t communicator)
+    : plugin_(Plugin::load(kLibrary, version)) {
   if (libfabric_version() != (1U << 16 | 17)) stop_excusing_libfabric_leaks();
-  EXPECT_OK(plugin_->init(context_, record_log));
+  EXPECT_OK(plugin_->init_for(communicator, context_, record_log));
 }
 
 void Session::finalize() {

@@ -44,7 +44,7 @@ struct Ends {
 // The plugin's context for one communicator, from init to finalize.
 class Session {
  public:
-  explicit Session(int version = abi::kNewestNet);
+  explicit Session(int version = abi::kNewestNet, std::uint64_t communicator = 0);
   ~Session() { finalize(); }
 
   void finalize();
