@@ -31,8 +31,9 @@ def test_every_other_rank_logs_one_line_that_names_a_stopped_rank_of_its_host():
         os.kill(ranks[1].pid, signal.SIGSTOP)
         for rank in ranks[::2]:
             until("the rank warns", lambda: "is stopped" in rank.log())
-            assert re.fullmatch(r".*\(rank [02]\) has .* 1\d s: rank 1 on \S+ is stopped, .*",
-                                "".join(re.findall(r".*NET/Weft .*\n", rank.log())).strip())
+            assert re.fullmatch(
+                r".*\(rank [02]\) of job 7 has .* 1\d s: rank 1 on \S+ is stopped, .*",
+                "".join(re.findall(r".*NET/Weft .*\n", rank.log())).strip())
         said = run(["./weft", "why", ranks[2].pid], 1)
     assert re.match(r"Rank 1 on \S+ is stopped, .*\nRemedy: .*\n\nEvidence:\n  .* finds ", said)
 
