@@ -166,7 +166,7 @@ Verdict judge_kind(Found found) {
     case stopped:
       return {"stopped_rank", true,
               subjects_that("is", "are", found) + " stopped, by a signal or a debugger",
-              "continue it with `kill -CONT`, or detach the debugger", subjects};
+              "send SIGCONT with `kill -CONT`, or detach the debugger", subjects};
     case unheard:
       return judge_silence(found);
     case odd_collective:

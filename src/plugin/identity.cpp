@@ -42,11 +42,20 @@ std::string job_name() {
   return master.empty() ? "" : formatted("{}:{}", master, environment("MASTER_PORT"));
 }
 
+// Gives a name that is printable and fits a stats::Name. A name that had to change ends in a hash
+// of the original, so that two jobs never come to share one.
+std::string showable(const std::string& name) {
+  constexpr std::size_t kLongest = sizeof(stats::Name::letters);
+  if (name.size() <= kLongest && name == printable(name)) return name;
+  const std::string hash = formatted("~{:08x}", stable_hash(name));
+  return printable(name).substr(0, kLongest - hash.size()) + hash;
+}
+
 }  // namespace
 
 Identity::Identity()
     : name_{own_id(), {topology::host_name()}, static_cast<std::uint32_t>(getpid())},
-      job_(printable(job_name())),
+      job_(showable(job_name())),
       host_key_(topology::host_name() + environment("NCCL_HOSTID")) {
   // One launcher may start another, so the innermost comes first.
   constexpr std::pair<const char*, const char*> kLaunchers[] = {
@@ -63,12 +72,12 @@ Identity::Identity()
     break;
   }
   if (job_.empty()) return;
-  launch_ = formatted("{} {} {} {}", job_, environment("SLURM_STEP_ID"), environment("MASTER_PORT"),
-                      environment("PMIX_NAMESPACE"));
+  launch_ = stable_hash(formatted("{} {} {} {}", job_, environment("SLURM_STEP_ID"),
+                                  environment("MASTER_PORT"), environment("PMIX_NAMESPACE")));
 }
 
 stats::Identity Identity::now() const {
-  stats::Identity identity{name_, {job_}, {PACKAGE_VERSION}};
+  stats::Identity identity{name_, {job_}, {PACKAGE_VERSION}, launch_};
   const std::vector<stats::Communicator> all = diagnosis::Communicators::own().list();
   const auto largest = std::ranges::max_element(all, {}, &stats::Communicator::ranks);
   if (largest == all.end()) return identity;

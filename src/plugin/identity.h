@@ -23,16 +23,16 @@ class Identity {
   std::string describe(std::uint64_t communicator) const;
   // Gives an id for a new worker, from which peers can tell this process's id.
   std::uint64_t new_worker_id() const;
-  // The same for all processes that the launcher has started together, and empty without a
+  // The same for all processes that the launcher has started together, and zero without a
   // launcher.
-  const std::string& launch() const { return launch_; }
+  std::uint64_t launch() const { return launch_; }
   // The same for the processes that NCCL takes to be on one host.
   const std::string& host_key() const { return host_key_; }
 
  private:
   ProcessName name_;
-  std::uint64_t launched_ranks_ = 0;
-  std::string job_, launch_, host_key_;
+  std::uint64_t launched_ranks_ = 0, launch_ = 0;
+  std::string job_, host_key_;
 };
 
 }  // namespace weft::plugin

@@ -105,8 +105,7 @@ void Inquirer::announce(bool leaving) {
   if (!leaving) {
     for (const diagnosis::Position& position : Communicators::own().positions())
       groups.insert(position.communicator);
-    if (groups.empty() && !identity_.launch().empty())
-      groups.insert(stable_hash(identity_.launch()));
+    if (groups.empty() && identity_.launch() != 0) groups.insert(identity_.launch());
   }
   local_ranks_->announce(identity_.name(), groups);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <cstdio>
 #include <functional>
 #include <iostream>
 #include <span>
@@ -30,12 +31,14 @@ void add_settings_command(CLI::App& app, Command& command);
 // `after_dashes` is the job's own command line, which the parser is not shown.
 void add_run_command(CLI::App& app, Command& command, std::span<char*> after_dashes);
 
-// Prints `text` on standard output. Returns the exit status, which is a failure if the write
-// failed.
+// Prints `text` on standard output, and returns the exit status. If the write fails, it gives the
+// cause on standard error.
 inline int print(std::string_view text) {
   output::show_progress();
-  std::cout << text << std::flush;
-  return std::cout ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0)
+    return EXIT_SUCCESS;
+  std::perror("weft: cannot write to standard output");
+  return EXIT_FAILURE;
 }
 
 // Adds an option that sets `value` to a whole number from `least` to `most`. The help shows the

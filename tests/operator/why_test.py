@@ -3,6 +3,9 @@ import json
 import os
 import re
 import signal
+import subprocess
+
+import pytest
 
 from commands import run
 from jobs import ask, launch, moving, until
@@ -48,6 +51,42 @@ def test_a_silent_rank_is_only_suspected_if_one_host_alone_can_tell():
         # On the stopped process's own host, the command sees its state.
         said = json.loads(run(["./weft", "why", "--json", ranks[1].pid], 1))["jobs"][0]
     assert (said["cause"], said["suspects"][0]["rank"]) == ("stopped_rank", 1)
+
+
+@pytest.mark.parametrize("healthy, stuck", [
+    ({"TORCHELASTIC_RUN_ID": "实验一"}, {"TORCHELASTIC_RUN_ID": "实验二"}),
+    ({"TORCHELASTIC_RUN_ID": "x" * 64 + "1"}, {"TORCHELASTIC_RUN_ID": "x" * 64 + "2"}),
+    ({"SLURM_JOB_ID": "8", "SLURM_STEP_ID": "0"}, {"SLURM_JOB_ID": "8", "SLURM_STEP_ID": "1"}),
+], ids=["names-outside-ascii", "long-names", "steps"])
+def test_jobs_with_similar_names_get_their_own_verdicts(healthy, stuck):
+    with launch(RING, [{**PATIENT, **healthy}] * 2) as first, \
+            launch(RING, [{**PATIENT, **stuck}] * 2) as second:
+        moving(first[0])
+        moving(second[0])
+        os.kill(second[1].pid, signal.SIGSTOP)
+        said = json.loads(run(["./weft", "why", "--json", first[0].pid, second[1].pid], 1))["jobs"]
+    assert [(job["cause"], job["pids"]) for job in said] == [
+        ("stopped_rank", [second[1].pid]), ("none", [first[0].pid])]
+
+
+def test_a_job_that_ends_while_it_is_asked_is_not_called_stalled():
+    # Without the backstop a process never answers, so the command is still waiting when it ends.
+    with launch(RING, on_hosts(2, WEFT_BACKSTOP="no")) as ranks:
+        moving(ranks[0])
+        asking = subprocess.Popen(["./weft", "why", "--json", str(ranks[0].pid)],
+                                  stdout=subprocess.PIPE)
+        until("the command has found the process", lambda: "memfd:" in subprocess.run(
+            ["ls", "-l", f"/proc/{asking.pid}/fd"], capture_output=True, text=True).stdout)
+    said = json.loads(asking.communicate(timeout=30)[0])["jobs"]
+    assert (asking.returncode, said[0]["cause"], said[0]["job"]) == (4, "job_ended", None)
+
+
+def test_a_result_that_cannot_be_written_is_a_failure_with_a_cause():
+    with launch(RING, on_hosts(2)) as ranks:
+        moving(ranks[0])
+        for command, status in {"why": 4, "stats": 1}.items():
+            said = run(["sh", "-c", f"./weft {command} {ranks[0].pid} >/dev/full"], status)
+            assert "cannot write to standard output: No space left" in said
 
 
 def test_a_process_that_does_not_use_weft_is_no_job():

@@ -101,6 +101,8 @@ def test_the_page_never_replaces_a_report_and_a_failed_write_is_an_error(scratch
         before = report.read_bytes()
         assert "looks like a report" in weft_trace("--html", report, second, status=1)
         assert report.read_bytes() == before
+    for path in ("", "-", "--json"):
+        assert "needs a file's name" in weft_trace(second, "--html", path, status=1)
     for path, cause in {scratch / "absent/page.html": "No such file", scratch: "Is a directory",
                         "/dev/full": "No space"}.items():
         text = weft_trace(second, "--html", path, status=1)

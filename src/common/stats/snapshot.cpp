@@ -9,7 +9,7 @@ namespace weft::stats {
 namespace {
 
 // The version of the encoding. Raise it whenever a record that visit() copies changes.
-constexpr std::uint64_t kLayout = 2;
+constexpr std::uint64_t kLayout = 3;
 
 Traffic& combine(Traffic& into, const Traffic& other, auto operation) {
   using Words = std::array<std::uint64_t, sizeof(Traffic) / sizeof(std::uint64_t)>;
@@ -33,7 +33,7 @@ bool visit(auto& snapshot, auto copy, auto resize) {
            list(one.peers, copy) && list(one.pending, copy);
   };
   return copy(layout) && layout == kLayout && copy(snapshot.process) && copy(snapshot.job) &&
-         copy(snapshot.version) && list(snapshot.communicators, copy) &&
+         copy(snapshot.version) && copy(snapshot.launch) && list(snapshot.communicators, copy) &&
          list(snapshot.devices, device) && copy(snapshot.answer.request) &&
          list(snapshot.answer.findings, copy) && copy(snapshot.taken_at);
 }

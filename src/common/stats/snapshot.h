@@ -145,6 +145,9 @@ struct Identity {
   ProcessName process;
   Name job;  // The launcher's name for the job, or the id of its largest communicator, or empty.
   Name version;
+  // Tells apart launches that share a job's name, such as the steps of one Slurm job. It is zero
+  // without a launcher.
+  std::uint64_t launch = 0;
 };
 
 // The outcome of the latest inquiry that `weft why` has asked for.

@@ -57,8 +57,8 @@ int run_drill(const drill::Options& options, bool json) {
     // main() would exit with 1, which here means that the job did not carry on.
     report = {drill::Verdict::could_not_tell, printable(error.what())};
   }
-  print(json ? to_json(report) : to_text(report));
-  return static_cast<int>(report.verdict);
+  const bool written = print(json ? to_json(report) : to_text(report)) == EXIT_SUCCESS;
+  return static_cast<int>(written ? report.verdict : drill::Verdict::could_not_tell);
 }
 
 }  // namespace

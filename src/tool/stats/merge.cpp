@@ -253,7 +253,8 @@ void add_file(const std::string& path, Report& report) try {
 } catch (const BadDocument& error) {
   throw std::runtime_error(
       formatted("{} is not the output of `weft stats --json`: {}. Remedy: write it again with this "
-                "release of weft, and keep standard error and other hosts' lines out of it",
+                "release of weft, and keep standard error, other hosts' lines and a launcher's "
+                "labels, as from `srun -l`, out of it",
                 path == "-" ? "standard input" : printable(path), error.what()));
 }
 

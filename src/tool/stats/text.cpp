@@ -79,7 +79,7 @@ std::string process_title(const ProcessReport& process) {
   std::string title =
       formatted("Process {} ({}) on {}", process.pid, process.command, process.host);
   if (rank >= 0) title += formatted(", rank {}", rank);
-  if (!job.empty()) title += formatted("{} of job {}", rank < 0 ? "," : "", job);
+  if (!job.empty()) title += formatted("{} job {}", rank < 0 ? ", in" : " of", job);
   return title;
 }
 
@@ -110,8 +110,10 @@ void describe_process(std::vector<Line>& lines, const ProcessReport& process) {
 std::string to_text(const Report& report) {
   std::vector<Line> lines;
   if (report.processes.empty()) {
-    lines.push_back(
-        {report.hosts.size() > 1 ? "No process on these hosts was seen to run Weft." : kNoProcess});
+    lines.push_back({report.hosts.size() == 1
+                         ? formatted("No process of this user on {} has Weft running.",
+                                     printable(report.hosts.begin()->first))
+                         : "No process on these hosts was seen to run Weft."});
   }
   for (const Trouble& trouble : find_troubles(report)) {
     const ProcessReport& process = *trouble.process;

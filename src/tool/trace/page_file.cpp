@@ -14,6 +14,11 @@
 namespace weft::tool::trace {
 
 void check_page_path(const std::string& path) {
+  if (path.empty() || path.starts_with('-')) {
+    throw SetupError(Blame::usage,
+                     formatted("--html needs a file's name, and got \"{}\"", printable(path)),
+                     "give one, as in `weft trace --html page.html rank*.sqlite`");
+  }
   constexpr std::string_view kSqliteHeader = "SQLite format 3";
   std::string header(kSqliteHeader.size(), '\0');
   if (std::error_code error; std::filesystem::is_regular_file(path, error))

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 #include <thread>
+#include <tuple>
 
 #include "common/process_state.h"
 #include "tool/why/why.h"
@@ -50,10 +51,22 @@ diagnosis::Verdict no_answer() {
           {}};
 }
 
+constexpr const char* kJobEnded = "job_ended";
+
+diagnosis::Verdict job_ended() {
+  return {
+      kJobEnded,
+      true,
+      "the job's processes on this host ended, or stopped using Weft, during the inquiry",
+      "none if the job has finished; otherwise read its log, where Weft's errors name the cause",
+      {}};
+}
+
 }  // namespace
 
 Status Report::status() const {
   if (!verdict) return Status::nothing_found;
+  if (verdict->cause == std::string_view(kJobEnded)) return Status::no_job;
   return verdict->certain ? Status::cause_found : Status::could_not_tell;
 }
 
@@ -67,15 +80,16 @@ std::vector<Report> ask(std::span<const pid_t> pids) {
   struct Job {
     Report report;
     diagnosis::Findings findings;
-    bool answered = false;
+    bool answered = false, running = false;
   };
-  std::map<std::string, Job> jobs;
+  std::map<std::pair<std::string, std::uint64_t>, Job> jobs;  // By name and launch.
   for (std::size_t index = 0; index < queries.size(); ++index) {
     const stats::Process& process = queries[index].process();
     const ProcessName& name = process.identity.process;
-    Job& job = jobs[process.identity.job.text()];
+    Job& job = jobs[{process.identity.job.text(), process.identity.launch}];
     job.report.processes.push_back(process);
     job.answered |= answered[index];
+    job.running |= queries[index].running();
     if (answered[index] && process.snapshot)
       job.findings.add_encoded(process.snapshot->answer.findings);
     // This command can see a stopped process even if no other rank shares its host.
@@ -84,13 +98,19 @@ std::vector<Report> ask(std::span<const pid_t> pids) {
           {.subject = name, .witness = {.host = {"weft why"}}, .kind = Finding::Kind::stopped});
   }
   std::vector<Report> reports;
-  for (auto& [name, job] : jobs) {
-    job.report.job = name;
-    job.report.verdict = job.answered || !job.findings.empty() ? judge(job.findings) : no_answer();
+  for (auto& [key, job] : jobs) {
+    job.report.job = key.first;
+    if (job.answered || !job.findings.empty()) {
+      job.report.verdict = judge(job.findings);
+    } else {
+      job.report.verdict = job.running ? no_answer() : job_ended();
+    }
     reports.push_back(std::move(job.report));
   }
   std::ranges::stable_sort(reports, std::greater(), [](const Report& report) {
-    return std::pair(report.status() == Status::cause_found, report.verdict.has_value());
+    const Status status = report.status();
+    return std::tuple(status == Status::cause_found, status == Status::could_not_tell,
+                      status == Status::nothing_found);
   });
   return reports;
 }

@@ -12,7 +12,7 @@ constexpr const char* kWhyFooter = R"(Exit status:
   1  the cause is found
   2  the command line is bad
   3  the job is stalled or slow, but the cause is not certain
-  4  no job was found
+  4  no running job was found, or the verdict could not be written
 
 Examples:
   weft why                  on any one node of the job
@@ -26,8 +26,9 @@ struct WhyArguments {
 int run_why(const WhyArguments& arguments) try {
   output::show_progress("Asking the job's ranks, which takes a few seconds");
   const std::vector<why::Report> reports = why::ask(arguments.pids);
-  print(arguments.json ? to_json(reports) : to_text(reports));
-  return static_cast<int>(reports.empty() ? why::Status::no_job : reports.front().status());
+  const bool written = print(arguments.json ? to_json(reports) : to_text(reports)) == EXIT_SUCCESS;
+  return static_cast<int>(reports.empty() || !written ? why::Status::no_job
+                                                      : reports.front().status());
 } catch (const std::exception& error) {
   // main() would exit with 1, which here means that the cause is found.
   output::show_progress();

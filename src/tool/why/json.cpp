@@ -11,10 +11,14 @@ using Json = nlohmann::ordered_json;
 Json as_json(const Report& report) {
   const diagnosis::Verdict verdict = report.verdict.value_or(diagnosis::Verdict{
       "none", false, "no rank is stalled, and none is found to be slow", "", {}});
-  Json object{{"verdict", verdict.text()},  {"cause", verdict.cause},
-              {"certain", verdict.certain}, {"suspects", Json::array()},
-              {"remedy", verdict.remedy},   {"evidence", verdict.evidence},
-              {"job", report.job},          {"pids", Json::array()}};
+  Json object{{"verdict", verdict.text()},
+              {"cause", verdict.cause},
+              {"certain", verdict.certain},
+              {"suspects", Json::array()},
+              {"remedy", verdict.remedy},
+              {"evidence", verdict.evidence},
+              {"job", report.job.empty() ? Json() : Json(report.job)},
+              {"pids", Json::array()}};
   for (const ProcessName& suspect : verdict.suspects) {
     object["suspects"].push_back({{"rank", suspect.rank < 0 ? Json() : Json(suspect.rank)},
                                   {"host", suspect.host.text()},

@@ -3,6 +3,7 @@
 
 #include "common/format.h"
 #include "tool/output/terminal.h"
+#include "tool/stats/wording.h"
 #include "tool/why/why.h"
 
 namespace weft::tool::why {
@@ -31,7 +32,7 @@ std::string describe_verdict(const Report& report) {
 }  // namespace
 
 std::string to_text(std::span<const Report> reports) {
-  if (reports.empty()) return "No process of this user on this host has Weft running.\n";
+  if (reports.empty()) return std::string(stats::kNoProcess) + '\n';
   std::vector<std::string> blocks;
   for (const Report& report : reports) {
     const std::size_t count = report.processes.size();
