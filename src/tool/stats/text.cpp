@@ -1,6 +1,7 @@
 // Writes the output of `weft stats` for a person to read.
 #include <algorithm>
 
+#include "common/text.h"
 #include "tool/output/numbers.h"
 #include "tool/output/table.h"
 #include "tool/stats/names.h"
