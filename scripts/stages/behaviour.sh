@@ -117,6 +117,6 @@ stage_fuzz() {
   mkdir -p build/fuzz
   "clang++-$LLVM" -std=c++20 -O1 -g1 -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
     -DFMT_HEADER_ONLY -iquote src -iquote include -o build/fuzz/wire tests/fuzz/wire_fuzzer.cpp \
-    src/engine/wire/*.cpp src/common/{error,format,text}.cpp
+    src/engine/wire/*.cpp src/common/{error,format,process_name,text}.cpp
   run_suites fuzz fuzz
 }
