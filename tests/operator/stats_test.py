@@ -105,7 +105,7 @@ def test_prometheus_accepts_the_metrics_whatever_the_program_and_the_job_are_cal
     with launch(STREAM, [job] * 2, scratch / 'a"b\\c\n{') as ranks:
         moving(ranks[0])
         assert ask(ranks[0])["command"] == 'a"b\\c'
-        assert ask(ranks[0])["job"] == '1e3",x="\\??'
+        assert ask(ranks[0])["job"] == '1e3",x="\\??~1e322bf4'
         metrics = run(["./weft", "stats", "--prometheus", "--per-peer",
                        *(rank.pid for rank in ranks)])
     subprocess.run(["promtool", "check", "metrics"], input=metrics.encode(), check=True, timeout=60)

@@ -25,7 +25,7 @@ TEST(Names, AFailureGivesTheJobTheRankAndItsOwnCommunicatorOfTwoOnOneWorker) {
                                 {"WEFT_WORKERS", "1"},
                                 {"WEFT_EVENTS_DIR", "none"}}};
   run_alone(job, [](Rank&) {
-    const std::string self = ":" + std::to_string(getpid()) + " (rank 5) of job 77?120";
+    const std::string self = ":" + std::to_string(getpid()) + " (rank 5) of job 77?120~0ea33c1c";
     Session first(abi::kNewestNet, 0xabc), second(abi::kNewestNet, 0xdef);
     EXPECT_PRED2(contains, warning_of_a_failure_in(second), self + ", in communicator 0xdef: ");
     EXPECT_PRED2(contains, warning_of_a_failure_in(first), self + ", in communicator 0xabc: ");
