@@ -286,6 +286,8 @@ TEST_P(GpuEagerAbort, KeepsASendersHeldPacketFromDeliveringWhatOverwroteItsSourc
     }
     rank.peer.meet();
     if (!connection.sends()) aborted.expect_no_wrong_payload();
+    // A receiver lends no eager credit for GPU memory while it has only one rail to the sender.
+    Rounds(rank, bystander).await_return(one.rail);
     Batch(rank, bystander).deliver_early();
     take_warnings();
   });
