@@ -101,6 +101,9 @@ class Job:
     def __exit__(self, *_):
         self.process.kill()  # The ranks die with it.
         self.process.communicate()
+        # Killed ranks leave about 250 MB in the private /dev/shm that tests/nccl/run has mounted.
+        for segment in Path("/dev/shm").glob("nccl-*"):
+            segment.unlink(missing_ok=True)
 
     def warnings(self, rank):
         log = self.folder / f"{self.pids[rank]}.log"
